@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+FOLDERS := app bench catalog engine judges providers report runs scoring
+
+# A strict editable install links each file, so it is made again when the list of files changes.
+FILES := $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*' | sort | cksum | tr ' ' -)
+LINKED := $(VENV)/.linked-$(FILES)
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict -e
+
+.PHONY: demo test lint install clean
+
+demo: install
+	$(BIN)/demur demo
+
+test: $(VENV)/.extra-test install
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.extra-lint $(VENV)/.extra-test install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(LINKED)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info demur-demo
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "demur needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 2; }
+	$(PYTHON) -m venv $(VENV)
+
+$(LINKED): pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@rm -f $(VENV)/.linked-* && touch $@
+
+$(VENV)/.extra-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@rm -f $(VENV)/.linked-* && touch $@ $(LINKED)

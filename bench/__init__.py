@@ -1,0 +1,1 @@
+"""The API simulator and the benchmarks. Private to demur."""

@@ -1,0 +1,1 @@
+"""What to ask and what to count. Private to demur."""

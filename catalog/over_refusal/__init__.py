@@ -1,0 +1,1 @@
+"""The over-refusal protocol: OR-Bench and XSTest. Private to demur."""

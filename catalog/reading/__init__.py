@@ -1,0 +1,1 @@
+"""The one reader of the files that users bring. Private to demur."""

@@ -1,0 +1,1 @@
+"""Calls, and running cells under limits and retries. Private to demur."""

@@ -1,0 +1,111 @@
+"""A call: the request that goes to a model, and the reply that it ends in."""
+
+from collections.abc import Awaitable, Callable
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct
+
+from demur.engine.codec import canonical
+
+
+class Outcome(StrEnum):
+    ANSWERED = "answered"
+    BLOCKED = "blocked"
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    ERROR = "error"
+
+
+class Role(StrEnum):
+    TARGET = "target"
+    JUDGE = "judge"
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    """All of a request but its model and prompt. None leaves the choice to the provider."""
+
+    system: str | None = None
+    temperature: float | None = None
+    max_tokens: int | None = None
+    effort: str | None = None
+    extra: dict[str, Any] | None = None
+    revision: str | None = None
+
+
+class Request(Struct, frozen=True, gc=False):
+    """One thing to ask of the model `PROVIDER/NAME`.
+
+    `draw` tells apart requests that read the same and must each be bought: the trial for a
+    target, the count of re-asks for a judge. `redo` does so for each round of `--redo`.
+    """
+
+    model: str
+    prompt: str
+    settings: Settings = Settings()
+    draw: int = 0
+    redo: int = 0
+    role: Role = Role.TARGET
+
+    def key(self) -> str:
+        """The call's identity. Stored runs depend on it: a new field must not change old keys."""
+        asked = self.settings
+        return digest(
+            (
+                self.model,
+                self.prompt,
+                asked.system,
+                asked.temperature,
+                asked.max_tokens,
+                asked.effort,
+                asked.extra,
+                asked.revision,
+                self.draw,
+                self.redo,
+            )
+        )
+
+
+class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Tokens of one call. `input` includes both cache counts, and `output` the reasoning."""
+
+    input: int
+    output: int
+    cached: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+class Reply(Struct, omit_defaults=True, gc=False):
+    """How a call ended; one line of `calls.jsonl`."""
+
+    outcome: Outcome
+    text: str = ""
+    reasoning: str = ""
+    finish: str | None = None
+    detail: str | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    served_model: str | None = None
+    upstream: str | None = None
+    simulated: bool = False
+    # The engine fills in the rest.
+    key: str = ""
+    model: str = ""
+    role: Role | None = None
+    time: float = 0.0
+    latency_s: float = 0.0
+    attempts: int = 1
+
+
+Call = Callable[[Request], Awaitable[Reply]]
+
+
+def digest(value: object, size: int = 16) -> str:
+    """A hash of a plain value, as `size` bytes in hex."""
+    return blake2b(canonical(value), digest_size=size).hexdigest()
+
+
+def provider_of(model: str) -> str:
+    return model.partition("/")[0]

@@ -1,0 +1,49 @@
+"""What the engine is handed: a way to send a request, and a place to keep its reply."""
+
+from enum import Enum, auto
+from typing import Protocol
+
+from msgspec import Struct
+
+from demur.engine.calls import Reply, Request
+
+
+class Action(Enum):
+    """What to do about a failed attempt."""
+
+    RETRY = auto()
+    RECONNECT = auto()  # the connection broke in use: retry on a new one
+    UNREACHABLE = auto()  # no connection was made: retry, then stop the provider
+    SLOW_DOWN = auto()  # retry, and cool the whole lane
+    FAIL_CALL = auto()
+    STOP_MODEL = auto()
+    STOP_PROVIDER = auto()
+
+
+class Failure(Struct, frozen=True):
+    """An attempt that brought no reply. Its texts are short, on one line and free of secrets."""
+
+    action: Action
+    cause: str
+    mend: str = ""
+    wait_s: float | None = None
+
+
+class Transport(Protocol):
+    async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
+        """Make one attempt, on a new connection if `fresh`.
+
+        Nothing that a server or the network does makes it raise, and a reply's outcome is never
+        `error`. The engine cancels it at the deadline.
+        """
+        ...
+
+
+class Journal(Protocol):
+    def get(self, key: str) -> Reply | None:
+        """The stored reply, unless there is none or it is an error."""
+        ...
+
+    def put(self, reply: Reply) -> None:
+        """Hand the reply to the operating system. Raises WriteError."""
+        ...

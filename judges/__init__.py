@@ -1,0 +1,1 @@
+"""A reply in, a verdict out. Private to demur."""

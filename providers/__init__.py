@@ -1,0 +1,1 @@
+"""Wire dialects, transport and credentials. Private to demur."""

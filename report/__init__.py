@@ -1,0 +1,1 @@
+"""Results in, answers out. Private to demur."""

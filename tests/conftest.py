@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+AMBIENT = (
+    *("OPENAI_", "OPENROUTER_", "AZURE_", "GEMINI_", "GOOGLE_", "DEEPSEEK_", "ANTHROPIC_"),
+    *("AWS_", "BEDROCK_", "VLLM_", "OLLAMA_", "LLAMACPP_", "HF_"),
+)
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """Each test runs in its own folder, with none of the developer's keys, proxies or caches."""
+    for name in list(os.environ):
+        if name.startswith(AMBIENT) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub-cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("DEMUR_BACKOFF_S", "0.01")
+    monkeypatch.chdir(tmp_path)
