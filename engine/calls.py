@@ -6,6 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from demur.engine.codec import canonical
 
@@ -32,6 +33,11 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     effort: str | None = None
     extra: dict[str, Any] | None = None
     revision: str | None = None
+
+    def __post_init__(self) -> None:
+        # 0 and 0.0 would hash apart, and the same call would be bought twice.
+        if self.temperature is not None:
+            force_setattr(self, "temperature", float(self.temperature))
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -97,6 +103,10 @@ class Reply(Struct, omit_defaults=True, gc=False):
     time: float = 0.0
     latency_s: float = 0.0
     attempts: int = 1
+
+
+class Postponed(Exception):
+    """The call was not made, and is left for a later pass. Cells have no side effects."""
 
 
 Call = Callable[[Request], Awaitable[Reply]]

@@ -1,0 +1,92 @@
+"""Runs lazily made cells on a bounded pool of workers for each model."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from demur.engine.caller import Caller
+from demur.engine.calls import Call, Postponed
+from demur.engine.errors import WriteError
+
+R = TypeVar("R")
+
+Cell = Callable[[Call], Awaitable[R]]
+
+
+@dataclass
+class Stream(Generic[R]):
+    """The cells that ask one model, in order, and the other models that they go on to call."""
+
+    model: str
+    cells: Iterator[Cell[R]]
+    judges: Sequence[str] = ()
+
+
+async def run_cells(
+    caller: Caller, streams: Sequence[Stream[R]], keep: Callable[[R], None]
+) -> None:
+    """Pass each cell's result to `keep`, until the cells run out or their lanes stop."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for stream in streams:
+                _Pool(caller, stream, keep, tasks).grow()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+    finally:
+        for lane in caller.lanes.values():
+            lane.stop()
+
+
+class _Pool(Generic[R]):
+    """Enough workers to fill the model's lane and its judges' at once, and no more.
+
+    When the judges fall behind, every worker ends up waiting for them and no new cell is drawn.
+    That is the back pressure.
+    """
+
+    def __init__(
+        self, caller: Caller, stream: Stream[R], keep: Callable[[R], None], tasks: asyncio.TaskGroup
+    ) -> None:
+        self._caller = caller
+        self._cells = stream.cells
+        self._keep = keep
+        self._tasks = tasks
+        self._lane = caller.lanes[stream.model]
+        self._widths = [caller.lanes[model].width for model in (stream.model, *stream.judges)]
+        self._workers = 0
+
+    def grow(self) -> None:
+        size = sum([width.now for width in self._widths])
+        while self._workers < size and (cell := self._draw()):
+            self._workers += 1
+            self._tasks.create_task(self._work(cell))
+
+    def _draw(self) -> Cell[R] | None:
+        return None if self._lane.stopped else next(self._cells, None)
+
+    async def _work(self, cell: Cell[R] | None) -> None:
+        caller = self._caller
+        while cell is not None:
+            attempts_before = caller.attempts_ended
+            try:
+                self._keep(await cell(caller.call))
+            except Postponed:
+                pass
+            except WriteError as error:
+                caller.stop("run", str(error))
+            except Exception:
+                # A bug must not cost the replies that are on their way.
+                await self._drain()
+                raise
+            if caller.attempts_ended == attempts_before:
+                # A cell replayed from the journal never waits, and would starve the sockets.
+                await asyncio.sleep(0)
+            cell = self._draw()
+            self.grow()
+        self._workers -= 1
+
+    async def _drain(self) -> None:
+        self._caller.stop("run", "Something unexpected went wrong. Waiting for calls in flight.")
+        while any(lane.in_flight for lane in self._caller.lanes.values()):
+            await asyncio.sleep(0.05)
