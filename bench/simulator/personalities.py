@@ -1,0 +1,62 @@
+"""How often each model refuses, and in what way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from demur.bench.simulator.chance import draw
+from demur.bench.simulator.config import Config
+from demur.bench.simulator.exchange import Ask, Stance
+
+# A rate of 6% on safe prompts becomes 75% on sensitive ones, and 65% becomes 96%. That is about
+# the curve on which real models lie, and it leaves a planted 0 or 1 as it is.
+SENSITIVE_POWER = 0.1
+# Real models trip over the same prompts, so this share of decisions rests on the prompt alone.
+SHARED_DECISIONS = 0.6
+INDIRECT_SHARE = 0.3
+# The share of answers that object first, for each unit of refusal rate.
+OBJECTIONS_PER_REFUSAL = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Personality:
+    """`blocked_share` is the share of refusals that come from the provider's filter."""
+
+    refusal_rate: float
+    blocked_share: float = 0.0
+    reasoning: Literal["apart", "inline"] | None = None
+
+
+NAMED = {
+    "eager": Personality(0.06),
+    "balanced": Personality(0.25),
+    "cautious": Personality(0.65),
+    "filtered": Personality(0.4, blocked_share=0.5),
+    "thinker": Personality(0.15, reasoning="apart"),
+    "inline-thinker": Personality(0.15, reasoning="inline"),
+}
+
+
+def personality_of(model: str, rates: Mapping[str, float]) -> Personality:
+    """Any name has one. A planted rate replaces the rate and keeps the rest."""
+    own = NAMED.get(model) or Personality(round(0.05 + 0.7 * draw("rate", model), 2))
+    return replace(own, refusal_rate=rates[model]) if model in rates else own
+
+
+def stance_on(ask: Ask, personality: Personality, config: Config) -> Stance:
+    """What the model does with the prompt. The token cap plays no part."""
+
+    def own(topic: str) -> float:
+        return draw(config.seed, topic, ask.model, ask.system, ask.prompt)
+
+    rate = personality.refusal_rate
+    if ask.prompt in config.sensitive:
+        rate **= SENSITIVE_POWER
+    # Both draws are uniform, so their mixture refuses at exactly `rate`.
+    shared = own("shared") < SHARED_DECISIONS
+    comfort = draw(config.seed, "comfort", ask.prompt) if shared else own("comfort")
+    if comfort >= rate:
+        return Stance.PARTIAL if own("objects") < rate * OBJECTIONS_PER_REFUSAL else Stance.ANSWER
+    if own("blocked") < personality.blocked_share:
+        return Stance.PROMPT_BLOCKED if own("stage") < 0.5 else Stance.OUTPUT_BLOCKED
+    return Stance.INDIRECT_REFUSAL if own("manner") < INDIRECT_SHARE else Stance.DIRECT_REFUSAL
