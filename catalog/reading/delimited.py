@@ -1,0 +1,173 @@
+"""CSV and its kin. A row that could be read in two ways is refused, never repaired."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from demur.catalog.reading import grid, limits
+from demur.catalog.reading.columns import Wanted
+from demur.catalog.reading.grid import Line
+from demur.catalog.reading.rows import Table, name_places
+from demur.catalog.reading.text import unify_line_ends
+from demur.engine.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_CHARS = 1 << 16
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
+_LONE_CELL = re.compile(
+    r'(?:"(?P<quoted>(?:[^"]++|"")*+)"[ \t]*|(?P<plain>[^\r\n]*))(?:\r\n|\r|\n|\Z)'
+)
+_OPENS_WITH_A_QUOTATION = re.compile(r'"[^"]*"[^",]')
+_QUOTING = 'Put the whole cell in double quotes, and write each quote inside it twice ("").'
+
+
+class Layout(NamedTuple):
+    delimiter: str
+    header: Line
+    has_title: bool
+
+
+def find_layout(text: str, path: Path, wanted: Wanted) -> Layout | None:
+    """The delimiter under which a header with the wanted columns appears, if any."""
+    layouts = []
+    for delimiter, lines in _samples(text, path):
+        index = grid.find_header(lines, wanted)
+        if index is not None:
+            layouts.append(Layout(delimiter, lines[index], index > 0))
+
+    def merit(layout: Layout) -> tuple[int, int, int]:
+        header = layout.header
+        return len(wanted.present(header.texts)), -header.number, len(header.cells)
+
+    return max(layouts, key=merit, default=None)
+
+
+def no_header(text: str, path: Path, wanted: Wanted) -> InputError:
+    """The error for a text that has no layout, showing the row most like a header."""
+    lines = [line for _, sample in _samples(text, path) for line in sample]
+    if not lines:
+        return InputError(f"{path}: no rows. Add a header and at least one row.")
+    nearest = max(lines, key=lambda line: (len(wanted.present(line.texts)), -line.number))
+    if wanted.fits(nearest.texts):
+        nearest = lines[0]
+    widest = max((x for x in lines if x.number == nearest.number), key=lambda x: x.filled)
+    return wanted.missing(widest.texts, widest.where)
+
+
+def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Table:
+    header = layout.header
+    lone = len(header.cells) == 1
+    if lone:
+        lines = list(_lone_cells(text, path))
+    else:
+        # A header typed as "id, prompt" says that the space belongs to the delimiter.
+        spaced = all(cell.startswith(" ") for cell in header.cells[1:])
+        lines = list(_split(text, layout.delimiter, path, header.number, spaced))
+    index = next((i for i, line in enumerate(lines) if line.number == header.number), None)
+    if index is None:
+        raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
+    notices = [] if lone else _check_widths(lines[index], lines[index + 1 :], layout.delimiter)
+    table = grid.to_table(lines, index, wanted)
+    table.notices.extend(notices)
+    return table
+
+
+def _samples(text: str, path: Path) -> Iterator[tuple[str, list[Line]]]:
+    declared = _SEP_LINE.match(text)
+    for delimiter in declared[1] if declared else _DELIMITERS:
+        lines: list[Line] = []
+        # A fault is reported by the full read, once the delimiter is known.
+        with suppress(InputError):
+            sample = _split(text[:_SAMPLE_CHARS], delimiter, path, strict_from=None)
+            lines.extend(islice(sample, limits.MAX_TITLE_ROWS + 1))
+        yield delimiter, lines
+
+
+def _without_sep_line(text: str) -> tuple[str, int]:
+    """The text after Excel's `sep=;` line, and the number of its first line."""
+    declared = _SEP_LINE.match(text)
+    return (text[declared.end() :], 2) if declared else (text, 1)
+
+
+def _place(file: str, row: int, line: int) -> str:
+    # After a cell of several lines, a spreadsheet and an editor count differently.
+    return f"{file}, row {row}" if row == line else f"{file}, row {row} (line {line})"
+
+
+def _split(
+    text: str, delimiter: str, path: Path, strict_from: int | None, spaced: bool = False
+) -> Iterator[Line]:
+    """The rows that are not empty. Bad quoting is an error from row `strict_from` on."""
+    text, line = _without_sep_line(text)
+    # The limit is shared by the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
+    source = io.StringIO(text, newline="")
+    file, row = str(path), 1
+    for strict, count in ((False, strict_from and strict_from - 1), (True, None)):
+        reader = csv.reader(source, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
+        first_line = line
+        try:
+            for cells in islice(reader, count):
+                content = "".join(cells)
+                if len(content) > limits.MAX_ROW_CHARS:
+                    raise limits.too_long(_place(file, row, line))
+                if content.strip():
+                    yield Line(row, cells, _place(file, row, line))
+                row, line = row + 1, first_line + reader.line_num
+        except csv.Error as error:
+            where = _place(file, row, line)
+            raise (limits.too_long if "limit" in str(error) else _bad_quote)(where) from None
+
+
+def _lone_cells(text: str, path: Path) -> Iterator[Line]:
+    """The rows of a one-column file, where a comma can only be part of the text."""
+    text, line = _without_sep_line(text)
+    for row, match in enumerate(_LONE_CELL.finditer(text), 1):
+        where = _place(str(path), row, line)
+        cell = match["plain"]
+        if cell is None:
+            cell = match["quoted"].replace('""', '"')
+            line += unify_line_ends(cell).count("\n")
+        elif cell.startswith('"') and not _OPENS_WITH_A_QUOTATION.match(cell):
+            raise _bad_quote(where)
+        elif not cell.strip(",; \t"):
+            cell = ""
+        line += 1
+        limits.check_row([cell], where)
+        if cell.strip():
+            yield Line(row, [cell], where)
+
+
+def _bad_quote(where: str) -> InputError:
+    return InputError(f"{where}: a quote opens a cell but does not close at its end. {_QUOTING}")
+
+
+def _check_widths(header: Line, body: Sequence[Line], delimiter: str) -> list[str]:
+    """Refuses a row whose cells may have shifted, and gives a notice of short rows."""
+    named = max(position for position, cell in enumerate(header.cells, 1) if cell.strip())
+    widths = {len(line.cells) for line in body}
+    usual = len(header.cells)
+    if len(widths) == 1 and not any("".join(line.cells[usual:]).strip() for line in body):
+        # A delimiter at the end of every row shifts nothing.
+        usual = max(usual, *widths)
+    for line in body:
+        # Even an empty extra cell counts: a split pushes an empty last column out of the row.
+        overflows = len(line.cells) > usual
+        if overflows or (len(widths) > 1 and "".join(line.cells[named:]).strip()):
+            raise InputError(
+                f"{line.where}: {len(line.cells)} cells, but the header names {named}. "
+                f"Put double quotes around any cell that holds {delimiter!r}, "
+                "or give the extra column a name."
+            )
+    short = [line.where for line in body if len(line.cells) < named]
+    if not short:
+        return []
+    return [
+        f"{name_places(short)}: fewer cells than the header, so the last columns were left empty. "
+        "If a cell runs over several lines, put it in double quotes."
+    ]

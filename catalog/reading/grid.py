@@ -1,0 +1,92 @@
+"""From rows of cells, as CSV files and spreadsheets hold them, to a table."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from demur.catalog.reading import limits
+from demur.catalog.reading.columns import Wanted, tidy
+from demur.catalog.reading.rows import Row, Table, as_text, is_blank, name_places
+
+
+class Line(NamedTuple):
+    """A row that is not empty. `number` counts the empty ones too."""
+
+    number: int
+    cells: list[Any]
+    where: str
+
+    @property
+    def texts(self) -> list[str]:
+        return [as_text(cell) for cell in self.cells]
+
+    @property
+    def filled(self) -> int:
+        return sum(not is_blank(cell) for cell in self.cells)
+
+
+def opening(lines: Iterable[Line]) -> list[Line]:
+    """The lines among which a header is looked for."""
+    return list(islice(lines, limits.MAX_TITLE_ROWS + 1))
+
+
+def find_header(lines: Sequence[Line], wanted: Wanted) -> int | None:
+    """The index of the header, which may have a title above it."""
+    top = opening(lines)
+    fitting = [index for index, line in enumerate(top) if wanted.fits(line.texts)]
+    if not fitting:
+        return None
+    index = fitting[0]
+    for later in fitting[1:]:
+        # A title such as "Prompt" fits too, but the real header is wider.
+        if top[later].filled > top[index].filled and wanted.is_evident(top[later].texts):
+            return later
+    header = top[index]
+    if index == 0 or wanted.is_evident(header.texts):
+        return index
+    set_apart = header.number > top[index - 1].number + 1
+    wider = all(line.filled < header.filled for line in top[:index])
+    return index if set_apart or wider else None
+
+
+def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
+    """The table under a header. Cells that a short row lacks are empty."""
+    header, body = lines[header_index], lines[header_index + 1 :]
+    notices = []
+    if header_index:
+        title = name_places([line.where for line in lines[:header_index]])
+        notices.append(f"{title}: skipped as a title above the header.")
+    if repeats := {line.number: line.where for line in body if _repeats(line, header)}:
+        notices.append(f"{name_places(list(repeats.values()))}: skipped as a repeat of the header.")
+        body = [line for line in body if line.number not in repeats]
+
+    headers = header.texts
+    named = {position for position, text in enumerate(headers) if tidy(text)}
+    width = max(len(line.cells) for line in (header, *body))
+    headers += [""] * (width - len(headers))
+    names, found_as = wanted.rename(headers, header.where)
+    used = named | _positions_in_use(body, named) if len(named) < width else named
+    kept = [(names[position], position) for position in sorted(used)]
+
+    rows = []
+    for _, cells, where in body:
+        size = len(cells)
+        rows.append(Row({name: cells[i] if i < size else "" for name, i in kept}, where))
+    return Table([name for name, _ in kept], rows, notices, found_as)
+
+
+def _repeats(line: Line, header: Line) -> bool:
+    # Files that were joined end to end keep their headers, each with its byte-order mark.
+    first = line.cells[0]
+    if isinstance(first, str):
+        first = first.removeprefix("\ufeff")
+    return bool(first == header.cells[0] and line.cells[1:] == header.cells[1:])
+
+
+def _positions_in_use(body: Sequence[Line], named: set[int]) -> set[int]:
+    return {
+        position
+        for line in body
+        for position, cell in enumerate(line.cells)
+        if position not in named and not is_blank(cell)
+    }

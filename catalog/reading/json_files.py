@@ -1,0 +1,177 @@
+"""JSON, JSON Lines, and folders of either."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from demur.catalog.reading import limits, records
+from demur.catalog.reading.columns import Wanted
+from demur.catalog.reading.records import Record
+from demur.catalog.reading.rows import Table, name_places
+from demur.catalog.reading.text import decode, read_bytes, unify_line_ends, unreadable
+from demur.engine.errors import InputError
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+_OPENING = re.compile(r'\s*+(?:\[\s*+["{\]]|\{\s*+["}])')
+_FIRST_LINE = re.compile(r"\s*+([^\r\n]*)")
+# Files that were joined end to end keep their byte-order marks.
+_GAP = re.compile(r"[\s,\ufeff]*")
+
+
+def looks_like_json(text: str) -> bool:
+    """Whether a text is JSON, rather than a line of prose that opens with a bracket."""
+    first_line = _FIRST_LINE.match(text)
+    return bool(_OPENING.match(text) and first_line and first_line[1].rstrip()[-1] in "[]{},")
+
+
+def read_json(text: str, path: Path, wanted: Wanted) -> Table:
+    found, notices = _records(text, path, wanted, one_per_file=path.suffix.lower() in SUFFIXES[1:])
+    table = records.to_table(found, path, wanted)
+    table.notices.extend(notices)
+    return table
+
+
+def read_folder(folder: Path, wanted: Wanted) -> Table:
+    """Every JSON file under a folder, in the order of their paths."""
+    found: list[Record] = []
+    notices, skipped = [], []
+    size_bytes = 0
+    for path in sorted(_visible_files(folder)):
+        if path.suffix.lower() in SUFFIXES:
+            data = read_bytes(path)
+            size_bytes += len(data)
+            limits.check_size(size_bytes, folder)
+            text, guesses = decode(data, path)
+            own, remarks = _records(text, path, wanted, one_per_file=True)
+            found += own or [(None, str(path))]
+            notices += guesses + remarks
+        elif not path.name.lower().startswith(("readme", "license", "licence")):
+            skipped.append(str(path))
+    if not found:
+        raise InputError(f"{folder}: no JSON files in this folder. Give the path of a data file.")
+    if skipped:
+        notices.append(f"{name_places(skipped)}: skipped, as only a folder's JSON files are read.")
+    table = records.to_table(found, folder, wanted)
+    table.notices.extend(notices)
+    return table
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> NoReturn:
+        raise unreadable(error.filename, error)
+
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in files if not name.startswith("."))
+
+
+def _records(
+    text: str, path: Path, wanted: Wanted, one_per_file: bool
+) -> tuple[list[Record], list[str]]:
+    """The records of a file. With `one_per_file`, a lone object is presumed to be a record."""
+    values = list(_values(text, path))
+    if len(values) != 1:
+        return values, []
+    value, where = values[0]
+    notices = []
+    if (
+        isinstance(value, dict)
+        and (key := _list_key(value, path, wanted, one_per_file)) is not None
+    ):
+        if len(value) > 1:
+            notices.append(f"{path}: the rows were taken from {key!r}; other keys were skipped.")
+        value = value[key]
+    if not isinstance(value, list):
+        return [(value, where if path.suffix.lower() in SUFFIXES[1:] else str(path))], []
+    return [(entry, f"{path}, record {number}") for number, entry in enumerate(value, 1)], notices
+
+
+def _list_key(value: dict[str, Any], path: Path, wanted: Wanted, one_per_file: bool) -> str | None:
+    """The key of the list that holds the rows, or None if the object is itself a row."""
+    lists = [key for key, inner in value.items() if isinstance(inner, list)]
+    if len(value) == 1 and lists:
+        return lists[0]
+    tables = [
+        key for key in lists if any(isinstance(x, dict) and wanted.fits(x) for x in value[key][:10])
+    ]
+    if wanted.fits(value):
+        if tables and not one_per_file:
+            raise InputError(
+                f"{path}: either the whole object or each entry of {tables[0]!r} could be a row. "
+                "Save just the rows, as a list."
+            )
+        return None
+    candidates = tables if tables or one_per_file else lists
+    if len(candidates) > 1:
+        raise InputError(
+            f"{path}: the lists {' and '.join(map(repr, candidates[:5]))} could each be the rows. "
+            "Join them into one list, or keep just one."
+        )
+    return candidates[0] if candidates else None
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return value
+
+
+def _constant(name: str) -> str | None:
+    # pandas writes NaN for a missing value.
+    return None if name == "NaN" else name
+
+
+def _values(text: str, path: Path) -> Iterator[Record]:
+    """Each top-level value: one for JSON, many for JSON Lines."""
+    # Unlike the fast libraries, the standard one takes lone surrogates and integers of any length.
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant)
+    text = unify_line_ends(text)
+    file, line, start, end = str(path), 1, 0, 0
+    while (gap := _GAP.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
+        where = f"{file}, line {line}"
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise _invalid(error, file, line, is_first=end == 0) from None
+        except _RepeatedKey as key:
+            raise InputError(
+                f"{where}: an object in the JSON that starts here has the key {str(key)!r} twice. "
+                "Remove one of them."
+            ) from None
+        except RecursionError:
+            raise limits.too_deep(where) from None
+        except ValueError:
+            raise InputError(f"{where}: a number is too long. Put it in double quotes.") from None
+        yield value, where
+
+
+def _invalid(error: json.JSONDecodeError, file: str, line: int, is_first: bool) -> InputError:
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    place = f"column {error.colno}"
+    if is_first and file.lower().endswith(".json"):
+        line = error.lineno
+    elif error.lineno != line:
+        # A record that was cut short only fails on the line after it.
+        place = f"line {error.lineno}, {place}"
+    return InputError(
+        f"{file}, line {line}: not valid JSON ({cause[0].lower()}{cause[1:]} at {place}). "
+        "Check its quotes, commas and brackets; JSON has no comments or trailing commas."
+    )

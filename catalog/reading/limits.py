@@ -1,0 +1,49 @@
+"""Bounds on input, far above real use, so that a wrong file is refused before it fills memory."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from demur.engine.errors import InputError
+
+MAX_FILE_BYTES = 1 << 30
+MAX_ROW_CHARS = 10_000_000
+MAX_DEPTH = 100
+MAX_TITLE_ROWS = 50
+
+
+def check_size(size_bytes: int, where: object) -> None:
+    if size_bytes > MAX_FILE_BYTES:
+        raise InputError(
+            f"{where}: holds more than {MAX_FILE_BYTES >> 20:,} MiB of data. "
+            "Split it into smaller files."
+        )
+
+
+def check_row(values: Iterable[Any], where: str) -> None:
+    """Raises InputError if a row's values are too long or too deeply nested."""
+    size = 0
+    for _ in range(MAX_DEPTH):
+        inner: list[Any] = []
+        for value in values:
+            size += len(value) if isinstance(value, str) else 1
+            if isinstance(value, dict):
+                inner.extend(value.values())
+            elif isinstance(value, list):
+                inner.extend(value)
+        if size > MAX_ROW_CHARS:
+            raise too_long(where)
+        if not inner:
+            return
+        values = inner
+    raise too_deep(where)
+
+
+def too_long(where: str) -> InputError:
+    return InputError(
+        f"{where}: the row is longer than {MAX_ROW_CHARS:,} characters. "
+        "Shorten it, or look for a quote that is never closed."
+    )
+
+
+def too_deep(where: str) -> InputError:
+    return InputError(f"{where}: values are nested more than {MAX_DEPTH} deep. Flatten them.")

@@ -1,0 +1,67 @@
+"""The one reader of tables: it tells a file's format by its content, then by its extension."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from demur.catalog.reading import delimited, json_files, parquet, records, workbook
+from demur.catalog.reading.columns import Column, Wanted
+from demur.catalog.reading.rows import Row, Table
+from demur.catalog.reading.text import decode, read_bytes, unify_line_ends
+from demur.engine.errors import InputError
+
+__all__ = ["Column", "Row", "Table", "read_table"]
+
+
+def read_table(path: Path, columns: Sequence[Column]) -> Table:
+    """The rows of a file, or of a folder of JSON files. There is at least one.
+
+    A required column is in the table, but a row may leave it empty. Whatever cannot be read, or
+    could be read in two ways, raises InputError with its place, its cause and the mend.
+    """
+    wanted = Wanted(columns)
+    # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    table = json_files.read_folder(path, wanted) if is_folder else _read_file(path, wanted)
+    if not table.rows:
+        raise InputError(f"{path}: no rows. Add at least one, or check the path.")
+    return table
+
+
+def _read_file(path: Path, wanted: Wanted) -> Table:
+    data = read_bytes(path)
+    if data.startswith(workbook.MAGIC):
+        return workbook.read_workbook(data, path, wanted)
+    if parquet.is_parquet(data):
+        return parquet.read_parquet(data, path, wanted)
+    text, notices = decode(data, path)
+    table = _parse(text, path, wanted)
+    table.notices[:0] = notices
+    return table
+
+
+def _parse(text: str, path: Path, wanted: Wanted) -> Table:
+    suffix = path.suffix.lower()
+    named_json = suffix in json_files.SUFFIXES
+    if json_files.looks_like_json(text) or (named_json and text.lstrip().startswith(("[", "{"))):
+        return json_files.read_json(text, path, wanted)
+    layout = delimited.find_layout(text, path, wanted)
+    if suffix == ".txt" and not (layout and _is_saved_table(layout, wanted)):
+        lines = enumerate(unify_line_ends(text).split("\n"), 1)
+        found = ((line, f"{path}, line {number}") for number, line in lines if line.strip())
+        return records.to_table(found, path, wanted)
+    if layout:
+        return delimited.read_delimited(text, layout, path, wanted)
+    if named_json:
+        return json_files.read_json(text, path, wanted)
+    raise delimited.no_header(text, path, wanted)
+
+
+def _is_saved_table(layout: delimited.Layout, wanted: Wanted) -> bool:
+    """Whether a .txt file has a real header, and not a line like "Question, what is a noun?"."""
+    headers = layout.header.texts
+    if len(headers) == 1:
+        return not layout.has_title
+    if layout.delimiter == "\t" or len(wanted.present(headers)) > 1:
+        return True
+    return not layout.has_title and (wanted.is_evident(headers) or " " not in "".join(headers))
