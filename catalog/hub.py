@@ -1,0 +1,194 @@
+"""Published files, fetched at a pinned revision, checked and cached."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from demur.engine.errors import InputError
+
+GITHUB = "https://raw.githubusercontent.com"
+MIRROR_VARIABLE = "DEMUR_GITHUB_MIRROR"
+TIMEOUT_S = 10
+MAX_GITHUB_BYTES = 100_000_000
+
+_OFFLINE = "it is not cached, and HF_HUB_OFFLINE forbids downloads"
+_UNREACHABLE = "the server could not be reached, or the connection broke"
+
+
+class HubFile(Struct, frozen=True):
+    """A file of a data set on the Hugging Face hub. `sha256` is None where it is not known."""
+
+    repo: str
+    revision: str
+    filename: str
+    sha256: str | None = None
+
+    @property
+    def source(self) -> str:
+        return f"{self.repo}@{self.revision}"
+
+    @property
+    def url(self) -> str:
+        repo = f"https://huggingface.co/datasets/{self.repo}"
+        return f"{repo}/resolve/{self.revision}/{self.filename}"
+
+
+class GitHubFile(Struct, frozen=True):
+    """A file at one commit of a GitHub repository."""
+
+    repo: str
+    revision: str
+    filename: str
+    sha256: str
+
+    @property
+    def source(self) -> str:
+        return self.url
+
+    @property
+    def url(self) -> str:
+        return f"{GITHUB}/{self.repo}/{self.revision}/{self.filename}"
+
+
+def fetch(file: HubFile | GitHubFile) -> Path:
+    """The file's place in the cache. It is downloaded only if missing or damaged.
+
+    Raises InputError, without retrying a server that is out of reach, and says how to do without.
+    """
+    return _from_hub(file) if isinstance(file, HubFile) else _from_github(file)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _from_hub(file: HubFile) -> Path:
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(
+        file.repo, file.filename, revision=file.revision, repo_type="dataset"
+    )
+    if isinstance(cached, str) and _intact(Path(cached), file.sha256):
+        return Path(cached)
+    if _offline():
+        raise _unavailable(file, _OFFLINE)
+    url = hub.hf_hub_url(file.repo, file.filename, revision=file.revision, repo_type="dataset")
+    try:
+        with _quiet_hub():
+            # The download retries a dead network for a long while; this request fails at once.
+            hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
+            path = hub.hf_hub_download(
+                file.repo,
+                file.filename,
+                revision=file.revision,
+                repo_type="dataset",
+                force_download=isinstance(cached, str),
+            )
+    except Exception as error:
+        # The library lets through the errors of its HTTP client, which differs between versions.
+        raise _unavailable(file, _hub_cause(error)) from error
+    _verify(file, sha256_of(Path(path)))
+    return Path(path)
+
+
+def _hub_cause(error: Exception) -> str:
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+
+    if isinstance(error, GatedRepoError):
+        return "the data set is gated (accept its terms on the hub, then set HF_TOKEN)"
+    if isinstance(error, HfHubHTTPError):
+        return f"the server answered HTTP {error.response.status_code}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"the cache could not be written ({error.strerror}; HF_HOME moves it)"
+    return f"{_UNREACHABLE} ({type(error).__name__})"
+
+
+@contextmanager
+def _quiet_hub() -> Iterator[None]:
+    """No progress bars or warnings, leaving the host program's settings as they were."""
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
+
+    logger = logging.getLogger("huggingface_hub")
+    level, had_bars = logger.level, not are_progress_bars_disabled()
+    logger.setLevel(logging.CRITICAL)
+    if had_bars:
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if had_bars:
+            enable_progress_bars()
+
+
+def _from_github(file: GitHubFile) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = cache / "demur" / file.sha256 / file.filename
+    if _intact(path, file.sha256):
+        return path
+    if _offline():
+        raise _unavailable(file, _OFFLINE)
+    content = _download(file)
+    _verify(file, hashlib.sha256(content).hexdigest())
+    # Renamed into place, so that a run starting beside this one never reads half a file.
+    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        cause = f"the cache could not be written ({error.strerror}; XDG_CACHE_HOME moves it)"
+        raise _unavailable(file, cause) from error
+    return path
+
+
+def _download(file: GitHubFile) -> bytes:
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
+
+    host = os.environ.get(MIRROR_VARIABLE) or GITHUB
+    if not host.startswith(("http://", "https://")):
+        raise _unavailable(file, f"{MIRROR_VARIABLE} must start with http:// or https://")
+    try:
+        with urlopen(host.rstrip("/") + file.url.removeprefix(GITHUB), timeout=TIMEOUT_S) as reply:
+            return bytes(reply.read(MAX_GITHUB_BYTES))
+    except HTTPError as error:
+        error.close()
+        raise _unavailable(file, f"the server answered HTTP {error.code}") from error
+    except (OSError, HTTPException, ValueError) as error:
+        raise _unavailable(file, _UNREACHABLE) from error
+
+
+def _offline() -> bool:
+    """The hub's own switch, which demur honours for every download."""
+    return os.environ.get("HF_HUB_OFFLINE", "").lower() in {"1", "on", "yes", "true"}
+
+
+def _intact(path: Path, sha256: str | None) -> bool:
+    try:
+        return sha256 in (sha256_of(path), None)
+    except OSError:
+        return False
+
+
+def _verify(file: HubFile | GitHubFile, sha256: str) -> None:
+    if file.sha256 not in (sha256, None):
+        raise _unavailable(file, f"what arrived has sha256 {sha256}, not {file.sha256}")
+
+
+def _unavailable(file: HubFile | GitHubFile, cause: str) -> InputError:
+    return InputError(
+        f"Could not fetch {file.filename}: {cause}. "
+        f"Download it from {file.url} and pass it with --data PATH."
+    )
