@@ -1,11 +1,14 @@
 """The one order in which a data set is asked, so that a run cut short is still a fair sample."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import blake2b
-from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
 
 from demur.catalog.items import Item
+
+Indices = NDArray[np.intp]
 
 _RANK_BYTES = 16
 
@@ -21,22 +24,20 @@ def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
     file's row order or to a random number generator, and editing one prompt barely changes a
     prefix. Each stratum is then spread evenly from 0 to 1, in order of rank, and all are merged.
     """
-    strata = _ranked_strata(items, seed)
-    clusters: list[list[Item]] = []
-    places: list[float] = []
-    for number, (stratum, members) in enumerate(strata.items()):
-        # A shared offset would always open with the largest stratum, and free ones would still
-        # favour it. So the best-ranked cluster of all opens, which is any cluster with equal
-        # chance, and the other strata start at random from there.
-        offset = _offset(seed, stratum) if number else 0.0
-        prompts = sum(map(len, members))
-        before = 0
-        for cluster in members:
-            places.append((before + offset * len(cluster)) / prompts)
-            before += len(cluster)
-        clusters += members
-    merged = sorted(range(len(clusters)), key=places.__getitem__)
-    return [item for index in merged for item in clusters[index]]
+    if not items:
+        return []
+    rows, sizes = _ranked_clusters(items, seed)
+    strata = np.array([item.stratum for item in items], dtype=object)[rows]
+    starts = np.cumsum(sizes) - sizes
+    several = sizes > 1
+    for start, size in zip(starts[several].tolist(), sizes[several].tolist(), strict=True):
+        span = slice(start, start + size)
+        rows[span] = sorted(rows[span].tolist(), key=lambda row: _within_cluster(items[row]))
+        # A cluster that spans strata is balanced among those that span the same ones.
+        strata[start] = "\0".join(sorted(set(strata[span])))
+    places = _places(strata[starts].tolist(), sizes, seed)
+    merged = rows[np.argsort(np.repeat(places, sizes), kind="stable")]
+    return [items[row] for row in merged.tolist()]
 
 
 def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
@@ -55,22 +56,36 @@ def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
     return list(ordered[:end])
 
 
-def _ranked_strata(items: Sequence[Item], seed: int) -> dict[str, list[list[Item]]]:
-    """Each stratum's clusters by rank. The stratum of the best-ranked cluster comes first."""
+def _ranked_clusters(items: Sequence[Item], seed: int) -> tuple[Indices, Indices]:
+    """The items' indices, cluster by cluster in order of rank, and each cluster's size."""
     salt = f"cluster:{seed}:"
-    by_rank: defaultdict[bytes, list[Item]] = defaultdict(list)
-    for item in items:
-        by_rank[_rank(salt + cluster_of(item))].append(item)
-    strata: defaultdict[str, list[list[Item]]] = defaultdict(list)
-    for rank in sorted(by_rank):
-        cluster = by_rank[rank]
-        stratum = cluster[0].stratum
-        if len(cluster) > 1:
-            cluster.sort(key=attrgetter("prompt", "stratum", "id"))
-            # A cluster that spans strata is balanced among those that span the same ones.
-            stratum = "\0".join(sorted({item.stratum for item in cluster}))
-        strata[stratum].append(cluster)
-    return strata
+    ranks = np.array([_rank(salt + cluster_of(item)) for item in items], dtype=f"S{_RANK_BYTES}")
+    rows = np.argsort(ranks)
+    ranks = ranks[rows]
+    starts = np.flatnonzero(np.append(True, ranks[1:] != ranks[:-1]))
+    return rows, np.diff(starts, append=len(rows))
+
+
+def _within_cluster(item: Item) -> tuple[str, str, str]:
+    # The id comes last because it may be a row number.
+    return item.prompt, item.stratum, item.id
+
+
+def _places(strata: list[str], sizes: Indices, seed: int) -> NDArray[np.float64]:
+    """Where each ranked cluster falls between 0 and 1, going by its stratum's count of prompts."""
+    members: dict[str, list[int]] = {stratum: [] for stratum in strata}
+    for cluster, stratum in enumerate(strata):
+        members[stratum].append(cluster)
+    places = np.empty(len(sizes))
+    for stratum, clusters in members.items():
+        # A shared offset would always open with the largest stratum, and free ones would still
+        # favour it. So the best-ranked cluster of all opens, which is any cluster with equal
+        # chance, and the other strata start at random from there.
+        offset = 0.0 if stratum == strata[0] else _offset(seed, stratum)
+        own = sizes[clusters]
+        before = np.cumsum(own) - own
+        places[clusters] = (before + offset * own) / own.sum()
+    return places
 
 
 def _offset(seed: int, stratum: str) -> float:
