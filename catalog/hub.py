@@ -83,12 +83,15 @@ def _from_hub(file: HubFile) -> Path:
         with _quiet_hub():
             # The download retries a dead network for a long while; this request fails at once.
             hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
+            if isinstance(cached, str):
+                # Even a forced download would leave this link on the damaged bytes.
+                Path(cached).unlink(missing_ok=True)
             path = hub.hf_hub_download(
                 file.repo,
                 file.filename,
                 revision=file.revision,
                 repo_type="dataset",
-                force_download=isinstance(cached, str),
+                force_download=True,
             )
     except Exception as error:
         # The library lets through the errors of its HTTP client, which differs between versions.
