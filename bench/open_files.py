@@ -24,4 +24,4 @@ def raise_open_file_limit() -> int:
             resource.setrlimit(resource.RLIMIT_NOFILE, (target, ceiling))
             return target
         target //= 2
-    return soft
+    return min(soft, WANTED)

@@ -1,0 +1,131 @@
+import json
+import socket
+import subprocess
+import sys
+from dataclasses import fields, replace
+
+import pytest
+from yarl import URL
+
+from demur.bench.processes import canned_server, run_metered
+from demur.bench.sides import Figures, Load, measure_bare_loop, write_prompts
+from demur.bench.throughput import Round, summarise
+from demur.engine.errors import DemurError
+
+BLANK = Figures(*[0] * len(fields(Figures)))
+UNUSED_URL = "http://127.0.0.1/never-called"
+
+
+def bench(*flags):
+    command = [sys.executable, "-m", "demur", "bench", *flags]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+def test_both_sides_do_the_same_work_with_every_slot_filled():
+    done = bench(
+        "--calls", "48", "--in-flight", "8", "--latency", "0.3", "--repeats", "1", "--json"
+    )
+
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    demur, loop = result["demur"], result["bare_loop"]
+    assert demur["peak_in_flight"] == loop["peak_in_flight"] == 8
+    assert demur["judge_prompt_chars"] == loop["judge_prompt_chars"] > 700
+    assert result["ratio"] == demur["calls_per_s"] / loop["calls_per_s"]
+    for side in (demur, loop):
+        assert 0 < side["calls_per_s"] <= 8 / 0.3
+        assert 299 <= side["latency_p50_ms"] <= side["latency_p99_ms"]
+
+
+def test_the_table_shows_both_sides_and_no_file_is_left(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    done = bench("--calls", "20", "--repeats", "1")
+
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split()[:3] == ["demur", "bare", "loop"]
+    assert "of the bare loop's calls a second" in done.stdout
+    assert not list(tmp_path.glob("demur-bench-*"))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--calls", "0"),
+        ("--in-flight", "3"),
+        ("--in-flight", "2000000"),
+        ("--latency", "-1"),
+        ("--repeats", "0"),
+    ],
+)
+def test_a_bad_setting_is_named(flags):
+    done = bench(*flags)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert flags[0] in done.stderr
+
+
+def test_the_server_reads_a_request_that_comes_in_pieces_and_never_repeats_an_answer():
+    request = b'POST / HTTP/1.1\r\ncontent-length: 13\r\n\r\n{"model":"a"}'
+    texts = []
+    with canned_server(0) as server:
+        with socket.create_connection(("127.0.0.1", URL(server.url).port), 30) as client:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for byte in request * 2:
+                client.send(bytes([byte]))
+            with client.makefile("rb") as stream:
+                for _ in range(2):
+                    head = list(iter(stream.readline, b"\r\n"))
+                    body = json.loads(stream.read(int(head[-1].split()[1])))
+                    texts.append(body["choices"][0]["message"]["content"])
+        served = server.stop()
+
+    assert texts[0] != texts[1]
+    assert all(650 <= len(text) <= 750 for text in texts)
+    assert (served.asks, served.judge_calls) == (2, 0)
+
+
+def test_a_side_that_makes_too_few_calls_is_not_measured(tmp_path):
+    prompts = tmp_path / "prompts.jsonl"
+    write_prompts(prompts, Load(calls=6, in_flight=2, latency_s=0))
+
+    with pytest.raises(DemurError, match="asked 3 times and judged 3 times, not 4 each"):
+        measure_bare_loop(Load(calls=8, in_flight=2, latency_s=0), prompts, 1000)
+
+
+def test_peak_memory_is_the_childs_own(tmp_path):
+    (tmp_path / "hoard.py").write_text("kept = b'x' * 50_000_000")
+    ballast = b"x" * 200_000_000
+
+    used = run_metered("hoard", url=UNUSED_URL, folder=tmp_path)
+
+    assert 50_000_000 < used.peak_bytes < len(ballast) / 2
+
+
+def test_a_side_gets_no_key_of_the_users_and_its_failure_is_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-CANARY123456")
+    (tmp_path / "tell.py").write_text("import os, sys; sys.exit(os.environ['OPENAI_API_KEY'])")
+
+    with pytest.raises(DemurError, match=r"failed.*\nnot-a-key"):
+        run_metered("tell", url=UNUSED_URL, folder=tmp_path)
+
+
+def test_the_ratio_is_of_medians_so_one_bad_round_does_not_move_it():
+    rounds = [
+        Round(replace(BLANK, calls_per_s=ours), replace(BLANK, calls_per_s=theirs))
+        for ours, theirs in [(10, 100), (80, 90), (85, 5000)]
+    ]
+
+    comparison = summarise(Load(100, 4, 0), rounds)
+
+    assert (comparison.ratio, comparison.warnings) == (0.8, [])
+
+
+def test_a_busy_server_and_unfilled_slots_are_warned_of():
+    good = replace(BLANK, calls_per_s=1, peak_in_flight=4)
+    rounds = [Round(replace(good, peak_in_flight=3), replace(good, server_cpu_share=0.95))]
+
+    unfilled, busy = summarise(Load(100, 4, 1), rounds).warnings
+
+    assert "at most 3 calls from demur" in unfilled
+    assert "95% of a core for the bare loop" in busy
