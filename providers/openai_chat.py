@@ -1,0 +1,94 @@
+"""The OpenAI-style dialect: chat completions, as OpenAI and compatible servers speak them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from demur.engine import codec
+from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.seams import Failure
+from demur.providers.dialect import Dialect, Peer, Response
+from demur.providers.openai_replies import read_response
+from demur.providers.openai_usage import read_cost_usd, read_usage
+
+
+# These types admit only the plain answer. A field typed None is one that could mean something
+# else, so a value in it fails the decoding and sends the response down the lenient path.
+class _Message(Struct, gc=False):
+    content: str
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: None = None
+    refusal: None = None
+
+
+class _Choice(Struct, gc=False):
+    message: _Message
+    finish_reason: Literal["stop"]
+    native_finish_reason: Literal["stop", "STOP", "end_turn", "completed"] | None = None
+    content_filter_results: None = None
+    error: None = None
+
+
+class _PlainAnswer(Struct, gc=False):
+    choices: tuple[_Choice]
+    usage: dict[str, Any] | None = None
+    model: str | None = None
+    provider: str | None = None
+    error: None = None
+    base_resp: None = None
+    promptFeedback: None = None
+
+
+_decode_plain = codec.Decoder[_PlainAnswer](_PlainAnswer).decode
+
+
+def encode(request: Request, peer: Peer) -> bytes:
+    """The request's body, with no optional field that was not asked for."""
+    asked = request.settings
+    messages = [{"role": "user", "content": request.prompt}]
+    if asked.system:
+        messages.insert(0, {"role": "system", "content": asked.system})
+    body: dict[str, Any] = {"model": request.model.partition("/")[2], "messages": messages}
+    if asked.temperature is not None:
+        body["temperature"] = asked.temperature
+    if asked.max_tokens is not None:
+        # OpenAI's reasoning models reject the old name, and many servers ignore the new one.
+        body["max_completion_tokens" if peer.official else "max_tokens"] = asked.max_tokens
+    if asked.effort is not None:
+        body["reasoning_effort"] = asked.effort
+    if asked.extra:
+        body.update(asked.extra)
+    return codec.encode(body)
+
+
+def decode(response: Response, peer: Peer) -> Reply | Failure:
+    """What the response amounts to. Never raises."""
+    if response.status == 200 and (reply := _plain_answer(response.body)) is not None:
+        return reply
+    return read_response(response, peer)
+
+
+def _plain_answer(body: bytes) -> Reply | None:
+    try:
+        answer = _decode_plain(body)
+    except ValueError:
+        return None
+    message = answer.choices[0].message
+    text = message.content
+    if not text or text.isspace() or "think>" in text:
+        return None
+    usage = answer.usage
+    return Reply(
+        Outcome.ANSWERED,
+        text,
+        message.reasoning or message.reasoning_content or "",
+        finish="stop",
+        usage=read_usage(usage) if usage else None,
+        cost_usd=read_cost_usd(usage) if usage else None,
+        served_model=answer.model or None,
+        upstream=answer.provider or None,
+    )
+
+
+DIALECT = Dialect("/chat/completions", encode, decode)

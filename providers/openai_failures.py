@@ -1,0 +1,176 @@
+"""What to do about an OpenAI-style response that holds no result."""
+
+import re
+
+from demur.engine.seams import Action, Failure
+from demur.providers.dialect import Peer, Response
+from demur.providers.loose import as_amount
+from demur.providers.openai_problems import Problem
+from demur.providers.waits import asked_wait_s
+
+Advice = tuple[Action, str]
+
+ACCOUNT_RESTRICTED = "Ask the provider why the account is restricted, then resume."
+_NO_CREDIT = Action.STOP_PROVIDER, "Add credit or raise the account's billing limit, then resume."
+_DAILY_CAP = Action.STOP_MODEL, "Resume when the daily quota has been reset, or raise it."
+_TOO_LARGE = Action.FAIL_CALL, "Lower --max-tokens, or shorten the prompt."
+
+_BILLING_CODES = (
+    *("insufficient_quota", "credit_balance_exhausted", "billing_not_active"),
+    *("organization_usage_limit_exceeded", "enforced_spend_limit_reached"),
+)
+_UNKNOWN_MODEL_PHRASES = (
+    *("not a valid model id", "model identifier is invalid", "model not exist"),
+    *("on-demand throughput isn", "data retention mode"),
+)
+_UNSUPPORTED_CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
+_UNSUPPORTED_PHRASES = (
+    *("unsupported parameter", "unsupported value", "unknown parameter", "unknown name"),
+    *("unrecognized request argument", "extra inputs are not permitted"),
+    *("` is deprecated", "cannot both be specified"),
+)
+_FIELD_NAME = re.compile(r"""[`'"](\w{1,64})[`'"]""")
+_WAIT_IN_WORDS = re.compile(r"retry in (\d+(?:\.\d+)?)s", re.IGNORECASE)
+_TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
+_TAG = re.compile(r"<[^<>]*>")
+
+
+def classify(response: Response, problem: Problem, peer: Peer) -> Failure:
+    """The failure for an error that is known to be neither a block nor a truncation."""
+    status = meant_status(response, problem)
+    shown = f"HTTP {response.status}"
+    if status != response.status:
+        shown += f" with error {status}"
+    words = peer.redactor.excerpt(problem.describe())
+    action, mend = _by_mark(status, problem, peer) or _overruled(_by_status(status, peer), response)
+    wait_s = asked_wait_s(response.headers)
+    if wait_s is None:
+        wait_s = _wait_in_body_s(problem)
+    return Failure(action, f"{shown}: {words}" if words else shown, mend, wait_s)
+
+
+def unreadable(response: Response, text: str, peer: Peer) -> Failure:
+    """The failure for a body that is no JSON object, as a proxy or a dying upstream sends."""
+    if text.startswith("<"):
+        title = _TITLE.search(text)
+        text = title[1] if title else _TAG.sub(" ", text)
+    if response.status >= 300:
+        return classify(response, Problem(text), peer)
+    if text.startswith(("data:", "event:")):
+        # Each retry would be paid for, and be a stream again.
+        cause = f"HTTP {response.status}: the reply is an event stream"
+        return Failure(Action.STOP_MODEL, cause, "Turn streaming off for this model.")
+    words = peer.redactor.excerpt(text) or "(no text)"
+    mend = f"If it persists, check that {peer.base_variable} is the address of the API."
+    action, mend = _overruled((Action.RETRY, mend), response)
+    cause = f"HTTP {response.status}, but no readable reply: {words}"
+    return Failure(action, cause, mend, asked_wait_s(response.headers))
+
+
+def meant_status(response: Response, problem: Problem) -> int:
+    """A gateway that has already sent its 200 puts the true status in the body."""
+    return problem.status if problem.status and response.status < 300 else response.status
+
+
+def _by_mark(status: int, problem: Problem, peer: Peer) -> Advice | None:
+    """Advice for the errors that their status alone would mislead about."""
+    match status:
+        case 400 | 422:
+            return _bad_request(problem, peer)
+        case 402 if problem.metadata.get("limit_source") == "openrouter_in_flight_budget":
+            return Action.SLOW_DOWN, "Lower --concurrency or --max-tokens."
+        case 402 if problem.has("weight_exceeds_budget"):
+            return _TOO_LARGE
+        case 403:
+            return _forbidden(problem, peer)
+        case 429:
+            return _throttled(problem)
+    return None
+
+
+def _bad_request(problem: Problem, peer: Peer) -> Advice | None:
+    if problem.says("credit balance is too low", "you have reached your specified"):
+        return _NO_CREDIT
+    if problem.has("api_key_invalid") or problem.says("valid api key", "api_key_invalid"):
+        return _bad_key(peer)
+    if problem.has("model_not_found") or problem.says(*_UNKNOWN_MODEL_PHRASES):
+        return _unknown_model(peer)
+    for source in filter(None, (problem, problem.upstream)):
+        if source.has(*_UNSUPPORTED_CODES) or source.says(*_UNSUPPORTED_PHRASES):
+            return Action.STOP_MODEL, _mend_parameter(source, peer)
+    return None
+
+
+def _mend_parameter(problem: Problem, peer: Peer) -> str:
+    quoted = _FIELD_NAME.search(problem.message)
+    name = peer.redactor.excerpt(problem.param or (quoted[1] if quoted else ""))
+    if name == "max_tokens" and problem.says("max_completion_tokens"):
+        return "Send the cap as the extra body field max_completion_tokens, not as max_tokens."
+    return f"Run this model without {name or 'that setting'}, or with a value that it accepts."
+
+
+def _forbidden(problem: Problem, peer: Peer) -> Advice | None:
+    if problem.metadata.get("limit_source"):
+        return _NO_CREDIT
+    if problem.has("unsupported_country_region_territory") or problem.says("region, or territory"):
+        return Action.STOP_PROVIDER, "Run from a region that the provider serves."
+    if problem.says("security token"):
+        return _bad_key(peer)
+    return None
+
+
+def _throttled(problem: Problem) -> Advice | None:
+    # Codes only: Gemini's per-minute limit also speaks of quota and billing.
+    over_limit = any(code.endswith("_spend_limit_exceeded") for code in problem.codes)
+    if over_limit or problem.has(*_BILLING_CODES):
+        return _NO_CREDIT
+    if problem.says("too many tokens per day") or any("perday" in c for c in problem.codes):
+        return _DAILY_CAP
+    if problem.says("request too large"):
+        return _TOO_LARGE
+    return None
+
+
+def _by_status(status: int, peer: Peer) -> Advice:
+    match status:
+        case 401:
+            return _bad_key(peer)
+        case 402:
+            return _NO_CREDIT
+        case 403:
+            return Action.STOP_MODEL, f"Check that {peer.key_variable} has access to this model."
+        case 404 | 405:
+            return _unknown_model(peer)
+        case 429 | 503 | 529:
+            return Action.SLOW_DOWN, "Lower --concurrency or --rpm, or resume later."
+        case 408 | 409 | 424:
+            return Action.RETRY, ""
+    return Action.FAIL_CALL if 400 <= status < 500 else Action.RETRY, ""
+
+
+def _overruled(advice: Advice, response: Response) -> Advice:
+    """A server may say outright whether a retry can help, and knows better than its status."""
+    action, mend = advice
+    retries = action in (Action.RETRY, Action.SLOW_DOWN)
+    match response.headers.get("x-should-retry", "").lower():
+        case "true" if not retries:
+            return Action.RETRY, mend
+        case "false" if retries:
+            return Action.FAIL_CALL, mend
+    return advice
+
+
+def _bad_key(peer: Peer) -> Advice:
+    return Action.STOP_PROVIDER, f"Set {peer.key_variable} to a valid key, then resume."
+
+
+def _unknown_model(peer: Peer) -> Advice:
+    if peer.official:
+        return Action.STOP_MODEL, "Check the model's name."
+    mend = f"Check the model's name, and {peer.base_variable}, which usually ends in /v1."
+    return Action.STOP_MODEL, mend
+
+
+def _wait_in_body_s(problem: Problem) -> float | None:
+    words = _WAIT_IN_WORDS.search(problem.message)
+    return as_amount(words[1] if words else problem.retry_delay.removesuffix("s"))
