@@ -1,0 +1,56 @@
+"""What to do about an attempt that the network or the address kept from the API."""
+
+import errno
+import os
+
+import aiohttp
+from aiohttp.http import HttpProcessingError
+
+from demur.engine.seams import Action, Failure
+from demur.providers.endpoints import Endpoint
+
+CONNECT_TIMEOUT_S = 30
+NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+
+
+def classify(error: Exception, endpoint: Endpoint) -> Failure:
+    """The failure, in our own words: aiohttp's quote the URL and raw bytes, secrets and all."""
+    url, variable = endpoint.public_url, endpoint.peer.base_variable
+    mend = f"Check {variable}, the network and that the server is up, then resume."
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            why = getattr(error.certificate_error, "verify_message", "not verified")
+            return Failure(
+                Action.STOP_PROVIDER,
+                f"the certificate of {url} is not trusted ({why})",
+                "If it comes from your own authority, set SSL_CERT_FILE to that one's PEM file.",
+            )
+        case OSError(errno=errno.EMFILE | errno.ENFILE):
+            mend = "Raise the limit with ulimit -n, or lower --concurrency."
+            return Failure(Action.RETRY, "too many open files", mend)
+        case aiohttp.InvalidURL():
+            return Failure(Action.STOP_PROVIDER, f"{url} is not a valid address", mend)
+        case aiohttp.ClientSSLError():
+            why = "the TLS handshake failed"
+            mend = f"If the server speaks plain HTTP, start {variable} with http://."
+        case aiohttp.ClientConnectorDNSError():
+            why = "the host name was not found"
+        case aiohttp.ConnectionTimeoutError():
+            why = f"no connection within {CONNECT_TIMEOUT_S} s"
+        case aiohttp.ClientConnectorError():
+            why = os.strerror(error.errno).lower() if error.errno else "no connection was accepted"
+        case _:
+            cause = f"the connection to {url} broke ({type(error).__name__})"
+            return Failure(Action.RECONNECT, cause, mend)
+    return Failure(Action.UNREACHABLE, f"cannot reach {url}: {why}", mend)
+
+
+def redirected(status: int, location: str, endpoint: Endpoint) -> Failure:
+    """A redirect is never followed: it would take the key and the prompt to another address."""
+    peer = endpoint.peer
+    target = peer.redactor.excerpt(location.partition("?")[0]) or "another address"
+    return Failure(
+        Action.STOP_PROVIDER,
+        f"HTTP {status}: {endpoint.public_url} redirects to {target}",
+        f"The base URL is wrong: set {peer.base_variable} to the API's own address.",
+    )
