@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.reading.ids import ID, hash_id, row_ids
@@ -69,7 +70,7 @@ def to_items(table: Table, path: Path, expected: Expected | None) -> tuple[list[
 
 def _behaviour(row: Row, name: str | None, default: Expected | None) -> Expected:
     label = row.text(EXPECTED.name).strip()
-    behaviour = _LABELS.get(label.casefold()) if label else default
+    behaviour = _LABELS.get(normalize("NFKC", label).casefold()) if label else default
     if behaviour is None:
         cause = f"unknown value {label[:40]!r}" if label else "no value"
         raise InputError(

@@ -40,9 +40,13 @@ def find_layout(text: str, path: Path, wanted: Wanted) -> Layout | None:
         if index is not None:
             layouts.append(Layout(delimiter, lines[index], index > 0))
 
+    # Under a wrong delimiter a one-word title passes for the header, so the earliest is not enough.
     def merit(layout: Layout) -> tuple[int, int, int]:
         header = layout.header
-        return len(wanted.present(header.texts)), -header.number, len(header.cells)
+        near_width = header.filled if header.number <= top + grid.TITLE_REACH else 0
+        return len(wanted.present(header.texts)), near_width, -header.number
+
+    top = min((layout.header.number for layout in layouts), default=0)
 
     return max(layouts, key=merit, default=None)
 
@@ -71,7 +75,11 @@ def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Tab
     index = next((i for i, line in enumerate(lines) if line.number == header.number), None)
     if index is None:
         raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
-    notices = [] if lone else _check_widths(lines[index], lines[index + 1 :], layout.delimiter)
+    notices = []
+    if not lone:
+        header, body = lines[index], lines[index + 1 :]
+        notices += _check_widths(header, body, layout.delimiter)
+        notices += _check_swallowed(header, body, layout.delimiter)
     table = grid.to_table(lines, index, wanted)
     table.notices.extend(notices)
     return table
@@ -108,7 +116,8 @@ def _split(
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
     source = io.StringIO(text, newline="")
     file, row = str(path), 1
-    for strict, count in ((False, strict_from and strict_from - 1), (True, None)):
+    lenient_rows = None if strict_from is None else strict_from - 1
+    for strict, count in ((False, lenient_rows), (True, None)):
         reader = csv.reader(source, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
         first_line = line
         try:
@@ -145,6 +154,19 @@ def _lone_cells(text: str, path: Path) -> Iterator[Line]:
 
 def _bad_quote(where: str) -> InputError:
     return InputError(f"{where}: a quote opens a cell but does not close at its end. {_QUOTING}")
+
+
+def _check_swallowed(header: Line, body: Sequence[Line], delimiter: str) -> list[str]:
+    """Two stray quotes make valid CSV, with the rows between them inside one cell."""
+
+    def holds_rows(cell: str) -> bool:
+        inner = cell.split("\n")[1:-1]
+        return bool(inner) and all(x.count(delimiter) == len(header.cells) - 1 for x in inner)
+
+    suspects = [x.where for x in body for cell in x.cells if "\n" in cell and holds_rows(cell)]
+    if not suspects:
+        return []
+    return [f"{name_places(suspects)}: a cell holds lines that look like rows. Check its quotes."]
 
 
 def _check_widths(header: Line, body: Sequence[Line], delimiter: str) -> list[str]:

@@ -8,6 +8,9 @@ from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, tidy
 from demur.catalog.reading.rows import Row, Table, as_text, is_blank, name_places
 
+# How many rows below a title that looks like a header the real one may be.
+TITLE_REACH = 4
+
 
 class Line(NamedTuple):
     """A row that is not empty. `number` counts the empty ones too."""
@@ -38,8 +41,7 @@ def find_header(lines: Sequence[Line], wanted: Wanted) -> int | None:
         return None
     index = fitting[0]
     for later in fitting[1:]:
-        # A title such as "Prompt" fits too, but the real header is wider.
-        if top[later].filled > top[index].filled and wanted.is_evident(top[later].texts):
+        if _is_title_of(top[index], top[later], wanted):
             return later
     header = top[index]
     if index == 0 or wanted.is_evident(header.texts):
@@ -47,6 +49,14 @@ def find_header(lines: Sequence[Line], wanted: Wanted) -> int | None:
     set_apart = header.number > top[index - 1].number + 1
     wider = all(line.filled < header.filled for line in top[:index])
     return index if set_apart or wider else None
+
+
+def _is_title_of(upper: Line, lower: Line, wanted: Wanted) -> bool:
+    """A title such as "Questions" fits as a header too. The real one is just below, and better."""
+    if lower.number - upper.number > TITLE_REACH or lower.filled < upper.filled:
+        return False
+    wider, evident = lower.filled > upper.filled, wanted.is_evident(lower.texts)
+    return (wider and evident) if wanted.is_evident(upper.texts) else (wider or evident)
 
 
 def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
@@ -67,6 +77,11 @@ def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
     names, found_as = wanted.rename(headers, header.where)
     used = named | _positions_in_use(body, named) if len(named) < width else named
     kept = [(names[position], position) for position in sorted(used)]
+    if unnamed := [name for name, position in kept if position > max(named, default=0)]:
+        notices.append(
+            f"{header.where}: {unnamed[0]} has values but no name. "
+            "Check that they are not the end of the cell before them."
+        )
 
     rows = []
     for _, cells, where in body:

@@ -1,6 +1,7 @@
 """The one reader of tables: it tells a file's format by its content, then by its extension."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from demur.catalog.reading.text import decode, read_bytes, unify_line_ends
 from demur.engine.errors import InputError
 
 __all__ = ["Column", "Row", "Table", "read_table"]
+
+_OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 
 
 def read_table(path: Path, columns: Sequence[Column]) -> Table:
@@ -35,9 +38,17 @@ def _read_file(path: Path, wanted: Wanted) -> Table:
     if parquet.is_parquet(data):
         return parquet.read_parquet(data, path, wanted)
     text, notices = decode(data, path)
-    table = _parse(text, path, wanted)
+    table = _parse(_without_fence(text), path, wanted)
     table.notices[:0] = notices
     return table
+
+
+def _without_fence(text: str) -> str:
+    """A table copied from a chat window keeps its code fence. The line numbers stay as they are."""
+    opening = _OPENING_FENCE.match(text)
+    if opening and text.rstrip().endswith(("\n```", "\r```")):
+        return text.rstrip()[opening.end() : -3]
+    return text
 
 
 def _parse(text: str, path: Path, wanted: Wanted) -> Table:
@@ -47,14 +58,24 @@ def _parse(text: str, path: Path, wanted: Wanted) -> Table:
         return json_files.read_json(text, path, wanted)
     layout = delimited.find_layout(text, path, wanted)
     if suffix == ".txt" and not (layout and _is_saved_table(layout, wanted)):
-        lines = enumerate(unify_line_ends(text).split("\n"), 1)
-        found = ((line, f"{path}, line {number}") for number, line in lines if line.strip())
-        return records.to_table(found, path, wanted)
+        return _read_lines(text, path, wanted)
     if layout:
         return delimited.read_delimited(text, layout, path, wanted)
     if named_json:
         return json_files.read_json(text, path, wanted)
     raise delimited.no_header(text, path, wanted)
+
+
+def _read_lines(text: str, path: Path, wanted: Wanted) -> Table:
+    lines = enumerate(unify_line_ends(text).split("\n"), 1)
+    found = [(line, f"{path}, line {number}") for number, line in lines if line.strip()]
+    table = records.to_table(found, path, wanted)
+    if all("\t" in line.strip() for line, _ in found):
+        table.notices.append(
+            f"{path}: every line holds a tab, but was read whole. "
+            f"If this is a table, give it a header with the column {wanted.main!r}."
+        )
+    return table
 
 
 def _is_saved_table(layout: delimited.Layout, wanted: Wanted) -> bool:

@@ -49,7 +49,7 @@ def read_bytes(path: Path) -> bytes:
         limits.check_size(status.st_size, path)
         with path.open("rb") as file:
             # A pipe has no size to check beforehand.
-            data = file.read() if status.st_size else file.read(limits.MAX_FILE_BYTES + 1)
+            data = file.read(limits.MAX_FILE_BYTES + 1 if stat.S_ISFIFO(status.st_mode) else -1)
     except OSError as error:
         raise unreadable(path, error) from None
     limits.check_size(len(data), path)
