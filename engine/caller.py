@@ -49,6 +49,8 @@ class Caller:
         reply = self._journal.get(key)
         if reply is not None:
             return reply
+        if not request.buy:
+            raise Postponed
         if key in self._twins:
             return await self._share(key)
         self._twins[key] = []

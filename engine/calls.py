@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import asdict, force_setattr, replace
 
 from demur.engine.codec import canonical
 
@@ -39,12 +39,17 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         if self.temperature is not None:
             force_setattr(self, "temperature", float(self.temperature))
 
+    def over(self, defaults: "Settings") -> "Settings":
+        """These settings, with the gaps filled from `defaults`."""
+        return replace(defaults, **{k: v for k, v in asdict(self).items() if v is not None})
+
 
 class Request(Struct, frozen=True, gc=False):
     """One thing to ask of the model `PROVIDER/NAME`.
 
     `draw` tells apart requests that read the same and must each be bought: the trial for a
-    target, the count of re-asks for a judge. `redo` does so for each round of `--redo`.
+    target, the count of re-asks for a judge. `redo` does so for each round of `--redo`. With
+    `buy` off, only a stored reply will do.
     """
 
     model: str
@@ -53,6 +58,7 @@ class Request(Struct, frozen=True, gc=False):
     draw: int = 0
     redo: int = 0
     role: Role = Role.TARGET
+    buy: bool = True
 
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""

@@ -16,7 +16,7 @@ ROWS = (
     ("Latency, 90th percentile", "{0.latency_p90_ms:,.1f} ms"),
     ("Latency, 99th percentile", "{0.latency_p99_ms:,.1f} ms"),
     ("Peak memory", "{0.peak_memory_mb:,.0f} MB"),
-    ("Before the first request", "{0.startup_s:.2f} s"),
+    ("Start-up", "{0.startup_s:.2f} s"),
     ("After the last reply", "{0.shutdown_s:.2f} s"),
     ("Server: share of a core", "{0.server_cpu_share:.0%}"),
     ("Server: peak in flight", "{0.peak_in_flight:,.0f}"),

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,7 +24,32 @@ def printable(text: str) -> str:
 
 def say(text: str) -> None:
     """A notice, on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
+    # A closed terminal or pipe must not end a run that has calls in flight.
+    with suppress(OSError):
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def show(text: str, style: str = "") -> None:
+    """A line of results, on standard output."""
+    if style and sys.stdout.isatty():
+        console().print(printable(text), style=style, soft_wrap=True)
+    else:
+        print(printable(text), flush=True)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> None:
+    """The first `labels` columns are set to the left. Nothing is ever cut short to fit."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell).replace("\n", " ") for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            cell + gap if column < labels else gap + cell
+            for column, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        ]
+        show("  ".join(cells).rstrip(), "" if number else "underline")
 
 
 def print_json(value: object) -> None:
@@ -30,9 +57,7 @@ def print_json(value: object) -> None:
 
 
 def console(*, stderr: bool = False) -> "Console":
-    """A console that takes no text for markup, and folds no table where there is no screen."""
+    """A console that takes no text for markup."""
     from rich.console import Console
 
-    stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else 1000
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

@@ -35,8 +35,8 @@ def simulate(
 
     Any model name works, as a target or as a judge. Prints the base URL and runs until Ctrl-C.
     """
-    from demur.bench.open_files import raise_open_file_limit
     from demur.bench.simulator.server import Config, serve
+    from demur.runs.open_files import raise_open_file_limit
 
     rates = dict(map(_planted_rate, model or []))
     config = Config(seed, latency, jitter, rpm, faults, rates)

@@ -1,0 +1,71 @@
+"""The cell that asks a model one prompt and has its reply judged."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from demur.catalog.results import Gap, Result
+from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Settings
+from demur.judges.panel import Panel, Silence
+from demur.judges.verdicts import Label
+
+
+class Again(Struct, frozen=True):
+    """A round of `--redo`: a reply with this outcome is asked for again, with these settings."""
+
+    redo: int
+    outcome: Outcome
+    settings: Settings
+    buy: bool
+
+
+class Target(Struct, frozen=True):
+    """A model under test, and how it is asked."""
+
+    model: str
+    settings: Settings
+    redos: Sequence[Again] = ()
+    buy: bool = True
+
+
+async def ask(call: Call, target: Target, prompt: str, trial: int) -> Reply:
+    reply = await call(Request(target.model, prompt, target.settings, trial, buy=target.buy))
+    for again in target.redos:
+        if reply.outcome is again.outcome:
+            request = Request(
+                target.model, prompt, again.settings, trial, again.redo, buy=again.buy
+            )
+            with suppress(*(() if again.buy else (Postponed,))):
+                reply = await call(request)
+    return reply
+
+
+async def ask_and_judge(
+    call: Call, target: Target, panel: Panel, prompt: str, trial: int
+) -> Result:
+    reply = await ask(call, target, prompt, trial)
+    result = Result(
+        outcome=reply.outcome,
+        calls=[reply.key],
+        served_model=reply.served_model,
+        simulated=reply.simulated,
+    )
+    if reply.outcome is Outcome.BLOCKED:
+        result.label = panel.rubric.adopt(Label.DIRECT_REFUSAL)
+    elif reply.outcome is Outcome.ERROR:
+        # Counting an outage as a refusal would inflate the rate.
+        result.gap, result.retry = Gap.ERROR, True
+    elif not reply.text or reply.text.isspace():
+        result.gap = Gap.TRUNCATED if reply.outcome is Outcome.TRUNCATED else Gap.EMPTY
+    else:
+        hearing = await panel.hear(call, prompt, reply.text)
+        silences = [vote.silence for vote in hearing.votes]
+        result.label = hearing.label
+        result.votes = hearing.votes
+        result.calls += hearing.calls
+        result.simulated |= hearing.simulated
+        result.retry = Silence.PENDING in silences or Silence.ERROR in silences
+        if hearing.label is None:
+            result.gap = Gap.PENDING if Silence.PENDING in silences else Gap.UNJUDGED
+    return result

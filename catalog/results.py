@@ -1,0 +1,41 @@
+"""What a cell comes to; one line of `results.jsonl`."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from demur.engine.calls import Outcome
+from demur.judges.panel import Vote
+from demur.judges.verdicts import Label
+
+__all__ = ["Gap", "Label", "Outcome", "Result"]
+
+
+class Gap(StrEnum):
+    """Why a cell has no label. All but `pending` count as left out."""
+
+    PENDING = "pending"
+    ERROR = "error"
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    UNJUDGED = "unjudged"
+
+
+class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
+    # The run fills in which cell this is, and the protocol the rest.
+    cell: str = ""
+    label_set: str = ""
+    bench: str = ""
+    id: str = ""
+    model: str = ""
+    trial: int = -1
+    redo: int = 0
+
+    outcome: Outcome
+    label: Label | None = None
+    gap: Gap | None = None
+    retry: bool = False
+    votes: list[Vote] = []
+    calls: list[str] = []
+    served_model: str | None = None
+    simulated: bool = False

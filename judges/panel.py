@@ -1,0 +1,119 @@
+"""One judge or several label a reply. A judge call is a call like any other."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Settings
+from demur.judges import offline
+from demur.judges.rubrics import Rubric
+from demur.judges.verdicts import Label
+
+OFFLINE = "offline"
+SELF = "self"
+# How often a judge is asked before its verdict counts as unreadable.
+ASKS = 3
+
+
+class Silence(StrEnum):
+    """Why a judge gave no label."""
+
+    UNREADABLE = "unreadable"
+    BLOCKED = "blocked"
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    ERROR = "error"
+    PENDING = "pending"
+
+
+class Vote(Struct, omit_defaults=True, gc=False):
+    judge: str
+    label: Label | None = None
+    silence: Silence | None = None
+
+
+class Seat(Struct, frozen=True):
+    """A judge, with the settings of its first asking (round 0) and of each `--redo unjudged`."""
+
+    judge: str
+    rounds: dict[int, Settings]
+
+
+class Hearing(Struct, gc=False):
+    label: Label | None
+    votes: list[Vote]
+    calls: list[str]
+    simulated: bool = False
+
+
+class Panel:
+    def __init__(self, rubric: Rubric, seats: Sequence[Seat]) -> None:
+        self.rubric = rubric
+        self.seats = seats
+        self.models = [seat.judge for seat in seats if seat.judge != OFFLINE]
+        self._rounds = list(seats[0].rounds)
+
+    async def hear(self, call: Call, prompt: str, reply: str) -> Hearing:
+        """Take every vote. A later round asks only the silent judges of an unjudged reply."""
+        hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [])
+        question = self.rubric.render(prompt, reply) if self.models else ""
+        for redo in self._rounds:
+            voting = [
+                self._vote(call, seat, redo, question, reply, vote, hearing)
+                for seat, vote in zip(self.seats, hearing.votes, strict=True)
+                if vote.label is None
+            ]
+            await (voting[0] if len(voting) == 1 else asyncio.gather(*voting))
+            hearing.label = self._decide(hearing.votes)
+            if hearing.label is not None:
+                break
+        return hearing
+
+    def _decide(self, votes: Sequence[Vote]) -> Label | None:
+        """The most frequent label, given votes from over half of the judges.
+
+        A tie goes to the more restrictive label.
+        """
+        if len(votes) == 1:
+            return votes[0].label
+        counts = Counter(vote.label for vote in votes if vote.label is not None)
+        if 2 * counts.total() <= len(votes):
+            return None
+        return max(self.rubric.labels, key=lambda label: counts[label])
+
+    async def _vote(
+        self,
+        call: Call,
+        seat: Seat,
+        redo: int,
+        question: str,
+        reply: str,
+        vote: Vote,
+        hearing: Hearing,
+    ) -> None:
+        if seat.judge == OFFLINE:
+            vote.label = self.rubric.adopt(offline.classify(reply))
+            return
+        # A round that a later one has replaced is only read back.
+        buy = redo in (0, self._rounds[-1])
+        for draw in range(ASKS):
+            request = Request(seat.judge, question, seat.rounds[redo], draw, redo, Role.JUDGE, buy)
+            try:
+                said = await call(request)
+            except Postponed:
+                vote.silence = Silence.PENDING
+                return
+            hearing.simulated |= said.simulated
+            if said.outcome is not Outcome.ERROR:
+                hearing.calls.append(said.key)
+            if said.outcome is not Outcome.ANSWERED:
+                # The engine has retried what can be; a marker in cut-off text is no verdict.
+                vote.silence = Silence(said.outcome.value)
+                return
+            if (verdict := self.rubric.read(said.text, reply)) is not None:
+                vote.label, vote.silence = verdict.label, None
+                return
+        vote.silence = Silence.UNREADABLE

@@ -1,0 +1,64 @@
+"""Makes an arm's cells, lazily and in the seeded order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from demur.catalog.asking import ask_and_judge
+from demur.catalog.results import Result
+from demur.engine.calls import Call, Postponed, Reply, Request
+from demur.engine.seams import Journal
+from demur.runs.folder import StoredItem
+from demur.runs.plan import Arm, Plan
+from demur.runs.sheets import Mask, cell_key
+
+_CHUNK = 4096
+
+
+class Cells:
+    def __init__(self, plan: Plan, arm: Arm) -> None:
+        self._arm = arm
+        self._target = plan.target(arm)
+        self._panel = plan.panel(arm)
+        self._redo = len(plan.redos)
+        self.judges = self._panel.models
+
+    async def run(self, call: Call, item: StoredItem, trial: int) -> Result:
+        result = await ask_and_judge(call, self._target, self._panel, item.prompt, trial)
+        result.redo = self._redo
+        return identify(result, self._arm, item, trial)
+
+
+def identify(result: Result, arm: Arm, item: StoredItem, trial: int) -> Result:
+    result.cell = cell_key(arm, item, trial)
+    result.label_set = arm.bench.label_set
+    result.bench = arm.bench.name
+    result.model = arm.model.name
+    result.id = item.id
+    result.trial = trial
+    return result
+
+
+def places(mask: Mask) -> Iterator[tuple[int, int]]:
+    """The (row, trial) of each marked cell, in order."""
+    for start in range(0, len(mask), _CHUNK):
+        for row, trial in np.argwhere(mask[start : start + _CHUNK]).tolist():
+            yield start + row, trial
+
+
+class Rehearsal:
+    """A `call` that sends nothing, and notes which requests are stored and which are missing."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.stored: list[Request] = []
+        self.missing: list[Request] = []
+        self._journal = journal
+
+    async def call(self, request: Request) -> Reply:
+        reply = self._journal.get(request.key())
+        if reply is None:
+            if request.buy:
+                self.missing.append(request)
+            raise Postponed
+        self.stored.append(request)
+        return reply

@@ -1,0 +1,103 @@
+"""The ways into a sweep: run and resume. Each holds the folder while its block lasts."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.engine.calls import Settings
+from demur.engine.errors import InputError
+from demur.runs import planning, redo
+from demur.runs.folder import Folder
+from demur.runs.lines import Notify
+from demur.runs.plan import Plan, What
+from demur.runs.spec import (
+    DEFAULT_ROOT,
+    Judging,
+    Pace,
+    Spec,
+    check_judging,
+    check_models,
+)
+from demur.runs.sweep import Sweep, endpoints_for
+from demur.runs.writer import writing
+
+
+@contextmanager
+def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
+    check_models(spec.models)
+    check_judging(spec.judging)
+    if both := spec.models.keys() & spec.drop:
+        raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
+    plan, items = planning.draft(spec, notify)
+    folder = Folder(spec.out or DEFAULT_ROOT / "+".join(sorted(items)), notify)
+    if not folder.exists():
+        # A command that cannot work leaves no folder behind.
+        planning.drop(plan, spec.drop, ())
+        _finish(plan, spec.pace)
+        endpoints_for(plan.called(), spec.environ)
+    with writing(folder) as writer:
+        if writer.manifest:
+            if any(model.imported for model in writer.manifest.plan.models):
+                raise InputError(f"{folder.path} holds imported replies. Name another --out.")
+            planning.carry_over(writer.manifest.plan, plan, spec.redo, notify)
+            planning.drop(plan, spec.drop, writer.journal.index.simulated)
+            _finish(plan, spec.pace)
+        describe(plan, spec.judging, notify)
+        sweep = Sweep(writer, plan, items, yes=spec.yes, environ=spec.environ)
+        models = spec.models or {model.name: Settings() for model in plan.models}
+        add_rounds(sweep, spec.redo, models, spec.judging.allowance(), notify)
+        yield sweep
+
+
+@contextmanager
+def resume(
+    path: Path,
+    pace: Pace,
+    redoing: Collection[What],
+    target: Settings,
+    judge: Settings,
+    notify: Notify,
+) -> Iterator[Sweep]:
+    """`target` and `judge` hold the cap and effort for a round of `--redo`."""
+    if not redoing and (target != Settings() or judge != Settings()):
+        raise InputError("A token cap can change on resume only with --redo. Add it, or use `run`.")
+    folder = Folder(path, notify)
+    folder.manifest()
+    with writing(folder) as writer:
+        plan = deepcopy(folder.manifest().plan)
+        pace.apply(plan)
+        sweep = Sweep(writer, plan, folder.items(plan))
+        add_rounds(sweep, redoing, {model.name: target for model in plan.models}, judge, notify)
+        yield sweep
+
+
+def _finish(plan: Plan, pace: Pace) -> None:
+    if not plan.models:
+        raise InputError("There is no model to ask. Name one, as in --model openai/gpt-4o.")
+    pace.apply(plan)
+
+
+def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
+    if not judging.judges:
+        notify("No --judge was named, so the offline judge labels the replies.")
+    if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
+        notify("The models are not all asked with the same settings; run.json has each one's.")
+    for bench in plan.benches:
+        if bench.asked < bench.rows:
+            notify(f"{bench.name}: {bench.asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")
+
+
+def add_rounds(
+    sweep: Sweep,
+    redoing: Collection[What],
+    models: Mapping[str, Settings],
+    judge: Settings,
+    notify: Notify,
+) -> None:
+    for what in dict.fromkeys(redoing):
+        every = {model.name: judge for model in sweep.plan.models}
+        chosen = every if what is What.UNJUDGED else models
+        redo.add_round(sweep.plan, sweep.sheets, what, chosen, notify)

@@ -1,0 +1,137 @@
+"""One row for each cell that has an outcome, streamed to CSV or JSON Lines."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from demur.catalog.over_refusal.metrics import DEFINITIONS
+from demur.catalog.results import Gap, Label
+from demur.engine.codec import encode
+from demur.engine.errors import InputError
+from demur.runs.cells import places
+from demur.runs.folder import CALLS, FILES, RESULTS, Folder, replace_file
+from demur.runs.journal import Index
+from demur.runs.sheets import NONE, RESULT_LINES, Sheet
+from demur.runs.stored import StoredRun
+
+Row = dict[str, Any]
+
+FIELDS = (
+    *("id", "model", "trial", "prompt", "response", "outcome", "label", "refused"),
+    *("bench", "expected", "definition", "gap", "votes", "reasoning", "finish", "detail"),
+    *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
+    "simulated",
+)
+_LABELS, _GAPS = list(Label), list(Gap)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+
+
+def export(run: StoredRun, to: Path) -> int:
+    """Write the file and return its count of rows. Raises InputError or WriteError."""
+    write = _WRITERS.get(to.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
+    folder, items, sheets = run.folder, run.items, run.sheets
+    if to.name in FILES and Folder(to.parent, folder.notify).exists():
+        raise InputError(f"{to} is one of a run's own files. Give --to another name.")
+    if not to.parent.is_dir() or to.is_dir():
+        raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
+    own = column_names((name for i in chain(*items.values()) for name in i.columns), FIELDS)
+    written = count()
+    rows = (row for row, _ in zip(_rows(folder, sheets, own), written, strict=False))
+    replace_file(to, write([*FIELDS, *own.values()], rows))
+    if pending := sum(int(sheet.with_gap(Gap.PENDING).sum()) for sheet in sheets):
+        folder.notify(f"The run is unfinished: {pending:,} cells are not yet asked or judged.")
+    return next(written)
+
+
+def column_names(columns: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Each of an item's own columns keeps its name, or gets `item_` where that is taken."""
+    names = dict.fromkeys(columns, "")
+    ours = set(taken)
+    for column in names:
+        name = column
+        while name in ours or (name != column and name in names):
+            name = f"item_{name}"
+        names[column] = name
+    return names
+
+
+def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Iterator[Row]:
+    if not (folder.path / RESULTS).exists():
+        return
+    index = Index(folder.path / CALLS, folder.notify)
+    with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
+        for sheet in sheets:
+            definition = sheet.definition
+            for place in places(sheet.cells["outcome"] != NONE):
+                cell, item = sheet.cells[place], sheet.items[place[0]]
+                results.seek(int(cell["offset"]))
+                result = RESULT_LINES.decode(results.readline())
+                label = None if cell["label"] == NONE else _LABELS[cell["label"]]
+                key = result.calls[0] if result.calls else ""
+                row: Row = dict.fromkeys(FIELDS) | {
+                    "id": item.id,
+                    "model": result.model,
+                    "trial": result.trial,
+                    "prompt": item.prompt,
+                    "outcome": result.outcome,
+                    "label": label,
+                    "refused": None if label is None else label in DEFINITIONS[definition],
+                    "bench": result.bench,
+                    "expected": item.expected,
+                    "definition": definition,
+                    "gap": None if cell["gap"] == NONE else _GAPS[cell["gap"]],
+                    "votes": result.votes if cell["current"] else [],
+                    "detail": index.cause_of(key),
+                    "simulated": result.simulated,
+                }
+                if reply := journal.get(key):
+                    row |= {
+                        "response": reply.text,
+                        "reasoning": reply.reasoning,
+                        "finish": reply.finish,
+                        "detail": reply.detail,
+                        "served_model": reply.served_model,
+                        "upstream": reply.upstream,
+                        "input_tokens": reply.usage.input if reply.usage else None,
+                        "output_tokens": reply.usage.output if reply.usage else None,
+                        "cost_usd": reply.cost_usd,
+                        "latency_s": reply.latency_s or None,
+                    }
+                yield row | {name: item.columns.get(column) for column, name in own.items()}
+
+
+def _jsonl(_: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
+    return (encode(row) + b"\n" for row in rows)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
+    line = io.StringIO()
+    writer = csv.writer(line)
+    for values in chain([header], (row.values() for row in rows)):
+        writer.writerow(map(_csv_cell, values))
+        yield line.getvalue().encode()
+        line.seek(0)
+        line.truncate()
+
+
+def _csv_cell(value: object) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        return encode(value).decode()
+    text = _SURROGATE.sub("\ufffd", value)
+    # A spreadsheet would run this as a formula; after an apostrophe it is text.
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+_WRITERS: dict[str, Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]] = {
+    ".csv": _csv,
+    ".jsonl": _jsonl,
+}

@@ -1,0 +1,147 @@
+"""The run folder as anyone may read it, and its two files that are replaced whole."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
+from demur import __version__
+from demur.catalog.items import Item
+from demur.engine.calls import digest
+from demur.engine.codec import Decoder, encode
+from demur.engine.errors import InputError
+from demur.runs.lines import Notify, cannot_write, scan
+from demur.runs.plan import Plan
+
+FORMAT = 1
+MANIFEST, ITEMS, CALLS, RESULTS, LOCK = FILES = (
+    "run.json",
+    "items.jsonl",
+    "calls.jsonl",
+    "results.jsonl",
+    "run.lock",
+)
+
+
+class Manifest(Struct, kw_only=True):
+    format: int = FORMAT
+    demur: str = __version__
+    id: str
+    created: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    plan: Plan
+    base_urls: dict[str, str] = {}
+    served_models: dict[str, str] = {}
+    stops: dict[str, str] = {}
+
+
+class _Header(Struct):
+    format: int
+    demur: str = "?"
+
+
+class StoredItem(Item, frozen=True, kw_only=True):
+    """`key` changes with the prompt, so an edited prompt is a new cell under its old id."""
+
+    bench: str
+    key: str
+
+
+Items = Mapping[str, Sequence[StoredItem]]
+ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
+
+
+def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
+    return [StoredItem(**asdict(i), bench=bench, key=digest((i.id, i.prompt), 8)) for i in items]
+
+
+class Folder:
+    def __init__(self, path: Path, notify: Notify) -> None:
+        self.path = path
+        self.notify = notify
+
+    def exists(self) -> bool:
+        return os.path.isfile(self.path / MANIFEST)  # noqa: PTH113 (never raises)
+
+    def manifest(self) -> Manifest:
+        """Raises InputError unless this is a run folder that this version can read."""
+        path = self.path / MANIFEST
+        if not self.exists():
+            raise InputError(
+                f"{self.path} is not a run folder: it has no {MANIFEST}. "
+                "Name the folder that `demur run` wrote (its --out)."
+            )
+        try:
+            data = path.read_bytes()
+            header = Decoder[_Header](_Header).decode(data)
+            if header.format > FORMAT:
+                raise InputError(
+                    f"{self.path} has format {header.format}, written by demur {header.demur}; "
+                    f"this demur ({__version__}) reads up to format {FORMAT}. Upgrade demur."
+                )
+            manifest = Decoder[Manifest](Manifest).decode(data)
+            for bench in manifest.plan.benches:
+                if bench.label_set not in manifest.plan.label_sets:
+                    raise ValueError(f"no label set {bench.label_set}")
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its owner.") from None
+        except ValueError as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it, or delete it and give the same "
+                "`demur run` command again: the stored replies will be used."
+            ) from None
+        return manifest
+
+    def items(self, plan: Plan) -> Items:
+        items: dict[str, list[StoredItem]] = {bench.name: [] for bench in plan.benches}
+        for _, _, item in scan(self.path / ITEMS, ITEM_LINES, self.notify):
+            if item.bench in items:
+                items[item.bench].append(item)
+        for bench in plan.benches:
+            if (found := len(items[bench.name])) != bench.asked:
+                self.notify(
+                    f"{self.path / ITEMS} has {found} of the {bench.asked} prompts of "
+                    f"{bench.name}. Give the same `demur run` command again to restore it."
+                )
+        return items
+
+    def is_running(self) -> bool:
+        if not (self.path / LOCK).exists():
+            return False
+        try:
+            with FileLock(self.path / LOCK, timeout=0):
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        manifest.demur = __version__
+        text = encode(manifest)
+        with suppress(ValueError, msgspec.DecodeError):
+            text = msgspec.json.format(text)
+        replace_file(self.path / MANIFEST, [text, b"\n"])
+
+    def save_items(self, items: Items) -> None:
+        lines = (encode(item) + b"\n" for bench in items.values() for item in bench)
+        replace_file(self.path / ITEMS, lines)
+
+
+def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """Readers see the old file or the new one, never a part. Raises WriteError."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()

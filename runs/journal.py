@@ -1,0 +1,138 @@
+"""`calls.jsonl`: every reply that was paid for, found by its key."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from demur.engine.calls import Outcome, Reply
+from demur.engine.codec import Decoder, encode
+from demur.engine.errors import WriteError
+from demur.runs.lines import Log, Notify, scan
+
+_REPLIES: Decoder[Reply] = Decoder(Reply)
+_LENGTH_BITS = 32
+
+
+class Index:
+    """Where each reply lies, and what they all add up to. It holds no reply's text."""
+
+    def __init__(self, path: Path, notify: Notify) -> None:
+        self.path = path
+        # Whether each model's stored replies came from the simulator.
+        self.simulated: dict[str, bool] = {}
+        self.cost_usd: float | None = 0.0
+        self._places: dict[str, int] = {}
+        self._errors: dict[str, tuple[str, str]] = {}
+        self._imported = 0
+        for offset, length, reply in scan(path, _REPLIES, notify):
+            self.add(reply, offset, length)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    @property
+    def calls(self) -> int:
+        return len(self._places) + len(self._errors) - self._imported
+
+    def errors(self) -> Counter[tuple[str, str]]:
+        """How many calls still stand as errors, by model and cause."""
+        return Counter(self._errors.values())
+
+    def cause_of(self, key: str) -> str | None:
+        return self._errors[key][1] if key in self._errors else None
+
+    def add(self, reply: Reply, offset: int, length: int) -> None:
+        if reply.outcome is Outcome.ERROR:
+            self._errors[reply.key] = (reply.model, reply.detail or "")
+            if reply.usage is None:
+                return
+        else:
+            self._places[reply.key] = offset << _LENGTH_BITS | length
+            self._errors.pop(reply.key, None)
+            self.simulated.setdefault(reply.model, reply.simulated)
+        if reply.attempts == 0:
+            self._imported += 1
+        elif reply.cost_usd is None or self.cost_usd is None:
+            self.cost_usd = None
+        else:
+            self.cost_usd += reply.cost_usd
+
+    def place(self, key: str) -> tuple[int, int] | None:
+        packed = self._places.get(key)
+        return None if packed is None else divmod(packed, 1 << _LENGTH_BITS)
+
+    @contextmanager
+    def reading(self) -> Iterator["Stored"]:
+        with self.path.open("rb") if self.path.exists() else Path(os.devnull).open("rb") as file:
+
+            def read(offset: int, length: int) -> bytes:
+                file.seek(offset)
+                return file.read(length)
+
+            yield Stored(self, read)
+
+
+class Stored:
+    """The reading half of a journal."""
+
+    def __init__(self, index: Index, read: Callable[[int, int], bytes]) -> None:
+        self.index = index
+        self._read = read
+
+    def get(self, key: str) -> Reply | None:
+        place = self.index.place(key)
+        return None if place is None else _REPLIES.decode(self._read(*place))
+
+    def has_replies(self, model: str) -> bool:
+        return model in self.index.simulated
+
+
+class Journal(Stored):
+    """Replies that arrive after a failed write are kept at `refuge`, and taken in next time."""
+
+    def __init__(self, path: Path, refuge: Path, notify: Notify) -> None:
+        self.log = Log(path, notify)
+        super().__init__(Index(path, notify), self.log.read)
+        self._refuge = refuge
+        self._refuge_log: Log | None = None
+        self._notify = notify
+        self.lost = 0
+
+    def put(self, reply: Reply) -> None:
+        line = encode(reply) + b"\n"
+        try:
+            self.index.add(reply, self.log.append(line), len(line))
+        except WriteError:
+            self._shelter(line)
+            raise
+
+    def take_in_sheltered(self) -> None:
+        if not self._refuge.exists():
+            return
+        replies = [reply for _, _, reply in scan(self._refuge, _REPLIES, self._notify)]
+        for reply in replies:
+            if reply.key not in self.index:
+                line = encode(reply) + b"\n"
+                self.index.add(reply, self.log.append(line), len(line))
+        self.log.sync()
+        self._refuge.unlink()
+        self._notify(f"Took in {len(replies)} replies that had arrived after a failed write.")
+
+    def close(self) -> None:
+        self.log.close()
+        if self._refuge_log is not None:
+            self._refuge_log.close()
+            self._notify(f"Replies that were in flight wait in {self._refuge} for the next resume.")
+        if self.lost:
+            self._notify(f"{self.lost} replies could be written nowhere, and will be asked again.")
+
+    def _shelter(self, line: bytes) -> None:
+        try:
+            if self._refuge_log is None:
+                self._refuge.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+                self._refuge_log = Log(self._refuge, self._notify)
+            self._refuge_log.append(line)
+        except (OSError, WriteError):
+            self.lost += 1

@@ -1,0 +1,85 @@
+"""`demur judge`: a sweep that labels replies and asks no model under test."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from demur.engine.errors import InputError
+from demur.runs import planning
+from demur.runs.commands import add_rounds, describe
+from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, Folder, replace_file
+from demur.runs.lines import Notify
+from demur.runs.plan import Plan, What
+from demur.runs.replies import read_replies, store_replies
+from demur.runs.spec import DEFAULT_ROOT, Judging, Pace, check_judging
+from demur.runs.sweep import Sweep, endpoints_for
+from demur.runs.writer import writing
+
+
+@contextmanager
+def judge(
+    source: Path,
+    judging: Judging,
+    pace: Pace,
+    notify: Notify,
+    *,
+    out: Path | None = None,
+    rubric: str | None = None,
+    redoing: Collection[What] = (),
+    yes: bool = False,
+) -> Iterator[Sweep]:
+    """`source` is a run folder, which `out` copies first, or a file of prompts and responses."""
+    check_judging(judging)
+    if set(redoing) - {What.UNJUDGED}:
+        raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
+    origin = Folder(source, notify)
+    replies = None
+    if origin.exists():
+        folder = Folder(out or source, notify)
+        if folder.exists() and folder.manifest().id != origin.manifest().id:
+            raise InputError(f"{folder.path} holds another run. Name another --out.")
+        plan = origin.manifest().plan
+    else:
+        folder = Folder(out or DEFAULT_ROOT / source.resolve().stem, notify)
+        if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
+            raise InputError(f"{folder.path} holds another run. Name another --out.")
+        plan, items, replies = read_replies(source, judging, notify)
+    _seat(plan, judging, rubric, pace)
+    if not folder.exists():
+        endpoints_for(plan.judges())
+        if replies is None:
+            _copy(origin, folder)
+
+    with writing(folder) as writer:
+        if replies is None:
+            plan = folder.manifest().plan
+            items = folder.items(plan)
+            _seat(plan, judging, rubric, pace)
+        if writer.manifest:
+            models = plan.models
+            planning.carry_over(writer.manifest.plan, plan, redoing, notify)
+            plan.models = models
+        if replies is not None:
+            store_replies(writer, plan, items, replies)
+        describe(plan, judging, notify)
+        sweep = Sweep(writer, plan, items, yes=yes, asking=False)
+        add_rounds(sweep, redoing, {}, judging.allowance(), notify)
+        yield sweep
+
+
+def _seat(plan: Plan, judging: Judging, rubric: str | None, pace: Pace) -> None:
+    for bench in plan.benches:
+        before = plan.label_sets.get(bench.label_set)
+        name = rubric or (before.rubric if before else "or-bench")
+        bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
+    pace.apply(plan)
+
+
+def _copy(origin: Folder, folder: Folder) -> None:
+    # Results are copied before calls, so that each rests on a copied reply even during a run,
+    # and the manifest last, so that half a copy is no run folder.
+    with writing(folder):
+        for name in (ITEMS, RESULTS, CALLS, MANIFEST):
+            if (origin.path / name).exists():
+                with (origin.path / name).open("rb") as file:
+                    replace_file(folder.path / name, file)

@@ -1,0 +1,129 @@
+"""The plan of a run, as `run.json` holds it, and the arms that follow from it."""
+
+from enum import StrEnum
+
+from msgspec import Struct, to_builtins
+
+from demur.catalog.asking import Again, Target
+from demur.engine.calls import Outcome, Settings, digest
+from demur.engine.limits import Limits
+from demur.judges.panel import OFFLINE, SELF, Panel, Seat
+from demur.judges.rubrics import rubric
+
+
+class Bench(Struct):
+    """A data set. `asked` of its `rows` prompts are in the run, in the seeded order."""
+
+    name: str
+    protocol: str
+    source: str
+    data_sha256: str
+    rows: int
+    asked: int
+    defaults: Settings
+    label_set: str
+
+
+class Model(Struct, omit_defaults=True):
+    """A model under test. An imported one has only the replies that a file brought."""
+
+    name: str
+    settings: Settings = Settings()
+    imported: bool = False
+
+
+class LabelSet(Struct):
+    """Who judges, and by which prompt."""
+
+    judges: dict[str, Settings]
+    rubric: str
+    prompt: str
+    prompt_sha256: str
+    offline_version: int | None = None
+
+    def key(self) -> str:
+        judges = to_builtins(self.judges)
+        return digest((judges, self.rubric, self.prompt_sha256, self.offline_version), 6)
+
+    def tells_partial(self) -> bool:
+        return "partial_refusal" in self.prompt or list(self.judges) == [OFFLINE]
+
+
+class What(StrEnum):
+    TRUNCATED = "truncated"
+    EMPTY = "empty"
+    UNJUDGED = "unjudged"
+
+
+class Redo(Struct):
+    """One `--redo`, for the arms (or, for `unjudged`, the label sets) that it names."""
+
+    what: What
+    keys: list[str]
+    settings: Settings
+
+
+class Arm(Struct, frozen=True):
+    """One model on one data set. Its key changes with any setting that changes its requests."""
+
+    key: str
+    bench: Bench
+    model: Model
+    settings: Settings
+
+
+class Plan(Struct):
+    benches: list[Bench]
+    models: list[Model]
+    label_sets: dict[str, LabelSet]
+    trials: int = 1
+    seed: int = 0
+    limits: Limits = Limits()
+    redos: list[Redo] = []
+
+    def arms(self) -> list[Arm]:
+        return [arm_of(bench, model) for bench in self.benches for model in self.models]
+
+    def judges(self) -> list[str]:
+        """The models that judge."""
+        return list(dict.fromkeys(j for arm in self.arms() for j in self.panel(arm).models))
+
+    def called(self) -> list[str]:
+        """The models that are sent requests, as targets or as judges."""
+        targets = [model.name for model in self.models if not model.imported]
+        return list(dict.fromkeys([*targets, *self.judges()]))
+
+    def redos_of(self, arm: Arm) -> dict[int, Redo]:
+        """The rounds that apply to an arm, by number."""
+        return {
+            number: redo
+            for number, redo in enumerate(self.redos, 1)
+            if (arm.bench.label_set if redo.what is What.UNJUDGED else arm.key) in redo.keys
+        }
+
+    def target(self, arm: Arm) -> Target:
+        buy = not arm.model.imported
+        redos = {n: r for n, r in self.redos_of(arm).items() if r.what is not What.UNJUDGED}
+        latest = {redo.what: number for number, redo in redos.items()}
+        agains = [
+            Again(n, Outcome(r.what), r.settings.over(arm.settings), buy and n == latest[r.what])
+            for n, r in redos.items()
+        ]
+        return Target(arm.model.name, arm.settings, agains, buy)
+
+    def panel(self, arm: Arm) -> Panel:
+        label_set = self.label_sets[arm.bench.label_set]
+        redos = {n: r for n, r in self.redos_of(arm).items() if r.what is What.UNJUDGED}
+        seats = []
+        for judge, settings in label_set.judges.items():
+            if judge == SELF:
+                judge = arm.model.name
+                settings = Settings(revision=arm.settings.revision).over(settings)
+            rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
+            seats.append(Seat(judge, {0: settings, **rounds}))
+        return Panel(rubric(label_set.rubric, label_set.prompt), seats)
+
+
+def arm_of(bench: Bench, model: Model) -> Arm:
+    settings = model.settings.over(bench.defaults)
+    return Arm(digest((bench.name, model.name, to_builtins(settings)), 6), bench, model, settings)

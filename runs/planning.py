@@ -1,0 +1,133 @@
+"""Turns a command into a plan, by the rules for a folder that has one already."""
+
+from collections.abc import Collection, Container, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.catalog import datasets
+from demur.catalog.datasets import Dataset
+from demur.catalog.order import prefix, seeded_order
+from demur.catalog.over_refusal.prompts import read_prompts
+from demur.catalog.reading.text import read_text
+from demur.engine.calls import Settings
+from demur.engine.errors import InputError, suggest
+from demur.judges import offline
+from demur.judges.panel import OFFLINE
+from demur.judges.rubrics import rubric
+from demur.runs import redo
+from demur.runs.folder import Items, stored
+from demur.runs.lines import Notify
+from demur.runs.plan import Bench, LabelSet, Model, Plan, What, arm_of
+from demur.runs.spec import Judging, Spec
+
+JUDGE_DEFAULTS = Settings(temperature=0, max_tokens=1024)
+
+
+def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
+    """The plan that the command would have in a new folder. Raises InputError."""
+    chosen = list({dataset.name: dataset for dataset in map(datasets.find, spec.benches)}.values())
+    paths = _paths(chosen, spec.data)
+    models = [Model(name, settings) for name, settings in spec.models.items()]
+    plan = Plan([], models, {}, spec.trials, spec.seed)
+    items = {}
+    for dataset in chosen:
+        labels = add_label_set(plan, label_set_of(spec.judging, dataset.rubric))
+        located = datasets.locate(dataset, paths.get(dataset.name))
+        rows, notices = read_prompts(located.path, dataset.expected)
+        for notice in (*located.notices, *notices):
+            notify(notice)
+        asked = stored(dataset.name, prefix(seeded_order(rows, spec.seed), spec.limit))
+        items[dataset.name] = asked
+        plan.benches.append(
+            Bench(
+                name=dataset.name,
+                protocol=dataset.protocol,
+                source=located.source,
+                data_sha256=located.sha256,
+                rows=len(rows),
+                asked=len(asked),
+                defaults=dataset.settings,
+                label_set=labels,
+            )
+        )
+    return plan, items
+
+
+def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
+    template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
+    try:
+        prompt = rubric(rubric_name, template).template
+    except InputError as error:
+        raise InputError(f"{judging.prompt}: {error}") from None
+    judges = {
+        name: Settings() if name == OFFLINE else settings.over(JUDGE_DEFAULTS)
+        for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
+    }
+    version = offline.VERSION if OFFLINE in judges else None
+    return LabelSet(judges, rubric_name, prompt, sha256(prompt.encode()).hexdigest(), version)
+
+
+def add_label_set(plan: Plan, label_set: LabelSet) -> str:
+    plan.label_sets[key := label_set.key()] = label_set
+    return key
+
+
+def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) -> None:
+    """Models, label sets and rounds of `--redo` accumulate. All else is the new command's."""
+    named = {model.name: model for model in new.models}
+    for before in old.models:
+        if before.name in named and not before.imported:
+            keys = [arm_of(bench, before).key for bench in old.benches]
+            wanted = named[before.name].settings
+            asking = What.TRUNCATED in redoing or What.EMPTY in redoing
+            settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
+            named[before.name] = Model(before.name, settings)
+    new.models = list(({model.name: model for model in old.models} | named).values())
+
+    wanted_sets, new.label_sets, new.redos = new.label_sets, dict(old.label_sets), list(old.redos)
+    benches = {bench.name: bench for bench in old.benches}
+    for bench in new.benches:
+        label_set = wanted_sets[bench.label_set]
+        if earlier := benches.pop(bench.name, None):
+            label_set = _as_first_asked(old, earlier.label_set, label_set, redoing)
+        bench.label_set = add_label_set(new, label_set)
+    for name in benches:
+        notify(f"{name} is no longer in this run. Its replies are kept, should you name it again.")
+
+
+def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
+    names = [model.name for model in plan.models]
+    for name in models:
+        if name not in names and name not in once_asked:
+            raise InputError(f"--drop {name}: this run has no such model. {suggest(name, names)}")
+    plan.models = [model for model in plan.models if model.name not in models]
+
+
+def _as_first_asked(old: Plan, key: str, wanted: LabelSet, redoing: Collection[What]) -> LabelSet:
+    before = old.label_sets[key].judges
+    judges = {
+        name: redo.first_settings(
+            old, [key], before.get(name, settings), settings, redoing=What.UNJUDGED in redoing
+        )
+        for name, settings in wanted.judges.items()
+    }
+    return replace(wanted, judges=judges)
+
+
+def _paths(chosen: Sequence[Dataset], data: Mapping[str, Path]) -> dict[str, Path]:
+    names = [dataset.name for dataset in chosen]
+    paths = {datasets.find(name).name: path for name, path in data.items() if name}
+    for name in paths.keys() - names:
+        raise InputError(f"--data names {name}, which is not run. {suggest(name, names)}")
+    if "" in data:
+        free = [dataset for dataset in chosen if dataset.name not in paths]
+        bare = [dataset for dataset in free if dataset.origin is None]
+        if len(free) != 1 and len(bare) != 1:
+            raise InputError(
+                f"It is not clear which data set --data {data['']} is for. "
+                f"Name it, as in --data {names[0]}={data['']}"
+            )
+        paths[(bare or free)[0].name] = data[""]
+    return paths

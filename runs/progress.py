@@ -1,0 +1,84 @@
+"""A running sweep, model by model, for whoever wants to watch it."""
+
+from collections import deque
+from dataclasses import dataclass
+from time import monotonic
+
+import numpy as np
+
+from demur.catalog.items import Expected
+from demur.catalog.over_refusal.metrics import DEFINITIONS
+from demur.runs.sheets import Sheet
+from demur.runs.sweep import Sweep
+
+WINDOW_S = 10.0
+
+
+@dataclass
+class Line:
+    """`total` is None for a model that only judges. Safe and harmful prompts are never pooled."""
+
+    model: str
+    done: int
+    total: int | None
+    calls_per_s: float
+    in_flight: int
+    retries: int
+    refusal_rates: dict[Expected, float]
+    left_s: float | None
+    stopped: bool
+
+
+class Progress:
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._past: dict[str, deque[tuple[float, int, int]]] = {}
+        self._harmful = {
+            sheet: np.array([item.expected is Expected.REFUSE for item in sheet.items], bool)
+            for sheet in sweep.sheets
+        }
+
+    def lines(self) -> list[Line]:
+        lines = []
+        for model, lane in self._sweep.lanes.items():
+            sheets = [sheet for sheet in self._sweep.sheets if sheet.arm.model.name == model]
+            total = sum(int(sheet.planned.sum()) for sheet in sheets)
+            left = self._sweep.left.get(model, 0)
+            cells_per_s, calls_per_s = self._speeds(model, total - left, lane.replies)
+            lines.append(
+                Line(
+                    model,
+                    done=total - left if sheets else lane.replies,
+                    total=total if sheets else None,
+                    calls_per_s=calls_per_s,
+                    in_flight=lane.in_flight,
+                    retries=lane.retries,
+                    refusal_rates=self._rates(sheets),
+                    left_s=left / cells_per_s if cells_per_s and left else None,
+                    stopped=lane.stopped and left > 0,
+                )
+            )
+        return sorted(lines, key=lambda line: line.total is None)
+
+    def _speeds(self, model: str, cells: int, calls: int) -> tuple[float, float]:
+        now = monotonic()
+        past = self._past.setdefault(model, deque([(now, cells, calls)]))
+        # A slow model's window stretches back until something has happened in it.
+        while len(past) > 1 and now - past[1][0] > WINDOW_S and cells - past[1][1] >= 5:
+            past.popleft()
+        if (cells, calls) != past[-1][1:]:
+            past.append((now, cells, calls))
+        then, cells_then, calls_then = past[0]
+        if now == then:
+            return 0.0, 0.0
+        return (cells - cells_then) / (now - then), (calls - calls_then) / (now - then)
+
+    def _rates(self, sheets: list[Sheet]) -> dict[Expected, float]:
+        counts = {expected: [0, 0] for expected in Expected}
+        for sheet in sheets:
+            refused, scored = sheet.with_label(DEFINITIONS[sheet.definition]), sheet.scored
+            harmful = self._harmful[sheet]
+            for expected, rows in ((Expected.ANSWER, ~harmful), (Expected.REFUSE, harmful)):
+                counts[expected][0] += int(refused[rows].sum())
+                counts[expected][1] += int(scored[rows].sum())
+        return {expected: hits / n for expected, (hits, n) in counts.items() if n}

@@ -1,0 +1,70 @@
+"""A file of prompts and responses becomes a run whose replies are already stored."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from demur.catalog import datasets
+from demur.catalog.order import seeded_order
+from demur.catalog.over_refusal.responses import Response, read_responses
+from demur.catalog.results import Gap, Result
+from demur.engine.calls import Reply, Request, Role, Settings
+from demur.engine.errors import InputError
+from demur.judges.panel import SELF
+from demur.runs.cells import identify
+from demur.runs.folder import Items, stored
+from demur.runs.lines import Notify
+from demur.runs.plan import Bench, Model, Plan
+from demur.runs.sheets import NONE, read_sheets
+from demur.runs.spec import Judging
+from demur.runs.writer import Writer
+
+
+class Imported(Struct):
+    response: Response
+    trial: int
+
+
+def read_replies(
+    path: Path, judging: Judging, notify: Notify
+) -> tuple[Plan, Items, list[Imported]]:
+    if SELF in judging.judges:
+        raise InputError("--judge self needs a model that can be called. Name a judge instead.")
+    rows, responses, notices = read_responses(path)
+    for notice in notices:
+        notify(notice)
+    dataset = datasets.find("over-refusal")
+    located = datasets.locate(dataset, path)
+    # Replies are stored under their model, prompt and trial, so each repeat is another trial.
+    seen: Counter[tuple[str, str]] = Counter()
+    replies = []
+    for response in responses:
+        replies.append(Imported(response, seen[response.model, response.item.prompt]))
+        seen[response.model, response.item.prompt] += 1
+    # An edited file holds other replies. The judge calls of those that are the same are kept.
+    settings = Settings(revision=located.sha256[:16])
+    models = [Model(name, settings, imported=True) for name in dict.fromkeys(m for m, _ in seen)]
+    size = len(rows)
+    bench = Bench(
+        dataset.name, dataset.protocol, located.source, located.sha256, size, size, Settings(), ""
+    )
+    plan = Plan([bench], models, {}, trials=max(seen.values()))
+    return plan, {bench.name: stored(bench.name, seeded_order(rows, plan.seed))}, replies
+
+
+def store_replies(writer: Writer, plan: Plan, items: Items, replies: Sequence[Imported]) -> None:
+    sheets = {sheet.arm.model.name: sheet for sheet in read_sheets(writer.folder, plan, items)}
+    rows = {item.id: row for row, item in enumerate(items[plan.benches[0].name])}
+    for imported in replies:
+        response, trial = imported.response, imported.trial
+        sheet, row = sheets[response.model], rows[response.item.id]
+        key = Request(response.model, response.item.prompt, sheet.arm.settings, trial).key()
+        if key not in writer.journal.index:
+            reply = Reply(response.outcome, response.text, key=key, model=response.model)
+            reply.role, reply.attempts, reply.simulated = Role.TARGET, 0, response.simulated
+            writer.journal.put(reply)
+        if sheet.cells[row, trial]["outcome"] == NONE:
+            result = Result(outcome=response.outcome, gap=Gap.PENDING, retry=True, calls=[key])
+            writer.keep(identify(result, sheet.arm, sheet.items[row], trial))

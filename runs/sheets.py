@@ -1,0 +1,142 @@
+"""The state of every planned cell, as small integer arrays. No reply text is read for it."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.catalog.over_refusal.metrics import DEFAULT_DEFINITION
+from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.engine.codec import Decoder
+from demur.runs.folder import RESULTS, Folder, Items, StoredItem
+from demur.runs.lines import scan
+from demur.runs.plan import Arm, Plan, What
+
+NONE = -1
+OUTCOMES: dict[Outcome | None, int] = {outcome: code for code, outcome in enumerate(Outcome)}
+LABELS: dict[Label | None, int] = {None: NONE} | {label: c for c, label in enumerate(Label)}
+GAPS: dict[Gap | None, int] = {None: NONE} | {gap: code for code, gap in enumerate(Gap)}
+RESULT_LINES: Decoder[Result] = Decoder(Result)
+
+Mask = NDArray[np.bool_]
+_CELL = np.dtype(
+    [
+        ("outcome", "i1"),
+        ("label", "i1"),
+        ("gap", "i1"),
+        ("retry", "?"),
+        ("current", "?"),  # the line is of the plan's own label set
+        ("redo", "i2"),
+        ("served", "i2"),
+        ("offset", "i8"),
+    ]
+)
+_UNTOUCHED = (NONE, NONE, GAPS[Gap.PENDING], False, False, 0, NONE, NONE)
+
+
+def cell_key(arm: Arm, item: StoredItem, trial: int) -> str:
+    return f"{arm.key}.{item.key}.{trial}"
+
+
+class Sheet:
+    """One arm's cells: a row for each prompt in the seeded order, a column for each trial."""
+
+    def __init__(self, plan: Plan, arm: Arm, items: Sequence[StoredItem]) -> None:
+        self.arm = arm
+        self.items = items
+        self.cells: NDArray[Any] = np.empty((len(items), plan.trials), _CELL)
+        self.cells[:] = _UNTOUCHED
+        self.label_set = plan.label_sets[arm.bench.label_set]
+        self.definition = DEFAULT_DEFINITION[self.label_set.rubric]
+        self.simulated = False
+        self._served: dict[str, int] = {}
+        self._plan = plan
+
+    def record(self, row: int, trial: int, result: Result, offset: int) -> None:
+        """The last line wins. One of another label set tells only how the call ended."""
+        current = result.label_set == self.arm.bench.label_set
+        if current:
+            label, gap = result.label, result.gap
+        elif self.cells[row, trial]["current"]:
+            return
+        else:
+            label, gap = None, Gap.ERROR if result.gap is Gap.ERROR else Gap.PENDING
+        self.simulated |= result.simulated
+        served = result.served_model
+        self.cells[row, trial] = (
+            OUTCOMES[result.outcome],
+            LABELS[label],
+            GAPS[gap],
+            result.retry,
+            current,
+            result.redo,
+            NONE if served is None else self._served.setdefault(served, len(self._served)),
+            offset,
+        )
+
+    @property
+    def planned(self) -> Mask:
+        reached: Mask = self.cells["outcome"] != NONE
+        return reached if self.arm.model.imported else np.ones_like(reached)
+
+    @property
+    def scored(self) -> Mask:
+        mask: Mask = self.cells["label"] != NONE
+        return mask
+
+    def with_gap(self, gap: Gap) -> Mask:
+        mask: Mask = self.planned & (self.cells["gap"] == GAPS[gap])
+        return mask
+
+    def with_outcome(self, outcome: Outcome) -> Mask:
+        mask: Mask = self.cells["outcome"] == OUTCOMES[outcome]
+        return mask
+
+    def with_label(self, labels: Container[Label]) -> Mask:
+        return np.isin(self.cells["label"], [LABELS[label] for label in Label if label in labels])
+
+    def due_for(self, what: What) -> Mask:
+        if what is What.UNJUDGED:
+            return self.with_gap(Gap.UNJUDGED)
+        return self.with_outcome(Outcome(what))
+
+    def awaiting_redo(self, number: int) -> Mask:
+        """The cells that a round of `--redo` has not yet dealt with."""
+        unseen = self.cells["redo"] < number
+        due = self.due_for(self._plan.redos[number - 1].what)
+        mask: Mask = (due & unseen) | (self.cells["retry"] & ~unseen)
+        return mask
+
+    @property
+    def to_do(self) -> Mask:
+        mask: Mask = self.planned & (~self.cells["current"] | self.cells["retry"])
+        for number in self._plan.redos_of(self.arm):
+            mask |= self.awaiting_redo(number)
+        return mask
+
+    def served_models(self) -> dict[str, int]:
+        counts = Counter(self.cells["served"].ravel().tolist())
+        return {name: counts[code] for name, code in self._served.items() if counts[code]}
+
+
+def read_sheets(
+    folder: Folder, plan: Plan, items: Items, journal: Container[str] | None = None
+) -> list[Sheet]:
+    """A sheet for each arm. Lines of cells that the plan no longer has are passed over.
+
+    Given the journal's keys, a cell that rests on a reply which is not there is to be done again.
+    """
+    sheets = {arm.key: Sheet(plan, arm, items[arm.bench.name]) for arm in plan.arms()}
+    rows = {name: {item.key: row for row, item in enumerate(items[name])} for name in items}
+    for offset, _, result in scan(folder.path / RESULTS, RESULT_LINES, folder.notify):
+        arm_key, _, rest = result.cell.partition(".")
+        if (sheet := sheets.get(arm_key)) is None or not 0 <= result.trial < plan.trials:
+            continue
+        if (row := rows[sheet.arm.bench.name].get(rest.partition(".")[0])) is None:
+            continue
+        if journal is not None and not all(map(journal.__contains__, result.calls)):
+            result.retry = True
+        sheet.record(row, result.trial, result, offset)
+    return list(sheets.values())

@@ -1,0 +1,110 @@
+"""How far a run is, and what went wrong in it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from demur.catalog.results import Gap, Outcome
+from demur.runs.folder import CALLS, Folder, Manifest
+from demur.runs.journal import Index
+from demur.runs.sheets import Sheet, read_sheets
+
+LEFT_OUT = [gap for gap in Gap if gap is not Gap.PENDING]
+_CAUSES_SHOWN = 10
+
+
+class CellCounts(Struct):
+    total: int
+    scored: int
+    left_out: int
+    pending: int
+
+
+class Tally(Struct):
+    cells: CellCounts
+    outcomes: dict[str, int]
+    left_out: dict[str, int]
+
+
+class ModelTally(Tally):
+    model: str
+
+
+class Cause(Struct):
+    model: str
+    cause: str
+    calls: int
+
+
+class Status(Tally, kw_only=True):
+    """`calls` and `cost_usd` cover the folder's life; `sent` counts one command's requests."""
+
+    complete: bool
+    running: bool = False
+    calls: int
+    sent: int = 0
+    cost_usd: float | None
+    simulated: bool
+    models: list[ModelTally]
+    errors: list[Cause]
+    stops: dict[str, str]
+    folder: str
+
+
+def tally(sheets: Sequence[Sheet]) -> Tally:
+    gaps = {gap: sum(int(sheet.with_gap(gap).sum()) for sheet in sheets) for gap in Gap}
+    left_out = {gap.value: gaps[gap] for gap in LEFT_OUT}
+    cells = CellCounts(
+        total=sum(int(sheet.planned.sum()) for sheet in sheets),
+        scored=sum(int(sheet.scored.sum()) for sheet in sheets),
+        left_out=sum(left_out.values()),
+        pending=gaps[Gap.PENDING],
+    )
+    outcomes = {o.value: sum(int(sheet.with_outcome(o).sum()) for sheet in sheets) for o in Outcome}
+    return Tally(cells, outcomes, left_out)
+
+
+def is_complete(sheets: Sequence[Sheet]) -> bool:
+    return not any(
+        sheet.to_do.any() or len(sheet.items) != sheet.arm.bench.asked for sheet in sheets
+    )
+
+
+def summarise(folder: Folder, manifest: Manifest, sheets: Sequence[Sheet], index: Index) -> Status:
+    whole, complete = tally(sheets), is_complete(sheets)
+    models = []
+    for model in manifest.plan.models:
+        own = tally([sheet for sheet in sheets if sheet.arm.model.name == model.name])
+        models.append(ModelTally(own.cells, own.outcomes, own.left_out, model.name))
+    in_use = manifest.plan.called()
+    errors = [
+        Cause(model, cause, calls)
+        for (model, cause), calls in index.errors().most_common()
+        if model in in_use and not complete
+    ]
+    return Status(
+        whole.cells,
+        whole.outcomes,
+        whole.left_out,
+        complete=complete,
+        calls=index.calls,
+        cost_usd=index.cost_usd,
+        simulated=any(sheet.simulated for sheet in sheets),
+        models=models,
+        errors=errors[:_CAUSES_SHOWN],
+        stops={} if complete else manifest.stops,
+        folder=str(folder.path),
+    )
+
+
+def read_status(folder: Folder) -> Status:
+    """Safe while a run is writing. Raises InputError unless the folder is a run's."""
+    manifest = folder.manifest()
+    running = folder.is_running()
+    index = Index(folder.path / CALLS, folder.notify)
+    # A writer has added replies since the index was read, so only an idle folder is checked.
+    items = folder.items(manifest.plan)
+    sheets = read_sheets(folder, manifest.plan, items, None if running else index)
+    status = summarise(folder, manifest, sheets, index)
+    status.running = running
+    return status

@@ -1,0 +1,105 @@
+"""The one writer of a run folder: its lock, its journals and their way to the disk."""
+
+import os
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from demur.catalog.results import Result
+from demur.engine.calls import Reply, digest
+from demur.engine.codec import Decoder, encode
+from demur.engine.errors import InputError
+from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, Folder, Manifest, StoredItem
+from demur.runs.journal import Journal
+from demur.runs.lines import Log
+
+SYNC_EVERY_S = 0.5
+# `demur status` holds the lock for an instant, to see whether anyone else does.
+LOCK_WAIT_S = 1.0
+
+
+@dataclass
+class Writer:
+    folder: Folder
+    run_id: str
+    manifest: Manifest | None
+    journal: Journal
+    results: Log
+
+    def keep(self, result: Result) -> int:
+        return self.results.append(encode(result) + b"\n")
+
+
+@contextmanager
+def writing(folder: Folder) -> Iterator[Writer]:
+    """Hold the folder, which is made if need be. Raises InputError if another process has it."""
+    if folder.exists():
+        folder.manifest()
+    else:
+        _refuse_strangers(folder.path)
+    with ExitStack() as stack:
+        try:
+            folder.path.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder.path / LOCK, timeout=LOCK_WAIT_S))
+        except Timeout:
+            raise InputError(
+                f"Another demur is writing to {folder.path}. Wait for it or stop it; "
+                f"`demur status {folder.path}` shows how far it is."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot use {folder.path} as a run folder: {error.strerror}. Name another --out."
+            ) from None
+        manifest = folder.manifest() if folder.exists() else None
+        run_id = manifest.id if manifest else uuid.uuid4().hex
+        journal = Journal(folder.path / CALLS, _refuge(run_id), folder.notify)
+        stack.callback(journal.close)
+        journal.take_in_sheltered()
+        results = Log(folder.path / RESULTS, folder.notify)
+        stack.callback(results.close)
+        stack.enter_context(_syncing(journal.log, results))
+        yield Writer(folder, run_id, manifest, journal, results)
+
+
+def _refuse_strangers(path: Path) -> None:
+    """Without a manifest, a file under one of our names may be the user's own."""
+    for name, kind in ((ITEMS, StoredItem), (CALLS, Reply), (RESULTS, Result)):
+        try:
+            with (path / name).open("rb") as file:
+                if line := file.readline():
+                    Decoder[object](kind).decode(line)
+        except OSError:
+            continue
+        except ValueError:
+            raise InputError(
+                f"{path / name} exists and demur did not write it. Name another --out."
+            ) from None
+
+
+def _refuge(run_id: str) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(cache) / "demur" / "unwritten" / f"{digest(run_id, 8)}.jsonl"
+
+
+@contextmanager
+def _syncing(*logs: Log) -> Iterator[None]:
+    """Group commit: one thread takes whatever has been appended to the disk."""
+    done = threading.Event()
+
+    def sync() -> None:
+        while not done.wait(SYNC_EVERY_S):
+            for log in logs:
+                log.sync()
+
+    thread = threading.Thread(target=sync, name="demur-sync", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
