@@ -55,7 +55,7 @@ class Served:
     judge_prompt_chars: int = 0
     peak_in_flight: int = 0
     peak_connections: int = 0
-    first_request_at: float = 0.0
+    first_contact_at: float = 0.0
     last_reply_at: float = 0.0
     cpu_s: float = 0.0
 
@@ -70,14 +70,15 @@ class _Server:
         self._judge_request = b""
 
     def count_connections(self, change: int) -> None:
+        # A client may open thousands of connections before its first request, and that is work.
+        if not self._served.first_contact_at:
+            self._served.first_contact_at = time.monotonic()
+            self._cpu_before_s = time.process_time()
         self._connections += change
         self._served.peak_connections = max(self._served.peak_connections, self._connections)
 
     def receive(self, transport: asyncio.Transport, body: bytes) -> None:
         served = self._served
-        if not served.first_request_at:
-            served.first_request_at = time.monotonic()
-            self._cpu_before_s = time.process_time()
         self._in_flight += 1
         served.peak_in_flight = max(served.peak_in_flight, self._in_flight)
         if _JUDGE_MARK in body:

@@ -38,7 +38,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Figures:
-    """The rate runs from the first request to the last reply. CPU is that of the whole process."""
+    """The rate runs from the first connection to the last reply. CPU is the whole process's."""
 
     calls_per_s: float
     cpu_per_call_us: float
@@ -107,7 +107,7 @@ def _check_calls(side: str, load: Load, served: Served) -> None:
 
 
 def _figures(load: Load, used: Used, served: Served, latencies_s: list[float]) -> Figures:
-    busy_s = served.last_reply_at - served.first_request_at
+    busy_s = served.last_reply_at - served.first_contact_at
     ranked = sorted(latencies_s)
 
     def percentile_ms(percent: int) -> float:
@@ -120,7 +120,7 @@ def _figures(load: Load, used: Used, served: Served, latencies_s: list[float]) -
         latency_p90_ms=percentile_ms(90),
         latency_p99_ms=percentile_ms(99),
         peak_memory_mb=used.peak_bytes / 1e6,
-        startup_s=served.first_request_at - used.started_at,
+        startup_s=served.first_contact_at - used.started_at,
         shutdown_s=used.ended_at - served.last_reply_at,
         server_cpu_share=served.cpu_s / busy_s,
         peak_in_flight=served.peak_in_flight,

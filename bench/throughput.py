@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from demur.bench.open_files import raise_open_file_limit
 from demur.bench.sides import Figures, Load, measure_bare_loop, measure_demur, write_prompts
 from demur.engine.errors import InputError
+from demur.runs.open_files import raise_open_file_limit
 
 BUSY_SERVER_SHARE = 0.7
 SPARE_FILES = 128
