@@ -89,5 +89,5 @@ def _value(item: Item, column: str) -> str | None:
 
 def _codes(keys: Iterable[K]) -> tuple[NDArray[np.int64], list[K]]:
     seen: dict[K, int] = {}
-    codes = np.fromiter((seen.setdefault(key, len(seen)) for expected, values in keys), np.int64)
+    codes = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.int64)
     return codes, list(seen)
