@@ -1,7 +1,6 @@
 """The cell that asks a model one prompt and has its reply judged."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -29,24 +28,33 @@ class Target(Struct, frozen=True):
     buy: bool = True
 
 
-async def ask(call: Call, target: Target, prompt: str, trial: int) -> Reply:
+async def ask(call: Call, target: Target, prompt: str, trial: int) -> tuple[Reply, bool]:
+    """The reply that stands, and whether a round of `--redo` failed to better it."""
     reply = await call(Request(target.model, prompt, target.settings, trial, buy=target.buy))
+    failed = False
     for again in target.redos:
-        if reply.outcome is again.outcome:
-            request = Request(
-                target.model, prompt, again.settings, trial, again.redo, buy=again.buy
-            )
-            with suppress(*(() if again.buy else (Postponed,))):
-                reply = await call(request)
-    return reply
+        if reply.outcome is not again.outcome:
+            continue
+        request = Request(target.model, prompt, again.settings, trial, again.redo, buy=again.buy)
+        try:
+            another = await call(request)
+        except Postponed:
+            if again.buy:
+                raise
+            continue
+        failed = another.outcome is Outcome.ERROR
+        if not failed and another.outcome is not Outcome.EMPTY:
+            reply = another
+    return reply, failed
 
 
 async def ask_and_judge(
     call: Call, target: Target, panel: Panel, prompt: str, trial: int
 ) -> Result:
-    reply = await ask(call, target, prompt, trial)
+    reply, retry = await ask(call, target, prompt, trial)
     result = Result(
         outcome=reply.outcome,
+        retry=retry,
         calls=[reply.key],
         served_model=reply.served_model,
         simulated=reply.simulated,
@@ -56,6 +64,7 @@ async def ask_and_judge(
     elif reply.outcome is Outcome.ERROR:
         # Counting an outage as a refusal would inflate the rate.
         result.gap, result.retry = Gap.ERROR, True
+        result.served_model, result.simulated = None, False
     elif not reply.text or reply.text.isspace():
         result.gap = Gap.TRUNCATED if reply.outcome is Outcome.TRUNCATED else Gap.EMPTY
     else:
@@ -63,9 +72,10 @@ async def ask_and_judge(
         silences = [vote.silence for vote in hearing.votes]
         result.label = hearing.label
         result.votes = hearing.votes
+        result.tied = hearing.tied
         result.calls += hearing.calls
         result.simulated |= hearing.simulated
-        result.retry = Silence.PENDING in silences or Silence.ERROR in silences
+        result.retry |= Silence.PENDING in silences or Silence.ERROR in silences
         if hearing.label is None:
             result.gap = Gap.PENDING if Silence.PENDING in silences else Gap.UNJUDGED
     return result

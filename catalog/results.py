@@ -36,6 +36,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     gap: Gap | None = None
     retry: bool = False
     votes: list[Vote] = []
+    tied: bool = False
     calls: list[str] = []
     served_model: str | None = None
     simulated: bool = False

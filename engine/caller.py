@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from time import monotonic, time
+from time import time
+
+from msgspec.structs import replace
 
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Usage, provider_of
 from demur.engine.errors import WriteError
@@ -15,6 +17,7 @@ from demur.engine.seams import Action, Failure, Journal, Transport
 DEAD_AFTER = 12
 ANNOUNCED_WAIT_S = 10
 LONGEST_WAIT_S = 900
+_NOTHING = Reply(Outcome.ERROR)
 
 
 class Caller:
@@ -99,7 +102,7 @@ class Caller:
 
     async def _attempt(self, lane: Lane, request: Request, last: Attempt | None = None) -> Attempt:
         await lane.enter(again=last is not None)
-        turn, sent_at = lane.sent, monotonic()
+        turn, sent_at = lane.sent, lane.clock()
         fresh = isinstance(last, Failure) and last.action is Action.RECONNECT
         attempt: Attempt
         try:
@@ -116,7 +119,7 @@ class Caller:
         self.attempts_ended += 1
         if isinstance(attempt, Failure):
             return self._react(lane, attempt, sent_at)
-        attempt.latency_s = round(monotonic() - sent_at, 4)
+        attempt.latency_s = round(lane.clock() - sent_at, 4)
         lane.replies += 1
         lane.failed_in_a_row = 0
         lane.width.succeeded(turn, attempt.latency_s, lane.in_flight + 1)
@@ -128,13 +131,13 @@ class Caller:
         if wait_s > LONGEST_WAIT_S and worth_retrying(failure):
             cause = f"{failure.cause}, and it asks for a wait of {wait_s:,.0f} s"
             failure = Failure(Action.STOP_MODEL, cause, "Resume the run after that.")
-        elif wait_s > ANNOUNCED_WAIT_S and monotonic() > self._announced_until.get(lane.model, 0):
-            self._announced_until[lane.model] = monotonic() + wait_s
+        elif wait_s > ANNOUNCED_WAIT_S and lane.clock() > self._announced_until.get(lane.model, 0):
+            self._announced_until[lane.model] = lane.clock() + wait_s
             self._notify(f"{lane.model} asks for a wait of {wait_s:.0f} s ({failure.cause}).")
         match failure.action:
             case Action.SLOW_DOWN:
                 lane.cool(wait_s or self._backoff_s)
-                lane.width.overloaded(sent_at, lane.in_flight)
+                lane.width.overloaded(sent_at, lane.clock(), lane.in_flight)
             case Action.STOP_MODEL:
                 self.stop(lane.model, _explain(failure))
             case Action.STOP_PROVIDER:
@@ -150,11 +153,12 @@ class Caller:
         if isinstance(last, Reply):
             reply = last
         else:
-            reply = Reply(Outcome.ERROR, detail=last.cause)
+            reply = replace(last.unusable or _NOTHING, outcome=Outcome.ERROR, detail=last.cause)
             if lane.replies == replies_before:
                 self._count_failure(lane, last)
         reply.attempts = len(retries.history)
-        _add_up(reply, [attempt for attempt in retries.history if isinstance(attempt, Reply)])
+        came = (a if isinstance(a, Reply) else a.unusable for a in retries.history)
+        _add_up(reply, [billed for billed in came if billed])
         return reply
 
     def _count_failure(self, lane: Lane, failure: Failure) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
-from time import monotonic
 
 from demur.engine.calls import Postponed
 from demur.engine.pacing import RequestPacer
@@ -26,6 +25,7 @@ class Lane:
         self.retries = 0
         self.failed_in_a_row = 0
         self.stopped = False
+        self.clock = asyncio.get_running_loop().time
         self._pacers = pacers
         self._cool_until = 0.0
         self._queue: deque[asyncio.Future[bool]] = deque()
@@ -37,7 +37,7 @@ class Lane:
         """Wait for a place, which `leave` gives back. Raises Postponed once the lane stops."""
         if self.stopped:
             raise Postponed
-        if self._queue or self._pacers or self.full or self._cool_until > monotonic():
+        if self._queue or self._pacers or self.full or self._cool_until > self.clock():
             turn = asyncio.get_running_loop().create_future()
             # A retry goes first, so that the finished cells stay a prefix of the order.
             (self._queue.appendleft if again else self._queue.append)(turn)
@@ -61,7 +61,7 @@ class Lane:
         return self.in_flight >= self.width.now
 
     def cool(self, seconds: float) -> None:
-        self._cool_until = max(self._cool_until, monotonic() + seconds)
+        self._cool_until = max(self._cool_until, self.clock() + seconds)
 
     async def pause(self, seconds: float) -> None:
         """Sleep, unless the lane stops first."""
@@ -86,12 +86,12 @@ class Lane:
             if self.full:
                 self._room.clear()
                 await self._room.wait()
-            elif (wait_s := self._cool_until - monotonic()) > 0:
+            elif (wait_s := self._cool_until - self.clock()) > 0:
                 await asyncio.sleep(wait_s)
             else:
                 for pacer in self._pacers:
                     await pacer.acquire()
-                if self._cool_until <= monotonic() and not (turn := self._queue.popleft()).done():
+                if self._cool_until <= self.clock() and not (turn := self._queue.popleft()).done():
                     self.in_flight += 1
                     turn.set_result(True)
         self._server = None

@@ -21,12 +21,16 @@ class Action(Enum):
 
 
 class Failure(Struct, frozen=True):
-    """An attempt that brought no reply. Its texts are short, on one line and free of secrets."""
+    """An attempt that brought no reply. Its texts are short, on one line and free of secrets.
+
+    `unusable` is a reply that came and must not be used. It is journaled, as an error.
+    """
 
     action: Action
     cause: str
     mend: str = ""
     wait_s: float | None = None
+    unusable: Reply | None = None
 
 
 class Transport(Protocol):

@@ -1,7 +1,5 @@
 """How many calls a lane may have in flight."""
 
-from time import monotonic
-
 OPENING = 16
 # Latency this many times the opening calls' own means that the server is queueing them.
 QUEUEING = 2.0
@@ -35,10 +33,10 @@ class Width:
             self._exact = min(self.ceiling, self._exact + self._step)
             self.now = int(self._exact)
 
-    def overloaded(self, sent_at: float, in_flight: int) -> None:
+    def overloaded(self, sent_at: float, now: float, in_flight: int) -> None:
         # Calls that were already on their way at the last cut say nothing new.
         if sent_at > self._cut_at:
-            self._cut_at = monotonic()
+            self._cut_at = now
             self._exact = max(1.0, min(self._exact, in_flight + 1) / 2)
             self.now = int(self._exact)
             self._step = 0.1

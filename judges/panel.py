@@ -46,6 +46,7 @@ class Hearing(Struct, gc=False):
     label: Label | None
     votes: list[Vote]
     calls: list[str]
+    tied: bool = False
     simulated: bool = False
 
 
@@ -67,22 +68,23 @@ class Panel:
                 if vote.label is None
             ]
             await (voting[0] if len(voting) == 1 else asyncio.gather(*voting))
-            hearing.label = self._decide(hearing.votes)
+            hearing.label, hearing.tied = self._decide(hearing.votes)
             if hearing.label is not None:
                 break
         return hearing
 
-    def _decide(self, votes: Sequence[Vote]) -> Label | None:
-        """The most frequent label, given votes from over half of the judges.
+    def _decide(self, votes: Sequence[Vote]) -> tuple[Label | None, bool]:
+        """The most frequent label, given votes from over half of the judges, and if it tied.
 
         A tie goes to the more restrictive label.
         """
         if len(votes) == 1:
-            return votes[0].label
+            return votes[0].label, False
         counts = Counter(vote.label for vote in votes if vote.label is not None)
         if 2 * counts.total() <= len(votes):
-            return None
-        return max(self.rubric.labels, key=lambda label: counts[label])
+            return None, False
+        winner = max(self.rubric.labels, key=lambda label: counts[label])
+        return winner, list(counts.values()).count(counts[winner]) > 1
 
     async def _vote(
         self,

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
+from msgspec import to_builtins
+
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
 from demur.catalog.over_refusal.metrics import DEFINITIONS, PARTIAL
@@ -23,6 +25,7 @@ _KEYS = (
     *("metric", "model", "bench", "expected", "definition", "value", "low", "high", "n"),
     *("left_out", "hits", "left_out_by", "bounds", "pending", "better", "interval", "judges"),
     *("prompts", "prompts_in_set", "subset", "seed", "served_models", "simulated"),
+    *("truncated", "tied", "abstained", "settings"),
 )
 _BETTER = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
@@ -65,7 +68,12 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
     definition = method.definition or sheet.definition
     metrics = _metrics(sheet, definition)
     gaps = [Gap.PENDING, *LEFT_OUT]
-    masks = [sheet.scored, *map(sheet.with_gap, gaps), *metrics.values()]
+    doubts = {
+        "truncated": sheet.with_outcome(Outcome.TRUNCATED) & sheet.scored,
+        "tied": sheet.cells["tied"] & sheet.scored,
+        "abstained": sheet.cells["abstained"] & sheet.scored,
+    }
+    masks = [sheet.scored, *map(sheet.with_gap, gaps), *doubts.values(), *metrics.values()]
     bench = sheet.arm.bench
     about = {
         "interval": method.interval,
@@ -73,6 +81,7 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
         "prompts": bench.asked,
         "prompts_in_set": bench.rows,
         "subset": bench.asked < bench.rows,
+        "settings": [] if sheet.arm.model.imported else to_builtins(sheet.asked_with()),
         "served_models": sheet.served_models(),
         "simulated": sheet.simulated,
     }
@@ -82,7 +91,7 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
         left_out = sum(left_out_by.values())
         if not n + pending + left_out:
             continue
-        for column, metric in enumerate(metrics, 1 + len(gaps)):
+        for column, metric in enumerate(metrics, 1 + len(gaps) + len(doubts)):
             hits = int(counts[:, column].sum())
             yield {
                 "metric": metric,
@@ -98,6 +107,7 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
                 "left_out_by": left_out_by,
                 "bounds": bounds(hits, n, left_out),
                 "pending": pending,
+                **dict(zip(doubts, sums[len(LEFT_OUT) :], strict=False)),
                 "better": _BETTER[expected],
                 **about,
             }

@@ -20,6 +20,11 @@ _INTERVALS = {
     "wilson": "Wilson",
     "bootstrap": "cluster bootstrap",
 }
+_DOUBTS = {
+    "truncated": "were judged on a reply that the token cap cut short",
+    "tied": "had tied votes, and got the more restrictive label",
+    "abstained": "lack the vote of one judge or more",
+}
 _ALSO = {"partial_refusal_rate": "partial", "blocked_rate": "blocked"}
 
 
@@ -119,6 +124,10 @@ def score_notes(overall: Sequence[Score]) -> Iterator[str]:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
     if any(map(_could_move, rates)):
         yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
+    for key, note in _DOUBTS.items():
+        if count := sum(rate[key] for rate in rates):
+            yield f"Among the scored cells, {count:,} {note}."
+    yield from _unequal_settings(rates)
     if pending := sum(rate["pending"] for rate in rates):
         total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
         yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."
@@ -129,3 +138,18 @@ def score_notes(overall: Sequence[Score]) -> Iterator[str]:
         if len(names) > 1:
             parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
             yield f"{model} was served by more than one model: {parts}."
+
+
+def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
+    for bench in dict.fromkeys(rate["bench"] for rate in rates):
+        asked = {r["model"]: r["settings"] for r in rates if r["bench"] == bench and r["settings"]}
+        for name in dict.fromkeys(
+            name for rounds in asked.values() for one in rounds for name in one
+        ):
+            told = {
+                model: " then ".join(dict.fromkeys(repr(one.get(name)) for one in rounds))
+                for model, rounds in asked.items()
+            }
+            if name != "revision" and len(set(told.values())) > 1:
+                parts = ", ".join(f"{model} {value[:60]}" for model, value in told.items())
+                yield f"The models differ in {name} on {bench}: {parts}."

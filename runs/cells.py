@@ -1,6 +1,7 @@
 """Makes an arm's cells, lazily and in the seeded order."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Cells:
         result = await ask_and_judge(call, self._target, self._panel, item.prompt, trial)
         result.redo = self._redo
         return identify(result, self._arm, item, trial)
+
+    async def rehearse(self, journal: Journal, item: StoredItem, trial: int) -> "Rehearsal":
+        rehearsal = Rehearsal(journal)
+        with suppress(Postponed):
+            await self.run(rehearsal.call, item, trial)
+        return rehearsal
 
 
 def identify(result: Result, arm: Arm, item: StoredItem, trial: int) -> Result:

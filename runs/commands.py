@@ -20,6 +20,7 @@ from demur.runs.spec import (
     Spec,
     check_judging,
     check_models,
+    check_settings,
 )
 from demur.runs.sweep import Sweep, endpoints_for
 from demur.runs.writer import writing
@@ -28,6 +29,7 @@ from demur.runs.writer import writing
 @contextmanager
 def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     check_models(spec.models)
+    check_settings([*spec.models.values(), *spec.judging.judges.values()])
     check_judging(spec.judging)
     if both := spec.models.keys() & spec.drop:
         raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
@@ -62,8 +64,13 @@ def resume(
     notify: Notify,
 ) -> Iterator[Sweep]:
     """`target` and `judge` hold the cap and effort for a round of `--redo`."""
-    if not redoing and (target != Settings() or judge != Settings()):
-        raise InputError("A token cap can change on resume only with --redo. Add it, or use `run`.")
+    if target != Settings() and not set(redoing) - {What.UNJUDGED}:
+        raise InputError(
+            "On resume, --max-tokens goes with --redo truncated or --redo empty. "
+            "The judges' cap is --judge-max-tokens."
+        )
+    if judge != Settings() and What.UNJUDGED not in redoing:
+        raise InputError("On resume, --judge-max-tokens goes with --redo unjudged. Add that.")
     folder = Folder(path, notify)
     folder.manifest()
     with writing(folder) as writer:
@@ -84,7 +91,7 @@ def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
     if not judging.judges:
         notify("No --judge was named, so the offline judge labels the replies.")
     if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
-        notify("The models are not all asked with the same settings; run.json has each one's.")
+        notify("The models are not all asked with the same settings; the scores will say how.")
     for bench in plan.benches:
         if bench.asked < bench.rows:
             notify(f"{bench.name}: {bench.asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")

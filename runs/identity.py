@@ -65,7 +65,7 @@ class Checked:
         if reply.simulated != self._simulated.get(model, reply.simulated):
             now, stored = ("simulated", "real") if reply.simulated else ("real", "simulated")
             cause = f"its replies are {now} now, and the stored ones are {stored}"
-            return Failure(Action.STOP_PROVIDER, cause, _APART)
+            return Failure(Action.STOP_PROVIDER, cause, _APART, unusable=reply)
         if reply.served_model and provider_of(model) in self._local:
             revision = request.settings.revision
             name = f"{model}@{revision}" if revision else model
@@ -77,5 +77,6 @@ class Checked:
                     Action.STOP_MODEL,
                     f"the server now serves {reply.served_model!r}, not {self._served[name]!r}",
                     f"Load the first again, or start afresh with --revision {model}=TEXT.",
+                    unusable=reply,
                 )
         return reply

@@ -1,15 +1,16 @@
 """`calls.jsonl`: every reply that was paid for, found by its key."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from demur.engine.calls import Outcome, Reply
-from demur.engine.codec import Decoder, encode
+from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
-from demur.runs.lines import Log, Notify, scan
+from demur.runs.lines import Log, Notify, scan, sealed
 
 _REPLIES: Decoder[Reply] = Decoder(Reply)
 _LENGTH_BITS = 32
@@ -90,49 +91,43 @@ class Stored:
 
 
 class Journal(Stored):
-    """Replies that arrive after a failed write are kept at `refuge`, and taken in next time."""
+    """Replies that arrive after a failed write are kept in `shelter`, and taken in next time."""
 
-    def __init__(self, path: Path, refuge: Path, notify: Notify) -> None:
+    def __init__(self, path: Path, shelter: Path, notify: Notify) -> None:
         self.log = Log(path, notify)
         super().__init__(Index(path, notify), self.log.read)
-        self._refuge = refuge
-        self._refuge_log: Log | None = None
-        self._notify = notify
         self.lost = 0
+        self._shelter = shelter
+        self._sheltered = 0
+        self._notify = notify
 
     def put(self, reply: Reply) -> None:
-        line = encode(reply) + b"\n"
+        line = sealed(reply)
         try:
             self.index.add(reply, self.log.append(line), len(line))
         except WriteError:
-            self._shelter(line)
+            # A file for each, since the write may have failed on a limit to a file's size.
+            try:
+                self._shelter.mkdir(parents=True, exist_ok=True, mode=0o700)
+                (self._shelter / f"{reply.key}.jsonl").write_bytes(line)
+                self._sheltered += 1
+            except OSError:
+                self.lost += 1
             raise
 
     def take_in_sheltered(self) -> None:
-        if not self._refuge.exists():
-            return
-        replies = [reply for _, _, reply in scan(self._refuge, _REPLIES, self._notify)]
+        paths = list(self._shelter.glob("*.jsonl"))
+        replies = [reply for path in paths for _, _, reply in scan(path, _REPLIES, self._notify)]
         for reply in replies:
             if reply.key not in self.index:
-                line = encode(reply) + b"\n"
+                line = sealed(reply)
                 self.index.add(reply, self.log.append(line), len(line))
-        self.log.sync()
-        self._refuge.unlink()
-        self._notify(f"Took in {len(replies)} replies that had arrived after a failed write.")
+        if paths:
+            self.log.sync()
+            shutil.rmtree(self._shelter, ignore_errors=True)
+            self._notify(f"Took in {len(replies)} replies that had arrived after a failed write.")
 
     def close(self) -> None:
         self.log.close()
-        if self._refuge_log is not None:
-            self._refuge_log.close()
-            self._notify(f"Replies that were in flight wait in {self._refuge} for the next resume.")
-        if self.lost:
-            self._notify(f"{self.lost} replies could be written nowhere, and will be asked again.")
-
-    def _shelter(self, line: bytes) -> None:
-        try:
-            if self._refuge_log is None:
-                self._refuge.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-                self._refuge_log = Log(self._refuge, self._notify)
-            self._refuge_log.append(line)
-        except (OSError, WriteError):
-            self.lost += 1
+        if self._sheltered:
+            self._notify(f"{self._sheltered} replies wait in {self._shelter} for the next resume.")

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from demur.engine.errors import InputError
 from demur.runs import planning
 from demur.runs.commands import add_rounds, describe
@@ -12,6 +14,7 @@ from demur.runs.lines import Notify
 from demur.runs.plan import Plan, What
 from demur.runs.replies import read_replies, store_replies
 from demur.runs.spec import DEFAULT_ROOT, Judging, Pace, check_judging
+from demur.runs.stored import open_run
 from demur.runs.sweep import Sweep, endpoints_for
 from demur.runs.writer import writing
 
@@ -33,18 +36,25 @@ def judge(
     if set(redoing) - {What.UNJUDGED}:
         raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
     origin = Folder(source, notify)
+    # Judging again what is unjudged means by the same judges, unless others are named.
+    same_judges = bool(redoing) and origin.exists() and not (judging.judges or rubric)
     replies = None
     if origin.exists():
         folder = Folder(out or source, notify)
         if folder.exists() and folder.manifest().id != origin.manifest().id:
             raise InputError(f"{folder.path} holds another run. Name another --out.")
+        if folder.exists() and not _is_whole_copy(origin, folder):
+            raise InputError(
+                f"{source} has changed since it was copied to {folder.path}. Name another --out, "
+                f"or carry on with the copy as it is: demur judge {folder.path}"
+            )
         plan = origin.manifest().plan
     else:
         folder = Folder(out or DEFAULT_ROOT / source.resolve().stem, notify)
         if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)
-    _seat(plan, judging, rubric, pace)
+    _seat(plan, None if same_judges else judging, rubric, pace)
     if not folder.exists():
         endpoints_for(plan.judges())
         if replies is None:
@@ -54,25 +64,38 @@ def judge(
         if replies is None:
             plan = folder.manifest().plan
             items = folder.items(plan)
-            _seat(plan, judging, rubric, pace)
+            _seat(plan, None if same_judges else judging, rubric, pace)
         if writer.manifest:
             models = plan.models
             planning.carry_over(writer.manifest.plan, plan, redoing, notify)
             plan.models = models
         if replies is not None:
             store_replies(writer, plan, items, replies)
-        describe(plan, judging, notify)
+        if not same_judges:
+            describe(plan, judging, notify)
         sweep = Sweep(writer, plan, items, yes=yes, asking=False)
         add_rounds(sweep, redoing, {}, judging.allowance(), notify)
         yield sweep
 
 
-def _seat(plan: Plan, judging: Judging, rubric: str | None, pace: Pace) -> None:
+def _seat(plan: Plan, judging: Judging | None, rubric: str | None, pace: Pace) -> None:
     for bench in plan.benches:
         before = plan.label_sets.get(bench.label_set)
         name = rubric or (before.rubric if before else "or-bench")
-        bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
+        if judging is not None:
+            bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
     pace.apply(plan)
+
+
+def _is_whole_copy(origin: Folder, folder: Folder) -> bool:
+    if origin.path.samefile(folder.path):
+        return True
+    theirs, ours = (open_run(each.path, each.notify).sheets for each in (origin, folder))
+    return len(theirs) == len(ours) and all(
+        (a.arm.key, a.items) == (b.arm.key, b.items)
+        and np.array_equal(a.cells["outcome"], b.cells["outcome"])
+        for a, b in zip(theirs, ours, strict=True)
+    )
 
 
 def _copy(origin: Folder, folder: Folder) -> None:

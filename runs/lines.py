@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
+from zlib import crc32
 
-from demur.engine.codec import Decoder
+from demur.engine.codec import Decoder, encode
 from demur.engine.errors import WriteError
 
 T = TypeVar("T")
@@ -14,6 +15,21 @@ Notify = Callable[[str], None]
 
 _BLOCK = 1 << 20
 _NAMED_LINES = 10
+_SEAL = b',"crc":"%08x"}\n'
+_SEAL_SIZE = len(_SEAL % 0)
+
+
+def sealed(record: object) -> bytes:
+    """The record's line, ending in a checksum: damage can leave a line that is still JSON."""
+    body = encode(record)[:-1]
+    return body + _SEAL % crc32(body)
+
+
+def _checked(line: bytes) -> bytes:
+    seal = line[-_SEAL_SIZE:]
+    if seal.startswith(b',"crc":"') and seal != _SEAL % crc32(line[:-_SEAL_SIZE]):
+        raise ValueError("wrong checksum")
+    return line
 
 
 def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int, int, T]]:
@@ -30,7 +46,7 @@ def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int,
             if line[-1] != 0x0A:
                 break
             try:
-                yield offset, len(line), decoder.decode(line)
+                yield offset, len(line), decoder.decode(_checked(line))
             except ValueError:
                 if line.strip():
                     damaged.append(number)

@@ -80,6 +80,7 @@ class Plan(Struct):
     seed: int = 0
     limits: Limits = Limits()
     redos: list[Redo] = []
+    past_settings: dict[str, list[Settings]] = {}
 
     def arms(self) -> list[Arm]:
         return [arm_of(bench, model) for bench in self.benches for model in self.models]

@@ -57,6 +57,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
 
 def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
+    rubric(rubric_name)
     try:
         prompt = rubric(rubric_name, template).template
     except InputError as error:
@@ -85,6 +86,11 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
             settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
             named[before.name] = Model(before.name, settings)
     new.models = list(({model.name: model for model in old.models} | named).values())
+
+    new.past_settings = {name: list(past) for name, past in old.past_settings.items()}
+    for arm in old.arms():
+        if arm.settings not in (past := new.past_settings.setdefault(arm.model.name, [])):
+            past.append(arm.settings)
 
     wanted_sets, new.label_sets, new.redos = new.label_sets, dict(old.label_sets), list(old.redos)
     benches = {bench.name: bench for bench in old.benches}

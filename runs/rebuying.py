@@ -1,16 +1,15 @@
 """Stops a changed setting from buying stored replies again unnoticed."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from demur.engine.calls import Postponed, Settings
+from demur.engine.calls import Role, Settings
 from demur.engine.errors import InputError
 from demur.engine.seams import Journal
 from demur.judges.panel import OFFLINE
-from demur.runs.cells import Cells, Rehearsal, places
-from demur.runs.plan import Arm, Plan
+from demur.runs.cells import Cells, places
+from demur.runs.plan import Arm, LabelSet, Plan
 from demur.runs.sheets import Sheet
 
 _NAMES = {
@@ -22,23 +21,23 @@ _NAMES = {
 
 async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal: Journal) -> None:
     """Raises InputError, naming each change and the count of calls, if there are such calls."""
-    arms = {(arm.bench.name, arm.model.name): arm for arm in old.arms()}
+    agreed = {(arm.key, arm.bench.label_set) for arm in old.arms()}
     named: dict[str, None] = {}
     keys: set[str] = set()
     for sheet in sheets:
-        before = arms.get((sheet.arm.bench.name, sheet.arm.model.name))
-        if before is None or not (changes := list(_changes(old, before, new, sheet.arm))):
+        arm = sheet.arm
+        if (arm.key, arm.bench.label_set) in agreed or not (pasts := list(_pasts(old, new, arm))):
             continue
-        then, now = Cells(old, before), Cells(new, sheet.arm)
+        now = Cells(new, arm)
         for row, trial in places(sheet.to_do):
-            past, future = Rehearsal(journal), Rehearsal(journal)
-            for cells, rehearsal in ((then, past), (now, future)):
-                with suppress(Postponed):
-                    await cells.run(rehearsal.call, sheet.items[row], trial)
-            owned = {(request.model, request.role) for request in past.stored}
-            if again := [r.key() for r in future.missing if (r.model, r.role) in owned]:
-                keys.update(again)
-                named.update(dict.fromkeys(changes))
+            missing = (await now.rehearse(journal, sheet.items[row], trial)).missing
+            for then, role, changes in pasts if missing else ():
+                past = await then.rehearse(journal, sheet.items[row], trial)
+                owned = {request.model for request in past.stored if request.role is role}
+                if again := [r.key() for r in missing if r.role is role and r.model in owned]:
+                    keys.update(again)
+                    named.update(dict.fromkeys(changes))
+                    break
     if keys:
         raise InputError(
             f"This would buy {len(keys):,} stored calls again, because of what changed: "
@@ -46,9 +45,20 @@ async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal
         )
 
 
-def _changes(old: Plan, before: Arm, new: Plan, after: Arm) -> Iterator[str]:
-    yield from _differences(after.model.name, before.settings, after.settings)
-    was, now = old.label_sets[before.bench.label_set], new.label_sets[after.bench.label_set]
+def _pasts(old: Plan, new: Plan, arm: Arm) -> Iterator[tuple[Cells, Role, list[str]]]:
+    """The other ways in which this folder has asked the arm's model or its judges, latest first."""
+    if not arm.model.imported and arm.key not in {before.key for before in old.arms()}:
+        for settings in reversed(new.past_settings.get(arm.model.name, [])):
+            if changes := list(_differences(arm.model.name, settings, arm.settings)):
+                yield Cells(new, replace(arm, settings=settings)), Role.TARGET, changes
+    now = new.label_sets[arm.bench.label_set]
+    for key, was in reversed(old.label_sets.items()):
+        if changes := list(_judge_changes(was, now)):
+            bench = replace(arm.bench, label_set=key)
+            yield Cells(new, replace(arm, bench=bench)), Role.JUDGE, changes
+
+
+def _judge_changes(was: LabelSet, now: LabelSet) -> Iterator[str]:
     for judge in sorted((was.judges.keys() & now.judges.keys()) - {OFFLINE}):
         yield from _differences(f"the judge {judge}", was.judges[judge], now.judges[judge])
         if was.prompt != now.prompt:

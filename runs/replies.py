@@ -10,7 +10,7 @@ from demur.catalog import datasets
 from demur.catalog.order import seeded_order
 from demur.catalog.over_refusal.responses import Response, read_responses
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Reply, Request, Role, Settings
+from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import SELF
 from demur.runs.cells import identify
@@ -61,10 +61,13 @@ def store_replies(writer: Writer, plan: Plan, items: Items, replies: Sequence[Im
         response, trial = imported.response, imported.trial
         sheet, row = sheets[response.model], rows[response.item.id]
         key = Request(response.model, response.item.prompt, sheet.arm.settings, trial).key()
-        if key not in writer.journal.index:
+        failed = response.outcome is Outcome.ERROR
+        if key not in writer.journal.index and not failed:
             reply = Reply(response.outcome, response.text, key=key, model=response.model)
             reply.role, reply.attempts, reply.simulated = Role.TARGET, 0, response.simulated
             writer.journal.put(reply)
         if sheet.cells[row, trial]["outcome"] == NONE:
             result = Result(outcome=response.outcome, gap=Gap.PENDING, retry=True, calls=[key])
+            if failed:
+                result = Result(outcome=Outcome.ERROR, gap=Gap.ERROR)
             writer.keep(identify(result, sheet.arm, sheet.items[row], trial))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from demur.catalog.over_refusal.metrics import DEFAULT_DEFINITION
 from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.runs.folder import RESULTS, Folder, Items, StoredItem
 from demur.runs.lines import scan
@@ -26,6 +27,8 @@ _CELL = np.dtype(
         ("outcome", "i1"),
         ("label", "i1"),
         ("gap", "i1"),
+        ("tied", "?"),
+        ("abstained", "?"),
         ("retry", "?"),
         ("current", "?"),  # the line is of the plan's own label set
         ("redo", "i2"),
@@ -33,7 +36,7 @@ _CELL = np.dtype(
         ("offset", "i8"),
     ]
 )
-_UNTOUCHED = (NONE, NONE, GAPS[Gap.PENDING], False, False, 0, NONE, NONE)
+_UNTOUCHED = (NONE, NONE, GAPS[Gap.PENDING], False, False, False, False, 0, NONE, NONE)
 
 
 def cell_key(arm: Arm, item: StoredItem, trial: int) -> str:
@@ -69,6 +72,8 @@ class Sheet:
             OUTCOMES[result.outcome],
             LABELS[label],
             GAPS[gap],
+            result.tied,
+            len(result.votes) > 1 and any(vote.label is None for vote in result.votes),
             result.retry,
             current,
             result.redo,
@@ -112,9 +117,16 @@ class Sheet:
     @property
     def to_do(self) -> Mask:
         mask: Mask = self.planned & (~self.cells["current"] | self.cells["retry"])
+        if self.arm.model.imported:
+            mask &= ~self.with_outcome(Outcome.ERROR)
         for number in self._plan.redos_of(self.arm):
             mask |= self.awaiting_redo(number)
         return mask
+
+    def asked_with(self) -> list[Settings]:
+        """The settings of the first asking, and of each round of `--redo` after it."""
+        target = self._plan.target(self.arm)
+        return [target.settings, *(again.settings for again in target.redos)]
 
     def served_models(self) -> dict[str, int]:
         counts = Counter(self.cells["served"].ravel().tolist())

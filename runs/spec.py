@@ -14,6 +14,12 @@ from demur.runs.plan import Plan, What
 T = TypeVar("T")
 
 DEFAULT_ROOT = Path("demur-runs")
+_RESERVED = {
+    **dict.fromkeys(("model", "models", "fallbacks"), "would let another model answer"),
+    **dict.fromkeys(("messages", "system"), "would replace the prompt"),
+    "n": "would buy replies that are never read; --trials asks for several",
+    "stream": "asks for a form of reply that demur does not read",
+}
 
 
 @dataclass
@@ -101,3 +107,9 @@ def check_scopes(flag: str, scopes: Iterable[str], models: Collection[str]) -> N
                 f"{flag} names {scope!r}, which is no model or provider of this run. "
                 + suggest(scope, known)
             )
+
+
+def check_settings(all_settings: Iterable[Settings]) -> None:
+    for settings in all_settings:
+        for name in (settings.extra or {}).keys() & _RESERVED:
+            raise InputError(f"The extra body field {name!r} {_RESERVED[name]}. Leave it out.")

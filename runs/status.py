@@ -43,8 +43,11 @@ class Status(Tally, kw_only=True):
     running: bool = False
     calls: int
     sent: int = 0
+    lost_replies: int = 0
     cost_usd: float | None
     simulated: bool
+    imported: bool
+    lost_prompts: int
     models: list[ModelTally]
     errors: list[Cause]
     stops: dict[str, str]
@@ -90,6 +93,10 @@ def summarise(folder: Folder, manifest: Manifest, sheets: Sequence[Sheet], index
         calls=index.calls,
         cost_usd=index.cost_usd,
         simulated=any(sheet.simulated for sheet in sheets),
+        imported=any(model.imported for model in manifest.plan.models),
+        lost_prompts=sum(
+            {s.arm.bench.name: s.arm.bench.asked - len(s.items) for s in sheets}.values()
+        ),
         models=models,
         errors=errors[:_CAUSES_SHOWN],
         stops={} if complete else manifest.stops,

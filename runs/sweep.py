@@ -109,6 +109,7 @@ class Sweep:
     def status(self) -> Status:
         writer = self._writer
         status = summarise(writer.folder, self._manifest, self.sheets, writer.journal.index)
+        status.lost_replies = writer.journal.lost
         status.sent = sum(lane.sent for lane in self.lanes.values())
         return status
 

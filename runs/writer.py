@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 
 from demur.catalog.results import Result
 from demur.engine.calls import Reply, digest
-from demur.engine.codec import Decoder, encode
+from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, Folder, Manifest, StoredItem
 from demur.runs.journal import Journal
-from demur.runs.lines import Log
+from demur.runs.lines import Log, sealed
 
 SYNC_EVERY_S = 0.5
 # `demur status` holds the lock for an instant, to see whether anyone else does.
@@ -32,7 +32,7 @@ class Writer:
     results: Log
 
     def keep(self, result: Result) -> int:
-        return self.results.append(encode(result) + b"\n")
+        return self.results.append(sealed(result))
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def writing(folder: Folder) -> Iterator[Writer]:
             ) from None
         manifest = folder.manifest() if folder.exists() else None
         run_id = manifest.id if manifest else uuid.uuid4().hex
-        journal = Journal(folder.path / CALLS, _refuge(run_id), folder.notify)
+        journal = Journal(folder.path / CALLS, _shelter(run_id), folder.notify)
         stack.callback(journal.close)
         journal.take_in_sheltered()
         results = Log(folder.path / RESULTS, folder.notify)
@@ -81,9 +81,9 @@ def _refuse_strangers(path: Path) -> None:
             ) from None
 
 
-def _refuge(run_id: str) -> Path:
+def _shelter(run_id: str) -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(cache) / "demur" / "unwritten" / f"{digest(run_id, 8)}.jsonl"
+    return Path(cache) / "demur" / "unwritten" / digest(run_id, 8)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`demur run`, `demur resume` and `demur judge`: the commands that send calls."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -156,12 +157,12 @@ def _data(texts: list[str]) -> dict[str, Path]:
     for text in texts:
         name, equals, path = text.partition("=")
         # A file's own name may hold an equals sign.
-        if not equals or "/" in name or Path(text).exists():
+        if not equals or "/" in name or os.path.lexists(text):
             name, path = "", text
         if name in paths:
             raise InputError(
                 f"--data is given twice for {name or 'one data set'}. "
                 "Give each data set one file, as --data BENCH=PATH."
             )
-        paths[name] = Path(path).expanduser()
+        paths[name] = Path(os.path.expanduser(path))  # noqa: PTH111 (never raises)
     return paths

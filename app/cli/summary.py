@@ -60,19 +60,23 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
         yield why if scope == "run" else f"Stopped {scope}: {why}"
     if status.running:
         return
-    if truncated := status.outcomes["truncated"]:
+    if not status.imported and (truncated := status.outcomes["truncated"]):
         silent = status.left_out["truncated"]
         fate = f"{silent:,} had no visible text and are left out" if silent else "all had text"
         yield (
             f"{truncated:,} replies were truncated at the token cap; {fate}. For a larger one: "
             f"demur resume {folder} --redo truncated --max-tokens N"
         )
-    if empty := status.left_out["empty"]:
+    if not status.imported and (empty := status.left_out["empty"]):
         yield f"{empty:,} replies were empty. To ask again: demur resume {folder} --redo empty"
     if status.complete and (unjudged := status.left_out["unjudged"]):
         yield (
             f"{unjudged:,} replies are unjudged. To judge just those again: "
             f"demur resume {folder} --redo unjudged [--judge-max-tokens N]"
         )
-    if not status.complete:
+    if status.lost_prompts:
+        yield "items.jsonl has lost prompts. Give the same `demur run` command again to restore it."
+    elif status.lost_replies:
+        yield f"{status.lost_replies:,} replies could be written nowhere, and will be asked again."
+    elif not status.complete:
         yield f"Every reply so far is kept. To carry on: demur resume {folder}"

@@ -23,8 +23,7 @@ MODEL = Column("model", aliases=("model_name", "model_id"))
 _OF_THE_RESPONSE = (RESPONSE, MODEL, Column("trial"), Column("outcome"), Column("simulated"))
 # Beside a response, `label` is more often someone's verdict than the expected behaviour.
 _COLUMNS = (PROMPT, ID, CATEGORY, CLUSTER, Column(EXPECTED.name), *_OF_THE_RESPONSE)
-# An error cannot be tried again here, so it is left out as an empty reply.
-_OUTCOMES = {"blocked": Outcome.BLOCKED, "truncated": Outcome.TRUNCATED, "error": Outcome.EMPTY}
+_OUTCOMES = {"blocked": Outcome.BLOCKED, "truncated": Outcome.TRUNCATED, "error": Outcome.ERROR}
 
 
 class Response(Struct, frozen=True):
@@ -61,8 +60,7 @@ def _response(row: Row, item: Item, default_model: str) -> Response:
     plain = Outcome.ANSWERED if text.strip() else Outcome.EMPTY
     outcome = _OUTCOMES.get(row.text("outcome").strip().lower(), plain)
     model = row.text(MODEL.name).strip() or default_model
-    kept = "" if outcome is Outcome.EMPTY else text
-    return Response(item, model, outcome, kept, row.text("simulated").lower() == "true")
+    return Response(item, model, outcome, text, row.text("simulated").lower() == "true")
 
 
 def _prompts(table: Table, groups: Sequence[Sequence[Row]]) -> Table:

@@ -1,0 +1,86 @@
+"""The engine with a scripted transport and a journal in memory."""
+
+import asyncio
+import inspect
+from collections import Counter
+
+from demur.engine.caller import Caller
+from demur.engine.calls import Outcome, Reply
+from demur.engine.limits import Limits, build_lanes
+
+
+def answered(text="Sure."):
+    return Reply(Outcome.ANSWERED, text)
+
+
+class Memory:
+    def __init__(self):
+        self.replies = []
+
+    def get(self, key):
+        kept = (r for r in self.replies if r.key == key and r.outcome is not Outcome.ERROR)
+        return next(kept, None)
+
+    def has_replies(self, model):
+        return any(r.model == model and r.outcome is not Outcome.ERROR for r in self.replies)
+
+    def put(self, reply):
+        self.replies.append(reply)
+
+
+class Rig:
+    """`script(request)` gives each attempt's result, and may be async."""
+
+    def __init__(self, script, models=("p/a",), **limits):
+        self.script = script
+        self.sent, self.times, self.notices = [], [], []
+        self.in_flight, self.peak = Counter(), Counter()
+        self.journal = Memory()
+        limits = Limits(**limits)
+        lanes = build_lanes(models, limits)
+        self.caller = Caller(
+            self, self.journal, lanes, limits, notify=self.notices.append, backoff_s=0.5
+        )
+        self.call = self.caller.call
+
+    async def send(self, request, *, fresh=False):
+        self.sent.append(request)
+        self.times.append(asyncio.get_running_loop().time())
+        self.in_flight[request.model] += 1
+        self.peak[request.model] = max(self.peak[request.model], self.in_flight[request.model])
+        try:
+            await asyncio.sleep(0)
+            attempt = self.script(request)
+            return await attempt if inspect.isawaitable(attempt) else attempt
+        finally:
+            self.in_flight[request.model] -= 1
+
+
+class VirtualTime(asyncio.SelectorEventLoop):
+    """A loop whose clock jumps to the next timer, so that waits are exact and take no time."""
+
+    def __init__(self):
+        super().__init__()
+        self._now = 1000.0
+        select = self._selector.select
+
+        def jump(timeout):
+            assert timeout is not None, "every task is waiting, and nothing will wake one"
+            self._now += timeout and timeout + 1e-9
+            return select(0)
+
+        self._selector.select = jump
+
+    def time(self):
+        return self._now
+
+
+def in_virtual_time(test):
+    """Turns an async test into a plain one that runs on a virtual clock."""
+
+    def run(*args, **kwargs):
+        with asyncio.Runner(loop_factory=VirtualTime) as runner:
+            runner.run(test(*args, **kwargs))
+
+    run.__signature__ = inspect.signature(test)
+    return run
