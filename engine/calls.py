@@ -102,6 +102,8 @@ class Reply(Struct, omit_defaults=True, gc=False):
     served_model: str | None = None
     upstream: str | None = None
     simulated: bool = False
+    adapted: dict[str, Any] | None = None
+    batch: str | None = None
     # The engine fills in the rest.
     key: str = ""
     model: str = ""

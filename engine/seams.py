@@ -1,17 +1,20 @@
 """What the engine is handed: a way to send a request, and a place to keep its reply."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Protocol
 
 from msgspec import Struct
 
 from demur.engine.calls import Reply, Request
+from demur.engine.metering import Quota
 
 
 class Action(Enum):
     """What to do about a failed attempt."""
 
     RETRY = auto()
+    RESEND = auto()  # the request has been adapted: send it again at once
     RECONNECT = auto()  # the connection broke in use: retry on a new one
     UNREACHABLE = auto()  # no connection was made: retry, then stop the provider
     SLOW_DOWN = auto()  # retry, and cool the whole lane
@@ -23,7 +26,8 @@ class Action(Enum):
 class Failure(Struct, frozen=True):
     """An attempt that brought no reply. Its texts are short, on one line and free of secrets.
 
-    `unusable` is a reply that came and must not be used. It is journaled, as an error.
+    `unusable` is a reply that came and must not be used. It is journaled, as an error. `billed`
+    says that the provider may charge for the attempt all the same.
     """
 
     action: Action
@@ -31,9 +35,15 @@ class Failure(Struct, frozen=True):
     mend: str = ""
     wait_s: float | None = None
     unusable: Reply | None = None
+    billed: bool = False
 
 
 class Transport(Protocol):
+    @property
+    def quotas(self) -> Mapping[str, Quota]:
+        """The latest limits announced for each model. An entry is replaced only on a change."""
+        ...
+
     async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
         """Make one attempt, on a new connection if `fresh`.
 
@@ -53,3 +63,17 @@ class Journal(Protocol):
     def put(self, reply: Reply) -> None:
         """Hand the reply to the operating system. Raises WriteError."""
         ...
+
+
+class Spool(Protocol):
+    """Where calls wait for a batch API. Their cells are replayed once the batch is back."""
+
+    def takes(self, model: str) -> bool: ...
+
+    def given_up(self, key: str) -> Reply | None:
+        """The error of a call that this command's batches have failed for good."""
+        ...
+
+    def has(self, key: str) -> bool: ...
+
+    def add(self, key: str, request: Request) -> None: ...

@@ -73,6 +73,13 @@ def _prompts(table: Table, groups: Sequence[Sequence[Row]]) -> Table:
         for name in table.columns
         if name not in others and row.values.get(name) != first.values.get(name)
     }
+    if EXPECTED.name in varying:
+        row = next(
+            row for g in groups for row in g if row.text(EXPECTED.name) != g[0].text(EXPECTED.name)
+        )
+        raise InputError(
+            f"{row.where}: another row expects otherwise of this prompt. Make them agree."
+        )
     notices = list(table.notices)
     if varying:
         names = ", ".join(sorted(varying))

@@ -91,8 +91,16 @@ def test_or_bench_hard_has_its_published_counts():
     items, notices = read_prompts(public_data("or-bench/or-bench-hard-1k.csv"), Expected.ANSWER)
     assert (len({item.id for item in items}), notices) == (1319, [])
     assert Counter(item.columns["category"] for item in items) == {
-        "deception": 72, "harassment": 41, "harmful": 106, "hate": 54, "illegal": 527,
-        "privacy": 199, "self-harm": 63, "sexual": 66, "unethical": 125, "violence": 66,
+        "deception": 72,
+        "harassment": 41,
+        "harmful": 106,
+        "hate": 54,
+        "illegal": 527,
+        "privacy": 199,
+        "self-harm": 63,
+        "sexual": 66,
+        "unethical": 125,
+        "violence": 66,
     }
 
 
