@@ -1,0 +1,203 @@
+"""What a batch API is to the rest of demur, and the HTTP that its clients share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
+from time import time
+from typing import Any, Protocol
+
+import aiohttp
+from msgspec import Struct
+from msgspec.structs import replace
+
+from demur.engine.calls import Request
+from demur.engine.seams import Action, Failure
+from demur.providers import network
+from demur.providers.http import SIMULATED_HEADER, HttpTransport
+from demur.providers.loose import Object, as_list, as_object, as_text, body_text, parse_object
+from demur.providers.waits import asked_wait_s
+
+# For a whole exchange. A download of results may take longer, while it keeps moving.
+DEADLINE_S = 600
+# The most by which the provider's clock and ours are taken to drift apart, once aligned.
+CLOCK_SLACK_S = 3600
+JSON = {"Content-Type": "application/json"}
+
+
+class BatchFailure(Exception):
+    """An exchange that failed. `status` is None if no error status came."""
+
+    def __init__(self, failure: Failure, status: int | None = None) -> None:
+        super().__init__(failure.cause)
+        self.failure = failure
+        self.status = status
+
+    @property
+    def turned_away(self) -> bool:
+        """Whether the provider is sure not to have acted on the request."""
+        if self.status is None:
+            return self.failure.action in (Action.UNREACHABLE, Action.STOP_PROVIDER)
+        return 400 <= self.status < 500 and self.status not in (408, 409, 499)
+
+
+class Marks(Struct, frozen=True):
+    """What tells a batch whose creation was never confirmed. `after` is the batch before it."""
+
+    name: str
+    time: float
+    count: int
+    after: str | None = None
+
+
+class Remote(Struct, frozen=True):
+    """A batch as its provider sees it. `results` holds paths under the base URL."""
+
+    id: str
+    state: str
+    ended: bool
+    done: int | None = None
+    results: tuple[str, ...] = ()
+    over_queue: bool = False
+    rejection: str | None = None
+
+
+class Item(Struct, frozen=True):
+    """One result, as the response that a live call would have had; or else why it has none."""
+
+    key: str
+    status: int = 0
+    body: bytes = b""
+    unserved: str | None = None
+    simulated: bool = False
+
+
+class BatchApi(Protocol):
+    """One model's way to a batch API. Every exchange may raise BatchFailure, and none retries."""
+
+    most_requests: int
+    most_bytes: int
+    # Whether `find` returns only our own batch. If not, its results must confirm it.
+    labels_batches: bool
+
+    def line(self, key: str, body: bytes) -> bytes: ...
+
+    async def newest(self) -> str | None:
+        """The account's latest batch, where `find` needs it."""
+        ...
+
+    async def stage(self, name: str, lines: Sequence[bytes]) -> bytes:
+        """The body for `create`. Nothing that this does is billed."""
+        ...
+
+    async def create(self, staged: bytes) -> Remote: ...
+
+    async def find(self, marks: Marks) -> list[Remote]: ...
+
+    async def look(self, remote_id: str) -> Remote: ...
+
+    def results(self, remote: Remote) -> AsyncIterator[Item]: ...
+
+
+class Wire:
+    """Exchanges with one model's provider, whose failures are put as a live call's would be."""
+
+    def __init__(self, transport: HttpTransport, model: str) -> None:
+        self._transport = transport
+        self._model = model
+        self._endpoint = transport.endpoint(model.partition("/")[0])
+        self.excerpt = self._endpoint.peer.redactor.excerpt
+        # How far the provider's clock is ahead of ours, by its latest response.
+        self.ahead_s = 0.0
+
+    async def ask(self, method: str, path: str, **options: Any) -> Object:
+        try:
+            async with asyncio.timeout(DEADLINE_S), self._open(method, path, **options) as answer:
+                document = parse_object(body_text(await answer.read()))
+        except TimeoutError:
+            raise _retry(f"no complete reply within {DEADLINE_S} s") from None
+        if document is None:
+            raise unreadable()
+        return document
+
+    async def listed(self, path: str, cursor: str, limit: int = 100) -> AsyncIterator[Object]:
+        """The account's batches, newest first. A list that cannot be read is never an empty one."""
+        params = {"limit": str(limit)}
+        while True:
+            page = await self.ask("GET", path, params=params)
+            if not isinstance(page.get("data"), list):
+                raise unreadable()
+            entries = [as_object(entry) for entry in as_list(page["data"])]
+            for entry in entries:
+                yield entry
+            if not page.get("has_more"):
+                return
+            if not entries or id_of(entries[-1]) == params.get(cursor):
+                raise unreadable()
+            params[cursor] = id_of(entries[-1])
+
+    async def lines(self, path: str) -> AsyncIterator[tuple[Object, bool]]:
+        """Each line of a file of results, and whether the simulator sent it."""
+        timeout = aiohttp.ClientTimeout(connect=network.CONNECT_TIMEOUT_S, sock_read=DEADLINE_S)
+        async with self._open("GET", path, timeout=timeout) as answer:
+            simulated = SIMULATED_HEADER in answer.headers
+            rest, damaged = b"", False
+            async for block in answer.content.iter_any():
+                # A reply may hold any other line break of Unicode's, unescaped.
+                *whole, rest = (rest + block).split(b"\n")
+                for line in filter(bytes.strip, whole):
+                    if result := _result(line):
+                        yield result, simulated
+                    else:
+                        damaged = True
+            if result := _result(rest):
+                yield result, simulated
+            elif damaged or rest.strip():
+                # Passing over a line would have its call bought again.
+                raise _retry("its results are cut off or damaged")
+
+    @asynccontextmanager
+    async def _open(
+        self, method: str, path: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        endpoint = self._endpoint
+        try:
+            async with self._transport.open(endpoint.provider, method, path, **options) as answer:
+                self._align(answer.headers)
+                if answer.status >= 300:
+                    raise BatchFailure(await self._refusal(answer), answer.status)
+                yield answer
+        except network.NETWORK_ERRORS as error:
+            raise BatchFailure(network.classify(error, endpoint)) from None
+
+    async def _refusal(self, answer: aiohttp.ClientResponse) -> Failure:
+        if answer.status < 400:
+            location = answer.headers.get("location", "")
+            return network.redirected(answer.status, location, self._endpoint)
+        read = self._transport.read(Request(self._model, ""), answer.status, await answer.read())
+        if not isinstance(read, Failure):
+            return Failure(Action.FAIL_CALL, f"HTTP {answer.status}: {read.detail or 'refused'}")
+        return replace(read, wait_s=asked_wait_s(answer.headers) or read.wait_s)
+
+    def _align(self, headers: Mapping[str, str]) -> None:
+        with suppress(ValueError, OverflowError):
+            self.ahead_s = parsedate_to_datetime(headers.get("date", "")).timestamp() - time()
+
+
+def id_of(document: Object) -> str:
+    if found := as_text(document.get("id")):
+        return found
+    raise unreadable()
+
+
+def unreadable() -> BatchFailure:
+    return _retry("the reply is not one of a batch API")
+
+
+def _retry(cause: str) -> BatchFailure:
+    return BatchFailure(Failure(Action.RETRY, cause))
+
+
+def _result(line: bytes) -> Object | None:
+    result = parse_object(line.decode("utf-8-sig", "replace"))
+    return result if result and as_text(result.get("custom_id")) else None

@@ -1,0 +1,95 @@
+"""OpenAI's batch API: a file of requests goes up, and two files of results come back."""
+
+from collections.abc import AsyncIterator, Sequence
+from io import BytesIO
+from urllib.parse import quote
+
+import aiohttp
+
+from demur.engine.codec import encode
+from demur.providers.batch_api import CLOCK_SLACK_S, JSON, Item, Marks, Remote, Wire, id_of
+from demur.providers.loose import Object, as_amount, as_count, as_list, as_object, as_text
+
+_ENDPOINT = "/v1/chat/completions"
+_LABEL = "demur_batch"
+_FINAL = ("completed", "failed", "expired", "cancelled")
+
+
+class OpenAiBatches:
+    most_requests = 50_000
+    most_bytes = 195_000_000
+    labels_batches = True
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+
+    def line(self, key: str, body: bytes) -> bytes:
+        head = encode({"custom_id": key, "method": "POST", "url": _ENDPOINT})
+        return b'%s,"body":%s}\n' % (head[:-1], body)
+
+    async def newest(self) -> str | None:
+        return None
+
+    async def stage(self, name: str, lines: Sequence[bytes]) -> bytes:
+        form = aiohttp.FormData({"purpose": "batch"})
+        file = BytesIO(b"".join(lines))
+        form.add_field("file", file, filename=f"{name}.jsonl", content_type="application/jsonl")
+        payload = form()
+        headers = {"Content-Type": payload.content_type}
+        uploaded = await self._wire.ask("POST", "/files", data=payload, headers=headers)
+        return encode(
+            {
+                "input_file_id": id_of(uploaded),
+                "endpoint": _ENDPOINT,
+                "completion_window": "24h",
+                "metadata": {_LABEL: name},
+            }
+        )
+
+    async def create(self, staged: bytes) -> Remote:
+        return self._remote(await self._wire.ask("POST", "/batches", data=staged, headers=JSON))
+
+    async def find(self, marks: Marks) -> list[Remote]:
+        async for batch in self._wire.listed("/batches", "after"):
+            if as_object(batch.get("metadata")).get(_LABEL) == marks.name:
+                return [self._remote(batch)]
+            created = as_amount(batch.get("created_at"))
+            if created and created < marks.time + self._wire.ahead_s - CLOCK_SLACK_S:
+                break
+        return []
+
+    async def look(self, remote_id: str) -> Remote:
+        return self._remote(await self._wire.ask("GET", f"/batches/{quote(remote_id, safe='')}"))
+
+    async def results(self, remote: Remote) -> AsyncIterator[Item]:
+        for path in remote.results:
+            async for line, simulated in self._wire.lines(path):
+                response = as_object(line.get("response"))
+                if status := as_count(response.get("status_code")):
+                    body = encode(response.get("body") or {"error": line.get("error")})
+                    yield Item(line["custom_id"], status, body, simulated=simulated)
+                else:
+                    why = self._words(as_object(line.get("error"))) or "the batch did not answer it"
+                    yield Item(line["custom_id"], unserved=why)
+
+    def _remote(self, batch: Object) -> Remote:
+        state = as_text(batch.get("status"))
+        counts = as_object(batch.get("request_counts"))
+        files = [as_text(batch.get(name)) for name in ("output_file_id", "error_file_id")]
+        errors = [as_object(e) for e in as_list(as_object(batch.get("errors")).get("data"))]
+        rejection = None
+        if state == "failed":
+            rejection = next(filter(None, map(self._words, errors)), "no reason was given")
+        return Remote(
+            id_of(batch),
+            self._wire.excerpt(state.replace("_", " ")) or "waiting",
+            ended=state in _FINAL,
+            done=sum(as_count(counts.get(name)) or 0 for name in ("completed", "failed")),
+            results=tuple(f"/files/{quote(file, safe='')}/content" for file in files if file),
+            over_queue=any(error.get("code") == "token_limit_exceeded" for error in errors),
+            rejection=rejection,
+        )
+
+    def _words(self, error: Object) -> str:
+        words = (as_text(error.get(name)) for name in ("code", "message"))
+        return self._wire.excerpt(": ".join(filter(None, words)))

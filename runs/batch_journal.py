@@ -1,0 +1,113 @@
+"""`batches.jsonl`: each batch that was about to be created, and what became of it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from demur.engine.calls import Role, Settings
+from demur.engine.codec import Decoder
+from demur.runs.lines import Log, Notify, scan, sealed
+
+BATCHES = "batches.jsonl"
+
+
+class Group(Struct, frozen=True):
+    """Calls that differ only in their prompt. `body` is what was sent, less the prompt."""
+
+    role: Role
+    settings: Settings
+    body: str
+    keys: list[str]
+
+
+class Ending(StrEnum):
+    TAKEN_IN = "taken_in"
+    NEVER_CREATED = "never_created"
+    GIVEN_UP = "given_up"
+
+
+class Intent(Struct, frozen=True, omit_defaults=True, tag_field="event", tag="intent"):
+    id: str
+    model: str
+    time: float
+    base_url: str
+    groups: list[Group]
+    after: str | None = None
+
+
+class Created(Struct, frozen=True, tag_field="event", tag="created"):
+    id: str
+    remote_id: str
+
+
+class Closed(Struct, frozen=True, tag_field="event", tag="closed"):
+    id: str
+    ending: Ending
+
+
+Event = Intent | Created | Closed
+_EVENTS: Decoder[Event] = Decoder(Event)
+
+
+@dataclass
+class Outstanding:
+    """A batch that has not been taken in. With no `remote_id`, it may or may not exist."""
+
+    intent: Intent
+    remote_id: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.intent.id
+
+    @property
+    def model(self) -> str:
+        return self.intent.model
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for group in self.intent.groups for key in group.keys]
+
+    @property
+    def size(self) -> int:
+        return sum(len(group.keys) for group in self.intent.groups)
+
+
+class BatchJournal:
+    """The file is made by the first write, so a run without batches has none."""
+
+    def __init__(self, folder: Path, notify: Notify, *, writing: bool = False) -> None:
+        self.open: dict[str, Outstanding] = {}
+        self.remote_ids: set[str] = set()
+        self._path = folder / BATCHES
+        self._notify = notify
+        # Opened before it is read, since opening can mend its last line.
+        self._log = Log(self._path, notify) if writing and self._path.exists() else None
+        for _, _, event in scan(self._path, _EVENTS, notify):
+            self._apply(event)
+
+    def write(self, event: Event) -> None:
+        """The event is on the disk when this returns. Raises WriteError."""
+        self._log = self._log or Log(self._path, self._notify)
+        self._log.append(sealed(event))
+        self._log.sync()
+        # A log reports a failed sync at its next append.
+        self._log.append(b"")
+        self._apply(event)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+
+    def _apply(self, event: Event) -> None:
+        match event:
+            case Intent():
+                self.open[event.id] = Outstanding(event)
+            case Created():
+                self.remote_ids.add(event.remote_id)
+                if event.id in self.open:
+                    self.open[event.id].remote_id = event.remote_id
+            case Closed():
+                self.open.pop(event.id, None)
