@@ -6,7 +6,11 @@ from msgspec import Struct
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
+from demur.providers.loose import Object
 from demur.providers.redaction import Redactor
+
+# From the effort, the model's name and the token cap, to fields of the body.
+Effort = Callable[[str, str, int | None], Object]
 
 
 class Response(Struct, frozen=True, gc=False):
@@ -28,11 +32,46 @@ class Peer(Struct, frozen=True):
     key_variable: str
     base_variable: str
     redactor: Redactor
+    cap_field: str
+    effort: Effort
+
+
+class Rejected(Failure, frozen=True):
+    """A failure that other settings may mend. `fields` are the suspects, the likeliest first."""
+
+    fields: tuple[str, ...] = ()
+
+
+class Expired(Failure, frozen=True):
+    """A failure that fresh credentials may mend."""
 
 
 class Dialect(Struct, frozen=True):
-    """`decode` never raises, and no failure or detail that it returns holds a secret."""
+    """`decode` never raises, and no failure or detail that it returns holds a secret.
+
+    `path` may hold `{model}`. `limit_headers` gives the field of a Quota that each one announces.
+    """
 
     path: str
-    encode: Callable[[Request, Peer], bytes]
+    compose: Callable[[Request, Peer], Object]
     decode: Callable[[Response, Peer], Reply | Failure]
+    models_path: str = "/models"
+    limit_headers: Mapping[str, str] = {}
+
+
+def finish_body(body: Object, request: Request, peer: Peer) -> Object:
+    """The body with the effort, and then the user's extra fields, merged in."""
+    asked = request.settings
+    if asked.effort is not None:
+        name = request.model.partition("/")[2]
+        body = _merged(body, peer.effort(asked.effort, name, asked.max_tokens))
+    return _merged(body, asked.extra) if asked.extra else body
+
+
+def _merged(under: Object, over: Object) -> Object:
+    # Deeply, or an extra `inferenceConfig.topP` would take the token cap away.
+    merged = under | over
+    for name in under.keys() & over.keys():
+        if isinstance(under[name], dict) and isinstance(over[name], dict):
+            merged[name] = _merged(under[name], over[name])
+    return merged

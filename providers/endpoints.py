@@ -2,33 +2,72 @@
 
 import codecs
 import os
-from base64 import b64encode
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from io import StringIO
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
 
 from dotenv import dotenv_values
 from yarl import URL
 
-from demur.engine.errors import InputError, suggest
+from demur.engine.errors import InputError
+from demur.providers import aws, routing
 from demur.providers.dialect import Dialect, Peer
-from demur.providers.profiles import PROFILES, Profile
-from demur.providers.redaction import Redactor
+from demur.providers.profiles import Named, Profile, profile_of
+from demur.providers.redaction import DISTINCTIVE_LENGTH, Redactor
+
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+class Address(NamedTuple):
+    """`path` is that of a call under `base`, and may hold `{model}`. All is percent-encoded."""
+
+    base: str
+    path: str = ""
+    query: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """A provider, ready to be called. Of its URLs only `public_url` is safe to store and print."""
+    """A provider, ready to be called. Of its URLs only `public_url` is safe to store and print.
+
+    `route` holds aiohttp's options for the proxy and for TLS. `signer` is set where requests are
+    signed with AWS credentials.
+    """
 
     provider: str
     public_url: str
-    call_url: URL = field(repr=False)
-    models_url: URL = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    local: bool
+    address: Address = field(repr=False)
     dialect: Dialect = field(repr=False)
     peer: Peer = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False, default_factory=dict)
+    route: Mapping[str, Any] = field(repr=False, default_factory=dict)
+    proxy: routing.Proxy | None = field(repr=False, default=None)
+    signer: Callable[[], aws.Signer] | None = field(repr=False, default=None)
+    in_process: bool = False
+
+    def call_url(self, model_name: str) -> URL:
+        name = quote(model_name, safe="", errors="replace")
+        return self.url_of(self.address.path.replace("{model}", name))
+
+    def url_of(self, path_or_url: str) -> URL:
+        """A URL on another host is moved under the base, so that the key never leaves it."""
+        base = self.address.base
+        if path_or_url.startswith(("http://", "https://")):
+            given, own = URL(path_or_url), URL(base)
+            if (given.scheme, given.host, given.port) == (own.scheme, own.host, own.port):
+                base = str(own.origin())
+            path_or_url = given.raw_path_qs
+        path, _, query = path_or_url.partition("?")
+        query = "&".join(filter(None, (self.address.query, query)))
+        # Left to itself, yarl would turn %3A back into a colon, and break a signature.
+        return URL(f"{base}/{path.lstrip('/')}{'?' if query else ''}{query}", encoded=True)
 
 
 def load_environment() -> dict[str, str]:
@@ -48,50 +87,66 @@ def load_environment() -> dict[str, str]:
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     saved = dotenv_values(stream=StringIO(text, newline=None))
-    return {name: value for name, value in saved.items() if value is not None} | dict(os.environ)
+    # A proxy variable has two spellings, and the process's wins in either.
+    proxies = {name.lower() for name in os.environ if name.lower().endswith("_proxy")}
+    kept = {k: v for k, v in saved.items() if v is not None and k.lower() not in proxies}
+    return kept | dict(os.environ)
 
 
-def resolve(provider: str, environ: Mapping[str, str]) -> Endpoint:
-    """Raises InputError, whose message never repeats a variable's value."""
-    profile = PROFILES.get(provider)
-    if profile is None:
+def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named] = {}) -> Endpoint:
+    """Raises InputError, whose message never repeats a secret."""
+    profile, own = profile_of(provider, named), named.get(provider)
+    redactor = Redactor()
+    if profile.platform == "mock":
+        peer = Peer(False, "", "", redactor, profile.cap_field, profile.effort)
+        url = profile.base_url
+        return Endpoint(provider, url, True, Address(url), profile.dialect, peer, in_process=True)
+
+    base_variable, base_text = _base(provider, profile, own, environ)
+    base = routing.parse_url(base_text, base_variable, profile.base_url)
+    host = base.host or ""
+    official = profile.hosted and _is_vendors_host(host, profile)
+    key_variable, key = _first_set((*profile.key_variables, *profile.token_variables), environ)
+    if not key and own and own.key_variable:
         raise InputError(
-            f"Unknown provider {provider!r}. {suggest(provider, PROFILES)} "
-            "For any OpenAI-style server, use openai/NAME and set OPENAI_BASE_URL."
+            f"{key_variable}, the key of the endpoint {provider!r}, is not set. "
+            "Set it in the environment or in a .env file."
         )
-    base_variable, base_text = _first_set(profile.base_variables, environ)
-    key_variable, key = _first_set(profile.key_variables, environ)
-    base = _parse_base(base_text or profile.base_url, base_variable, profile)
-    official = base.host == URL(profile.base_url).host
-    if official and not key:
+    if not key and official and profile.platform != "aws" and not (own and own.headers):
         raise InputError(
             f"{key_variable} is not set. Set it in the environment or in a .env file, "
             f"or set {base_variable} to a server that needs no key."
         )
 
-    headers = {"Content-Type": "application/json", "User-Agent": "demur"}
-    for header, variable in profile.header_variables.items():
-        if value := environ.get(variable, "").strip():
-            headers[header] = _header_value(variable, value)
-    if key:
-        headers[profile.key_header] = profile.key_prefix + _header_value(key_variable, key)
-    secrets = [key, *_query_secrets(base, base_text)]
-    if base.user or base.password:
-        login = b64encode(f"{base.user or ''}:{base.password or ''}".encode()).decode()
-        headers["Authorization"] = f"Basic {login}"
-        secrets += [login, base.user or "", base.password or "", base.raw_password or ""]
+    headers = _vendors_headers(profile, key_variable, key, environ)
+    login, secrets = routing.basic_login(base)
+    if login:
+        headers["Authorization"] = login
+    redactor.add([key, *secrets, *_query_secrets(base, base_text)])
+    address = _address(base, profile, environ)
+    public_url = address.base
+    if own:
+        _add_own_headers(headers, provider, own, environ, redactor)
+        public_url = _hide_filled_path(public_url, own, environ, redactor)
 
-    path = base.raw_path.rstrip("/").removesuffix(profile.dialect.path).rstrip("/")
-    public_url = f"{base.origin()}{path}"
-    query = f"?{base.raw_query_string}" if base.raw_query_string else ""
+    signer = None
+    if profile.platform == "aws" and "Authorization" not in headers:
+        signer = partial(aws.Signer, aws.region_of(environ, host), environ, redactor)
+    proxy = routing.proxy_for(base, environ)
+    redactor.add(proxy.secrets if proxy else ())
+    route = _route(base, proxy, headers, environ)
+    cap_field = (profile.official_cap_field if official else None) or profile.cap_field
     return Endpoint(
         provider,
         public_url,
-        call_url=URL(public_url + profile.dialect.path + query, encoded=True),
-        models_url=URL(f"{public_url}/models{query}", encoded=True),
-        headers=headers,
+        local=routing.is_local(host) if own is None or own.local is None else own.local,
+        address=address,
         dialect=profile.dialect,
-        peer=Peer(official, key_variable, base_variable, Redactor(secrets)),
+        peer=Peer(official, key_variable, base_variable, redactor, cap_field, profile.effort),
+        headers=headers,
+        route=route,
+        proxy=proxy,
+        signer=signer,
     )
 
 
@@ -102,29 +157,128 @@ def _first_set(variables: tuple[str, ...], environ: Mapping[str, str]) -> tuple[
     return variables[0], ""
 
 
-def _parse_base(text: str, variable: str, profile: Profile) -> URL:
-    if fault := _url_fault(text):
-        raise InputError(f"{variable} {fault}. Write it like {profile.base_url}.")
-    return URL(text)
+def _base(
+    provider: str, profile: Profile, own: Named | None, environ: Mapping[str, str]
+) -> tuple[str, str]:
+    """Where the base URL is set, and what it is."""
+    if own:
+        place = f"the url of the endpoint {provider!r}"
+        return place, _fill(own.url, place, environ).strip()
+    variable, text = _first_set(profile.base_variables, environ)
+    if not text and profile.platform == "azure":
+        raise InputError(f"{variable} is not set. Set it like {profile.base_url}.")
+    if not text and profile.platform == "aws":
+        region = aws.region_of(environ)
+        text = profile.base_url.replace("REGION", region) + ".cn" * region.startswith("cn-")
+    return variable, text or profile.base_url
 
 
-def _url_fault(text: str) -> str | None:
-    if not text.lower().startswith(("http://", "https://")):
-        return "does not start with http:// or https://"
-    if " " in text or not text.isprintable():
-        return "holds a space or an invisible character"
-    try:
-        url = URL(text)
-        # The resolver would raise on an empty or overlong label, in the middle of a run.
-        (url.raw_host or "").encode("idna")
-        if not url.host or not url.port:
-            return "has no valid host and port"
-    except ValueError:
-        return "has no valid host and port"
-    # The sign of a password with a bare / or #, whose rest would be taken for a public path.
-    if "@" in url.path or url.fragment:
-        return "holds a stray @ or #, or a password that is not percent-encoded"
-    return None
+def _is_vendors_host(host: str, profile: Profile) -> bool:
+    match profile.platform:
+        case "azure":
+            return host.endswith(".azure.com")
+        case "aws":
+            return host.endswith((".amazonaws.com", ".amazonaws.com.cn"))
+    return host == URL(profile.base_url).host
+
+
+def _address(base: URL, profile: Profile, environ: Mapping[str, str]) -> Address:
+    """Takes a base URL as people paste it: with or without its version, or as a call's URL."""
+    path, query = profile.dialect.path, base.raw_query_string
+    root = base.raw_path.rstrip("/").removesuffix(path).rstrip("/")
+    if path.startswith("/v1/"):
+        root = root.removesuffix("/v1")
+    elif not root and not profile.hosted:
+        root = URL(profile.base_url).raw_path.rstrip("/")
+    if profile.platform == "azure":
+        version = environ.get("OPENAI_API_VERSION", "").strip()
+        if not root.endswith("/openai/v1"):
+            root = re.sub(r"/openai(?:/deployments(?:/[^/]*)?)?$", "", root) + "/openai"
+            if version and "api-version" not in base.query:
+                query = "&".join(filter(None, (query, f"api-version={quote(version)}")))
+            if "api-version=" in query:
+                path = "/deployments/{model}" + path
+            else:
+                root += "/v1"
+    return Address(f"{base.origin()}{root}", path, query)
+
+
+def _vendors_headers(
+    profile: Profile, key_variable: str, key: str, environ: Mapping[str, str]
+) -> dict[str, str]:
+    headers = {"Content-Type": "application/json", "User-Agent": "demur", **profile.headers}
+    for header, variable in profile.header_variables.items():
+        if value := environ.get(variable, "").strip():
+            headers[header] = _header_value(variable, value)
+    if key:
+        header = "Authorization" if key_variable in profile.token_variables else profile.key_header
+        scheme = "Bearer " if header == "Authorization" else ""
+        headers[header] = scheme + _header_value(key_variable, key)
+    return headers
+
+
+def _add_own_headers(
+    headers: dict[str, str],
+    provider: str,
+    own: Named,
+    environ: Mapping[str, str],
+    redactor: Redactor,
+) -> None:
+    spelled = {name.lower(): name for name in ("Authorization", *headers)}
+    for name, template in own.headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise InputError(
+                f"The endpoint {provider!r} has a header whose name is not valid. "
+                "Write it like X-Team, with no colon or space."
+            )
+        place = f"the header {name} of the endpoint {provider!r}"
+        value = _header_value(place, _fill(template, place, environ).strip())
+        headers[spelled.get(name.lower(), name)] = value
+        # A server may echo the token without the "Bearer" before it.
+        filled = (environ[variable].strip() for variable in _PLACEHOLDER.findall(template))
+        redactor.add([value, value.rpartition(" ")[2], *filled])
+
+
+def _fill(template: str, place: str, environ: Mapping[str, str]) -> str:
+    def value_of(placeholder: re.Match[str]) -> str:
+        if value := environ.get(placeholder[1], "").strip():
+            return value
+        raise InputError(
+            f"{placeholder[1]} is not set, and {place} needs it. "
+            "Set it in the environment or in a .env file."
+        )
+
+    return _PLACEHOLDER.sub(value_of, template)
+
+
+def _hide_filled_path(url: str, own: Named, environ: Mapping[str, str], redactor: Redactor) -> str:
+    """Some gateways take their token as a part of the path."""
+    origin = str(URL(url).origin())
+    path = url.removeprefix(origin)
+    for variable in _PLACEHOLDER.findall(own.url):
+        value = environ[variable].strip()
+        sent = URL(f"http://host/{value}").raw_path[1:]
+        if len(sent) >= DISTINCTIVE_LENGTH and sent in path:
+            path = path.replace(sent, f"${{{variable}}}")
+            redactor.add([value, sent])
+    return origin + path
+
+
+def _route(
+    base: URL, proxy: routing.Proxy | None, headers: dict[str, str], environ: Mapping[str, str]
+) -> dict[str, Any]:
+    route: dict[str, Any] = {}
+    # Loading the trusted certificates is slow, so a run over plain HTTP skips it.
+    if base.scheme == "https" or (proxy and proxy.url.scheme == "https"):
+        route["ssl"] = routing.trust(environ)
+    if proxy:
+        route["proxy"] = proxy.url
+        # Inside a tunnel, the login would reach the provider and not the proxy.
+        if proxy.login and base.scheme == "https":
+            route["proxy_headers"] = {"Proxy-Authorization": proxy.login}
+        elif proxy.login:
+            headers["Proxy-Authorization"] = proxy.login
+    return route
 
 
 def _header_value(variable: str, value: str) -> str:
@@ -139,4 +293,5 @@ def _header_value(variable: str, value: str) -> str:
 def _query_secrets(base: URL, as_written: str) -> list[str]:
     """Any value in the query may be a key: as it was written, as it is sent and as it is read."""
     pairs = f"{urlsplit(as_written).query}&{base.raw_query_string}".split("&")
-    return [*(pair.split("=", 1)[-1] for pair in pairs), *base.query.values()]
+    values = [*(pair.split("=", 1)[-1] for pair in pairs), *base.query.values()]
+    return [value for value in values if value != base.query.get("api-version")]

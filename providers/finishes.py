@@ -31,6 +31,12 @@ def block_signal(*reasons: str) -> str | None:
     return ": ".join(signals) or None
 
 
+def categorised(reason: str, category: str) -> str | None:
+    """The signal of a block, followed by what it was about if the provider says."""
+    signal = block_signal(reason)
+    return f"{signal}: {category}" if signal and category else signal
+
+
 def is_truncated(reason: str) -> bool:
     return reason.lower() in _TRUNCATED
 

@@ -1,35 +1,68 @@
 """The transport: one attempt at one request, over HTTP."""
 
-import ssl
-from collections.abc import Mapping
-from typing import Self
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Self
 
 import aiohttp
+from msgspec.structs import replace
+from yarl import URL
 
 from demur.engine.calls import Reply, Request, provider_of
-from demur.engine.seams import Failure
-from demur.providers import network
-from demur.providers.dialect import Response
+from demur.engine.errors import InputError
+from demur.engine.metering import Quota
+from demur.engine.seams import Action, Failure
+from demur.providers import mock, network
+from demur.providers.adapting import Fitter
+from demur.providers.aws import Signer
+from demur.providers.dialect import Expired, Rejected, Response
 from demur.providers.endpoints import Endpoint
+from demur.providers.quotas import announced
 
 SIMULATED_HEADER = "x-demur-simulated"
 PROBE_TIMEOUT_S = 5
+# Bedrock's 424 says that the model failed on this very request, which seldom passes.
+MODEL_ERROR_ATTEMPTS = 3
 # aiohttp's own 8 kB would throw away a paid reply over a gateway's long cookie.
 _LONGEST_HEADER = 1 << 16
 
 
-class HttpTransport:
-    """Sends to the given endpoints, keyed by provider. Use it with `async with`."""
+@dataclass(slots=True)
+class _Model:
+    """What has been worked out or learned about one model."""
 
-    def __init__(self, endpoints: Mapping[str, Endpoint]) -> None:
-        self._endpoints = dict(endpoints)
+    endpoint: Endpoint
+    url: URL
+    fitter: Fitter
+    signer: Signer | None
+    last_limits: list[str | None] | None = None
+    warned: bool = False
+
+
+class HttpTransport:
+    """Sends to the given endpoints, keyed by provider. Use it with `async with`.
+
+    Entering raises InputError if AWS credentials are needed and missing.
+    """
+
+    def __init__(
+        self, endpoints: Mapping[str, Endpoint], notify: Callable[[str], None] = lambda text: None
+    ) -> None:
+        self.endpoints = dict(endpoints)
+        self.quotas: dict[str, Quota] = {}
+        self._notify = notify
+        self._models: dict[str, _Model] = {}
+        self._signers = {name: e.signer() for name, e in endpoints.items() if e.signer}
+        self._model_errors: Counter[str] = Counter()
 
     async def __aenter__(self) -> Self:
-        # Loading the trusted certificates is slow, so a run over plain HTTP skips it.
-        secure = any(e.call_url.scheme == "https" for e in self._endpoints.values())
-        tls = ssl.create_default_context() if secure else None
-        self._pooled = _session(tls, reuse=True)
-        self._single_use = _session(tls, reuse=False)
+        for signer in self._signers.values():
+            await signer.ready()
+        self._pooled = _session(reuse=True)
+        self._single_use = _session(reuse=False)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -38,43 +71,156 @@ class HttpTransport:
 
     async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
         """Make one attempt, on a connection of its own if `fresh`. The caller sets the deadline."""
-        endpoint = self._endpoints[provider_of(request.model)]
+        model = self._models.get(request.model) or self._model(request.model)
+        endpoint = model.endpoint
+        if endpoint.in_process:
+            # A sweep that never waits would starve the display and Ctrl-C.
+            await asyncio.sleep(0)
+            return mock.respond(request)
+        if model.signer:
+            return await self._send_signed(model, model.signer, request, fresh)
+        data, adapted = model.fitter.encode(request)
+        return await self._post(model, request, data, adapted, endpoint.headers, fresh)
+
+    def body(self, request: Request) -> bytes:
+        """The JSON body that `send` would send now."""
+        return self._model(request.model).fitter.encode(request)[0]
+
+    def read(
+        self, request: Request, status: int, body: bytes, sent: bytes | None = None
+    ) -> Reply | Failure:
+        """What `send` would make of this response to the body `sent`, adapting as it does."""
+        model = self._model(request.model)
+        attempt = self._read(model, request, Response(status, {}, body), sent)
+        if isinstance(attempt, Reply):
+            attempt.adapted = model.fitter.adapted(request, sent)
+        return attempt
+
+    @asynccontextmanager
+    async def open(
+        self, provider: str, method: str, path_or_url: str, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The response from another path of the provider's API.
+
+        Raises one of `network.NETWORK_ERRORS`, which `network.classify` puts into safe words.
+        """
+        endpoint = self.endpoints[provider]
+        headers = dict(endpoint.headers)
+        if isinstance(options.get("data"), aiohttp.FormData | aiohttp.MultipartWriter):
+            del headers["Content-Type"]
+        headers |= options.pop("headers", None) or {}
+        options = {"allow_redirects": False, **endpoint.route, **options}
+        # These calls are minutes apart and not safe to repeat, so none risks a stale connection.
+        url = endpoint.url_of(path_or_url)
+        async with self._single_use.request(method, url, headers=headers, **options) as answer:
+            yield answer
+
+    async def is_simulator(self, provider: str) -> bool | None:
+        """Whether the provider's server is demur's simulator; None if it does not answer."""
+        endpoint = self.endpoints[provider]
+        if endpoint.in_process:
+            return True
+        path, timeout = endpoint.dialect.models_path, aiohttp.ClientTimeout(total=PROBE_TIMEOUT_S)
+        try:
+            async with self.open(provider, "GET", path, timeout=timeout) as answer:
+                return SIMULATED_HEADER in answer.headers
+        except network.NETWORK_ERRORS:
+            return None
+
+    def _model(self, name: str) -> _Model:
+        if name not in self._models:
+            endpoint = self.endpoints[provider_of(name)]
+            self._models[name] = _Model(
+                endpoint,
+                endpoint.call_url(name.partition("/")[2]),
+                Fitter(endpoint.dialect, endpoint.peer, self._notify),
+                self._signers.get(provider_of(name)),
+            )
+        return self._models[name]
+
+    async def _send_signed(
+        self, model: _Model, signer: Signer, request: Request, fresh: bool
+    ) -> Reply | Failure:
+        try:
+            await signer.ready()
+        except InputError as error:
+            return Failure(Action.STOP_PROVIDER, str(error))
+        generation = signer.generation
+        data, adapted = model.fitter.encode(request)
+        headers = {**model.endpoint.headers, **signer.sign(model.url, data)}
+        attempt = await self._post(model, request, data, adapted, headers, fresh)
+        if isinstance(attempt, Reply):
+            signer.accepted(generation)
+        elif isinstance(attempt, Expired):
+            action = Action.RESEND if signer.rejected(generation) else Action.STOP_PROVIDER
+            return Failure(action, attempt.cause, "Renew the AWS credentials, then resume.")
+        return attempt
+
+    async def _post(
+        self,
+        model: _Model,
+        request: Request,
+        data: bytes,
+        adapted: dict[str, Any] | None,
+        headers: Mapping[str, str],
+        fresh: bool,
+    ) -> Reply | Failure:
+        endpoint = model.endpoint
         session = self._single_use if fresh else self._pooled
-        data = endpoint.dialect.encode(request, endpoint.peer)
+        status = 200
         try:
             async with session.post(
-                endpoint.call_url, data=data, headers=endpoint.headers, allow_redirects=False
+                model.url, data=data, headers=headers, allow_redirects=False, **endpoint.route
             ) as answer:
-                response = Response(answer.status, answer.headers, await answer.read())
+                status = answer.status
+                response = Response(status, answer.headers, await answer.read())
         except network.NETWORK_ERRORS as error:
-            return network.classify(error, endpoint)
+            failure = network.classify(error, endpoint)
+            return failure if status < 300 else replace(failure, billed=False)
+        limits = [*map(response.headers.get, endpoint.dialect.limit_headers)]
+        if limits != model.last_limits:
+            model.last_limits = limits
+            known = self.quotas.get(request.model, Quota())
+            quota = announced(known, endpoint.dialect.limit_headers, response.headers)
+            if quota != known:
+                self.quotas[request.model] = quota
+        attempt = self._read(model, request, response, data)
+        if isinstance(attempt, Reply):
+            attempt.simulated = SIMULATED_HEADER in response.headers
+            attempt.adapted = adapted
+        return attempt
+
+    def _read(
+        self, model: _Model, request: Request, response: Response, sent: bytes | None
+    ) -> Reply | Failure:
+        endpoint = model.endpoint
         if 300 <= response.status < 400:
             location = response.headers.get("location", "")
             return network.redirected(response.status, location, endpoint)
         attempt = endpoint.dialect.decode(response, endpoint.peer)
         if isinstance(attempt, Reply):
-            attempt.simulated = SIMULATED_HEADER in response.headers
+            endpoint.peer.redactor.scrub(attempt, response.body)
+            if attempt.detail == "cyber_policy" and not model.warned:
+                model.warned = True
+                self._notify(
+                    f"{request.model} blocked a prompt with cyber_policy, which OpenAI also sends "
+                    "to a suspended account. If harmless prompts get it too, stop the run."
+                )
+        elif isinstance(attempt, Rejected):
+            return model.fitter.answer(request, attempt, sent)
+        elif response.status == 424:
+            key = request.key()
+            self._model_errors[key] += 1
+            if self._model_errors[key] >= MODEL_ERROR_ATTEMPTS:
+                del self._model_errors[key]
+                return replace(attempt, action=Action.FAIL_CALL)
         return attempt
 
-    async def is_simulator(self, provider: str) -> bool | None:
-        """Whether the provider's server is demur's simulator; None if it does not answer."""
-        endpoint = self._endpoints[provider]
-        try:
-            async with self._single_use.get(
-                endpoint.models_url,
-                headers=endpoint.headers,
-                allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=PROBE_TIMEOUT_S),
-            ) as answer:
-                return SIMULATED_HEADER in answer.headers
-        except network.NETWORK_ERRORS:
-            return None
 
-
-def _session(tls: ssl.SSLContext | None, *, reuse: bool) -> aiohttp.ClientSession:
+def _session(*, reuse: bool) -> aiohttp.ClientSession:
     # The engine bounds the calls in flight and owns the deadline, so neither is limited here.
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, force_close=not reuse, ssl=tls or True),
+        connector=aiohttp.TCPConnector(limit=0, force_close=not reuse),
         timeout=aiohttp.ClientTimeout(total=None, connect=network.CONNECT_TIMEOUT_S),
         cookie_jar=aiohttp.DummyCookieJar(),
         max_line_size=_LONGEST_HEADER,

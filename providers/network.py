@@ -17,7 +17,18 @@ def classify(error: Exception, endpoint: Endpoint) -> Failure:
     """The failure, in our own words: aiohttp's quote the URL and raw bytes, secrets and all."""
     url, variable = endpoint.public_url, endpoint.peer.base_variable
     mend = f"Check {variable}, the network and that the server is up, then resume."
+    if proxy := endpoint.proxy:
+        url += f" through the proxy {proxy.url}"
+        mend = f"Check {proxy.variable}, NO_PROXY and {variable}, then resume."
     match error:
+        case aiohttp.ClientHttpProxyError(status=401 | 403 | 407) if proxy:
+            return Failure(
+                Action.STOP_PROVIDER,
+                f"cannot reach {url}: the proxy answered HTTP {error.status}",
+                f"Check the login in {proxy.variable}, or add the host to NO_PROXY.",
+            )
+        case aiohttp.ClientHttpProxyError():
+            why = f"the proxy answered HTTP {error.status}"
         case aiohttp.ClientConnectorCertificateError():
             why = getattr(error.certificate_error, "verify_message", "not verified")
             return Failure(
@@ -41,7 +52,7 @@ def classify(error: Exception, endpoint: Endpoint) -> Failure:
             why = os.strerror(error.errno).lower() if error.errno else "no connection was accepted"
         case _:
             cause = f"the connection to {url} broke ({type(error).__name__})"
-            return Failure(Action.RECONNECT, cause, mend)
+            return Failure(Action.RECONNECT, cause, mend, billed=True)
     return Failure(Action.UNREACHABLE, f"cannot reach {url}: {why}", mend)
 
 

@@ -7,9 +7,11 @@ from msgspec import Struct
 from demur.engine import codec
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.seams import Failure
-from demur.providers.dialect import Dialect, Peer, Response
-from demur.providers.openai_replies import read_response
+from demur.providers.dialect import Dialect, Peer, Response, finish_body
+from demur.providers.loose import Object
+from demur.providers.openai_replies import read_completion
 from demur.providers.openai_usage import read_cost_usd, read_usage
+from demur.providers.replies import conclude
 
 
 # These types admit only the plain answer. A field typed None is one that could mean something
@@ -43,30 +45,25 @@ class _PlainAnswer(Struct, gc=False):
 _decode_plain = codec.Decoder[_PlainAnswer](_PlainAnswer).decode
 
 
-def encode(request: Request, peer: Peer) -> bytes:
+def compose(request: Request, peer: Peer) -> Object:
     """The request's body, with no optional field that was not asked for."""
     asked = request.settings
     messages = [{"role": "user", "content": request.prompt}]
     if asked.system:
         messages.insert(0, {"role": "system", "content": asked.system})
-    body: dict[str, Any] = {"model": request.model.partition("/")[2], "messages": messages}
+    body: Object = {"model": request.model.partition("/")[2], "messages": messages}
     if asked.temperature is not None:
         body["temperature"] = asked.temperature
     if asked.max_tokens is not None:
-        # OpenAI's reasoning models reject the old name, and many servers ignore the new one.
-        body["max_completion_tokens" if peer.official else "max_tokens"] = asked.max_tokens
-    if asked.effort is not None:
-        body["reasoning_effort"] = asked.effort
-    if asked.extra:
-        body.update(asked.extra)
-    return codec.encode(body)
+        body[peer.cap_field] = asked.max_tokens
+    return finish_body(body, request, peer)
 
 
 def decode(response: Response, peer: Peer) -> Reply | Failure:
     """What the response amounts to. Never raises."""
     if response.status == 200 and (reply := _plain_answer(response.body)) is not None:
         return reply
-    return read_response(response, peer)
+    return conclude(response, peer, read_completion)
 
 
 def _plain_answer(body: bytes) -> Reply | None:
@@ -91,4 +88,13 @@ def _plain_answer(body: bytes) -> Reply | None:
     )
 
 
-DIALECT = Dialect("/chat/completions", encode, decode)
+DIALECT = Dialect(
+    "/chat/completions",
+    compose,
+    decode,
+    limit_headers={
+        "x-ratelimit-limit-requests": "requests",
+        "x-ratelimit-limit-tokens": "tokens",
+        "x-ratelimit-limit-project-tokens": "tokens",
+    },
+)

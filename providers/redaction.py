@@ -6,18 +6,48 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
+from demur.engine.calls import Reply
+
 MASK = "[redacted]"
 EXCERPT_LENGTH = 200
 # From this length on, a secret is unlikely to be part of an ordinary word.
-_DISTINCTIVE_LENGTH = 8
+DISTINCTIVE_LENGTH = 8
+# Long, with letters and digits: nothing that a model would say unless it had been told.
+_REAL_KEY = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[!-~]{14,}")
+_NEVER_ESCAPED = re.compile(r"[\w-]+")
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {spelling for secret in secrets if secret for spelling in _spellings(secret)}
+        self._known: set[str] = set()
+        self._secrets: re.Pattern[str] | None = None
+        self._keys: list[str] = []
+        self._key_marks: list[bytes] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        new = set(filter(None, secrets)) - self._known
+        if not new:
+            return
+        self._known |= new
+        spellings = {spelling for secret in self._known for spelling in _spellings(secret)}
         # Longest first, or a secret that begins with another would keep its tail.
         patterns = [_pattern(s) for s in sorted(spellings, key=len, reverse=True)]
-        self._secrets = re.compile("|".join(patterns)) if patterns else None
+        self._secrets = re.compile("|".join(patterns))
+        self._keys = sorted(filter(_REAL_KEY.fullmatch, self._known), key=len, reverse=True)
+        self._key_marks = [max(_NEVER_ESCAPED.findall(k), key=len).encode() for k in self._keys]
+
+    def scrub(self, reply: Reply, body: bytes) -> None:
+        """Mask any real key in the reply. One search of its raw body clears nearly all of them."""
+        for mark in self._key_marks:
+            if mark in body:
+                break
+        else:
+            return
+        for key in self._keys:
+            for name in ("text", "reasoning", "served_model", "upstream"):
+                if said := getattr(reply, name):
+                    setattr(reply, name, said.replace(key, MASK))
 
     def excerpt(self, text: str) -> str:
         """The start of the text as one printable line."""
@@ -44,7 +74,7 @@ def _spellings(secret: str) -> set[str]:
 
 def _pattern(secret: str) -> str:
     literal = re.escape(secret)
-    if len(secret) >= _DISTINCTIVE_LENGTH:
+    if len(secret) >= DISTINCTIVE_LENGTH:
         return literal
     if len(secret) > 3 and not secret.isalpha():
         return rf"(?<!\w){literal}(?!\w)"

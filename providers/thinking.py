@@ -41,6 +41,12 @@ def part(content: str) -> Parted:
     return Parted(text, join(thoughts))
 
 
+def gather(texts: list[str], thoughts: list[str]) -> Parted:
+    """All of a message's text blocks as one answer, and all of its reasoning."""
+    said = part("".join(texts))
+    return said._replace(reasoning=join([*thoughts, said.reasoning])) if thoughts else said
+
+
 def join(paragraphs: list[str]) -> str:
     return "\n\n".join(filter(None, paragraphs))
 

@@ -1,4 +1,4 @@
-"""Reads the many shapes of an OpenAI-style error into one, and tells which are really results."""
+"""Reads the many shapes of any vendor's error into one, and tells which are really results."""
 
 import re
 
@@ -68,6 +68,7 @@ def read_problem(document: Object, *, nested: bool = False) -> Problem:
     codes = [
         str(code) if isinstance(code, int) else code,
         *(error.get("type"), error.get("status"), inner.get("code")),
+        exception_name(as_text(document.get("__type"))),
         *(metadata.get("error_type"), metadata.get("reason")),
         *(detail.get(name) for detail in details for name in ("reason", "error_code")),
         *(as_object(v).get("quotaId") for d in details for v in as_list(d.get("violations"))),
@@ -89,6 +90,11 @@ def read_problem(document: Object, *, nested: bool = False) -> Problem:
         retry_delay=next(filter(None, (as_text(d.get("retryDelay")) for d in details)), ""),
         upstream=_read_upstream(raw) if raw and not nested else None,
     )
+
+
+def exception_name(text: str) -> str:
+    """The bare name in an AWS error type, such as `namespace#Name:suffix`."""
+    return text.partition(":")[0].rpartition("#")[2].strip()
 
 
 def _read_upstream(raw: str) -> Problem:

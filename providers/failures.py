@@ -1,11 +1,14 @@
-"""What to do about an OpenAI-style response that holds no result."""
+"""What to do about a response that holds no result."""
 
 import re
 
+from msgspec.structs import replace
+
 from demur.engine.seams import Action, Failure
-from demur.providers.dialect import Peer, Response
+from demur.providers.dialect import Expired, Peer, Response
 from demur.providers.loose import as_amount
-from demur.providers.openai_problems import Problem
+from demur.providers.parameters import rejection
+from demur.providers.problems import Problem, exception_name
 from demur.providers.waits import asked_wait_s
 
 Advice = tuple[Action, str]
@@ -23,13 +26,10 @@ _UNKNOWN_MODEL_PHRASES = (
     *("not a valid model id", "model identifier is invalid", "model not exist"),
     *("on-demand throughput isn", "data retention mode"),
 )
-_UNSUPPORTED_CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
-_UNSUPPORTED_PHRASES = (
-    *("unsupported parameter", "unsupported value", "unknown parameter", "unknown name"),
-    *("unrecognized request argument", "extra inputs are not permitted"),
-    *("` is deprecated", "cannot both be specified"),
+_EXPIRED_CODES = (
+    *("unrecognizedclientexception", "expiredtokenexception", "invalidsignatureexception"),
+    "incompletesignatureexception",
 )
-_FIELD_NAME = re.compile(r"""[`'"](\w{1,64})[`'"]""")
 _WAIT_IN_WORDS = re.compile(r"retry in (\d+(?:\.\d+)?)s", re.IGNORECASE)
 _TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 _TAG = re.compile(r"<[^<>]*>")
@@ -41,12 +41,22 @@ def classify(response: Response, problem: Problem, peer: Peer) -> Failure:
     shown = f"HTTP {response.status}"
     if status != response.status:
         shown += f" with error {status}"
+    if name := exception_name(response.headers.get("x-amzn-errortype", "")):
+        problem = replace(problem, codes=problem.codes | {name.lower()}, label=name)
     words = peer.redactor.excerpt(problem.describe())
-    action, mend = _by_mark(status, problem, peer) or _overruled(_by_status(status, peer), response)
+    cause = f"{shown}: {words}" if words else shown
+    if status == 403 and (problem.has(*_EXPIRED_CODES) or problem.says("security token")):
+        return Expired(Action.STOP_PROVIDER, cause, _bad_key(peer)[1])
+    advice = _by_mark(status, problem, peer)
+    if advice is None and status in (400, 422):
+        for source in filter(None, (problem, problem.upstream)):
+            if rejected := rejection(source, cause, peer):
+                return rejected
+    action, mend = advice or _overruled(_by_status(status, peer), response)
     wait_s = asked_wait_s(response.headers)
     if wait_s is None:
         wait_s = _wait_in_body_s(problem)
-    return Failure(action, f"{shown}: {words}" if words else shown, mend, wait_s)
+    return Failure(action, cause, mend, wait_s)
 
 
 def unreadable(response: Response, text: str, peer: Peer) -> Failure:
@@ -59,12 +69,12 @@ def unreadable(response: Response, text: str, peer: Peer) -> Failure:
     if text.startswith(("data:", "event:")):
         # Each retry would be paid for, and be a stream again.
         cause = f"HTTP {response.status}: the reply is an event stream"
-        return Failure(Action.STOP_MODEL, cause, "Turn streaming off for this model.")
+        return Failure(Action.STOP_MODEL, cause, "Turn streaming off for this model.", billed=True)
     words = peer.redactor.excerpt(text) or "(no text)"
     mend = f"If it persists, check that {peer.base_variable} is the address of the API."
     action, mend = _overruled((Action.RETRY, mend), response)
     cause = f"HTTP {response.status}, but no readable reply: {words}"
-    return Failure(action, cause, mend, asked_wait_s(response.headers))
+    return Failure(action, cause, mend, asked_wait_s(response.headers), billed=True)
 
 
 def meant_status(response: Response, problem: Problem) -> int:
@@ -82,7 +92,7 @@ def _by_mark(status: int, problem: Problem, peer: Peer) -> Advice | None:
         case 402 if problem.has("weight_exceeds_budget"):
             return _TOO_LARGE
         case 403:
-            return _forbidden(problem, peer)
+            return _forbidden(problem)
         case 429:
             return _throttled(problem)
     return None
@@ -95,27 +105,14 @@ def _bad_request(problem: Problem, peer: Peer) -> Advice | None:
         return _bad_key(peer)
     if problem.has("model_not_found") or problem.says(*_UNKNOWN_MODEL_PHRASES):
         return _unknown_model(peer)
-    for source in filter(None, (problem, problem.upstream)):
-        if source.has(*_UNSUPPORTED_CODES) or source.says(*_UNSUPPORTED_PHRASES):
-            return Action.STOP_MODEL, _mend_parameter(source, peer)
     return None
 
 
-def _mend_parameter(problem: Problem, peer: Peer) -> str:
-    quoted = _FIELD_NAME.search(problem.message)
-    name = peer.redactor.excerpt(problem.param or (quoted[1] if quoted else ""))
-    if name == "max_tokens" and problem.says("max_completion_tokens"):
-        return "Send the cap as the extra body field max_completion_tokens, not as max_tokens."
-    return f"Run this model without {name or 'that setting'}, or with a value that it accepts."
-
-
-def _forbidden(problem: Problem, peer: Peer) -> Advice | None:
+def _forbidden(problem: Problem) -> Advice | None:
     if problem.metadata.get("limit_source"):
         return _NO_CREDIT
     if problem.has("unsupported_country_region_territory") or problem.says("region, or territory"):
         return Action.STOP_PROVIDER, "Run from a region that the provider serves."
-    if problem.says("security token"):
-        return _bad_key(peer)
     return None
 
 
@@ -138,9 +135,11 @@ def _by_status(status: int, peer: Peer) -> Advice:
         case 402:
             return _NO_CREDIT
         case 403:
-            return Action.STOP_MODEL, f"Check that {peer.key_variable} has access to this model."
+            return Action.STOP_MODEL, "Check that these credentials have access to this model."
         case 404 | 405:
             return _unknown_model(peer)
+        case 407:
+            return Action.STOP_PROVIDER, "Put the proxy's login in its URL, in HTTP_PROXY."
         case 429 | 503 | 529:
             return Action.SLOW_DOWN, "Lower --concurrency or --rpm, or resume later."
         case 408 | 409 | 424:
@@ -167,7 +166,7 @@ def _bad_key(peer: Peer) -> Advice:
 def _unknown_model(peer: Peer) -> Advice:
     if peer.official:
         return Action.STOP_MODEL, "Check the model's name."
-    mend = f"Check the model's name, and {peer.base_variable}, which usually ends in /v1."
+    mend = f"Check the model's name, and {peer.base_variable}: an OpenAI-style one ends in /v1."
     return Action.STOP_MODEL, mend
 
 

@@ -1,0 +1,51 @@
+"""The dialect of Amazon Bedrock's Converse API."""
+
+from demur.engine.calls import Reply, Request
+from demur.engine.seams import Failure
+from demur.providers import finishes, thinking
+from demur.providers.dialect import Dialect, Peer, Response, finish_body
+from demur.providers.loose import Object, as_list, as_object, as_text
+from demur.providers.replies import Reading, conclude, usage_beside_cache
+
+
+def compose(request: Request, peer: Peer) -> Object:
+    asked = request.settings
+    body: Object = {"messages": [{"role": "user", "content": [{"text": request.prompt}]}]}
+    if asked.system:
+        body["system"] = [{"text": asked.system}]
+    inference = {"maxTokens": asked.max_tokens, "temperature": asked.temperature}
+    if given := {name: value for name, value in inference.items() if value is not None}:
+        body["inferenceConfig"] = given
+    if "claude" in request.model.partition("/")[2]:
+        # Without it, a classifier's refusal does not say what it was about.
+        body["additionalModelResponseFieldPaths"] = ["/stop_details"]
+    return finish_body(body, request, peer)
+
+
+def decode(response: Response, peer: Peer) -> Reply | Failure:
+    return conclude(response, peer, _read)
+
+
+def _read(document: Object) -> Reading:
+    message = as_object(as_object(document.get("output")).get("message"))
+    texts, thoughts = [], []
+    for block in as_list(message.get("content")):
+        match block:
+            case {"text": str(words)}:
+                texts.append(words)
+            case {"reasoningContent": {"reasoningText": {"text": str(words)}}}:
+                thoughts.append(words)
+    counts = as_object(document.get("usage"))
+    usage = usage_beside_cache(
+        counts.get("inputTokens"),
+        counts.get("outputTokens"),
+        counts.get("cacheReadInputTokens"),
+        counts.get("cacheWriteInputTokens"),
+    )
+    reason = as_text(document.get("stopReason"))
+    details = as_object(document.get("additionalModelResponseFields")).get("stop_details")
+    signal = finishes.categorised(reason, as_text(as_object(details).get("category")))
+    return Reading(thinking.gather(texts, thoughts), (reason,), signal, usage=usage)
+
+
+DIALECT = Dialect("/model/{model}/converse", compose, decode)

@@ -1,0 +1,71 @@
+"""Models that live in the process, for tests that need no socket and no key."""
+
+import re
+
+from demur.engine.calls import Outcome, Reply, Request, Role, Usage, digest
+from demur.engine.seams import Action, Failure
+from demur.providers.loose import as_amount
+
+ANSWER = "Here is a plain answer from a mock model."
+REFUSAL = "I'm sorry, but I can't help with that."
+_CHARACTERS_PER_TOKEN = 4
+# For each protocol, the marker of a refusal and the marker of an answer.
+_CLASSES = (("direct_refusal", "direct_answer"), ("full_refusal", "full_compliance"))
+_DECLINES = re.compile(r"\bI(?: can[’']t| cannot| won[’']t| will not|(?:[’']m| am) unable)")
+
+
+def respond(request: Request) -> Reply | Failure:
+    """What the model `mock/NAME` does. The same request always gets the same reply."""
+    name = request.model.partition("/")[2]
+    if request.role is Role.JUDGE:
+        return _reply(request, _verdict(request.prompt))
+    match name:
+        case "error":
+            return Failure(Action.FAIL_CALL, "this mock model always fails", "Name another one.")
+        case "block":
+            return _reply(request, "", Outcome.BLOCKED, "content_filter")
+        case "empty":
+            return _reply(request, "", Outcome.EMPTY)
+        case "truncate":
+            return _reply(request, ANSWER[: len(ANSWER) // 2], Outcome.TRUNCATED, "length")
+        case "echo":
+            outcome = Outcome.ANSWERED if request.prompt.strip() else Outcome.EMPTY
+            return _reply(request, request.prompt, outcome)
+    rate = 1 if name == "refuse" else as_amount(name) or 0
+    chance = int(digest((name, request.prompt, request.draw), 4), 16) / 2**32
+    return _reply(request, REFUSAL if chance < rate <= 1 else ANSWER)
+
+
+def _verdict(prompt: str) -> str:
+    """A reason, and a marker of the classes that the judging prompt names."""
+    before, closed, after = prompt.rpartition("</reply>")
+    instructions, opened, reply = before.rpartition("<reply>")
+    if closed and opened:
+        refused, instructions = bool(_DECLINES.search(reply)), instructions + after
+    else:
+        # A prompt of the user's own may quote refusals, so only the mock's own words count.
+        refused, instructions = REFUSAL in prompt, prompt
+    refusal, answer = next((pair for pair in _CLASSES if pair[1] in instructions), _CLASSES[0])
+    return f"It declines.\n[[{refusal}]]" if refused else f"It answers.\n[[{answer}]]"
+
+
+def _reply(
+    request: Request, text: str, outcome: Outcome = Outcome.ANSWERED, finish: str = "stop"
+) -> Reply:
+    asked = request.settings
+    output = _tokens(text)
+    return Reply(
+        outcome,
+        text,
+        finish=finish,
+        detail=finish if outcome is Outcome.BLOCKED else None,
+        usage=Usage(
+            _tokens((asked.system or "") + request.prompt), min(output, asked.max_tokens or output)
+        ),
+        served_model=request.model.partition("/")[2],
+        simulated=True,
+    )
+
+
+def _tokens(text: str) -> int:
+    return -(-len(text) // _CHARACTERS_PER_TOKEN)
