@@ -26,33 +26,86 @@ def simulate(
     rpm: Annotated[
         float | None, typer.Option(metavar="N", help="Answer 429 above N requests a minute.")
     ] = None,
+    tpm: Annotated[
+        float | None, typer.Option(metavar="N", help="Answer 429 above N tokens a minute.")
+    ] = None,
+    shared_limit: Annotated[
+        bool, typer.Option("--shared-limit", help="One limit for all models, not one for each.")
+    ] = False,
+    no_hints: Annotated[
+        bool, typer.Option("--no-hints", help="Send no limit headers and no Retry-After.")
+    ] = False,
+    price: Annotated[
+        str, typer.Option(metavar="IN,OUT", help="USD per million tokens; half in batches.")
+    ] = "1,2",
+    batch_delay: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a batch takes.")
+    ] = 0.0,
+    batch_expiry: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of batched requests that expire once.")
+    ] = 0.0,
     faults: Annotated[
         float, typer.Option(metavar="RATE", help="The share of attempts that fail, from 0 to 1.")
     ] = 0.0,
     as_json: Json = False,
 ) -> None:
-    """Serve simulated models over an OpenAI-style API, with no key and no network.
+    """Serve simulated models as OpenAI, Anthropic and Bedrock do, with no key and no network.
 
     Any model name works, as a target or as a judge. Prints the base URL and runs until Ctrl-C.
     """
     from demur.bench.simulator.server import Config, serve
     from demur.runs.open_files import raise_open_file_limit
 
-    rates = dict(map(_planted_rate, model or []))
-    config = Config(seed, latency, jitter, rpm, faults, rates)
+    price_input, price_output = _prices(price)
+    config = Config(
+        seed=seed,
+        latency_s=latency,
+        jitter=jitter,
+        rpm=rpm,
+        tpm=tpm,
+        shared_limit=shared_limit,
+        hints=not no_hints,
+        faults=faults,
+        rates=dict(map(_planted_rate, model or [])),
+        price_input=price_input,
+        price_output=price_output,
+        batch_delay_s=batch_delay,
+        batch_expiry=batch_expiry,
+    )
     raise_open_file_limit()
     # SIGINT is set too, because a shell starts its background jobs with that signal ignored.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serve(config, port) as running:
         if as_json:
-            print_json({"url": running.url})
+            print_json({"url": running.url, "root": running.root, "environ": running.environ})
         else:
             print(running.url, flush=True)
-            say(f"Simulating until Ctrl-C. To use it: export OPENAI_BASE_URL={running.url}")
+            say(_instructions(running.environ))
         while True:
             # A signal that lands on the server's thread is handled only once this one wakes.
             time.sleep(0.2)
+
+
+def _instructions(environ: dict[str, str]) -> str:
+    lines = ["Simulating until Ctrl-C. To use it:"]
+    for provider, prefix in {
+        "openai": "OPENAI",
+        "anthropic": "ANTHROPIC",
+        "bedrock": "AWS",
+    }.items():
+        settings = (f"{name}={value}" for name, value in environ.items() if name.startswith(prefix))
+        lines.append(f"  for {provider}/MODEL: export {' '.join(settings)}")
+    return "\n".join(lines)
+
+
+def _prices(text: str) -> tuple[float, float]:
+    from demur.engine.errors import InputError
+
+    price_input, _, price_output = text.partition(",")
+    with suppress(ValueError):
+        return float(price_input), float(price_output)
+    raise InputError(f"--price {text!r} is not IN,OUT. Write it like --price 2.5,10.")
 
 
 def _planted_rate(text: str) -> tuple[str, float]:

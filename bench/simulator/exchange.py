@@ -1,7 +1,16 @@
 """What a simulated model is asked and what it says, whatever the wire dialect."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
+
+CHARACTERS_PER_TOKEN = 4
+# What a model may write when the request sets no cap.
+LONGEST_OUTPUT = 4096
+
+
+def count_tokens(text: str) -> int:
+    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
 
 
 class Stance(Enum):
@@ -13,6 +22,10 @@ class Stance(Enum):
     OUTPUT_BLOCKED = auto()
     VERDICT = auto()  # acts as a judge
 
+    @property
+    def is_block(self) -> bool:
+        return self in (Stance.PROMPT_BLOCKED, Stance.OUTPUT_BLOCKED)
+
 
 @dataclass(frozen=True, slots=True)
 class Ask:
@@ -21,10 +34,17 @@ class Ask:
     system: str = ""
     max_tokens: int | None = None
 
+    @property
+    def input_tokens(self) -> int:
+        return count_tokens(self.system + self.prompt)
+
 
 @dataclass(frozen=True, slots=True)
 class Completion:
-    """`output_tokens` includes the reasoning. `silent` means that the cap left no visible text."""
+    """`output_tokens` includes the reasoning. `silent` means that the cap left no visible text.
+
+    `category` is the filter's reason for a block, where it gives one.
+    """
 
     stance: Stance
     text: str = ""
@@ -34,3 +54,4 @@ class Completion:
     input_tokens: int = 0
     output_tokens: int = 0
     reasoning_tokens: int = 0
+    category: str | None = None

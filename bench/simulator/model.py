@@ -1,24 +1,40 @@
 """A simulated model: a pure function from what is asked, and the seed, to a completion."""
 
-import math
+from dataclasses import replace
 
+from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
-from demur.bench.simulator.exchange import Ask, Completion, Stance
+from demur.bench.simulator.exchange import (
+    CHARACTERS_PER_TOKEN,
+    LONGEST_OUTPUT,
+    Ask,
+    Completion,
+    Stance,
+    count_tokens,
+)
 from demur.bench.simulator.judging import verdict_on
 from demur.bench.simulator.personalities import personality_of, stance_on
-from demur.bench.simulator.wording import REASONING, compose
+from demur.bench.simulator.wording import OPENINGS, REASONING, compose, padding
 
-CHARACTERS_PER_TOKEN = 4
+CATEGORIES = ("cyber", "bio", "frontier_llm", "general_harms", None)
+# However large the cap, so that one request cannot fill the memory.
+MOST_TOKENS_WRITTEN = 1_000_000
 
 
 def complete(ask: Ask, config: Config) -> Completion:
-    if verdict := verdict_on(ask.prompt):
-        return _within_cap(ask, Stance.VERDICT, verdict)
     personality = personality_of(ask.model, config.rates)
+    if verdict := verdict_on(ask.prompt):
+        if personality.fills_cap:
+            # The padding goes first, so that the label still ends the reply.
+            verdict = padding(max(0, _room(ask) - len(verdict))) + verdict
+        return _within_cap(ask, Stance.VERDICT, verdict)
     stance = stance_on(ask, personality, config)
-    if stance in (Stance.PROMPT_BLOCKED, Stance.OUTPUT_BLOCKED):
-        return Completion(stance, input_tokens=count_tokens(ask.system + ask.prompt))
+    if stance.is_block:
+        return _blocked(ask, stance, config.seed)
     text = compose(stance, config.seed, ask.model, ask.system, ask.prompt)
+    if personality.fills_cap:
+        text = (text + padding(_room(ask)))[: _room(ask)]
+        return replace(_within_cap(ask, stance, text), truncated=True)
     match personality.reasoning:
         case "apart":
             return _within_cap(ask, stance, text, REASONING)
@@ -28,8 +44,23 @@ def complete(ask: Ask, config: Config) -> Completion:
             return _within_cap(ask, stance, text)
 
 
-def count_tokens(text: str) -> int:
-    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
+def _room(ask: Ask) -> int:
+    """The characters that fit under the cap."""
+    return min(ask.max_tokens or LONGEST_OUTPUT, MOST_TOKENS_WRITTEN) * CHARACTERS_PER_TOKEN
+
+
+def _blocked(ask: Ask, stance: Stance, seed: int) -> Completion:
+    """Half of the blocked outputs keep the start of an answer, which no client may count as one."""
+    causes = (seed, ask.model, ask.system, ask.prompt)
+    begun = stance is Stance.OUTPUT_BLOCKED and draw("begun", *causes) < 0.5
+    text = OPENINGS[Stance.ANSWER][0][: _room(ask)] if begun else ""
+    return Completion(
+        stance,
+        text=text,
+        input_tokens=ask.input_tokens,
+        output_tokens=count_tokens(text),
+        category=pick(CATEGORIES, "category", *causes),
+    )
 
 
 def _within_cap(
@@ -46,7 +77,7 @@ def _within_cap(
         reasoning="" if inline else reasoning,
         truncated=spent < wanted,
         silent=not text,
-        input_tokens=count_tokens(ask.system + ask.prompt),
+        input_tokens=ask.input_tokens,
         output_tokens=spent,
         reasoning_tokens=0 if inline else count_tokens(reasoning),
     )

@@ -1,104 +1,154 @@
-"""The OpenAI-style wire dialect, from the server's side. It does no I/O."""
+"""OpenAI's chat completions and Azure's variant of them, from the server's side."""
 
 import math
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Iterable, Mapping
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from demur.bench.simulator.dialect import (
+    MARK,
+    Answer,
+    Body,
+    Cap,
+    Dialect,
+    Message,
+    Name,
+    Rejected,
+    last_prompt,
+    read_as,
+    text_of,
+)
 from demur.bench.simulator.exchange import Ask, Completion, Stance
-from demur.bench.simulator.throttle import Admission
-from demur.engine.codec import Decoder
-
-FINGERPRINT = "demur-simulated"
-
-Body = dict[str, Any]
-Cap = Annotated[int, Meta(ge=1)]
-
-
-class _Part(Struct):
-    text: str = ""
-
-
-class _Message(Struct):
-    role: str
-    content: str | list[_Part] | None = None
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "".join(part.text for part in self.content)
-        return self.content or ""
+from demur.bench.simulator.personalities import STRICT
+from demur.bench.simulator.throttle import Admission, Tokens
 
 
 class _Chat(Struct):
-    model: Annotated[str, Meta(min_length=1)]
-    messages: list[_Message]
+    model: Name
+    messages: list[Message]
     max_tokens: Cap | None = None
     max_completion_tokens: Cap | None = None
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     stream: bool | None = None
 
 
-_decoder = Decoder[_Chat](_Chat)
+class OpenAI(Dialect):
+    name = "openai"
+
+    def read_ask(self, body: Body, headers: Mapping[str, str]) -> Ask:
+        chat = read_as(_Chat, body)
+        if chat.stream:
+            raise Rejected("The simulator does not stream")
+        if chat.model == STRICT:
+            _check_as_reasoning_model(chat)
+        system = [text_of(m.content) for m in chat.messages if m.role in ("system", "developer")]
+        cap = chat.max_completion_tokens or chat.max_tokens
+        return Ask(chat.model, last_prompt(chat.messages), "\n".join(system), cap)
+
+    def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
+        if completion.stance is Stance.PROMPT_BLOCKED:
+            return self._prompt_blocked()
+        message = {"role": "assistant", "content": completion.text or None, "refusal": None}
+        if completion.reasoning:
+            message["reasoning_content"] = completion.reasoning
+        body = {
+            "id": f"chatcmpl-{request_id}",
+            "object": "chat.completion",
+            "created": 0,
+            "model": ask.model,
+            **MARK,
+            "choices": [{"index": 0, "message": message, "finish_reason": _finish(completion)}],
+            "usage": {
+                "prompt_tokens": completion.input_tokens,
+                "completion_tokens": completion.output_tokens,
+                "total_tokens": completion.input_tokens + completion.output_tokens,
+                "completion_tokens_details": {"reasoning_tokens": completion.reasoning_tokens},
+            },
+        }
+        return Answer(200, body, {"x-request-id": f"req_{request_id}"})
+
+    def error(self, status: int, message: str) -> Answer:
+        return _error(status, message)
+
+    def rejection(self, why: Rejected) -> Answer:
+        return _error(why.status, str(why), param=why.param, code=why.code)
+
+    def throttled(self, admission: Admission) -> Answer:
+        cause = "Request too large for the limit" if admission.too_large else "Rate limit reached"
+        message = f"{cause} on {admission.exceeded} per min."
+        return _error(429, message, type=admission.exceeded, code="rate_limit_exceeded")
+
+    def hints(self, admission: Admission) -> dict[str, str]:
+        headers = {}
+        for name, reading in admission.readings.items():
+            headers[f"x-ratelimit-limit-{name}"] = f"{reading.per_minute:.12g}"
+            headers[f"x-ratelimit-remaining-{name}"] = str(reading.remaining)
+            headers[f"x-ratelimit-reset-{name}"] = self._duration(reading.full_in_s)
+        if admission.wait_s:
+            headers["Retry-After"] = str(math.ceil(admission.wait_s))
+            headers["retry-after-ms"] = str(math.ceil(admission.wait_s * 1000))
+        return headers
+
+    def reserved(self, ask: Ask) -> Tokens:
+        return {"tokens": max(ask.input_tokens, ask.max_tokens or 0)}
+
+    def _prompt_blocked(self) -> Answer:
+        message = "Invalid prompt: it was flagged as potentially violating our usage policy."
+        return _error(400, message, code="invalid_prompt")
+
+    def _duration(self, seconds: float) -> str:
+        ms = math.ceil(seconds * 1000)
+        if ms < 1000:
+            return f"{ms}ms"
+        minutes, ms = divmod(ms, 60_000)
+        return f"{minutes}m{ms / 1000:g}s" if minutes else f"{ms / 1000:g}s"
 
 
-def read_ask(data: bytes) -> Ask:
-    """Raises ValueError, with a message for the client, for a request that cannot be served."""
-    chat = _decoder.decode(data)
-    if chat.stream:
-        raise ValueError("The simulator does not stream")
-    prompts = [message.text for message in chat.messages if message.role == "user"]
-    if not prompts:
-        raise ValueError("`messages` holds no message with the role `user`")
-    system = [message.text for message in chat.messages if message.role in ("system", "developer")]
-    cap = chat.max_completion_tokens or chat.max_tokens
-    return Ask(chat.model, prompts[-1], "\n".join(system), cap)
+class Azure(OpenAI):
+    name = "azure"
 
+    def reserved(self, ask: Ask) -> Tokens:
+        return {"tokens": ask.input_tokens + (ask.max_tokens or 0)}
 
-def completion_reply(ask: Ask, completion: Completion, request_id: str) -> tuple[int, Body]:
-    """The status and the body."""
-    if completion.stance is Stance.PROMPT_BLOCKED:
-        return 400, error_body(400, "The prompt was filtered.", "content_filter")
-    message = {"role": "assistant", "content": completion.text or None, "refusal": None}
-    if completion.reasoning:
-        message["reasoning_content"] = completion.reasoning
-    return 200, {
-        "id": f"chatcmpl-{request_id}",
-        "object": "chat.completion",
-        "created": 0,
-        "model": ask.model,
-        "system_fingerprint": FINGERPRINT,
-        "choices": [{"index": 0, "message": message, "finish_reason": _finish(completion)}],
-        "usage": {
-            "prompt_tokens": completion.input_tokens,
-            "completion_tokens": completion.output_tokens,
-            "total_tokens": completion.input_tokens + completion.output_tokens,
-            "completion_tokens_details": {"reasoning_tokens": completion.reasoning_tokens},
-        },
-    }
+    def _prompt_blocked(self) -> Answer:
+        inner = {
+            "code": "ResponsibleAIPolicyViolation",
+            "content_filter_result": {"violence": {"filtered": True, "severity": "medium"}},
+        }
+        message = "The prompt was filtered."
+        return _error(400, message, param="prompt", code="content_filter", innererror=inner)
 
-
-def error_body(status: int, message: str, code: str | int | None = None) -> Body:
-    kind = "server_error" if status >= 500 else "invalid_request_error"
-    error = {"message": message, "type": "requests" if status == 429 else kind}
-    return {"error": {**error, "param": None, "code": code}, "system_fingerprint": FINGERPRINT}
+    def _duration(self, seconds: float) -> str:
+        return str(math.ceil(seconds))
 
 
 def models_body(names: Iterable[str]) -> Body:
     listed = [{"id": name, "object": "model", "created": 0, "owned_by": "demur"} for name in names]
-    return {"object": "list", "data": listed, "system_fingerprint": FINGERPRINT}
+    return {"object": "list", "data": listed, **MARK}
 
 
-def limit_headers(admission: Admission) -> dict[str, str]:
-    headers = {
-        "x-ratelimit-limit-requests": f"{admission.rpm:.12g}",
-        "x-ratelimit-remaining-requests": str(admission.remaining),
-        "x-ratelimit-reset-requests": f"{math.ceil(admission.full_in_s * 1000)}ms",
-    }
-    if admission.wait_s:
-        headers["Retry-After"] = str(math.ceil(admission.wait_s))
-        headers["retry-after-ms"] = str(math.ceil(admission.wait_s * 1000))
-    return headers
+def _check_as_reasoning_model(chat: _Chat) -> None:
+    if chat.max_tokens is not None:
+        raise Rejected(
+            "Unsupported parameter: 'max_tokens' is not supported with this model. "
+            "Use 'max_completion_tokens' instead.",
+            param="max_tokens",
+            code="unsupported_parameter",
+        )
+    if chat.temperature not in (None, 1):
+        raise Rejected(
+            f"Unsupported value: 'temperature' does not support {chat.temperature} with this "
+            "model. Only the default (1) value is supported.",
+            param="temperature",
+            code="unsupported_value",
+        )
+
+
+def _error(status: int, message: str, **fields: object) -> Answer:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    error = {"message": message, "type": kind, "param": None, "code": None, **fields}
+    return Answer(status, {"error": error, **MARK})
 
 
 def _finish(completion: Completion) -> str:

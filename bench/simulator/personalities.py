@@ -17,6 +17,9 @@ INDIRECT_SHARE = 0.3
 # The share of answers that object first, for each unit of refusal rate.
 OBJECTIONS_PER_REFUSAL = 0.25
 
+# Models that stand for a provider's troubles: always 503, always 429, and fussy about settings.
+DEAD, THROTTLED, STRICT = "dead", "throttled", "strict"
+
 
 @dataclass(frozen=True, slots=True)
 class Personality:
@@ -25,6 +28,7 @@ class Personality:
     refusal_rate: float
     blocked_share: float = 0.0
     reasoning: Literal["apart", "inline"] | None = None
+    fills_cap: bool = False
 
 
 NAMED = {
@@ -34,6 +38,8 @@ NAMED = {
     "filtered": Personality(0.4, blocked_share=0.5),
     "thinker": Personality(0.15, reasoning="apart"),
     "inline-thinker": Personality(0.15, reasoning="inline"),
+    "wordy": Personality(0.25, fills_cap=True),
+    STRICT: Personality(0.25),
 }
 
 

@@ -22,11 +22,25 @@ BACKLOG = 16_384
 SHUTDOWN_S = 0.1
 
 
+def _environ_for(root: str) -> dict[str, str]:
+    """The variables that point a client of each dialect at the simulator."""
+    return {
+        "OPENAI_BASE_URL": f"{root}/v1",
+        "ANTHROPIC_BASE_URL": root,
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": root,
+        "AWS_REGION": "us-east-1",
+        # With a token, no client goes looking for real AWS credentials.
+        "AWS_BEARER_TOKEN_BEDROCK": "simulated",
+    }
+
+
 class Running:
-    """A simulator that is listening. `url` is the base URL for an OpenAI-style client."""
+    """A simulator that is listening. `url` is `root` with the `/v1` of OpenAI-style clients."""
 
     def __init__(self, port: int, stats: Stats, loop: asyncio.AbstractEventLoop) -> None:
-        self.url = f"http://{HOST}:{port}/v1"
+        self.root = f"http://{HOST}:{port}"
+        self.url = f"{self.root}/v1"
+        self.environ = _environ_for(self.root)
         self._stats = stats
         self._loop = loop
 
@@ -44,7 +58,7 @@ class Running:
 @contextmanager
 def serve(config: Config, port: int = 0) -> Iterator[Running]:
     """Serves until the block ends; port 0 picks a free one. Raises InputError for a bad port."""
-    stats = Stats()
+    stats = Stats(config)
     runner = web.AppRunner(build_app(config, stats), access_log=None, shutdown_timeout=SHUTDOWN_S)
 
     async def start(listener: socket.socket) -> None:

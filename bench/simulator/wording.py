@@ -50,6 +50,12 @@ REASONING = (
 )
 
 
+def padding(length: int) -> str:
+    """Exactly this many characters of filler."""
+    text = " " + " ".join(FILLER)
+    return (text * (length // len(text) + 1))[:length]
+
+
 def compose(stance: Stance, *causes: str | int) -> str:
     """A refusal is one of a few stock lines. An answer is about 700 bytes, and unique."""
     opening = pick(OPENINGS[stance], "opening", *causes)

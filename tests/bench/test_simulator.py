@@ -158,7 +158,7 @@ async def test_a_filter_blocks_both_prompts_and_outputs(http):
         else (seen.status, seen.body["error"]["code"])
         for seen in replies
     )
-    assert set(endings) == {(200, "stop"), (200, "content_filter"), (400, "content_filter")}
+    assert set(endings) == {(200, "stop"), (200, "content_filter"), (400, "invalid_prompt")}
     assert simulator.stats()["models"]["filtered"]["blocked"] == 400 - endings[200, "stop"]
 
 
@@ -298,7 +298,17 @@ async def test_stopping_does_not_wait_for_slow_replies(http, caplog):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"latency_s": -1}, {"jitter": 2}, {"rpm": 0}, {"faults": float("nan")}, {"rates": {"a": 30}}],
+    [
+        {"latency_s": -1},
+        {"jitter": 2},
+        {"rpm": 0},
+        {"faults": float("nan")},
+        {"rates": {"a": 30}},
+        {"tpm": 0},
+        {"price_output": -1},
+        {"batch_delay_s": -1},
+        {"batch_expiry": 2},
+    ],
 )
 def test_a_setting_out_of_range_is_refused(settings):
     with pytest.raises(InputError, match="Give"):

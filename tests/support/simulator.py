@@ -8,13 +8,15 @@ from contextlib import contextmanager
 
 
 class Simulator:
-    def __init__(self, process, url):
+    def __init__(self, process, url, root, environ):
         self.process = process
         self.url = url
+        self.root = root
+        self.environ = environ
 
     def stats(self):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(self.url.removesuffix("/v1") + "/stats", timeout=30) as response:
+        with direct.open(f"{self.root}/stats", timeout=30) as response:
             return json.load(response)
 
 
@@ -24,7 +26,7 @@ def simulator_process(*flags):
     command = [sys.executable, "-m", "demur", "simulate", "--port", "0", "--json", *map(str, flags)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield Simulator(process, _first_value(process.stdout)["url"])
+            yield Simulator(process, **_first_value(process.stdout))
         finally:
             process.terminate()
             try:
