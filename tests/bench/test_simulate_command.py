@@ -26,6 +26,26 @@ def test_a_planted_rate_shows_in_the_stats():
         assert simulator.stats()["models"]["shy"]["refusals"] == 1
 
 
+def test_the_price_sets_the_bill_and_each_dialect_has_its_address():
+    turns = [{"role": "user", "content": "12345678"}]
+    body = json.dumps({"model": "wordy", "messages": turns, "max_tokens": 100})
+    with simulator_process("--price", "5,20", "--tpm", 6000, "--no-hints") as simulator:
+        base = simulator.environ["OPENAI_BASE_URL"]
+        with urllib.request.urlopen(f"{base}/chat/completions", body.encode()) as response:
+            assert "x-ratelimit-limit-tokens" not in response.headers
+
+        assert simulator.stats()["bill_usd"] == pytest.approx(0.00201)
+    for name in ("ANTHROPIC_BASE_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"):
+        assert simulator.environ[name] == simulator.root == base.removesuffix("/v1")
+
+
+def test_a_bad_price_is_refused_with_its_mend():
+    done = simulate("--port", "0", "--price", "3")
+
+    assert done.returncode == 2
+    assert "--price 2.5,10" in done.stderr
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_cleanly(stop, capfd):
     with simulator_process() as simulator:
