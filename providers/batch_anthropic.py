@@ -9,7 +9,6 @@ from demur.engine.codec import encode
 from demur.providers.batch_api import (
     CLOCK_SLACK_S,
     DEADLINE_S,
-    JSON,
     Item,
     Marks,
     Remote,
@@ -53,7 +52,7 @@ class AnthropicBatches:
         return b'{"requests":[%s]}' % b",".join(lines)
 
     async def create(self, staged: bytes) -> Remote:
-        return self._remote(await self._wire.ask("POST", _PATH, data=BytesIO(staged), headers=JSON))
+        return self._remote(await self._wire.ask("POST", _PATH, data=BytesIO(staged)))
 
     async def find(self, marks: Marks) -> list[Remote]:
         """Every batch that may be the one. A field that cannot be read rules none out."""

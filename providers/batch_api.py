@@ -11,7 +11,7 @@ import aiohttp
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.engine.calls import Request
+from demur.engine.calls import Request, provider_of
 from demur.engine.seams import Action, Failure
 from demur.providers import network
 from demur.providers.http import SIMULATED_HEADER, HttpTransport
@@ -22,7 +22,6 @@ from demur.providers.waits import asked_wait_s
 DEADLINE_S = 600
 # The most by which the provider's clock and ours are taken to drift apart, once aligned.
 CLOCK_SLACK_S = 3600
-JSON = {"Content-Type": "application/json"}
 
 
 class BatchFailure(Exception):
@@ -39,6 +38,10 @@ class BatchFailure(Exception):
         if self.status is None:
             return self.failure.action in (Action.UNREACHABLE, Action.STOP_PROVIDER)
         return 400 <= self.status < 500 and self.status not in (408, 409, 499)
+
+
+class DamagedResults(BatchFailure):
+    """A file of results with a line that cannot be read. The other lines have been given."""
 
 
 class Marks(Struct, frozen=True):
@@ -105,7 +108,7 @@ class Wire:
     def __init__(self, transport: HttpTransport, model: str) -> None:
         self._transport = transport
         self._model = model
-        self._endpoint = transport.endpoint(model.partition("/")[0])
+        self._endpoint = transport.endpoints[provider_of(model)]
         self.excerpt = self._endpoint.peer.redactor.excerpt
         # How far the provider's clock is ahead of ours, by its latest response.
         self.ahead_s = 0.0
@@ -154,7 +157,7 @@ class Wire:
                 yield result, simulated
             elif damaged or rest.strip():
                 # Passing over a line would have its call bought again.
-                raise _retry("its results are cut off or damaged")
+                raise DamagedResults(Failure(Action.RETRY, "its results are cut off or damaged"))
 
     @asynccontextmanager
     async def _open(

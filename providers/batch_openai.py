@@ -7,7 +7,7 @@ from urllib.parse import quote
 import aiohttp
 
 from demur.engine.codec import encode
-from demur.providers.batch_api import CLOCK_SLACK_S, JSON, Item, Marks, Remote, Wire, id_of
+from demur.providers.batch_api import CLOCK_SLACK_S, Item, Marks, Remote, Wire, id_of
 from demur.providers.loose import Object, as_amount, as_count, as_list, as_object, as_text
 
 _ENDPOINT = "/v1/chat/completions"
@@ -34,9 +34,7 @@ class OpenAiBatches:
         form = aiohttp.FormData({"purpose": "batch"})
         file = BytesIO(b"".join(lines))
         form.add_field("file", file, filename=f"{name}.jsonl", content_type="application/jsonl")
-        payload = form()
-        headers = {"Content-Type": payload.content_type}
-        uploaded = await self._wire.ask("POST", "/files", data=payload, headers=headers)
+        uploaded = await self._wire.ask("POST", "/files", data=form)
         return encode(
             {
                 "input_file_id": id_of(uploaded),
@@ -47,7 +45,7 @@ class OpenAiBatches:
         )
 
     async def create(self, staged: bytes) -> Remote:
-        return self._remote(await self._wire.ask("POST", "/batches", data=staged, headers=JSON))
+        return self._remote(await self._wire.ask("POST", "/batches", data=staged))
 
     async def find(self, marks: Marks) -> list[Remote]:
         async for batch in self._wire.listed("/batches", "after"):

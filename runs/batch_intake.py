@@ -67,7 +67,7 @@ class Intake:
         """Note what an earlier command kept of these batches, so that no bill counts twice."""
         if batches:
             for _, _, reply in scan(folder / CALLS, Decoder[Reply](Reply), lambda _: None):
-                if reply.batch in batches:
+                if reply.batch and reply.batch in batches:
                     self._seen[reply.batch].add(reply.key)
 
     async def take(self, batch: Outstanding, items: AsyncIterator[Item]) -> None:

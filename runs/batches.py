@@ -7,18 +7,18 @@ it, its calls are not submitted again.
 import asyncio
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from time import time
 from typing import Self
 
-from demur.engine.caller import LONGEST_WAIT_S
 from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.retry import worth_retrying
 from demur.engine.seams import Action, Failure
+from demur.engine.stops import LONGEST_WAIT_S
 from demur.providers.batch_anthropic import AnthropicBatches
-from demur.providers.batch_api import BatchApi, BatchFailure, Remote, Wire
+from demur.providers.batch_api import BatchApi, BatchFailure, DamagedResults, Remote, Wire
 from demur.providers.batch_openai import OpenAiBatches
 from demur.providers.http import HttpTransport
 from demur.runs.batch_intake import Desk, Intake
@@ -33,7 +33,10 @@ LONGEST_POLL_S = 60
 # In units of the backoff: the longest wait between polls, and the time that a batch is given to
 # show in the provider's list before it counts as never created.
 PATIENCE = 120
-_CLIENTS = {"openai": OpenAiBatches, "anthropic": AnthropicBatches}
+_CLIENTS: dict[str, Callable[[Wire], BatchApi]] = {
+    "openai": OpenAiBatches,
+    "anthropic": AnthropicBatches,
+}
 _LIVE = "Resume to try again, or run without --batch."
 _GONE = (404, 410)
 
@@ -227,6 +230,9 @@ class Batches:
                 if error.status in _GONE and (batch.remote_id or search.checking):
                     self._lose(batch, f"{provider} no longer has it or its results ({error})")
                     return
+                if faults >= self._attempts and isinstance(error, DamagedResults):
+                    self._lose(batch, str(error))
+                    return
                 if faults >= self._attempts or not worth_retrying(error.failure):
                     self._leave(batch, provider, str(error), "Resume to try again.", error.failure)
                     return
@@ -337,7 +343,7 @@ class Batches:
         return _CLIENTS[self._apis[provider_of(model)]](Wire(self._transport, model))
 
     def _base_url(self, model: str) -> str:
-        return self._transport.endpoint(provider_of(model)).public_url
+        return self._transport.endpoints[provider_of(model)].public_url
 
     def _title(self, batch: Outstanding) -> str:
         name = f"batch {batch.remote_id}" if batch.remote_id else "a batch"
@@ -352,4 +358,5 @@ class Batches:
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._interrupted.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._interrupted.wait()
