@@ -1,18 +1,25 @@
-"""The benchmark's child processes: a fresh server, and a client that is metered."""
+"""The benchmarks' child processes: fresh servers, and clients that are metered or timed."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from demur.bench import meter
 from demur.bench.canned_server import Served
 from demur.engine.errors import DemurError
+
+STOP_WITHIN_S = 10
+
+_DEMUR = (sys.executable, "-P", "-m", "demur")
+_PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AWS_", "BEDROCK_")
 
 
 @dataclass(frozen=True)
@@ -76,11 +83,86 @@ def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used
     return used
 
 
+class Simulator:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        assert process.stdout
+        printed = ""
+        for line in process.stdout:
+            printed += line
+            if line.startswith("}"):
+                self.url: str = json.loads(printed)["url"]
+                return
+        raise DemurError("The simulator did not start. Its own message is above.")
+
+    def stats(self) -> dict[str, Any]:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(self.url.removesuffix("/v1") + "/stats", timeout=30) as response:
+            return dict(json.load(response))
+
+
+@contextmanager
+def simulator(*flags: object) -> Iterator[Simulator]:
+    command = [*_DEMUR, "simulate", "--port", "0", "--json", *map(str, flags)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Simulator(process)
+        finally:
+            process.kill()
+
+
+@dataclass(frozen=True)
+class Running:
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def keep_going(self, seconds: float) -> None:
+        """Waits that long. Raises DemurError if the command ends meanwhile."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+            last_lines = "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])
+            raise DemurError(f"`demur run` ended early, so nothing was measured:\n{last_lines}")
+
+
+@contextmanager
+def running_demur(*arguments: object, url: str, folder: Path) -> Iterator[Running]:
+    """Runs `demur` in `folder`, aimed at `url`, and interrupts it when the block ends."""
+    log = folder / "demur.log"
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            [*_DEMUR, *map(str, arguments)],
+            cwd=folder,
+            env=_environment(url),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+        ) as process,
+    ):
+        try:
+            yield Running(process, log)
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_WITHIN_S)
+        finally:
+            process.kill()
+
+
 def _environment(url: str) -> dict[str, str]:
-    """None of the user's keys, and no proxy. The stand-in key also outranks one in a `.env`."""
+    """None of the user's keys, and no proxy. The stand-in keys also outrank those in a `.env`."""
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.upper().startswith("OPENAI_") and not name.upper().endswith(("_PROXY", "_KEY"))
+        if not name.upper().startswith(_PROVIDERS) and not name.upper().endswith(("_PROXY", "_KEY"))
     }
-    return {**kept, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "not-a-key", "no_proxy": "*"}
+    keys = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
+    root = url.removesuffix("/v1")
+    return {
+        **kept,
+        **dict.fromkeys(keys, "not-a-key"),
+        "OPENAI_BASE_URL": url,
+        "ANTHROPIC_BASE_URL": root,
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": root,
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "*",
+    }

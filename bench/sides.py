@@ -10,6 +10,7 @@ from typing import Any
 
 from demur.bench.canned_server import JUDGE, Served
 from demur.bench.processes import Used, canned_server, run_metered
+from demur.bench.steps import percentile_ms
 from demur.engine.errors import DemurError, InputError
 
 
@@ -109,16 +110,12 @@ def _check_calls(side: str, load: Load, served: Served) -> None:
 def _figures(load: Load, used: Used, served: Served, latencies_s: list[float]) -> Figures:
     busy_s = served.last_reply_at - served.first_contact_at
     ranked = sorted(latencies_s)
-
-    def percentile_ms(percent: int) -> float:
-        return 1000 * ranked[math.ceil(len(ranked) * percent / 100) - 1]
-
     return Figures(
         calls_per_s=load.calls / busy_s,
         cpu_per_call_us=1e6 * used.cpu_s / load.calls,
-        latency_p50_ms=percentile_ms(50),
-        latency_p90_ms=percentile_ms(90),
-        latency_p99_ms=percentile_ms(99),
+        latency_p50_ms=percentile_ms(ranked, 50),
+        latency_p90_ms=percentile_ms(ranked, 90),
+        latency_p99_ms=percentile_ms(ranked, 99),
         peak_memory_mb=used.peak_bytes / 1e6,
         startup_s=served.first_contact_at - used.started_at,
         shutdown_s=used.ended_at - served.last_reply_at,
