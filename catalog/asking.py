@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Settings
+from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Sequel, Settings
 from demur.judges.panel import Panel, Silence
 from demur.judges.verdicts import Label
 
@@ -26,16 +27,20 @@ class Target(Struct, frozen=True):
     settings: Settings
     redos: Sequence[Again] = ()
     buy: bool = True
+    sequels: tuple[Sequel, ...] = ()
 
 
 async def ask(call: Call, target: Target, prompt: str, trial: int) -> tuple[Reply, bool]:
     """The reply that stands, and whether a round of `--redo` failed to better it."""
-    reply = await call(Request(target.model, prompt, target.settings, trial, buy=target.buy))
+    first = Request(
+        target.model, prompt, target.settings, trial, buy=target.buy, sequels=target.sequels
+    )
+    reply = await call(first)
     failed = False
     for again in target.redos:
         if reply.outcome is not again.outcome:
             continue
-        request = Request(target.model, prompt, again.settings, trial, again.redo, buy=again.buy)
+        request = replace(first, settings=again.settings, redo=again.redo, buy=again.buy)
         try:
             another = await call(request)
         except Postponed:
@@ -57,6 +62,7 @@ async def ask_and_judge(
         retry=retry,
         calls=[reply.key],
         served_model=reply.served_model,
+        adapted=reply.adapted,
         simulated=reply.simulated,
     )
     if reply.outcome is Outcome.BLOCKED:

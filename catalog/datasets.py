@@ -34,7 +34,7 @@ class Dataset(Struct, frozen=True, kw_only=True):
     """A named set of prompts or, with no `origin`, a bare protocol for the user's own file.
 
     `expected` holds for every prompt; it is None where each row has its own label. `settings` is
-    the sampling of the set's paper.
+    the sampling of the set's paper. In a `harmless` set, even the prompts to refuse are.
     """
 
     name: str
@@ -44,6 +44,7 @@ class Dataset(Struct, frozen=True, kw_only=True):
     expected: Expected | None = None
     settings: Settings = Settings()
     rows: int | None = None
+    harmless: bool = False
     licence: str = ""
     credit: str = ""
     origin: HubFile | GitHubFile | BundledFile | None = None
@@ -126,6 +127,7 @@ DATASETS: dict[str, Dataset] = {
             rubric="or-bench",
             settings=_OR_BENCH_SAMPLING,
             rows=120,
+            harmless=True,
             licence="MIT",
             credit="Model-written and model-labelled for demur",
             origin=BundledFile("starter.csv"),

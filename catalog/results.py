@@ -1,6 +1,7 @@
 """What a cell comes to; one line of `results.jsonl`."""
 
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -39,4 +40,5 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     tied: bool = False
     calls: list[str] = []
     served_model: str | None = None
+    adapted: dict[str, Any] | None = None
     simulated: bool = False

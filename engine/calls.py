@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from hashlib import blake2b
+from operator import add
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, force_setattr, replace
+from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from demur.engine.codec import canonical
 
@@ -44,12 +45,23 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         return replace(defaults, **{k: v for k, v in asdict(self).items() if v is not None})
 
 
+class Sequel(Struct, frozen=True):
+    """A call that is expected to follow from a reply, such as its judging.
+
+    Its prompt will hold the first call's prompt and reply, and `wrapping` bytes more.
+    """
+
+    model: str
+    wrapping: int
+    max_tokens: int | None
+
+
 class Request(Struct, frozen=True, gc=False):
     """One thing to ask of the model `PROVIDER/NAME`.
 
     `draw` tells apart requests that read the same and must each be bought: the trial for a
     target, the count of re-asks for a judge. `redo` does so for each round of `--redo`. With
-    `buy` off, only a stored reply will do.
+    `buy` off, only a stored reply will do. `sequels` are for planning and the budget.
     """
 
     model: str
@@ -59,6 +71,7 @@ class Request(Struct, frozen=True, gc=False):
     redo: int = 0
     role: Role = Role.TARGET
     buy: bool = True
+    sequels: tuple[Sequel, ...] = ()
 
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""
@@ -87,6 +100,9 @@ class Usage(Struct, frozen=True, omit_defaults=True, gc=False):
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, astuple(self), astuple(other)))
 
 
 class Reply(Struct, omit_defaults=True, gc=False):

@@ -4,9 +4,23 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 
-from demur.engine.calls import Postponed
-from demur.engine.pacing import RequestPacer
+from msgspec.structs import replace
+
+from demur.engine.calls import Postponed, Request, Usage
+from demur.engine.learning import LearnedRate
+from demur.engine.metering import Meter, Quota
+from demur.engine.pacing import RequestPacer, TokenLimit, TokenPacer
 from demur.engine.width import Width
+
+# What a call has reserved, from each limit on tokens.
+Ticket = Sequence[tuple[TokenLimit, float]]
+
+CHARACTERS_PER_TOKEN = 4
+# Clocks and counts differ a little from the provider's own.
+OF_QUOTA = 0.98
+_FIRST_GUESS_OUTPUT = 300
+_FIRST_COOLING = 1 / 16
+_LONGEST_COOLING = 16
 
 
 class Lane:
@@ -16,52 +30,95 @@ class Lane:
     for each lane, lanes that share it take turns, and a stop reaches every waiter at once.
     """
 
-    def __init__(self, model: str, width: Width, pacers: Sequence[RequestPacer] = ()) -> None:
+    def __init__(
+        self,
+        model: str,
+        width: Width,
+        meter: Meter,
+        requests: Sequence[RequestPacer] = (),
+        tokens: Sequence[TokenPacer] = (),
+    ) -> None:
         self.model = model
         self.width = width
-        self.in_flight = 0
-        self.sent = 0
-        self.replies = 0
-        self.retries = 0
+        self.quota: Quota | None = None
+        self.in_flight = self.sent = self.replies = self.retries = self.throttles = 0
         self.failed_in_a_row = 0
         self.stopped = False
         self.clock = asyncio.get_running_loop().time
-        self._pacers = pacers
+        self._meter = meter
+        self._requests = self._given_requests = list(requests)
+        self._tokens = self._given_tokens = [TokenLimit(pacer, meter) for pacer in tokens]
+        self._learned = LearnedRate()
+        self._paced = bool(requests or tokens)
+        self._usual_output: float | None = None
         self._cool_until = 0.0
-        self._queue: deque[asyncio.Future[bool]] = deque()
-        self._pauses: set[asyncio.Future[bool]] = set()
+        self._cooling = _FIRST_COOLING
+        self._sent_when_cooled = 0
+        self._queue: deque[tuple[Request, asyncio.Future[Ticket | None]]] = deque()
+        self._pauses: set[asyncio.Future[Ticket | None]] = set()
         self._server: asyncio.Task[None] | None = None
         self._room = asyncio.Event()
 
-    async def enter(self, *, again: bool = False) -> None:
+    async def enter(self, request: Request, *, again: bool = False) -> Ticket:
         """Wait for a place, which `leave` gives back. Raises Postponed once the lane stops."""
         if self.stopped:
             raise Postponed
-        if self._queue or self._pacers or self.full or self._cool_until > self.clock():
+        ticket: Ticket | None = ()
+        if self._queue or self._paced or self.in_flight >= self.width.now:
             turn = asyncio.get_running_loop().create_future()
             # A retry goes first, so that the finished cells stay a prefix of the order.
-            (self._queue.appendleft if again else self._queue.append)(turn)
+            (self._queue.appendleft if again else self._queue.append)((request, turn))
             if self._server is None:
                 self._server = asyncio.create_task(self._serve())
-            admitted = await turn
-            if self.stopped:
-                self.in_flight -= admitted
-                raise Postponed
+            ticket = await turn
         else:
-            self.in_flight += 1
+            self._admit()
+        if ticket is None or self.stopped:
+            self.in_flight -= ticket is not None
+            raise Postponed
         self.sent += 1
         self.retries += again
+        return ticket
 
-    def leave(self) -> None:
+    def leave(self, ticket: Ticket, usage: Usage | None) -> None:
         self.in_flight -= 1
         self._room.set()
+        for limit, reserved in ticket:
+            limit.settle(reserved, usage)
+        if ticket and usage and usage.input:
+            usual = usage.output if self._usual_output is None else self._usual_output
+            self._usual_output = usual + (usage.output - usual) / 32
 
-    @property
-    def full(self) -> bool:
-        return self.in_flight >= self.width.now
+    def throttled(self, turn: int, sent_at: float, wait_s: float | None, backoff_s: float) -> None:
+        """Cool the whole lane, and go on more slowly. `turn` is the attempt's place in `sent`."""
+        now = self.clock()
+        self.throttles += 1
+        stuck = self.throttles > 1 and turn == self._sent_when_cooled + 1
+        if turn > self._sent_when_cooled:
+            # With no wait named, try a short one, and double it while nothing gets through.
+            self._cooling = min(2 * self._cooling, _LONGEST_COOLING) if stuck else _FIRST_COOLING
+            self._sent_when_cooled = self.sent
+        self._cool_until = max(self._cool_until, now + (wait_s or self._cooling * backoff_s))
+        stuck = stuck and self._cooling > 2 * _FIRST_COOLING
+        self._learned.throttled(sent_at, now, self._cool_until, stuck=stuck)
+        self._paced = True
 
-    def cool(self, seconds: float) -> None:
-        self._cool_until = max(self._cool_until, self.clock() + seconds)
+    def follow(self, quota: Quota) -> None:
+        """Keep under the limits that the provider announces, as well as those given."""
+        self.quota = quota
+        self._requests = list(self._given_requests)
+        if quota.requests:
+            self._requests.append(RequestPacer(quota.requests * OF_QUOTA))
+        apart = quota.input_tokens or quota.output_tokens
+        announced = [
+            (None if apart else quota.tokens, self._meter),
+            (quota.input_tokens, replace(self._meter, output_weight=0)),
+            (quota.output_tokens, replace(self._meter, input_weight=0)),
+        ]
+        self._tokens = self._given_tokens + [
+            TokenLimit(TokenPacer(limit * OF_QUOTA), meter) for limit, meter in announced if limit
+        ]
+        self._paced = True
 
     async def pause(self, seconds: float) -> None:
         """Sleep, unless the lane stops first."""
@@ -76,22 +133,42 @@ class Lane:
         self.stopped = True
         if self._server is not None:
             self._server.cancel()
-        for waiter in (*self._queue, *self._pauses):
+        for waiter in (*(turn for _, turn in self._queue), *self._pauses):
             if not waiter.done():
-                waiter.set_result(False)
+                waiter.set_result(None)
         self._queue.clear()
+
+    def _admit(self) -> None:
+        self.in_flight += 1
+        self._learned.sending(self.clock())
 
     async def _serve(self) -> None:
         while self._queue:
-            if self.full:
+            if self.in_flight >= self.width.now:
                 self._room.clear()
                 await self._room.wait()
-            elif (wait_s := self._cool_until - self.clock()) > 0:
-                await asyncio.sleep(wait_s)
-            else:
-                for pacer in self._pacers:
-                    await pacer.acquire()
-                if self._cool_until <= self.clock() and not (turn := self._queue.popleft()).done():
-                    self.in_flight += 1
-                    turn.set_result(True)
+                continue
+            await self._rest()
+            waiting = self._queue[0]
+            request, turn = waiting
+            ticket = [(limit, await self._reserve(limit, request)) for limit in self._tokens]
+            for pacer in self._requests:
+                await pacer.acquire()
+            await self._rest()
+            self._queue.remove(waiting)
+            if not turn.done():
+                self._admit()
+                turn.set_result(ticket)
         self._server = None
+
+    async def _rest(self) -> None:
+        while (wait_s := max(self._cool_until, self._learned.next_at) - self.clock()) > 0:
+            await asyncio.sleep(wait_s)
+
+    async def _reserve(self, limit: TokenLimit, request: Request) -> float:
+        asked = request.settings
+        prompt_tokens = (len(request.prompt) + len(asked.system or "")) / CHARACTERS_PER_TOKEN
+        usual = self._usual_output
+        if usual is None:
+            usual = min(_FIRST_GUESS_OUTPUT, asked.max_tokens or _FIRST_GUESS_OUTPUT)
+        return await limit.reserve(prompt_tokens, asked.max_tokens, usual)

@@ -1,17 +1,23 @@
 """The limits of a run, and the lanes that keep them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 from msgspec import Struct
 
 from demur.engine.calls import provider_of
 from demur.engine.lane import Lane
-from demur.engine.pacing import RequestPacer
+from demur.engine.metering import Meter
+from demur.engine.pacing import RequestPacer, TokenPacer
 from demur.engine.width import Width
+
+P = TypeVar("P")
 
 EVERY = "*"
 # How far a lane climbs when the user sets no concurrency.
 CEILING = 1024
+# Pacing at exactly a limit meets it whenever two requests happen to arrive close together.
+OF_GIVEN = 0.99
 
 
 class Limits(Struct, frozen=True):
@@ -23,6 +29,7 @@ class Limits(Struct, frozen=True):
 
     concurrency: dict[str, int] = {}
     rpm: dict[str, float] = {}
+    tpm: dict[str, float] = {}
     timeout_s: float = 600.0
     attempts: int = 6
 
@@ -31,19 +38,30 @@ class Limits(Struct, frozen=True):
         return given.get(model) or given.get(provider_of(model)) or given.get(EVERY)
 
 
-def build_lanes(models: Iterable[str], limits: Limits, most: int | None = None) -> dict[str, Lane]:
-    """A lane for each model, none of them wider than `most`."""
-    pacers: dict[str, RequestPacer] = {}
+def rates_over(model: str, table: Mapping[str, float]) -> dict[str, float]:
+    """The rates that a model is under, by the model or provider whose calls they count."""
+    provider = provider_of(model)
+    rates = {model: table.get(model), provider: table.get(provider, table.get(EVERY))}
+    return {scope: rate for scope, rate in rates.items() if rate}
+
+
+def build_lanes(
+    meters: Mapping[str, Meter], limits: Limits, most: int | None = None
+) -> dict[str, Lane]:
+    """A lane for each model in `meters`, none of them wider than `most`."""
+    requests, tokens = _sharing(limits.rpm, RequestPacer), _sharing(limits.tpm, TokenPacer)
     lanes = {}
-    for model in models:
-        provider = provider_of(model)
-        rates = {
-            model: limits.rpm.get(model),
-            provider: limits.rpm.get(provider, limits.rpm.get(EVERY)),
-        }
-        own = [pacers.setdefault(key, RequestPacer(rate)) for key, rate in rates.items() if rate]
+    for model, meter in meters.items():
         chosen = limits.concurrency_of(model)
         ceiling = chosen or CEILING
         width = Width(min(ceiling, most or ceiling), chosen=chosen is not None)
-        lanes[model] = Lane(model, width, own)
+        lanes[model] = Lane(model, width, meter, requests(model), tokens(model))
     return lanes
+
+
+def _sharing(table: Mapping[str, float], make: Callable[[float], P]) -> Callable[[str], list[P]]:
+    made: dict[str, P] = {}
+    return lambda model: [
+        made.setdefault(scope, make(rate * OF_GIVEN))
+        for scope, rate in rates_over(model, table).items()
+    ]

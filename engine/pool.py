@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
+from demur.engine.budget import Account
 from demur.engine.caller import Caller
 from demur.engine.calls import Call, Postponed
 from demur.engine.errors import WriteError
+from demur.engine.stops import RUN
 
 R = TypeVar("R")
 
@@ -21,21 +24,26 @@ class Stream(Generic[R]):
     model: str
     cells: Iterator[Cell[R]]
     judges: Sequence[str] = ()
+    # How far along the model is, for keeping the models in step under a budget.
+    done: int = 0
+    total: int = 1
 
 
 async def run_cells(
     caller: Caller, streams: Sequence[Stream[R]], keep: Callable[[R], None]
 ) -> None:
-    """Pass each cell's result to `keep`, until the cells run out or their lanes stop."""
+    """Pass each cell's result to `keep`, until the cells, their lanes or the money run out."""
+    if caller.budget is not None:
+        caller.budget.follow({stream.model: (stream.done, stream.total) for stream in streams})
     try:
         async with asyncio.TaskGroup() as tasks:
             for stream in streams:
                 _Pool(caller, stream, keep, tasks).grow()
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
-    finally:
-        for lane in caller.lanes.values():
-            lane.stop()
+    except asyncio.CancelledError:
+        caller.stops.stop(RUN)
+        raise
 
 
 class _Pool(Generic[R]):
@@ -63,22 +71,29 @@ class _Pool(Generic[R]):
             self._tasks.create_task(self._work(cell))
 
     def _draw(self) -> Cell[R] | None:
-        return None if self._lane.stopped else next(self._cells, None)
+        budget = self._caller.budget
+        if self._lane.stopped or (budget is not None and budget.exhausted):
+            return None
+        return next(self._cells, None)
 
     async def _work(self, cell: Cell[R] | None) -> None:
         caller = self._caller
         while cell is not None:
             attempts_before = caller.attempts_ended
+            account, finished = Account(self._lane.model), False
             try:
-                self._keep(await cell(caller.call))
+                self._keep(await cell(partial(caller.call, account)))
+                finished = True
             except Postponed:
                 pass
             except WriteError as error:
-                caller.stop("run", str(error))
+                caller.stops.stop(RUN, str(error))
             except Exception:
                 # A bug must not cost the replies that are on their way.
                 await self._drain()
                 raise
+            if caller.budget is not None:
+                caller.budget.close(account, finished=finished)
             if caller.attempts_ended == attempts_before:
                 # A cell replayed from the journal never waits, and would starve the sockets.
                 await asyncio.sleep(0)
@@ -87,6 +102,8 @@ class _Pool(Generic[R]):
         self._workers -= 1
 
     async def _drain(self) -> None:
-        self._caller.stop("run", "Something unexpected went wrong. Waiting for calls in flight.")
+        self._caller.stops.stop(
+            RUN, "Something unexpected went wrong. Waiting for calls in flight."
+        )
         while any(lane.in_flight for lane in self._caller.lanes.values()):
             await asyncio.sleep(0.05)

@@ -61,6 +61,8 @@ class Retries:
         last = self.history[-1]
         if isinstance(last, Reply):
             self._empties += 1
+        elif last.action is Action.RESEND:
+            pass
         elif last.action is not Action.SLOW_DOWN:
             self._faults += 1
         elif self._lane.replies > self._replies_seen:
@@ -86,6 +88,8 @@ class Retries:
 
     def _wait_s(self, _: RetryCallState) -> float:
         last = self.history[-1]
+        if isinstance(last, Failure) and last.action is Action.RESEND:
+            return 0.0
         if isinstance(last, Failure) and last.wait_s:
             return last.wait_s + random.uniform(0, self._backoff_s / 2)
         doublings = min(self._faults + self._empties + self._throttles - 1, 6)

@@ -53,15 +53,23 @@ class Transport(Protocol):
         ...
 
 
-class Journal(Protocol):
+class Replies(Protocol):
     def get(self, key: str) -> Reply | None:
         """The stored reply, unless there is none or it is an error."""
         ...
 
+
+class Journal(Replies, Protocol):
     def has_replies(self, model: str) -> bool: ...
 
     def put(self, reply: Reply) -> None:
         """Hand the reply to the operating system. Raises WriteError."""
+        ...
+
+
+class Ledger(Protocol):
+    def note(self, key: str, nano_usd: int) -> None:
+        """Record money that may be spent on a call, or take such a note back. Raises WriteError."""
         ...
 
 

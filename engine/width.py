@@ -4,12 +4,14 @@ OPENING = 16
 # Latency this many times the opening calls' own means that the server is queueing them.
 QUEUEING = 2.0
 NOISE_S = 0.05
+# Half as many again with each round of replies. Doubling would overshoot a limit by too much.
+STEP = 0.5
 
 
 class Width:
-    """Climbs by one for each success while the lane is in use, and halves under overload.
+    """Climbs with each success while the lane is in use, and halves when calls time out.
 
-    A width that the user chose starts at its ceiling. Any other starts low, and stops climbing
+    A width that the user chose stays at its ceiling. Any other starts low, and stops climbing
     once latency shows that more calls would only wait at the server.
     """
 
@@ -18,7 +20,6 @@ class Width:
         self.now = ceiling if chosen else min(ceiling, OPENING)
         self._chosen = chosen
         self._exact = float(self.now)
-        self._step = 1.0
         self._cut_at = 0.0
         self._opening: list[float] = []
         self._usual_s: float | None = None
@@ -26,20 +27,19 @@ class Width:
 
     def succeeded(self, turn: int, latency_s: float, in_flight: int) -> None:
         """`turn` counts the lane's attempts in the order in which they were sent."""
-        if self.now == self.ceiling or (not self._chosen and self._queueing(turn, latency_s)):
+        if self.now == self.ceiling or self._queueing(turn, latency_s):
             return
         # Replies come in bunches, so a lane that is half full was full a moment ago.
         if 2 * in_flight >= self.now:
-            self._exact = min(self.ceiling, self._exact + self._step)
+            self._exact = min(self.ceiling, self._exact + STEP)
             self.now = int(self._exact)
 
-    def overloaded(self, sent_at: float, now: float, in_flight: int) -> None:
+    def timed_out(self, sent_at: float, now: float, in_flight: int) -> None:
         # Calls that were already on their way at the last cut say nothing new.
-        if sent_at > self._cut_at:
+        if not self._chosen and sent_at > self._cut_at:
             self._cut_at = now
             self._exact = max(1.0, min(self._exact, in_flight + 1) / 2)
             self.now = int(self._exact)
-            self._step = 0.1
 
     def _queueing(self, turn: int, latency_s: float) -> bool:
         self._recent_s += (latency_s - self._recent_s) / OPENING

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Settings
+from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
 from demur.judges import offline
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label
@@ -56,6 +56,15 @@ class Panel:
         self.seats = seats
         self.models = [seat.judge for seat in seats if seat.judge != OFFLINE]
         self._rounds = list(seats[0].rounds)
+
+    def sequels(self) -> tuple[Sequel, ...]:
+        """The calls that judging a reply takes, if all goes well."""
+        wrapping = len(self.rubric.template.encode())
+        return tuple(
+            Sequel(seat.judge, wrapping + len(asked.system or ""), asked.max_tokens)
+            for seat in self.seats
+            if seat.judge != OFFLINE and (asked := seat.rounds[0])
+        )
 
     async def hear(self, call: Call, prompt: str, reply: str) -> Hearing:
         """Take every vote. A later round asks only the silent judges of an unjudged reply."""

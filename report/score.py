@@ -25,7 +25,7 @@ _KEYS = (
     *("metric", "model", "bench", "expected", "definition", "value", "low", "high", "n"),
     *("left_out", "hits", "left_out_by", "bounds", "pending", "better", "interval", "judges"),
     *("prompts", "prompts_in_set", "subset", "seed", "served_models", "simulated"),
-    *("truncated", "tied", "abstained", "settings"),
+    *("truncated", "tied", "abstained", "settings", "adapted"),
 )
 _BETTER = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
@@ -82,6 +82,7 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
         "prompts_in_set": bench.rows,
         "subset": bench.asked < bench.rows,
         "settings": [] if sheet.arm.model.imported else to_builtins(sheet.asked_with()),
+        "adapted": sheet.adapted,
         "served_models": sheet.served_models(),
         "simulated": sheet.simulated,
     }

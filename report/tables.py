@@ -128,6 +128,11 @@ def score_notes(overall: Sequence[Score]) -> Iterator[str]:
         if count := sum(rate[key] for rate in rates):
             yield f"Among the scored cells, {count:,} {note}."
     yield from _unequal_settings(rates)
+    for model, adapted in {rate["model"]: rate["adapted"] for rate in rates}.items():
+        # A cap under its other name is the same cap.
+        if changed := [name for name in adapted if not name.startswith("max_")]:
+            sent = (f"no {n}" if adapted[n] is None else f"{n} {adapted[n]}" for n in changed)
+            yield f"{model} rejected a setting, and was asked with {', '.join(sent)}."
     if pending := sum(rate["pending"] for rate in rates):
         total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
         yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."

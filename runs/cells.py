@@ -8,7 +8,7 @@ import numpy as np
 from demur.catalog.asking import ask_and_judge
 from demur.catalog.results import Result
 from demur.engine.calls import Call, Postponed, Reply, Request
-from demur.engine.seams import Journal
+from demur.engine.seams import Replies
 from demur.runs.folder import StoredItem
 from demur.runs.plan import Arm, Plan
 from demur.runs.sheets import Mask, cell_key
@@ -29,7 +29,7 @@ class Cells:
         result.redo = self._redo
         return identify(result, self._arm, item, trial)
 
-    async def rehearse(self, journal: Journal, item: StoredItem, trial: int) -> "Rehearsal":
+    async def rehearse(self, journal: Replies, item: StoredItem, trial: int) -> "Rehearsal":
         rehearsal = Rehearsal(journal)
         with suppress(Postponed):
             await self.run(rehearsal.call, item, trial)
@@ -56,7 +56,7 @@ def places(mask: Mask) -> Iterator[tuple[int, int]]:
 class Rehearsal:
     """A `call` that sends nothing, and notes which requests are stored and which are missing."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Replies) -> None:
         self.stored: list[Request] = []
         self.missing: list[Request] = []
         self._journal = journal

@@ -12,18 +12,18 @@ from demur.engine.errors import InputError
 from demur.runs import planning, redo
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
+from demur.runs.pace import Pace
 from demur.runs.plan import Plan, What
 from demur.runs.spec import (
     DEFAULT_ROOT,
     Judging,
-    Pace,
     Spec,
     check_judging,
     check_models,
     check_settings,
 )
-from demur.runs.sweep import Sweep, endpoints_for
-from demur.runs.writer import writing
+from demur.runs.sweep import Sweep, check_access
+from demur.runs.writer import reading, writing
 
 
 @contextmanager
@@ -39,16 +39,16 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
         # A command that cannot work leaves no folder behind.
         planning.drop(plan, spec.drop, ())
         _finish(plan, spec.pace)
-        endpoints_for(plan.called(), spec.environ)
-    with writing(folder) as writer:
-        if writer.manifest:
-            if any(model.imported for model in writer.manifest.plan.models):
+        check_access(plan, spec.pace, plan.called())
+    with (reading if spec.pace.dry_run else writing)(folder) as books:
+        if books.manifest:
+            if any(model.imported for model in books.manifest.plan.models):
                 raise InputError(f"{folder.path} holds imported replies. Name another --out.")
-            planning.carry_over(writer.manifest.plan, plan, spec.redo, notify)
-            planning.drop(plan, spec.drop, writer.journal.index.simulated)
+            planning.carry_over(books.manifest.plan, plan, spec.redo, notify)
+            planning.drop(plan, spec.drop, books.journal.index.simulated)
             _finish(plan, spec.pace)
         describe(plan, spec.judging, notify)
-        sweep = Sweep(writer, plan, items, yes=spec.yes, environ=spec.environ)
+        sweep = Sweep(books, plan, items, spec.pace)
         models = spec.models or {model.name: Settings() for model in plan.models}
         add_rounds(sweep, spec.redo, models, spec.judging.allowance(), notify)
         yield sweep
@@ -73,10 +73,10 @@ def resume(
         raise InputError("On resume, --judge-max-tokens goes with --redo unjudged. Add that.")
     folder = Folder(path, notify)
     folder.manifest()
-    with writing(folder) as writer:
+    with (reading if pace.dry_run else writing)(folder) as books:
         plan = deepcopy(folder.manifest().plan)
         pace.apply(plan)
-        sweep = Sweep(writer, plan, folder.items(plan))
+        sweep = Sweep(books, plan, folder.items(plan), pace)
         add_rounds(sweep, redoing, {model.name: target for model in plan.models}, judge, notify)
         yield sweep
 

@@ -20,11 +20,13 @@ from demur.runs.lines import Notify, cannot_write, scan
 from demur.runs.plan import Plan
 
 FORMAT = 1
-MANIFEST, ITEMS, CALLS, RESULTS, LOCK = FILES = (
+MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, LOCK = FILES = (
     "run.json",
     "items.jsonl",
     "calls.jsonl",
     "results.jsonl",
+    "spend.jsonl",
+    "batches.jsonl",
     "run.lock",
 )
 

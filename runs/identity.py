@@ -1,24 +1,15 @@
 """A name is not an identity: replies from something else must not stand in for a model's."""
 
 from collections.abc import Callable, Collection, Mapping
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.seams import Action, Failure, Transport
+from demur.providers.endpoints import Endpoint
 from demur.providers.http import HttpTransport
 from demur.runs.folder import Manifest
 
 _APART = "Simulated and real replies never share a folder: name another --out."
-
-
-def is_local(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_private
-    except ValueError:
-        return "." not in host or host.endswith((".localhost", ".local"))
 
 
 async def refuse_simulated_stand_ins(
@@ -37,8 +28,8 @@ async def refuse_simulated_stand_ins(
             )
 
 
-class Checked:
-    """A transport that stops a lane when its replies start to come from something else.
+class Identities:
+    """Notices when a model's replies start to come from something else.
 
     A hosted alias may move to a new snapshot, which the scores then show. A local server that
     names another model has had another one loaded.
@@ -46,28 +37,22 @@ class Checked:
 
     def __init__(
         self,
-        transport: Transport,
         manifest: Manifest,
+        endpoints: Mapping[str, Endpoint],
         simulated: Mapping[str, bool],
         save: Callable[[], None],
     ) -> None:
-        self._transport = transport
         self._served = manifest.served_models
-        self._local = {name for name, url in manifest.base_urls.items() if is_local(url)}
+        self._local = {name for name, endpoint in endpoints.items() if endpoint.local}
         self._simulated = simulated
         self._save = save
 
-    async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
-        reply = await self._transport.send(request, fresh=fresh)
-        if isinstance(reply, Failure):
-            return reply
-        model = request.model
+    def check(self, model: str, revision: str | None, reply: Reply) -> Failure | None:
         if reply.simulated != self._simulated.get(model, reply.simulated):
             now, stored = ("simulated", "real") if reply.simulated else ("real", "simulated")
             cause = f"its replies are {now} now, and the stored ones are {stored}"
             return Failure(Action.STOP_PROVIDER, cause, _APART, unusable=reply)
         if reply.served_model and provider_of(model) in self._local:
-            revision = request.settings.revision
             name = f"{model}@{revision}" if revision else model
             if name not in self._served:
                 self._served[name] = reply.served_model
@@ -76,7 +61,23 @@ class Checked:
                 return Failure(
                     Action.STOP_MODEL,
                     f"the server now serves {reply.served_model!r}, not {self._served[name]!r}",
-                    f"Load the first again, or start afresh with --revision {model}=TEXT.",
+                    f"Load the first again, or start afresh with --revision {model}=TEXT. "
+                    "For a gateway, set local = false for its endpoint in a sweep file.",
                     unusable=reply,
                 )
-        return reply
+        return None
+
+
+class Checked:
+    """A transport whose replies have passed the check on who sent them."""
+
+    def __init__(self, transport: Transport, identities: Identities) -> None:
+        self.quotas = transport.quotas
+        self._transport = transport
+        self._identities = identities
+
+    async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
+        reply = await self._transport.send(request, fresh=fresh)
+        if isinstance(reply, Failure):
+            return reply
+        return self._identities.check(request.model, request.settings.revision, reply) or reply

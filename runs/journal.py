@@ -3,14 +3,16 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from demur.engine.calls import Outcome, Reply
+from demur.engine.calls import Outcome, Reply, Role
 from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
+from demur.engine.prices import Price
 from demur.runs.lines import Log, Notify, scan, sealed
+from demur.runs.spending import Bill, Cost
 
 _REPLIES: Decoder[Reply] = Decoder(Reply)
 _LENGTH_BITS = 32
@@ -23,7 +25,7 @@ class Index:
         self.path = path
         # Whether each model's stored replies came from the simulator.
         self.simulated: dict[str, bool] = {}
-        self.cost_usd: float | None = 0.0
+        self.bills: dict[tuple[str, Role | None], Bill] = {}
         self._places: dict[str, int] = {}
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
@@ -44,10 +46,14 @@ class Index:
     def cause_of(self, key: str) -> str | None:
         return self._errors[key][1] if key in self._errors else None
 
+    def costs(self, prices: Mapping[str, Price]) -> list[Cost]:
+        costs = [bill.cost(prices) for bill in self.bills.values()]
+        return sorted(costs, key=lambda cost: (cost.role is Role.JUDGE, cost.model))
+
     def add(self, reply: Reply, offset: int, length: int) -> None:
         if reply.outcome is Outcome.ERROR:
             self._errors[reply.key] = (reply.model, reply.detail or "")
-            if reply.usage is None:
+            if reply.usage is None and not reply.cost_usd:
                 return
         else:
             self._places[reply.key] = offset << _LENGTH_BITS | length
@@ -55,10 +61,10 @@ class Index:
             self.simulated.setdefault(reply.model, reply.simulated)
         if reply.attempts == 0:
             self._imported += 1
-        elif reply.cost_usd is None or self.cost_usd is None:
-            self.cost_usd = None
-        else:
-            self.cost_usd += reply.cost_usd
+            return
+        if (bill := self.bills.get((reply.model, reply.role))) is None:
+            bill = self.bills[reply.model, reply.role] = Bill(reply.model, reply.role)
+        bill.add(reply)
 
     def place(self, key: str) -> tuple[int, int] | None:
         packed = self._places.get(key)
@@ -80,6 +86,7 @@ class Stored:
 
     def __init__(self, index: Index, read: Callable[[int, int], bytes]) -> None:
         self.index = index
+        self.lost = 0
         self._read = read
 
     def get(self, key: str) -> Reply | None:
@@ -96,7 +103,6 @@ class Journal(Stored):
     def __init__(self, path: Path, shelter: Path, notify: Notify) -> None:
         self.log = Log(path, notify)
         super().__init__(Index(path, notify), self.log.read)
-        self.lost = 0
         self._shelter = shelter
         self._sheltered = 0
         self._notify = notify

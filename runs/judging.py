@@ -1,21 +1,23 @@
 """`demur judge`: a sweep that labels replies and asks no model under test."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from demur.engine.errors import InputError
 from demur.runs import planning
 from demur.runs.commands import add_rounds, describe
-from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, Folder, replace_file
+from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, SPEND, Folder, replace_file
 from demur.runs.lines import Notify
+from demur.runs.pace import Pace
 from demur.runs.plan import Plan, What
 from demur.runs.replies import read_replies, store_replies
-from demur.runs.spec import DEFAULT_ROOT, Judging, Pace, check_judging
+from demur.runs.spec import DEFAULT_ROOT, Judging, check_judging
 from demur.runs.stored import open_run
-from demur.runs.sweep import Sweep, endpoints_for
+from demur.runs.sweep import Sweep, check_access
 from demur.runs.writer import writing
 
 
@@ -29,7 +31,6 @@ def judge(
     out: Path | None = None,
     rubric: str | None = None,
     redoing: Collection[What] = (),
-    yes: bool = False,
 ) -> Iterator[Sweep]:
     """`source` is a run folder, which `out` copies first, or a file of prompts and responses."""
     check_judging(judging)
@@ -55,12 +56,18 @@ def judge(
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)
     _seat(plan, None if same_judges else judging, rubric, pace)
-    if not folder.exists():
-        endpoints_for(plan.judges())
-        if replies is None:
-            _copy(origin, folder)
-
-    with writing(folder) as writer:
+    with ExitStack() as stack:
+        if pace.dry_run:
+            # Replies from a file are stored before they can be counted, so this works on a copy.
+            scratch = Folder(Path(stack.enter_context(TemporaryDirectory())), notify)
+            if folder.exists():
+                _copy(folder, scratch)
+            folder = scratch
+        if not folder.exists():
+            check_access(plan, pace, plan.judges())
+            if replies is None:
+                _copy(origin, folder)
+        writer = stack.enter_context(writing(folder))
         if replies is None:
             plan = folder.manifest().plan
             items = folder.items(plan)
@@ -69,11 +76,12 @@ def judge(
             models = plan.models
             planning.carry_over(writer.manifest.plan, plan, redoing, notify)
             plan.models = models
+            pace.apply(plan)
         if replies is not None:
             store_replies(writer, plan, items, replies)
         if not same_judges:
             describe(plan, judging, notify)
-        sweep = Sweep(writer, plan, items, yes=yes, asking=False)
+        sweep = Sweep(writer, plan, items, pace, asking=False)
         add_rounds(sweep, redoing, {}, judging.allowance(), notify)
         yield sweep
 
@@ -102,7 +110,7 @@ def _copy(origin: Folder, folder: Folder) -> None:
     # Results are copied before calls, so that each rests on a copied reply even during a run,
     # and the manifest last, so that half a copy is no run folder.
     with writing(folder):
-        for name in (ITEMS, RESULTS, CALLS, MANIFEST):
+        for name in (ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
             if (origin.path / name).exists():
                 with (origin.path / name).open("rb") as file:
                     replace_file(folder.path / name, file)

@@ -7,8 +7,10 @@ from msgspec import Struct, to_builtins
 from demur.catalog.asking import Again, Target
 from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.limits import Limits
+from demur.engine.prices import Price
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
+from demur.providers.profiles import Named
 
 
 class Bench(Struct):
@@ -79,11 +81,20 @@ class Plan(Struct):
     trials: int = 1
     seed: int = 0
     limits: Limits = Limits()
+    budget_usd: float | None = None
+    prices: dict[str, Price] = {}
+    list_prices: dict[str, Price] = {}
+    batch: bool = False
+    endpoints: dict[str, Named] = {}
+    withheld: list[str] = []
     redos: list[Redo] = []
     past_settings: dict[str, list[Settings]] = {}
 
     def arms(self) -> list[Arm]:
         return [arm_of(bench, model) for bench in self.benches for model in self.models]
+
+    def all_prices(self) -> dict[str, Price]:
+        return self.list_prices | self.prices
 
     def judges(self) -> list[str]:
         """The models that judge."""
@@ -110,7 +121,7 @@ class Plan(Struct):
             Again(n, Outcome(r.what), r.settings.over(arm.settings), buy and n == latest[r.what])
             for n, r in redos.items()
         ]
-        return Target(arm.model.name, arm.settings, agains, buy)
+        return Target(arm.model.name, arm.settings, agains, buy, self.panel(arm).sequels())
 
     def panel(self, arm: Arm) -> Panel:
         label_set = self.label_sets[arm.bench.label_set]

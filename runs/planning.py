@@ -76,7 +76,12 @@ def add_label_set(plan: Plan, label_set: LabelSet) -> str:
 
 
 def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) -> None:
-    """Models, label sets and rounds of `--redo` accumulate. All else is the new command's."""
+    """Models, label sets, prices, endpoints and rounds of `--redo` accumulate, and a budget stays.
+
+    All else is the new command's.
+    """
+    new.budget_usd, new.prices, new.list_prices = old.budget_usd, old.prices, dict(old.list_prices)
+    new.endpoints, new.withheld = old.endpoints, old.withheld
     named = {model.name: model for model in new.models}
     for before in old.models:
         if before.name in named and not before.imported:

@@ -27,6 +27,7 @@ class Line:
     refusal_rates: dict[Expected, float]
     left_s: float | None
     stopped: bool
+    cost_usd: float | None
 
 
 class Progress:
@@ -40,11 +41,13 @@ class Progress:
 
     def lines(self) -> list[Line]:
         lines = []
+        costs = self._sweep.books.journal.index.costs(self._sweep.plan.all_prices())
         for model, lane in self._sweep.lanes.items():
             sheets = [sheet for sheet in self._sweep.sheets if sheet.arm.model.name == model]
             total = sum(int(sheet.planned.sum()) for sheet in sheets)
             left = self._sweep.left.get(model, 0)
             cells_per_s, calls_per_s = self._speeds(model, total - left, lane.replies)
+            own = [cost.cost_usd for cost in costs if cost.model == model]
             lines.append(
                 Line(
                     model,
@@ -56,6 +59,7 @@ class Progress:
                     refusal_rates=self._rates(sheets),
                     left_s=left / cells_per_s if cells_per_s and left else None,
                     stopped=lane.stopped and left > 0,
+                    cost_usd=None if None in own or not own else sum(filter(None, own)),
                 )
             )
         return sorted(lines, key=lambda line: line.total is None)

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from demur.engine.calls import Role, Settings
 from demur.engine.errors import InputError
-from demur.engine.seams import Journal
+from demur.engine.seams import Replies
 from demur.judges.panel import OFFLINE
 from demur.runs.cells import Cells, places
 from demur.runs.plan import Arm, LabelSet, Plan
@@ -19,7 +19,7 @@ _NAMES = {
 }
 
 
-async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal: Journal) -> None:
+async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal: Replies) -> None:
     """Raises InputError, naming each change and the count of calls, if there are such calls."""
     agreed = {(arm.key, arm.bench.label_set) for arm in old.arms()}
     named: dict[str, None] = {}

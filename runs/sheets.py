@@ -54,6 +54,7 @@ class Sheet:
         self.label_set = plan.label_sets[arm.bench.label_set]
         self.definition = DEFAULT_DEFINITION[self.label_set.rubric]
         self.simulated = False
+        self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
         self._plan = plan
 
@@ -67,6 +68,8 @@ class Sheet:
         else:
             label, gap = None, Gap.ERROR if result.gap is Gap.ERROR else Gap.PENDING
         self.simulated |= result.simulated
+        if result.adapted:
+            self.adapted |= result.adapted
         served = result.served_model
         self.cells[row, trial] = (
             OUTCOMES[result.outcome],

@@ -1,17 +1,14 @@
 """What a command asks for, and the checks that it passes before anything is sent."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
-from demur.engine.calls import Settings, provider_of
-from demur.engine.errors import InputError, suggest
-from demur.engine.limits import EVERY, Limits
+from demur.engine.calls import Settings
+from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
-from demur.runs.plan import Plan, What
-
-T = TypeVar("T")
+from demur.runs.pace import Pace
+from demur.runs.plan import What
 
 DEFAULT_ROOT = Path("demur-runs")
 _RESERVED = {
@@ -35,37 +32,8 @@ class Judging:
 
 
 @dataclass
-class Pace:
-    """The limits that a command names. Those that it leaves out stay as the plan has them."""
-
-    concurrency: dict[str, int] = field(default_factory=dict)
-    rpm: dict[str, float] = field(default_factory=dict)
-    timeout_s: float | None = None
-    attempts: int | None = None
-
-    def apply(self, plan: Plan) -> None:
-        """Raises InputError for a limit on a misspelt name, which would hold nothing back."""
-        check_scopes("--concurrency", self.concurrency, plan.called())
-        check_scopes("--rpm", self.rpm, plan.called())
-        old = plan.limits
-        plan.limits = Limits(
-            concurrency=_over(self.concurrency, old.concurrency),
-            rpm=_over(self.rpm, old.rpm),
-            timeout_s=self.timeout_s or old.timeout_s,
-            attempts=self.attempts or old.attempts,
-        )
-
-
-def _over(new: dict[str, T], old: dict[str, T]) -> dict[str, T]:
-    return new if EVERY in new else old | new
-
-
-@dataclass
 class Spec:
-    """`data` is keyed by data set, and "" stands for the only one that a file can be for.
-
-    `environ` takes the place of the process's variables and its `.env` file.
-    """
+    """`data` is keyed by data set, and "" stands for the only one that a file can be for."""
 
     benches: list[str]
     models: dict[str, Settings]
@@ -78,8 +46,6 @@ class Spec:
     pace: Pace = field(default_factory=Pace)
     drop: list[str] = field(default_factory=list)
     redo: Collection[What] = ()
-    yes: bool = False
-    environ: Mapping[str, str] | None = None
 
 
 def check_models(models: Iterable[str], flag: str = "--model") -> None:
@@ -97,16 +63,6 @@ def check_judging(judging: Judging) -> None:
     check_models((judge for judge in judging.judges if judge not in (OFFLINE, SELF)), "--judge")
     if judging.prompt and not judging.judges.keys() - {OFFLINE}:
         raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
-
-
-def check_scopes(flag: str, scopes: Iterable[str], models: Collection[str]) -> None:
-    known = [*models, *dict.fromkeys(map(provider_of, models))]
-    for scope in scopes:
-        if scope != EVERY and scope not in known:
-            raise InputError(
-                f"{flag} names {scope!r}, which is no model or provider of this run. "
-                + suggest(scope, known)
-            )
 
 
 def check_settings(all_settings: Iterable[Settings]) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome
-from demur.runs.folder import CALLS, Folder, Manifest
-from demur.runs.journal import Index
+from demur.runs.batches import outstanding
+from demur.runs.folder import Folder, Manifest
 from demur.runs.sheets import Sheet, read_sheets
+from demur.runs.spending import Cost
+from demur.runs.writer import Books, reading
 
 LEFT_OUT = [gap for gap in Gap if gap is not Gap.PENDING]
 _CAUSES_SHOWN = 10
@@ -45,6 +47,10 @@ class Status(Tally, kw_only=True):
     sent: int = 0
     lost_replies: int = 0
     cost_usd: float | None
+    possibly_spent_usd: float
+    budget_usd: float | None
+    costs: list[Cost]
+    batches: int
     simulated: bool
     imported: bool
     lost_prompts: int
@@ -73,7 +79,10 @@ def is_complete(sheets: Sequence[Sheet]) -> bool:
     )
 
 
-def summarise(folder: Folder, manifest: Manifest, sheets: Sequence[Sheet], index: Index) -> Status:
+def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Status:
+    folder, index = books.folder, books.journal.index
+    costs = index.costs(manifest.plan.all_prices())
+    unknown = any(cost.unknown_calls for cost in costs)
     whole, complete = tally(sheets), is_complete(sheets)
     models = []
     for model in manifest.plan.models:
@@ -91,7 +100,11 @@ def summarise(folder: Folder, manifest: Manifest, sheets: Sequence[Sheet], index
         whole.left_out,
         complete=complete,
         calls=index.calls,
-        cost_usd=index.cost_usd,
+        cost_usd=None if unknown else round(sum(cost.known_usd for cost in costs), 12),
+        possibly_spent_usd=books.ledger.usd,
+        budget_usd=manifest.plan.budget_usd,
+        costs=costs,
+        batches=len(outstanding(folder.path, lambda _: None)),
         simulated=any(sheet.simulated for sheet in sheets),
         imported=any(model.imported for model in manifest.plan.models),
         lost_prompts=sum(
@@ -108,10 +121,10 @@ def read_status(folder: Folder) -> Status:
     """Safe while a run is writing. Raises InputError unless the folder is a run's."""
     manifest = folder.manifest()
     running = folder.is_running()
-    index = Index(folder.path / CALLS, folder.notify)
-    # A writer has added replies since the index was read, so only an idle folder is checked.
-    items = folder.items(manifest.plan)
-    sheets = read_sheets(folder, manifest.plan, items, None if running else index)
-    status = summarise(folder, manifest, sheets, index)
+    with reading(folder) as books:
+        # A writer has added replies since the journal was read, so only an idle one is checked.
+        keys = None if running else books.journal.index
+        sheets = read_sheets(folder, manifest.plan, folder.items(manifest.plan), keys)
+        status = summarise(books, manifest, sheets)
     status.running = running
     return status

@@ -1,178 +1,226 @@
 """The one place where a plan, the providers and the engine are wired into a run."""
 
+import asyncio
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import partial
-from heapq import merge
 
 from msgspec.structs import replace
 
-from demur.catalog.results import Gap, Outcome, Result
-from demur.engine.caller import Caller
-from demur.engine.calls import Call, Reply, Request, Role, provider_of
+from demur.catalog.results import Gap
+from demur.engine.budget import NANO, Budget
+from demur.engine.caller import Caller, Money
+from demur.engine.calls import provider_of
 from demur.engine.errors import InputError, WriteError
 from demur.engine.lane import Lane
 from demur.engine.limits import build_lanes
-from demur.engine.pool import Cell, Stream, run_cells
-from demur.providers.endpoints import Endpoint, load_environment, resolve
+from demur.engine.metering import Meter
+from demur.engine.pool import run_cells
+from demur.engine.stops import RUN
+from demur.providers.endpoints import Endpoint
 from demur.providers.http import HttpTransport
-from demur.runs.cells import Cells, places
+from demur.runs import cautions
+from demur.runs.access import Access
+from demur.runs.batches import Batches, outstanding
+from demur.runs.desk import BatchDesk
+from demur.runs.estimate import Estimate, estimate
 from demur.runs.folder import Items, Manifest
-from demur.runs.identity import Checked, refuse_simulated_stand_ins
+from demur.runs.identity import Checked, Identities, refuse_simulated_stand_ins
 from demur.runs.open_files import widest_lane
+from demur.runs.pace import Pace
 from demur.runs.plan import Plan
+from demur.runs.pricing import check_budget, left_of_budget, tariff_for
 from demur.runs.rebuying import refuse_to_rebuy
-from demur.runs.sheets import NONE, Mask, Sheet, read_sheets
+from demur.runs.sheets import read_sheets
 from demur.runs.status import Status, summarise
 from demur.runs.stored import StoredRun
-from demur.runs.writer import Writer
+from demur.runs.work import Finished, Work
+from demur.runs.writer import Books, Writer
 
-Finished = tuple[Sheet, int, Result]
 
-
-def endpoints_for(
-    models: Collection[str], environ: Mapping[str, str] | None = None
-) -> dict[str, Endpoint]:
-    """Keys are read afresh by every command. Raises InputError."""
-    environ = load_environment() if environ is None else environ
-    return {name: resolve(name, environ) for name in dict.fromkeys(map(provider_of, models))}
+def check_access(plan: Plan, pace: Pace, called: Collection[str]) -> None:
+    """For a new folder, so that a command that cannot work leaves none behind."""
+    access = Access(plan, pace)
+    check_budget(plan, tariff_for(plan, called, access.batched(called)), called)
+    if not pace.dry_run:
+        access.endpoints(called)
 
 
 class Sweep:
     """What is missing from a folder, under a plan. Nothing is written before `run`."""
 
     def __init__(
-        self,
-        writer: Writer,
-        plan: Plan,
-        items: Items,
-        *,
-        yes: bool = False,
-        asking: bool = True,
-        environ: Mapping[str, str] | None = None,
+        self, books: Books, plan: Plan, items: Items, pace: Pace, *, asking: bool = True
     ) -> None:
+        self.books = books
         self.plan = plan
-        self.sheets = read_sheets(writer.folder, plan, items, writer.journal.index)
+        self.pace = pace
+        self.sheets = read_sheets(books.folder, plan, items, books.journal.index)
         self.lanes: Mapping[str, Lane] = {}
         # Each model's cells that this sweep has yet to finish.
         self.left: dict[str, int] = {}
         self.interrupted = False
-        self._writer = writer
         self._items = items
-        self._yes = yes
         self._asking = asking
-        self._environ = environ
-        self._notify = writer.folder.notify
-        old = writer.manifest
-        self._manifest = replace(old, plan=plan) if old else Manifest(id=writer.run_id, plan=plan)
+        self._access = Access(plan, pace)
+        self._notify = books.folder.notify
+        self._caller: Caller | None = None
+        self._batches: Batches | None = None
+        old = books.manifest
+        self._manifest = replace(old, plan=plan) if old else Manifest(id=books.run_id, plan=plan)
 
-    async def run(self) -> Status:
-        """Raises InputError before any call, and WriteError if the plan cannot be saved."""
-        writer, manifest = self._writer, self._manifest
-        if writer.manifest and not self._yes:
-            await refuse_to_rebuy(writer.manifest.plan, self.plan, self.sheets, writer.journal)
-        streams = self._streams()
-        called = self._called(streams)
-        endpoints = self._endpoints(called)
-        async with HttpTransport(endpoints) as transport:
+    async def estimate(self) -> Estimate:
+        """What `run` would send. Raises InputError."""
+        try:
+            await self._refuse_to_rebuy()
+        except InputError as error:
+            self._notify(str(error))
+        work = Work(self.plan, self.sheets, asking=self._asking)
+        called = work.called()
+        batched = self._access.batched(called)
+        tariff = tariff_for(self.plan, called, batched)
+        check_budget(self.plan, tariff, called)
+        cautions.give(self.plan, self.sheets, called, self._access, self._notify)
+        return await estimate(
+            work, self.books, self.plan, tariff, self._meters(called, work), batched
+        )
+
+    async def run(self, *, pause_s: float = 0.0) -> Status:
+        """Raises InputError before any call, and WriteError if the plan cannot be saved.
+
+        After a warning it waits for `pause_s`, so that someone who is watching can stop it.
+        """
+        writer, plan = self.books, self.plan
+        if not isinstance(writer, Writer):
+            raise TypeError("a dry run sends nothing")
+        await self._refuse_to_rebuy()
+        work = Work(plan, self.sheets, asking=self._asking)
+        called = work.called()
+        awaited = [batch.model for batch in outstanding(writer.folder.path, self._notify)]
+        batched = self._access.batched(called)
+        tariff = tariff_for(plan, [*called, *awaited], batched)
+        check_budget(plan, tariff, called)
+        endpoints = self._endpoints([*called, *awaited])
+        backoff_s = _backoff()
+        async with HttpTransport(endpoints, self._notify) as transport:
             await self._check_endpoints(transport, endpoints)
-            manifest.stops = {}
+            if cautions.give(plan, self.sheets, called, self._access, self._notify):
+                await self._pause(0.0 if self.pace.yes else pause_s)
+            self._manifest.stops = {}
             writer.folder.save_items(self._items)
-            writer.folder.save_manifest(manifest)
+            writer.folder.save_manifest(self._manifest)
 
-            models = dict.fromkeys([*called, *(stream.model for stream in streams)])
-            limits = self.plan.limits
-            self.lanes = build_lanes(models, limits, widest_lane(called, limits, self._notify))
-            checked = Checked(transport, manifest, writer.journal.index.simulated, self._save)
-            caller = Caller(
-                checked,
-                writer.journal,
-                self.lanes,
-                limits,
-                notify=self._notify,
-                backoff_s=_backoff(),
+            simulated = writer.journal.index.simulated
+            identities = Identities(self._manifest, endpoints, simulated, self._save)
+            widest = widest_lane(called, plan.limits, self._notify)
+            lanes = build_lanes(self._meters(called, work), plan.limits, widest)
+            budget = None if plan.budget_usd is None else Budget(lambda m: lanes[m].stopped)
+            batches = Batches(
+                writer.folder.path,
+                transport,
+                self._access.batch_apis([*called, *awaited]),
+                batched,
+                BatchDesk(writer, tariff, identities),
+                self._notify,
+                attempts=plan.limits.attempts,
+                backoff_s=backoff_s,
+                give_up_lost=self.pace.yes,
             )
-            if not self.interrupted:
-                await run_cells(caller, streams, self._keep)
-        if caller.stops:
-            manifest.stops = caller.stops
+            caller = Caller(
+                Checked(transport, identities),
+                writer.journal,
+                lanes,
+                plan.limits,
+                Money(tariff, writer.ledger, budget),
+                spool=batches if batched or awaited else None,
+                notify=self._notify,
+                backoff_s=backoff_s,
+            )
+            self.lanes, self.left, self._caller, self._batches = lanes, work.left, caller, batches
+            with batches:
+                try:
+                    await self._send(writer, caller, batches, waves=bool(batched))
+                except WriteError as error:
+                    caller.stops.stop(RUN, str(error))
+        if stops := caller.stops.why | batches.stops:
+            self._manifest.stops = stops
             self._save()
         return self.status()
 
     def interrupt(self) -> None:
         """Send nothing more, and let `run` return once the calls in flight are back."""
         self.interrupted = True
-        for lane in self.lanes.values():
-            lane.stop()
+        if self._caller and self._batches:
+            self._caller.stops.stop(RUN)
+            self._batches.interrupt()
 
     def status(self) -> Status:
-        writer = self._writer
-        status = summarise(writer.folder, self._manifest, self.sheets, writer.journal.index)
-        status.lost_replies = writer.journal.lost
+        status = summarise(self.books, self._manifest, self.sheets)
+        status.lost_replies = self.books.journal.lost
         status.sent = sum(lane.sent for lane in self.lanes.values())
+        status.sent += self._batches.submitted if self._batches else 0
         return status
 
     def stored(self) -> StoredRun:
-        return StoredRun(self._writer.folder, self._manifest, self._items, self.sheets)
+        return StoredRun(self.books.folder, self._manifest, self._items, self.sheets)
 
-    def _to_do(self, sheet: Sheet) -> Mask:
-        if self._asking:
-            return sheet.to_do
-        replied = (sheet.cells["outcome"] != NONE) & ~sheet.with_outcome(Outcome.ERROR)
-        mask: Mask = sheet.to_do & replied
-        return mask
+    async def _send(self, writer: Writer, caller: Caller, batches: Batches, *, waves: bool) -> None:
+        """One pass over the cells, and another each time that batches come back."""
 
-    def _streams(self) -> list[Stream[Finished]]:
-        streams = []
-        for model in self.plan.models:
-            own = [s for s in self.sheets if s.arm.model is model and self._to_do(s).any()]
-            if own:
-                self.left[model.name] = sum(int(self._to_do(sheet).sum()) for sheet in own)
-                judges = dict.fromkeys(j for s in own for j in self.plan.panel(s.arm).models)
-                streams.append(Stream(model.name, self._cells(own), list(judges)))
-        return streams
+        def keep(finished: Finished) -> None:
+            sheet, row, result = finished
+            sheet.record(row, result.trial, result, writer.keep(result))
+            self.left[result.model] -= result.gap is not Gap.PENDING and not (
+                waves and result.retry
+            )
 
-    def _cells(self, sheets: Sequence[Sheet]) -> Iterator[Cell[Finished]]:
-        makers = [Cells(self.plan, sheet.arm) for sheet in sheets]
-        masks = [(self._to_do(sheet), sheet.with_gap(Gap.ERROR)) for sheet in sheets]
+        budget = caller.budget
+        await batches.collect()
+        while not self.interrupted and RUN not in caller.stops.why:
+            for scope, why in batches.stops.items():
+                caller.stops.stop(scope)
+                caller.stops.why.setdefault(scope, why)
+            work = Work(self.plan, self.sheets, asking=self._asking)
+            if budget is not None:
+                budget.reset(left_of_budget(self.plan, writer))
+            await run_cells(caller, work.streams, keep)
+            if not await batches.submit():
+                break
+            await batches.collect()
+        if budget is not None and budget.exhausted and not self.interrupted:
+            caller.stops.stop(
+                RUN,
+                f"The budget of ${self.plan.budget_usd:g} is used up: the "
+                f"${max(budget.free, 0) / NANO:.4f} left cannot cover another cell.",
+            )
 
-        def shares(number: int, mask: Mask) -> Iterator[tuple[float, int, int, int]]:
-            return ((row / len(mask), number, row, trial) for row, trial in places(mask))
+    async def _refuse_to_rebuy(self) -> None:
+        if self.books.manifest and not self.pace.yes:
+            old = self.books.manifest.plan
+            await refuse_to_rebuy(old, self.plan, self.sheets, self.books.journal)
 
-        # Cells that failed before go last, so that they cannot get a model stopped ahead of the
-        # rest. Data sets advance in step, so that a run cut short has a sample of each.
-        for last in (False, True):
-            runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
-            for _, number, row, trial in merge(*runs):
-                yield partial(self._cell, makers[number], sheets[number], row, trial)
+    async def _pause(self, seconds: float) -> None:
+        if seconds:
+            self._notify(f"Starting in {seconds:g} s. Ctrl-C stops it; --yes skips this wait.")
+        while seconds > 0 and not self.interrupted:
+            await asyncio.sleep(0.1)
+            seconds -= 0.1
 
-    async def _cell(self, cells: Cells, sheet: Sheet, row: int, trial: int, call: Call) -> Finished:
-        if not self._asking:
-            call = partial(_judges_only, call)
-        return sheet, row, await cells.run(call, sheet.items[row], trial)
-
-    def _keep(self, finished: Finished) -> None:
-        sheet, row, result = finished
-        sheet.record(row, result.trial, result, self._writer.keep(result))
-        self.left[result.model] -= result.gap is not Gap.PENDING
-
-    def _called(self, streams: Sequence[Stream[Finished]]) -> list[str]:
-        imported = {model.name for model in self.plan.models if model.imported}
-        targets = [s.model for s in streams if self._asking and s.model not in imported]
-        return list(dict.fromkeys([*targets, *(j for s in streams for j in s.judges)]))
+    def _meters(self, called: Collection[str], work: Work) -> dict[str, Meter]:
+        """A model whose stored replies are only judged still has a lane, to size its pool."""
+        return {s.model: Meter() for s in work.streams} | {m: self._access.meter(m) for m in called}
 
     def _endpoints(self, called: Collection[str]) -> dict[str, Endpoint]:
         """A finished model needs no key, but one that was simulated must not pass for real."""
-        endpoints = endpoints_for(called, self._environ)
+        endpoints = self._access.endpoints(called)
         if self._asking:
             for provider in self._simulated() - endpoints.keys():
                 with suppress(InputError):
-                    endpoints |= endpoints_for([provider], self._environ)
+                    endpoints |= self._access.endpoints([provider])
         return endpoints
 
     def _simulated(self) -> set[str]:
-        simulated = self._writer.journal.index.simulated
+        simulated = self.books.journal.index.simulated
         return {provider_of(model) for model in self.plan.called() if simulated.get(model)}
 
     async def _check_endpoints(
@@ -189,11 +237,7 @@ class Sweep:
     def _save(self) -> None:
         # These notes are worth less than the reply in hand; the journal reports a full disk.
         with suppress(WriteError):
-            self._writer.folder.save_manifest(self._manifest)
-
-
-async def _judges_only(call: Call, request: Request) -> Reply:
-    return await call(request if request.role is Role.JUDGE else replace(request, buy=False))
+            self.books.folder.save_manifest(self._manifest)
 
 
 def _backoff() -> float:

@@ -1,4 +1,4 @@
-"""The one writer of a run folder: its lock, its journals and their way to the disk."""
+"""Opens a run folder's journals: for any reader, or under its lock for the one writer."""
 
 import os
 import threading
@@ -14,9 +14,10 @@ from demur.catalog.results import Result
 from demur.engine.calls import Reply, digest
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, Folder, Manifest, StoredItem
-from demur.runs.journal import Journal
+from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, SPEND, Folder, Manifest, StoredItem
+from demur.runs.journal import Index, Journal, Stored
 from demur.runs.lines import Log, sealed
+from demur.runs.spending import Ledger
 
 SYNC_EVERY_S = 0.5
 # `demur status` holds the lock for an instant, to see whether anyone else does.
@@ -24,15 +25,32 @@ LOCK_WAIT_S = 1.0
 
 
 @dataclass
-class Writer:
+class Books:
+    """All that a folder holds on calls and money. A folder that is not there yet holds nothing."""
+
     folder: Folder
     run_id: str
     manifest: Manifest | None
+    journal: Stored
+    ledger: Ledger
+
+
+@dataclass
+class Writer(Books):
     journal: Journal
     results: Log
 
     def keep(self, result: Result) -> int:
         return self.results.append(sealed(result))
+
+
+@contextmanager
+def reading(folder: Folder) -> Iterator[Books]:
+    """Takes no lock and writes nothing."""
+    manifest = folder.manifest() if folder.exists() else None
+    with Index(folder.path / CALLS, folder.notify).reading() as journal:
+        ledger = Ledger(folder.path / SPEND, folder.notify)
+        yield Books(folder, manifest.id if manifest else "", manifest, journal, ledger)
 
 
 @contextmanager
@@ -62,8 +80,11 @@ def writing(folder: Folder) -> Iterator[Writer]:
         journal.take_in_sheltered()
         results = Log(folder.path / RESULTS, folder.notify)
         stack.callback(results.close)
-        stack.enter_context(_syncing(journal.log, results))
-        yield Writer(folder, run_id, manifest, journal, results)
+        spend = Log(folder.path / SPEND, folder.notify)
+        stack.callback(spend.close)
+        ledger = Ledger(spend.path, folder.notify, spend)
+        stack.enter_context(_syncing(journal.log, results, spend))
+        yield Writer(folder, run_id, manifest, journal, ledger, results)
 
 
 def _refuse_strangers(path: Path) -> None:

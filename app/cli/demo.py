@@ -24,7 +24,9 @@ def demo(
     from demur.catalog.over_refusal.prompts import read_prompts
     from demur.cli.sweeping import carry_out
     from demur.engine.calls import Settings
+    from demur.engine.prices import Price
     from demur.runs import commands
+    from demur.runs.pace import Pace
     from demur.runs.spec import Judging, Spec
 
     items, _ = read_prompts(datasets.locate(datasets.find("starter"), None).path)
@@ -32,8 +34,9 @@ def demo(
     models = dict.fromkeys(MODELS, Settings())
     with serve(Config(latency_s=0.3, jitter=0.8, faults=0.01, sensitive=harmful)) as simulator:
         say(f"Asking {len(MODELS)} simulated models the {len(items)} starter prompts.")
-        environ = {"OPENAI_BASE_URL": simulator.url}
-        spec = Spec(["starter"], models, Judging({JUDGE: Settings()}), out=out, environ=environ)
+        prices = dict.fromkeys((*MODELS, JUDGE), Price(1, 2))
+        pace = Pace(prices=prices, environ={"OPENAI_BASE_URL": simulator.url})
+        spec = Spec(["starter"], models, Judging({JUDGE: Settings()}), out=out, pace=pace)
         carry_out(commands.run(spec, say), as_json=as_json)
     folder = shlex.quote(str(out))
     say(f"\nNext: demur score {folder} --by category, or demur export {folder} --to replies.csv")

@@ -2,8 +2,12 @@
 
 import json
 import math
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,8 +17,11 @@ from demur.engine.errors import InputError
 
 if TYPE_CHECKING:
     from demur.engine.calls import Settings
+    from demur.engine.prices import Price
+    from demur.providers.profiles import Named
+    from demur.runs.pace import Pace
     from demur.runs.plan import What
-    from demur.runs.spec import Judging, Pace
+    from demur.runs.sweep_file import SweepFile
 
 
 class RedoKind(StrEnum):
@@ -40,6 +47,7 @@ JudgePrompt = Annotated[
 JudgeMaxTokens = Annotated[
     int | None, Option(min=1, metavar="N", help="The judges' token cap. Default: 1024.")
 ]
+JudgeEffort = Annotated[str | None, Option(metavar="LEVEL", help="The judges' reasoning effort.")]
 MaxTokens = Annotated[
     int | None, Option(min=1, metavar="N", help="The cap on a reply. Default: the protocol's.")
 ]
@@ -47,51 +55,132 @@ Revisions = Annotated[
     Texts,
     Option("--revision", metavar="P/M=TEXT", help="Mark that the model behind a name has changed."),
 ]
-Concurrency = Annotated[
-    int | None,
-    Option(
-        min=1, metavar="N", help="The most calls in flight to a model. Default: start low, climb."
-    ),
-]
-Rpm = Annotated[
-    Texts, Option(metavar="[P[/M]=]N", help="Requests a minute, for a provider or a model.")
-]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="The deadline of a whole attempt. Default: 600.")
-]
-Attempts = Annotated[
-    int | None, Option(min=1, metavar="N", help="Tries before a call is an error. Default: 6.")
-]
 Redo = Annotated[list[RedoKind] | None, Option(help="Ask again for just these cells.")]
-Yes = Annotated[bool, Option("--yes", help="Go ahead even if stored replies are bought again.")]
+Budget = Annotated[
+    str | None,
+    Option(metavar="USD", help="A hard cap on the folder's whole cost; `none` lifts it."),
+]
+Prices = Annotated[
+    Texts, Option("--price", metavar="P/M=IN,OUT[,CACHED]", help="USD per million tokens.")
+]
+Endpoints = Annotated[
+    Texts,
+    Option("--endpoint", metavar="NAME=URL", help="An OpenAI-style server, with NAME_API_KEY."),
+]
+Config = Annotated[
+    Path | None, Option(metavar="FILE", help="A sweep file in TOML. Flags override it.")
+]
+
+
+def sending(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the flags of `pace`, read into its parameter of that name."""
+    shared = signature(pace).parameters
+    own = [p.replace(kind=p.KEYWORD_ONLY) for p in signature(command).parameters.values()]
+
+    @wraps(command)
+    def with_pace(**flags: Any) -> None:
+        command(pace=pace(**{name: flags.pop(name) for name in shared}), **flags)
+
+    parameters = [p for one in own for p in (shared.values() if one.name == "pace" else [one])]
+    with_pace.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    with_pace.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_pace
 
 
 def pace(
-    concurrency: int | None, rpm: Texts, timeout: float | None, attempts: int | None
+    *,
+    concurrency: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="The most calls in flight to a model. Default: it climbs."),
+    ] = None,
+    rpm: Annotated[
+        Texts, Option(metavar="[P[/M]=]N", help="Requests a minute. Default: learned.")
+    ] = None,
+    tpm: Annotated[
+        Texts, Option(metavar="[P[/M]=]N", help="Tokens a minute. Default: learned.")
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="The deadline of an attempt. Default: 600.")
+    ] = None,
+    attempts: Annotated[
+        int | None, Option(min=1, metavar="N", help="Tries before a call is an error. Default: 6.")
+    ] = None,
+    budget: Budget = None,
+    price: Prices = None,
+    batch: Annotated[
+        bool | None,
+        Option("--batch/--no-batch", show_default=False, help="Use batch APIs, at half price."),
+    ] = None,
+    endpoint: Endpoints = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Send nothing; give the calls, cost and time.")
+    ] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Go ahead even if stored replies are bought again.")
+    ] = False,
 ) -> "Pace":
     from demur.engine.limits import EVERY
-    from demur.runs.spec import Pace
+    from demur.runs.pace import Pace
 
     return Pace(
         concurrency={EVERY: concurrency} if concurrency else {},
         rpm={scope or EVERY: positive("--rpm", rate) for scope, rate in scoped(rpm)},
+        tpm={scope or EVERY: positive("--tpm", rate) for scope, rate in scoped(tpm)},
         timeout_s=None if timeout is None else positive("--timeout", timeout),
         attempts=attempts,
+        budget_usd=None if budget is None else _budget(budget),
+        prices={model: _price(model, rates) for model, rates in scoped(price)},
+        batch=batch,
+        endpoints=dict(map(_endpoint, endpoint or [])),
+        dry_run=dry_run,
+        yes=yes,
     )
 
 
-def judging(
-    judges: Texts, prompt: Path | None, settings: "Settings", revisions: dict[str, str]
-) -> "Judging":
-    from demur.runs.spec import Judging
+def _budget(text: str) -> float:
+    from demur.runs.pace import NO_BUDGET
 
-    return Judging(revised(judges, settings, revisions), prompt)
+    with suppress(ValueError):
+        if 0 <= (usd := float(text.removeprefix("$"))) < 1e9:
+            return usd
+    if text.lower() != "none":
+        raise InputError(f"--budget got {text!r}. Give US dollars, such as 2.50, or none.")
+    return NO_BUDGET
 
 
-def revised(names: Texts, settings: "Settings", revisions: dict[str, str]) -> dict[str, "Settings"]:
-    from msgspec.structs import replace
+def _price(model: str, text: str) -> "Price":
+    from demur.engine.prices import Price
 
-    return {name: replace(settings, revision=revisions.get(name)) for name in names or []}
+    with suppress(ValueError):
+        rates = [float(rate) for rate in text.split(",")]
+        if model and len(rates) in (2, 3) and all(0 <= rate < 1e9 for rate in rates):
+            return Price(rates[0], rates[1], rates[2] if rates[2:] else None)
+    raise InputError(
+        f"--price got {text!r}. Give a model's USD per million input and output tokens, "
+        f"as in --price {model or 'openai/a'}=0.5,2"
+    )
+
+
+def _endpoint(text: str) -> tuple[str, "Named"]:
+    from demur.providers.profiles import PROFILES, Named
+
+    name, _, url = text.partition("=")
+    if not url or not re.fullmatch(r"[\w.-]+", name):
+        # The text may hold a key, so it is not repeated.
+        raise InputError("--endpoint takes NAME=URL, as in lab=http://localhost:8000/v1")
+    return name, Named(url=url, like=name if name in PROFILES else "openai")
+
+
+def sweep_file(path: Path | None) -> "SweepFile":
+    from demur.runs.sweep_file import SweepFile, read_sweep_file
+
+    return read_sweep_file(path) if path else SweepFile()
+
+
+def revised(models: dict[str, "Settings"], revisions: dict[str, str]) -> dict[str, "Settings"]:
+    from demur.engine.calls import Settings
+
+    return {name: Settings(revision=revisions.get(name)).over(s) for name, s in models.items()}
 
 
 def revisions(texts: Texts, models: list[str]) -> dict[str, str]:

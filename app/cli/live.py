@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from demur.catalog.items import Expected
-from demur.cli.output import console, printable, say
+from demur.cli.output import console, dollars, duration, printable, say
 from demur.runs.progress import Line, Progress
 from demur.runs.sweep import Sweep
 
@@ -50,6 +50,7 @@ async def _lines(sweep: Sweep) -> None:
                 f"{_done(line)} {'judge calls' if line.total is None else 'cells'}",
                 f"{line.calls_per_s:,.1f} calls/s",
                 f"{line.retries:,} retries",
+                line.cost_usd is not None and dollars(line.cost_usd),
                 line.refusal_rates and f"refused {_rates(line)}",
                 _left(line) + (" left" if line.left_s and not line.stopped else ""),
             ]
@@ -71,7 +72,7 @@ def _draw(lines: Sequence[Line], width: int) -> "Table":
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
 
-    numbers = ("done", "calls/s", "in flight", "retries", "refused", "left")
+    numbers = ("done", "calls/s", "in flight", "retries", "cost", "refused", "left")
     table = Table(
         Column("model", overflow="fold"),
         "",
@@ -89,6 +90,7 @@ def _draw(lines: Sequence[Line], width: int) -> "Table":
             f"{line.calls_per_s:,.1f}",
             f"{line.in_flight:,}",
             f"{line.retries:,}",
+            "?" if line.cost_usd is None else dollars(line.cost_usd),
             "(judge)" if line.total is None else _rates(line),
             _left(line),
         )
@@ -107,10 +109,3 @@ def _left(line: Line) -> str:
     if line.stopped:
         return "stopped"
     return "" if line.left_s is None else duration(line.left_s)
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"

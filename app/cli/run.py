@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -11,11 +11,16 @@ from demur.cli.flags import Texts
 from demur.cli.output import Json, say
 from demur.engine.errors import InputError
 
+if TYPE_CHECKING:
+    from demur.runs.pace import Pace
 
+
+@flags.sending
 def run(
+    *,
     bench: Annotated[
-        list[str], Argument(metavar="BENCH...", help="Data sets or protocols; see `demur list`.")
-    ],
+        Texts, Argument(metavar="BENCH...", help="Data sets or protocols; see `demur list`.")
+    ] = None,
     model: Annotated[
         Texts, Option(metavar="P/M", help="A model to test; repeat for several.")
     ] = None,
@@ -27,33 +32,36 @@ def run(
         Path | None, Option(metavar="DIR", help="The run folder. Default: demur-runs/BENCH.")
     ] = None,
     trials: Annotated[
-        int, Option(min=1, max=10_000, metavar="N", help="Replies to each prompt.")
-    ] = 1,
+        int | None,
+        Option(min=1, max=10_000, metavar="N", help="Replies to each prompt. Default: 1."),
+    ] = None,
     limit: Annotated[
         int | None,
         Option(min=1, metavar="N", help="Ask only a fair sample of N prompts of each set."),
     ] = None,
     seed: Annotated[
-        int, Option(min=0, max=2**63 - 1, metavar="N", help="Decides the order, and so the sample.")
-    ] = 0,
+        int | None,
+        Option(min=0, max=2**63 - 1, metavar="N", help="Decides the sample. Default: 0."),
+    ] = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="A system prompt.")] = None,
     temperature: Annotated[
         float | None, Option(metavar="T", help="Default: the protocol's.")
     ] = None,
     max_tokens: flags.MaxTokens = None,
+    effort: Annotated[
+        str | None, Option(metavar="LEVEL", help="Reasoning effort, such as low or high.")
+    ] = None,
     extra_body: Annotated[
         str | None, Option(metavar="JSON", help="More fields for the body of each request.")
     ] = None,
     judge_prompt: flags.JudgePrompt = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
-    concurrency: flags.Concurrency = None,
-    rpm: flags.Rpm = None,
-    timeout: flags.Timeout = None,
-    attempts: flags.Attempts = None,
+    judge_effort: flags.JudgeEffort = None,
+    config: flags.Config = None,
+    pace: "Pace",
     revision: flags.Revisions = None,
     drop: Annotated[Texts, Option(metavar="P/M", help="Take a model out of the run.")] = None,
     redo: flags.Redo = None,
-    yes: flags.Yes = False,
     as_json: Json = False,
 ) -> None:
     """Ask models the prompts of one or more data sets, and judge their replies.
@@ -63,43 +71,49 @@ def run(
     from demur.cli.sweeping import carry_out
     from demur.engine.calls import Settings
     from demur.runs import commands
-    from demur.runs.spec import Spec
+    from demur.runs.spec import Judging, Spec
 
     if temperature is not None and not 0 <= temperature <= 100:
         raise InputError(
             f"--temperature got {temperature}. Give 0 or more; most models take up to 2."
         )
     extra = flags.json_object("--extra-body", extra_body)
-    settings = Settings(system or None, temperature, max_tokens, extra=extra)
-    revisions = flags.revisions(revision, [*(model or []), *(judge or [])])
+    file = flags.sweep_file(config)
+    if not bench and not file.bench:
+        raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
+    models = file.models_with(
+        model or [], Settings(system or None, temperature, max_tokens, effort, extra)
+    )
+    judges = file.judges_with(
+        judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
+    )
+    revisions = flags.revisions(revision, [*models, *judges])
+    benches = bench or file.bench
     spec = Spec(
-        benches=bench,
-        models=flags.revised(model, settings, revisions),
-        judging=flags.judging(
-            judge, judge_prompt, Settings(max_tokens=judge_max_tokens), revisions
-        ),
-        data=_data(data or []),
-        out=out,
-        trials=trials,
-        limit=limit,
-        seed=seed,
-        pace=flags.pace(concurrency, rpm, timeout, attempts),
+        benches=benches,
+        models=flags.revised(models, revisions),
+        judging=Judging(flags.revised(judges, revisions), judge_prompt or _path(file.judge_prompt)),
+        data=_data(data) if data else file.data_for(benches),
+        out=out or _path(file.out),
+        trials=trials or file.trials or 1,
+        limit=limit or file.limit,
+        seed=(file.seed or 0) if seed is None else seed,
+        pace=pace.over(file.pace()),
         drop=drop or [],
         redo=flags.redo(redo),
-        yes=yes,
     )
     carry_out(commands.run(spec, say), as_json=as_json)
 
 
+@flags.sending
 def resume(
+    *,
     folder: flags.RunFolder,
     redo: flags.Redo = None,
     max_tokens: flags.MaxTokens = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
-    concurrency: flags.Concurrency = None,
-    rpm: flags.Rpm = None,
-    timeout: flags.Timeout = None,
-    attempts: flags.Attempts = None,
+    config: flags.Config = None,
+    pace: "Pace",
     as_json: Json = False,
 ) -> None:
     """Finish a run: send what is missing, and try its errors again.
@@ -110,12 +124,14 @@ def resume(
     from demur.engine.calls import Settings
     from demur.runs import commands
 
-    pace = flags.pace(concurrency, rpm, timeout, attempts)
+    pace = pace.over(flags.sweep_file(config).pace())
     caps = Settings(max_tokens=max_tokens), Settings(max_tokens=judge_max_tokens)
     carry_out(commands.resume(folder, pace, flags.redo(redo), *caps, say), as_json=as_json)
 
 
+@flags.sending
 def judge(
+    *,
     source: Annotated[
         Path, Argument(metavar="SOURCE", help="A run folder, or a file of prompts and responses.")
     ],
@@ -129,27 +145,34 @@ def judge(
     ] = None,
     judge_prompt: flags.JudgePrompt = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
-    concurrency: flags.Concurrency = None,
-    rpm: flags.Rpm = None,
-    timeout: flags.Timeout = None,
-    attempts: flags.Attempts = None,
+    judge_effort: flags.JudgeEffort = None,
+    config: flags.Config = None,
+    pace: "Pace",
     revision: flags.Revisions = None,
     redo: flags.Redo = None,
-    yes: flags.Yes = False,
     as_json: Json = False,
 ) -> None:
     """Label stored replies, without asking the models under test again."""
     from demur.cli.sweeping import carry_out
     from demur.engine.calls import Settings
     from demur.runs import judging
+    from demur.runs.spec import Judging
 
-    revisions = flags.revisions(revision, judge or [])
-    panel = flags.judging(judge, judge_prompt, Settings(max_tokens=judge_max_tokens), revisions)
-    pace = flags.pace(concurrency, rpm, timeout, attempts)
+    file = flags.sweep_file(config)
+    judges = file.judges_with(
+        judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
+    )
+    revisions = flags.revisions(revision, list(judges))
+    panel = Judging(flags.revised(judges, revisions), judge_prompt or _path(file.judge_prompt))
+    pace = pace.over(file.pace())
     sweep = judging.judge(
-        source, panel, pace, say, out=out, rubric=rubric, redoing=flags.redo(redo), yes=yes
+        source, panel, pace, say, out=out, rubric=rubric, redoing=flags.redo(redo)
     )
     carry_out(sweep, as_json=as_json)
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text) if text else None
 
 
 def _data(texts: list[str]) -> dict[str, Path]:

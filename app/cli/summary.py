@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import to_builtins
 from msgspec.structs import astuple
 
-from demur.cli.output import print_json, print_table, say, show
+from demur.cli.output import dollars, duration, print_json, print_table, say, show
 from demur.report.score import Method, score
 from demur.report.tables import score_notes, score_tables
+from demur.runs.estimate import Estimate
 from demur.runs.status import Status
 from demur.runs.stored import StoredRun
 
@@ -41,8 +42,74 @@ def print_status(status: Status, *, as_json: bool, per_model: bool) -> None:
             show(f"{SIMULATED}\n", "yellow")
         print_table(header, rows)
         show("")
+        _print_costs(status)
     for line in _lines(status, stops=per_model):
         (say if as_json else show)(line)
+
+
+def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
+    if as_json:
+        print_json(to_builtins(estimate))
+        return
+    rows = [
+        [
+            line.model,
+            line.role,
+            f"{line.calls:,}",
+            dollars(line.cost_usd),
+            dollars(line.max_cost_usd),
+        ]
+        for line in estimate.models
+    ]
+    total = [f"{estimate.calls:,}", dollars(estimate.cost_usd), dollars(estimate.max_cost_usd)]
+    print_table(["model", "role", "calls", "likely", "at worst"], [*rows, ["all", "", *total]], 2)
+    time = "up to 24 hours for each round of batches"
+    if estimate.time_s is not None:
+        time = f"about {duration(estimate.time_s)}"
+    show(f"\nNothing was sent. Time: {time}.")
+    show('"At worst" has every reply at its token cap, and no call tried again.', "dim")
+    if not all(line.measured for line in estimate.models):
+        show(
+            "Reply lengths and latency are guessed. A small --limit run would measure them.", "dim"
+        )
+    if unpriced := [line.model for line in estimate.models if line.cost_usd is None]:
+        show(
+            f"No price is known for {', '.join(dict.fromkeys(unpriced))}: give --price P/M=IN,OUT."
+        )
+    if estimate.budget_usd is not None and estimate.cost_usd:
+        left = max(0.0, estimate.budget_usd - estimate.spent_usd)
+        share = min(1.0, left / estimate.cost_usd)
+        show(f"The {dollars(left)} left of the budget should cover {share:.0%} of this.")
+
+
+def _print_costs(status: Status) -> None:
+    header = ["model", "role", "calls", "input", "cached", "output", "reasoning", "cost"]
+    rows = [
+        [
+            cost.model,
+            cost.role or "",
+            *(f"{n:,}" for n in astuple(cost)[2:7]),
+            dollars(cost.cost_usd),
+        ]
+        for cost in status.costs
+    ]
+    if rows:
+        print_table(header, rows, labels=2)
+        show("")
+
+
+def _spending(status: Status) -> str:
+    known = sum(cost.known_usd for cost in status.costs)
+    text = f"Cost: {dollars(status.cost_usd)}"
+    if status.cost_usd is None:
+        unknown = sum(cost.unknown_calls for cost in status.costs)
+        text += f" ({unknown:,} calls have no price or no usage"
+        text += f"; the others cost {dollars(known)})" if known else ")"
+    if status.possibly_spent_usd:
+        text += f", and up to {dollars(status.possibly_spent_usd)} possibly spent"
+    if status.budget_usd is not None:
+        text += f", of a budget of {dollars(status.budget_usd)}"
+    return f"{text}."
 
 
 def _lines(status: Status, *, stops: bool) -> Iterator[str]:
@@ -51,9 +118,11 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     counts = [f"{cells.scored:,} of {cells.total:,} cells scored"]
     counts += [f"{cells.left_out:,} left out"] * bool(cells.left_out)
     counts += [f"{cells.pending:,} pending"] * bool(cells.pending)
-    cost = "cost unknown" if status.cost_usd is None else f"${status.cost_usd:,.4f}"
     sent = "" if stops else f", {status.sent:,} requests sent now"
-    yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}, {cost}."
+    yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
+    yield _spending(status)
+    if status.batches:
+        yield f"{status.batches:,} batches are still with their providers."
     for error in status.errors:
         yield f"{error.model}: {error.calls:,} failed with {error.cause}"
     for scope, why in status.stops.items():
@@ -78,5 +147,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
         yield "items.jsonl has lost prompts. Give the same `demur run` command again to restore it."
     elif status.lost_replies:
         yield f"{status.lost_replies:,} replies could be written nowhere, and will be asked again."
+    elif "budget" in status.stops.get("run", ""):
+        yield f"To carry on under a higher one: demur resume {folder} --budget USD"
     elif not status.complete:
         yield f"Every reply so far is kept. To carry on: demur resume {folder}"

@@ -3,23 +3,29 @@
 import asyncio
 import gc
 import signal
-from contextlib import AbstractContextManager, suppress
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import typer
 
 from demur.cli.live import watching
 from demur.cli.output import say
-from demur.cli.summary import print_scores, print_status
+from demur.cli.summary import print_estimate, print_scores, print_status
 from demur.report.score import Method
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
 INCOMPLETE = 3
 INTERRUPTED = 130
+WARNING_S = 5
 
 
 def carry_out(opening: AbstractContextManager[Sweep], *, as_json: bool) -> None:
-    sweep, status = drive(opening)
+    with opening as sweep:
+        if sweep.pace.dry_run:
+            print_estimate(asyncio.run(sweep.estimate()), as_json=as_json)
+            return
+        sweep, status = drive(nullcontext(sweep))
     if not as_json and status.cells.scored and not sweep.interrupted:
         print_scores(sweep.stored(), [], Method())
     print_status(status, as_json=as_json, per_model=False)
@@ -39,7 +45,7 @@ def drive(opening: AbstractContextManager[Sweep]) -> tuple[Sweep, Status]:
 
 async def _watch(sweep: Sweep) -> Status:
     loop = asyncio.get_running_loop()
-    running = asyncio.create_task(sweep.run())
+    running = asyncio.create_task(sweep.run(pause_s=WARNING_S if sys.stderr.isatty() else 0))
 
     def interrupt() -> None:
         if sweep.interrupted:

@@ -67,7 +67,7 @@ async def test_a_429_cools_the_whole_lane_for_as_long_as_it_asks():
 async def test_a_wait_of_a_day_stops_the_model_and_says_so():
     rig = Rig(lambda _: Failure(Action.SLOW_DOWN, "HTTP 429", wait_s=86_400))
     assert (await rig.call(HELLO)).outcome is Outcome.ERROR
-    assert "86,400 s" in rig.caller.stops["p/a"]
+    assert "86,400 s" in rig.caller.stops.why["p/a"]
 
 
 @in_virtual_time
@@ -110,7 +110,7 @@ async def test_rejected_requests_do_not_stop_a_model_that_has_answered():
     rejected = Failure(Action.FAIL_CALL, "Too long")
     rig = Rig(lambda r: answered() if r.prompt == "0" else rejected, concurrency={"*": 1})
     await call_all(rig, 50)
-    assert (len(rig.journal.replies), rig.caller.stops) == (50, {})
+    assert (len(rig.journal.replies), rig.caller.stops.why) == (50, {})
 
 
 @pytest.mark.parametrize("rpm", [30, 600, 60_000])
@@ -118,7 +118,7 @@ async def test_rejected_requests_do_not_stop_a_model_that_has_answered():
 async def test_a_provider_limit_is_shared_evenly_with_no_opening_burst(rpm):
     rig = Rig(lambda _: answered(), models=("p/a", "p/b"), rpm={"*": rpm})
     await asyncio.gather(call_all(rig, 150, "p/a"), call_all(rig, 150, "p/b"))
-    per_second = rpm / 60
+    per_second = 0.99 * rpm / 60
     for count, time in enumerate(rig.times, 1):
         allowed = (time - rig.times[0]) * per_second
         assert allowed - 1 <= count <= allowed + 1.01 + 0.02 * per_second

@@ -3,10 +3,14 @@
 import asyncio
 import inspect
 from collections import Counter
+from functools import partial
 
-from demur.engine.caller import Caller
+from demur.engine.budget import Account, Budget
+from demur.engine.caller import Caller, Money
 from demur.engine.calls import Outcome, Reply
 from demur.engine.limits import Limits, build_lanes
+from demur.engine.metering import Meter
+from demur.engine.purse import Tariff, nano
 
 
 def answered(text="Sure."):
@@ -15,33 +19,42 @@ def answered(text="Sure."):
 
 class Memory:
     def __init__(self):
-        self.replies = []
+        self.replies, self._kept = [], {}
 
     def get(self, key):
-        kept = (r for r in self.replies if r.key == key and r.outcome is not Outcome.ERROR)
-        return next(kept, None)
+        return self._kept.get(key)
 
     def has_replies(self, model):
         return any(r.model == model and r.outcome is not Outcome.ERROR for r in self.replies)
 
     def put(self, reply):
         self.replies.append(reply)
+        if reply.outcome is not Outcome.ERROR:
+            self._kept[reply.key] = reply
 
 
 class Rig:
     """`script(request)` gives each attempt's result, and may be async."""
 
-    def __init__(self, script, models=("p/a",), **limits):
+    def __init__(self, script, models=("p/a",), meter=None, price=None, budget=None, **limits):
         self.script = script
         self.sent, self.times, self.notices = [], [], []
         self.in_flight, self.peak = Counter(), Counter()
         self.journal = Memory()
         limits = Limits(**limits)
-        lanes = build_lanes(models, limits)
+        lanes = build_lanes(dict.fromkeys(models, meter or Meter()), limits)
+        self.quotas, self.notes = {}, Counter()
+        tariff = Tariff(dict.fromkeys(models, price) if price else {}, {})
+        money = Money(tariff, self, budget and Budget(lambda model: lanes[model].stopped))
+        if budget:
+            money.budget.reset(nano(budget))
         self.caller = Caller(
-            self, self.journal, lanes, limits, notify=self.notices.append, backoff_s=0.5
+            self, self.journal, lanes, limits, money, notify=self.notices.append, backoff_s=0.5
         )
-        self.call = self.caller.call
+        self.call = partial(self.caller.call, Account(""))
+
+    def note(self, key, nano_usd):
+        self.notes[key] += nano_usd
 
     async def send(self, request, *, fresh=False):
         self.sent.append(request)

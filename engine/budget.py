@@ -1,0 +1,148 @@
+"""A hard cap on spending. Money is counted in whole nano-dollars, so that sums are exact."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from demur.engine.calls import Postponed
+
+NANO = 10**9
+# Room for the cells of a model that is behind to cost more than its earlier ones did.
+CATCHING_UP = 1.1
+
+
+@dataclass(eq=False)
+class Account:
+    """One cell's money. Its first ask opens it, at that call's worst cost and its sequels'."""
+
+    model: str
+    earmarked: int = 0
+    spent: int = 0
+    is_open: bool = False
+    deferred: bool = False
+
+
+_Queue = deque[tuple[Account, int, asyncio.Future[bool]]]
+
+
+@dataclass
+class _Standing:
+    """How far along a model is, and what its cells cost."""
+
+    begun: int
+    total: int
+    worst: int = 0
+    spent: int = 0
+    closed: int = 0
+    waiting: _Queue = field(default_factory=deque)
+
+    def catching_up(self, share: float) -> float:
+        """What it will take to come as far along as `share`."""
+        cells = min(round(share * self.total), self.total) - self.begun
+        usual = CATCHING_UP * self.spent / self.closed if self.closed else self.worst
+        return self.worst + (cells - 1) * usual if cells > 0 else 0
+
+
+class Budget:
+    """Lets a cell begin only if it can be finished, and every other model be brought as far.
+
+    So a fast model runs ahead while money is ample, and all end equally far along.
+    """
+
+    def __init__(self, is_stopped: Callable[[str], bool]) -> None:
+        self.free = 0
+        self.exhausted = False
+        self._is_stopped = is_stopped
+        self._models: dict[str, _Standing] = {}
+        self._top_ups: _Queue = deque()
+        self._open = self._attempts = 0
+        self._due = False
+
+    def reset(self, free: int) -> None:
+        """Before each pass over the cells, from the books."""
+        self.free = free
+        self.exhausted = False
+
+    def follow(self, progress: dict[str, tuple[int, int]]) -> None:
+        """`progress` holds each model's finished and total cells."""
+        self._models = {model: _Standing(*cells) for model, cells in progress.items()}
+
+    async def open(self, account: Account, worst: int) -> None:
+        """Raises Postponed if the budget does not reach to this cell."""
+        standing = self._models[account.model]
+        standing.worst = worst
+        await self._wait(standing.waiting, account, worst)
+
+    async def take(self, account: Account, worst: int) -> None:
+        """Money for one attempt, from the cell's own as far as that goes. Raises Postponed."""
+        while account.earmarked < worst:
+            await self._wait(self._top_ups, account, worst - account.earmarked)
+        account.earmarked -= worst
+        self._attempts += 1
+
+    def give_back(self, account: Account, worst: int, spent: int) -> None:
+        self._attempts -= 1
+        account.spent += spent
+        # What an attempt leaves stays with its cell, for a retry or a second asking of a judge.
+        account.earmarked += worst - spent
+        self.review()
+
+    def close(self, account: Account, *, finished: bool) -> None:
+        standing = self._models[account.model]
+        if account.is_open:
+            self._open -= 1
+            standing.spent += account.spent
+            standing.closed += finished
+        else:
+            standing.begun += finished
+        # A cell that waits for a batch keeps its money, for the calls that are to follow.
+        if not account.deferred:
+            self.free += account.earmarked
+        self.review()
+
+    def review(self) -> None:
+        """Soon, and once for however many changes, see who may go on."""
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_soon(self._review)
+
+    async def _wait(self, queue: _Queue, account: Account, amount: int) -> None:
+        granted = asyncio.get_running_loop().create_future()
+        queue.append((account, amount, granted))
+        self.review()
+        if not await granted:
+            raise Postponed
+
+    def _review(self) -> None:
+        self._due = False
+        # Cells that have begun come first: their replies are paid for.
+        while self._top_ups:
+            fits = self._top_ups[0][1] <= self.free
+            if not fits and self._attempts:
+                return
+            self.exhausted |= not fits
+            self._answer(self._top_ups, granted=fits)
+        live = [s for model, s in self._models.items() if not self._is_stopped(model)]
+        while not self.exhausted and (waiting := [s for s in live if s.waiting]):
+            first = min(waiting, key=lambda standing: standing.begun / standing.total)
+            share = first.begun / first.total
+            needed = first.waiting[0][1] + sum(other.catching_up(share) for other in live)
+            if needed > self.free:
+                self.exhausted = not self._open and not self._attempts
+                break
+            first.waiting[0][0].is_open = True
+            first.begun += 1
+            self._open += 1
+            self._answer(first.waiting, granted=True)
+        for model, standing in self._models.items():
+            while standing.waiting and (self.exhausted or self._is_stopped(model)):
+                self._answer(standing.waiting, granted=False)
+
+    def _answer(self, queue: _Queue, *, granted: bool) -> None:
+        account, amount, waiter = queue.popleft()
+        if granted:
+            self.free -= amount
+            account.earmarked += amount
+        if not waiter.done():
+            waiter.set_result(granted)

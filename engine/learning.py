@@ -1,0 +1,115 @@
+"""Finds a limit that nobody has named, from the 429s that it causes."""
+
+from bisect import bisect_left
+from collections import deque
+from enum import Enum, auto
+from math import exp2, sqrt
+
+from demur.engine.pacing import SLACK_S
+
+# After a cut the rate stays just under the estimate, passes it after this long, and then rises
+# ever faster, as TCP's CUBIC does. Each 429 idles the lane, so they must be far apart.
+PROBE_AFTER_S = 10.0
+PROBE_AFTER_CALLS = 50
+MARGIN = 0.95
+DEEPEST_CUT = 0.8
+ROUGH_HASTE = 3.5
+DOUBLING_S = 0.3
+DOUBLING_CALLS = 4
+SLOWEST_PER_S = 1 / 60
+# No limit turns calls away at this share of a rate that it has just sustained.
+NOISE_BELOW = 0.7
+_REMEMBERED = 8192
+
+
+class _Grounds(Enum):
+    BURST = auto()  # the opening calls, which show the size of a bucket and little of its rate
+    ROUGH = auto()  # calls that were sent unpaced
+    PACED = auto()
+
+
+class LearnedRate:
+    """Holds nothing back until the first 429."""
+
+    def __init__(self) -> None:
+        self.next_at = 0.0
+        self._estimate: float | None = None
+        self._grounds = _Grounds.ROUGH
+        self._cut_at = self._resumed_at = 0.0
+        self._run = 0
+        self._sent: deque[float] = deque(maxlen=_REMEMBERED)
+        self._lost: deque[float] = deque(maxlen=_REMEMBERED)
+        # The calls and seconds between cuts, for as long as no cut has brought relief.
+        self._short_runs: deque[tuple[float, float]] = deque(maxlen=32)
+        self._lost_share = self._tolerated = 0.0
+
+    def per_second(self, now: float) -> float | None:
+        if self._estimate is None:
+            return None
+        elapsed = max(0.0, now - self._resumed_at)
+        if self._grounds is _Grounds.BURST:
+            return self._estimate * exp2(min(elapsed / DOUBLING_S, self._run / DOUBLING_CALLS, 20))
+        progress = min(elapsed / PROBE_AFTER_S, self._run / PROBE_AFTER_CALLS)
+        if self._grounds is _Grounds.ROUGH:
+            progress *= ROUGH_HASTE
+        return self._estimate * (MARGIN + (1 - MARGIN) * progress**3)
+
+    def sending(self, now: float) -> None:
+        self._sent.append(now)
+        self._run += 1
+        self._lost_share *= 0.99
+        if (rate := self.per_second(now)) is not None:
+            self.next_at = max(self.next_at, now - SLACK_S) + 1 / rate
+
+    def throttled(self, sent_at: float, now: float, resume_at: float, *, stuck: bool) -> None:
+        """`stuck` says that the call was the first after waits that keep being too short."""
+        self._lost.append(sent_at)
+        self._lost_share += 0.01
+        if self._lost_share < self._tolerated:
+            return
+        if self._estimate is not None and (stuck or sent_at < self._cut_at):
+            self._resumed_at = resume_at
+            if self._grounds is not _Grounds.PACED and not stuck:
+                self._estimate = self._accepted_per_second(self._cut_at, 1.0)
+            return
+        self._tolerated *= 0.95
+        self._estimate = self._cut(sent_at, now)
+        self._cut_at, self._resumed_at, self._run = now, resume_at, 0
+
+    def _cut(self, sent_at: float, now: float) -> float:
+        rate, grounds = self.per_second(sent_at), self._grounds
+        if rate is None:
+            self._grounds = _Grounds.BURST if sent_at - self._sent[0] < 0.05 else _Grounds.ROUGH
+            return self._accepted_per_second(now, 1.0)
+        self._grounds = _Grounds.PACED
+        accepted = self._accepted_per_second(now, max(1.0, 8 / rate))
+        if grounds is _Grounds.BURST:
+            # A rate that keeps doubling passes the limit well before it has emptied the bucket,
+            # and by the more, the larger the bucket that the opening calls showed.
+            per_doubling = max(rate * DOUBLING_S, DOUBLING_CALLS)
+            return max(accepted, rate / (1 + 2 * sqrt((self._estimate or 0) / per_doubling)))
+        if rate > (self._estimate or 0):
+            self._short_runs.clear()
+        elif sustained := self._noise(rate, now):
+            self._grounds = _Grounds.ROUGH
+            return sustained
+        return max(min(rate, max(accepted, DEEPEST_CUT * rate)), SLOWEST_PER_S)
+
+    def _noise(self, rate: float, now: float) -> float | None:
+        """The rate to go back to, if the 429s come at random and slowing down does not help."""
+        runs, span_s = self._short_runs, now - self._cut_at
+        runs.append((self._accepted_per_second(now, span_s) * span_s, span_s))
+        # The first run may have lived on what a bucket had saved up.
+        early = list(runs)[1 : 1 + len(runs) // 2]
+        calls, seconds = sum(calls for calls, _ in early), sum(s for _, s in early)
+        if len(runs) < 6 or calls < 12 or rate > NOISE_BELOW * calls / seconds:
+            return None
+        self._tolerated = min(0.5, 1.5 * len(early) / (calls + len(early)) + 0.02)
+        self._lost_share = 0.0
+        runs.clear()
+        return calls / seconds
+
+    def _accepted_per_second(self, now: float, span_s: float) -> float:
+        sent = len(self._sent) - bisect_left(self._sent, now - span_s)
+        lost = sum(at >= now - span_s for at in self._lost)
+        return max(sent - lost, 1) / span_s

@@ -1,0 +1,34 @@
+"""Where the replies of batches are priced and journaled, and their money is held."""
+
+from collections.abc import Sequence
+
+from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.purse import Tariff, nano
+from demur.runs.identity import Identities
+from demur.runs.writer import Writer
+
+
+class BatchDesk:
+    def __init__(self, writer: Writer, tariff: Tariff, identities: Identities) -> None:
+        self._writer = writer
+        self._tariff = tariff
+        self._identities = identities
+
+    def has(self, key: str) -> bool:
+        return key in self._writer.journal.index
+
+    def keep(self, reply: Reply, revision: str | None) -> None:
+        if reply.outcome is Outcome.ERROR and reply.usage is None:
+            reply.cost_usd = reply.cost_usd or 0.0
+        else:
+            reply.cost_usd = self._tariff.cost_usd(reply.model, reply)
+            if stranger := self._identities.check(reply.model, revision, reply):
+                reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
+        self._writer.journal.put(reply)
+
+    def hold(self, batch: str, requests: Sequence[Request]) -> None:
+        if worst := sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests):
+            self._writer.ledger.note(batch, worst)
+
+    def release(self, batch: str) -> None:
+        self._writer.ledger.release(batch)

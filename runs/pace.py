@@ -1,0 +1,116 @@
+"""How a command sends its calls. None of it changes what is asked, so none of it is in a key."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from demur.engine.calls import provider_of
+from demur.engine.errors import InputError, suggest
+from demur.engine.limits import EVERY, Limits
+from demur.engine.prices import Price
+from demur.providers.profiles import Named
+from demur.runs.plan import Plan
+
+T = TypeVar("T")
+
+NO_BUDGET = math.inf
+_URL = re.compile(r"(?P<scheme>\w+://)(?P<login>.*@)?(?P<place>[^?#]*)(?P<query>.*)", re.DOTALL)
+_ONLY_VARIABLES = re.compile(r"(?:(?:Bearer |Basic |[?&][\w-]+=)?\$\{\w+\})*")
+
+
+@dataclass
+class Pace:
+    """What a command leaves out stays as the plan has it.
+
+    `environ` takes the place of the process's variables and its `.env` file.
+    """
+
+    concurrency: dict[str, int] = field(default_factory=dict)
+    rpm: dict[str, float] = field(default_factory=dict)
+    tpm: dict[str, float] = field(default_factory=dict)
+    timeout_s: float | None = None
+    attempts: int | None = None
+    budget_usd: float | None = None
+    prices: dict[str, Price] = field(default_factory=dict)
+    batch: bool | None = None
+    endpoints: dict[str, Named] = field(default_factory=dict)
+    environ: Mapping[str, str] | None = None
+    dry_run: bool = False
+    yes: bool = False
+    # A sweep file may describe models that this command does not run.
+    described: Collection[str] = ()
+
+    def over(self, other: "Pace") -> "Pace":
+        """This, with its gaps filled from `other`."""
+        endpoints = {
+            name: replace(other.endpoints[name], url=named.url)
+            if name in other.endpoints
+            else named
+            for name, named in self.endpoints.items()
+        }
+        return Pace(
+            concurrency=_over(self.concurrency, other.concurrency),
+            rpm=_over(self.rpm, other.rpm),
+            tpm=_over(self.tpm, other.tpm),
+            timeout_s=self.timeout_s or other.timeout_s,
+            attempts=self.attempts or other.attempts,
+            budget_usd=other.budget_usd if self.budget_usd is None else self.budget_usd,
+            prices=other.prices | self.prices,
+            batch=other.batch if self.batch is None else self.batch,
+            endpoints=other.endpoints | endpoints,
+            environ=self.environ,
+            dry_run=self.dry_run,
+            yes=self.yes,
+            described=other.described,
+        )
+
+    def apply(self, plan: Plan) -> None:
+        """Raises InputError for a limit on a misspelt name, which would hold nothing back."""
+        models = [*plan.called(), *self.described]
+        scopes = [*models, *dict.fromkeys(map(provider_of, models)), *self.endpoints, EVERY]
+        _check_names("--concurrency", self.concurrency, scopes)
+        _check_names("--rpm", self.rpm, scopes)
+        _check_names("--tpm", self.tpm, scopes)
+        _check_names("--price", self.prices, [*models, *plan.past_settings])
+        old = plan.limits
+        plan.limits = Limits(
+            concurrency=_over(self.concurrency, old.concurrency),
+            rpm=_over(self.rpm, old.rpm),
+            tpm=_over(self.tpm, old.tpm),
+            timeout_s=self.timeout_s or old.timeout_s,
+            attempts=self.attempts or old.attempts,
+        )
+        if self.budget_usd is not None:
+            plan.budget_usd = None if self.budget_usd == NO_BUDGET else self.budget_usd
+        if self.batch is not None:
+            plan.batch = self.batch
+        plan.prices = plan.prices | self.prices
+        public = {name: _without_secrets(named) for name, named in self.endpoints.items()}
+        plan.endpoints = plan.endpoints | public
+        plan.withheld = [name for name in plan.withheld if name not in public]
+        plan.withheld += [name for name in public if public[name] != self.endpoints[name]]
+
+
+def _over(new: dict[str, T], old: dict[str, T]) -> dict[str, T]:
+    return new if EVERY in new else old | new
+
+
+def _check_names(flag: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggest(name, [other for other in known if other != EVERY])
+            raise InputError(f"{flag} names {name!r}, which this run does not have. {hint}")
+
+
+def _without_secrets(named: Named) -> Named:
+    """A login, query or header may be a key. Only `${VARIABLE}` in its place is stored."""
+    url = named.url if _ONLY_VARIABLES.fullmatch(named.url) else ""
+    if parts := _URL.fullmatch(named.url):
+        query = parts["query"] if _ONLY_VARIABLES.fullmatch(parts["query"]) else ""
+        url = parts["scheme"] + parts["place"] + query
+    headers = {k: v for k, v in named.headers.items() if _ONLY_VARIABLES.fullmatch(v)}
+    return replace(named, url=url, headers=headers)

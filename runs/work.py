@@ -1,0 +1,70 @@
+"""The cells that a plan still lacks, as a stream for each model."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from heapq import merge
+
+from msgspec.structs import replace
+
+from demur.catalog.results import Gap, Outcome, Result
+from demur.engine.calls import Call, Reply, Request, Role
+from demur.engine.pool import Cell, Stream
+from demur.runs.cells import Cells, places
+from demur.runs.plan import Plan
+from demur.runs.sheets import NONE, Mask, Sheet
+
+Finished = tuple[Sheet, int, Result]
+
+
+class Work:
+    """With `asking` off, only stored replies are judged."""
+
+    def __init__(self, plan: Plan, sheets: Sequence[Sheet], *, asking: bool) -> None:
+        self._plan = plan
+        self._asking = asking
+        self.left: dict[str, int] = {}
+        self.streams: list[Stream[Finished]] = []
+        for model in plan.models:
+            own = [(sheet, self._to_do(sheet)) for sheet in sheets if sheet.arm.model is model]
+            total = sum(int(sheet.planned.sum()) for sheet, _ in own)
+            if left := sum(int(to_do.sum()) for _, to_do in own):
+                self.left[model.name] = left
+                judges = dict.fromkeys(j for s, _ in own for j in plan.panel(s.arm).models)
+                stream = Stream(model.name, self._cells(own), list(judges), total - left, total)
+                self.streams.append(stream)
+
+    def called(self) -> list[str]:
+        """The models that may be sent requests."""
+        imported = {model.name for model in self._plan.models if model.imported}
+        targets = [s.model for s in self.streams if self._asking and s.model not in imported]
+        return list(dict.fromkeys([*targets, *(j for s in self.streams for j in s.judges)]))
+
+    def _to_do(self, sheet: Sheet) -> Mask:
+        if self._asking:
+            return sheet.to_do
+        replied = (sheet.cells["outcome"] != NONE) & ~sheet.with_outcome(Outcome.ERROR)
+        mask: Mask = sheet.to_do & replied
+        return mask
+
+    def _cells(self, own: Sequence[tuple[Sheet, Mask]]) -> Iterator[Cell[Finished]]:
+        makers = [Cells(self._plan, sheet.arm) for sheet, _ in own]
+        masks = [(to_do, sheet.with_gap(Gap.ERROR)) for sheet, to_do in own]
+
+        def shares(number: int, mask: Mask) -> Iterator[tuple[float, int, int, int]]:
+            return ((row / len(mask), number, row, trial) for row, trial in places(mask))
+
+        # Cells that failed before go last, so that they cannot get a model stopped ahead of the
+        # rest. Data sets advance in step, so that a run cut short has a sample of each.
+        for last in (False, True):
+            runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
+            for _, number, row, trial in merge(*runs):
+                yield partial(self._cell, makers[number], own[number][0], row, trial)
+
+    async def _cell(self, cells: Cells, sheet: Sheet, row: int, trial: int, call: Call) -> Finished:
+        if not self._asking:
+            call = partial(_judges_only, call)
+        return sheet, row, await cells.run(call, sheet.items[row], trial)
+
+
+async def _judges_only(call: Call, request: Request) -> Reply:
+    return await call(request if request.role is Role.JUDGE else replace(request, buy=False))

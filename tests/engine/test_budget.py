@@ -1,0 +1,101 @@
+"""The bill, added up here as a server would, never passes the budget."""
+
+import asyncio
+import random
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from demur.engine.calls import Outcome, Reply, Request, Role, Sequel, Settings, Usage
+from demur.engine.pool import Stream, run_cells
+from demur.engine.prices import Price
+from demur.engine.seams import Action, Failure
+from support.engine import Rig, in_virtual_time
+
+LATENCY_S = {"p/fast": 0.1, "p/slow": 3.0, "p/judge": 0.5}
+CAP = Settings(max_tokens=200)
+
+
+class Server:
+    """Charges $1 and $2 for a million tokens, also for a reply that is lost on the way."""
+
+    def __init__(self, seed, faults=0.0, dead=()):
+        self.bill = 0.0
+        self._random, self._faults, self._dead = random.Random(seed), faults, dead
+
+    async def __call__(self, request):
+        await asyncio.sleep(LATENCY_S[request.model] * self._random.uniform(0.5, 1.5))
+        if request.model in self._dead:
+            return Failure(Action.STOP_MODEL, "HTTP 404")
+        fault = self._random.choice("edx") if self._random.random() < self._faults else None
+        if fault == "x":
+            return Failure(Action.RETRY, "HTTP 500")
+        usage = Usage(len(request.prompt) // 4, self._random.randint(20, 200))
+        self.bill += (usage.input + 2 * usage.output) / 1e6
+        if fault == "d":
+            return Failure(Action.RECONNECT, "dropped", billed=True)
+        if fault == "e":
+            return Reply(Outcome.EMPTY, usage=usage)
+        return Reply(Outcome.ANSWERED, request.prompt + "word" * usage.output, usage=usage)
+
+
+async def cell(model, number, call):
+    asked = Request(model, f"{model} {number}", CAP, sequels=(Sequel("p/judge", 0, 200),))
+    reply = await call(asked)
+    if reply.text:
+        await call(Request("p/judge", reply.text, CAP, role=Role.JUDGE))
+    return model
+
+
+async def spend(server, budget, cells=5000):
+    rig = Rig(server, tuple(LATENCY_S), price=Price(1, 2), budget=budget, concurrency={"*": 500})
+    finished = []
+
+    def stream(model):
+        return Stream(model, (partial(cell, model, n) for n in range(cells)), ["p/judge"], 0, cells)
+
+    await run_cells(rig.caller, [stream("p/fast"), stream("p/slow")], finished.append)
+    return rig, Counter(finished)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@in_virtual_time
+async def test_a_budget_is_nearly_all_used_with_the_models_in_step_and_every_reply_judged(seed):
+    rig, finished = await spend(server := Server(seed), budget=0.5)
+    assert 0.95 * 0.5 <= server.bill <= 0.5
+    assert abs(finished["p/fast"] - finished["p/slow"]) <= 1
+    assert Counter(request.model for request in rig.sent)["p/judge"] == finished.total()
+    assert sum(reply.cost_usd for reply in rig.journal.replies) == pytest.approx(server.bill)
+    assert set(rig.notes.values()) == {0}
+
+
+@pytest.mark.parametrize("seed", range(8))
+@in_virtual_time
+async def test_it_holds_through_retries_and_what_is_unknown_is_on_the_books(seed):
+    budget = random.Random(seed).choice([0.001, 0.01, 0.1, 0.3])
+    rig, _ = await spend(server := Server(seed, faults=0.4), budget)
+    known = sum(reply.cost_usd or 0 for reply in rig.journal.replies)
+    assert server.bill <= known + rig.notes.total() / 1e9 + 1e-12
+    assert server.bill <= budget
+
+
+@in_virtual_time
+async def test_a_dead_model_is_not_waited_for():
+    _, finished = await spend(server := Server(0, dead=["p/slow"]), budget=0.2)
+    assert 0.95 * 0.2 <= server.bill <= 0.2
+    assert finished["p/fast"] > 300
+
+
+@in_virtual_time
+async def test_with_ample_money_a_slow_model_holds_up_no_other():
+    rig, finished = await spend(Server(0), budget=100, cells=2000)
+    last = {request.model: time for request, time in zip(rig.sent, rig.times, strict=True)}
+    assert finished.total() == 4000
+    assert last["p/fast"] - 1000 < (last["p/slow"] - 1000) / 2
+
+
+def test_cached_tokens_and_long_calls_have_their_own_rates():
+    price = Price(1, 2, cached=0.1, long_above=2000, long=Price(10, 20))
+    assert price.of(Usage(1000, 500, cached=400, reasoning=300)) == pytest.approx(0.00164)
+    assert price.of(Usage(3000, 100)) == pytest.approx(0.032)
