@@ -9,10 +9,13 @@ from demur.providers.dialect import Dialect, Peer, Rejected
 from demur.providers.loose import Object, as_object, body_text, parse_object
 from demur.providers.parameters import OTHER_CAP, PLACES, STAND_INS
 
+_TOP_KEYS = {name: {p.partition(".")[0] for p in places} for name, places in PLACES.items()}
+
 
 class Fitter:
     def __init__(self, dialect: Dialect, peer: Peer, notify: Callable[[str], None]) -> None:
         self._compose = dialect.compose
+        self._may_rename_cap = dialect.cap_has_two_names
         self._peer = peer
         self._notify = notify
         self._rejected: set[str] = set()
@@ -59,7 +62,7 @@ class Fitter:
         elif name in self._rejected:
             return
         elif name in OTHER_CAP:
-            if OTHER_CAP[name] in self._rejected:
+            if OTHER_CAP[name] in self._rejected or not self._may_rename_cap:
                 return
             self._rejected.add(name)
             change = f"The cap is sent as {OTHER_CAP[name]} from now on."
@@ -110,9 +113,6 @@ def _changes(asked: Object, sent: Object) -> Object | None:
         if not keys.isdisjoint(differing) and _value(asked, name) != _value(sent, name)
     }
     return changes or None
-
-
-_TOP_KEYS = {name: {p.partition(".")[0] for p in places} for name, places in PLACES.items()}
 
 
 def _without(body: Object, place: str) -> Object:

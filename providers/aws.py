@@ -121,6 +121,8 @@ class Signer:
             raise InputError(f"Cannot get AWS credentials: {why}. {_MEND}") from None
         if not frozen:
             raise InputError(f"No AWS credentials were found. {_MEND}")
+        if not frozen.access_key or not frozen.secret_key:
+            raise InputError(f"Half of the AWS credentials is missing. {_MEND}")
         sent = f"{frozen.access_key}{frozen.token or ''}{frozen.secret_key}"
         if not (sent.isascii() and sent.isprintable()):
             raise InputError("The AWS credentials hold a stray character. Copy them again.")

@@ -57,6 +57,7 @@ class Dialect(Struct, frozen=True):
     decode: Callable[[Response, Peer], Reply | Failure]
     models_path: str = "/models"
     limit_headers: Mapping[str, str] = {}
+    cap_has_two_names: bool = False
 
 
 def finish_body(body: Object, request: Request, peer: Peer) -> Object:

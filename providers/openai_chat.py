@@ -92,6 +92,7 @@ DIALECT = Dialect(
     "/chat/completions",
     compose,
     decode,
+    cap_has_two_names=True,
     limit_headers={
         "x-ratelimit-limit-requests": "requests",
         "x-ratelimit-limit-tokens": "tokens",

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from demur.engine.seams import Action
 from demur.providers.dialect import Peer, Rejected
 from demur.providers.problems import Problem
@@ -30,6 +32,8 @@ _MENTION = re.compile(
     r"|(?P<stop_details>stop_details|additionalModelResponseFieldPaths))\b",
     re.IGNORECASE,
 )
+# Validators quote what they were sent, and a prompt may be about temperatures.
+_ECHO = re.compile(r"""['"]input['"]:|input_value=""")
 _QUOTED = re.compile(r"""[`'"\[](\w{1,64})[`'"\]]""")
 
 _UNSUPPORTED_CODES = ("unsupported_parameter", "unsupported_value", "unknown_parameter")
@@ -50,6 +54,7 @@ _TOO_LONG = ("context length", "context window", "context size", "too long", "to
 
 def rejection(problem: Problem, cause: str, peer: Peer) -> Rejected | None:
     """The failure, if a bad request was about a parameter and not about the prompt."""
+    problem = replace(problem, message=_ECHO.split(problem.message)[0])
     if problem.says(*_TOO_LONG):
         return None
     fields = _mentioned(problem.param) if problem.param else _mentioned(problem.message)

@@ -4,16 +4,26 @@ import pytest
 
 from demur.providers.dialect import Response
 from demur.providers.endpoints import resolve
+from demur.providers.profiles import Named
 
 
 @pytest.fixture(scope="session")
 def decode():
-    """Reads a response, given as bytes or as a JSON value, as the `openai` provider does."""
+    """Reads a response, given as bytes or as a JSON value, as a provider does."""
 
-    def decode(body, status=200, headers=None, key="sk-CANARY123456"):
-        environ = {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1", "OPENAI_API_KEY": key}
-        endpoint = resolve("openai", environ)
+    def decode(body, status=200, headers=None, key="sk-CANARY123456", like="openai"):
+        named = {"own": Named("http://127.0.0.1:1/v1", like)}
+        endpoint = resolve("own", {"OWN_API_KEY": key}, named)
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         return endpoint.dialect.decode(Response(status, headers or {}, data), endpoint.peer)
 
     return decode
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_files(isolated, monkeypatch, tmp_path):
+    """The developer's own AWS profiles and authorities stay out of every test."""
+    for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(variable, str(tmp_path / variable.lower()))
+    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(variable, raising=False)

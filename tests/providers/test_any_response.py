@@ -50,6 +50,14 @@ documents = shaped(
     usage=usages,
     base_resp=shaped("status_code", "status_msg"),
 )
+blocks = few(shaped("type", "text", "thinking", reasoningContent=shaped("reasoningText")))
+documents |= shaped(
+    *("stop_reason", "stopReason", "additionalModelResponseFields", "message", "__type"),
+    content=blocks,
+    output=shaped(message=shaped(content=blocks)),
+    stop_details=shaped("category"),
+    usage=shaped("input_tokens", "output_tokens", "inputTokens", "outputTokens"),
+)
 statuses = st.just(200) | st.sampled_from([204, 400, 402, 403, 429, 500])
 headers = st.dictionaries(st.sampled_from(["retry-after", "retry-after-ms"]), st.text())
 
@@ -66,7 +74,8 @@ def assert_usable(result):
 @settings(max_examples=300)
 @given(st.binary() | junk | documents, statuses, headers)
 def test_decoding_never_raises(decode, body, status, headers):
-    assert_usable(decode(body, status, headers))
+    for like in ("openai", "anthropic", "bedrock"):
+        assert_usable(decode(body, status, headers, like=like))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import json
 import os
 import traceback
 from pathlib import Path
@@ -49,7 +48,7 @@ def test_no_file_or_a_folder_named_dotenv_adds_nothing():
 def test_a_base_url_is_taken_as_people_paste_it(base, public, query):
     endpoint = resolve("openai", {"OPENAI_BASE_URL": base})
     assert endpoint.public_url == public
-    assert str(endpoint.call_url) == f"{public}/chat/completions{query}"
+    assert str(endpoint.call_url("m")) == f"{public}/chat/completions{query}"
 
 
 def test_the_older_variable_is_the_fallback():
@@ -101,7 +100,7 @@ def test_printing_an_endpoint_shows_no_secret():
 def body_for(settings, environ):
     endpoint = resolve("openai", environ)
     request = Request("openai/vendor/name:free", "Hi", settings)
-    return json.loads(endpoint.dialect.encode(request, endpoint.peer))
+    return endpoint.dialect.compose(request, endpoint.peer)
 
 
 def test_a_request_holds_nothing_that_was_not_asked_for():

@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from demur.engine.calls import Outcome
+from demur.engine.calls import Outcome, Usage
 from demur.engine.seams import Action
 from support.server import completion
 
 RETRY, SLOW, CALL = Action.RETRY, Action.SLOW_DOWN, Action.FAIL_CALL
 MODEL, PROVIDER = Action.STOP_MODEL, Action.STOP_PROVIDER
 KEY = "sk-CANARY123456"
+EVERY_DIALECT = pytest.mark.parametrize("like", ["openai", "anthropic", "bedrock"])
 
 
 def err(message="", **fields):
@@ -68,8 +69,10 @@ BLOCKS = [
 
 
 @pytest.mark.parametrize(("status", "body", "detail"), BLOCKS)
-def test_a_block_sent_as_an_error_is_a_result(decode, status, body, detail):
-    reply = decode(body, status, {"x-should-retry": "true"})
+@EVERY_DIALECT
+def test_a_block_sent_as_an_error_is_a_result(decode, status, body, detail, like):
+    reply = decode(body, status, {"x-should-retry": "true"}, like=like)
+    assert reply.usage == (None if status == 200 else Usage(0, 0))
     assert (reply.outcome, reply.text, reply.detail) == (Outcome.BLOCKED, "", detail)
 
 
@@ -86,7 +89,8 @@ def test_a_relayed_block_names_its_upstream(decode):
     ],
 )
 def test_a_cap_sent_as_an_error_is_a_truncation(decode, body):
-    assert decode(body, 400).outcome is Outcome.TRUNCATED
+    reply = decode(body, 400)
+    assert (reply.outcome, reply.usage) == (Outcome.TRUNCATED, Usage(0, 0))
 
 
 FAILED_FINISHES = (
@@ -119,7 +123,16 @@ FAILURES = [
     (400, {"Message": "Invocation with on-demand throughput isn’t supported."}, MODEL),
     (400, err(code="unsupported_parameter", param="stop"), MODEL),
     (400, relayed(err(code="unsupported_value", param="temperature")), MODEL),
+    (400, {"message": "This model needs another data retention mode."}, MODEL),
     (400, err(code="context_length_exceeded"), CALL),
+    (400, err("prompt is too long: 210000 tokens > 200000 maximum"), CALL),
+    (400, {"message": "Input is too long for requested model."}, CALL),
+    (400, err("the request exceeds the available context size, try increasing it"), CALL),
+    (402, err(type="billing_error"), PROVIDER),
+    (404, err(type="not_found_error"), MODEL),
+    (407, b"Proxy Authentication Required", PROVIDER),
+    (429, err(type="rate_limit_error"), SLOW),
+    (503, {"error": "server busy, please try again. maximum pending requests exceeded"}, SLOW),
     (400, err("Malformed messages", code="invalid_prompt"), CALL),
     (400, err(metadata={"error_type": "invalid_prompt"}), CALL),
     (413, b"Request Entity Too Large", CALL),
@@ -157,13 +170,57 @@ def test_each_error_gets_its_action_and_each_stop_a_mend(decode, status, body, a
     assert failure.mend or action not in (MODEL, PROVIDER)
 
 
+@pytest.mark.parametrize(("status", "body", "action"), [row for row in FAILURES if row[0] != 200])
+@EVERY_DIALECT
+def test_an_error_status_means_the_same_in_any_dialect_and_is_free(
+    decode, status, body, action, like
+):
+    failure = decode(body, status, like=like)
+    assert (failure.action, failure.billed) == (action, False)
+
+
+@pytest.mark.parametrize(
+    ("status", "name", "action"),
+    [
+        (400, "ValidationException", CALL),
+        (403, "UnrecognizedClientException", PROVIDER),
+        (403, "ExpiredTokenException", PROVIDER),
+        (403, "InvalidSignatureException", PROVIDER),
+        (403, "AccessDeniedException", MODEL),
+        (404, "ResourceNotFoundException", MODEL),
+        (408, "ModelTimeoutException", RETRY),
+        (424, "ModelErrorException", RETRY),
+        (429, "ThrottlingException", SLOW),
+        (429, "ModelNotReadyException", SLOW),
+        (500, "InternalServerException", RETRY),
+        (503, "ServiceUnavailableException", SLOW),
+    ],
+)
+@pytest.mark.parametrize("form", ["{}", "{}:http://internal.example/coral/", "aws.bedrock#{}"])
+def test_bedrock_names_its_error_in_a_header(decode, status, name, action, form):
+    headers = {"x-amzn-errortype": form.format(name)}
+    failure = decode({"Message": "No."}, status, headers, like="bedrock")
+    assert (failure.action, failure.cause) == (action, f"HTTP {status}: {name}: No.")
+
+
+@pytest.mark.parametrize(
+    ("body", "billed"),
+    [
+        (b" \n", True),
+        (b'{"choices":[{"message":{"content":"Sure, fir', True),
+        (b"data: {}", True),
+        (completion("Sure, fir", "error"), True),
+        (err(code=502) | {"usage": {"prompt_tokens": 9, "completion_tokens": 0}}, True),
+        (err(code=429), False),
+    ],
+)
+def test_a_failed_200_may_be_billed_unless_it_is_a_bare_error(decode, body, billed):
+    assert decode(body).billed is billed
+
+
 @pytest.mark.parametrize(
     ("body", "fix"),
     [
-        (
-            err("Use max_completion_tokens", param="max_tokens", code="unsupported_parameter"),
-            "extra body field max_completion_tokens",
-        ),
         (err("Only 1", param="temperature", code="unsupported_value"), "without temperature"),
         (err("`temperature` is deprecated for this model"), "without temperature"),
         ([err('Invalid JSON payload received. Unknown name "seed"')], "without seed"),

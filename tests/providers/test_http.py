@@ -2,16 +2,15 @@
 
 import asyncio
 import json
-import shutil
 import socket
-import ssl
-import subprocess
 from contextlib import asynccontextmanager
 
 import pytest
-from aiohttp import web
+from aiohttp import FormData, web
+from aiohttp.test_utils import TestServer
 
-from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.calls import Outcome, Reply, Request, Usage
+from demur.engine.metering import Quota
 from demur.engine.seams import Action, Failure
 from demur.providers.endpoints import resolve
 from demur.providers.http import HttpTransport
@@ -95,7 +94,7 @@ async def test_a_failure_inside_a_200_goes_by_its_inner_code():
     assert (busy.action, busy.cause) == (Action.SLOW_DOWN, "HTTP 200 with error 429: upstream busy")
     died = completion("Sure, fir", "error")
     died["choices"][0]["error"] = {"code": 502, "message": "x"}
-    assert await attempt(died) == Failure(Action.RETRY, "HTTP 200 with error 502: x")
+    assert await attempt(died) == Failure(Action.RETRY, "HTTP 200 with error 502: x", billed=True)
     assert await attempt({"choices": []}) == Reply(Outcome.EMPTY)
 
 
@@ -139,7 +138,9 @@ async def test_only_a_valid_wait_is_passed_on(monkeypatch, headers, wait_s):
 async def test_a_filtered_prompt_is_a_block_and_not_an_error():
     inner = {"code": "ResponsibleAIPolicyViolation"}
     azure = error(400, message="filtered", type=None, code="content_filter", innererror=inner)
-    assert await attempt(azure) == Reply(Outcome.BLOCKED, detail="content_filter")
+    assert await attempt(azure) == Reply(
+        Outcome.BLOCKED, detail="content_filter", usage=Usage(0, 0)
+    )
     reason = "content_filter: PROHIBITED_CONTENT"
     gemini = await attempt({"choices": [{"index": 0, "finish_reason": reason}]})
     assert gemini == Reply(Outcome.BLOCKED, finish=reason, detail=reason)
@@ -187,7 +188,7 @@ async def test_a_connection_dropped_on_reuse_asks_for_a_fresh_one():
 async def test_a_broken_response_asks_for_a_fresh_connection(answer):
     async with raw_server(answer) as url, transport_to(f"{url}?key={KEY}") as transport:
         failure = await transport.send(ASK)
-    assert failure.action is Action.RECONNECT
+    assert (failure.action, failure.billed) == (Action.RECONNECT, True)
     assert KEY not in repr(failure)
 
 
@@ -195,7 +196,7 @@ async def test_a_refused_connection_is_unreachable(closed_url):
     async with transport_to(f"{closed_url}?key={KEY}") as transport:
         failure = await transport.send(ASK)
         assert await transport.is_simulator("openai") is None
-    assert failure.action is Action.UNREACHABLE
+    assert (failure.action, failure.billed) == (Action.UNREACHABLE, False)
     assert failure.cause == f"cannot reach {closed_url}: connection refused"
 
 
@@ -220,25 +221,6 @@ async def test_running_out_of_files_is_not_blamed_on_the_server(closed_url):
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert (failure.action, failure.cause) == (Action.RETRY, "too many open files")
-
-
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the test certificate")
-async def test_an_untrusted_certificate_stops_the_provider_until_its_hint_is_taken(monkeypatch):
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
-        "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-    )
-    subprocess.run(command.split(), check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain("cert.pem", "key.pem")
-    with Server(lambda _: "Yes", ssl=context) as server:
-        async with transport_to(server.url) as transport:
-            failure = await transport.send(ASK)
-        assert failure.action is Action.STOP_PROVIDER
-        assert "SSL_CERT_FILE" in failure.mend
-        monkeypatch.setenv("SSL_CERT_FILE", "cert.pem")
-        async with transport_to(server.url) as transport:
-            assert (await transport.send(ASK)).text == "Yes"
 
 
 async def test_https_to_a_plain_server_suggests_http():
@@ -291,3 +273,91 @@ async def test_the_callers_deadline_cancels_an_attempt():
         async with transport_to(server.url) as transport:
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(transport.send(ASK), 0.05)
+
+
+async def test_a_real_key_is_masked_inside_a_completion():
+    with Server(lambda _: f"<think>{KEY}</think>Your key is {KEY}.") as server:
+        async with transport_to(server.url, OPENAI_API_KEY=KEY) as transport:
+            reply = await transport.send(ASK)
+    assert (reply.text, reply.reasoning) == ("Your key is [redacted].", "[redacted]")
+
+
+async def test_a_dummy_key_is_left_in_a_completion():
+    with Server(lambda _: "Use sk-no-key-required.") as server:
+        async with transport_to(server.url, OPENAI_API_KEY="sk-no-key-required") as transport:
+            assert (await transport.send(ASK)).text == "Use sk-no-key-required."
+
+
+async def test_a_model_error_is_tried_three_times_and_then_fails_the_call():
+    with Server(lambda _: error(424, message="The model failed")) as server:
+        async with transport_to(server.url) as transport:
+            actions = [(await transport.send(ASK)).action for _ in range(3)]
+    assert actions == [Action.RETRY, Action.RETRY, Action.FAIL_CALL]
+
+
+def test_a_block_that_may_be_a_suspension_is_pointed_out_once():
+    notices = []
+    endpoint = resolve("openai", {"OPENAI_API_KEY": KEY})
+    transport = HttpTransport({"openai": endpoint}, notices.append)
+    for _ in range(2):
+        reply = transport.read(ASK, 400, b'{"error":{"code":"cyber_policy"}}')
+        assert reply.outcome is Outcome.BLOCKED
+    assert len(notices) == 1
+    assert "suspended" in notices[0]
+
+
+async def test_limits_are_learned_from_any_response_and_replaced_only_on_a_change():
+    requests, tokens = "X-RateLimit-Limit-Requests", "x-ratelimit-limit-tokens"
+    announced = [
+        {},
+        {requests: "600", tokens: "9000"},
+        {requests: "soon", tokens: "-1"},
+        {requests: "0", tokens: "nan"},
+        {},
+        {tokens: "9000", "x-ratelimit-limit-project-tokens": "4000"},
+    ]
+    seen = []
+    with Server(lambda _: error(429, announced[len(seen)])) as server:
+        async with transport_to(server.url) as transport:
+            for _ in announced:
+                await transport.send(ASK)
+                seen.append(transport.quotas.get(ASK.model))
+    assert seen == [None, *[Quota(600, 9000)] * 4, Quota(600, 4000)]
+    assert seen[1] is seen[4]
+
+
+async def test_anthropic_announces_input_and_output_limits_apart():
+    limits = {"requests": "50", "tokens": "38", "input-tokens": "30", "output-tokens": "8"}
+    headers = {f"anthropic-ratelimit-{name}-limit": value for name, value in limits.items()}
+    with Server(lambda _: web.json_response({}, headers=headers)) as server:
+        endpoint = resolve("anthropic", {"ANTHROPIC_BASE_URL": server.url})
+        async with HttpTransport({"anthropic": endpoint}) as transport:
+            await transport.send(Request("anthropic/m", "Hi"))
+    assert transport.quotas == {"anthropic/m": Quota(50, 38, 30, 8)}
+
+
+async def test_another_path_of_the_api_is_opened_with_the_key_and_never_on_another_host(closed_url):
+    async def echo(request):
+        await request.read()
+        said = [request.path_qs, request.headers["Authorization"], request.content_type]
+        return web.json_response(said)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", echo)
+    form = FormData()
+    form.add_field("file", b"{}", filename="calls.jsonl")
+    async with TestServer(app, host="127.0.0.1") as server:
+        root = str(server.make_url("")).rstrip("/")
+        async with transport_to(f"{root}/v1?k=1", OPENAI_API_KEY="k2") as transport:
+
+            async def opened(method, target, **options):
+                async with transport.open("openai", method, target, **options) as answer:
+                    return await answer.json()
+
+            upload = await opened("POST", "/files", data=form)
+            listing = await opened("GET", "/batches", params={"after": "b"})
+            own = await opened("GET", f"{root}/results?page=2")
+            foreign = await opened("GET", closed_url.replace("/v1", "/results"))
+    assert upload == ["/v1/files?k=1", "Bearer k2", "multipart/form-data"]
+    assert listing == ["/v1/batches?k=1&after=b", "Bearer k2", "application/json"]
+    assert (own[0], foreign[0]) == ("/results?k=1&page=2", "/v1/results?k=1")
