@@ -116,7 +116,12 @@ class Intake:
         reply.time = round(time(), 3)
         reply.batch = batch.id
         reply.attempts = max(1, self._tries(key) + (reply.outcome not in _COUNTED))
+        usable = reply.outcome is not Outcome.ERROR
         self._desk.keep(reply, group.settings.revision)
+        if usable and not self._desk.has(key):
+            # The desk will not use it, and would not use the next one that was bought either.
+            cause = reply.detail or "its replies cannot be used"
+            self._stop(batch.model, Failure(Action.STOP_MODEL, cause, "Name another --out."))
         if final:
             self.given_up[key] = reply
 

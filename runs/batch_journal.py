@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from demur.engine.calls import Role, Settings
 from demur.engine.codec import Decoder
+from demur.runs.folder import BATCHES
 from demur.runs.lines import Log, Notify, scan, sealed
-
-BATCHES = "batches.jsonl"
 
 
 class Group(Struct, frozen=True):

@@ -37,7 +37,7 @@ _CLIENTS: dict[str, Callable[[Wire], BatchApi]] = {
     "openai": OpenAiBatches,
     "anthropic": AnthropicBatches,
 }
-_LIVE = "Resume to try again, or run without --batch."
+_LIVE = "Resume to try again, or with --no-batch to run live."
 _GONE = (404, 410)
 
 
@@ -206,7 +206,7 @@ class Batches:
         failure = error.failure
         cause = f"a batch could not be submitted: {failure.cause}"
         if error.status in (404, 405):
-            mend = "Check the model's name, or run without --batch if the server has no batches."
+            mend = "Check the model's name, or use --no-batch if the server has no batches."
             self._stop(model, Failure(failure.action, cause, mend))
         elif worth_retrying(failure) and (failure.wait_s or 0) <= LONGEST_WAIT_S:
             self._misfire(model, cause)

@@ -510,6 +510,13 @@ async def test_an_interrupt_leaves_the_batch_running(vendor):
 
 
 @openai
+async def test_replies_that_the_run_will_not_use_are_not_bought_over_and_over(vendor, monkeypatch):
+    monkeypatch.setattr(Command, "has", lambda *_: False)
+    made = await run(vendor)
+    assert (len(vendor.asked), list(made.batches.stops)) == (1, [vendor.model])
+
+
+@openai
 async def test_a_run_without_batches_writes_no_file(vendor):
     await run(vendor, "")
     assert lines("calls.jsonl") == vendor.steps == []
