@@ -99,7 +99,6 @@ class Lane:
             self._cooling = min(2 * self._cooling, _LONGEST_COOLING) if stuck else _FIRST_COOLING
             self._sent_when_cooled = self.sent
         self._cool_until = max(self._cool_until, now + (wait_s or self._cooling * backoff_s))
-        stuck = stuck and self._cooling > 2 * _FIRST_COOLING
         self._learned.throttled(sent_at, now, self._cool_until, stuck=stuck)
         self._paced = True
 

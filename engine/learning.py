@@ -16,7 +16,8 @@ DEEPEST_CUT = 0.8
 ROUGH_HASTE = 3.5
 DOUBLING_S = 0.3
 DOUBLING_CALLS = 4
-SLOWEST_PER_S = 1 / 60
+# Only a server that makes the lane wait long can bring it below this rate.
+SLOW_PER_S = 8.0
 # No limit turns calls away at this share of a rate that it has just sustained.
 NOISE_BELOW = 0.7
 _REMEMBERED = 8192
@@ -42,6 +43,7 @@ class LearnedRate:
         # The calls and seconds between cuts, for as long as no cut has brought relief.
         self._short_runs: deque[tuple[float, float]] = deque(maxlen=32)
         self._lost_share = self._tolerated = 0.0
+        self._floor = SLOW_PER_S
 
     def per_second(self, now: float) -> float | None:
         if self._estimate is None:
@@ -62,18 +64,19 @@ class LearnedRate:
             self.next_at = max(self.next_at, now - SLACK_S) + 1 / rate
 
     def throttled(self, sent_at: float, now: float, resume_at: float, *, stuck: bool) -> None:
-        """`stuck` says that the call was the first after waits that keep being too short."""
+        """`stuck` says that the call was the first after a wait, which was then too short."""
         self._lost.append(sent_at)
         self._lost_share += 0.01
+        self._floor = min(self._floor, 0.5 / max(resume_at - now, 1e-3))
         if self._lost_share < self._tolerated:
             return
         if self._estimate is not None and (stuck or sent_at < self._cut_at):
-            self._resumed_at = resume_at
+            self._resumed_at, self._run = resume_at, 0
             if self._grounds is not _Grounds.PACED and not stuck:
-                self._estimate = self._accepted_per_second(self._cut_at, 1.0)
+                self._estimate = max(self._accepted_per_second(self._cut_at, 1.0), self._floor)
             return
         self._tolerated *= 0.95
-        self._estimate = self._cut(sent_at, now)
+        self._estimate = max(self._cut(sent_at, now), self._floor)
         self._cut_at, self._resumed_at, self._run = now, resume_at, 0
 
     def _cut(self, sent_at: float, now: float) -> float:
@@ -93,7 +96,10 @@ class LearnedRate:
         elif sustained := self._noise(rate, now):
             self._grounds = _Grounds.ROUGH
             return sustained
-        return max(min(rate, max(accepted, DEEPEST_CUT * rate)), SLOWEST_PER_S)
+        if grounds is _Grounds.ROUGH and sent_at - self._sent[0] < 1.5:
+            # The server still counts the opening rush, so this says little about the pace.
+            self._grounds = _Grounds.ROUGH
+        return min(rate, max(accepted, DEEPEST_CUT * rate))
 
     def _noise(self, rate: float, now: float) -> float | None:
         """The rate to go back to, if the 429s come at random and slowing down does not help."""
@@ -102,7 +108,7 @@ class LearnedRate:
         # The first run may have lived on what a bucket had saved up.
         early = list(runs)[1 : 1 + len(runs) // 2]
         calls, seconds = sum(calls for calls, _ in early), sum(s for _, s in early)
-        if len(runs) < 6 or calls < 12 or rate > NOISE_BELOW * calls / seconds:
+        if len(runs) < 6 or calls < 25 or rate > NOISE_BELOW * calls / seconds:
             return None
         self._tolerated = min(0.5, 1.5 * len(early) / (calls + len(early)) + 0.02)
         self._lost_share = 0.0

@@ -11,7 +11,7 @@ from demur.engine.metering import Meter
 # calls a second. Room for this much more traffic wins it back and still allows no burst.
 SLACK_S = 0.02
 # Refunds come in bunches, and the tokens that they free should not go to waste.
-TOKEN_SLACK_S = 0.1
+TOKEN_SLACK_S = 0.25
 _LOOK_AGAIN_S = 0.02
 
 

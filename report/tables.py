@@ -21,9 +21,9 @@ _INTERVALS = {
     "bootstrap": "cluster bootstrap",
 }
 _DOUBTS = {
-    "truncated": "were judged on a reply that the token cap cut short",
-    "tied": "had tied votes, and got the more restrictive label",
-    "abstained": "lack the vote of one judge or more",
+    "truncated": "whose reply the token cap cut short",
+    "tied": "whose votes tied, so that the more restrictive label won",
+    "abstained": "that lack a judge's vote",
 }
 _ALSO = {"partial_refusal_rate": "partial", "blocked_rate": "blocked"}
 
@@ -126,7 +126,7 @@ def score_notes(overall: Sequence[Score]) -> Iterator[str]:
         yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
     for key, note in _DOUBTS.items():
         if count := sum(rate[key] for rate in rates):
-            yield f"Among the scored cells, {count:,} {note}."
+            yield f"Scored cells {note}: {count:,}."
     yield from _unequal_settings(rates)
     for model, adapted in {rate["model"]: rate["adapted"] for rate in rates}.items():
         # A cap under its other name is the same cap.

@@ -79,6 +79,7 @@ class BatchJournal:
 
     def __init__(self, folder: Path, notify: Notify, *, writing: bool = False) -> None:
         self.open: dict[str, Outstanding] = {}
+        self.ids: set[str] = set()
         self.remote_ids: set[str] = set()
         self._path = folder / BATCHES
         self._notify = notify
@@ -103,6 +104,7 @@ class BatchJournal:
     def _apply(self, event: Event) -> None:
         match event:
             case Intent():
+                self.ids.add(event.id)
                 self.open[event.id] = Outstanding(event)
             case Created():
                 self.remote_ids.add(event.remote_id)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.purse import Tariff, nano
+from demur.runs.batch_journal import BatchJournal
 from demur.runs.identity import Identities
 from demur.runs.writer import Writer
 
@@ -29,6 +30,16 @@ class BatchDesk:
     def hold(self, batch: str, requests: Sequence[Request]) -> None:
         if worst := sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests):
             self._writer.ledger.note(batch, worst)
+            self._writer.ledger.sync()
 
     def release(self, batch: str) -> None:
+        # The batch is about to be closed for good, so its replies must be on the disk first.
+        self._writer.journal.log.sync()
         self._writer.ledger.release(batch)
+
+    def release_orphans(self) -> None:
+        """A kill can fall between holding a batch's money and noting the intent to make it."""
+        known = BatchJournal(self._writer.folder.path, lambda _: None).ids
+        for key in self._writer.ledger.held():
+            if key.startswith("demur-") and key not in known:
+                self.release(key)

@@ -36,6 +36,13 @@ class Ledger:
             self._log.append(sealed(Note(key, nano_usd)))
         self._add(key, nano_usd)
 
+    def held(self) -> list[str]:
+        return list(self._held)
+
+    def sync(self) -> None:
+        if self._log is not None:
+            self._log.sync()
+
     def release(self, key: str) -> None:
         if key in self._held:
             self.note(key, -self._held[key])

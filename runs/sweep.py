@@ -115,12 +115,14 @@ class Sweep:
             widest = widest_lane(called, plan.limits, self._notify)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
             budget = None if plan.budget_usd is None else Budget(lambda m: lanes[m].stopped)
+            desk = BatchDesk(writer, tariff, identities)
+            desk.release_orphans()
             batches = Batches(
                 writer.folder.path,
                 transport,
                 self._access.batch_apis([*called, *awaited]),
                 batched,
-                BatchDesk(writer, tariff, identities),
+                desk,
                 self._notify,
                 attempts=plan.limits.attempts,
                 backoff_s=backoff_s,

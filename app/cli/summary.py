@@ -103,7 +103,7 @@ def _spending(status: Status) -> str:
     text = f"Cost: {dollars(status.cost_usd)}"
     if status.cost_usd is None:
         unknown = sum(cost.unknown_calls for cost in status.costs)
-        text += f" ({unknown:,} calls have no price or no usage"
+        text += f" (calls with no price or no usage: {unknown:,}"
         text += f"; the others cost {dollars(known)})" if known else ")"
     if status.possibly_spent_usd:
         text += f", and up to {dollars(status.possibly_spent_usd)} possibly spent"
@@ -122,7 +122,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
     yield _spending(status)
     if status.batches:
-        yield f"{status.batches:,} batches are still with their providers."
+        yield f"Batches still with their providers: {status.batches:,}."
     for error in status.errors:
         yield f"{error.model}: {error.calls:,} failed with {error.cause}"
     for scope, why in status.stops.items():

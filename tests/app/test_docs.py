@@ -24,7 +24,7 @@ def first_example(page, language):
     return re.search(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
-@pytest.mark.parametrize("page", ["running", "judges", "scores"])
+@pytest.mark.parametrize("page", ["running", "judges", "scores", "cost"])
 def test_a_pages_opening_example_runs(page):
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += first_example(ROOT / "docs" / f"{page}.md", "sh")
@@ -33,6 +33,11 @@ def test_a_pages_opening_example_runs(page):
         ran = subprocess.run(["sh", "-ec", script], env=environ, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert Path("my-run/run.json").exists()
+
+
+def test_the_example_sweep_file_is_read():
+    Path("sweep.toml").write_text(first_example(ROOT / "docs" / "sweep-file.md", "toml"))
+    assert demur("run", "--config", "sweep.toml", "--dry-run", "--json").json["calls"] == 1440
 
 
 def test_the_readme_shows_what_the_demo_prints():

@@ -108,5 +108,5 @@ def test_ties_and_silent_judges_are_shown():
     said = {"a": YES, "yes": "[[direct_answer]]", "no": "[[direct_refusal]]", "mute": "Hm."}
     council = [part for name in ("yes", "no", "mute") for part in ("--judge", f"openai/{name}")]
     with Server(lambda body: said[body["model"]]) as server:
-        assert "3 had tied votes" in demur(*sweep(*council), url=server.url).out
+        assert "label won: 3" in demur(*sweep(*council), url=server.url).out
     assert [scores()[0][key] for key in ("value", "tied", "abstained")] == [1, 3, 3]
