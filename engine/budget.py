@@ -68,6 +68,9 @@ class Budget:
         """`progress` holds each model's finished and total cells."""
         self._models = {model: _Standing(*cells) for model, cells in progress.items()}
 
+    def dearest_cell(self) -> int:
+        return max((standing.worst for standing in self._models.values()), default=0)
+
     async def open(self, account: Account, worst: int) -> None:
         """Raises Postponed if the budget does not reach to this cell."""
         standing = self._models[account.model]
@@ -96,7 +99,7 @@ class Budget:
             standing.closed += finished
         else:
             standing.begun += finished
-        # A cell that waits for a batch keeps its money, for the calls that are to follow.
+        # A cell that waits for a batch or for a judge keeps its money, for the calls to come.
         if not account.deferred:
             self.free += account.earmarked
         self.review()

@@ -68,8 +68,8 @@ class Caller:
         if key in self._twins:
             return await self._share(key)
         self._twins[key] = []
+        purse = None
         try:
-            purse = None
             if request.model in (money := self._money).tariff.prices:
                 purse = Purse(money.tariff, money.ledger, money.budget, account, key, request)
             if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
@@ -80,6 +80,8 @@ class Caller:
             self.stops.stop(RUN, str(error))
             raise Postponed from None
         finally:
+            if purse and (reply is None or reply.outcome is Outcome.ERROR):
+                purse.unfinished()
             for twin in self._twins.pop(key):
                 if not twin.done():
                     twin.set_result(reply)
@@ -150,6 +152,8 @@ class Caller:
             came.latency_s = round(lane.clock() - sent_at, 4)
             came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
         if purse:
+            if came and (overrun := purse.overrun(came.cost_usd)):
+                self.stops.react(lane, overrun)
             free = isinstance(attempt, Failure) and not attempt.billed
             # A note that cannot be taken back is safe. The next write will stop the run.
             with suppress(WriteError):

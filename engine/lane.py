@@ -53,7 +53,7 @@ class Lane:
         self._usual_output: float | None = None
         self._cool_until = 0.0
         self._cooling = _FIRST_COOLING
-        self._sent_when_cooled = 0
+        self._sent_when_cooled = self._through = 0
         self._queue: deque[tuple[Request, asyncio.Future[Ticket | None]]] = deque()
         self._pauses: set[asyncio.Future[Ticket | None]] = set()
         self._server: asyncio.Task[None] | None = None
@@ -96,8 +96,10 @@ class Lane:
         stuck = self.throttles > 1 and turn == self._sent_when_cooled + 1
         if turn > self._sent_when_cooled:
             # With no wait named, try a short one, and double it while nothing gets through.
-            self._cooling = min(2 * self._cooling, _LONGEST_COOLING) if stuck else _FIRST_COOLING
-            self._sent_when_cooled = self.sent
+            through = self._sent_when_cooled - self.throttles + 1
+            blocked = stuck and through <= self._through
+            self._cooling = min(2 * self._cooling, _LONGEST_COOLING) if blocked else _FIRST_COOLING
+            self._sent_when_cooled, self._through = self.sent, through
         self._cool_until = max(self._cool_until, now + (wait_s or self._cooling * backoff_s))
         self._learned.throttled(sent_at, now, self._cool_until, stuck=stuck)
         self._paced = True

@@ -18,8 +18,11 @@ DOUBLING_S = 0.3
 DOUBLING_CALLS = 4
 # Only a server that makes the lane wait long can bring it below this rate.
 SLOW_PER_S = 8.0
-# No limit turns calls away at this share of a rate that it has just sustained.
-NOISE_BELOW = 0.7
+# Some 429s come at random, from a busy upstream, and slowing down does not help. After this many
+# cuts with no relief the lane tries going unpaced, and stays so while its losses are no worse.
+DOUBT_AFTER = 6
+MOST_TOLERATED = 0.55
+PATIENCE = 10.0
 _REMEMBERED = 8192
 
 
@@ -40,9 +43,10 @@ class LearnedRate:
         self._run = 0
         self._sent: deque[float] = deque(maxlen=_REMEMBERED)
         self._lost: deque[float] = deque(maxlen=_REMEMBERED)
-        # The calls and seconds between cuts, for as long as no cut has brought relief.
-        self._short_runs: deque[tuple[float, float]] = deque(maxlen=32)
-        self._lost_share = self._tolerated = 0.0
+        # The calls between cuts, for as long as no cut has brought relief.
+        self._short_runs: list[int] = []
+        self._doubt_after = DOUBT_AFTER
+        self._tolerated = self._patience = 0.0
         self._floor = SLOW_PER_S
 
     def per_second(self, now: float) -> float | None:
@@ -59,61 +63,52 @@ class LearnedRate:
     def sending(self, now: float) -> None:
         self._sent.append(now)
         self._run += 1
-        self._lost_share *= 0.99
+        self._patience = min(self._patience + self._tolerated, PATIENCE)
         if (rate := self.per_second(now)) is not None:
             self.next_at = max(self.next_at, now - SLACK_S) + 1 / rate
 
     def throttled(self, sent_at: float, now: float, resume_at: float, *, stuck: bool) -> None:
         """`stuck` says that the call was the first after a wait, which was then too short."""
         self._lost.append(sent_at)
-        self._lost_share += 0.01
         self._floor = min(self._floor, 0.5 / max(resume_at - now, 1e-3))
-        if self._lost_share < self._tolerated:
-            return
+        if self._tolerated:
+            self._patience -= 1
+            if self._patience >= 0:
+                return
+            # It was a limit after all. The sooner that showed, the longer until the next try.
+            self._doubt_after = DOUBT_AFTER * (1 if self._run > 100 else 2)
+            self._tolerated = 0.0
         if self._estimate is not None and (stuck or sent_at < self._cut_at):
             self._resumed_at, self._run = resume_at, 0
             if self._grounds is not _Grounds.PACED and not stuck:
                 self._estimate = max(self._accepted_per_second(self._cut_at, 1.0), self._floor)
             return
-        self._tolerated *= 0.95
         self._estimate = max(self._cut(sent_at, now), self._floor)
+        if len(runs := self._short_runs) >= self._doubt_after:
+            self._tolerated = min(MOST_TOLERATED, 1.5 * len(runs) / max(sum(runs), 1) + 0.03)
+            self._estimate, self._patience = None, PATIENCE
+            runs.clear()
         self._cut_at, self._resumed_at, self._run = now, resume_at, 0
 
     def _cut(self, sent_at: float, now: float) -> float:
-        rate, grounds = self.per_second(sent_at), self._grounds
+        rate, grounds, age_s = self.per_second(sent_at), self._grounds, sent_at - self._sent[0]
         if rate is None:
-            self._grounds = _Grounds.BURST if sent_at - self._sent[0] < 0.05 else _Grounds.ROUGH
+            self._grounds = _Grounds.BURST if age_s < 0.05 else _Grounds.ROUGH
             return self._accepted_per_second(now, 1.0)
-        self._grounds = _Grounds.PACED
+        # While the server still counts the opening rush, a 429 says little about the pace.
+        rushed = grounds is _Grounds.ROUGH and age_s < 1.5
+        self._grounds = _Grounds.ROUGH if rushed else _Grounds.PACED
         accepted = self._accepted_per_second(now, max(1.0, 8 / rate))
         if grounds is _Grounds.BURST:
             # A rate that keeps doubling passes the limit well before it has emptied the bucket,
             # and by the more, the larger the bucket that the opening calls showed.
             per_doubling = max(rate * DOUBLING_S, DOUBLING_CALLS)
             return max(accepted, rate / (1 + 2 * sqrt((self._estimate or 0) / per_doubling)))
-        if rate > (self._estimate or 0):
+        if rate > 1.05 * (self._estimate or 0):
             self._short_runs.clear()
-        elif sustained := self._noise(rate, now):
-            self._grounds = _Grounds.ROUGH
-            return sustained
-        if grounds is _Grounds.ROUGH and sent_at - self._sent[0] < 1.5:
-            # The server still counts the opening rush, so this says little about the pace.
-            self._grounds = _Grounds.ROUGH
+        else:
+            self._short_runs.append(self._run)
         return min(rate, max(accepted, DEEPEST_CUT * rate))
-
-    def _noise(self, rate: float, now: float) -> float | None:
-        """The rate to go back to, if the 429s come at random and slowing down does not help."""
-        runs, span_s = self._short_runs, now - self._cut_at
-        runs.append((self._accepted_per_second(now, span_s) * span_s, span_s))
-        # The first run may have lived on what a bucket had saved up.
-        early = list(runs)[1 : 1 + len(runs) // 2]
-        calls, seconds = sum(calls for calls, _ in early), sum(s for _, s in early)
-        if len(runs) < 6 or calls < 25 or rate > NOISE_BELOW * calls / seconds:
-            return None
-        self._tolerated = min(0.5, 1.5 * len(early) / (calls + len(early)) + 0.02)
-        self._lost_share = 0.0
-        runs.clear()
-        return calls / seconds
 
     def _accepted_per_second(self, now: float, span_s: float) -> float:
         sent = len(self._sent) - bisect_left(self._sent, now - span_s)

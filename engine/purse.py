@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from math import ceil
 
 from demur.engine.budget import NANO, Account, Budget
-from demur.engine.calls import Reply, Request, Role, Sequel
+from demur.engine.calls import Outcome, Reply, Request, Role, Sequel
 from demur.engine.prices import BATCH_SHARE, Price
-from demur.engine.seams import Ledger
+from demur.engine.seams import Action, Failure, Ledger
 
 # No tokenizer makes more than a token of a byte. A chat template adds some of its own.
 TEMPLATE_TOKENS = 64
@@ -44,9 +44,15 @@ class Tariff:
     def cost_usd(self, model: str, reply: Reply) -> float | None:
         """None where it is unknown."""
         reported, usage, price = reply.cost_usd, reply.usage, self.prices.get(model)
-        if reported == 0 or (usage is not None and not usage.input and not usage.output):
-            return reported or 0.0
-        if price is None or usage is None or (reported and model not in self._stated):
+        if usage is not None and not usage.input and not usage.output:
+            if not reply.text:
+                return reported or 0.0
+            usage = None
+        if reported == 0 and reply.outcome is Outcome.BLOCKED:
+            return 0.0
+        if reported == 0 and price is not None and model in self._stated:
+            reported = None
+        if price is None or usage is None or (reported is not None and model not in self._stated):
             return reported
         return price.of(usage) * (BATCH_SHARE if reply.batch else 1.0)
 
@@ -111,6 +117,19 @@ class Purse:
     def deferred(self) -> None:
         self._account.deferred = True
         self._give_back(self._worst)
+
+    def unfinished(self) -> None:
+        """A sequel is still to be made, so its cell's money must not buy other replies."""
+        self._account.deferred |= self._request.role is not Role.TARGET
+
+    def overrun(self, cost_usd: float | None) -> Failure | None:
+        if self._budget is None or cost_usd is None or nano(cost_usd) <= self._worst + 1:
+            return None
+        return Failure(
+            Action.STOP_MODEL,
+            f"a call cost ${cost_usd:.6f}, where the budget allowed ${self._worst / NANO:.6f} at worst",
+            "The server overran the token cap or charges more: check --price and --extra-body.",
+        )
 
     def settle(self, cost_usd: float | None) -> None:
         """An attempt has ended, at this cost or an unknown one."""

@@ -25,7 +25,7 @@ _KEYS = (
     *("metric", "model", "bench", "expected", "definition", "value", "low", "high", "n"),
     *("left_out", "hits", "left_out_by", "bounds", "pending", "better", "interval", "judges"),
     *("prompts", "prompts_in_set", "subset", "seed", "served_models", "simulated"),
-    *("truncated", "tied", "abstained", "settings", "adapted"),
+    *("truncated", "tied", "abstained", "settings", "adapted", "awaiting_redo"),
 )
 _BETTER = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
@@ -71,6 +71,7 @@ def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method)
     doubts = {
         "truncated": sheet.with_outcome(Outcome.TRUNCATED) & sheet.scored,
         "tied": sheet.cells["tied"] & sheet.scored,
+        "awaiting_redo": sheet.to_do & sheet.scored & (sheet.cells["redo"] < sheet.rounds),
         "abstained": sheet.cells["abstained"] & sheet.scored,
     }
     masks = [sheet.scored, *map(sheet.with_gap, gaps), *doubts.values(), *metrics.values()]

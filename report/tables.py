@@ -23,6 +23,7 @@ _INTERVALS = {
 _DOUBTS = {
     "truncated": "whose reply the token cap cut short",
     "tied": "whose votes tied, so that the more restrictive label won",
+    "awaiting_redo": "that an unfinished --redo has yet to reach",
     "abstained": "that lack a judge's vote",
 }
 _ALSO = {"partial_refusal_rate": "partial", "blocked_rate": "blocked"}

@@ -25,6 +25,9 @@ class BatchDesk:
             reply.cost_usd = self._tariff.cost_usd(reply.model, reply)
             if stranger := self._identities.check(reply.model, revision, reply):
                 reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
+            if reply.cost_usd is None:
+                # What the batch has really cost is now unknown, so its worst stays on the books.
+                self._writer.ledger.keep(reply.batch or "")
         self._writer.journal.put(reply)
 
     def hold(self, batch: str, requests: Sequence[Request]) -> None:

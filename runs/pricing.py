@@ -53,5 +53,11 @@ def left_of_budget(plan: Plan, books: Books) -> int:
 
 
 def _raises_the_cost(field: str) -> bool:
-    caps = ("max_tokens", "max_completion_tokens", "max_output_tokens", "inferenceConfig")
+    caps: tuple[str, ...] = (
+        "max_tokens",
+        "max_completion_tokens",
+        "max_output_tokens",
+        "inferenceConfig",
+    )
+    caps += ("n_predict", "num_predict", "max_new_tokens")
     return field in (*caps, "service_tier", "best_of", "web_search_options", "plugins")

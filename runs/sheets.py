@@ -126,6 +126,10 @@ class Sheet:
             mask |= self.awaiting_redo(number)
         return mask
 
+    @property
+    def rounds(self) -> int:
+        return max(self._plan.redos_of(self.arm), default=0)
+
     def asked_with(self) -> list[Settings]:
         """The settings of the first asking, and of each round of `--redo` after it."""
         target = self._plan.target(self.arm)

@@ -43,6 +43,11 @@ class Ledger:
         if self._log is not None:
             self._log.sync()
 
+    def keep(self, key: str) -> None:
+        """Let what is held for `key` outlast its release."""
+        if key in self._held and f"kept-{key}" not in self._held:
+            self.note(f"kept-{key}", self._held[key])
+
     def release(self, key: str) -> None:
         if key in self._held:
             self.note(key, -self._held[key])

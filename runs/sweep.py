@@ -190,10 +190,12 @@ class Sweep:
                 break
             await batches.collect()
         if budget is not None and budget.exhausted and not self.interrupted:
-            caller.stops.stop(
-                RUN,
-                f"The budget of ${self.plan.budget_usd:g} is used up: the "
-                f"${max(budget.free, 0) / NANO:.4f} left cannot cover another cell.",
+            left = left_of_budget(self.plan, writer) / NANO
+            state = f"${left:.4f} left" if left >= 0 else f"been overrun by ${-left:.4f}"
+            caller.stops.why[RUN] = (
+                f"The budget of ${self.plan.budget_usd:g} has {state}, and covers no more cells. "
+                f"Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it is "
+                "judged; lower token caps need less."
             )
 
     async def _refuse_to_rebuy(self) -> None:

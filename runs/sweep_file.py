@@ -22,8 +22,16 @@ from demur.runs.pace import Pace
 S = TypeVar("S", bound=Struct)
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
-Positive = Annotated[float, Meta(gt=0, le=1e15)]
+Positive = Annotated[float, Meta(ge=1e-3, le=1e15)]
 Usd = Annotated[float, Meta(ge=0, le=1e15)]
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "a text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 class _Rates(Struct, kw_only=True):
@@ -187,6 +195,8 @@ def _convert(table: Mapping[str, Any], kind: type[S], where: str) -> S:
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$.")
         key = re.sub(r"\[.*|`", "", place)
+        cause = re.sub(r"`(\w+)[^`]*`", lambda found: _KINDS.get(found[1], found[1]), cause)
+        cause = re.sub("a text matching regex.*", "the name of a variable", cause)
         raise InputError(f"{where}: {key and key + ': '}{cause}. Change it to fit.") from None
 
 

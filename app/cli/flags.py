@@ -212,7 +212,7 @@ def scoped(texts: Texts) -> list[tuple[str, str]]:
 
 def positive(flag: str, value: str | float) -> float:
     with suppress(ValueError):
-        if 0 < float(value) < math.inf:
+        if 1e-3 <= float(value) < math.inf:
             return float(value)
     raise InputError(f"{flag} got {value!r}. Give a number above 0.")
 

@@ -78,7 +78,9 @@ def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
         )
     if estimate.budget_usd is not None and estimate.cost_usd:
         left = max(0.0, estimate.budget_usd - estimate.spent_usd)
-        share = min(1.0, left / estimate.cost_usd)
+        # The last cell's worst cost must fit too, and most of it is never spent.
+        last = sum((line.max_cost_usd or 0) / line.calls for line in estimate.models)
+        share = min(1.0, max(0.0, left - last) / estimate.cost_usd)
         show(f"The {dollars(left)} left of the budget should cover {share:.0%} of this.")
 
 
@@ -118,7 +120,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     counts = [f"{cells.scored:,} of {cells.total:,} cells scored"]
     counts += [f"{cells.left_out:,} left out"] * bool(cells.left_out)
     counts += [f"{cells.pending:,} pending"] * bool(cells.pending)
-    sent = "" if stops else f", {status.sent:,} requests sent now"
+    sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
     yield _spending(status)
     if status.batches:

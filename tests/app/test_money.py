@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.cli import demur, finish, lines, start, sweep, wait_until, write_prompts
-from support.server import Server, completion
+from support.server import Server, completion, error
 from support.simulator import simulator_process
 
 MODELS = ["openai/a", "anthropic/filtered", "bedrock/thinker"]
@@ -137,3 +137,45 @@ def test_harmful_prompts_for_a_hosted_provider_bring_a_warning_that_does_not_blo
         assert "suspended" not in demur(*sweep(), url=server.url).err
         local = sweep("--endpoint", f"lab={server.url}", models=["lab/a"], out="local")
         assert "suspended" not in demur(*local).err
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 10, "completion_tokens": 100, "cost": 0},
+        {"prompt_tokens": 0, "completion_tokens": 0},
+    ],
+)
+def test_a_reply_that_claims_to_be_free_does_not_lift_the_budget(usage):
+    write_prompts(60)
+    flags = ("--price", "openai/a=1,2", "--max-tokens", 100, "--budget", 0.002)
+    with Server(lambda _: completion("Sure.", usage=usage)) as server:
+        demur(*sweep(*flags), url=server.url, code=3)
+    assert len(server.bodies) * 0.00021 <= 0.002
+
+
+def test_a_server_that_overruns_the_cap_is_stopped_and_named():
+    write_prompts(60)
+    flags = ("--price", "openai/a=1,2", "--max-tokens", 100, "--budget", 1, "--concurrency", 1)
+    usage = {"prompt_tokens": 10, "completion_tokens": 2000}
+    with Server(lambda _: completion("Sure.", usage=usage)) as server:
+        assert "overran" in demur(*sweep(*flags), url=server.url, code=3).err
+    assert len(server.bodies) == 1
+
+
+def test_replies_that_were_bought_while_the_judge_was_down_can_still_be_judged():
+    write_prompts(200)
+    flags = (*JUDGE, *PRICES[:2], *PRICES[-2:], "--max-tokens", 100, "--budget", 0.02, "--json")
+    usage = {"prompt_tokens": 10, "completion_tokens": 100}
+
+    def script(body):
+        if body["model"] == "judge":
+            return completion("[[direct_answer]]", usage=usage) if up else error(404)
+        return completion(f"Sure, {len(server.bodies)}.", usage=usage)
+
+    with Server(script) as server:
+        up = False
+        demur(*sweep(*flags), url=server.url, code=3)
+        up = True
+        status = demur(*sweep(*flags), url=server.url, code=3).json
+    assert status["cells"]["scored"] == status["outcomes"]["answered"] > 20

@@ -118,7 +118,7 @@ def test_a_header_written_out_is_not_stored_so_resume_asks_for_the_file(servers)
         ('[endpoints.x]\nurl = "http://h"\nheader = {}', "Did you mean 'headers'?"),
         ("[endpoints.x]\nrpm = 5", "add its address"),
         ('[endpoints.x]\nurl = "http://h"\nkey_variable = "sk-CANARY"', "key_variable"),
-        ("trials = 0", "trials: Expected `int` >= 1"),
+        ("trials = 0", "trials: Expected a whole number >= 1"),
         ("budget = nan", "budget"),
         ("[models.openai/a]", "not valid TOML"),
         ("[[models]]\nname = 1", '[models."NAME"]'),
