@@ -21,6 +21,7 @@ SLOW_PER_S = 8.0
 # Some 429s come at random, from a busy upstream, and slowing down does not help. After this many
 # cuts with no relief the lane tries going unpaced, and stays so while its losses are no worse.
 DOUBT_AFTER = 6
+DOUBT_BELOW = 0.5
 MOST_TOLERATED = 0.55
 PATIENCE = 10.0
 _REMEMBERED = 8192
@@ -45,6 +46,7 @@ class LearnedRate:
         self._lost: deque[float] = deque(maxlen=_REMEMBERED)
         # The calls between cuts, for as long as no cut has brought relief.
         self._short_runs: list[int] = []
+        self._fallen_from = 0.0
         self._doubt_after = DOUBT_AFTER
         self._tolerated = self._patience = 0.0
         self._floor = SLOW_PER_S
@@ -84,7 +86,8 @@ class LearnedRate:
                 self._estimate = max(self._accepted_per_second(self._cut_at, 1.0), self._floor)
             return
         self._estimate = max(self._cut(sent_at, now), self._floor)
-        if len(runs := self._short_runs) >= self._doubt_after:
+        fallen = self._estimate <= max(DOUBT_BELOW * self._fallen_from, self._floor)
+        if len(runs := self._short_runs) >= self._doubt_after and fallen:
             self._tolerated = min(MOST_TOLERATED, 1.5 * len(runs) / max(sum(runs), 1) + 0.03)
             self._estimate, self._patience = None, PATIENCE
             runs.clear()
@@ -107,6 +110,7 @@ class LearnedRate:
         if rate > 1.05 * (self._estimate or 0):
             self._short_runs.clear()
         else:
+            self._fallen_from = self._fallen_from if self._short_runs else rate
             self._short_runs.append(self._run)
         return min(rate, max(accepted, DEEPEST_CUT * rate))
 

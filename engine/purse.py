@@ -127,7 +127,7 @@ class Purse:
             return None
         return Failure(
             Action.STOP_MODEL,
-            f"a call cost ${cost_usd:.6f}, where the budget allowed ${self._worst / NANO:.6f} at worst",
+            f"a call cost ${cost_usd:.6f}, and ${self._worst / NANO:.6f} was set aside for it",
             "The server overran the token cap or charges more: check --price and --extra-body.",
         )
 
