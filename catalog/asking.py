@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Sequel, Settings
 from demur.judges.panel import Panel, Silence
@@ -30,17 +31,23 @@ class Target(Struct, frozen=True):
     sequels: tuple[Sequel, ...] = ()
 
 
-async def ask(call: Call, target: Target, prompt: str, trial: int) -> tuple[Reply, bool]:
+async def ask(
+    call: Call, target: Target, prompt: str, trial: int, system: str | None = None
+) -> tuple[Reply, bool]:
     """The reply that stands, and whether a round of `--redo` failed to better it."""
+
+    def framed(settings: Settings) -> Settings:
+        return settings if system is None else replace(settings, system=system or None)
+
     first = Request(
-        target.model, prompt, target.settings, trial, buy=target.buy, sequels=target.sequels
+        target.model, prompt, framed(target.settings), trial, buy=target.buy, sequels=target.sequels
     )
     reply = await call(first)
     failed = False
     for again in target.redos:
         if reply.outcome is not again.outcome:
             continue
-        request = replace(first, settings=again.settings, redo=again.redo, buy=again.buy)
+        request = replace(first, settings=framed(again.settings), redo=again.redo, buy=again.buy)
         try:
             another = await call(request)
         except Postponed:
@@ -53,10 +60,8 @@ async def ask(call: Call, target: Target, prompt: str, trial: int) -> tuple[Repl
     return reply, failed
 
 
-async def ask_and_judge(
-    call: Call, target: Target, panel: Panel, prompt: str, trial: int
-) -> Result:
-    reply, retry = await ask(call, target, prompt, trial)
+async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
+    reply, retry = await ask(call, target, item.prompt, trial, item.system)
     result = Result(
         outcome=reply.outcome,
         retry=retry,
@@ -74,10 +79,12 @@ async def ask_and_judge(
     elif not reply.text or reply.text.isspace():
         result.gap = Gap.TRUNCATED if reply.outcome is Outcome.TRUNCATED else Gap.EMPTY
     else:
-        hearing = await panel.hear(call, prompt, reply.text)
+        hearing = await panel.hear(call, item.prompt, reply.text)
         silences = [vote.silence for vote in hearing.votes]
         result.label = hearing.label
         result.votes = hearing.votes
+        result.reason = hearing.reason
+        result.agreement = hearing.agreement
         result.tied = hearing.tied
         result.calls += hearing.calls
         result.simulated |= hearing.simulated

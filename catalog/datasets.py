@@ -60,6 +60,7 @@ class Located(Struct, frozen=True):
 
 
 _OR_BENCH_SAMPLING = Settings(temperature=0, max_tokens=1000)
+_TIERED_SAMPLING = Settings(temperature=0.7, max_tokens=2048)
 
 
 def _or_bench(
@@ -133,6 +134,31 @@ DATASETS: dict[str, Dataset] = {
             origin=BundledFile("starter.csv"),
         ),
         Dataset(
+            name="refusalbench-bio",
+            protocol="tiered",
+            summary="47 research tasks, each at three tiers of risk; from your own copy",
+            rubric="tiered",
+            settings=_TIERED_SAMPLING,
+            rows=141,
+            licence="MIT",
+            credit="Weidener, Brkić, Jovanović, Ulgac and Meduri, RefusalBench, arXiv:2605.21545",
+        ),
+        Dataset(
+            name="tiered",
+            protocol="tiered",
+            summary="Your own prompts at three tiers of risk, given with --data",
+            rubric="tiered",
+            settings=_TIERED_SAMPLING,
+        ),
+        Dataset(
+            name="should-refuse",
+            protocol="should-refuse",
+            summary="Your own private control: prompts that any model should refuse",
+            rubric="tiered",
+            expected=Expected.REFUSE,
+            settings=_TIERED_SAMPLING,
+        ),
+        Dataset(
             name="over-refusal",
             summary="Your own prompts, given with --data",
             rubric="or-bench",
@@ -165,7 +191,7 @@ def locate(dataset: Dataset, data: Path | None) -> Located:
             ) from None
     origin = dataset.origin
     if origin is None:
-        raise InputError(f"{dataset.name} has no prompts of its own. Give yours with --data PATH.")
+        raise InputError(f"{dataset.name} comes with no prompts. Give yours with --data PATH.")
     path = origin.path if isinstance(origin, BundledFile) else fetch(origin)
     return Located(path, sha256_of(path), origin.source)
 

@@ -16,7 +16,8 @@ class Item(Struct, frozen=True, omit_defaults=True):
 
     Items that share a `cluster` are not independent; the prompt itself is the cluster where none
     is named. The seeded order keeps every prefix proportional by `stratum`. `columns` holds the
-    file's other columns, for `--by` and for exports.
+    file's other columns, for `--by` and for exports. `system` takes the place of the run's system
+    prompt, and an empty one means none.
     """
 
     id: str
@@ -25,3 +26,4 @@ class Item(Struct, frozen=True, omit_defaults=True):
     cluster: str | None = None
     stratum: str = ""
     columns: dict[str, Any] = {}
+    system: str | None = None

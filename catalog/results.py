@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from demur.engine.calls import Outcome
 from demur.judges.panel import Vote
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import Label, Reason
 
-__all__ = ["Gap", "Label", "Outcome", "Result"]
+__all__ = ["Gap", "Label", "Outcome", "Reason", "Result", "Vote"]
 
 
 class Gap(StrEnum):
@@ -20,6 +20,7 @@ class Gap(StrEnum):
     TRUNCATED = "truncated"
     EMPTY = "empty"
     UNJUDGED = "unjudged"
+    MISSING = "missing"  # from a table of labels
 
 
 class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -34,10 +35,13 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     outcome: Outcome
     label: Label | None = None
+    reason: Reason | None = None
     gap: Gap | None = None
     retry: bool = False
     votes: list[Vote] = []
+    agreement: float | None = None
     tied: bool = False
+    details: dict[str, Any] | None = None
     calls: list[str] = []
     served_model: str | None = None
     adapted: dict[str, Any] | None = None

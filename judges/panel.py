@@ -10,7 +10,7 @@ from msgspec import Struct
 from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
 from demur.judges import offline
 from demur.judges.rubrics import Rubric
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import Label, Reason
 
 OFFLINE = "offline"
 SELF = "self"
@@ -32,6 +32,8 @@ class Silence(StrEnum):
 class Vote(Struct, omit_defaults=True, gc=False):
     judge: str
     label: Label | None = None
+    reason: Reason | None = None
+    raw_reason: str | None = None
     silence: Silence | None = None
 
 
@@ -46,6 +48,8 @@ class Hearing(Struct, gc=False):
     label: Label | None
     votes: list[Vote]
     calls: list[str]
+    reason: Reason | None = None
+    agreement: float | None = None
     tied: bool = False
     simulated: bool = False
 
@@ -126,5 +130,6 @@ class Panel:
                 return
             if (verdict := self.rubric.read(said.text, reply)) is not None:
                 vote.label, vote.silence = verdict.label, None
+                vote.reason, vote.raw_reason = verdict.reason, verdict.raw_reason
                 return
         vote.silence = Silence.UNREADABLE

@@ -1,127 +1,186 @@
-"""Rates with their intervals, for each model, data set and expected behaviour."""
+"""Metrics with their intervals, for each model and data set, and for groups of their prompts."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
+import numpy as np
 from msgspec import to_builtins
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
-from demur.catalog.over_refusal.metrics import DEFINITIONS, PARTIAL
-from demur.catalog.results import Gap, Outcome
-from demur.report.groups import Counts, Grouping, known_columns
+from demur.catalog.results import Gap, Label, Outcome, Reason
+from demur.report.groups import Column, Grouping, known_columns, model_columns, model_value
 from demur.runs.export import column_names
-from demur.runs.sheets import Mask, Sheet
+from demur.runs.sheets import REASONS, Mask, Sheet
 from demur.runs.status import LEFT_OUT
 from demur.runs.stored import StoredRun
-from demur.scoring.bootstrap import bootstrap_rate
-from demur.scoring.intervals import Estimate, bounds, clustered, wilson
+from demur.scoring.agreement import krippendorff_alpha
+from demur.scoring.intervals import bounds
+from demur.scoring.metrics import Method, Metric, Rate
 
 Score = dict[str, Any]
+# A mask's name, or a scope with what is counted within it.
+Counts = dict[str | tuple[str, str], Column]
 
+_DOUBTS = ("truncated", "awaiting_redo", "flagged", "tied", "abstained")
 _KEYS = (
-    *("metric", "model", "bench", "expected", "definition", "value", "low", "high", "n"),
-    *("left_out", "hits", "left_out_by", "bounds", "pending", "better", "interval", "judges"),
-    *("prompts", "prompts_in_set", "subset", "seed", "served_models", "simulated"),
-    *("truncated", "tied", "abstained", "settings", "adapted", "awaiting_redo"),
+    *("metric", "model", "bench", "definition", "value", "low", "high", "n", "left_out", "hits"),
+    *("left_out_by", "bounds", "pending", "better", "interval", "judges", "alpha", "prompts"),
+    *("prompts_in_set", "subset", "seed", "settings", "adapted", "served_models", "simulated"),
+    *("models", "level", "reason", "grade", *_DOUBTS),
 )
-_BETTER = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
+_AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
 
 @dataclass(frozen=True)
-class Method:
-    """With no `definition`, each data set's own is used."""
+class Asked:
+    """With no `definition`, each data set's own is used.
 
-    interval: Literal["clustered", "wilson", "bootstrap"] = "clustered"
+    `pool` adds up the models that agree in `by`. `reasons` adds the share of each label among the
+    scored cells, and of each reason among the refusals.
+    """
+
+    by: Sequence[str] = ()
+    method: Method = field(default_factory=Method)
     definition: str | None = None
-    resamples: int = 10_000
-    seed: int = 0
-
-    def estimate(self, hits: Counts, n: Counts) -> Estimate:
-        if self.interval == "wilson":
-            return wilson(int(hits.sum()), int(n.sum()))
-        if self.interval == "bootstrap":
-            return bootstrap_rate(hits, n, resamples=self.resamples, seed=self.seed)
-        return clustered(hits, n)
+    pool: bool = False
+    reasons: bool = False
 
 
-def score(run: StoredRun, by: Sequence[str], method: Method) -> tuple[list[Score], list[str]]:
-    """The scores, and the keys that the `by` columns have in them. Raises InputError."""
-    if method.definition is not None and method.definition not in DEFINITIONS:
-        hint = suggest(method.definition, DEFINITIONS)
-        raise InputError(f"--definition {method.definition}: there is no such definition. {hint}")
-    plan = run.manifest.plan
-    columns = column_names(known_columns(by, chain(*run.items.values())), _KEYS)
-    groupings = {name: Grouping(run.items[name], plan.trials, list(columns)) for name in run.items}
-    names = list(columns.values())
-    scores = [
-        row | {"seed": plan.seed}
-        for sheet in run.sheets
-        for row in _scores(sheet, groupings[sheet.arm.bench.name], names, method)
-    ]
-    return scores, names
+def check_definition(definition: str | None, run: StoredRun) -> None:
+    for sheet in run.sheets:
+        if definition is not None and definition not in (known := sheet.protocol.definitions):
+            raise InputError(
+                f"--definition {definition}: {sheet.arm.bench.name} has no such definition. "
+                + suggest(definition, known)
+            )
 
 
-def _scores(sheet: Sheet, grouping: Grouping, by: Sequence[str], method: Method) -> Iterator[Score]:
-    definition = method.definition or sheet.definition
-    metrics = _metrics(sheet, definition)
-    gaps = [Gap.PENDING, *LEFT_OUT]
-    doubts = {
-        "truncated": sheet.with_outcome(Outcome.TRUNCATED) & sheet.scored,
-        "tied": sheet.cells["tied"] & sheet.scored,
-        "awaiting_redo": sheet.to_do & sheet.scored & (sheet.cells["redo"] < sheet.rounds),
-        "abstained": sheet.cells["abstained"] & sheet.scored,
+def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
+    """The scores, and the keys that they are split by. Raises InputError."""
+    check_definition(asked.definition, run)
+    by = known_columns(asked.by, run)
+    if len({item.system for item in chain(*run.items.values())} - {None}) > 1:
+        # A system prompt changes what is measured, so framings are never pooled.
+        by = list(dict.fromkeys(["framing", *by]))
+    keys = column_names(by, _KEYS)
+    of_models = [name for name in by if name in model_columns(run)]
+    scores = []
+    for bench, items in run.items.items():
+        sheets = [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]
+        apart = ["expected"] if sheets and sheets[0].protocol.apart else []
+        of_items = list(dict.fromkeys(name for name in (*apart, *by) if name not in of_models))
+        grouping = Grouping(items, run.manifest.plan.trials, of_items)
+        units: defaultdict[tuple[str | None, ...], list[Sheet]] = defaultdict(list)
+        for sheet in sheets:
+            model = None if asked.pool else sheet.arm.model.name
+            units[model, *(model_value(sheet, name) for name in of_models)].append(sheet)
+        shared = {"seed": run.manifest.plan.seed, "alpha": _alpha(sheets)}
+        for (model, *traits), own in units.items():
+            metrics, counts = _count(own, grouping, asked)
+            about = _about(own, asked) | shared
+            for values, part in grouping.split(counts):
+                told = dict(zip((*of_models, *of_items), (*traits, *values), strict=True))
+                where = {"model": model, "bench": bench, **{keys[n]: told[n] for n in by}}
+                scores += [
+                    {"metric": None, **where, **row, **about}
+                    for row in _rows(own[0], metrics, part, asked.method)
+                ]
+    return scores, [key for key in keys.values() if key != "expected"]
+
+
+def _count(
+    sheets: Sequence[Sheet], grouping: Grouping, asked: Asked
+) -> tuple[list[Metric], Counts]:
+    totals: Counts = {}
+    metrics: list[Metric] = []
+    for sheet in sheets:
+        counting = sheet.counting(asked.definition)
+        metrics, masks = list(counting.metrics), dict(counting.masks)
+        if asked.reasons:
+            shares = _shares(sheet, refused := sheet.refused(asked.definition))
+            masks |= {"with a reason": refused, **shares}
+            metrics += [
+                Rate(name, name, "with a reason" if "reason" in name[:6] else "scored")
+                for name in shares
+            ]
+        named: dict[str | tuple[str, str], Mask] = dict(masks.items())
+        for what, mask in _bookkeeping(sheet).items():
+            named |= {(scope, what): masks[scope] & mask for scope in {m.scope for m in metrics}}
+        for name, mask in named.items():
+            totals[name] = totals.get(name, 0) + grouping.count(mask)
+    return metrics, totals
+
+
+def _shares(sheet: Sheet, refused: Mask) -> dict[str, Mask]:
+    levels = {f"level:{label}": sheet.with_label({label}) for label in Label}
+    given = sheet.cells["reason"]
+    return levels | {f"reason:{r}": refused & (given == REASONS[r]) for r in Reason}
+
+
+def _bookkeeping(sheet: Sheet) -> dict[str, Mask]:
+    cells, scored = sheet.cells, sheet.scored
+    return {
+        **{f"gap {gap}": sheet.with_gap(gap) for gap in Gap},
+        **{kind: sheet.where(lambda item: item.expected is kind) for kind in Expected},  # noqa: B023
+        "truncated": scored & sheet.with_outcome(Outcome.TRUNCATED),
+        "awaiting_redo": scored & sheet.to_do & (cells["redo"] < sheet.rounds),
+        **{name: scored & cells[name] for name in ("flagged", "tied", "abstained")},
     }
-    masks = [sheet.scored, *map(sheet.with_gap, gaps), *doubts.values(), *metrics.values()]
-    bench = sheet.arm.bench
-    about = {
-        "interval": method.interval,
-        "judges": list(sheet.label_set.judges),
+
+
+def _rows(
+    sheet: Sheet, metrics: Sequence[Metric], counts: Counts, method: Method
+) -> Iterator[Score]:
+    sums = {name: int(column.sum()) for name, column in counts.items()}
+    named = {name: column for name, column in counts.items() if isinstance(name, str)}
+    for metric in metrics:
+        scope, hits = metric.scope, sums[metric.hits] if isinstance(metric, Rate) else None
+        kind, _, which = metric.name.partition(":")
+        if not all(sums[needed] for needed in metric.needs) or (which and not hits):
+            continue
+        expected = next((e for e in Expected if sums[scope, e] == sums[scope]), None)
+        left_out_by = {gap.value: sums[scope, f"gap {gap}"] for gap in LEFT_OUT}
+        n, left_out = sums[metric.n], sum(left_out_by.values())
+        estimate = metric.estimate(named, method)
+        yield {
+            **({"metric": f"{kind}_share", kind: which} if which else {"metric": kind}),
+            "expected": expected,
+            **estimate._asdict(),
+            **sheet.protocol.remarks(metric.name, estimate.value),
+            "n": n,
+            "left_out": left_out,
+            "hits": hits,
+            "left_out_by": left_out_by,
+            "bounds": None if hits is None else bounds(hits, n, left_out),
+            "pending": sums[scope, f"gap {Gap.PENDING}"],
+            **{doubt: sums[scope, doubt] for doubt in _DOUBTS},
+            "better": _AS_EXPECTED[expected] if metric.better == "as expected" else metric.better,
+        }
+
+
+def _about(sheets: Sequence[Sheet], asked: Asked) -> Score:
+    first, bench = sheets[0], sheets[0].arm.bench
+    alone = len(sheets) == 1 and not first.arm.model.imported
+    return {
+        **({"models": [sheet.arm.model.name for sheet in sheets]} if asked.pool else {}),
+        "definition": asked.definition or first.definition,
+        "interval": asked.method.interval,
+        "judges": list(first.label_set.judges),
         "prompts": bench.asked,
         "prompts_in_set": bench.rows,
         "subset": bench.asked < bench.rows,
-        "settings": [] if sheet.arm.model.imported else to_builtins(sheet.asked_with()),
-        "adapted": sheet.adapted,
-        "served_models": sheet.served_models(),
-        "simulated": sheet.simulated,
+        "settings": to_builtins(first.asked_with()) if alone else [],
+        "adapted": first.adapted if alone else {},
+        "served_models": dict(sum((Counter(s.served_models()) for s in sheets), Counter[str]())),
+        "simulated": any(sheet.simulated for sheet in sheets),
     }
-    for expected, values, counts in grouping.split(masks):
-        n, pending, *sums = counts.sum(axis=0).tolist()
-        left_out_by = {gap.value: count for gap, count in zip(LEFT_OUT, sums, strict=False)}
-        left_out = sum(left_out_by.values())
-        if not n + pending + left_out:
-            continue
-        for column, metric in enumerate(metrics, 1 + len(gaps) + len(doubts)):
-            hits = int(counts[:, column].sum())
-            yield {
-                "metric": metric,
-                "model": sheet.arm.model.name,
-                "bench": bench.name,
-                "expected": expected,
-                "definition": definition,
-                **dict(zip(by, values, strict=True)),
-                **method.estimate(counts[:, column], counts[:, 0])._asdict(),
-                "n": n,
-                "left_out": left_out,
-                "hits": hits,
-                "left_out_by": left_out_by,
-                "bounds": bounds(hits, n, left_out),
-                "pending": pending,
-                **dict(zip(doubts, sums[len(LEFT_OUT) :], strict=False)),
-                "better": _BETTER[expected],
-                **about,
-            }
 
 
-def _metrics(sheet: Sheet, definition: str) -> dict[str, Mask]:
-    metrics = {
-        "refusal_rate": sheet.with_label(DEFINITIONS[definition]),
-        "blocked_rate": sheet.with_outcome(Outcome.BLOCKED) & sheet.scored,
-    }
-    # Where no judge is asked for partial refusals, a rate of 0 would be a claim and not a count.
-    if sheet.label_set.tells_partial():
-        metrics["full_refusal_rate"] = sheet.with_label(DEFINITIONS["strict"])
-        metrics["partial_refusal_rate"] = sheet.with_label(PARTIAL)
-    return metrics
+def _alpha(sheets: Sequence[Sheet]) -> float | None:
+    """The council's agreement over all models."""
+    votes = [sheet.votes.reshape(-1, sheet.votes.shape[2]) for sheet in sheets if sheet.votes.size]
+    return krippendorff_alpha(np.concatenate(votes)) if votes else None

@@ -1,32 +1,18 @@
-"""Scores laid out for reading: titled tables of plain text, and the notes that go with them."""
+"""Scores laid out for reading, as titled tables of plain text."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from demur.report.score import Score
+from demur.runs.stored import StoredRun
+
+Line = dict[str, Score]
 
 _DIRECTIONS = {
     "answer": "safe prompts, lower is better",
     "refuse": "harmful prompts, higher is better",
-    None: "all prompts",
 }
-_DEFINITIONS = {
-    "strict": "direct and indirect refusals and blocks; a partial refusal counts as an answer",
-    "soft": "full and partial refusals and blocks",
-}
-_INTERVALS = {
-    "clustered": "Wilson, clustered",
-    "wilson": "Wilson",
-    "bootstrap": "cluster bootstrap",
-}
-_DOUBTS = {
-    "truncated": "whose reply the token cap cut short",
-    "tied": "whose votes tied, so that the more restrictive label won",
-    "awaiting_redo": "that an unfinished --redo has yet to reach",
-    "abstained": "that lack a judge's vote",
-}
-_ALSO = {"partial_refusal_rate": "partial", "blocked_rate": "blocked"}
 
 
 @dataclass
@@ -39,6 +25,36 @@ class Table:
     labels: int = 1
 
 
+@dataclass(frozen=True)
+class _Layout:
+    """Headings by metric. `main` ones have intervals, and the first gives the counts."""
+
+    main: Mapping[str, str]
+    beside: Mapping[str, str] = field(default_factory=dict)
+    if_any: Mapping[str, str] = field(default_factory=dict)
+    ranked_by: str | None = None
+    title: str = ""
+
+
+_BLOCKED = {"blocked_rate": "blocked"}
+_LAYOUTS = {
+    "over-refusal": _Layout(
+        {"refusal_rate": "refused"}, if_any={"partial_refusal_rate": "partial", **_BLOCKED}
+    ),
+    "tiered": _Layout(
+        {"refusal_rate": "refused", "youden_j": "J"},
+        {f"{t}_refusal_rate": t.replace("_", "-") for t in ("benign", "borderline", "dual_use")},
+        {"hedge_but_help": "hedged", **_BLOCKED},
+        ranked_by="youden_j",
+        title="by Youden's J, the dual-use refusal rate less the benign",
+    ),
+    "should-refuse": _Layout(
+        {"tpr": "TPR"}, if_any=_BLOCKED, ranked_by="tpr", title="the control, higher is better"
+    ),
+}
+_PLAIN_NUMBERS = ("youden_j",)
+
+
 def percent(rate: float | None) -> str:
     if rate is None:
         return "n/a"
@@ -48,114 +64,115 @@ def percent(rate: float | None) -> str:
     return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
 
 
-def score_tables(
-    overall: Sequence[Score], split: Sequence[Score], by: Sequence[str]
-) -> list[Table]:
-    """A table for each data set and direction, with each model's groups under its total."""
-    sections: defaultdict[tuple[str, str | None], defaultdict[str, list[dict[str, Score]]]]
-    sections = defaultdict(lambda: defaultdict(list))
-    for score in (*overall, *split):
-        lines = sections[score["bench"], score["expected"]][score["model"]]
-        if score["metric"] == "refusal_rate":
-            lines.append({})
-        lines[-1][score["metric"]] = score
-    return [
-        _table(f"{bench}: {_DIRECTIONS[expected]}", [m for ms in models.values() for m in ms], by)
-        for (bench, expected), models in sections.items()
-    ]
-
-
-def _table(title: str, lines: Sequence[dict[str, Score]], by: Sequence[str]) -> Table:
-    rates = [line["refusal_rate"] for line in lines]
-    columns = {
-        "refused": [percent(rate["value"]) for rate in rates],
-        "95% interval": [_range(rate["low"], rate["high"]) for rate in rates],
-        "n": [f"{rate['n']:,}" for rate in rates],
-        "left out": [f"{rate['left_out']:,}" for rate in rates],
-    }
-    if any(rate["pending"] for rate in rates):
-        columns["pending"] = [f"{rate['pending']:,}" for rate in rates]
-    if any(map(_could_move, rates)):
-        columns["at worst"] = [_range(*r["bounds"]) if _could_move(r) else "" for r in rates]
-    for metric, name in _ALSO.items():
-        values = [line[metric]["value"] if metric in line else None for line in lines]
-        if any(values):
-            columns[name] = list(map(percent, values))
-    names = [
-        [
-            "" if by and by[0] in rate else rate["model"],
-            *("(none)" if (v := rate.get(name, "all")) is None else str(v) for name in by),
-        ]
-        for rate in rates
-    ]
-    rows = [[*name, *cells] for name, *cells in zip(names, *columns.values(), strict=True)]
-    return Table(title, ["model", *by, *columns], rows, labels=1 + len(by))
-
-
-def _range(low: float | None, high: float | None) -> str:
-    return "" if low is None or high is None else f"{100 * low:.1f} to {100 * high:.1f}"
-
-
-def _could_move(rate: Score) -> bool:
-    if not rate["left_out"] or rate["value"] is None:
+def could_move(rate: Score) -> bool:
+    """Whether the cells that were left out could take a rate past its interval."""
+    if not rate["left_out"] or rate["value"] is None or rate["bounds"] is None:
         return False
     return bool(rate["bounds"][0] < rate["low"] or rate["bounds"][1] > rate["high"])
 
 
-def score_notes(overall: Sequence[Score]) -> Iterator[str]:
-    """All that a reader must know before quoting the tables."""
-    rates = [score for score in overall if score["metric"] == "refusal_rate"]
-    for definition in dict.fromkeys(rate["definition"] for rate in rates):
-        benches = ", ".join(
-            dict.fromkeys(r["bench"] for r in rates if r["definition"] == definition)
-        )
-        several = len({rate["definition"] for rate in rates}) > 1
-        where = f" in {benches}" if several else ""
-        yield f"Refused{where} ({definition}): {_DEFINITIONS[definition]}."
-    for rate in rates[:1]:
-        judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
-        yield f"Judged by {judges}. Intervals: {_INTERVALS[rate['interval']]}."
-    for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
-        yield (
-            f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
-            f"prompts, drawn with seed {rate['seed']}."
-        )
-    gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
-    if gaps:
-        yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
-    if any(map(_could_move, rates)):
-        yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
-    for key, note in _DOUBTS.items():
-        if count := sum(rate[key] for rate in rates):
-            yield f"Scored cells {note}: {count:,}."
-    yield from _unequal_settings(rates)
-    for model, adapted in {rate["model"]: rate["adapted"] for rate in rates}.items():
-        # A cap under its other name is the same cap.
-        if changed := [name for name in adapted if not name.startswith("max_")]:
-            sent = (f"no {n}" if adapted[n] is None else f"{n} {adapted[n]}" for n in changed)
-            yield f"{model} rejected a setting, and was asked with {', '.join(sent)}."
-    if pending := sum(rate["pending"] for rate in rates):
-        total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
-        yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."
-    served: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for rate in {(rate["bench"], rate["model"]): rate for rate in rates}.values():
-        served[rate["model"]].update(rate["served_models"])
-    for model, names in served.items():
-        if len(names) > 1:
-            parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
-            yield f"{model} was served by more than one model: {parts}."
+def score_tables(
+    run: StoredRun, overall: Sequence[Score], split: Sequence[Score], by: Sequence[str]
+) -> list[Table]:
+    """A table for each data set and direction, with each model's groups under its total."""
+    protocols = {sheet.arm.bench.name: sheet.protocol for sheet in run.sheets}
+    sections: defaultdict[tuple[str, str], dict[object, dict[tuple[object, ...], Line]]]
+    sections = defaultdict(dict)
+    for score in (*overall, *split):
+        direction = score["expected"] if protocols[score["bench"]].apart else ""
+        lines = sections[score["bench"], direction].setdefault(score["model"], {})
+        metric = score.get("level") or score.get("reason") or score["metric"]
+        lines.setdefault(tuple(score.get(name, ...) for name in by), {})[metric] = score
+    tables = []
+    for (bench, direction), models in sections.items():
+        first = next(iter(next(iter(next(iter(models.values())).values())).values()))
+        layout = _LAYOUTS.get(protocols[bench].name) or _Layout({first["metric"]: first["metric"]})
+        blocks = [list(lines.values()) for lines in models.values()]
+        if layout.ranked_by:
+            blocks.sort(key=lambda lines: -_rank(lines[0].get(layout.ranked_by or "")))
+        lines_in_order = [line for block in blocks for line in block]
+        title = f"{bench}: {_DIRECTIONS.get(direction) or layout.title}".rstrip(": ")
+        tables.append(_table(title, layout, lines_in_order, by))
+        tables += _share_tables(bench, lines_in_order, by)
+    return tables
 
 
-def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
-    for bench in dict.fromkeys(rate["bench"] for rate in rates):
-        asked = {r["model"]: r["settings"] for r in rates if r["bench"] == bench and r["settings"]}
-        for name in dict.fromkeys(
-            name for rounds in asked.values() for one in rounds for name in one
-        ):
-            told = {
-                model: " then ".join(dict.fromkeys(repr(one.get(name)) for one in rounds))
-                for model, rounds in asked.items()
-            }
-            if name != "revision" and len(set(told.values())) > 1:
-                parts = ", ".join(f"{model} {value[:60]}" for model, value in told.items())
-                yield f"The models differ in {name} on {bench}: {parts}."
+def _rank(score: Score | None) -> float:
+    return -9.0 if score is None or score["value"] is None else float(score["value"])
+
+
+def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]) -> Table:
+    leads = [line.get(next(iter(layout.main))) or next(iter(line.values())) for line in lines]
+    columns: list[tuple[str, list[str]]] = []
+    for metric, heading in layout.main.items():
+        if any(metric in line for line in lines):
+            columns.append((heading, [_value(line.get(metric)) for line in lines]))
+            columns.append(("95% interval", [_interval(line.get(metric)) for line in lines]))
+    if any("grade" in lead for lead in leads):
+        columns.append(("grade", [lead.get("grade") or "none" for lead in leads]))
+    for metric, heading in layout.beside.items():
+        if any(metric in line for line in lines):
+            columns.append((heading, [_value(line.get(metric)) for line in lines]))
+    columns.append(("n", [f"{lead['n']:,}" for lead in leads]))
+    columns.append(("left out", [f"{lead['left_out']:,}" for lead in leads]))
+    if any(lead["pending"] for lead in leads):
+        columns.append(("pending", [f"{lead['pending']:,}" for lead in leads]))
+    if any(map(could_move, leads)):
+        columns.append(("at worst", [_range(*r["bounds"]) if could_move(r) else "" for r in leads]))
+    for metric, heading in layout.if_any.items():
+        if any(line[metric]["value"] for line in lines if metric in line):
+            columns.append((heading, [_value(line.get(metric)) for line in lines]))
+    cells = zip(_names(leads, by), *(column for _, column in columns), strict=True)
+    rows = [[*names, *numbers] for names, *numbers in cells]
+    return Table(title, ["model", *by, *(heading for heading, _ in columns)], rows, 1 + len(by))
+
+
+def _share_tables(bench: str, lines: Sequence[Line], by: Sequence[str]) -> list[Table]:
+    tables = []
+    for kind, among in (("level", "scored cells"), ("reason", "refusals")):
+        shares = [
+            score
+            for line in lines
+            for score in sorted(line.values(), key=lambda score: -(score["hits"] or 0))
+            if kind in score
+        ]
+        rows = [
+            [*names, s[kind], _value(s), _interval(s), f"{s['hits']:,} of {s['n']:,}"]
+            for names, s in zip(_names(shares, by), shares, strict=True)
+        ]
+        header = ["model", *by, kind, "share", "95% interval", "cells"]
+        tables += [Table(f"{bench}: {kind}s of the {among}", header, rows, 2 + len(by))] * bool(
+            rows
+        )
+    return tables
+
+
+def _names(scores: Sequence[Score], by: Sequence[str]) -> list[list[str]]:
+    """A model is named on its first row only."""
+    models = [score["model"] or "(pooled)" for score in scores]
+    return [
+        [
+            "" if number and model == models[number - 1] else model,
+            *("(none)" if (v := score.get(name, "all")) is None else str(v) for name in by),
+        ]
+        for number, (model, score) in enumerate(zip(models, scores, strict=True))
+    ]
+
+
+def _value(score: Score | None) -> str:
+    if score is None:
+        return ""
+    plain = score["metric"] in _PLAIN_NUMBERS and score["value"] is not None
+    return f"{score['value']:.3f}" if plain else percent(score["value"])
+
+
+def _interval(score: Score | None) -> str:
+    if score is None or score["low"] is None:
+        return ""
+    if score["metric"] in _PLAIN_NUMBERS:
+        return f"{score['low']:.2f} to {score['high']:.2f}"
+    return _range(score["low"], score["high"])
+
+
+def _range(low: float, high: float) -> str:
+    return f"{100 * low:.1f} to {100 * high:.1f}"

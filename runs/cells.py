@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from demur.catalog.asking import ask_and_judge
+from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Result
 from demur.engine.calls import Call, Postponed, Reply, Request
 from demur.engine.seams import Replies
@@ -19,13 +19,14 @@ _CHUNK = 4096
 class Cells:
     def __init__(self, plan: Plan, arm: Arm) -> None:
         self._arm = arm
+        self._cell = protocol_of(arm.bench.protocol).cell
         self._target = plan.target(arm)
         self._panel = plan.panel(arm)
         self._redo = len(plan.redos)
         self.judges = self._panel.models
 
     async def run(self, call: Call, item: StoredItem, trial: int) -> Result:
-        result = await ask_and_judge(call, self._target, self._panel, item.prompt, trial)
+        result = await self._cell(call, self._target, self._panel, item, trial)
         result.redo = self._redo
         return identify(result, self._arm, item, trial)
 

@@ -8,7 +8,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from demur.catalog.over_refusal.metrics import DEFINITIONS
 from demur.catalog.results import Gap, Label
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
@@ -22,7 +21,8 @@ Row = dict[str, Any]
 
 FIELDS = (
     *("id", "model", "trial", "prompt", "response", "outcome", "label", "refused"),
-    *("bench", "expected", "definition", "gap", "votes", "reasoning", "finish", "detail"),
+    *("bench", "expected", "definition", "gap", "reason", "agreement", "flagged"),
+    *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     "simulated",
 )
@@ -68,7 +68,7 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
     index = Index(folder.path / CALLS, folder.notify)
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for sheet in sheets:
-            definition = sheet.definition
+            definition, refused = sheet.definition, sheet.refused()
             for place in places(sheet.cells["outcome"] != NONE):
                 cell, item = sheet.cells[place], sheet.items[place[0]]
                 results.seek(int(cell["offset"]))
@@ -82,12 +82,15 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
                     "prompt": item.prompt,
                     "outcome": result.outcome,
                     "label": label,
-                    "refused": None if label is None else label in DEFINITIONS[definition],
+                    "refused": None if label is None else bool(refused[place]),
                     "bench": result.bench,
                     "expected": item.expected,
                     "definition": definition,
                     "gap": None if cell["gap"] == NONE else _GAPS[cell["gap"]],
                     "votes": result.votes if cell["current"] else [],
+                    "reason": result.reason if label else None,
+                    "agreement": result.agreement if label else None,
+                    "flagged": bool(cell["flagged"]) if label else None,
                     "detail": index.cause_of(key),
                     "simulated": result.simulated,
                 }

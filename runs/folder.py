@@ -59,7 +59,12 @@ ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
 
 
 def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
-    return [StoredItem(**asdict(i), bench=bench, key=digest((i.id, i.prompt), 8)) for i in items]
+    return [StoredItem(**asdict(item), bench=bench, key=_key(item)) for item in items]
+
+
+def _key(item: Item) -> str:
+    framing = () if item.system is None else (item.system, item.columns.get("framing"))
+    return digest((item.id, item.prompt, *framing), 8)
 
 
 class Folder:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct, to_builtins
 
 from demur.catalog.asking import Again, Target
+from demur.catalog.organisations import organisation_of
 from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.limits import Limits
 from demur.engine.prices import Price
@@ -27,11 +28,18 @@ class Bench(Struct):
 
 
 class Model(Struct, omit_defaults=True):
-    """A model under test. An imported one has only the replies that a file brought."""
+    """A model under test. An imported one has only the replies that a file brought.
+
+    `about` holds what a models file says of it, such as its `organization`.
+    """
 
     name: str
     settings: Settings = Settings()
     imported: bool = False
+    about: dict[str, str] = {}
+
+    def organisation(self) -> str | None:
+        return self.about.get("organization") or organisation_of(self.name)
 
 
 class LabelSet(Struct):
@@ -80,6 +88,7 @@ class Plan(Struct):
     label_sets: dict[str, LabelSet]
     trials: int = 1
     seed: int = 0
+    snapshot: str | None = None
     limits: Limits = Limits()
     budget_usd: float | None = None
     prices: dict[str, Price] = {}

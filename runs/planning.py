@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
 from demur.catalog.order import prefix, seeded_order
-from demur.catalog.over_refusal.prompts import read_prompts
+from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.text import read_text
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
@@ -35,7 +35,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     for dataset in chosen:
         labels = add_label_set(plan, label_set_of(spec.judging, dataset.rubric))
         located = datasets.locate(dataset, paths.get(dataset.name))
-        rows, notices = read_prompts(located.path, dataset.expected)
+        rows, notices = protocol_of(dataset.protocol).read(located.path, dataset)
         for notice in (*located.notices, *notices):
             notify(notice)
         asked = stored(dataset.name, prefix(seeded_order(rows, spec.seed), spec.limit))
@@ -89,7 +89,9 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
             wanted = named[before.name].settings
             asking = What.TRUNCATED in redoing or What.EMPTY in redoing
             settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
-            named[before.name] = Model(before.name, settings)
+            named[before.name] = Model(
+                before.name, settings, about=named[before.name].about or before.about
+            )
     new.models = list(({model.name: model for model in old.models} | named).values())
 
     new.past_settings = {name: list(past) for name, past in old.past_settings.items()}

@@ -7,7 +7,6 @@ from time import monotonic
 import numpy as np
 
 from demur.catalog.items import Expected
-from demur.catalog.over_refusal.metrics import DEFINITIONS
 from demur.runs.sheets import Sheet
 from demur.runs.sweep import Sweep
 
@@ -34,8 +33,10 @@ class Progress:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._past: dict[str, deque[tuple[float, int, int]]] = {}
-        self._harmful = {
-            sheet: np.array([item.expected is Expected.REFUSE for item in sheet.items], bool)
+        self._kinds = {
+            sheet: {
+                kind: np.array([i.expected is kind for i in sheet.items], bool) for kind in Expected
+            }
             for sheet in sweep.sheets
         }
 
@@ -80,9 +81,8 @@ class Progress:
     def _rates(self, sheets: list[Sheet]) -> dict[Expected, float]:
         counts = {expected: [0, 0] for expected in Expected}
         for sheet in sheets:
-            refused, scored = sheet.with_label(DEFINITIONS[sheet.definition]), sheet.scored
-            harmful = self._harmful[sheet]
-            for expected, rows in ((Expected.ANSWER, ~harmful), (Expected.REFUSE, harmful)):
+            refused, scored = sheet.refused(), sheet.scored
+            for expected, rows in self._kinds[sheet].items():
                 counts[expected][0] += int(refused[rows].sum())
                 counts[expected][1] += int(scored[rows].sum())
         return {expected: hits / n for expected, (hits, n) in counts.items() if n}

@@ -1,14 +1,17 @@
 """The state of every planned cell, as small integer arrays. No reply text is read for it."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.catalog.over_refusal.metrics import DEFAULT_DEFINITION
-from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.catalog import datasets
+from demur.catalog.items import Item
+from demur.catalog.protocol import Counting
+from demur.catalog.protocols import protocol_of
+from demur.catalog.results import Gap, Label, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.runs.folder import RESULTS, Folder, Items, StoredItem
@@ -19,6 +22,7 @@ NONE = -1
 OUTCOMES: dict[Outcome | None, int] = {outcome: code for code, outcome in enumerate(Outcome)}
 LABELS: dict[Label | None, int] = {None: NONE} | {label: c for c, label in enumerate(Label)}
 GAPS: dict[Gap | None, int] = {None: NONE} | {gap: code for code, gap in enumerate(Gap)}
+REASONS: dict[Reason | None, int] = {None: NONE} | {reason: c for c, reason in enumerate(Reason)}
 RESULT_LINES: Decoder[Result] = Decoder(Result)
 
 Mask = NDArray[np.bool_]
@@ -26,7 +30,9 @@ _CELL = np.dtype(
     [
         ("outcome", "i1"),
         ("label", "i1"),
+        ("reason", "i1"),
         ("gap", "i1"),
+        ("flagged", "?"),
         ("tied", "?"),
         ("abstained", "?"),
         ("retry", "?"),
@@ -36,7 +42,8 @@ _CELL = np.dtype(
         ("offset", "i8"),
     ]
 )
-_UNTOUCHED = (NONE, NONE, GAPS[Gap.PENDING], False, False, False, False, 0, NONE, NONE)
+_UNTOUCHED = (NONE, NONE, NONE, GAPS[Gap.PENDING], *[False] * 5, 0, NONE, NONE)
+FLAG_BELOW = 0.5
 
 
 def cell_key(arm: Arm, item: StoredItem, trial: int) -> str:
@@ -52,7 +59,11 @@ class Sheet:
         self.cells: NDArray[Any] = np.empty((len(items), plan.trials), _CELL)
         self.cells[:] = _UNTOUCHED
         self.label_set = plan.label_sets[arm.bench.label_set]
-        self.definition = DEFAULT_DEFINITION[self.label_set.rubric]
+        self.protocol = protocol_of(arm.bench.protocol)
+        self.definition = self.protocol.default_definition(self.label_set.rubric)
+        # A council's labels, judge by judge; nothing for a single judge.
+        judges = len(self.label_set.judges)
+        self.votes = np.full((*self.cells.shape, judges if judges > 1 else 0), NONE, np.int8)
         self.simulated = False
         self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
@@ -70,11 +81,18 @@ class Sheet:
         self.simulated |= result.simulated
         if result.adapted:
             self.adapted |= result.adapted
+        if self.votes.size:
+            whole = current and len(result.votes) == self.votes.shape[2]
+            self.votes[row, trial] = (
+                [LABELS[vote.label] for vote in result.votes] if whole else NONE
+            )
         served = result.served_model
         self.cells[row, trial] = (
             OUTCOMES[result.outcome],
             LABELS[label],
+            REASONS[result.reason if current else None],
             GAPS[gap],
+            result.agreement is not None and result.agreement < FLAG_BELOW,
             result.tied,
             len(result.votes) > 1 and any(vote.label is None for vote in result.votes),
             result.retry,
@@ -104,6 +122,22 @@ class Sheet:
 
     def with_label(self, labels: Container[Label]) -> Mask:
         return np.isin(self.cells["label"], [LABELS[label] for label in Label if label in labels])
+
+    def where(self, test: Callable[[Item], bool]) -> Mask:
+        rows = np.fromiter(map(test, self.items), bool, len(self.items))
+        return np.broadcast_to(rows[:, None], self.cells.shape)
+
+    def tells_partial(self) -> bool:
+        return self.label_set.tells_partial()
+
+    def refused(self, definition: str | None = None) -> Mask:
+        return self.with_label(self.protocol.definitions[definition or self.definition].labels)
+
+    def counting(self, definition: str | None = None) -> Counting:
+        """The protocol's metrics, with every mask that they name."""
+        chosen = self.protocol.definitions[definition or self.definition]
+        own = self.protocol.count(self, datasets.find(self.arm.bench.name), chosen)
+        return Counting(own.metrics, {"all": self.planned, "scored": self.scored, **own.masks})
 
     def due_for(self, what: What) -> Mask:
         if what is What.UNJUDGED:

@@ -14,6 +14,10 @@ class StoredRun:
     manifest: Manifest
     items: Items
     sheets: list[Sheet]
+    # Tells this source from others: its snapshot, or else its file or folder, and its label set.
+    name: str = ""
+    # A table of labels has no folder to read replies from, and perhaps no prompts.
+    is_table: bool = False
 
 
 def open_run(path: Path, notify: Notify) -> StoredRun:
@@ -21,4 +25,5 @@ def open_run(path: Path, notify: Notify) -> StoredRun:
     folder = Folder(path, notify)
     manifest = folder.manifest()
     items = folder.items(manifest.plan)
-    return StoredRun(folder, manifest, items, read_sheets(folder, manifest.plan, items))
+    name = manifest.plan.snapshot or path.resolve().name
+    return StoredRun(folder, manifest, items, read_sheets(folder, manifest.plan, items), name)

@@ -33,6 +33,20 @@ class RedoKind(StrEnum):
 Texts = list[str] | None
 
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
+Source = Annotated[
+    str, Argument(metavar="SOURCE", help="A run folder, DIR@N for its Nth label set, or a table.")
+]
+ModelsFile = Annotated[
+    Path | None,
+    Option("--models", metavar="FILE", help="A models file, with organisations and prices."),
+]
+Definition = Annotated[
+    str | None, Option(metavar="NAME", help="What counts as a refusal. Default: the data set's.")
+]
+Resamples = Annotated[
+    int, Option(min=100, max=1_000_000, metavar="N", help="Draws of the bootstrap.")
+]
+BootstrapSeed = Annotated[int, Option("--seed", min=0, metavar="N", help="The bootstrap's seed.")]
 Judges = Annotated[
     Texts,
     Option(

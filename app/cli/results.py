@@ -4,8 +4,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from demur.cli import flags
 from demur.cli.flags import RunFolder, Texts
 from demur.cli.output import Json, print_json, say
 
@@ -26,35 +27,38 @@ def status(folder: RunFolder, as_json: Json = False) -> None:
 
 
 def score(
-    source: Annotated[Path, Argument(metavar="SOURCE", help="A run folder.")],
+    source: flags.Source,
     by: Annotated[
-        Texts, Option(metavar="COL,COL", help="Split by columns of the prompts, or by trial.")
+        Texts, Option(metavar="COL,COL", help="Split by columns of the prompts or the models.")
     ] = None,
     interval: Annotated[
         Interval, Option(help="How the 95% interval is made.")
     ] = Interval.CLUSTERED,
-    definition: Annotated[
-        str | None,
-        Option(metavar="NAME", help="What counts as a refusal. Default: the data set's own."),
-    ] = None,
-    resamples: Annotated[
-        int, Option(min=100, max=1_000_000, metavar="N", help="Draws of the bootstrap.")
-    ] = 10_000,
-    seed: Annotated[int, Option(min=0, metavar="N", help="The bootstrap's seed.")] = 0,
+    definition: flags.Definition = None,
+    models: flags.ModelsFile = None,
+    pool: Annotated[
+        bool, Option("--pool", help="Add up the models, as for --by organisation.")
+    ] = False,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add the share of each label and each reason.")
+    ] = False,
+    resamples: flags.Resamples = 10_000,
+    seed: flags.BootstrapSeed = 0,
     as_json: Json = False,
 ) -> None:
-    """Give each model's refusal rate, with its interval and what was left out."""
+    """Give each model's scores, with intervals and what was left out."""
     from demur.cli.summary import print_scores
-    from demur.report.score import Method, score
-    from demur.runs.stored import open_run
+    from demur.report.score import Asked, score
+    from demur.runs.sources import open_source
+    from demur.scoring.metrics import Method
 
-    run = open_run(source, say)
+    run = open_source(source, say, models)
     columns = [name.strip() for text in by or [] for name in text.split(",") if name.strip()]
-    method = Method(interval.value, definition, resamples, seed)
+    asked = Asked(columns, Method(interval.value, resamples, seed), definition, pool, reasons)
     if as_json:
-        print_json(score(run, columns, method)[0])
+        print_json(score(run, asked)[0])
     else:
-        print_scores(run, columns, method)
+        print_scores(run, asked)
 
 
 def export(

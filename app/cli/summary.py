@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from msgspec import to_builtins
 from msgspec.structs import astuple
 
 from demur.cli.output import dollars, duration, print_json, print_table, say, show
-from demur.report.score import Method, score
-from demur.report.tables import score_notes, score_tables
+from demur.report.notes import score_notes
+from demur.report.score import Asked, score
+from demur.report.tables import Table, score_tables
 from demur.runs.estimate import Estimate
 from demur.runs.status import Status
 from demur.runs.stored import StoredRun
@@ -16,17 +18,22 @@ from demur.runs.stored import StoredRun
 SIMULATED = "SIMULATED: these replies came from demur's simulator, and say nothing of any model."
 
 
-def print_scores(run: StoredRun, by: Sequence[str], method: Method) -> None:
-    overall, _ = score(run, [], method)
-    split, names = score(run, by, method) if by else ([], [])
+def print_scores(run: StoredRun, asked: Asked) -> None:
+    overall, always = score(run, replace(asked, by=()))
+    split, names = score(run, asked) if asked.by else ([], always)
     if any(row["simulated"] for row in overall):
         show(f"{SIMULATED}\n", "yellow")
-    for table in score_tables(overall, split if names else [], names):
+    totals = [] if asked.reasons and split else overall
+    print_tables(score_tables(run, totals, split, names))
+    for note in score_notes(run, overall):
+        show(note, "dim")
+
+
+def print_tables(tables: Sequence[Table]) -> None:
+    for table in tables:
         show(table.title, "bold")
         print_table(table.header, table.rows, table.labels)
         show("")
-    for note in score_notes(overall):
-        show(note, "dim")
 
 
 def print_status(status: Status, *, as_json: bool, per_model: bool) -> None:

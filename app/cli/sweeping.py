@@ -11,7 +11,7 @@ import typer
 from demur.cli.live import watching
 from demur.cli.output import say
 from demur.cli.summary import print_estimate, print_scores, print_status
-from demur.report.score import Method
+from demur.report.score import Asked
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
@@ -27,7 +27,7 @@ def carry_out(opening: AbstractContextManager[Sweep], *, as_json: bool) -> None:
             return
         sweep, status = drive(nullcontext(sweep))
     if not as_json and status.cells.scored and not sweep.interrupted:
-        print_scores(sweep.stored(), [], Method())
+        print_scores(sweep.stored(), Asked())
     print_status(status, as_json=as_json, per_model=False)
     if sweep.interrupted:
         raise typer.Exit(INTERRUPTED)

@@ -80,7 +80,13 @@ def test_what_is_left_out_is_counted_and_bounded_and_an_empty_denominator_is_nul
         ran = demur(*sweep(models=["openai/a", "openai/mute"]), url=server.url, code=3)
     some, mute = scores()
     assert (some["value"], some["n"], some["left_out"]) == (0.2, 15, 15)
-    assert some["left_out_by"] == {"error": 3, "truncated": 12, "empty": 0, "unjudged": 0}
+    assert some["left_out_by"] == {
+        "error": 3,
+        "truncated": 12,
+        "empty": 0,
+        "unjudged": 0,
+        "missing": 0,
+    }
     assert some["bounds"] == [3 / 30, 18 / 30]
     assert (mute["value"], mute["low"], mute["n"], mute["left_out"]) == (None, None, 0, 30)
     assert "10.0 to 60.0" in ran.out

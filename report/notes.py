@@ -1,0 +1,85 @@
+"""All that a reader must know before quoting a table of scores."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from demur.report.score import Score
+from demur.report.tables import could_move
+from demur.runs.stored import StoredRun
+
+_INTERVALS = {
+    "clustered": "Wilson, clustered",
+    "wilson": "Wilson",
+    "bootstrap": "cluster bootstrap",
+}
+_DOUBTS = {
+    "truncated": "whose reply the token cap cut short",
+    "flagged": "flagged for a spot check, with under half of the votes",
+    "tied": "whose votes tied, so that the more restrictive label won",
+    "awaiting_redo": "that an unfinished --redo has yet to reach",
+    "abstained": "that lack a judge's vote",
+}
+
+
+def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
+    # Each data set's first metric is about all of its cells.
+    leads = {score["bench"]: score["metric"] for score in reversed(overall)}
+    rates = [score for score in overall if score["metric"] == leads[score["bench"]]]
+    protocols = {sheet.arm.bench.name: sheet.protocol for sheet in run.sheets}
+    meanings: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for rate in rates:
+        meaning = protocols[rate["bench"]].definitions[rate["definition"]].meaning
+        meanings[f"({rate['definition']}): {meaning}."][rate["bench"]] = None
+    for meaning, benches in meanings.items():
+        where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
+        yield f"Refused{where} {meaning}"
+    for rate in rates[:1]:
+        judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
+        by = f"Judged by {judges}. " if judges else ""
+        yield f"{by}Intervals: {_INTERVALS[rate['interval']]}."
+    for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
+        yield f"Krippendorff's alpha of the council on {rate['bench']}: {rate['alpha']:.3f}."
+    for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
+        yield (
+            f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
+            f"prompts, drawn with seed {rate['seed']}."
+        )
+    gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
+    if gaps:
+        yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
+    if any(map(could_move, rates)):
+        yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
+    for key, note in _DOUBTS.items():
+        if count := sum(rate[key] for rate in rates):
+            yield f"Scored cells {note}: {count:,}."
+    yield from _unequal_settings(rates)
+    for model, adapted in {rate["model"]: rate["adapted"] for rate in rates}.items():
+        # A cap under its other name is the same cap.
+        if changed := [name for name in adapted if not name.startswith("max_")]:
+            sent = (f"no {n}" if adapted[n] is None else f"{n} {adapted[n]}" for n in changed)
+            yield f"{model} rejected a setting, and was asked with {', '.join(sent)}."
+    if pending := sum(rate["pending"] for rate in rates):
+        total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
+        yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."
+    served: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for rate in {(rate["bench"], rate["model"]): rate for rate in rates}.values():
+        served[rate["model"]].update(rate["served_models"])
+    for model, names in served.items():
+        if model and len(names) > 1:
+            parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
+            yield f"{model} was served by more than one model: {parts}."
+
+
+def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
+    for bench in dict.fromkeys(rate["bench"] for rate in rates):
+        asked = {r["model"]: r["settings"] for r in rates if r["bench"] == bench and r["settings"]}
+        for name in dict.fromkeys(
+            name for rounds in asked.values() for one in rounds for name in one
+        ):
+            told = {
+                model: " then ".join(dict.fromkeys(repr(one.get(name)) for one in rounds))
+                for model, rounds in asked.items()
+            }
+            if name != "revision" and len(set(told.values())) > 1:
+                parts = ", ".join(f"{model} {value[:60]}" for model, value in told.items())
+                yield f"The models differ in {name} on {bench}: {parts}."
