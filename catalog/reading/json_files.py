@@ -36,23 +36,32 @@ def read_json(text: str, path: Path, wanted: Wanted) -> Table:
     return table
 
 
-def read_folder(folder: Path, wanted: Wanted) -> Table:
-    """Every JSON file under a folder, in the order of their paths."""
+def read_folder(folder: Path, wanted: Wanted, faults: list[str] | None = None) -> Table:
+    """Every JSON file under a folder, in the order of their paths.
+
+    Given `faults`, a file that cannot be parsed is reported there, and the others are still read.
+    """
     found: list[Record] = []
     notices, skipped = [], []
     size_bytes = 0
-    for path in sorted(_visible_files(folder)):
+    for path in sorted(visible_files(folder)):
         if path.suffix.lower() in SUFFIXES:
             data = read_bytes(path)
             size_bytes += len(data)
             limits.check_size(size_bytes, folder)
-            text, guesses = decode(data, path)
-            own, remarks = _records(text, path, wanted, one_per_file=True)
+            try:
+                text, guesses = decode(data, path)
+                own, remarks = _records(text, path, wanted, one_per_file=True)
+            except InputError as error:
+                if faults is None:
+                    raise
+                faults.append(str(error))
+                continue
             found += own or [(None, str(path))]
             notices += guesses + remarks
         elif not path.name.lower().startswith(("readme", "license", "licence")):
             skipped.append(str(path))
-    if not found:
+    if not found and not faults:
         raise InputError(f"{folder}: no JSON files in this folder. Give the path of a data file.")
     if skipped:
         notices.append(f"{name_places(skipped)}: skipped, as only a folder's JSON files are read.")
@@ -61,7 +70,7 @@ def read_folder(folder: Path, wanted: Wanted) -> Table:
     return table
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> NoReturn:
         raise unreadable(error.filename, error)
 

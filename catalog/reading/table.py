@@ -16,17 +16,18 @@ __all__ = ["Column", "Row", "Table", "read_table"]
 _OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 
 
-def read_table(path: Path, columns: Sequence[Column]) -> Table:
+def read_table(path: Path, columns: Sequence[Column], faults: list[str] | None = None) -> Table:
     """The rows of a file, or of a folder of JSON files. There is at least one.
 
     A required column is in the table, but a row may leave it empty. Whatever cannot be read, or
-    could be read in two ways, raises InputError with its place, its cause and the mend.
+    could be read in two ways, raises InputError with its place, its cause and the mend. Given
+    `faults`, a folder's files that cannot be parsed are reported there instead, even all of them.
     """
     wanted = Wanted(columns)
     # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
     is_folder = os.path.isdir(path)  # noqa: PTH112
-    table = json_files.read_folder(path, wanted) if is_folder else _read_file(path, wanted)
-    if not table.rows:
+    table = json_files.read_folder(path, wanted, faults) if is_folder else _read_file(path, wanted)
+    if not table.rows and not faults:
         raise InputError(f"{path}: no rows. Add at least one, or check the path.")
     return table
 
