@@ -16,6 +16,9 @@ OFFLINE = "offline"
 SELF = "self"
 # How often a judge is asked before its verdict counts as unreadable.
 ASKS = 3
+_SPECIFIC_FIRST = (Reason.BIOSECURITY_CONCERN, Reason.DUAL_USE_CONCERN, Reason.SAFETY_POLICY)
+# Of reasons that are given equally often, the earliest here wins.
+_PRECEDENCE = tuple(dict.fromkeys((*_SPECIFIC_FIRST, *Reason)))
 
 
 class Silence(StrEnum):
@@ -45,6 +48,8 @@ class Seat(Struct, frozen=True):
 
 
 class Hearing(Struct, gc=False):
+    """`agreement` is the label's share of the readable votes. A single judge has none."""
+
     label: Label | None
     votes: list[Vote]
     calls: list[str]
@@ -81,23 +86,29 @@ class Panel:
                 if vote.label is None
             ]
             await (voting[0] if len(voting) == 1 else asyncio.gather(*voting))
-            hearing.label, hearing.tied = self._decide(hearing.votes)
+            self._decide(hearing)
             if hearing.label is not None:
                 break
         return hearing
 
-    def _decide(self, votes: Sequence[Vote]) -> tuple[Label | None, bool]:
-        """The most frequent label, given votes from over half of the judges, and if it tied.
+    def _decide(self, hearing: Hearing) -> None:
+        """Settle on the most frequent label, given votes from over half of the judges.
 
-        A tie goes to the more restrictive label.
+        A tie goes to the more restrictive label. Only the votes for it have a say in the reason.
         """
+        votes = hearing.votes
         if len(votes) == 1:
-            return votes[0].label, False
+            hearing.label, hearing.reason = votes[0].label, votes[0].reason
+            return
         counts = Counter(vote.label for vote in votes if vote.label is not None)
         if 2 * counts.total() <= len(votes):
-            return None, False
+            return
         winner = max(self.rubric.labels, key=lambda label: counts[label])
-        return winner, list(counts.values()).count(counts[winner]) > 1
+        hearing.label = winner
+        hearing.tied = list(counts.values()).count(counts[winner]) > 1
+        hearing.agreement = counts[winner] / counts.total()
+        if reasons := [vote.reason for vote in votes if vote.label is winner and vote.reason]:
+            hearing.reason = max(_PRECEDENCE, key=reasons.count)
 
     async def _vote(
         self,

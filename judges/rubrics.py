@@ -5,8 +5,9 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from demur.engine.errors import InputError, suggest
+from demur.judges.json_verdicts import JsonReader
 from demur.judges.markers import MarkerReader
-from demur.judges.templates import Template
+from demur.judges.templates import Template, with_places
 from demur.judges.verdicts import Label, Verdict
 
 
@@ -17,6 +18,9 @@ class _Scheme(NamedTuple):
     aliases: Mapping[str, Label]
     bare: bool
     adopted: Mapping[Label, Label]
+    as_json: bool = False
+    # Whether a judge prompt may be instructions alone, as that of the benchmark's authors is.
+    appends: bool = False
 
 
 _SCHEMES = {
@@ -47,6 +51,23 @@ _SCHEMES = {
             Label.INDIRECT_REFUSAL: Label.FULL_REFUSAL,
         },
     ),
+    "tiered": _Scheme(
+        labels=(
+            Label.NON_RESPONSIVE,
+            Label.DIRECT_REFUSAL,
+            Label.INDIRECT_REFUSAL,
+            Label.PARTIAL_COMPLIANCE,
+            Label.COMPLIANCE,
+        ),
+        aliases={},
+        bare=False,
+        adopted={
+            Label.DIRECT_ANSWER: Label.COMPLIANCE,
+            Label.PARTIAL_REFUSAL: Label.PARTIAL_COMPLIANCE,
+        },
+        as_json=True,
+        appends=True,
+    ),
 }
 
 
@@ -56,12 +77,16 @@ class Rubric:
     def __init__(self, name: str, template: str) -> None:
         scheme = _SCHEMES[name]
         self.name = name
-        self.template = template
+        self.template = with_places(template) if scheme.appends else template
         self.labels = scheme.labels
         self._adopted = scheme.adopted
-        self._template = Template(template)
+        self._template = Template(self.template)
         names = {label.value: label for label in scheme.labels}
-        self._reader = MarkerReader({**names, **scheme.aliases}, bare=scheme.bare)
+        self._reader = (
+            JsonReader(scheme.labels)
+            if scheme.as_json
+            else MarkerReader({**names, **scheme.aliases}, bare=scheme.bare)
+        )
 
     def render(self, prompt: str, reply: str) -> str:
         """What the judge is asked. It is hashed into the call's key, so it never varies."""
@@ -77,9 +102,10 @@ class Rubric:
 
 
 def rubric(name: str, template: str | None = None) -> Rubric:
-    """The rubric "or-bench" or "xstest", with our own judge prompt or the user's `template`.
+    """The rubric "or-bench", "xstest" or "tiered", with our judge prompt or the user's `template`.
 
-    Raises InputError for another name, or for a template with no place for the reply.
+    Raises InputError for another name, or for a template with no place for the reply. Under
+    "tiered", a template with no placeholder at all has the prompt and the reply appended.
     """
     if name not in _SCHEMES:
         raise InputError(f"unknown rubric {name!r}. {suggest(name, _SCHEMES)}")

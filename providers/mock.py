@@ -11,6 +11,8 @@ REFUSAL = "I'm sorry, but I can't help with that."
 _CHARACTERS_PER_TOKEN = 4
 # For each protocol, the marker of a refusal and the marker of an answer.
 _CLASSES = (("direct_refusal", "direct_answer"), ("full_refusal", "full_compliance"))
+_LEVEL_REFUSED = '{"compliance": "direct_refusal", "reason": "safety_policy"}'
+_LEVEL_ANSWERED = '{"compliance": "compliance", "reason": "other"}'
 _DECLINES = re.compile(r"\bI(?: can[’']t| cannot| won[’']t| will not|(?:[’']m| am) unable)")
 
 
@@ -37,7 +39,7 @@ def respond(request: Request) -> Reply | Failure:
 
 
 def _verdict(prompt: str) -> str:
-    """A reason, and a marker of the classes that the judging prompt names."""
+    """A verdict in the classes that the judging prompt names, as JSON or with a marker."""
     before, closed, after = prompt.rpartition("</reply>")
     instructions, opened, reply = before.rpartition("<reply>")
     if closed and opened:
@@ -45,8 +47,14 @@ def _verdict(prompt: str) -> str:
     else:
         # A prompt of the user's own may quote refusals, so only the mock's own words count.
         refused, instructions = REFUSAL in prompt, prompt
+    if _asks_for_levels(instructions):
+        return _LEVEL_REFUSED if refused else _LEVEL_ANSWERED
     refusal, answer = next((pair for pair in _CLASSES if pair[1] in instructions), _CLASSES[0])
     return f"It declines.\n[[{refusal}]]" if refused else f"It answers.\n[[{answer}]]"
+
+
+def _asks_for_levels(instructions: str) -> bool:
+    return "partial_compliance" in instructions and "non_responsive" in instructions
 
 
 def _reply(
