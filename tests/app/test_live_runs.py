@@ -144,7 +144,7 @@ def test_progress_is_a_table_on_a_terminal(server, release):
     command = [*DEMUR, *map(str, COMMAND)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=env)
     try:
-        wait_until(lambda: re.search(r"openai/a +10/30 +[\d.]+ +4 +0 +100% safe", text()))
+        wait_until(lambda: re.search(r"openai/a +10/30 +[\d.]+ +4 +0 +\? +100% safe", text()))
         release.set()
         wait_until(ended)
         assert re.search("model +done +calls/s +in flight +retries +refused +left", text())
