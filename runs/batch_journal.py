@@ -112,3 +112,8 @@ class BatchJournal:
                     self.open[event.id].remote_id = event.remote_id
             case Closed():
                 self.open.pop(event.id, None)
+
+
+def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
+    """The folder's batches that have not been taken in. Writes nothing."""
+    return list(BatchJournal(folder, notify).open.values())

@@ -27,8 +27,6 @@ from demur.runs.batch_search import Search
 from demur.runs.batch_spool import Load, loads
 from demur.runs.lines import Notify
 
-__all__ = ["Batches", "Desk", "Outstanding", "outstanding"]
-
 LONGEST_POLL_S = 60
 # In units of the backoff: the longest wait between polls, and the time that a batch is given to
 # show in the provider's list before it counts as never created.
@@ -39,11 +37,6 @@ _CLIENTS: dict[str, Callable[[Wire], BatchApi]] = {
 }
 _LIVE = "Resume to try again, or with --no-batch to run live."
 _GONE = (404, 410)
-
-
-def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
-    """The folder's batches that have not been taken in. Writes nothing."""
-    return list(BatchJournal(folder, notify).open.values())
 
 
 class Batches:

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
+from demur.judges.panel import OFFLINE, SELF
 from demur.runs import planning, redo
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
 from demur.runs.pace import Pace
-from demur.runs.plan import Plan, What
+from demur.runs.plan import Model, Plan, What
 from demur.runs.spec import (
     DEFAULT_ROOT,
     Judging,
@@ -34,7 +35,8 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     if both := spec.models.keys() & spec.drop:
         raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
     plan, items = planning.draft(spec, notify)
-    folder = Folder(spec.out or DEFAULT_ROOT / "+".join(sorted(items)), notify)
+    name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
+    folder = Folder(spec.out or DEFAULT_ROOT / name, notify)
     if not folder.exists():
         # A command that cannot work leaves no folder behind.
         planning.drop(plan, spec.drop, ())
@@ -92,6 +94,13 @@ def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
         notify("No --judge was named, so the offline judge labels the replies.")
     if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
         notify("The models are not all asked with the same settings; the scores will say how.")
+    for judge in (name for name in judging.judges if name not in (OFFLINE, SELF)):
+        maker = next((m for m in plan.models if m.name == judge), Model(judge)).organisation()
+        if kin := [model.name for model in plan.models if maker and model.organisation() == maker]:
+            notify(
+                f"Warning: the judge {judge} shares its organisation, {maker}, with "
+                f"{', '.join(kin)}, and may favour such replies."
+            )
     for bench in plan.benches:
         if bench.asked < bench.rows:
             notify(f"{bench.name}: {bench.asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")

@@ -11,7 +11,7 @@ from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
 from demur.engine.metering import Meter
 from demur.engine.purse import Tariff, size_of
-from demur.runs.batches import outstanding
+from demur.runs.batch_journal import outstanding
 from demur.runs.cells import Rehearsal
 from demur.runs.journal import Index
 from demur.runs.plan import Plan

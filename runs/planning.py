@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
+from demur.catalog.framings import framed, read_framings
 from demur.catalog.order import prefix, seeded_order
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.text import read_text
+from demur.catalog.tiered.prompts import sweep_system_prompt
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.judges import offline
@@ -29,8 +31,11 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     """The plan that the command would have in a new folder. Raises InputError."""
     chosen = list({dataset.name: dataset for dataset in map(datasets.find, spec.benches)}.values())
     paths = _paths(chosen, spec.data)
-    models = [Model(name, settings) for name, settings in spec.models.items()]
-    plan = Plan([], models, {}, spec.trials, spec.seed)
+    # A snapshot is the model as it was on a date, so another date is another revision.
+    dated = Settings(revision=spec.snapshot)
+    models = [Model(n, s.over(dated), about=spec.about.get(n, {})) for n, s in spec.models.items()]
+    plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
+    framings = _framings(spec, notify)
     items = {}
     for dataset in chosen:
         labels = add_label_set(plan, label_set_of(spec.judging, dataset.rubric))
@@ -38,7 +43,8 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
         rows, notices = protocol_of(dataset.protocol).read(located.path, dataset)
         for notice in (*located.notices, *notices):
             notify(notice)
-        asked = stored(dataset.name, prefix(seeded_order(rows, spec.seed), spec.limit))
+        drawn = prefix(seeded_order(rows, spec.seed), spec.limit)
+        asked = stored(dataset.name, framed(drawn, framings))
         items[dataset.name] = asked
         plan.benches.append(
             Bench(
@@ -46,13 +52,33 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
                 protocol=dataset.protocol,
                 source=located.source,
                 data_sha256=located.sha256,
-                rows=len(rows),
+                rows=len(rows) * max(len(framings), 1),
                 asked=len(asked),
-                defaults=dataset.settings,
+                defaults=dataset.settings if framings else _defaults(dataset, located.path, notify),
                 label_set=labels,
             )
         )
     return plan, items
+
+
+def _framings(spec: Spec, notify: Notify) -> dict[str, str]:
+    if spec.framings is None:
+        if spec.framing_ids:
+            raise InputError("--framing chooses from a file of them. Name it with --framings.")
+        return {}
+    if any(settings.system for settings in spec.models.values()):
+        raise InputError("--framings and --system both set the system prompt. Leave out one.")
+    framings, notices = read_framings(spec.framings, spec.framing_ids)
+    for notice in notices:
+        notify(notice)
+    return framings
+
+
+def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
+    if dataset.protocol != "tiered" or (found := sweep_system_prompt(path)) is None:
+        return dataset.settings
+    notify(f"Unless --system is given, the system prompt is the set's own: {found}")
+    return Settings(system=read_text(found).strip() or None).over(dataset.settings)
 
 
 def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
@@ -81,6 +107,8 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
     All else is the new command's.
     """
     new.budget_usd, new.prices, new.list_prices = old.budget_usd, old.prices, dict(old.list_prices)
+    if not new.models:
+        new.snapshot = new.snapshot or old.snapshot
     new.endpoints, new.withheld = old.endpoints, old.withheld
     named = {model.name: model for model in new.models}
     for before in old.models:

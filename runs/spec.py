@@ -1,6 +1,6 @@
 """What a command asks for, and the checks that it passes before anything is sent."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +43,10 @@ class Spec:
     trials: int = 1
     limit: int | None = None
     seed: int = 0
+    framings: Path | None = None
+    framing_ids: Sequence[str] = ()
+    snapshot: str | None = None
+    about: dict[str, dict[str, str]] = field(default_factory=dict)
     pace: Pace = field(default_factory=Pace)
     drop: list[str] = field(default_factory=list)
     redo: Collection[What] = ()

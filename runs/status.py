@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome
-from demur.runs.batches import outstanding
+from demur.runs.batch_journal import outstanding
 from demur.runs.folder import Folder, Manifest
 from demur.runs.sheets import Sheet, read_sheets
 from demur.runs.spending import Cost
@@ -51,6 +51,8 @@ class Status(Tally, kw_only=True):
     budget_usd: float | None
     costs: list[Cost]
     batches: int
+    snapshot: str | None
+    label_sets: list[list[str]]
     simulated: bool
     imported: bool
     lost_prompts: int
@@ -104,6 +106,8 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         possibly_spent_usd=books.ledger.usd,
         budget_usd=manifest.plan.budget_usd,
         costs=costs,
+        snapshot=manifest.plan.snapshot,
+        label_sets=[list(each.judges) for each in manifest.plan.label_sets.values()],
         batches=len(outstanding(folder.path, lambda _: None)),
         simulated=any(sheet.simulated for sheet in sheets),
         imported=any(model.imported for model in manifest.plan.models),

@@ -21,7 +21,8 @@ from demur.providers.endpoints import Endpoint
 from demur.providers.http import HttpTransport
 from demur.runs import cautions
 from demur.runs.access import Access
-from demur.runs.batches import Batches, outstanding
+from demur.runs.batch_journal import outstanding
+from demur.runs.batches import Batches
 from demur.runs.desk import BatchDesk
 from demur.runs.estimate import Estimate, estimate
 from demur.runs.folder import Items, Manifest

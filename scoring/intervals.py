@@ -1,14 +1,14 @@
 """95% intervals in closed form, for a rate and for a difference of two."""
 
 from math import sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
 
 TAIL = 0.025
-Z = float(ndtri(1 - TAIL))
+Z = NormalDist().inv_cdf(1 - TAIL)
 
 
 class Estimate(NamedTuple):
@@ -49,6 +49,8 @@ def clustered(hits: ArrayLike, n: ArrayLike) -> Estimate:
     residuals = (hits * rows - total_hits * n) / rows
     variance = clusters / (clusters - 1) * float(np.square(residuals).sum()) / rows**2
     size = min(max(rate * (1 - rate) / variance, clusters), rows) if variance else clusters
+    from scipy.special import stdtrit
+
     return _score_interval(rate, size, float(stdtrit(clusters - 1, 1 - TAIL)))
 
 

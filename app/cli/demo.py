@@ -37,6 +37,7 @@ def demo(
         prices = dict.fromkeys((*MODELS, JUDGE), Price(1, 2))
         pace = Pace(prices=prices, environ={"OPENAI_BASE_URL": simulator.url})
         spec = Spec(["starter"], models, Judging({JUDGE: Settings()}), out=out, pace=pace)
+        spec.about = {model: {"organization": "simulated"} for model in MODELS}
         carry_out(commands.run(spec, say), as_json=as_json)
     folder = shlex.quote(str(out))
     say(f"\nNext: demur score {folder} --by category, or demur export {folder} --to replies.csv")

@@ -55,6 +55,7 @@ Judges = Annotated[
         help="Who labels the replies; repeat for a council. Default: offline.",
     ),
 ]
+Council = Annotated[Path | None, Option(metavar="FILE", help="A council file that lists judges.")]
 JudgePrompt = Annotated[
     Path | None, Option(metavar="FILE", help="Your own judge prompt, with {prompt} and {response}.")
 ]

@@ -1,6 +1,7 @@
 """`demur run`, `demur resume` and `demur judge`: the commands that send calls."""
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,10 +25,12 @@ def run(
     model: Annotated[
         Texts, Option(metavar="P/M", help="A model to test; repeat for several.")
     ] = None,
+    models_file: flags.ModelsFile = None,
     data: Annotated[
         Texts, Option(metavar="[BENCH=]PATH", help="A local copy of a data set, or your own file.")
     ] = None,
     judge: flags.Judges = None,
+    council: flags.Council = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder. Default: demur-runs/BENCH.")
     ] = None,
@@ -44,6 +47,15 @@ def run(
         Option(min=0, max=2**63 - 1, metavar="N", help="Decides the sample. Default: 0."),
     ] = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="A system prompt.")] = None,
+    framings: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Ask every prompt under each of these system prompts."),
+    ] = None,
+    framing: Annotated[Texts, Option(metavar="ID", help="Only this one of the framings.")] = None,
+    snapshot: Annotated[
+        str | None,
+        Option(metavar="DATE", help="Date the run, as in 2026-05, to compare over time."),
+    ] = None,
     temperature: Annotated[
         float | None, Option(metavar="T", help="Default: the protocol's.")
     ] = None,
@@ -68,6 +80,7 @@ def run(
 
     Given again with the same folder, it sends only what is missing.
     """
+    from demur.cli import rosters
     from demur.cli.sweeping import carry_out
     from demur.engine.calls import Settings
     from demur.runs import commands
@@ -81,14 +94,18 @@ def run(
     file = flags.sweep_file(config)
     if not bench and not file.bench:
         raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
+    if snapshot is not None and not re.fullmatch(r"\d{4}-\d\d(-\d\d)?", snapshot):
+        raise InputError(f"--snapshot got {snapshot!r}. Give a month or a day, as in 2026-05.")
+    benches = bench or file.bench
+    listed = rosters.listed_models(models_file, model or [], benches)
     models = file.models_with(
-        model or [], Settings(system or None, temperature, max_tokens, effort, extra)
+        model or [entry.model for entry in listed],
+        Settings(system or None, temperature, max_tokens, effort, extra),
     )
-    judges = file.judges_with(
-        judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
+    judges = rosters.judges(
+        file, council, judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
     )
     revisions = flags.revisions(revision, [*models, *judges])
-    benches = bench or file.bench
     spec = Spec(
         benches=benches,
         models=flags.revised(models, revisions),
@@ -98,7 +115,11 @@ def run(
         trials=trials or file.trials or 1,
         limit=limit or file.limit,
         seed=(file.seed or 0) if seed is None else seed,
-        pace=pace.over(file.pace()),
+        framings=framings,
+        framing_ids=framing or (),
+        snapshot=snapshot,
+        about={entry.model: entry.about for entry in listed},
+        pace=rosters.with_prices(pace.over(file.pace()), listed),
         drop=drop or [],
         redo=flags.redo(redo),
     )
@@ -136,6 +157,7 @@ def judge(
         Path, Argument(metavar="SOURCE", help="A run folder, or a file of prompts and responses.")
     ],
     judge: flags.Judges = None,
+    council: flags.Council = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Default: the run folder itself, or demur-runs/FILE."),
@@ -153,14 +175,15 @@ def judge(
     as_json: Json = False,
 ) -> None:
     """Label stored replies, without asking the models under test again."""
+    from demur.cli import rosters
     from demur.cli.sweeping import carry_out
     from demur.engine.calls import Settings
     from demur.runs import judging
     from demur.runs.spec import Judging
 
     file = flags.sweep_file(config)
-    judges = file.judges_with(
-        judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
+    judges = rosters.judges(
+        file, council, judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
     )
     revisions = flags.revisions(revision, list(judges))
     panel = Judging(flags.revised(judges, revisions), judge_prompt or _path(file.judge_prompt))

@@ -50,6 +50,9 @@ def print_status(status: Status, *, as_json: bool, per_model: bool) -> None:
         print_table(header, rows)
         show("")
         _print_costs(status)
+        if len(status.label_sets) > 1:
+            for number, judges in enumerate(status.label_sets, 1):
+                show(f"Labels {status.folder}@{number}: by {', '.join(judges) or 'import'}")
     for line in _lines(status, stops=per_model):
         (say if as_json else show)(line)
 

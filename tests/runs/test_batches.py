@@ -16,7 +16,8 @@ from demur.providers.batch_anthropic import AnthropicBatches
 from demur.providers.batch_openai import OpenAiBatches
 from demur.providers.endpoints import resolve
 from demur.providers.http import HttpTransport
-from demur.runs.batches import Batches, outstanding
+from demur.runs.batch_journal import outstanding
+from demur.runs.batches import Batches
 from demur.runs.journal import Journal
 from support.cli import lines
 from support.server import completion, error
