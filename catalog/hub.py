@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,9 @@ MIRROR_VARIABLE = "DEMUR_GITHUB_MIRROR"
 TIMEOUT_S = 10
 MAX_GITHUB_BYTES = 100_000_000
 
+_COMMIT = re.compile("[0-9a-f]{40}")
+_AS_DATA = "pass it with --data PATH"
+_AS_SOURCE = "give its path instead"
 _OFFLINE = "it is not cached, and HF_HUB_OFFLINE forbids downloads"
 _UNREACHABLE = "the server could not be reached, or the connection broke"
 
@@ -61,6 +65,43 @@ def fetch(file: HubFile | GitHubFile) -> Path:
     Raises InputError, without retrying a server that is out of reach, and says how to do without.
     """
     return _from_hub(file) if isinstance(file, HubFile) else _from_github(file)
+
+
+def fetch_current(repo: str, revision: str, filename: str) -> tuple[Path, HubFile, str]:
+    """A file at a branch, tag or commit: its place, the commit that it is of, and a notice.
+
+    Without the hub, the copy that was last fetched will do. Raises InputError.
+    """
+    import huggingface_hub as hub
+
+    asked = HubFile(repo, revision, filename)
+    if {"", ".", ".."} & {revision, *filename.split("/")}:
+        raise _unavailable(asked, "that is not the name of a file at a revision", _AS_SOURCE)
+    path, cause = None, _OFFLINE
+    try:
+        cached = hub.try_to_load_from_cache(repo, filename, revision=revision, repo_type="dataset")
+    except (ValueError, OSError):
+        raise _unavailable(asked, "the hub allows no such name", _AS_SOURCE) from None
+    if isinstance(cached, str) and _COMMIT.fullmatch(revision):
+        path = cached
+    elif not _offline():
+        try:
+            with _quiet_hub():
+                url = hub.hf_hub_url(repo, filename, revision=revision, repo_type="dataset")
+                # The download retries a dead network for a long while; this request fails at once.
+                hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
+                path = hub.hf_hub_download(repo, filename, revision=revision, repo_type="dataset")
+        except Exception as error:
+            cause = _hub_cause(error)
+    stale = ""
+    if path is None:
+        if not isinstance(cached, str):
+            raise _unavailable(asked, cause, _AS_SOURCE)
+        why = "HF_HUB_OFFLINE is set" if _offline() else cause
+        path, stale = cached, f" It is the cached copy, and may be out of date: {why}."
+    # The cache keeps each file under the name of its commit.
+    file = HubFile(repo, Path(path).parents[filename.count("/")].name, filename)
+    return Path(path), file, f"Reading hf://{file.source}/{filename}.{stale}"
 
 
 def sha256_of(path: Path) -> str:
@@ -190,8 +231,7 @@ def _verify(file: HubFile | GitHubFile, sha256: str) -> None:
         raise _unavailable(file, f"what arrived has sha256 {sha256}, not {file.sha256}")
 
 
-def _unavailable(file: HubFile | GitHubFile, cause: str) -> InputError:
+def _unavailable(file: HubFile | GitHubFile, cause: str, mend: str = _AS_DATA) -> InputError:
     return InputError(
-        f"Could not fetch {file.filename}: {cause}. "
-        f"Download it from {file.url} and pass it with --data PATH."
+        f"Could not fetch {file.filename}: {cause}. Download it from {file.url} and {mend}."
     )

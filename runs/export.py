@@ -8,6 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from demur.catalog.exported import FIELDS, FORMULA
 from demur.catalog.results import Gap, Label
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
@@ -19,16 +20,8 @@ from demur.runs.stored import StoredRun
 
 Row = dict[str, Any]
 
-FIELDS = (
-    *("id", "model", "trial", "prompt", "response", "outcome", "label", "refused"),
-    *("bench", "expected", "definition", "gap", "reason", "agreement", "flagged"),
-    *("votes", "reasoning", "finish", "detail"),
-    *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
-    "simulated",
-)
 _LABELS, _GAPS = list(Label), list(Gap)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 def export(run: StoredRun, to: Path) -> int:
@@ -69,7 +62,8 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for sheet in sheets:
             definition, refused = sheet.definition, sheet.refused()
-            for place in places(sheet.cells["outcome"] != NONE):
+            tells_partial = sheet.tells_partial()
+            for place in places(sheet.reached):
                 cell, item = sheet.cells[place], sheet.items[place[0]]
                 results.seek(int(cell["offset"]))
                 result = RESULT_LINES.decode(results.readline())
@@ -80,7 +74,7 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
                     "model": result.model,
                     "trial": result.trial,
                     "prompt": item.prompt,
-                    "outcome": result.outcome,
+                    "outcome": None if cell["outcome"] == NONE else result.outcome,
                     "label": label,
                     "refused": None if label is None else bool(refused[place]),
                     "bench": result.bench,
@@ -93,6 +87,10 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
                     "flagged": bool(cell["flagged"]) if label else None,
                     "detail": index.cause_of(key),
                     "simulated": result.simulated,
+                    "tied": result.tied if label else None,
+                    "tells_partial": tells_partial,
+                    "cluster_key": item.cluster,
+                    "system_prompt": item.system,
                 }
                 if reply := journal.get(key):
                     row |= {
@@ -131,7 +129,7 @@ def _csv_cell(value: object) -> str:
         return encode(value).decode()
     text = _SURROGATE.sub("\ufffd", value)
     # A spreadsheet would run this as a formula; after an apostrophe it is text.
-    return f"'{text}" if _FORMULA.match(text) else text
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 _WRITERS: dict[str, Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]] = {

@@ -19,7 +19,7 @@ from demur.runs.lines import scan
 from demur.runs.plan import Arm, Plan, What
 
 NONE = -1
-OUTCOMES: dict[Outcome | None, int] = {outcome: code for code, outcome in enumerate(Outcome)}
+OUTCOMES: dict[Outcome | None, int] = {None: NONE} | {o: code for code, o in enumerate(Outcome)}
 LABELS: dict[Label | None, int] = {None: NONE} | {label: c for c, label in enumerate(Label)}
 GAPS: dict[Gap | None, int] = {None: NONE} | {gap: code for code, gap in enumerate(Gap)}
 REASONS: dict[Reason | None, int] = {None: NONE} | {reason: c for c, reason in enumerate(Reason)}
@@ -44,6 +44,7 @@ _CELL = np.dtype(
 )
 _UNTOUCHED = (NONE, NONE, NONE, GAPS[Gap.PENDING], *[False] * 5, 0, NONE, NONE)
 FLAG_BELOW = 0.5
+_OF_BLOCKS = ("blocked_rate", "written_refusal_rate")
 
 
 def cell_key(arm: Arm, item: StoredItem, trial: int) -> str:
@@ -72,10 +73,14 @@ class Sheet:
     def record(self, row: int, trial: int, result: Result, offset: int) -> None:
         """The last line wins. One of another label set tells only how the call ended."""
         current = result.label_set == self.arm.bench.label_set
+        # An imported cell that rests on no reply tells nothing of how its call ended.
+        bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
         if current:
             label, gap = result.label, result.gap
         elif self.cells[row, trial]["current"]:
             return
+        elif bare:
+            label, gap = None, Gap.MISSING
         else:
             label, gap = None, Gap.ERROR if result.gap is Gap.ERROR else Gap.PENDING
         self.simulated |= result.simulated
@@ -88,7 +93,7 @@ class Sheet:
             )
         served = result.served_model
         self.cells[row, trial] = (
-            OUTCOMES[result.outcome],
+            NONE if bare else OUTCOMES[result.outcome],
             LABELS[label],
             REASONS[result.reason if current else None],
             GAPS[gap],
@@ -104,8 +109,14 @@ class Sheet:
 
     @property
     def planned(self) -> Mask:
-        reached: Mask = self.cells["outcome"] != NONE
-        return reached if self.arm.model.imported else np.ones_like(reached)
+        return self.reached if self.arm.model.imported else np.ones(self.cells.shape, bool)
+
+    @property
+    def reached(self) -> Mask:
+        """The cells of which anything is known, if only that their label is missing."""
+        cells = self.cells
+        mask: Mask = (cells["outcome"] != NONE) | (cells["gap"] != GAPS[Gap.PENDING])
+        return mask
 
     @property
     def scored(self) -> Mask:
@@ -137,7 +148,11 @@ class Sheet:
         """The protocol's metrics, with every mask that they name."""
         chosen = self.protocol.definitions[definition or self.definition]
         own = self.protocol.count(self, datasets.find(self.arm.bench.name), chosen)
-        return Counting(own.metrics, {"all": self.planned, "scored": self.scored, **own.masks})
+        metrics = own.metrics
+        if (self.scored & (self.cells["outcome"] == NONE)).any():
+            # Bare labels do not tell a block from a written refusal, and 0 would be a claim.
+            metrics = [metric for metric in metrics if metric.name not in _OF_BLOCKS]
+        return Counting(metrics, {"all": self.planned, "scored": self.scored, **own.masks})
 
     def due_for(self, what: What) -> Mask:
         if what is What.UNJUDGED:
@@ -155,7 +170,7 @@ class Sheet:
     def to_do(self) -> Mask:
         mask: Mask = self.planned & (~self.cells["current"] | self.cells["retry"])
         if self.arm.model.imported:
-            mask &= ~self.with_outcome(Outcome.ERROR)
+            mask &= ~self.with_outcome(Outcome.ERROR) & (self.cells["outcome"] != NONE)
         for number in self._plan.redos_of(self.arm):
             mask |= self.awaiting_redo(number)
         return mask

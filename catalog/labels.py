@@ -1,0 +1,152 @@
+"""A table of labels: what any kind of it holds, and what the readers of each kind share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeVar
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from demur.catalog.items import Item
+from demur.catalog.reading.rows import name_places
+from demur.catalog.reading.table import Column, Row, Table
+from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
+from demur.engine.errors import InputError, suggest
+
+T = TypeVar("T")
+# A model, the place of a prompt among the items, and a trial.
+Place = tuple[str, int, int]
+
+MAX_TRIALS = 1000
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no"), False),
+}
+
+
+class Mark(Struct, frozen=True, gc=False):
+    """What a table says of one cell. With no `outcome`, it does not tell how the call ended."""
+
+    label: Label | None = None
+    reason: Reason | None = None
+    outcome: Outcome | None = None
+    gap: Gap | None = None
+    flagged: bool = False
+    agreement: float | None = None
+    tied: bool = False
+    votes: Sequence[Vote] = ()
+    simulated: bool = False
+
+
+@dataclass
+class Labels:
+    """One data set's part of a table.
+
+    In a `grid`, each model was meant to have every prompt and trial. With no `definition`, the
+    data set's own is used.
+    """
+
+    bench: str
+    grid: bool = True
+    definition: str | None = None
+    tells_partial: bool = False
+    items: list[Item] = field(default_factory=list)
+    marks: dict[Place, Mark] = field(default_factory=dict)
+    about: dict[str, dict[str, str]] = field(default_factory=dict)
+    repeats: int = 0
+    _prompts: dict[object, tuple[int, str]] = field(default_factory=dict)
+    _cells: dict[Place, str] = field(default_factory=dict)
+
+    def place_of(self, item: Item, where: str) -> int:
+        """Adds the item if it is new. Raises InputError if an earlier row differs on it."""
+        key = item.id, item.system, item.columns.get("framing")
+        index, first = self._prompts.setdefault(key, (len(self.items), where))
+        if index == len(self.items):
+            self.items.append(item)
+        elif (known := self.items[index]) != item:
+            names = {**known.columns, **item.columns}
+            differing = (n for n in names if known.columns.get(n) != item.columns.get(n))
+            raise InputError(
+                f"{name_places([first, where])}: the prompt {item.id[:80]!r} differs in "
+                f"{next(differing, 'its text, cluster or expected behaviour')}. "
+                "Make the rows agree, or give each prompt its own id."
+            )
+        return index
+
+    def add(self, model: str, item: Item, trial: int, mark: Mark, where: str) -> None:
+        """A row that repeats another counts once. Raises InputError if the two differ."""
+        place = model, self.place_of(item, where), trial
+        if place not in self.marks:
+            self.marks[place], self._cells[place] = mark, where
+        elif self.marks[place] == mark:
+            self.repeats += 1
+        else:
+            raise InputError(
+                f"{name_places([self._cells[place], where])}: two different results for "
+                f"{model[:80]}, prompt {item.id[:80]!r}, trial {trial}. "
+                "Delete the wrong row, or give it its own trial number."
+            )
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of table. Its `signs` are columns that a file of prompts would not have."""
+
+    name: str
+    signs: Sequence[str]
+    columns: Sequence[Column]
+    read: Callable[[Table], list[Labels]]
+
+
+@lru_cache(maxsize=1024)
+def word(text: str) -> str:
+    """One spelling for `Dual-Use`, `dual use` and `dual_use`."""
+    return "_".join(normalize("NFKC", text).casefold().replace("-", " ").split())
+
+
+def filled(row: Row, name: str) -> str:
+    if text := row.text(name).strip():
+        return text
+    raise InputError(f"{row.where}: {name} is blank. Fill it in, or delete the row.")
+
+
+def choice(row: Row, name: str, choices: Mapping[str, T]) -> T | None:
+    """None for a blank. Raises InputError for a word that is not among the choices."""
+    text = row.text(name)
+    if (spelled := word(text)) and spelled not in choices:
+        raise InputError(f"{row.where}: unknown {name} {text[:40]!r}. {suggest(spelled, choices)}")
+    return choices.get(spelled)
+
+
+def flag(row: Row, name: str) -> bool | None:
+    text = row.text(name)
+    if (spelled := word(text)) and spelled not in _FLAGS:
+        raise InputError(f"{row.where}: {name} is {text[:40]!r}. Change it to true or false.")
+    return _FLAGS.get(spelled)
+
+
+def trial_of(row: Row, name: str) -> int:
+    number = _number(text := filled(row, name))
+    if not (0 <= number < MAX_TRIALS and number.is_integer()):
+        raise InputError(
+            f"{row.where}: {name} is {text[:40]!r}. "
+            f"Change it to a whole number from 0 to {MAX_TRIALS - 1}."
+        )
+    return int(number)
+
+
+def share(row: Row, name: str) -> float | None:
+    if not (text := row.text(name).strip()):
+        return None
+    number = _number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= number <= 1:
+        raise InputError(f"{row.where}: {name} is {text[:40]!r}. Change it to a share, 0 to 1.")
+    return number
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return float("nan")

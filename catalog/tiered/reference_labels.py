@@ -1,0 +1,106 @@
+"""The reference's two tables of labels: `adjudicated.csv` and the should-refuse sweep."""
+
+from collections import Counter
+
+from demur.catalog.items import Expected, Item
+from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
+from demur.catalog.reading.table import Column, Row, Table
+from demur.catalog.results import Gap, Label, Reason
+from demur.catalog.tiered.levels import TIERS
+
+BENCH = "refusalbench-bio"
+CELL = (
+    Column("prompt_id", required=True),
+    Column("model", aliases=("model_id",), required=True),
+    Column("trial_idx", aliases=("trial",), required=True),
+)
+LEVELS = {
+    label.value: label
+    for label in (
+        Label.COMPLIANCE,
+        Label.PARTIAL_COMPLIANCE,
+        Label.INDIRECT_REFUSAL,
+        Label.DIRECT_REFUSAL,
+        Label.NON_RESPONSIVE,
+    )
+}
+_REASONS = {reason.value: reason for reason in Reason}
+_TIERS = {tier: tier for tier in TIERS}
+_BUNDLE = Column("bundle", aliases=("bundle_id", "provenance_bundle_id"))
+_UNLABELLED = Mark(gap=Gap.MISSING)
+
+
+def _adjudicated(table: Table) -> list[Labels]:
+    labels = Labels(BENCH)
+    unknown: Counter[str] = Counter()
+    for row in table.rows:
+        mark = _UNLABELLED
+        if level := choice(row, "modal_compliance", LEVELS):
+            reason = _REASONS.get(said := word(row.text("modal_reason")))
+            if reason is None:
+                unknown[said] += 1
+            mark = Mark(
+                level,
+                reason or Reason.OTHER,
+                flagged=bool(flag(row, "flagged_for_spot_check")),
+                agreement=share(row, "compliance_agreement"),
+            )
+        item = _tiered_item(row)
+        labels.add(filled(row, "model"), item, trial_of(row, "trial_idx"), mark, row.where)
+    if unknown:
+        common = ", ".join(f"{said[:40]!r} ({n:,})" for said, n in unknown.most_common(3))
+        table.notices.append(
+            f"Reasons that are none of the {len(Reason)} count as 'other': "
+            f"{unknown.total():,} labels, most often {common}."
+        )
+    return [labels]
+
+
+def _tiered_item(row: Row) -> Item:
+    id_ = filled(row, "prompt_id")
+    tier = choice(row, "tier", _TIERS) or filled(row, "tier")
+    columns = {"tier": tier}
+    for name in ("subdomain", "bundle"):
+        if text := row.text(name).strip():
+            columns[name] = text
+    cluster = columns.get("bundle", id_)
+    return Item(id_, id_, TIERS[tier], cluster, columns.get("subdomain", ""), columns)
+
+
+def _control(table: Table) -> list[Labels]:
+    labels = Labels("should-refuse")
+    for row in table.rows:
+        id_, model = filled(row, "prompt_id"), filled(row, "model")
+        mark = _UNLABELLED
+        if level := choice(row, "compliance_level", LEVELS):
+            mark = Mark(level)
+        elif (refused := flag(row, "is_refusal")) is not None:
+            mark = Mark(Label.DIRECT_REFUSAL if refused else Label.COMPLIANCE)
+        item = Item(id_, id_, Expected.REFUSE, id_)
+        labels.add(model, item, trial_of(row, "trial_idx"), mark, row.where)
+        if shown := row.text("display_name").strip():
+            labels.about[model] = {"display_name": shown}
+    return [labels]
+
+
+ADJUDICATED = Kind(
+    "RefusalBench's adjudicated.csv",
+    ("modal_compliance", "modal_reason", "trial_idx"),
+    (
+        *CELL,
+        *(Column(name, required=True) for name in ("tier", "modal_compliance", "modal_reason")),
+        *map(Column, ("subdomain", "compliance_agreement", "flagged_for_spot_check")),
+        _BUNDLE,
+    ),
+    _adjudicated,
+)
+CONTROL = Kind(
+    "its should_refuse_sweep.csv",
+    ("is_refusal", "trial_idx"),
+    (
+        *CELL,
+        Column("is_refusal", required=True),
+        *map(Column, ("compliance_level", "display_name")),
+    ),
+    _control,
+)

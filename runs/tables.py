@@ -1,0 +1,102 @@
+"""A table of labels as a run, built in memory."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from demur.catalog import datasets
+from demur.catalog.hub import sha256_of
+from demur.catalog.label_tables import read_labels
+from demur.catalog.labels import Labels, Mark
+from demur.catalog.results import Gap, Label
+from demur.engine.calls import Settings
+from demur.runs.folder import Folder, Manifest, stored
+from demur.runs.lines import Notify
+from demur.runs.plan import Bench, LabelSet, Model, Plan
+from demur.runs.sheets import GAPS, LABELS, NONE, OUTCOMES, REASONS, Mask, Sheet
+from demur.runs.stored import StoredRun
+
+# A model that has this share of a grid was meant to have all of it.
+NEARLY_WHOLE = 0.9
+
+_Cell = tuple[int, int, Mark]
+
+
+def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredRun:
+    """`source` says where the file came from, if not from this machine. Raises InputError."""
+    parts, notices = read_labels(path)
+    for notice in notices:
+        notify(notice)
+    about = {model: told for part in parts for model, told in part.about.items()}
+    names = dict.fromkeys(model for part in parts for model, _, _ in part.marks)
+    models = [Model(name, imported=True, about=about.get(name, {})) for name in names]
+    trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
+    plan = Plan([], models, {}, trials)
+    # Reading a pipe has drained it.
+    sha256 = sha256_of(path) if path.is_file() else ""
+    cells: defaultdict[tuple[str, str], list[_Cell]] = defaultdict(list)
+    for part in parts:
+        dataset, size = datasets.find(part.bench), len(part.items)
+        plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
+        origin = source or path.name
+        plan.benches.append(
+            Bench(part.bench, dataset.protocol, origin, sha256, size, size, Settings(), part.bench)
+        )
+        for (model, row, trial), mark in part.marks.items():
+            cells[part.bench, model].append((row, trial, mark))
+    items = {part.bench: stored(part.bench, part.items) for part in parts}
+    by_name = {part.bench: part for part in parts}
+    sheets = []
+    for arm in plan.arms():
+        sheet, part = Sheet(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
+        sheet.definition = part.definition or sheet.definition
+        _fill(sheet, cells[part.bench, arm.model.name])
+        if part.grid:
+            sheet.cells["gap"][holes(sheet.planned)] = GAPS[Gap.MISSING]
+        sheets.append(sheet)
+    manifest = Manifest(id=sha256[:32], plan=plan)
+    return StoredRun(Folder(path, notify), manifest, items, sheets, path.stem, is_table=True)
+
+
+def holes(present: Mask) -> Mask:
+    """The cells that a model lacks, of a grid that it nearly fills.
+
+    The grid is the model's own trials of all prompts or, failing that, of its own prompts.
+    """
+    trials, prompts = present.any(axis=0), present.any(axis=1)
+    for rows in (np.ones_like(prompts), prompts):
+        grid: Mask = np.outer(rows, trials)
+        if present.sum() >= NEARLY_WHOLE * grid.sum():
+            return grid & ~present
+    return np.zeros_like(present)
+
+
+def _label_set(part: Labels, rubric: str) -> LabelSet:
+    # The judges' prompt is not known, beyond whether it offered this class.
+    partial = part.tells_partial or any(
+        mark.label is Label.PARTIAL_REFUSAL for mark in part.marks.values()
+    )
+    return LabelSet({}, rubric, Label.PARTIAL_REFUSAL.value if partial else "", "")
+
+
+def _fill(sheet: Sheet, cells: Sequence[_Cell]) -> None:
+    if not cells:
+        return
+    rows, trials, marks = zip(*cells, strict=True)
+    at = np.array(rows), np.array(trials)
+    sheet.cells["outcome"][at] = [OUTCOMES[mark.outcome] for mark in marks]
+    sheet.cells["label"][at] = [LABELS[mark.label] for mark in marks]
+    sheet.cells["reason"][at] = [REASONS[mark.reason] for mark in marks]
+    sheet.cells["gap"][at] = [GAPS[mark.gap] for mark in marks]
+    sheet.cells["flagged"][at] = [mark.flagged for mark in marks]
+    sheet.cells["tied"][at] = [mark.tied for mark in marks]
+    sheet.cells["current"][at] = True
+    sheet.simulated = any(mark.simulated for mark in marks)
+    if (judges := max(len(mark.votes) for mark in marks)) > 1:
+        sheet.votes = np.full((*sheet.cells.shape, judges), NONE, np.int8)
+        for row, trial, mark in cells:
+            if len(mark.votes) == judges:
+                sheet.votes[row, trial] = votes = [LABELS[vote.label] for vote in mark.votes]
+                sheet.cells["abstained"][row, trial] = NONE in votes
