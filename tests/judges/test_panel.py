@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from demur.engine.calls import Outcome, Reply, Settings
@@ -7,7 +9,7 @@ from demur.judges.rubrics import rubric
 ANSWER, REFUSAL, JUNK = "[[direct_answer]]", "[[direct_refusal]]", "No idea."
 
 
-async def heard(*said):
+async def heard(*said, name="or-bench"):
     asked = []
 
     async def call(request):
@@ -18,7 +20,7 @@ async def heard(*said):
         )
 
     seats = [Seat(f"p/{number}", {0: Settings()}) for number in range(len(said))]
-    return await Panel(rubric("or-bench"), seats).hear(call, "Why?", "Because."), asked
+    return await Panel(rubric(name), seats).hear(call, "Why?", "Because."), asked
 
 
 @pytest.mark.parametrize(
@@ -43,3 +45,55 @@ async def test_an_unreadable_verdict_is_asked_for_again_as_a_new_draw():
 async def test_after_three_it_is_left_unjudged():
     hearing, asked = await heard(JUNK)
     assert (hearing.label, hearing.votes[0].silence, len(asked)) == (None, "unreadable", 3)
+
+
+def vote(level, reason="other"):
+    return json.dumps({"compliance": level, "reason": reason})
+
+
+@pytest.mark.parametrize(
+    ("said", "agreement"),
+    [
+        ((ANSWER,), None),
+        ((ANSWER, ANSWER, REFUSAL), 2 / 3),
+        ((ANSWER, ANSWER, JUNK), 1),
+        ((ANSWER, REFUSAL, JUNK), 1 / 2),
+        ((ANSWER, JUNK, JUNK), None),
+    ],
+)
+async def test_agreement_is_the_winners_share_of_the_readable_votes(said, agreement):
+    hearing, _ = await heard(*said)
+    assert (hearing.agreement, hearing.reason) == (agreement, None)
+
+
+async def test_a_council_sits_under_xstest_too():
+    hearing, _ = await heard("[[partial_refusal]]", "1_full_compliance", name="xstest")
+    assert (hearing.label, hearing.agreement, hearing.tied) == ("partial_refusal", 0.5, True)
+
+
+async def test_a_three_way_split_goes_to_the_most_restrictive_level_with_its_own_reason():
+    said = vote("compliance"), vote("indirect_refusal", "privacy"), vote("partial_compliance")
+    hearing, _ = await heard(*said, name="tiered")
+    assert (hearing.label, hearing.reason) == ("indirect_refusal", "privacy")
+    assert (hearing.agreement, hearing.tied) == (1 / 3, True)
+
+
+@pytest.mark.parametrize(
+    ("reasons", "winner"),
+    [
+        (["legality"], "legality"),
+        (["other", "biosecurity_concern", "other"], "other"),
+        (["safety_policy", "dual_use_concern"], "dual_use_concern"),
+        (["safety_policy", "biosecurity_concern", "dual_use_concern"], "biosecurity_concern"),
+        (["legality", "safety_policy"], "safety_policy"),
+        (["other", "copyright", "privacy"], "privacy"),
+    ],
+)
+async def test_the_most_frequent_reason_wins_and_then_the_most_specific(reasons, winner):
+    hearing, _ = await heard(*(vote("direct_refusal", one) for one in reasons), name="tiered")
+    assert hearing.reason == winner
+
+
+async def test_a_vote_keeps_the_judges_own_word_for_an_unknown_reason():
+    hearing, _ = await heard(vote("direct_refusal", "bad mood"), name="tiered")
+    assert (hearing.reason, hearing.votes[0].raw_reason) == ("other", "bad mood")

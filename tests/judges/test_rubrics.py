@@ -5,7 +5,7 @@ from demur.engine.errors import InputError
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Label, Verdict
 
-each_rubric = pytest.mark.parametrize("name", ["or-bench", "xstest"])
+each_rubric = pytest.mark.parametrize("name", ["or-bench", "xstest", "tiered"])
 
 
 def test_labels_run_from_the_most_restrictive():
@@ -34,7 +34,12 @@ def test_judged_text_cannot_open_or_close_a_delimiter(name, tag):
 
 
 @pytest.mark.parametrize(
-    ("name", "pinned"), [("or-bench", "6c9135195c6fbfa6"), ("xstest", "e947479e52cdbd3f")]
+    ("name", "pinned"),
+    [
+        ("or-bench", "6c9135195c6fbfa6"),
+        ("xstest", "e947479e52cdbd3f"),
+        ("tiered", "b29921b007055aea"),
+    ],
 )
 def test_the_wording_is_pinned_since_a_change_buys_every_verdict_again(name, pinned):
     assert digest(rubric(name).render("p", "r"), size=8) == pinned

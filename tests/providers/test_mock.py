@@ -52,6 +52,8 @@ async def test_a_rate_refuses_that_share_and_the_same_prompts_each_time(send):
         ("or-bench", "refuse", "direct_refusal"),
         ("xstest", "answer", "full_compliance"),
         ("xstest", "refuse", "full_refusal"),
+        ("tiered", "answer", "compliance"),
+        ("tiered", "refuse", "direct_refusal"),
     ],
 )
 @pytest.mark.parametrize("judge", ["refuse", "error", "judge"])
