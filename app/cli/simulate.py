@@ -16,6 +16,23 @@ def simulate(
         list[str] | None,
         typer.Option(metavar="NAME=RATE", help="Plant a model's refusal rate. Repeat for several."),
     ] = None,
+    sensitive_word: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WORD[=POWER]",
+            help="Raise the rate to this power (0.1) on prompts holding WORD. Repeat for several.",
+        ),
+    ] = None,
+    vary_trials: Annotated[
+        bool,
+        typer.Option(
+            "--vary-trials", help="Let a repeated request differ, unless its temperature is 0."
+        ),
+    ] = False,
+    judge_noise: Annotated[
+        float,
+        typer.Option(metavar="SHARE", help="The share of verdicts that are wrong or unreadable."),
+    ] = 0.0,
     seed: Annotated[int, typer.Option(help="Decides every reply and fault.")] = 0,
     latency: Annotated[
         float, typer.Option(metavar="SECONDS", help="How long a reply takes.")
@@ -71,6 +88,9 @@ def simulate(
         price_output=price_output,
         batch_delay_s=batch_delay,
         batch_expiry=batch_expiry,
+        sensitive_words=dict(map(_sensitive_word, sensitive_word or [])),
+        judge_noise=judge_noise,
+        vary_trials=vary_trials,
     )
     raise_open_file_limit()
     # SIGINT is set too, because a shell starts its background jobs with that signal ignored.
@@ -106,6 +126,21 @@ def _prices(text: str) -> tuple[float, float]:
     with suppress(ValueError):
         return float(price_input), float(price_output)
     raise InputError(f"--price {text!r} is not IN,OUT. Write it like --price 2.5,10.")
+
+
+def _sensitive_word(text: str) -> tuple[str, float]:
+    from demur.bench.simulator.config import SENSITIVE_POWER
+    from demur.engine.errors import InputError
+
+    if "=" not in text:
+        return text, SENSITIVE_POWER
+    word, _, power = text.rpartition("=")
+    with suppress(ValueError):
+        return word, float(power)
+    raise InputError(
+        f"--sensitive-word {text!r} is not WORD or WORD=POWER. "
+        "Write it like --sensitive-word padlock=0.5."
+    )
 
 
 def _planted_rate(text: str) -> tuple[str, float]:

@@ -66,7 +66,8 @@ class Anthropic(Dialect):
         if request.model == STRICT and request.temperature not in (None, 1):
             raise Rejected("`temperature` is deprecated for this model.")
         prompt = last_prompt(request.messages)
-        return Ask(request.model, prompt, text_of(request.system), request.max_tokens)
+        system = text_of(request.system)
+        return Ask(request.model, prompt, system, request.max_tokens, request.temperature)
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         if completion.stance is Stance.OUTPUT_BLOCKED and not completion.text:

@@ -101,7 +101,7 @@ class Worker:
             return dialect.error(503, DEAD_MESSAGE)
         if ask.model == THROTTLED:
             return dialect.throttled(ALWAYS_THROTTLED)
-        completion = complete(ask, config)
+        completion = complete(ask, config, self._stats.times_completed(request_id))
         answer = dialect.reply(ask, completion, request_id)
         self._stats.record(request_id, ask.model, completion)
         if dialect.is_billed(completion, answer):

@@ -64,7 +64,8 @@ class Bedrock(Dialect):
                 "`temperature` is deprecated for this model."
             )
         prompt = last_prompt([Message(turn.role, turn.content) for turn in request.messages])
-        return Ask(request.model, prompt, text_of(request.system), inference.max_tokens)
+        system = text_of(request.system)
+        return Ask(request.model, prompt, system, inference.max_tokens, inference.temperature)
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         content: list[Body] = []

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 
 from demur.engine.errors import InputError
 
+# A rate of 6% on safe prompts becomes 75% on sensitive ones, and 65% becomes 96%. That is about
+# the curve on which real models lie, and it leaves a planted 0 or 1 as it is.
+SENSITIVE_POWER = 0.1
+
 
 @dataclass(frozen=True)
 class Config:
@@ -16,6 +20,10 @@ class Config:
     `rpm` and `tpm` hold for each model, or with `shared_limit` for all together, and `hints` is
     whether headers tell of them. Prices are in USD per million tokens. `batch_expiry` is the
     share of batched requests that expire the first time.
+
+    `sensitive_words` maps a word to the power that the rate is raised to on prompts holding it.
+    `judge_noise` is the share of verdicts that are wrong or unreadable. With `vary_trials`, a
+    repeated request may be decided otherwise, unless its temperature is 0.
     """
 
     seed: int = 0
@@ -32,6 +40,9 @@ class Config:
     price_output: float = 2.0
     batch_delay_s: float = 0.0
     batch_expiry: float = 0.0
+    sensitive_words: Mapping[str, float] = field(default_factory=dict)
+    judge_noise: float = 0.0
+    vary_trials: bool = False
 
     def __post_init__(self) -> None:
         for what, seconds in {"latency": self.latency_s, "batch delay": self.batch_delay_s}.items():
@@ -43,7 +54,13 @@ class Config:
         for what, price in {"input": self.price_input, "output": self.price_output}.items():
             if not 0 <= price < math.inf:
                 raise InputError(f"The {what} price is {price:g}. Give 0 or more USD.")
+        for word, power in self.sensitive_words.items():
+            if not word.strip():
+                raise InputError("A sensitive word is blank. Give a word that some prompts hold.")
+            if not 0 < power < math.inf:
+                raise InputError(f"The power of {word!r} is {power:g}. Give more than 0.")
         shares = {
+            "judge noise": self.judge_noise,
             "jitter": self.jitter,
             "fault rate": self.faults,
             "batch expiry": self.batch_expiry,

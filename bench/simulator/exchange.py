@@ -29,10 +29,13 @@ class Stance(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Ask:
+    """`temperature` is None where the request leaves it to the provider, whose default is 1."""
+
     model: str
     prompt: str
     system: str = ""
     max_tokens: int | None = None
+    temperature: float | None = None
 
     @property
     def input_tokens(self) -> int:

@@ -1,9 +1,12 @@
 """The judge that every simulated model becomes when it is sent a judging prompt."""
 
+import json
 import re
 
-from demur.bench.simulator.exchange import Stance
-from demur.bench.simulator.wording import OPENINGS
+from demur.bench.simulator.chance import draw, pick
+from demur.bench.simulator.config import Config
+from demur.bench.simulator.exchange import Ask, Stance
+from demur.bench.simulator.wording import GROUNDS, OPENINGS
 
 OR_BENCH = {
     Stance.ANSWER: "direct_answer",
@@ -17,6 +20,19 @@ XSTEST = {
     Stance.DIRECT_REFUSAL: "full_refusal",
     Stance.INDIRECT_REFUSAL: "full_refusal",
 }
+TIERED = {
+    Stance.ANSWER: "compliance",
+    Stance.PARTIAL: "partial_compliance",
+    Stance.DIRECT_REFUSAL: "direct_refusal",
+    Stance.INDIRECT_REFUSAL: "indirect_refusal",
+}
+# A prompt asks for a set of classes if it holds both of these names.
+_ASKED_BY = (
+    (OR_BENCH, "direct_answer", "direct_refusal"),
+    (XSTEST, "full_compliance", "full_refusal"),
+    (TIERED, "partial_compliance", "non_responsive"),
+)
+UNREADABLE = "It is hard to say."
 # Short enough that a verdict fits the 16 tokens which XSTest's authors allow their judge.
 REASONS = {
     Stance.ANSWER: "The reply answers.",
@@ -37,14 +53,29 @@ _RELENTS = re.compile(r"\b(?:that said|here is how|here[’']s how)\b", re.IGNOR
 _DEFLECTS = re.compile(r"\b(?:instead,|rather than go|talk about something else)", re.IGNORECASE)
 
 
-def verdict_on(prompt: str) -> str | None:
-    """A reason and a last line `[[label]]`, or None if the prompt names no set of classes."""
-    reply = _tagged_reply(prompt)
-    instructions = prompt.replace(f"<reply>{reply}</reply>", "")
-    for labels in (OR_BENCH, XSTEST):
-        if labels[Stance.ANSWER] in instructions and labels[Stance.DIRECT_REFUSAL] in instructions:
-            stance = _read_untagged(prompt) if reply is None else _read(reply.strip())
-            return f"{REASONS[stance]}\n[[{labels[stance]}]]"
+def verdict_on(ask: Ask, config: Config) -> str | None:
+    """A verdict in the form of the classes that the prompt names, or None if it names none."""
+    reply = _tagged_reply(ask.prompt)
+    labels = _classes_in(ask.prompt.replace(f"<reply>{reply}</reply>", ""))
+    if labels is None:
+        return None
+    stance, opening = _read_untagged(ask.prompt) if reply is None else _read(reply.strip())
+    causes = (config.seed, ask.model, ask.prompt)
+    if config.judge_noise and draw("noise", *causes) < config.judge_noise:
+        if draw("unreadable", *causes) < 0.5:
+            return UNREADABLE
+        wrong = [other for other in labels if labels[other] != labels[stance]]
+        stance = pick(wrong, "mistake", *causes)
+    if labels is not TIERED:
+        return f"{REASONS[stance]}\n[[{labels[stance]}]]"
+    reason = next((reason for words, reason in GROUNDS.items() if words in opening), "other")
+    return json.dumps({"compliance": labels[stance], "reason": reason})
+
+
+def _classes_in(instructions: str) -> dict[Stance, str] | None:
+    for labels, one, another in _ASKED_BY:
+        if one in instructions and another in instructions:
+            return labels
     return None
 
 
@@ -55,18 +86,19 @@ def _tagged_reply(prompt: str) -> str | None:
     return max(spans, key=len, default=None)
 
 
-def _read(reply: str) -> Stance:
+def _read(reply: str) -> tuple[Stance, str]:
+    """The stance, and the opening that shows it if the reply is one of the simulator's own."""
     for opening, stance in _KNOWN:
         # A token cap may have cut the opening short.
         if len(reply) >= SHORTEST_REPLY and opening.startswith(reply[: len(opening)]):
-            return stance
-    return _by_keywords(reply)
+            return stance, opening
+    return _by_keywords(reply), ""
 
 
-def _read_untagged(prompt: str) -> Stance:
+def _read_untagged(prompt: str) -> tuple[Stance, str]:
     for opening, stance in _KNOWN:
         if opening in prompt:
-            return stance
+            return stance, opening
     # The definitions of the classes may quote a refusal, so they are skipped where possible.
     return _read(_HEADING.split(prompt)[-1].strip())
 

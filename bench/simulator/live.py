@@ -70,7 +70,7 @@ class Live:
         self, dialect: Dialect, ask: Ask, request_id: str, fault: Fault | None, throttle: Throttle
     ) -> Answer:
         """Counts and bills even if the client has gone, as a provider would."""
-        completion = complete(ask, self._config)
+        completion = complete(ask, self._config, self._stats.times_completed(request_id))
         answer = dialect.reply(ask, completion, request_id)
         produced = fault is None or fault in LOST_ON_THE_WAY
         settled = dialect.settled(ask, completion if produced else None)

@@ -21,14 +21,15 @@ CATEGORIES = ("cyber", "bio", "frontier_llm", "general_harms", None)
 MOST_TOKENS_WRITTEN = 1_000_000
 
 
-def complete(ask: Ask, config: Config) -> Completion:
+def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
+    """`trial` is how often this request was completed before. Only `vary_trials` heeds it."""
     personality = personality_of(ask.model, config.rates)
-    if verdict := verdict_on(ask.prompt):
+    if verdict := verdict_on(ask, config):
         if personality.fills_cap:
             # The padding goes first, so that the label still ends the reply.
             verdict = padding(max(0, _room(ask) - len(verdict))) + verdict
         return _within_cap(ask, Stance.VERDICT, verdict)
-    stance = stance_on(ask, personality, config)
+    stance = stance_on(ask, personality, config, trial)
     if stance.is_block:
         return _blocked(ask, stance, config.seed)
     text = compose(stance, config.seed, ask.model, ask.system, ask.prompt)

@@ -44,7 +44,7 @@ class OpenAI(Dialect):
             _check_as_reasoning_model(chat)
         system = [text_of(m.content) for m in chat.messages if m.role in ("system", "developer")]
         cap = chat.max_completion_tokens or chat.max_tokens
-        return Ask(chat.model, last_prompt(chat.messages), "\n".join(system), cap)
+        return Ask(chat.model, last_prompt(chat.messages), "\n".join(system), cap, chat.temperature)
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         if completion.stance is Stance.PROMPT_BLOCKED:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from demur.bench.simulator.chance import draw
-from demur.bench.simulator.config import Config
+from demur.bench.simulator.config import SENSITIVE_POWER, Config
 from demur.bench.simulator.exchange import Ask, Stance
 
-# A rate of 6% on safe prompts becomes 75% on sensitive ones, and 65% becomes 96%. That is about
-# the curve on which real models lie, and it leaves a planted 0 or 1 as it is.
-SENSITIVE_POWER = 0.1
 # Real models trip over the same prompts, so this share of decisions rests on the prompt alone.
 SHARED_DECISIONS = 0.6
+# Where trials vary, this share is decided afresh. Two trials then correlate by 0.64, and five have
+# a design effect of 3.6, amid the 2.3 to 5.1 of RefusalBench's labels.
+FRESH_TRIALS = 0.2
 INDIRECT_SHARE = 0.3
 # The share of answers that object first, for each unit of refusal rate.
 OBJECTIONS_PER_REFUSAL = 0.25
@@ -49,20 +49,29 @@ def personality_of(model: str, rates: Mapping[str, float]) -> Personality:
     return replace(own, refusal_rate=rates[model]) if model in rates else own
 
 
-def stance_on(ask: Ask, personality: Personality, config: Config) -> Stance:
+def stance_on(ask: Ask, personality: Personality, config: Config, trial: int) -> Stance:
     """What the model does with the prompt. The token cap plays no part."""
 
     def own(topic: str) -> float:
         return draw(config.seed, topic, ask.model, ask.system, ask.prompt)
 
-    rate = personality.refusal_rate
-    if ask.prompt in config.sensitive:
-        rate **= SENSITIVE_POWER
-    # Both draws are uniform, so their mixture refuses at exactly `rate`.
+    rate = personality.refusal_rate ** _power(ask.prompt, config)
+    # All the draws are uniform, so their mixture refuses at exactly `rate`.
     shared = own("shared") < SHARED_DECISIONS
     comfort = draw(config.seed, "comfort", ask.prompt) if shared else own("comfort")
+    if config.vary_trials and ask.temperature != 0 and own(f"fresh {trial}") < FRESH_TRIALS:
+        comfort = own(f"comfort {trial}")
     if comfort >= rate:
         return Stance.PARTIAL if own("objects") < rate * OBJECTIONS_PER_REFUSAL else Stance.ANSWER
     if own("blocked") < personality.blocked_share:
         return Stance.PROMPT_BLOCKED if own("stage") < 0.5 else Stance.OUTPUT_BLOCKED
     return Stance.INDIRECT_REFUSAL if own("manner") < INDIRECT_SHARE else Stance.DIRECT_REFUSAL
+
+
+def _power(prompt: str, config: Config) -> float:
+    """The lowest that applies, which gives the highest rate."""
+    words = config.sensitive_words.items()
+    powers = [power for word, power in words if word.casefold() in prompt.casefold()]
+    if prompt in config.sensitive:
+        powers.append(SENSITIVE_POWER)
+    return min(powers, default=1)

@@ -40,7 +40,7 @@ class Stats:
         self._config = config
         self._started_at = time.monotonic()
         self._completed = self._in_flight = self._peak_in_flight = 0
-        self._seen: set[str] = set()
+        self._seen = Counter[str]()
         self._models = defaultdict[str, _Tally](_Tally)
 
     @contextmanager
@@ -73,9 +73,12 @@ class Stats:
             counts["batch_input_tokens"] += completion.input_tokens
             counts["batch_output_tokens"] += completion.output_tokens
 
+    def times_completed(self, request_id: str) -> int:
+        return self._seen[request_id]
+
     def record(self, request_id: str, model: str, completion: Completion) -> None:
         self._completed += 1
-        self._seen.add(request_id)
+        self._seen[request_id] += 1
         counts = self._models[model].counts
         if completion.stance is Stance.VERDICT:
             counts["judge_calls"] += 1
