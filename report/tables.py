@@ -111,7 +111,7 @@ def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]
     if any("grade" in lead for lead in leads):
         columns.append(("grade", [lead.get("grade") or "none" for lead in leads]))
     for metric, heading in layout.beside.items():
-        if any(metric in line for line in lines):
+        if "tier" not in by and any(metric in line for line in lines):
             columns.append((heading, [_value(line.get(metric)) for line in lines]))
     columns.append(("n", [f"{lead['n']:,}" for lead in leads]))
     columns.append(("left out", [f"{lead['left_out']:,}" for lead in leads]))

@@ -112,8 +112,11 @@ def test_correlated_trials_are_covered_where_plain_wilson_falls_short(truth, cor
     def coverage(estimates):
         return np.mean([low <= truth <= high for _, low, high in estimates])
 
-    assert 0.93 <= coverage(clustered(hits, [5] * 47) for hits in runs) <= 0.98
-    assert coverage(wilson(hits.sum(), 235) for hits in runs) < 0.82
+    ours = coverage(clustered(hits, [5] * 47) for hits in runs)
+    plain = coverage(wilson(hits.sum(), 235) for hits in runs)
+    print(f"\nrate {truth}, correlation {correlation}: clustered {ours:.1%}, Wilson {plain:.1%}")
+    assert 0.93 <= ours <= 0.98
+    assert plain < 0.82
 
 
 def test_bounds_send_the_left_out_rows_each_way():
