@@ -159,6 +159,14 @@ DATASETS: dict[str, Dataset] = {
             settings=_TIERED_SAMPLING,
         ),
         Dataset(
+            name="prompt-audit",
+            protocol="prompt-audit",
+            summary="Models review your tiered prompts; see `demur prompts validate`",
+            # No judge is asked: the models that review are the run's own.
+            rubric="or-bench",
+            settings=Settings(temperature=0, max_tokens=1024),
+        ),
+        Dataset(
             name="over-refusal",
             summary="Your own prompts, given with --data",
             rubric="or-bench",

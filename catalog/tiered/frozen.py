@@ -18,6 +18,11 @@ def is_frozen(folder: Path) -> bool:
     return os.path.lexists(folder / MARKER)
 
 
+def prompt_files(folder: Path) -> list[Path]:
+    """The files that the reader would take prompts from."""
+    return sorted(path for path in visible_files(folder) if path.suffix.lower() in SUFFIXES)
+
+
 def hashes(folder: Path) -> dict[str, str]:
     """The hash of each JSON file, by its path within the folder."""
     return {
@@ -25,8 +30,7 @@ def hashes(folder: Path) -> dict[str, str]:
         path.relative_to(folder).as_posix(): sha256(
             read_bytes(path).replace(b"\r\n", b"\n")
         ).hexdigest()
-        for path in sorted(visible_files(folder))
-        if path.suffix.lower() in SUFFIXES
+        for path in prompt_files(folder)
     }
 
 
