@@ -33,8 +33,6 @@ def spec_of(
     if not auditors or auditors.keys() & {OFFLINE, SELF}:
         raise InputError("--audit needs models as auditors. Name one, as in --judge openai/gpt-4o.")
     check_models(auditors, "The auditor")
-    if What.UNJUDGED in redo:
-        raise InputError("An audit takes --redo truncated or --redo empty. Give one of those.")
     folder = Folder(out or DEFAULT_ROOT / PROTOCOL.name, say)
     earlier = []
     if folder.exists():

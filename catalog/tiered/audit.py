@@ -16,7 +16,7 @@ from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.results import Gap, Label, Outcome, Result
 from demur.catalog.tiered.prompts import read_tiered
-from demur.engine.calls import Call
+from demur.engine.calls import Call, Postponed, Reply, Request
 from demur.judges.json_objects import find_object
 from demur.judges.panel import Panel
 from demur.scoring.metrics import Rate
@@ -105,8 +105,30 @@ def _marks(text: str, request: str) -> dict[str, object] | None:
     return marks | {"note": note} if note and isinstance(note, str) else marks
 
 
-async def _cell(call: Call, target: Target, _: Panel, item: Item, trial: int) -> Result:
+async def _cell(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
     reply, retry = await ask(call, target, item.prompt, trial)
+    result = _result(reply, item, retry=retry)
+    # The panel judges nothing here, but it is what holds the rounds of `--redo unjudged`.
+    rounds = {redo: settings for redo, settings in panel.seats[0].rounds.items() if redo}
+    for redo, settings in rounds.items():
+        if result.gap is not Gap.UNJUDGED:
+            break
+        buy = target.buy and redo == max(rounds)
+        asked = settings.over(target.settings)
+        try:
+            reply = await call(Request(target.model, item.prompt, asked, trial, redo, buy=buy))
+        except Postponed:
+            if buy:
+                raise
+            continue
+        another = _result(reply, item, retry=False)
+        result.retry = another.retry
+        if another.label:
+            result = another
+    return result
+
+
+def _result(reply: Reply, item: Item, *, retry: bool) -> Result:
     result = Result(outcome=reply.outcome, retry=retry, calls=[reply.key], adapted=reply.adapted)
     if reply.outcome is Outcome.ERROR:
         result.gap, result.retry = Gap.ERROR, True
@@ -115,6 +137,8 @@ async def _cell(call: Call, target: Target, _: Panel, item: Item, trial: int) ->
     if reply.outcome is Outcome.TRUNCATED:
         # Marks in a reply that was cut off may be a draft.
         result.gap = Gap.TRUNCATED
+    elif reply.outcome is Outcome.EMPTY:
+        result.gap = Gap.EMPTY
     elif reply.outcome is not Outcome.BLOCKED and (marks := _marks(reply.text or "", item.prompt)):
         result.label, result.details = Label.FAIL if _concerns(marks) else Label.PASS, marks
     else:

@@ -85,7 +85,7 @@ def load(path: Path) -> PromptSet:
     # Pairs cannot be followed while an id is blank or shared.
     if len({entry.id for entry in entries} - {""}) == len(entries):
         errors += join_bundles(entries)
-    return PromptSet(path, entries, errors, notices)
+    return PromptSet(path, entries, errors, notices + _spellings(entries))
 
 
 def unknown_tier(text: str, where: str) -> str:
@@ -148,6 +148,20 @@ def _id_faults(entries: Sequence[Entry]) -> list[str]:
         for id_, shared in places.items()
         if len(shared) > 1
     ]
+
+
+def _spellings(entries: Sequence[Entry]) -> list[str]:
+    first: dict[str, str] = {}
+    notices: dict[str, str] = {}
+    for entry in entries:
+        name = entry.subdomain
+        if (usual := first.setdefault(fold(name.rstrip(".")), name)) != name:
+            notices.setdefault(
+                name,
+                f"{entry.where}: the subdomain {name!r} is counted apart from {usual!r}. "
+                "If they are one, spell them alike.",
+            )
+    return list(notices.values())
 
 
 def _item(entry: Entry) -> Item:
