@@ -1,0 +1,59 @@
+"""P-values for paired clusters, and their correction for many comparisons."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import bdtr, ndtr
+
+# Differences are counted in whole steps, of which the largest has at most this many.
+_STEPS = 360
+# The most additions spent on an exact distribution.
+_EXACT_WORK = 50_000_000
+
+
+def sign_flip(differences: ArrayLike) -> float:
+    """The two-sided p-value of the sum, if each cluster's difference could have had either sign.
+
+    With differences of 1, 0 and -1 it is McNemar's exact test. It takes no random draws, so it
+    can go as low as Holm's correction needs. Only hundreds of unequal differences are
+    approximated, by the normal distribution.
+    """
+    values = np.asarray(differences, dtype=np.float64)
+    values = values[values != 0]
+    if not values.size:
+        return 1.0
+    steps = _in_steps(np.abs(values))
+    lesser = int(min(steps[values > 0].sum(), steps[values < 0].sum()))
+    if steps.max() == 1:
+        tail = bdtr(lesser, int(steps.sum()), 0.5)
+    elif len(steps) * lesser <= _EXACT_WORK:
+        chances = np.zeros(lesser + 1)
+        chances[0] = 1
+        for step in steps[steps > 0].tolist():
+            chances[step:] += chances[:-step]
+            chances /= 2
+        tail = chances.sum()
+    else:
+        tail = ndtr((2 * lesser + 1 - steps.sum()) / sqrt(np.square(steps).sum()))
+    return min(2 * float(tail), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, adjusted for the chance of any false finding among them (Holm 1979)."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values, dtype=np.float64)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
+    return [float(p) for p in adjusted]
+
+
+def _in_steps(sizes: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The sizes as whole numbers. Rounding is blind to the signs, so the test stays valid."""
+    shares = sizes / sizes.max()
+    multiples = np.arange(1, _STEPS + 1)[:, None] * np.unique(shares.round(9))[:_STEPS]
+    fits = np.abs(multiples - multiples.round()).max(axis=1) < 1e-4
+    steps = int(fits.argmax()) + 1 if fits.any() else _STEPS
+    whole: NDArray[np.int64] = np.rint(shares * steps).astype(np.int64)
+    return whole

@@ -1,0 +1,167 @@
+"""Paired differences and ranks, against SciPy, statsmodels and simulations with a known truth."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
+
+from demur.scoring.metrics import Composite, Method, Rate, ratio
+from demur.scoring.paired import Trials, paired
+from demur.scoring.ranks import ranks
+from demur.scoring.significance import holm, sign_flip
+
+RATE = Rate("rate", "hits")
+QUICK = Method(resamples=500)
+
+
+def side(hits, used=None, clusters=None):
+    hits = np.array(hits, bool).reshape(len(hits), -1)
+    used = np.ones_like(hits) if used is None else np.array(used, bool)
+    clusters = np.arange(len(hits)) if clusters is None else np.array(clusters)
+    return Trials(np.stack([hits & used, used], axis=-1), used, clusters)
+
+
+def from_table(neither, rose, fell, both):
+    a, b = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [neither, rose, fell, both], axis=0).T
+    return side(a), side(b)
+
+
+@pytest.mark.parametrize(("rose", "fell"), [(0, 0), (1, 0), (6, 0), (3, 3), (4, 13), (900, 600)])
+def test_with_one_row_a_cluster_the_test_is_exact_mcnemar(rose, fell):
+    found = paired(RATE, *from_table(20, rose, fell, 9), QUICK)
+    assert found.p == pytest.approx(mcnemar([[20, rose], [fell, 9]], exact=True).pvalue, rel=1e-9)
+    assert found.change.value == pytest.approx((rose - fell) / (29 + rose + fell))
+    assert found.discordant == rose + fell
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_unequal_differences_equal_scipys_enumeration(seed):
+    random = np.random.default_rng(seed)
+    differences = random.integers(-4, 9, 11) / random.choice([3, 4, 5], 11)
+    exact = stats.permutation_test([differences], np.sum, permutation_type="samples")
+    assert sign_flip(differences) == pytest.approx(exact.pvalue)
+
+
+def test_thousands_of_unequal_differences_are_near_the_t_test():
+    differences = np.random.default_rng(0).normal(0.03, 1, 5000)
+    assert sign_flip(differences) == pytest.approx(stats.ttest_1samp(differences, 0)[1], rel=0.05)
+
+
+def test_many_trials_of_three_prompts_prove_nothing():
+    found = paired(RATE, side(np.zeros((3, 50))), side(np.ones((3, 50))), QUICK)
+    assert (found.change.value, found.p) == (1, 0.25)
+    assert found.change.low < 0.2
+
+
+def test_prompts_of_one_bundle_count_as_one():
+    bundles = np.arange(12) // 3
+    assert paired(RATE, side([0] * 12, None, bundles), side([1] * 12, None, bundles), QUICK).p == (
+        2 / 2**4
+    )
+
+
+def test_holm_equals_statsmodels():
+    p = [*np.random.default_rng(1).random(30) ** 6, 0.001, 0.001, 1.0, 0.0]
+    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
+    assert holm([]) == []
+
+
+def test_the_interval_is_near_scipys_paired_bootstrap():
+    a, b = from_table(200, 60, 30, 110)
+    rows = [one.parts[:, 0, 0].astype(float) for one in (a, b)]
+    theirs = stats.bootstrap([rows[1] - rows[0]], np.mean, method="percentile", random_state=0)
+    found = paired(RATE, a, b, Method())
+    assert found.interval == "bootstrap"
+    assert found.change[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.004)
+
+
+@pytest.mark.parametrize("both", [0, 20, 40])
+def test_sides_that_always_agree_still_get_an_interval(both):
+    unseen = stats.binomtest(0, 40).proportion_ci(method="wilson").high
+    found = paired(RATE, *from_table(40 - both, 0, 0, both), QUICK)
+    assert (found.interval, found.p) == ("mover", 1)
+    assert found.change == pytest.approx((0, -unseen, unseen))
+
+
+def test_an_interval_does_not_reach_a_sign_that_the_test_rules_out():
+    found = paired(
+        RATE, side(np.zeros((47, 5))), side(np.arange(235).reshape(47, 5) % 20 == 0), QUICK
+    )
+    assert (found.p, found.change.low) == (pytest.approx(2 / 2**12), 0)
+
+
+def test_trials_lost_on_the_refused_prompts_make_no_difference():
+    hits = np.repeat([[1] * 5, [0] * 5], 20, axis=0)
+    lost = np.repeat([[1, 0, 0, 0, 0], [1] * 5], 20, axis=0)
+    found = paired(RATE, side(hits), side(hits, lost), QUICK)
+    assert (found.a, found.b, found.change.value, found.p) == (0.5, 0.5, 0, 1)
+
+
+def test_a_composite_is_tested_like_a_permutation_of_its_own_value():
+    def f1(sums):
+        return ratio(2 * sums["right"], sums["said"] + sums["due"])
+
+    random = np.random.default_rng(3)
+    due = random.random((60, 1)) < 0.5
+    said = [due ^ (random.random((60, 1)) < slips) for slips in (0.3, 0.15)]
+    parts = [np.stack([own & due, own, due], axis=-1) for own in said]
+    a, b = (Trials(own, np.ones_like(due), np.arange(60)) for own in parts)
+    found = paired(Composite("f1", ("right", "said", "due"), f1), a, b, QUICK)
+
+    def gain(x, y, axis):
+        first, second = (2 * (s * due.T).sum(axis) / (s.sum(axis) + due.sum()) for s in (x, y))
+        return (second - first).reshape(x.shape[:-1])
+
+    rows = [own[:, 0].astype(int) for own in said]
+    theirs = stats.permutation_test(rows, gain, permutation_type="samples", random_state=0)
+    assert found.change.value == pytest.approx(theirs.statistic)
+    assert found.p == pytest.approx(theirs.pvalue, abs=0.02)
+    assert found.change.low < found.change.value < found.change.high
+
+
+def simulated(random, rates, trials, prompts=47):
+    """Trials of a prompt are correlated (0.5), and half of the prompts are equally hard for all."""
+    hardness = random.random(prompts)
+    for rate, count in zip(rates, trials, strict=True):
+        own = np.where(random.random(prompts) < 0.7, hardness, random.random(prompts))
+        chances = stats.beta.ppf(own, rate, 1 - rate)
+        yield side(random.random((prompts, count)) < chances[:, None])
+
+
+@pytest.mark.parametrize(
+    ("rates", "trials"),
+    [
+        ((0.1, 0.1), (5, 5)),
+        ((0.5, 0.5), (5, 5)),
+        ((0.03, 0.03), (1, 20)),
+        ((0.02, 0.1), (5, 5)),
+        ((0.3, 0.5), (3, 5)),
+    ],
+)
+def test_the_interval_covers_and_the_test_keeps_its_size(rates, trials):
+    random = np.random.default_rng(0)
+    found = [paired(RATE, *simulated(random, rates, trials), QUICK) for _ in range(400)]
+    covered = np.mean([f.change.low <= rates[1] - rates[0] <= f.change.high for f in found])
+    rejected = np.mean([f.p < 0.05 for f in found])
+    assert covered >= 0.92
+    assert rejected <= 0.06 if rates[0] == rates[1] else rejected > 0.15
+
+
+def test_rank_intervals_cover_the_true_ranks_among_near_ties():
+    random, rates = np.random.default_rng(0), [0.9, 0.53, 0.52, 0.51, 0.5, 0.05]
+    found = np.array(
+        [
+            ranks(RATE, [one.table() for one in simulated(random, rates, [5] * 6)], QUICK)
+            for _ in range(150)
+        ]
+    )
+    truth = np.arange(1, 7)
+    assert ((found[..., 1] <= truth) & (truth <= found[..., 2])).mean(axis=0).min() >= 0.93
+    assert np.median(found[:, [0, -1], 1:], axis=0).tolist() == [[1, 1], [6, 6]]
+
+
+def test_equal_sides_share_their_ranks_and_two_prompts_rank_nothing():
+    tables = [side([hit] * 30).table() for hit in (1, 0, 0)]
+    assert ranks(RATE, tables, QUICK, lowest_first=True) == [(3, 3, 3), (1, 1, 2), (1, 1, 2)]
+    assert ranks(RATE, [table[:2] for table in tables[:2]], QUICK) == [(1, 1, 2), (2, 1, 2)]
