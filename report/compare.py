@@ -1,0 +1,292 @@
+"""Models or runs side by side, on the prompts that they share. It knows no protocol by name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from demur.catalog.errors import InputError, suggest
+from demur.catalog.items import Expected
+from demur.catalog.results import Gap
+from demur.report.compare_notes import section_notes
+from demur.report.compare_sides import Match, Section, Side, Where, check_baseline, match, pairs
+from demur.report.compare_sides import sections as find_sections
+from demur.report.groups import Column
+from demur.report.score import check_definition
+from demur.runs.sheets import Mask
+from demur.runs.stored import StoredRun
+from demur.scoring.metrics import Method, Metric, Rate
+from demur.scoring.paired import Trials, paired
+from demur.scoring.ranks import ranks
+from demur.scoring.significance import holm
+
+Record = dict[str, Any]
+
+LEVEL = 0.05
+_AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
+# Many sides leave few clusters alike, and the joint bootstrap then costs resamples x clusters.
+_RANK_DRAWS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """`where` gives each column's allowed values. `flips` caps each pair's list of prompts."""
+
+    models: Sequence[str] = ()
+    metric: str | None = None
+    baseline: str | None = None
+    definition: str | None = None
+    where: Where = field(default_factory=dict)
+    flips: int | None = None
+    method: Method = field(default_factory=Method)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A side's cells in one section. `asked` and `scored` are by prompt, in the metric's scope."""
+
+    side: Side
+    parts: Mask
+    used: Mask
+    hits: Column
+    out_of: Column
+    asked: Mask
+    scored: Mask
+    about: Record
+
+    def trials(self, positions: Column, clusters: Column) -> Trials:
+        return Trials(self.parts[positions], self.used[positions], clusters)
+
+
+def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
+    """The comparison of sources, given by name, as docs/compare.md lays it out.
+
+    Raises InputError if there is nothing to compare.
+    """
+    for run in runs.values():
+        check_definition(question.definition, run)
+    found = find_sections(runs, question.models, question.where)
+    if not found:
+        raise InputError("No prompt of any model is left to compare. Give fewer --where flags.")
+    check_baseline(question.baseline, found)
+    result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
+    obstacles: list[str] = []
+    for section in found:
+        obstacles += _add(section, question, result)
+    tested = [row for row in result["comparisons"] if row["p"] is not None]
+    if not tested:
+        raise InputError(
+            " ".join(["Nothing can be compared.", *list(dict.fromkeys(obstacles))[:3]])
+        )
+    for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
+        row |= {"p_holm": p, "significant": p < LEVEL and row["difference"] != 0}
+        if row["significant"]:
+            row["change"] = "higher" if row["difference"] > 0 else "lower"
+        if row["significant"] and row["better"]:
+            row["verdict"] = "better" if row["change"] == row["better"] else "worse"
+    return result | {
+        "notes": list(dict.fromkeys([*result["notes"], *obstacles])),
+        "sources": list(runs),
+        "where": dict(question.where),
+        "tests": len(tested),
+        "resamples": question.method.resamples,
+        "seed": question.method.seed,
+        "simulated": any(side["simulated"] for side in result["sides"]),
+    }
+
+
+def _add(section: Section, question: Question, result: Record) -> list[str]:
+    """Adds a section to the result, and tells what stood in the way."""
+    if not (chosen := pairs(section.sides, question.baseline)):
+        names = ", ".join(side.name for side in section.sides)
+        why = "nothing to pair with"
+        if len(section.sides) > 1:
+            why = f"no pair with just one side in --baseline {question.baseline}"
+        return [f"{section.title} has {why}: it holds only {names}. Add a model or a source."]
+    sides = [side for side in section.sides if any(side in pair for pair in chosen)]
+    if len(protocols := {side.sheet.protocol.name for side in sides}) > 1:
+        return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
+    definition = question.definition or chosen[0][0].sheet.definition
+    offered = [{m.name: m for m in side.sheet.counting(definition).metrics} for side in sides]
+    metrics = {name: m for name, m in offered[0].items() if all(name in own for own in offered)}
+    if (name := question.metric or next(iter(metrics))) not in metrics:
+        return [
+            f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
+        ]
+    metric = metrics[name]
+    place = {
+        "bench": section.bench,
+        "expected": section.expected,
+        "framing": section.framing,
+        "section": section.title,
+        "metric": name,
+        "is_rate": isinstance(metric, Rate),
+        "definition": definition,
+    }
+    cells = {side: _cells(side, metric, definition) for side in sides}
+    matched = cache(match)
+    rows = [
+        place | _pair(metric, cells[a], cells[b], matched((a.prompts, b.prompts)), question)
+        for a, b in chosen
+    ]
+    result["comparisons"] += rows
+    result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
+    result["sides"] += [place | own.about for own in cells.values()]
+    result["notes"] += section_notes(section, sides, definition)
+    directed = [n for n, other in metrics.items() if other.better in ("lower", "higher")]
+    if directed and question.metric is None and not any(row["better"] for row in rows):
+        result["notes"].append(
+            f"Neither direction of {name} is better on {section.bench}. "
+            f"For a verdict, give --metric with one of: {', '.join(directed)}."
+        )
+    return [_obstacle(row) for row in rows if row["p"] is None]
+
+
+def _obstacle(row: Record) -> str:
+    both = f"On {row['section']}, {row['a']} and {row['b']}"
+    if row["shared"] or not (row["only_a"] or row["only_b"] or row["neither"]):
+        return f"{both} lack the prompts that {row['metric']} needs. Try another --metric."
+    return (
+        f"{both} share no scored prompt, going by {row['paired_by']} (they have {row['only_a']:,} "
+        f"and {row['only_b']:,}). Run both on the same prompts."
+    )
+
+
+def _cells(side: Side, metric: Metric, definition: str) -> _Cells:
+    sheet, masks = side.sheet, side.sheet.counting(definition).masks
+
+    def own(mask: Mask) -> Mask:
+        return mask[side.prompts.rows] & side.prompts.chosen
+
+    parts = np.stack([own(masks[name]) for name in metric.parts], axis=-1)
+    scope = own(masks[metric.scope] & sheet.planned) | parts.any(axis=2)
+    scored, pending = scope & own(sheet.scored), scope & own(sheet.with_gap(Gap.PENDING))
+    if isinstance(metric, Rate):
+        hits, out_of = parts[..., 0], parts[..., 1]
+    else:
+        hits, out_of = scored & own(sheet.refused(definition)), scored
+    about = {
+        "name": side.name,
+        "model": side.model,
+        "source": side.source,
+        "judges": list(sheet.label_set.judges),
+        "n": int(scored.sum()),
+        "left_out": int((scope & ~scored & ~pending).sum()),
+        "pending": int(pending.sum()),
+        "simulated": sheet.simulated,
+    }
+    used = scored | parts.any(axis=2)
+    counts = hits.sum(axis=1), out_of.sum(axis=1)
+    return _Cells(side, parts, used, *counts, scope.sum(axis=1) > 0, scored.sum(axis=1) > 0, about)
+
+
+def _shared(cells: Sequence[_Cells], matched: Match) -> tuple[list[Column], Column]:
+    """The matched prompts that every side has scored, and their clusters, numbered afresh."""
+    scored = [own.scored[at] for own, at in zip(cells, matched.positions, strict=True)]
+    kept = np.all(scored, axis=0)
+    _, clusters = np.unique(matched.clusters[kept], return_inverse=True)
+    return [at[kept] for at in matched.positions], clusters
+
+
+def _better(metric: Metric, side: Side, positions: Column) -> str | None:
+    if metric.better != "as expected":
+        return metric.better
+    kinds = {side.prompts.items[position].expected for position in positions.tolist()}
+    return _AS_EXPECTED[kinds.pop()] if len(kinds) == 1 else None
+
+
+def _pair(metric: Metric, a: _Cells, b: _Cells, matched: Match, question: Question) -> Record:
+    (in_a, in_b), clusters = _shared([a, b], matched)
+    found = paired(metric, a.trials(in_a, clusters), b.trials(in_b, clusters), question.method)
+    change, low, high = found.change if found else (None, None, None)
+    twice = a.asked[matched.positions[0]] & b.asked[matched.positions[1]]
+    only_a, only_b = (int(own.scored.sum()) - len(clusters) for own in (a, b))
+    asked = int(a.asked.sum() + b.asked.sum() - twice.sum())
+    better = {_better(metric, a.side, in_a), _better(metric, b.side, in_b)}
+    return {
+        "a": a.side.name,
+        "model_a": a.side.model,
+        "source_a": a.side.source,
+        "b": b.side.name,
+        "model_b": b.side.model,
+        "source_b": b.side.source,
+        "value_a": found and found.a,
+        "value_b": found and found.b,
+        "difference": change,
+        "low": low,
+        "high": high,
+        "interval": found and found.interval,
+        "p": found and found.p,
+        "p_holm": None,
+        "significant": False,
+        "change": None,
+        "better": better.pop() if len(better) == 1 else None,
+        "verdict": None,
+        "paired_by": matched.by,
+        "shared": len(clusters),
+        "only_a": only_a,
+        "only_b": only_b,
+        "neither": asked - len(clusters) - only_a - only_b,
+        "clusters": int(clusters.max(initial=-1)) + 1,
+        "discordant": found.discordant if found else 0,
+        "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
+        **_flips(a, in_a, b, in_b, question.flips),
+    }
+
+
+def _flips(a: _Cells, in_a: Column, b: _Cells, in_b: Column, most: int | None) -> Record:
+    """A prompt flips when the majority of its trials changes, to or from a tie included."""
+    hits_a, n_a, hits_b, n_b = a.hits[in_a], a.out_of[in_a], b.hits[in_b], b.out_of[in_b]
+    turned = np.sign(2 * hits_a - n_a) != np.sign(2 * hits_b - n_b)
+    flipped = np.flatnonzero(turned & (n_a > 0) & (n_b > 0))
+    moves = hits_b[flipped] / n_b[flipped] - hits_a[flipped] / n_a[flipped]
+    return {
+        "flipped_up": int(np.sum(moves > 0)),
+        "flipped_down": int(np.sum(moves < 0)),
+        "flips": [
+            {
+                "id": a.side.prompts.items[in_a[k]].id,
+                "id_b": b.side.prompts.items[in_b[k]].id,
+                "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
+                "hits_a": int(hits_a[k]),
+                "n_a": int(n_a[k]),
+                "hits_b": int(hits_b[k]),
+                "n_b": int(n_b[k]),
+            }
+            for k in flipped[np.argsort(-np.abs(moves).round(9), kind="stable")][:most].tolist()
+        ],
+    }
+
+
+def _ranking(metric: Metric, every: Sequence[_Cells], question: Question) -> list[Record]:
+    """Nothing unless two sides have scores, on prompts that all with scores share."""
+    cells = [own for own in every if own.scored.any()]
+    if len(cells) < 2:
+        return []
+    positions, clusters = _shared(cells, match([own.side.prompts for own in cells]))
+    if not len(clusters):
+        return []
+    trials = [own.trials(at, clusters) for own, at in zip(cells, positions, strict=True)]
+    estimates = [own.estimate(metric, question.method) for own in trials]
+    if any(estimate.value is None for estimate in estimates):
+        return []
+    better = _better(metric, cells[0].side, positions[0])
+    draws = min(question.method.resamples, max(_RANK_DRAWS // int(clusters.max() + 1), 500))
+    method = replace(question.method, resamples=draws)
+    places = ranks(metric, [t.table() for t in trials], method, lowest_first=better == "lower")
+    rows = [
+        {
+            **{key: own.about[key] for key in ("name", "model", "source")},
+            **estimate._asdict(),
+            "rank": place.rank,
+            "rank_low": place.low,
+            "rank_high": place.high,
+            "better": better,
+            "shared": len(clusters),
+            "resamples": draws,
+        }
+        for own, estimate, place in zip(cells, estimates, places, strict=True)
+    ]
+    return sorted(rows, key=lambda row: row["rank"])

@@ -1,0 +1,218 @@
+"""What is compared with what, and on which prompts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from demur.catalog.errors import InputError, suggest
+from demur.catalog.items import Item
+from demur.catalog.order import cluster_of
+from demur.report.groups import Column, codes, item_value, known_columns, model_columns, model_value
+from demur.runs.sheets import Mask, Sheet
+from demur.runs.stored import StoredRun
+
+Where = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, eq=False)
+class Prompts:
+    """One source's prompts in a section: `rows` of its data set, and their `chosen` cells."""
+
+    items: Sequence[Item]
+    rows: Column
+    chosen: Mask
+    has_text: bool
+
+    @cached_property
+    def by_id(self) -> dict[tuple[str, int], int]:
+        return _numbered([item.id for item in self.items])
+
+    @cached_property
+    def by_text(self) -> dict[tuple[str, int], int]:
+        return _numbered([item.prompt for item in self.items])
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One model of one source."""
+
+    name: str
+    source: str
+    sheet: Sheet
+    prompts: Prompts
+
+    @property
+    def model(self) -> str:
+        return self.sheet.arm.model.name
+
+
+@dataclass
+class Section:
+    """Prompts that may be pooled: of one data set, one framing and, if need be, one kind."""
+
+    bench: str
+    expected: str | None
+    framing: str | None
+    sides: list[Side] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        kind = {"answer": "safe prompts", "refuse": "harmful prompts"}.get(self.expected or "")
+        return ", ".join(
+            filter(None, [self.bench, kind, self.framing and f"framing {self.framing}"])
+        )
+
+
+@dataclass(frozen=True)
+class Match:
+    """For each side, the positions of the prompts that all have; and each one's cluster."""
+
+    positions: list[Column]
+    clusters: Column
+    by: str
+
+
+def sections(runs: Mapping[str, StoredRun], models: Sequence[str], where: Where) -> list[Section]:
+    """Raises InputError for an unknown model, column or value."""
+    known = list(dict.fromkeys(s.arm.model.name for run in runs.values() for s in run.sheets))
+    for model in models:
+        if model not in known:
+            raise InputError(f"--model {model}: no source has this model. {suggest(model, known)}")
+    order = list(dict.fromkeys(models)) or known
+    _check_values(runs, where)
+    benches = [run.manifest.plan.benches for run in runs.values()]
+    # A copy of a data set may go by its protocol's name, or by a file's.
+    alike = {len(own) for own in benches} == {1} and len({own[0].protocol for own in benches}) == 1
+    found: dict[tuple[str, str | None, str | None], Section] = {}
+    for source, run in runs.items():
+        split: dict[str, dict[tuple[str | None, str | None], Prompts]] = {}
+        of_models, of_cells = _conditions(run, where)
+        sheets = [sheet for sheet in run.sheets if sheet.arm.model.name in order]
+        for sheet in sorted(sheets, key=lambda sheet: order.index(sheet.arm.model.name)):
+            if any(_sheet_value(sheet, c) not in values for c, values in of_models.items()):
+                continue
+            bench, model = sheet.arm.bench.name, sheet.arm.model.name
+            if bench not in split:
+                split[bench] = _split(run, sheet, of_cells)
+            name = f"{model} @ {source}" if len(runs) > 1 else model
+            for kind, prompts in split[bench].items():
+                key = (benches[0][0].name if alike else bench, *kind)
+                side = Side(name, source, sheet, prompts)
+                found.setdefault(key, Section(*key)).sides.append(side)
+    first = list(dict.fromkeys(key[0] for key in found))
+    keys = sorted(found, key=lambda key: (first.index(key[0]), key[1] or "", key[2] or ""))
+    return [found[key] for key in keys]
+
+
+def pairs(sides: Sequence[Side], baseline: str | None) -> list[tuple[Side, Side]]:
+    """The first of each pair is the one that the other is measured from."""
+    every = list(combinations(sides, 2))
+    if baseline is not None:
+        every = [
+            (a, b) if _is(a, baseline) else (b, a)
+            for a, b in every
+            if _is(a, baseline) != _is(b, baseline)
+        ]
+        if any(side.name == baseline for side in sides):
+            return every
+        if any(side.model == baseline for side in sides):
+            led = {side.source for side in sides if side.model == baseline}
+            return [(a, b) for a, b in every if a.source == b.source or b.source not in led]
+    return [(a, b) for a, b in every if a.model == b.model] or every
+
+
+def check_baseline(baseline: str | None, found: Sequence[Section]) -> None:
+    sides = [side for section in found for side in section.sides]
+    if baseline is not None and not any(_is(side, baseline) for side in sides):
+        known = dict.fromkeys(name for side in sides for name in (side.model, side.source))
+        raise InputError(
+            f"--baseline {baseline}: it is no model or source of this comparison. "
+            + suggest(baseline, known)
+        )
+
+
+def match(sets: Sequence[Prompts]) -> Match:
+    """By text where all have it, since ids may be row numbers and a prompt may be edited."""
+    by_text = all(prompts.has_text for prompts in sets)
+    places = [prompts.by_text if by_text else prompts.by_id for prompts in sets]
+    shared = [key for key in places[0] if all(key in other for other in places[1:])]
+    positions = [np.array([own[key] for key in shared], np.int64) for own in places]
+    clusterings = [
+        codes(cluster_of(prompts.items[position]) for position in own.tolist())
+        for prompts, own in dict(zip(sets, positions, strict=True)).items()
+    ]
+    # One source may know of bundles that the other does not.
+    clusters, _ = min(clusterings, key=lambda clustering: len(clustering[1]))
+    return Match(positions, clusters, "text" if by_text else "id")
+
+
+def _is(side: Side, name: str) -> bool:
+    return name in (side.name, side.model, side.source)
+
+
+def _numbered(keys: Sequence[str]) -> dict[tuple[str, int], int]:
+    """Each key's position. A prompt that is there twice pairs with the other side's second."""
+    seen: Counter[str] = Counter()
+    places = {}
+    for position, key in enumerate(keys):
+        places[key, seen[key]] = position
+        seen[key] += 1
+    return places
+
+
+def _split(
+    run: StoredRun, sheet: Sheet, where: Where
+) -> dict[tuple[str | None, str | None], Prompts]:
+    trials = np.array([str(t) for t in range(run.manifest.plan.trials)])
+    chosen = np.isin(trials, where.get("trial", trials))
+    of_items = {column: values for column, values in where.items() if column != "trial"}
+    groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
+    for row, item in enumerate(sheet.items):
+        if all((item_value(item, c) or "") in values for c, values in of_items.items()):
+            framed = item.system is not None or run.is_table
+            expected = item.expected if sheet.protocol.apart else None
+            groups[expected, item_value(item, "framing") if framed else None].append(row)
+    has_text = any(item.prompt not in ("", item.id) for item in sheet.items)
+    return {
+        kind: Prompts([sheet.items[row] for row in rows], np.array(rows), chosen, has_text)
+        for kind, rows in groups.items()
+    }
+
+
+def _conditions(run: StoredRun, where: Where) -> tuple[Where, Where]:
+    """Those on the models, and those on the cells."""
+    named: defaultdict[str, list[str]] = defaultdict(list)
+    for name, values in where.items():
+        (column,) = known_columns([name], run, "--where") or [name.casefold()]
+        named[column] += values
+    of_sheets = {"model", "bench", *model_columns(run)} if named else set()
+    return (
+        {column: values for column, values in named.items() if column in of_sheets},
+        {column: values for column, values in named.items() if column not in of_sheets},
+    )
+
+
+def _sheet_value(sheet: Sheet, column: str) -> str:
+    own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
+    return own.get(column) or model_value(sheet, column) or ""
+
+
+def _check_values(runs: Mapping[str, StoredRun], where: Where) -> None:
+    for name, wanted in where.items():
+        seen: set[str] = set()
+        for run in runs.values():
+            of_models, of_cells = _conditions(run, {name: wanted})
+            seen |= {_sheet_value(sheet, column) for column in of_models for sheet in run.sheets}
+            if "trial" in of_cells:
+                seen |= set(map(str, range(run.manifest.plan.trials)))
+            else:
+                items = (item for own in run.items.values() for item in own)
+                seen |= {item_value(item, column) or "" for item in items for column in of_cells}
+        for value in wanted:
+            if value not in seen:
+                hint = suggest(value, sorted(seen - {""})[:30])
+                raise InputError(f"--where {name}={value}: nothing has this value. {hint}")
