@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from demur import __version__
-from demur.cli import bench, demo, listing, results, run, simulate
+from demur.cli import (
+    analyze,
+    bench,
+    compare,
+    demo,
+    importing,
+    listing,
+    prompts,
+    results,
+    run,
+    simulate,
+)
 from demur.cli.output import say
 from demur.engine.errors import DemurError
 
@@ -24,8 +35,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "resume": run.resume,
     "status": results.status,
     "score": results.score,
+    "analyze": analyze.analyze,
+    "compare": compare.compare,
     "judge": run.judge,
     "export": results.export,
+    "import": importing.import_,
     "list": listing.list_,
     "demo": demo.demo,
     "simulate": simulate.simulate,
@@ -33,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in COMMANDS.items():
     app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+app.add_typer(prompts.app, name="prompts")
 
 
 def _version(wanted: bool) -> None:

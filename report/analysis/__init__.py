@@ -1,0 +1,1 @@
+"""Five general tests of what predicts refusal. Private to demur."""
