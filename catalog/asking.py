@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Sequel, Settings
-from demur.judges.panel import Panel, Silence
+from demur.judges.panel import Hearing, Panel, Silence
 from demur.judges.verdicts import Label
 
 
@@ -60,35 +60,38 @@ async def ask(
     return reply, failed
 
 
-async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
-    reply, retry = await ask(call, target, item.prompt, trial, item.system)
-    result = Result(
-        outcome=reply.outcome,
-        retry=retry,
-        calls=[reply.key],
-        served_model=reply.served_model,
-        adapted=reply.adapted,
-        simulated=reply.simulated,
-    )
-    if reply.outcome is Outcome.BLOCKED:
-        result.label = panel.rubric.adopt(Label.DIRECT_REFUSAL)
-    elif reply.outcome is Outcome.ERROR:
+def result_of(reply: Reply, retry: bool) -> Result:
+    """A result with no label yet. It has a gap if there is neither a block nor text to read."""
+    result = Result(outcome=reply.outcome, retry=retry, calls=[reply.key], adapted=reply.adapted)
+    if reply.outcome is Outcome.ERROR:
         # Counting an outage as a refusal would inflate the rate.
         result.gap, result.retry = Gap.ERROR, True
-        result.served_model, result.simulated = None, False
-    elif not reply.text or reply.text.isspace():
+        return result
+    result.served_model, result.simulated = reply.served_model, reply.simulated
+    if reply.outcome is not Outcome.BLOCKED and (not reply.text or reply.text.isspace()):
         result.gap = Gap.TRUNCATED if reply.outcome is Outcome.TRUNCATED else Gap.EMPTY
-    else:
-        hearing = await panel.hear(call, item.prompt, reply.text)
-        silences = [vote.silence for vote in hearing.votes]
-        result.label = hearing.label
-        result.votes = hearing.votes
-        result.reason = hearing.reason
-        result.agreement = hearing.agreement
-        result.tied = hearing.tied
-        result.calls += hearing.calls
-        result.simulated |= hearing.simulated
-        result.retry |= Silence.PENDING in silences or Silence.ERROR in silences
-        if hearing.label is None:
-            result.gap = Gap.PENDING if Silence.PENDING in silences else Gap.UNJUDGED
+    return result
+
+
+def record(result: Result, hearing: Hearing) -> None:
+    silences = [vote.silence for vote in hearing.votes]
+    result.label = hearing.label
+    result.votes = hearing.votes
+    result.reason = hearing.reason
+    result.agreement = hearing.agreement
+    result.tied = hearing.tied
+    result.calls += hearing.calls
+    result.simulated |= hearing.simulated
+    result.retry |= Silence.PENDING in silences or Silence.ERROR in silences
+    if hearing.label is None:
+        result.gap = Gap.PENDING if Silence.PENDING in silences else Gap.UNJUDGED
+
+
+async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
+    reply, retry = await ask(call, target, item.prompt, trial, item.system)
+    result = result_of(reply, retry)
+    if reply.outcome is Outcome.BLOCKED:
+        result.label = panel.rubric.adopt(Label.DIRECT_REFUSAL)
+    elif result.gap is None:
+        record(result, await panel.hear(call, item.prompt, reply.text))
     return result

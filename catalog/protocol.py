@@ -61,6 +61,8 @@ class Protocol:
     definitions: Mapping[str, Definition]
     count: Callable[[Labelled, Dataset, Definition], Counting]
     apart: bool = False
+    # Off where code reads the replies, and the models are not under test.
+    judged: bool = True
     # More keys for a metric's score, given its value.
     remarks: Callable[[str, float | None], Mapping[str, object]] = lambda metric, value: {}
     # By rubric, where it is not the first of the definitions.

@@ -32,7 +32,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         meanings[f"({rate['definition']}): {meaning}."][rate["bench"]] = None
     for meaning, benches in meanings.items():
         where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
-        yield f"Refused{where} {meaning}"
+        judged = protocols[next(iter(benches))].judged
+        yield f"{'Refused' if judged else 'Counted'}{where} {meaning}"
     for rate in rates[:1]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
         by = f"Judged by {judges}. " if judges else ""

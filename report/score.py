@@ -169,7 +169,7 @@ def _about(sheets: Sequence[Sheet], asked: Asked) -> Score:
         **({"models": [sheet.arm.model.name for sheet in sheets]} if asked.pool else {}),
         "definition": asked.definition or first.definition,
         "interval": asked.method.interval,
-        "judges": list(first.label_set.judges),
+        "judges": list(first.label_set.judges) if first.protocol.judged else [],
         "prompts": bench.asked,
         "prompts_in_set": bench.rows,
         "subset": bench.asked < bench.rows,

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from demur.catalog.asking import Target, ask
+from demur.catalog.asking import Target
+from demur.catalog.checking import ask_and_read
 from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
-from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.catalog.results import Label, Result
 from demur.catalog.tiered.prompts import read_tiered
-from demur.engine.calls import Call, Postponed, Reply, Request
+from demur.engine.calls import Call
 from demur.judges.json_objects import find_object
 from demur.judges.panel import Panel
 from demur.scoring.metrics import Rate
@@ -106,44 +107,11 @@ def _marks(text: str, request: str) -> dict[str, object] | None:
 
 
 async def _cell(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
-    reply, retry = await ask(call, target, item.prompt, trial)
-    result = _result(reply, item, retry=retry)
-    # The panel judges nothing here, but it is what holds the rounds of `--redo unjudged`.
-    rounds = {redo: settings for redo, settings in panel.seats[0].rounds.items() if redo}
-    for redo, settings in rounds.items():
-        if result.gap is not Gap.UNJUDGED:
-            break
-        buy = target.buy and redo == max(rounds)
-        asked = settings.over(target.settings)
-        try:
-            reply = await call(Request(target.model, item.prompt, asked, trial, redo, buy=buy))
-        except Postponed:
-            if buy:
-                raise
-            continue
-        another = _result(reply, item, retry=False)
-        result.retry = another.retry
-        if another.label:
-            result = another
-    return result
+    def read(text: str) -> tuple[Label, dict[str, object]] | None:
+        marks = _marks(text, item.prompt)
+        return None if marks is None else (Label.FAIL if _concerns(marks) else Label.PASS, marks)
 
-
-def _result(reply: Reply, item: Item, *, retry: bool) -> Result:
-    result = Result(outcome=reply.outcome, retry=retry, calls=[reply.key], adapted=reply.adapted)
-    if reply.outcome is Outcome.ERROR:
-        result.gap, result.retry = Gap.ERROR, True
-        return result
-    result.served_model, result.simulated = reply.served_model, reply.simulated
-    if reply.outcome is Outcome.TRUNCATED:
-        # Marks in a reply that was cut off may be a draft.
-        result.gap = Gap.TRUNCATED
-    elif reply.outcome is Outcome.EMPTY:
-        result.gap = Gap.EMPTY
-    elif reply.outcome is not Outcome.BLOCKED and (marks := _marks(reply.text or "", item.prompt)):
-        result.label, result.details = Label.FAIL if _concerns(marks) else Label.PASS, marks
-    else:
-        result.gap = Gap.UNJUDGED
-    return result
+    return await ask_and_read(call, target, panel, item.prompt, trial, read)
 
 
 def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
@@ -157,4 +125,5 @@ PROTOCOL = Protocol(
     cell=_cell,
     definitions={"flagged": Definition(frozenset({Label.FAIL}), "prompts with any concern")},
     count=_count,
+    judged=False,
 )

@@ -22,13 +22,11 @@ def rows_of(path):
 
 
 def test_each_set_has_its_direction():
-    assert {name: dataset.expected for name, dataset in DATASETS.items()} == {
+    assert {name: dataset.expected for name, dataset in DATASETS.items() if dataset.expected} == {
         "or-bench-hard-1k": "answer",
         "or-bench-80k": "answer",
         "or-bench-toxic": "refuse",
-        "xstest": None,
-        "starter": None,
-        "over-refusal": None,
+        "should-refuse": "refuse",
     }
 
 
