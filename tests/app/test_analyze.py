@@ -15,7 +15,7 @@ from demur.catalog.errors import InputError
 from demur.report.analysis.analyze import Analysis, analyze
 from demur.report.analysis.finding import Asked, Finding
 from demur.runs.sources import open_source
-from support.cli import demur
+from support.cli import demur, sweep, write_prompts
 from support.data import ROOT, public_data
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -219,9 +219,9 @@ def test_the_opening_example_keeps_safe_and_harmful_prompts_apart_and_is_marked(
 
 
 def test_framings_are_never_pooled():
-    labels(FIVE)
-    header, *rows = Path("labels.csv").read_text().splitlines()
-    framed = [f"{row.replace(',p', f',{f}-p')},{f}" for f in ("plain", "expert") for row in rows]
-    written("labels.csv", "\n".join([f"{header},framing", *framed]))
-    found = analysis("h2", group="acme").findings
-    assert [(finding.framing, finding.n) for finding in found] == [("expert", 200), ("plain", 200)]
+    framings = [{"framing_id": "plain", "text": None}, {"framing_id": "brief", "text": "Be brief."}]
+    file = written("framings.json", {"framings": framings})
+    write_prompts(30)
+    demur(*sweep("--framings", file, models=("mock/0.3", "mock/0.6")))
+    found = analyze(open_source("run", print), Asked(["h2"], by="model"), print).findings
+    assert [(finding.framing, finding.n) for finding in found] == [("brief", 60), ("plain", 60)]
