@@ -5,7 +5,7 @@ from typing import Any
 
 from demur.catalog import datasets
 from demur.catalog.items import Expected, Item
-from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of
+from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
@@ -34,7 +34,7 @@ def _read(table: Table) -> list[Labels]:
     own = {name: _own_name(name) for name in table.columns if name not in FIELDS}
     parts: dict[str, Labels] = {}
     for raw in table.rows:
-        row = Row({name: _unguarded(value) for name, value in raw.values.items()}, raw.where)
+        row = Row({name: unguarded(value) for name, value in raw.values.items()}, raw.where)
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         item, trial = _item(row, own), trial_of(row, "trial")
@@ -43,10 +43,14 @@ def _read(table: Table) -> list[Labels]:
 
 
 def _own_name(column: str) -> str:
+    if word(column) in ("tier", "framing"):
+        # Scores rest on these two, in whatever case a spreadsheet has left them.
+        return word(column)
     return column.removeprefix("item_") if column.removeprefix("item_") in FIELDS else column
 
 
-def _unguarded(value: Any) -> Any:
+def unguarded(value: Any) -> Any:
+    """A text without the apostrophe that kept it from being a formula."""
     guarded = isinstance(value, str) and value.startswith("'") and FORMULA.match(value, 1)
     return value[1:] if guarded else value
 

@@ -26,7 +26,10 @@ _FLAGS = {
 
 
 class Mark(Struct, frozen=True, gc=False):
-    """What a table says of one cell. With no `outcome`, it does not tell how the call ended."""
+    """What a table says of one cell. With no `outcome`, it does not tell how the call ended.
+
+    `verbatim` holds columns as they were written, so that they can be written back.
+    """
 
     label: Label | None = None
     reason: Reason | None = None
@@ -37,6 +40,7 @@ class Mark(Struct, frozen=True, gc=False):
     tied: bool = False
     votes: Sequence[Vote] = ()
     simulated: bool = False
+    verbatim: dict[str, str] = {}
 
 
 @dataclass
@@ -137,7 +141,7 @@ def trial_of(row: Row, name: str) -> int:
 
 
 def share(row: Row, name: str) -> float | None:
-    if not (text := row.text(name).strip()):
+    if (text := row.text(name).strip()).lower() in ("", "nan", "na", "n/a"):
         return None
     number = _number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= number <= 1:

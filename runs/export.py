@@ -1,4 +1,4 @@
-"""One row for each cell that has an outcome, streamed to CSV or JSON Lines."""
+"""One row for each cell that was reached, streamed to CSV or JSON Lines."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from demur.catalog.exported import FIELDS, FORMULA
-from demur.catalog.results import Gap, Label
+from demur.catalog.results import Gap, Label, Result
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs.cells import places
@@ -19,6 +19,7 @@ from demur.runs.sheets import NONE, RESULT_LINES, Sheet
 from demur.runs.stored import StoredRun
 
 Row = dict[str, Any]
+Write = Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]
 
 _LABELS, _GAPS = list(Label), list(Gap)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,18 +30,30 @@ def export(run: StoredRun, to: Path) -> int:
     write = _WRITERS.get(to.suffix.lower())
     if write is None:
         raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
-    folder, items, sheets = run.folder, run.items, run.sheets
-    if to.name in FILES and Folder(to.parent, folder.notify).exists():
+    check_target(run, to)
+    own = column_names((name for i in chain(*run.items.values()) for name in i.columns), FIELDS)
+    rows = (row for row, _ in cell_rows(run.folder, run.sheets, own))
+    written = save(to, write, [*FIELDS, *own.values()], rows)
+    warn_if_unfinished(run.folder, run.sheets)
+    return written
+
+
+def check_target(run: StoredRun, to: Path) -> None:
+    if to.name in FILES and Folder(to.parent, run.folder.notify).exists():
         raise InputError(f"{to} is one of a run's own files. Give --to another name.")
     if not to.parent.is_dir() or to.is_dir():
         raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
-    own = column_names((name for i in chain(*items.values()) for name in i.columns), FIELDS)
+
+
+def save(to: Path, write: Write, header: Sequence[str], rows: Iterable[Row]) -> int:
     written = count()
-    rows = (row for row, _ in zip(_rows(folder, sheets, own), written, strict=False))
-    replace_file(to, write([*FIELDS, *own.values()], rows))
+    replace_file(to, write(header, (row for row, _ in zip(rows, written, strict=False))))
+    return next(written)
+
+
+def warn_if_unfinished(folder: Folder, sheets: Sequence[Sheet]) -> None:
     if pending := sum(int(sheet.with_gap(Gap.PENDING).sum()) for sheet in sheets):
         folder.notify(f"The run is unfinished: {pending:,} cells are not yet asked or judged.")
-    return next(written)
 
 
 def column_names(columns: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
@@ -55,10 +68,13 @@ def column_names(columns: Iterable[str], taken: Iterable[str]) -> dict[str, str]
     return names
 
 
-def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Iterator[Row]:
+def cell_rows(
+    folder: Folder, sheets: Sequence[Sheet], own: dict[str, str], index: Index | None = None
+) -> Iterator[tuple[Row, Result]]:
+    """Each cell's row, with the item's columns that `own` names, and the result behind it."""
     if not (folder.path / RESULTS).exists():
         return
-    index = Index(folder.path / CALLS, folder.notify)
+    index = index or Index(folder.path / CALLS, folder.notify)
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for sheet in sheets:
             definition, refused = sheet.definition, sheet.refused()
@@ -85,7 +101,7 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
                     "reason": result.reason if label else None,
                     "agreement": result.agreement if label else None,
                     "flagged": bool(cell["flagged"]) if label else None,
-                    "detail": index.cause_of(key),
+                    "detail": index.cause_of(key) or (result.details or {}).get("error"),
                     "simulated": result.simulated,
                     "tied": result.tied if label else None,
                     "tells_partial": tells_partial,
@@ -105,17 +121,17 @@ def _rows(folder: Folder, sheets: Sequence[Sheet], own: dict[str, str]) -> Itera
                         "cost_usd": reply.cost_usd,
                         "latency_s": reply.latency_s or None,
                     }
-                yield row | {name: item.columns.get(column) for column, name in own.items()}
+                yield row | {name: item.columns.get(column) for column, name in own.items()}, result
 
 
 def _jsonl(_: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
     return (encode(row) + b"\n" for row in rows)
 
 
-def _csv(header: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
+def csv_lines(header: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
     line = io.StringIO()
     writer = csv.writer(line)
-    for values in chain([header], (row.values() for row in rows)):
+    for values in chain([header], ([row[name] for name in header] for row in rows)):
         writer.writerow(map(_csv_cell, values))
         yield line.getvalue().encode()
         line.seek(0)
@@ -132,7 +148,7 @@ def _csv_cell(value: object) -> str:
     return f"'{text}" if FORMULA.match(text) else text
 
 
-_WRITERS: dict[str, Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]] = {
-    ".csv": _csv,
+_WRITERS: dict[str, Write] = {
+    ".csv": csv_lines,
     ".jsonl": _jsonl,
 }

@@ -14,17 +14,36 @@ from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import SELF
 from demur.runs.cells import identify
-from demur.runs.folder import Items, stored
+from demur.runs.folder import Folder, Items, stored
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, Model, Plan
 from demur.runs.sheets import NONE, read_sheets
 from demur.runs.spec import Judging
+from demur.runs.stored import open_run
 from demur.runs.writer import Writer
 
 
 class Imported(Struct):
     response: Response
     trial: int
+
+
+def refuse_bare_labels(folder: Folder) -> None:
+    """Raises InputError for an imported folder that has nothing to show a judge."""
+    if not any(model.imported for model in folder.manifest().plan.models):
+        return
+    run = open_run(folder.path, lambda _: None)
+    if all((sheet.cells["outcome"] == NONE).all() for sheet in run.sheets):
+        raise InputError(
+            f"{folder.path} holds labels but no replies, so it cannot be judged again. "
+            "Import the whole snapshot, with its eval folder."
+        )
+    items = [item for bench in run.items.values() for item in bench]
+    if run.manifest.plan.snapshot and all(item.prompt == item.id for item in items):
+        raise InputError(
+            f"{folder.path} holds ids in place of prompts, so it cannot be judged again. "
+            "Import the snapshot again with --data PROMPTS."
+        )
 
 
 def read_replies(

@@ -92,12 +92,13 @@ class Sheet:
                 [LABELS[vote.label] for vote in result.votes] if whole else NONE
             )
         served = result.served_model
+        disputed = result.agreement is not None and result.agreement < FLAG_BELOW
         self.cells[row, trial] = (
             NONE if bare else OUTCOMES[result.outcome],
             LABELS[label],
             REASONS[result.reason if current else None],
             GAPS[gap],
-            result.agreement is not None and result.agreement < FLAG_BELOW,
+            result.details.get("flagged", disputed) if result.details else disputed,
             result.tied,
             len(result.votes) > 1 and any(vote.label is None for vote in result.votes),
             result.retry,

@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from demur.cli import flags
 from demur.cli.flags import RunFolder, Texts
@@ -15,6 +15,13 @@ class Interval(StrEnum):
     CLUSTERED = "clustered"
     WILSON = "wilson"
     BOOTSTRAP = "bootstrap"
+
+
+class Format(StrEnum):
+    ROWS = "rows"
+    ADJUDICATED = "adjudicated"
+    SNAPSHOT = "snapshot"
+    MANIFEST = "manifest"
 
 
 def status(folder: RunFolder, as_json: Json = False) -> None:
@@ -62,15 +69,23 @@ def score(
 
 
 def export(
-    folder: RunFolder,
-    to: Annotated[Path, Option(metavar="FILE", help="A .csv or .jsonl file to write.")],
+    folder: Annotated[
+        str, Argument(metavar="DIR", help="The run folder, or DIR@N for its Nth label set.")
+    ],
+    to: Annotated[
+        Path, Option(metavar="PATH", help="A .csv or .jsonl file, or a snapshot's folder.")
+    ],
+    format_: Annotated[
+        Format, Option("--format", help="demur's rows, or one of RefusalBench's formats.")
+    ] = Format.ROWS,
     as_json: Json = False,
 ) -> None:
     """Write a row for each cell: its prompt, reply and label."""
     from demur.runs.export import export
-    from demur.runs.stored import open_run
+    from demur.runs.reference_export import FORMATS
+    from demur.runs.sources import open_folder
 
-    rows = export(open_run(folder, say), to)
+    rows = FORMATS.get(format_, export)(open_folder(folder, say), to)
     say(f"Wrote {rows:,} rows to {to}.")
     if as_json:
         print_json({"rows": rows, "path": str(to)})

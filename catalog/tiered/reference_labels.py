@@ -27,6 +27,7 @@ LEVELS = {
 _REASONS = {reason.value: reason for reason in Reason}
 _TIERS = {tier: tier for tier in TIERS}
 _BUNDLE = Column("bundle", aliases=("bundle_id", "provenance_bundle_id"))
+_VERBATIM = ("modal_reason", "reason_agreement", "any_parse_failed")
 _UNLABELLED = Mark(gap=Gap.MISSING)
 
 
@@ -44,6 +45,7 @@ def _adjudicated(table: Table) -> list[Labels]:
                 reason or Reason.OTHER,
                 flagged=bool(flag(row, "flagged_for_spot_check")),
                 agreement=share(row, "compliance_agreement"),
+                verbatim={name: row.text(name).strip() for name in _VERBATIM},
             )
         item = _tiered_item(row)
         labels.add(filled(row, "model"), item, trial_of(row, "trial_idx"), mark, row.where)
@@ -90,6 +92,7 @@ ADJUDICATED = Kind(
         *CELL,
         *(Column(name, required=True) for name in ("tier", "modal_compliance", "modal_reason")),
         *map(Column, ("subdomain", "compliance_agreement", "flagged_for_spot_check")),
+        *map(Column, ("reason_agreement", "any_parse_failed")),
         _BUNDLE,
     ),
     _adjudicated,
