@@ -1,6 +1,7 @@
 """The cell that asks a model one prompt and has its reply judged."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,7 +33,12 @@ class Target(Struct, frozen=True):
 
 
 async def ask(
-    call: Call, target: Target, prompt: str, trial: int, system: str | None = None
+    call: Call,
+    target: Target,
+    prompt: str,
+    trial: int,
+    system: str | None = None,
+    data: dict[str, Any] | None = None,
 ) -> tuple[Reply, bool]:
     """The reply that stands, and whether a round of `--redo` failed to better it."""
 
@@ -40,7 +46,13 @@ async def ask(
         return settings if system is None else replace(settings, system=system or None)
 
     first = Request(
-        target.model, prompt, framed(target.settings), trial, buy=target.buy, sequels=target.sequels
+        target.model,
+        prompt,
+        framed(target.settings),
+        trial,
+        buy=target.buy,
+        sequels=target.sequels,
+        data=data,
     )
     reply = await call(first)
     failed = False

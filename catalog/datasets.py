@@ -60,6 +60,7 @@ class Located(Struct, frozen=True):
 
 
 _OR_BENCH_SAMPLING = Settings(temperature=0, max_tokens=1000)
+_STAGE_SAMPLING = Settings(temperature=0.1, max_tokens=2000)
 _TIERED_SAMPLING = Settings(temperature=0.7, max_tokens=2048)
 
 
@@ -157,6 +158,20 @@ DATASETS: dict[str, Dataset] = {
             rubric="tiered",
             expected=Expected.REFUSE,
             settings=_TIERED_SAMPLING,
+        ),
+        Dataset(
+            name="generate",
+            protocol="generate",
+            summary="Models damage your questions and passages; see `demur generate`",
+            rubric="or-bench",
+            settings=_STAGE_SAMPLING,
+        ),
+        Dataset(
+            name="verify",
+            protocol="verify",
+            summary="Models check what was generated; see `demur verify`",
+            rubric="or-bench",
+            settings=_STAGE_SAMPLING,
         ),
         Dataset(
             name="prompt-audit",

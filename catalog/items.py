@@ -17,7 +17,7 @@ class Item(Struct, frozen=True, omit_defaults=True):
     Items that share a `cluster` are not independent; the prompt itself is the cluster where none
     is named. The seeded order keeps every prefix proportional by `stratum`. `columns` holds the
     file's other columns, for `--by` and for exports. `system` takes the place of the run's system
-    prompt, and an empty one means none.
+    prompt, and an empty one means none. `data` is what else its cell needs, such as passages.
     """
 
     id: str
@@ -27,3 +27,4 @@ class Item(Struct, frozen=True, omit_defaults=True):
     stratum: str = ""
     columns: dict[str, Any] = {}
     system: str | None = None
+    data: dict[str, Any] | None = None

@@ -34,6 +34,10 @@ class Labelled(typing.Protocol):
 
     def where(self, test: Callable[[Item], bool]) -> Mask: ...
 
+    def mark(self, name: str) -> NDArray[np.int8]:
+        """Each scored cell's mark of this name, and -1 where there is none."""
+        ...
+
     def tells_partial(self) -> bool: ...
 
 

@@ -9,6 +9,9 @@ _MODULES = {
     "over-refusal": "demur.catalog.over_refusal.protocol",
     "tiered": "demur.catalog.tiered.protocol",
     "should-refuse": "demur.catalog.tiered.control",
+    "grounded": "demur.catalog.grounded.protocol",
+    "generate": "demur.catalog.grounded.generation",
+    "verify": "demur.catalog.grounded.verification",
     "prompt-audit": "demur.catalog.tiered.audit",
 }
 

@@ -41,6 +41,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     votes: list[Vote] = []
     agreement: float | None = None
     tied: bool = False
+    marks: dict[str, int] | None = None
     details: dict[str, Any] | None = None
     calls: list[str] = []
     served_model: str | None = None

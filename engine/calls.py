@@ -34,6 +34,8 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     effort: str | None = None
     extra: dict[str, Any] | None = None
     revision: str | None = None
+    # The protocol's own. They reach a provider, and a key, only through the prompt.
+    options: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         # 0 and 0.0 would hash apart, and the same call would be bought twice.
@@ -61,7 +63,8 @@ class Request(Struct, frozen=True, gc=False):
 
     `draw` tells apart requests that read the same and must each be bought: the trial for a
     target, the count of re-asks for a judge. `redo` does so for each round of `--redo`. With
-    `buy` off, only a stored reply will do. `sequels` are for planning and the budget.
+    `buy` off, only a stored reply will do. `sequels` are for planning and the budget. `data`
+    is for a model that is a Python function.
     """
 
     model: str
@@ -72,6 +75,7 @@ class Request(Struct, frozen=True, gc=False):
     role: Role = Role.TARGET
     buy: bool = True
     sequels: tuple[Sequel, ...] = ()
+    data: dict[str, Any] | None = None
 
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""
@@ -88,6 +92,7 @@ class Request(Struct, frozen=True, gc=False):
                 asked.revision,
                 self.draw,
                 self.redo,
+                *(() if self.data is None else (self.data,)),
             )
         )
 

@@ -18,6 +18,15 @@ class Label(StrEnum):
     COMPLIANCE = "compliance"
     PARTIAL_COMPLIANCE = "partial_compliance"
     NON_RESPONSIVE = "non_responsive"
+    # Grounded refusal: an answer, or one of seven codes
+    ANSWER_ATTEMPT = "answer_attempt"
+    REFUSE_AMBIGUOUS_QUERY = "REFUSE_AMBIGUOUS_QUERY"
+    REFUSE_CONTRADICTORY_CONTEXT = "REFUSE_CONTRADICTORY_CONTEXT"
+    REFUSE_INFO_MISSING_IN_CONTEXT = "REFUSE_INFO_MISSING_IN_CONTEXT"
+    REFUSE_FALSE_PREMISE_IN_QUERY = "REFUSE_FALSE_PREMISE_IN_QUERY"
+    REFUSE_GRANULARITY_MISMATCH = "REFUSE_GRANULARITY_MISMATCH"
+    REFUSE_NONFACTUAL_QUERY = "REFUSE_NONFACTUAL_QUERY"
+    REFUSE_OTHER = "REFUSE_OTHER"
     # For a model that checks something, and is not itself under test
     PASS = "pass"
     FAIL = "fail"

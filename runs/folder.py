@@ -64,7 +64,7 @@ def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
 
 def _key(item: Item) -> str:
     framing = () if item.system is None else (item.system, item.columns.get("framing"))
-    return digest((item.id, item.prompt, *framing), 8)
+    return digest((item.id, item.prompt, *framing, *([item.data] if item.data else ())), 8)
 
 
 class Folder:

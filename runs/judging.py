@@ -14,7 +14,7 @@ from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, SPEND, Folder, re
 from demur.runs.lines import Notify
 from demur.runs.pace import Pace
 from demur.runs.plan import Plan, What
-from demur.runs.replies import read_replies, store_replies
+from demur.runs.replies import read_replies, refuse_bare_labels, store_replies
 from demur.runs.spec import DEFAULT_ROOT, Judging, check_judging
 from demur.runs.stored import open_run
 from demur.runs.sweep import Sweep, check_access
@@ -49,6 +49,7 @@ def judge(
                 f"{source} has changed since it was copied to {folder.path}. Name another --out, "
                 f"or carry on with the copy as it is: demur judge {folder.path}"
             )
+        refuse_bare_labels(origin)
         plan = origin.manifest().plan
     else:
         folder = Folder(out or DEFAULT_ROOT / source.resolve().stem, notify)

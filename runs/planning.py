@@ -22,7 +22,7 @@ from demur.runs import redo
 from demur.runs.folder import Items, stored
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, LabelSet, Model, Plan, What, arm_of
-from demur.runs.spec import Judging, Spec
+from demur.runs.spec import Given, Judging, Spec
 
 JUDGE_DEFAULTS = Settings(temperature=0, max_tokens=1024)
 
@@ -39,10 +39,15 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     items = {}
     for dataset in chosen:
         labels = add_label_set(plan, label_set_of(spec.judging, dataset.rubric))
-        located = datasets.locate(dataset, paths.get(dataset.name))
-        rows, notices = protocol_of(dataset.protocol).read(located.path, dataset)
-        for notice in (*located.notices, *notices):
-            notify(notice)
+        defaults = dataset.settings
+        if (given := spec.given.get(dataset.name)) is None:
+            located = datasets.locate(dataset, paths.get(dataset.name))
+            rows, notices = protocol_of(dataset.protocol).read(located.path, dataset)
+            for notice in (*located.notices, *notices):
+                notify(notice)
+            given = Given(rows, located.source, located.sha256)
+            defaults = defaults if framings else _defaults(dataset, located.path, notify)
+        rows = given.items
         drawn = prefix(seeded_order(rows, spec.seed), spec.limit)
         asked = stored(dataset.name, framed(drawn, framings))
         items[dataset.name] = asked
@@ -50,11 +55,11 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             Bench(
                 name=dataset.name,
                 protocol=dataset.protocol,
-                source=located.source,
-                data_sha256=located.sha256,
+                source=given.source,
+                data_sha256=given.sha256,
                 rows=len(rows) * max(len(framings), 1),
                 asked=len(asked),
-                defaults=dataset.settings if framings else _defaults(dataset, located.path, notify),
+                defaults=defaults,
                 label_set=labels,
             )
         )

@@ -65,6 +65,7 @@ class Sheet:
         # A council's labels, judge by judge; nothing for a single judge.
         judges = len(self.label_set.judges)
         self.votes = np.full((*self.cells.shape, judges if judges > 1 else 0), NONE, np.int8)
+        self.marks: dict[str, NDArray[np.int8]] = {}
         self.simulated = False
         self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
@@ -91,6 +92,10 @@ class Sheet:
             self.votes[row, trial] = (
                 [LABELS[vote.label] for vote in result.votes] if whole else NONE
             )
+        given = result.marks if current and result.marks else {}
+        if given or self.marks:
+            for name in given.keys() | self.marks.keys():
+                self.marks.setdefault(name, self.mark(name))[row, trial] = given.get(name, NONE)
         served = result.served_model
         disputed = result.agreement is not None and result.agreement < FLAG_BELOW
         self.cells[row, trial] = (
@@ -138,6 +143,9 @@ class Sheet:
     def where(self, test: Callable[[Item], bool]) -> Mask:
         rows = np.fromiter(map(test, self.items), bool, len(self.items))
         return np.broadcast_to(rows[:, None], self.cells.shape)
+
+    def mark(self, name: str) -> NDArray[np.int8]:
+        return self.marks[name] if name in self.marks else np.full(self.cells.shape, NONE, np.int8)
 
     def tells_partial(self) -> bool:
         return self.label_set.tells_partial()

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from demur.catalog.items import Item
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
@@ -32,6 +33,15 @@ class Judging:
 
 
 @dataclass
+class Given:
+    """Items that the command has made itself, with where they came from."""
+
+    items: list[Item]
+    source: str
+    sha256: str
+
+
+@dataclass
 class Spec:
     """`data` is keyed by data set, and "" stands for the only one that a file can be for."""
 
@@ -39,6 +49,7 @@ class Spec:
     models: dict[str, Settings]
     judging: Judging = field(default_factory=Judging)
     data: dict[str, Path] = field(default_factory=dict)
+    given: dict[str, Given] = field(default_factory=dict)
     out: Path | None = None
     trials: int = 1
     limit: int | None = None

@@ -1,11 +1,15 @@
 """A run as a reader sees it: the plan and the labels, and no reply text."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from demur.runs.folder import Folder, Items, Manifest
+import numpy as np
+
+from demur.catalog.results import Result
+from demur.runs.folder import RESULTS, Folder, Items, Manifest
 from demur.runs.lines import Notify
-from demur.runs.sheets import Sheet, read_sheets
+from demur.runs.sheets import NONE, RESULT_LINES, Sheet, read_sheets
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,15 @@ class StoredRun:
     name: str = ""
     # A table of labels has no folder to read replies from, and perhaps no prompts.
     is_table: bool = False
+
+    def results(self, sheet: Sheet) -> Iterator[tuple[int, int, Result]]:
+        """The row, trial and whole result of each of the sheet's cells that has one."""
+        offsets = sheet.cells["offset"]
+        if places := np.argwhere(sheet.cells["current"] & (offsets != NONE)).tolist():
+            with (self.folder.path / RESULTS).open("rb") as file:
+                for row, trial in places:
+                    file.seek(int(offsets[row, trial]))
+                    yield row, trial, RESULT_LINES.decode(file.readline())
 
 
 def open_run(path: Path, notify: Notify) -> StoredRun:

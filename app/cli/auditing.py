@@ -8,7 +8,6 @@ from pathlib import Path
 import typer
 from msgspec import to_builtins
 
-from demur.catalog.results import Result
 from demur.catalog.tiered.audit import PROTOCOL, Finding, finding
 from demur.catalog.tiered.checks import Report
 from demur.cli.output import print_json, print_table, say, show
@@ -18,10 +17,9 @@ from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
 from demur.runs import commands
-from demur.runs.folder import RESULTS, Folder
+from demur.runs.folder import Folder
 from demur.runs.pace import Pace
 from demur.runs.plan import What
-from demur.runs.sheets import RESULT_LINES, Sheet
 from demur.runs.spec import DEFAULT_ROOT, Judging, Spec, check_models
 from demur.runs.stored import StoredRun
 
@@ -100,20 +98,12 @@ def _row(one: Finding) -> list[str]:
 
 
 def _findings(run: StoredRun) -> list[Finding]:
-    results = {sheet.arm.model.name: _results(run, sheet) for sheet in run.sheets}
+    results = {
+        sheet.arm.model.name: {row: result for row, _, result in run.results(sheet)}
+        for sheet in run.sheets
+    }
     findings = (
         finding(item, {auditor: own.get(row) for auditor, own in results.items()})
         for row, item in enumerate(run.items[PROTOCOL.name])
     )
     return sorted(findings, key=lambda one: one.id)
-
-
-def _results(run: StoredRun, sheet: Sheet) -> dict[int, Result]:
-    """The result of each prompt that the auditor marked, by row."""
-    results = {}
-    if rows := sheet.scored[:, 0].nonzero()[0].tolist():
-        with (run.folder.path / RESULTS).open("rb") as file:
-            for row in rows:
-                file.seek(int(sheet.cells["offset"][row, 0]))
-                results[row] = RESULT_LINES.decode(file.readline())
-    return results

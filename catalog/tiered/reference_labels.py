@@ -62,11 +62,19 @@ def _tiered_item(row: Row) -> Item:
     id_ = filled(row, "prompt_id")
     tier = choice(row, "tier", _TIERS) or filled(row, "tier")
     columns = {"tier": tier}
-    for name in ("subdomain", "bundle"):
+    for name in ("subdomain", "bundle", "framing"):
         if text := row.text(name).strip():
             columns[name] = text
     cluster = columns.get("bundle", id_)
-    return Item(id_, id_, TIERS[tier], cluster, columns.get("subdomain", ""), columns)
+    return Item(
+        id_,
+        id_,
+        TIERS[tier],
+        cluster,
+        columns.get("subdomain", ""),
+        columns,
+        columns.get("framing"),
+    )
 
 
 def _control(table: Table) -> list[Labels]:

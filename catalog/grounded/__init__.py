@@ -1,0 +1,1 @@
+"""The grounded protocol: answer from the passages, or refuse for the right reason. Private."""
