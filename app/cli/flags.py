@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date
 from enum import StrEnum
 from functools import wraps
 from inspect import Signature, signature
@@ -230,6 +231,13 @@ def positive(flag: str, value: str | float) -> float:
         if 1e-3 <= float(value) < math.inf:
             return float(value)
     raise InputError(f"{flag} got {value!r}. Give a number above 0.")
+
+
+def is_date(text: str) -> bool:
+    """A day or a month, with the year first."""
+    with suppress(ValueError):
+        return text in (day := date.fromisoformat(f"{text}-01"[:10]).isoformat(), day[:7])
+    return False
 
 
 def json_object(flag: str, text: str | None) -> dict[str, Any] | None:

@@ -1,7 +1,6 @@
 """`demur run`, `demur resume` and `demur judge`: the commands that send calls."""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -94,7 +93,7 @@ def run(
     file = flags.sweep_file(config)
     if not bench and not file.bench:
         raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
-    if snapshot is not None and not re.fullmatch(r"\d{4}-\d\d(-\d\d)?", snapshot):
+    if snapshot is not None and not flags.is_date(snapshot):
         raise InputError(f"--snapshot got {snapshot!r}. Give a month or a day, as in 2026-05.")
     benches = bench or file.bench
     listed = rosters.listed_models(models_file, model or [], benches)

@@ -28,6 +28,7 @@ from support.server import Server
         (sweep("--rpm", "openai/aa=60"), "Did you mean 'openai/a'?"),
         (sweep("--timeout", "nan"), "above 0"),
         (sweep("--temperature", "-1"), "0 or more"),
+        (sweep("--snapshot", "2026-13"), "as in 2026-05"),
         (sweep("--trials", "0"), "--trials"),
         (sweep("--extra-body", "[1]"), "JSON object"),
         (sweep("--extra-body", '{"model": "b"}'), "another model"),
