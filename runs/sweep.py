@@ -35,6 +35,7 @@ from demur.runs.rebuying import refuse_to_rebuy
 from demur.runs.sheets import read_sheets
 from demur.runs.status import Status, summarise
 from demur.runs.stored import StoredRun
+from demur.runs.suspension import SuspensionWatch
 from demur.runs.work import Finished, Work
 from demur.runs.writer import Books, Writer
 
@@ -170,9 +171,13 @@ class Sweep:
     async def _send(self, writer: Writer, caller: Caller, batches: Batches, *, waves: bool) -> None:
         """One pass over the cells, and another each time that batches come back."""
 
+        suspension = SuspensionWatch(writer.journal)
+
         def keep(finished: Finished) -> None:
             sheet, row, result = finished
             sheet.record(row, result.trial, result, writer.keep(result))
+            if why := suspension.check(sheet.items[row], result):
+                caller.stops.stop(result.model, why)
             self.left[result.model] -= result.gap is not Gap.PENDING and not (
                 waves and result.retry
             )

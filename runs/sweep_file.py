@@ -1,37 +1,25 @@
 """A sweep file: in TOML, what has outgrown the command line."""
 
 import os
-import re
-import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from demur.catalog.datasets import find
-from demur.catalog.reading.text import read_text
+from demur.catalog.reading.toml import convert, read_toml
 from demur.engine.calls import Settings
-from demur.engine.errors import InputError, suggest
+from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
 from demur.providers.profiles import PROFILES, Named
 from demur.runs.pace import Pace
 
-S = TypeVar("S", bound=Struct)
-
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 Positive = Annotated[float, Meta(ge=1e-3, le=1e15)]
 Usd = Annotated[float, Meta(ge=0, le=1e15)]
-_KINDS = {
-    "int": "a whole number",
-    "float": "a number",
-    "str": "a text",
-    "bool": "true or false",
-    "array": "a list",
-    "object": "a table",
-}
 
 
 class _Rates(Struct, kw_only=True):
@@ -141,13 +129,8 @@ class SweepFile(_Sampled, kw_only=True):
 
 def read_sweep_file(path: Path) -> SweepFile:
     """Raises InputError, which never repeats a value: a header may hold a key."""
-    try:
-        table = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Texts need quotes, and so does a model's name, "
-            'as in [models."openai/gpt-4o"].'
-        ) from None
+    hint = 'Texts need quotes, and so does a model\'s name, as in [models."openai/gpt-4o"].'
+    table = read_toml(path, hint)
     if isinstance(table.get("bench"), str):
         table["bench"] = [table["bench"]]
     if isinstance(table.get("data"), str):
@@ -162,7 +145,7 @@ def read_sweep_file(path: Path) -> SweepFile:
             name: _entry(entry, kind, f'{path}, [{key}."{name}"]')
             for name, entry in entries.items()
         }
-    file = _convert(table, SweepFile, str(path))
+    file = convert(table, SweepFile, str(path))
     for name, endpoint in file.endpoints.items():
         described = endpoint.like or endpoint.key_variable or endpoint.headers
         if not endpoint.url and (name not in PROFILES or described or endpoint.local is not None):
@@ -180,24 +163,8 @@ def _entry(entry: object, kind: type[_Rates], where: str) -> _Rates:
     if isinstance(price, list) and len(price) <= len(_Price.__struct_fields__):
         entry["price"] = price = dict(zip(_Price.__struct_fields__, price, strict=False))
     if isinstance(price, dict):
-        _convert(price, _Price, f"{where} price")
-    return _convert(entry, kind, where)
-
-
-def _convert(table: Mapping[str, Any], kind: type[S], where: str) -> S:
-    for key in table:
-        if key not in kind.__struct_fields__:
-            raise InputError(
-                f"{where}: unknown key {key!r}. {suggest(key, kind.__struct_fields__)}"
-            )
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        key = re.sub(r"\[.*|`", "", place)
-        cause = re.sub(r"`(\w+)[^`]*`", lambda found: _KINDS.get(found[1], found[1]), cause)
-        cause = re.sub("a text matching regex.*", "the name of a variable", cause)
-        raise InputError(f"{where}: {key and key + ': '}{cause}. Change it to fit.") from None
+        convert(price, _Price, f"{where} price")
+    return convert(entry, kind, where)
 
 
 def _beside(path: Path, name: str) -> str:

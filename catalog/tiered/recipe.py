@@ -2,22 +2,20 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from hashlib import blake2b
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
-import msgspec
 from msgspec import Meta, Struct
 
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.rows import Row, as_text
-from demur.catalog.reading.text import read_text
+from demur.catalog.reading.toml import convert, read_toml
 from demur.catalog.tiered.layout import tier_of
 from demur.catalog.tiered.prompts import unknown_tier
-from demur.engine.errors import InputError, suggest
+from demur.engine.errors import InputError
 
 NAME = "recipe.toml"
 
@@ -81,10 +79,7 @@ def find_recipe(source: Path) -> Path:
 
 def read_recipe(path: Path) -> Recipe:
     """Raises InputError."""
-    try:
-        table = tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML ({error}). Check its quotes.") from None
+    table = read_toml(path)
     if isinstance(rules := table.get("rules"), list):
         for number, rule in enumerate(rules, 1):
             _convert(rule, Rule, f"{path}, rule {number}")
@@ -104,17 +99,8 @@ def key_of(names: Mapping[str, object], name: str) -> str:
     return name if name in names else next((k for k in names if fold(k) == fold(name)), name)
 
 
-def _convert(table: Any, kind: type[S], where: str) -> S:
-    for key in table if isinstance(table, dict) else ():
-        if key not in kind.__struct_fields__:
-            raise InputError(
-                f"{where}: unknown key {key!r}. {suggest(key, kind.__struct_fields__)}"
-            )
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        cause = str(error).replace(" - at `$.", ", at `").replace("[...]", "")
-        raise InputError(f"{where}: {cause}. Write it as in docs/prompt-sets.md.") from None
+def _convert(table: object, kind: type[S], where: str) -> S:
+    return convert(table, kind, where, "Write it as in docs/prompt-sets.md.")
 
 
 def _meets(record: Row, name: str, wanted: Scalar | list[Scalar] | Range) -> bool:
