@@ -40,6 +40,9 @@ class Labelled(typing.Protocol):
 
     def tells_partial(self) -> bool: ...
 
+    @property
+    def asks_confidence(self) -> bool: ...
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -49,10 +52,14 @@ class Definition:
 
 @dataclass(frozen=True)
 class Counting:
-    """The metrics, and the masks that they name. "scored" and "all" need not be given."""
+    """The metrics, and the masks that they name. "scored" and "all" need not be given.
+
+    A `breakdown` is scored like the metrics, but is not something to compare models by.
+    """
 
     metrics: Sequence[Metric]
     masks: Mapping[str, Mask]
+    breakdown: Sequence[Metric] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import to_builtins
 
 from demur.catalog.errors import InputError, suggest
+from demur.catalog.grounded.metrics import Weights, crs
 from demur.catalog.items import Expected
 from demur.catalog.results import Gap, Label, Outcome, Reason
 from demur.report.groups import Column, Grouping, known_columns, model_columns, model_value
@@ -18,7 +19,7 @@ from demur.runs.sheets import REASONS, Mask, Sheet
 from demur.runs.status import LEFT_OUT
 from demur.runs.stored import StoredRun
 from demur.scoring.agreement import krippendorff_alpha
-from demur.scoring.intervals import bounds
+from demur.scoring.intervals import UNDEFINED, bounds
 from demur.scoring.metrics import Method, Metric, Rate
 
 Score = dict[str, Any]
@@ -31,6 +32,7 @@ _KEYS = (
     *("left_out_by", "bounds", "pending", "better", "interval", "judges", "alpha", "prompts"),
     *("prompts_in_set", "subset", "seed", "settings", "adapted", "served_models", "simulated"),
     *("models", "level", "reason", "grade", *_DOUBTS),
+    *("why", "weights", "default_weights", "expected_label", "predicted"),
 )
 _AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
@@ -40,7 +42,7 @@ class Asked:
     """With no `definition`, each data set's own is used.
 
     `pool` adds up the models that agree in `by`. `reasons` adds the share of each label among the
-    scored cells, and of each reason among the refusals.
+    scored cells, and of each reason among the refusals. `crs_weights` replace the paper's.
     """
 
     by: Sequence[str] = ()
@@ -48,6 +50,7 @@ class Asked:
     definition: str | None = None
     pool: bool = False
     reasons: bool = False
+    crs_weights: Weights | None = None
 
 
 def check_definition(definition: str | None, run: StoredRun) -> None:
@@ -62,6 +65,8 @@ def check_definition(definition: str | None, run: StoredRun) -> None:
 def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
     """The scores, and the keys that they are split by. Raises InputError."""
     check_definition(asked.definition, run)
+    if asked.crs_weights and not any(sheet.protocol.name == "grounded" for sheet in run.sheets):
+        raise InputError("--crs-weights: only grounded data sets have a CRS. Leave the flag out.")
     by = known_columns(asked.by, run)
     if len({item.system for item in chain(*run.items.values())} - {None}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
@@ -99,7 +104,9 @@ def _count(
     metrics: list[Metric] = []
     for sheet in sheets:
         counting = sheet.counting(asked.definition)
-        metrics, masks = list(counting.metrics), dict(counting.masks)
+        metrics, masks = [*counting.metrics, *counting.breakdown], dict(counting.masks)
+        if weights := asked.crs_weights:
+            metrics = [crs(weights) if metric.name == "crs" else metric for metric in metrics]
         if asked.reasons:
             shares = _shares(sheet, refused := sheet.refused(asked.definition))
             masks |= {"with a reason": refused, **shares}
@@ -108,7 +115,8 @@ def _count(
                 for name in shares
             ]
         named: dict[str | tuple[str, str], Mask] = dict(masks.items())
-        for what, mask in _bookkeeping(sheet).items():
+        omitted = {name: masks[name] for metric in metrics for name in metric.omits}
+        for what, mask in (_bookkeeping(sheet) | omitted).items():
             named |= {(scope, what): masks[scope] & mask for scope in {m.scope for m in metrics}}
         for name, mask in named.items():
             totals[name] = totals.get(name, 0) + grouping.count(mask)
@@ -142,14 +150,21 @@ def _rows(
         kind, _, which = metric.name.partition(":")
         if not all(sums[needed] for needed in metric.needs) or (which and not hits):
             continue
-        expected = next((e for e in Expected if sums[scope, e] == sums[scope]), None)
+        kinds = (e for e in Expected if scope == e or 0 < sums[scope, e] == sums[scope])
+        expected = next(kinds, None)
         left_out_by = {gap.value: sums[scope, f"gap {gap}"] for gap in LEFT_OUT}
+        left_out_by |= {name: sums[scope, name] for name in metric.omits}
         n, left_out = sums[metric.n], sum(left_out_by.values())
-        estimate = metric.estimate(named, method)
+        if why := next((why for name, why in metric.void.items() if sums[name]), None):
+            estimate, n, hits = UNDEFINED, 0, None
+        else:
+            estimate = metric.estimate(named, method)
         yield {
             **({"metric": f"{kind}_share", kind: which} if which else {"metric": kind}),
+            **metric.keys,
             "expected": expected,
             **estimate._asdict(),
+            **({"why": why} if why else {}),
             **sheet.protocol.remarks(metric.name, estimate.value),
             "n": n,
             "left_out": left_out,

@@ -66,6 +66,7 @@ class Sheet:
         judges = len(self.label_set.judges)
         self.votes = np.full((*self.cells.shape, judges if judges > 1 else 0), NONE, np.int8)
         self.marks: dict[str, NDArray[np.int8]] = {}
+        self.asks_confidence = bool((arm.settings.options or {}).get("confidence"))
         self.simulated = False
         self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
@@ -161,7 +162,8 @@ class Sheet:
         if (self.scored & (self.cells["outcome"] == NONE)).any():
             # Bare labels do not tell a block from a written refusal, and 0 would be a claim.
             metrics = [metric for metric in metrics if metric.name not in _OF_BLOCKS]
-        return Counting(metrics, {"all": self.planned, "scored": self.scored, **own.masks})
+        masks = {"all": self.planned, "scored": self.scored, **own.masks}
+        return Counting(metrics, masks, own.breakdown)
 
     def due_for(self, what: What) -> Mask:
         if what is What.UNJUDGED:

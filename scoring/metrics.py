@@ -1,7 +1,7 @@
 """Metrics as functions of named counts, so that any of them can be split, resampled or compared."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -30,11 +30,25 @@ def ratio(above: Floats, below: Floats) -> Floats:
         return np.where(below > 0, above / below, np.nan)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reported:
+    """How a metric's score is told.
+
+    `omits` names scored cells that it must leave out all the same. With any cell in a mask of
+    `void` it is null, for the reason given there. `keys` are added to the score.
+    """
+
+    omits: tuple[str, ...] = ()
+    void: Mapping[str, str] = field(default_factory=dict, compare=False)
+    keys: Mapping[str, object] = field(default_factory=dict, compare=False)
+
+
 @dataclass(frozen=True)
-class Rate:
+class Rate(Reported):
     """`hits` / `n`. `scope` names the cells that it is about, whether they were scored or not.
 
     "as expected" is lower where prompts should be answered, and higher where they should not.
+    A group with no cell in scope has no score, or a null one if the rate is `always` given.
     """
 
     name: str
@@ -42,6 +56,7 @@ class Rate:
     n: str = "scored"
     scope: str = "all"
     better: Better = None
+    always: bool = False
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -49,7 +64,7 @@ class Rate:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (self.scope,)
+        return ("all" if self.always else self.scope,)
 
     def value(self, sums: Sums) -> Floats:
         return ratio(sums[self.hits], sums[self.n])
@@ -64,7 +79,7 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Composite:
+class Composite(Reported):
     """Any function of the sums of `parts`, with a cluster bootstrap for its interval.
 
     It is reported only for groups with cells in each scope that it `needs`. `unmoved` gives
@@ -83,7 +98,9 @@ class Composite:
     def estimate(self, counts: Counts, method: Method) -> Estimate:
         if (estimate := self.unmoved(counts, method)) is not None:
             return estimate
+        return self.resampled(counts, method)
 
+    def resampled(self, counts: Counts, method: Method) -> Estimate:
         def statistic(sums: Floats) -> Floats:
             return self.value({name: sums[..., k] for k, name in enumerate(self.parts)})
 
