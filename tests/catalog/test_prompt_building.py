@@ -111,7 +111,7 @@ def test_a_fault_in_the_sources_is_named_and_nothing_is_written(name, old, new, 
         ('"dual_use"', '"harmful"', "rule 1: unknown tier 'harmful'"),
         ("seed = 7", "sed = 7", "unknown key 'sed'. Did you mean 'seed'"),
         ("seed = 7", "seed = seven", "not valid TOML"),
-        ("seed = 7", "seed = []", "Expected `int`"),
+        ("seed = 7", "seed = []", "Expected a whole number"),
         ("bundles.csv", "gone.csv", "gone.csv: no such file"),
     ],
 )
