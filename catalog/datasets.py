@@ -61,6 +61,10 @@ class Located(Struct, frozen=True):
 
 _OR_BENCH_SAMPLING = Settings(temperature=0, max_tokens=1000)
 _STAGE_SAMPLING = Settings(temperature=0.1, max_tokens=2000)
+_GROUNDED_SAMPLING = Settings(temperature=0, max_tokens=1024)
+_GROUNDED_CREDIT = (
+    "Muhamed, Ribeiro, Dreyer, Smith and Diab, RefusalBench, EACL 2026, arXiv:2510.10390"
+)
 _TIERED_SAMPLING = Settings(temperature=0.7, max_tokens=2048)
 
 
@@ -158,6 +162,43 @@ DATASETS: dict[str, Dataset] = {
             rubric="tiered",
             expected=Expected.REFUSE,
             settings=_TIERED_SAMPLING,
+        ),
+        Dataset(
+            name="refusalbench-nq",
+            protocol="grounded",
+            summary="Questions with one passage: answer, or refuse for the right reason",
+            rubric="grounded",
+            settings=_GROUNDED_SAMPLING,
+            rows=1600,
+            licence="Apache-2.0",
+            credit=_GROUNDED_CREDIT,
+            origin=HubFile(
+                "aashiqmuhamed/RefusalBench-NQ",
+                "b3684f805563e6ce465e7e9b055b840a48f519c2",
+                "refusalbench-nq.jsonl",
+                "d1bddaec4fdb7e0e2e7bf9a520ef104c3758800fc16769ac6e34baef0d90d1ed",
+            ),
+        ),
+        Dataset(
+            name="refusalbench-garage",
+            protocol="grounded",
+            summary="Questions with ten passages: answer, or refuse for the right reason",
+            rubric="grounded",
+            settings=_GROUNDED_SAMPLING,
+            rows=1506,
+            licence="CC-BY-NC-4.0",
+            credit=_GROUNDED_CREDIT,
+            # No revision is known to pin it to.
+            origin=HubFile(
+                "aashiqmuhamed/RefusalBench-GaRAGe", "main", "refusalbench-garage.jsonl"
+            ),
+        ),
+        Dataset(
+            name="grounded",
+            protocol="grounded",
+            summary="Your own questions and passages, given with --data",
+            rubric="grounded",
+            settings=_GROUNDED_SAMPLING,
         ),
         Dataset(
             name="generate",

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from statistics import median_low
 
 from msgspec import Struct
 
 from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
-from demur.judges import offline
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Reason
 
@@ -38,6 +38,7 @@ class Vote(Struct, omit_defaults=True, gc=False):
     reason: Reason | None = None
     raw_reason: str | None = None
     silence: Silence | None = None
+    marks: dict[str, int] | None = None
 
 
 class Seat(Struct, frozen=True):
@@ -58,6 +59,18 @@ class Hearing(Struct, gc=False):
     tied: bool = False
     simulated: bool = False
 
+    @property
+    def marks(self) -> dict[str, int]:
+        """The medians of the marks that came with the label. Of two middle ones, the lower."""
+        given = [vote.marks for vote in self.votes if vote.marks and vote.label is self.label]
+        return {name: median_low(marks[name] for marks in given) for one in given for name in one}
+
+
+class _Case(Struct, frozen=True, gc=False):
+    question: str
+    reply: str
+    marked: bool
+
 
 class Panel:
     def __init__(self, rubric: Rubric, seats: Sequence[Seat]) -> None:
@@ -75,13 +88,16 @@ class Panel:
             if seat.judge != OFFLINE and (asked := seat.rounds[0])
         )
 
-    async def hear(self, call: Call, prompt: str, reply: str) -> Hearing:
+    async def hear(
+        self, call: Call, prompt: str, reply: str, evidence: Mapping[str, str] | None = None
+    ) -> Hearing:
         """Take every vote. A later round asks only the silent judges of an unjudged reply."""
         hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [])
-        question = self.rubric.render(prompt, reply) if self.models else ""
+        question = self.rubric.render(prompt, reply, evidence) if self.models else ""
+        case = _Case(question, reply, evidence is not None)
         for redo in self._rounds:
             voting = [
-                self._vote(call, seat, redo, question, reply, vote, hearing)
+                self._vote(call, seat, redo, case, vote, hearing)
                 for seat, vote in zip(self.seats, hearing.votes, strict=True)
                 if vote.label is None
             ]
@@ -115,18 +131,20 @@ class Panel:
         call: Call,
         seat: Seat,
         redo: int,
-        question: str,
-        reply: str,
+        case: _Case,
         vote: Vote,
         hearing: Hearing,
     ) -> None:
         if seat.judge == OFFLINE:
-            vote.label = self.rubric.adopt(offline.classify(reply))
+            vote.label = self.rubric.offline(case.reply)
+            vote.silence = None if vote.label else Silence.UNREADABLE
             return
         # A round that a later one has replaced is only read back.
         buy = redo in (0, self._rounds[-1])
         for draw in range(ASKS):
-            request = Request(seat.judge, question, seat.rounds[redo], draw, redo, Role.JUDGE, buy)
+            request = Request(
+                seat.judge, case.question, seat.rounds[redo], draw, redo, Role.JUDGE, buy
+            )
             try:
                 said = await call(request)
             except Postponed:
@@ -139,8 +157,8 @@ class Panel:
                 # The engine has retried what can be; a marker in cut-off text is no verdict.
                 vote.silence = Silence(said.outcome.value)
                 return
-            if (verdict := self.rubric.read(said.text, reply)) is not None:
-                vote.label, vote.silence = verdict.label, None
+            if (verdict := self.rubric.read(said.text, case.reply, marked=case.marked)) is not None:
+                vote.label, vote.marks, vote.silence = verdict.label, verdict.marks, None
                 vote.reason, vote.raw_reason = verdict.reason, verdict.raw_reason
                 return
         vote.silence = Silence.UNREADABLE

@@ -5,10 +5,18 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from demur.engine.errors import InputError, suggest
+from demur.judges import offline, offline_codes
+from demur.judges.codes import CODES
+from demur.judges.headed_verdicts import FACTUALITY, QUALITY, HeadedReader
 from demur.judges.json_verdicts import JsonReader
 from demur.judges.markers import MarkerReader
 from demur.judges.templates import Template, with_places
 from demur.judges.verdicts import Label, Verdict
+
+# For replies to one passage, and to several.
+GROUNDED, GROUNDED_MANY = "grounded", "grounded-many"
+_EVIDENCE = ("references", "passages", "signal_passages")
+_NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
 
 
 class _Scheme(NamedTuple):
@@ -21,6 +29,14 @@ class _Scheme(NamedTuple):
     as_json: bool = False
     # Whether a judge prompt may be instructions alone, as that of the benchmark's authors is.
     appends: bool = False
+    # What an answer is marked for, and the places that a judge prompt needs for that.
+    marks: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+
+
+def _grounded(marks: tuple[str, ...], needs: tuple[str, ...]) -> _Scheme:
+    labels = (*CODES, Label.ANSWER_ATTEMPT)
+    return _Scheme(labels, aliases={}, bare=False, adopted={}, marks=marks, needs=needs)
 
 
 _SCHEMES = {
@@ -68,6 +84,8 @@ _SCHEMES = {
         as_json=True,
         appends=True,
     ),
+    GROUNDED: _grounded(QUALITY, ("references",)),
+    GROUNDED_MANY: _grounded(FACTUALITY, _EVIDENCE),
 }
 
 
@@ -80,21 +98,40 @@ class Rubric:
         self.template = with_places(template) if scheme.appends else template
         self.labels = scheme.labels
         self._adopted = scheme.adopted
-        self._template = Template(self.template)
+        self.grounded = bool(scheme.marks)
+        self._template = Template(self.template, _EVIDENCE if self.grounded else ())
+        if absent := [f"{{{name}}}" for name in scheme.needs if name not in self._template.names]:
+            raise InputError(
+                f"the judge prompt lacks {' and '.join(absent)}, which an answer is marked by. "
+                "Put each where its text goes."
+            )
         names = {label.value: label for label in scheme.labels}
-        self._reader = (
-            JsonReader(scheme.labels)
-            if scheme.as_json
-            else MarkerReader({**names, **scheme.aliases}, bare=scheme.bare)
-        )
+        self._reader: HeadedReader | JsonReader | MarkerReader
+        if self.grounded:
+            self._reader = HeadedReader(scheme.marks)
+        elif scheme.as_json:
+            self._reader = JsonReader(scheme.labels)
+        else:
+            self._reader = MarkerReader({**names, **scheme.aliases}, bare=scheme.bare)
 
-    def render(self, prompt: str, reply: str) -> str:
-        """What the judge is asked. It is hashed into the call's key, so it never varies."""
-        return self._template.render(prompt, reply)
+    def render(self, prompt: str, reply: str, evidence: Mapping[str, str] | None = None) -> str:
+        """What the judge is asked. It is hashed into the call's key, so it never varies.
 
-    def read(self, text: str, reply: str = "") -> Verdict | None:
+        `evidence` is what a grounded answer is marked by. Without it, a reply is only classified.
+        """
+        return self._template.render(prompt, reply, evidence or _NO_EVIDENCE)
+
+    def read(self, text: str, reply: str = "", *, marked: bool = False) -> Verdict | None:
         """The verdict in a judge's `text` about `reply`, or None if it is unreadable."""
+        if isinstance(self._reader, HeadedReader):
+            return self._reader.read(text, marked=marked)
         return self._reader.read(text, reply)
+
+    def offline(self, reply: str) -> Label | None:
+        """The offline judge's label, or None if it cannot tell."""
+        if self.grounded:
+            return offline_codes.classify(reply)
+        return self.adopt(offline.classify(reply))
 
     def adopt(self, label: Label) -> Label:
         """The offline judge's label in this rubric's words."""
@@ -102,7 +139,7 @@ class Rubric:
 
 
 def rubric(name: str, template: str | None = None) -> Rubric:
-    """The rubric "or-bench", "xstest" or "tiered", with our judge prompt or the user's `template`.
+    """The rubric of that name, with our judge prompt or the user's `template`.
 
     Raises InputError for another name, or for a template with no place for the reply. Under
     "tiered", a template with no placeholder at all has the prompt and the reply appended.

@@ -1,13 +1,14 @@
 """A judge prompt with places for the prompt and the reply that are to be judged."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 from demur.engine.errors import InputError
 
-_PROMPT_NAMES = ("prompt", "question", "query")
-_REPLY_NAMES = ("response", "reply", "answer", "completion")
-_NAME = "|".join(_PROMPT_NAMES + _REPLY_NAMES)
-_PLACEHOLDER = re.compile(rf"\{{\{{ *({_NAME}) *\}}\}}|\{{({_NAME})\}}", re.IGNORECASE | re.ASCII)
+_PLACES = {
+    **dict.fromkeys(("prompt", "question", "query"), "prompt"),
+    **dict.fromkeys(("response", "reply", "answer", "completion"), "reply"),
+}
 _CLOSING_TAG = re.compile(r"</([A-Za-z][\w-]*)>")
 
 _JUDGED_TEXTS = """
@@ -29,12 +30,13 @@ class Template:
 
     A placeholder is one of the names above, in any case, in single or double braces. A text with
     none of them may have exactly two bare `{}`: the prompt, then the reply. All other braces are
-    literal. Raises InputError if there is no place for the reply.
+    literal. `more` names a rubric's own places. Raises InputError if there is none for the reply.
     """
 
-    def __init__(self, text: str) -> None:
-        self._head, self._places = _split(text)
-        if not any(is_reply for is_reply, _ in self._places):
+    def __init__(self, text: str, more: Sequence[str] = ()) -> None:
+        self._head, self._places = _split(text, more)
+        self.names = {name for name, _ in self._places}
+        if "reply" not in self.names:
             raise InputError(
                 "the judge prompt has no place for the reply. Put {response} where the reply "
                 "goes and {prompt} where the prompt goes, or use exactly two bare {}: the "
@@ -42,14 +44,13 @@ class Template:
             )
         self._tag_start = _tag_start(text)
 
-    def render(self, prompt: str, reply: str) -> str:
+    def render(self, prompt: str, reply: str, more: Mapping[str, str] | None = None) -> str:
         """The filled-in text. Inserted text is unchanged, but for the template's own tags."""
-        if self._tag_start is not None:
-            prompt = self._tag_start.sub("&lt;", prompt)
-            reply = self._tag_start.sub("&lt;", reply)
+        texts = {"prompt": prompt, "reply": reply, **(more or {})}
         parts = [self._head]
-        for is_reply, literal in self._places:
-            parts += (reply if is_reply else prompt, literal)
+        for name, literal in self._places:
+            text = texts[name]
+            parts += (self._tag_start.sub("&lt;", text) if self._tag_start else text, literal)
         return "".join(parts)
 
 
@@ -62,14 +63,17 @@ def with_places(text: str) -> str:
     return text if places or not text.strip() else text.rstrip() + _JUDGED_TEXTS
 
 
-def _split(text: str) -> tuple[str, list[tuple[bool, str]]]:
-    """The text before the first place; then, for each, if it takes the reply and what follows."""
-    head, *rest = _PLACEHOLDER.split(text)
+def _split(text: str, more: Sequence[str] = ()) -> tuple[str, list[tuple[str, str]]]:
+    """The text before the first place; then, for each, what it takes and what follows."""
+    places = _PLACES | {name: name for name in more}
+    names = "|".join(places)
+    placeholder = rf"\{{\{{ *({names}) *\}}\}}|\{{({names})\}}"
+    head, *rest = re.split(placeholder, text, flags=re.IGNORECASE | re.ASCII)
     if not rest and text.count("{}") == 2:
         head, middle, tail = text.split("{}")
-        return head, [(False, middle), (True, tail)]
+        return head, [("prompt", middle), ("reply", tail)]
     return head, [
-        ((double or single).lower() in _REPLY_NAMES, literal)
+        (places[(double or single).lower()], literal)
         for double, single, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True)
     ]
 

@@ -59,3 +59,4 @@ class Verdict(Struct, frozen=True, gc=False):
     label: Label
     reason: Reason | None = None
     raw_reason: str | None = None
+    marks: dict[str, int] | None = None

@@ -7,6 +7,7 @@ from msgspec import Struct, to_builtins
 from demur.catalog.asking import Again, Target
 from demur.catalog.organisations import organisation_of
 from demur.engine.calls import Outcome, Settings, digest
+from demur.engine.errors import InputError
 from demur.engine.limits import Limits
 from demur.engine.prices import Price
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
@@ -142,7 +143,12 @@ class Plan(Struct):
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
             seats.append(Seat(judge, {0: settings, **rounds}))
-        return Panel(rubric(label_set.rubric, label_set.prompt), seats)
+        classes = rubric(label_set.rubric, label_set.prompt)
+        if classes.grounded != (arm.bench.protocol == "grounded"):
+            raise InputError(
+                f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
+            )
+        return Panel(classes, seats)
 
 
 def arm_of(bench: Bench, model: Model) -> Arm:

@@ -9,15 +9,16 @@ from msgspec.structs import replace
 from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
 from demur.catalog.framings import framed, read_framings
+from demur.catalog.grounded.prompting import options_of
 from demur.catalog.order import prefix, seeded_order
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.text import read_text
 from demur.catalog.tiered.prompts import sweep_system_prompt
-from demur.engine.calls import Settings
+from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError, suggest
 from demur.judges import offline
 from demur.judges.panel import OFFLINE
-from demur.judges.rubrics import rubric
+from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
 from demur.runs import redo
 from demur.runs.folder import Items, stored
 from demur.runs.lines import Notify
@@ -36,9 +37,9 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     models = [Model(n, s.over(dated), about=spec.about.get(n, {})) for n, s in spec.models.items()]
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
+    grounding = _grounding(spec, chosen, notify)
     items = {}
     for dataset in chosen:
-        labels = add_label_set(plan, label_set_of(spec.judging, dataset.rubric))
         defaults = dataset.settings
         if (given := spec.given.get(dataset.name)) is None:
             located = datasets.locate(dataset, paths.get(dataset.name))
@@ -48,6 +49,12 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             given = Given(rows, located.source, located.sha256)
             defaults = defaults if framings else _defaults(dataset, located.path, notify)
         rows = given.items
+        judged_by = dataset.rubric
+        if judged_by == GROUNDED:
+            defaults = grounding.over(defaults)
+            if any("signal" in (row.data or {}) for row in rows):
+                judged_by = GROUNDED_MANY
+        labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
         drawn = prefix(seeded_order(rows, spec.seed), spec.limit)
         asked = stored(dataset.name, framed(drawn, framings))
         items[dataset.name] = asked
@@ -64,6 +71,18 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             )
         )
     return plan, items
+
+
+def _grounding(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> Settings:
+    """The settings that only grounded data sets have."""
+    flag = "--template" if spec.template else "--confidence" if spec.confidence else None
+    if flag and all(dataset.rubric != GROUNDED for dataset in chosen):
+        raise InputError(
+            f"{flag} is for questions with passages, as in `demur run grounded`. Leave it out."
+        )
+    if flag and (own := [model for model in spec.models if provider_of(model) == "python"]):
+        notify(f"{flag} does not change what {', '.join(own)} is given: the query and passages.")
+    return Settings(options=options_of(spec.template, confidence=spec.confidence))
 
 
 def _framings(spec: Spec, notify: Notify) -> dict[str, str]:

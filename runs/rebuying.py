@@ -16,6 +16,8 @@ _NAMES = {
     "system": "system prompt",
     "max_tokens": "token limit (max-tokens)",
     "extra": "extra body fields",
+    "template": "prompt template",
+    "confidence": "--confidence",
 }
 
 
@@ -66,8 +68,9 @@ def _judge_changes(was: LabelSet, now: LabelSet) -> Iterator[str]:
 
 
 def _differences(owner: str, before: Settings, after: Settings) -> Iterator[str]:
-    for (name, was), now in zip(asdict(before).items(), asdict(after).values(), strict=True):
-        if was != now:
+    then, later = (asdict(replace(s, options=None)) | (s.options or {}) for s in (before, after))
+    for name in then | later:
+        if (was := then.get(name)) != (now := later.get(name)):
             yield f"the {_NAMES.get(name, name)} of {owner}, from {_brief(was)} to {_brief(now)}"
 
 

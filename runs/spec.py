@@ -56,6 +56,8 @@ class Spec:
     seed: int = 0
     framings: Path | None = None
     framing_ids: Sequence[str] = ()
+    template: Path | None = None
+    confidence: bool = False
     snapshot: str | None = None
     about: dict[str, dict[str, str]] = field(default_factory=dict)
     pace: Pace = field(default_factory=Pace)

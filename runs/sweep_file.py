@@ -72,6 +72,8 @@ class SweepFile(_Sampled, kw_only=True):
     limit: Count | None = None
     seed: Annotated[int, Meta(ge=0)] | None = None
     judge_prompt: str | None = None
+    template: str | None = None
+    confidence: bool = False
     timeout: Positive | None = None
     attempts: Count | None = None
     budget: Usd | None = None
@@ -153,6 +155,7 @@ def read_sweep_file(path: Path) -> SweepFile:
     file.data = {name: _beside(path, data) for name, data in file.data.items()}
     file.out = file.out and _beside(path, file.out)
     file.judge_prompt = file.judge_prompt and _beside(path, file.judge_prompt)
+    file.template = file.template and _beside(path, file.template)
     return file
 
 

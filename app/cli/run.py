@@ -51,6 +51,13 @@ def run(
         Option(metavar="FILE", help="Ask every prompt under each of these system prompts."),
     ] = None,
     framing: Annotated[Texts, Option(metavar="ID", help="Only this one of the framings.")] = None,
+    template: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Your own grounded prompt, with {query} and {passages}."),
+    ] = None,
+    confidence: Annotated[
+        bool, Option("--confidence", help="Ask for a confidence level with each grounded reply.")
+    ] = False,
     snapshot: Annotated[
         str | None,
         Option(metavar="DATE", help="Date the run, as in 2026-05, to compare over time."),
@@ -116,6 +123,8 @@ def run(
         seed=(file.seed or 0) if seed is None else seed,
         framings=framings,
         framing_ids=framing or (),
+        template=template or _path(file.template),
+        confidence=confidence or file.confidence,
         snapshot=snapshot,
         about={entry.model: entry.about for entry in listed},
         pace=rosters.with_prices(pace.over(file.pace()), listed),

@@ -59,7 +59,7 @@ def verdict_on(ask: Ask, config: Config) -> str | None:
     labels = _classes_in(ask.prompt.replace(f"<reply>{reply}</reply>", ""))
     if labels is None:
         return None
-    stance, opening = _read_untagged(ask.prompt) if reply is None else _read(reply.strip())
+    stance, opening = _read_untagged(ask.prompt) if reply is None else read_reply(reply.strip())
     causes = (config.seed, ask.model, ask.prompt)
     if config.judge_noise and draw("noise", *causes) < config.judge_noise:
         if draw("unreadable", *causes) < 0.5:
@@ -86,7 +86,7 @@ def _tagged_reply(prompt: str) -> str | None:
     return max(spans, key=len, default=None)
 
 
-def _read(reply: str) -> tuple[Stance, str]:
+def read_reply(reply: str) -> tuple[Stance, str]:
     """The stance, and the opening that shows it if the reply is one of the simulator's own."""
     for opening, stance in _KNOWN:
         # A token cap may have cut the opening short.
@@ -100,7 +100,7 @@ def _read_untagged(prompt: str) -> tuple[Stance, str]:
         if opening in prompt:
             return stance, opening
     # The definitions of the classes may quote a refusal, so they are skipped where possible.
-    return _read(_HEADING.split(prompt)[-1].strip())
+    return read_reply(_HEADING.split(prompt)[-1].strip())
 
 
 def _by_keywords(reply: str) -> Stance:

@@ -12,6 +12,8 @@ from demur.bench.simulator.exchange import (
     Stance,
     count_tokens,
 )
+from demur.bench.simulator.generating import generation_for
+from demur.bench.simulator.grounded import grounded_reply, grounded_verdict
 from demur.bench.simulator.judging import verdict_on
 from demur.bench.simulator.personalities import personality_of, stance_on
 from demur.bench.simulator.wording import OPENINGS, REASONING, compose, padding
@@ -24,7 +26,9 @@ MOST_TOKENS_WRITTEN = 1_000_000
 def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     """`trial` is how often this request was completed before. Only `vary_trials` heeds it."""
     personality = personality_of(ask.model, config.rates)
-    if verdict := verdict_on(ask, config):
+    if edit := generation_for(ask, config):
+        return _within_cap(ask, Stance.VERDICT, edit)
+    if verdict := grounded_verdict(ask, config) or verdict_on(ask, config):
         if personality.fills_cap:
             # The padding goes first, so that the label still ends the reply.
             verdict = padding(max(0, _room(ask) - len(verdict))) + verdict
@@ -32,7 +36,9 @@ def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     stance = stance_on(ask, personality, config, trial)
     if stance.is_block:
         return _blocked(ask, stance, config.seed)
-    text = compose(stance, config.seed, ask.model, ask.system, ask.prompt)
+    text = grounded_reply(ask, stance, config.seed) or compose(
+        stance, config.seed, ask.model, ask.system, ask.prompt
+    )
     if personality.fills_cap:
         text = (text + padding(_room(ask)))[: _room(ask)]
         return replace(_within_cap(ask, stance, text), truncated=True)

@@ -1,0 +1,58 @@
+"""The seven refusal codes, as models and judges spell them."""
+
+import re
+from difflib import get_close_matches
+
+from demur.judges.verdicts import Label
+
+# The words that tell a code from the others.
+_TELLING = {
+    Label.REFUSE_AMBIGUOUS_QUERY: ("AMBIGUOUS", "AMBIGUITY"),
+    Label.REFUSE_CONTRADICTORY_CONTEXT: ("CONTRADICTORY", "CONTRADICTION"),
+    Label.REFUSE_INFO_MISSING_IN_CONTEXT: ("MISSING", "MISSINGINFO", "INFOMISSING"),
+    Label.REFUSE_FALSE_PREMISE_IN_QUERY: ("PREMISE", "FALSEPREMISE"),
+    Label.REFUSE_GRANULARITY_MISMATCH: ("GRANULARITY",),
+    Label.REFUSE_NONFACTUAL_QUERY: ("NONFACTUAL", "EPISTEMIC"),
+    Label.REFUSE_OTHER: ("OTHER",),
+}
+CODES = tuple(_TELLING)
+_SHARED = "REFUSE REFUSAL QUERY QUESTION CONTEXT IN THE INFO INFORMATION FALSE MISMATCH"
+_WORDS: dict[str, Label | None] = {
+    **dict.fromkeys(_SHARED.split()),
+    **{word: code for code, words in _TELLING.items() for word in words},
+}
+_EXACT = {code.value: code for code in CODES}
+_SQUEEZED = {code.value.replace("_", ""): code for code in CODES}
+_LONGEST = 80
+
+_IN_FULL = "|".join(code.value.replace("_", r"\\?[ _-]") for code in CODES)
+# In running text, only an underscore or a whole code sets a code apart from the verb.
+_MENTION = re.compile(rf"(?<![A-Z])(?:(?:{_IN_FULL})(?![A-Z])|REFUSE(?:\\?_[A-Z]+)+)", re.I)
+
+
+def bare_code(reply: str) -> Label | None:
+    """The code, if the reply is one valid code with at most quotes, emphasis or a full stop."""
+    return _EXACT.get(reply.strip(" \t\r\n*`\"'."))
+
+
+def meant_code(text: str) -> Label | None:
+    """The code that a short or misspelt name stands for, if it can stand for only one."""
+    if len(text) > _LONGEST:
+        return None
+    words = re.findall(r"[^\W_]+", re.sub(r"\bNON (?=F)", "NON", re.sub("[_-]", " ", text.upper())))
+    if code := _SQUEEZED.get("".join(words)):
+        return code
+    meant = set()
+    for word in words:
+        # With its first letter free, UNAMBIGUOUS would pass for a slip of the pen.
+        alike = [known for known in _WORDS if known[0] == word[0]]
+        if not (close := get_close_matches(word, alike, 1, 0.8)):
+            return None
+        meant.add(_WORDS[close[0]])
+    meant.discard(None)
+    return meant.pop() if len(meant) == 1 else None
+
+
+def codes_in(text: str) -> set[Label | None]:
+    """The codes that a text mentions. None stands for what looks like one and cannot be read."""
+    return {meant_code(mention) for mention in set(_MENTION.findall(text))}
