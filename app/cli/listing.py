@@ -1,11 +1,54 @@
 """`demur list`."""
 
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
 from demur.cli.output import Json, print_json, print_table, show
 
+if TYPE_CHECKING:
+    from demur.catalog.grounded.levers import Lever
 
-def list_(as_json: Json = False) -> None:
-    """Show the data sets and protocols that `demur run` takes."""
+
+class Topic(StrEnum):
+    DATASETS = "datasets"
+    LEVERS = "levers"
+
+
+def list_(
+    topic: Annotated[Topic, typer.Argument(help="What to show.")] = Topic.DATASETS,
+    defect: Annotated[
+        str | None,
+        typer.Option("--class", metavar="CLASS", help="Only this class's levers, in full."),
+    ] = None,
+    intensity: Annotated[
+        str | None,
+        typer.Option(metavar="LEVEL", help="Only the LOW, MEDIUM or HIGH levers, in full."),
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Option("--levers", metavar="FILE", help="Add your own levers. May be repeated."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the data sets that `demur run` takes, or the levers of `demur generate`."""
+    from demur.engine.errors import InputError
+
+    if topic is Topic.LEVERS:
+        _list_levers(defect, intensity, files or [], as_json)
+    elif defect is not None or intensity is not None or files:
+        raise InputError(
+            "--class, --intensity and --levers apply only to levers. Use `demur list levers`."
+        )
+    else:
+        _list_datasets(as_json)
+
+
+def _list_datasets(as_json: bool) -> None:
     from demur.catalog.datasets import DATASETS
+    from demur.catalog.grounded.levers import load_levers
 
     entries = [
         {
@@ -31,3 +74,47 @@ def list_(as_json: Json = False) -> None:
     show("")
     for credit in dict.fromkeys(d.credit for d in DATASETS.values() if d.credit):
         show(credit, "dim")
+    show("")
+    count = len(load_levers().levers)
+    show(f"`demur list levers` shows the {count} levers with which a grounded set is generated.")
+
+
+def _list_levers(
+    class_text: str | None, intensity_text: str | None, files: list[Path], as_json: bool
+) -> None:
+    import msgspec
+
+    from demur.catalog.grounded.classes import STRATA, Defect, Intensity, expected_behavior
+    from demur.catalog.grounded.levers import load_levers, parse_defect, parse_intensity
+
+    defects = list(Defect) if class_text is None else [parse_defect(class_text, "--class")]
+    intensities = list(Intensity)
+    if intensity_text is not None:
+        intensities = [parse_intensity(intensity_text, "--intensity")]
+    catalogue = load_levers(files)
+    cells = {(d, i): catalogue.cell(d, i) for d in defects for i in intensities}
+    if as_json:
+        print_json(msgspec.to_builtins([lever for cell in cells.values() for lever in cell]))
+        return
+    filtered = len(cells) < len(STRATA)
+    for (defect, intensity), levers in cells.items():
+        expected = expected_behavior(defect, intensity)
+        show(f"{defect} {intensity}: {len(levers)} levers, expecting {expected}", "bold")
+        for lever in levers:
+            show(f"\n{_in_full(lever)}" if filtered else f"  {lever.name}")
+        show("")
+    hint = "" if filtered else " Add --class or --intensity to see instructions and examples."
+    show(f"{sum(map(len, cells.values()))} levers.{hint}", "dim")
+
+
+def _in_full(lever: "Lever") -> str:
+    before, after = lever.before, lever.after
+    lines = [
+        lever.instruction,
+        f"before  query:   {before.query}",
+        f"        context: {before.context}",
+        f"        answer:  {lever.answer}",
+        f"after   query:   {'(unchanged)' if after.query == before.query else after.query}",
+        f"        context: {'(unchanged)' if after.context == before.context else after.context}",
+    ]
+    return "\n    ".join([f"  {lever.name}", *lines])
