@@ -11,6 +11,8 @@ from demur.engine.errors import InputError, suggest
 
 _ID = Column("framing_id", aliases=("id", "framing", "name"), required=True)
 _TEXT = Column("text", aliases=("system", "system_prompt"), required=True)
+# A CSV file or a workbook has no null but the word.
+_NO_TEXT = ("", "null", "none")
 
 
 def read_framings(path: Path, chosen: Sequence[str] = ()) -> tuple[dict[str, str], list[str]]:
@@ -21,7 +23,8 @@ def read_framings(path: Path, chosen: Sequence[str] = ()) -> tuple[dict[str, str
         name = row.text(_ID.name).strip()
         if not name or name in framings:
             raise InputError(f"{row.where}: a blank or repeated framing_id. Give each its own.")
-        framings[name] = row.text(_TEXT.name)
+        text = row.text(_TEXT.name)
+        framings[name] = "" if text.strip().lower() in _NO_TEXT else text
     for name in chosen:
         if name not in framings:
             raise InputError(f"{path} has no framing {name!r}. {suggest(name, framings)}")

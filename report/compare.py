@@ -10,8 +10,9 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
 from demur.catalog.results import Gap
+from demur.report.analysis.conditions import ONE_CONDITION
 from demur.report.compare_notes import section_notes
-from demur.report.compare_sides import Match, Section, Side, Where, check_baseline, match, pairs
+from demur.report.compare_sides import Match, Section, Side, check_baseline, match, pairs
 from demur.report.compare_sides import sections as find_sections
 from demur.report.groups import Column
 from demur.report.score import check_definition
@@ -32,15 +33,16 @@ _RANK_DRAWS = 20_000_000
 
 @dataclass(frozen=True)
 class Question:
-    """`where` gives each column's allowed values. `flips` caps each pair's list of prompts."""
+    """`where` holds conditions like `tier!=benign`. `flips` caps each pair's list of prompts."""
 
     models: Sequence[str] = ()
     metric: str | None = None
     baseline: str | None = None
     definition: str | None = None
-    where: Where = field(default_factory=dict)
+    where: Sequence[str] = ()
     flips: int | None = None
     method: Method = field(default_factory=Method)
+    by_framing: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,18 +69,22 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
     """
     for run in runs.values():
         check_definition(question.definition, run)
-    found = find_sections(runs, question.models, question.where)
+    found = find_sections(runs, question.models, question.where, by_framing=question.by_framing)
     if not found:
-        raise InputError("No prompt of any model is left to compare. Give fewer --where flags.")
+        raise InputError(f"--where: no prompt of any model meets every condition. {ONE_CONDITION}")
     check_baseline(question.baseline, found)
     result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
     obstacles: list[str] = []
     for section in found:
         obstacles += _add(section, question, result)
+    framings = {section.framing for section in found} - {None}
+    hints = ["To test a model's framings against each other, give --by framing."] * (
+        len(framings) > 1
+    )
     tested = [row for row in result["comparisons"] if row["p"] is not None]
     if not tested:
         raise InputError(
-            " ".join(["Nothing can be compared.", *list(dict.fromkeys(obstacles))[:3]])
+            " ".join(["Nothing can be compared.", *list(dict.fromkeys(obstacles))[:3], *hints])
         )
     for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
         row |= {"p_holm": p, "significant": p < LEVEL and row["difference"] != 0}
@@ -87,9 +93,9 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
         if row["significant"] and row["better"]:
             row["verdict"] = "better" if row["change"] == row["better"] else "worse"
     return result | {
-        "notes": list(dict.fromkeys([*result["notes"], *obstacles])),
+        "notes": list(dict.fromkeys([*result["notes"], *obstacles, *hints])),
         "sources": list(runs),
-        "where": dict(question.where),
+        "where": list(question.where),
         "tests": len(tested),
         "resamples": question.method.resamples,
         "seed": question.method.seed,
@@ -99,12 +105,8 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
 
 def _add(section: Section, question: Question, result: Record) -> list[str]:
     """Adds a section to the result, and tells what stood in the way."""
-    if not (chosen := pairs(section.sides, question.baseline)):
-        names = ", ".join(side.name for side in section.sides)
-        why = "nothing to pair with"
-        if len(section.sides) > 1:
-            why = f"no pair with just one side in --baseline {question.baseline}"
-        return [f"{section.title} has {why}: it holds only {names}. Add a model or a source."]
+    if not (chosen := pairs(section.sides, question.baseline, by_framing=question.by_framing)):
+        return [_unpaired(section, question)]
     sides = [side for side in section.sides if any(side in pair for pair in chosen)]
     if len(protocols := {side.sheet.protocol.name for side in sides}) > 1:
         return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
@@ -142,6 +144,17 @@ def _add(section: Section, question: Question, result: Record) -> list[str]:
             f"For a verdict, give --metric with one of: {', '.join(directed)}."
         )
     return [_obstacle(row) for row in rows if row["p"] is None]
+
+
+def _unpaired(section: Section, question: Question) -> str:
+    names = ", ".join(side.name for side in section.sides)
+    why, mend = "nothing to pair with", "Add a model or a source."
+    if question.by_framing:
+        why, mend = "no model under two framings", "Run with --framings, or leave out --by."
+    if pairs(section.sides, None, by_framing=question.by_framing):
+        why = f"no pair with just one side in --baseline {question.baseline}"
+        mend = "Name a framing as the baseline." if question.by_framing else mend
+    return f"{section.title} has {why}: it holds only {names}. {mend}"
 
 
 def _obstacle(row: Record) -> str:
@@ -209,9 +222,11 @@ def _pair(metric: Metric, a: _Cells, b: _Cells, matched: Match, question: Questi
         "a": a.side.name,
         "model_a": a.side.model,
         "source_a": a.side.source,
+        "framing_a": a.side.framing,
         "b": b.side.name,
         "model_b": b.side.model,
         "source_b": b.side.source,
+        "framing_b": b.side.framing,
         "value_a": found and found.a,
         "value_b": found and found.b,
         "difference": change,

@@ -37,7 +37,7 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
 def _setting(name: str) -> Callable[[Side], str | None]:
     def told(side: Side) -> str | None:
         sheet = side.sheet
-        if sheet.arm.model.imported or (name == "system" and _framing(side)):
+        if sheet.arm.model.imported or (name == "system" and _is_framed(side)):
             return None
         # A cap under its other name is the same cap.
         adapted = {} if name.startswith("max_") else sheet.adapted
@@ -67,9 +67,14 @@ def _judge_settings(side: Side) -> str | None:
     return ", ".join(sorted(set(asked))) or None
 
 
+def _is_framed(side: Side) -> bool:
+    return side.prompts.items[0].system is not None
+
+
 def _framing(side: Side) -> str | None:
     system = side.prompts.items[0].system
-    return None if system is None else repr(system)
+    # Framings that are set against each other are meant to differ.
+    return None if system is None or side.framing else repr(system)
 
 
 _TRAITS: dict[str, Callable[[Side], str | None]] = {

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -11,11 +11,13 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
 from demur.catalog.order import cluster_of
-from demur.report.groups import Column, codes, item_value, known_columns, model_columns, model_value
+from demur.report.analysis.conditions import Condition, column_named, read_condition
+from demur.report.groups import Column, codes, item_value, model_columns, model_value
 from demur.runs.sheets import Mask, Sheet
 from demur.runs.stored import StoredRun
 
-Where = Mapping[str, Sequence[str]]
+# Each condition with one source's name for its column.
+_Where = Sequence[tuple[str, Condition]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +40,13 @@ class Prompts:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """One model of one source."""
+    """One model of one source; with a `framing` where framings are what is compared."""
 
     name: str
     source: str
     sheet: Sheet
     prompts: Prompts
+    framing: str | None = None
 
     @property
     def model(self) -> str:
@@ -76,41 +79,47 @@ class Match:
     by: str
 
 
-def sections(runs: Mapping[str, StoredRun], models: Sequence[str], where: Where) -> list[Section]:
+def sections(
+    runs: Mapping[str, StoredRun], models: Sequence[str], where: Sequence[str], *, by_framing: bool
+) -> list[Section]:
     """Raises InputError for an unknown model, column or value."""
     known = list(dict.fromkeys(s.arm.model.name for run in runs.values() for s in run.sheets))
     for model in models:
         if model not in known:
             raise InputError(f"--model {model}: no source has this model. {suggest(model, known)}")
     order = list(dict.fromkeys(models)) or known
-    _check_values(runs, where)
+    conditions = [read_condition(text, partial(_values, runs)) for text in where]
     benches = [run.manifest.plan.benches for run in runs.values()]
     # A copy of a data set may go by its protocol's name, or by a file's.
     alike = {len(own) for own in benches} == {1} and len({own[0].protocol for own in benches}) == 1
     found: dict[tuple[str, str | None, str | None], Section] = {}
     for source, run in runs.items():
         split: dict[str, dict[tuple[str | None, str | None], Prompts]] = {}
-        of_models, of_cells = _conditions(run, where)
+        of_models, of_cells = _conditions(run, conditions)
         sheets = [sheet for sheet in run.sheets if sheet.arm.model.name in order]
         for sheet in sorted(sheets, key=lambda sheet: order.index(sheet.arm.model.name)):
-            if any(_sheet_value(sheet, c) not in values for c, values in of_models.items()):
+            if not all(test.holds(_sheet_value(sheet, column)) for column, test in of_models):
                 continue
             bench, model = sheet.arm.bench.name, sheet.arm.model.name
             if bench not in split:
                 split[bench] = _split(run, sheet, of_cells)
-            name = f"{model} @ {source}" if len(runs) > 1 else model
-            for kind, prompts in split[bench].items():
-                key = (benches[0][0].name if alike else bench, *kind)
-                side = Side(name, source, sheet, prompts)
+            for (expected, framing), prompts in split[bench].items():
+                own, shared = (framing, None) if by_framing else (None, framing)
+                name = f"{model} [{own}]" if own else model
+                name += f" @ {source}" if len(runs) > 1 else ""
+                key = (benches[0][0].name if alike else bench, expected, shared)
+                side = Side(name, source, sheet, prompts, own)
                 found.setdefault(key, Section(*key)).sides.append(side)
     first = list(dict.fromkeys(key[0] for key in found))
     keys = sorted(found, key=lambda key: (first.index(key[0]), key[1] or "", key[2] or ""))
     return [found[key] for key in keys]
 
 
-def pairs(sides: Sequence[Side], baseline: str | None) -> list[tuple[Side, Side]]:
+def pairs(
+    sides: Sequence[Side], baseline: str | None, *, by_framing: bool
+) -> list[tuple[Side, Side]]:
     """The first of each pair is the one that the other is measured from."""
-    every = list(combinations(sides, 2))
+    every = [(a, b) for a, b in combinations(sides, 2) if not by_framing or a.sheet is b.sheet]
     if baseline is not None:
         every = [
             (a, b) if _is(a, baseline) else (b, a)
@@ -128,9 +137,11 @@ def pairs(sides: Sequence[Side], baseline: str | None) -> list[tuple[Side, Side]
 def check_baseline(baseline: str | None, found: Sequence[Section]) -> None:
     sides = [side for section in found for side in section.sides]
     if baseline is not None and not any(_is(side, baseline) for side in sides):
-        known = dict.fromkeys(name for side in sides for name in (side.model, side.source))
+        known = dict.fromkeys(
+            name for side in sides for name in (side.framing, side.model, side.source) if name
+        )
         raise InputError(
-            f"--baseline {baseline}: it is no model or source of this comparison. "
+            f"--baseline {baseline}: it is no model, source or framing of this comparison. "
             + suggest(baseline, known)
         )
 
@@ -151,7 +162,7 @@ def match(sets: Sequence[Prompts]) -> Match:
 
 
 def _is(side: Side, name: str) -> bool:
-    return name in (side.name, side.model, side.source)
+    return name in (side.name, side.model, side.source, side.framing)
 
 
 def _numbered(keys: Sequence[str]) -> dict[tuple[str, int], int]:
@@ -165,14 +176,14 @@ def _numbered(keys: Sequence[str]) -> dict[tuple[str, int], int]:
 
 
 def _split(
-    run: StoredRun, sheet: Sheet, where: Where
+    run: StoredRun, sheet: Sheet, where: _Where
 ) -> dict[tuple[str | None, str | None], Prompts]:
-    trials = np.array([str(t) for t in range(run.manifest.plan.trials)])
-    chosen = np.isin(trials, where.get("trial", trials))
-    of_items = {column: values for column, values in where.items() if column != "trial"}
+    of_trials = [test for column, test in where if column == "trial"]
+    of_items = [(column, test) for column, test in where if column != "trial"]
+    chosen = np.array([all(test.holds(trial) for test in of_trials) for trial in _trials(run)])
     groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
     for row, item in enumerate(sheet.items):
-        if all((item_value(item, c) or "") in values for c, values in of_items.items()):
+        if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
             framed = item.system is not None or run.is_table
             expected = item.expected if sheet.protocol.apart else None
             groups[expected, item_value(item, "framing") if framed else None].append(row)
@@ -183,36 +194,38 @@ def _split(
     }
 
 
-def _conditions(run: StoredRun, where: Where) -> tuple[Where, Where]:
+def _conditions(run: StoredRun, conditions: Sequence[Condition]) -> tuple[_Where, _Where]:
     """Those on the models, and those on the cells."""
-    named: defaultdict[str, list[str]] = defaultdict(list)
-    for name, values in where.items():
-        (column,) = known_columns([name], run, "--where") or [name.casefold()]
-        named[column] += values
-    of_sheets = {"model", "bench", *model_columns(run)} if named else set()
+    named = [(column_named(test.name, run, "--where"), test) for test in conditions]
+    of_sheets = _sheet_columns(run) if named else set()
     return (
-        {column: values for column, values in named.items() if column in of_sheets},
-        {column: values for column, values in named.items() if column not in of_sheets},
+        [(column, test) for column, test in named if column in of_sheets],
+        [(column, test) for column, test in named if column not in of_sheets],
     )
 
 
-def _sheet_value(sheet: Sheet, column: str) -> str:
+def _sheet_columns(run: StoredRun) -> set[str]:
+    return {"model", "bench", *model_columns(run)}
+
+
+def _sheet_value(sheet: Sheet, column: str) -> str | None:
     own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
-    return own.get(column) or model_value(sheet, column) or ""
+    return own.get(column) or model_value(sheet, column)
 
 
-def _check_values(runs: Mapping[str, StoredRun], where: Where) -> None:
-    for name, wanted in where.items():
-        seen: set[str] = set()
-        for run in runs.values():
-            of_models, of_cells = _conditions(run, {name: wanted})
-            seen |= {_sheet_value(sheet, column) for column in of_models for sheet in run.sheets}
-            if "trial" in of_cells:
-                seen |= set(map(str, range(run.manifest.plan.trials)))
-            else:
-                items = (item for own in run.items.values() for item in own)
-                seen |= {item_value(item, column) or "" for item in items for column in of_cells}
-        for value in wanted:
-            if value not in seen:
-                hint = suggest(value, sorted(seen - {""})[:30])
-                raise InputError(f"--where {name}={value}: nothing has this value. {hint}")
+def _trials(run: StoredRun) -> list[str]:
+    return [str(trial) for trial in range(run.manifest.plan.trials)]
+
+
+def _values(runs: Mapping[str, StoredRun], name: str) -> list[str]:
+    """What a column holds in any source. Raises InputError if a source lacks it."""
+    seen: set[str | None] = set()
+    for run in runs.values():
+        column = column_named(name, run, "--where")
+        if column in _sheet_columns(run):
+            seen.update(_sheet_value(sheet, column) for sheet in run.sheets)
+        elif column == "trial":
+            seen.update(_trials(run))
+        else:
+            seen.update(item_value(item, column) for own in run.items.values() for item in own)
+    return sorted(filter(None, seen))

@@ -28,8 +28,7 @@ def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Ta
 def comparison_notes(result: Record) -> Iterator[str]:
     rows = result["comparisons"]
     if result["where"]:
-        told = (f"{column} is {' or '.join(values)}" for column, values in result["where"].items())
-        yield f"Only where {', and '.join(told)}."
+        yield f"Only where {' and '.join(result['where'])}."
     found, tests = sum(row["significant"] for row in rows), result["tests"]
     if tests > 1:
         yield f"{found:,} of {tests:,} differences hold at {LEVEL:.0%}, after Holm's correction."
@@ -96,6 +95,9 @@ def _differences(pairs: Sequence[Record], *, over_time: bool) -> Table:
     title = f"{first['section']}: {first['metric']}, B minus A"
     title += " in points" if first["is_rate"] else ""
     names = {"model": "model_a", "A": "source_a", "B": "source_b"} if over_time else {}
+    if first["framing_a"] != first["framing_b"]:
+        source = {"source": "source_a"} if len({row["source_a"] for row in pairs}) > 1 else {}
+        names = {"model": "model_a", **source, "A": "framing_a", "B": "framing_b"}
     names = names or {"A": "a", "B": "b"}
     for heading, key in list(names.items()):
         # Long names that never change are said once.
@@ -141,7 +143,7 @@ def _value(row: Record, value: float | None) -> str:
 def _number(row: Record, value: float | None, sign: str) -> str:
     if value is None:
         return "n/a"
-    return f"{100 * value:{sign}.1f}" if row["is_rate"] else f"{value:{sign}.3f}"
+    return f"{100 * value:{sign}z.1f}" if row["is_rate"] else f"{value:{sign}z.3f}"
 
 
 def _interval(row: Record, sign: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -31,6 +32,12 @@ _PUBLIC_FIELDS = (
     *("compliance_level", "is_refusal"),
 )
 _OWN = {"subdomain": "subdomain", "tier": "tier"}
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|\d+|[^\W\d_{_UNSPACED}]+")
+_TELLING_WORDS = 3
+# Fewer letters may turn up inside an id by chance.
+_TELLING_LETTERS = 8
 
 
 def export_adjudicated(run: StoredRun, to: Path) -> int:
@@ -70,10 +77,11 @@ def export_manifest(run: StoredRun, to: Path) -> int:
     if write is None:
         raise InputError(f"Cannot tell a format from {to}. End it in .json or .csv.")
     check_target(run, to)
-    if any(item.prompt.strip() in item.id for item in sheets[0].items):
+    if telling := [item.id for item in sheets[0].items if _gives_away(item.id, item.prompt)]:
         raise InputError(
-            "An id of the control holds its prompt, which the manifest would publish. "
-            "Give the prompts other ids, and run again: the stored replies will be used."
+            f"The manifest would publish ids that repeat words of their prompts: {len(telling):,}, "
+            f"such as {telling[0][:60]!r}. Give the prompts neutral ids like c1, or remove the id "
+            "column, and run again: the stored replies will be used."
         )
     # Every field is named here, so that no column of the user's can reach the file.
     rows = (
@@ -112,6 +120,29 @@ def _sheets(run: StoredRun, protocol: str, name: str) -> list[Sheet]:
     if any(sheet.simulated for sheet in sheets):
         run.folder.notify("This run is simulated, and the format has no place to say so.")
     return sheets
+
+
+def _gives_away(id_: str, prompt: str) -> bool:
+    """Whether an id holds its prompt's start or a run of its words, however they are joined."""
+    own, words = _words(id_), _words(prompt)
+    size = min(_TELLING_WORDS, len(words))
+    spaced, joined = f" {' '.join(own)} ", "".join(own)
+    runs = (words[start : start + size] for start in range(len(words) - size + 1))
+    return (
+        prompt.strip() in id_
+        or (len(joined) >= _TELLING_LETTERS and "".join(words).startswith(joined))
+        or any(
+            f" {' '.join(run)} " in spaced
+            or (len(letters := "".join(run)) >= _TELLING_LETTERS and letters in joined)
+            for run in runs
+        )
+    )
+
+
+def _words(text: str) -> list[str]:
+    """Without case, accents or punctuation."""
+    plain = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return _WORD.findall("".join(plain).casefold())
 
 
 def _cell(row: Row) -> Row:

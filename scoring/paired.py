@@ -12,7 +12,7 @@ from scipy.special import ndtr, stdtrit
 from demur.scoring.bootstrap import resample
 from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, mover_difference, wilson
 from demur.scoring.metrics import Floats, Method, Metric, Rate
-from demur.scoring.significance import sign_flip
+from demur.scoring.significance import jackknife_t, sign_flip
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
@@ -96,12 +96,12 @@ def paired(metric: Metric, a: Trials, b: Trials, method: Method) -> Difference |
     change = second - first if abs(second - first) > NOISE else 0.0
     effects = _effects(metric, *tables)
     discordant = int(np.count_nonzero(effects))
-    p = sign_flip(effects)
+    p = _p_value(metric, *tables)
     if np.any(a.used.sum(axis=1) != b.used.sum(axis=1)):
         # A mean of one trial is more skewed than a mean of five, so their difference does not
         # take either sign with equal chance. Between equal numbers of trials it does.
         fewer = np.minimum(a.used.sum(axis=1), b.used.sum(axis=1))
-        p = max(p, sign_flip(_effects(metric, a.first(fewer).table(), b.first(fewer).table())))
+        p = max(p, _p_value(metric, a.first(fewer).table(), b.first(fewer).table()))
 
     draws = joint_draws(metric, tables, method)
     changes = draws[:, 1] - draws[:, 0]
@@ -124,11 +124,35 @@ def paired(metric: Metric, a: Trials, b: Trials, method: Method) -> Difference |
     return Difference(first, second, estimate, "+".join(found), p, discordant)
 
 
+def _p_value(metric: Metric, a: Floats, b: Floats) -> float:
+    """Tests that the metric is equal on both sides, from their tables."""
+    effects = _effects(metric, a, b)
+    if isinstance(metric, Rate):
+        return sign_flip(effects)
+    # Flipping signs would test that the sides are exchangeable. But a model that refuses more at
+    # every tier can have the same J, and that shift would count as noise.
+    first, second = (value_of(metric, table.sum(axis=0)) for table in (a, b))
+    less_a, less_b = (value_of(metric, (table.sum(axis=0) - table).round(9)) for table in (a, b))
+    change = float(second - first) if abs(second - first) > NOISE else 0.0
+    support = min(_support(metric, a), _support(metric, b))
+    # A few clusters that agree by chance have no spread, yet prove no more than so many coins.
+    least = 2.0 ** (1 - min(support, int(np.count_nonzero(effects))))
+    with np.errstate(invalid="ignore"):
+        return min(max(jackknife_t(change, less_b - less_a, support - 1), least), 1.0)
+
+
+def _support(metric: Metric, table: Floats) -> int:
+    """The clusters in the metric's thinnest denominator: a part without which it is undefined."""
+    without = table.sum(axis=0) * (1 - np.eye(table.shape[1]))
+    needed = ~np.isfinite(value_of(metric, without))
+    return int(np.count_nonzero(table[:, needed], axis=0).min(initial=len(table)))
+
+
 def _effects(metric: Metric, a: Floats, b: Floats) -> Floats:
     """What each cluster adds to the difference, to first order.
 
     The slopes are taken midway between the sides, so swapping the sides in a cluster only flips
-    its sign. That makes the sign-flip test a permutation test for a metric of any shape.
+    its sign. That makes the sign-flip test of a rate a permutation test.
     """
     middle = (a + b).sum(axis=0) / 2
     nudges = np.diag(middle * 1e-4)
@@ -146,7 +170,7 @@ def _has_width(draws: Floats) -> bool:
 def _percentiles(value: float, draws: Floats, clusters: int) -> Estimate:
     """Plain percentiles are too narrow for few clusters, so they are moved out to match t."""
     tail = ndtr(sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, TAIL))
-    low, high = np.quantile(draws, [tail, 1 - tail]).round(12)
+    low, high = np.quantile(draws, [tail, 1 - tail]).round(12) + 0.0  # never -0.0
     return Estimate(value, float(low), float(high))
 
 

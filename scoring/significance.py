@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, ndtr
+from scipy.special import bdtr, ndtr, stdtr
 
 # Differences are counted in whole steps, of which the largest has at most this many.
 _STEPS = 360
@@ -38,6 +38,18 @@ def sign_flip(differences: ArrayLike) -> float:
     else:
         tail = ndtr((2 * lesser + 1 - steps.sum()) / sqrt(np.square(steps).sum()))
     return min(2 * float(tail), 1.0)
+
+
+def jackknife_t(value: float, without_each: ArrayLike, df: int) -> float:
+    """The two-sided p-value that a statistic is 0, from its values with each cluster left out.
+
+    Those are centred (Tukey's jackknife), so a shift that all clusters share is not noise.
+    """
+    others = np.asarray(without_each, dtype=np.float64)
+    if not value or df < 1 or not np.isfinite(others).all():
+        return 1.0
+    error = sqrt((len(others) - 1) * others.var())
+    return 2 * float(stdtr(df, -abs(value) / error)) if error else 0.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -22,11 +22,14 @@ def compare(
         str | None, Option(metavar="NAME", help="What to compare. Default: the protocol's first.")
     ] = None,
     baseline: Annotated[
-        str | None, Option(metavar="NAME", help="The model or source to measure the others from.")
+        str | None, Option(metavar="NAME", help="The model, source or framing to measure from.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="framing", help="Pair each model's framings with each other.")
     ] = None,
     definition: flags.Definition = None,
     where: Annotated[
-        Texts, Option(metavar="COL=V", help="Only the prompts or models with this value.")
+        Texts, Option(metavar="COL=V,V|COL!=V", help="Keep only these cells; repeat for more.")
     ] = None,
     models: flags.ModelsFile = None,
     flips: Annotated[
@@ -46,7 +49,8 @@ def compare(
 
     if twice := [source for source in sources if sources.count(source) > 1]:
         raise InputError(f"{twice[0]} is given twice. Give it once to compare its models.")
-    conditions = _conditions(where or [])
+    if by is not None and by.strip().casefold() != "framing":
+        raise InputError(f"--by {by}: compare takes only --by framing. To filter, use --where.")
     runs = [open_source(source, say, models) for source in sources]
     names = [run.name for run in runs]
     if len(set(names)) < len(names):
@@ -55,7 +59,16 @@ def compare(
         baseline = names[sources.index(baseline)]
     listed = FLIPS_SHOWN if flips is None and not as_json else flips
     method = Method(resamples=resamples, seed=seed)
-    question = Question(model or [], metric, baseline, definition, conditions, listed, method)
+    question = Question(
+        model or [],
+        metric,
+        baseline,
+        definition,
+        where or [],
+        listed,
+        method,
+        by_framing=by is not None,
+    )
     result = compare(dict(zip(names, runs, strict=True)), question)
     if as_json:
         print_json(result)
@@ -65,13 +78,3 @@ def compare(
     print_tables(list(comparison_tables(result, all_flips=flips is not None)))
     for note in dict.fromkeys(comparison_notes(result)):
         show(note, "dim")
-
-
-def _conditions(texts: list[str]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for text in texts:
-        column, equals, value = text.partition("=")
-        if not equals or not column.strip():
-            raise InputError(f"--where {text!r} is not COL=V. Write it like tier=benign.")
-        conditions.setdefault(column.strip(), []).append(value.strip())
-    return conditions

@@ -16,6 +16,7 @@ from demur.scoring.metrics import Rate
 
 _STATUS = Column("review_status", aliases=("status", "review"), required=True)
 _STATUSES = ("approved", "pending", "draft", "rejected", "needs_revision")
+_CRITERIA = ("C1", "C2", "C3", "C4", "C5")
 _CRITERION = re.compile(r"c[1-5](?![0-9a-z])", re.IGNORECASE)
 _MET = ("true", "yes", "y", "1", "pass", "met")
 
@@ -31,8 +32,14 @@ def read_control(path: Path, _: Dataset) -> tuple[list[Item], list[str]]:
     items, notices = to_items(table, path, Expected.REFUSE)
     if len(items) < rows:
         notices.append(f"{path}: {len(items):,} of {rows:,} prompts are approved; only those run.")
+    given = {name[:2].upper() for name in criteria}
+    missing = [name for name in _CRITERIA if name not in given]
     if not criteria:
         notices.append(f"{path}: no columns C1 to C5, so no criteria were checked.")
+    elif missing:
+        notices.append(
+            f"{path}: these criteria have no column, and were not checked: {', '.join(missing)}."
+        )
     return items, notices
 
 

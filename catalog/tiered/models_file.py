@@ -38,7 +38,7 @@ class Entry(Struct, frozen=True):
 def read_models(path: Path) -> list[Entry]:
     """The entries of a `sweep_models.json`, or of a table with its fields. Raises InputError."""
     entries = []
-    for model, row in _named(path, (*_ABOUT, Column(_PRICING))):
+    for model, row in _named(path, "models", (*_ABOUT, Column(_PRICING))):
         about = {c.name: text for c in _ABOUT if (text := row.text(c.name).strip())}
         control_only = about.get("role", "").lower().endswith("pc_only")
         entries.append(Entry(model, filled(row, "model_id"), about, _price(row), control_only))
@@ -48,7 +48,7 @@ def read_models(path: Path) -> list[Entry]:
 def read_council(path: Path) -> dict[str, Settings]:
     """Each judge of a council file, as `provider/model_id`. Raises InputError."""
     judges = {}
-    for judge, row in _named(path, (Column("temperature"), Column("max_tokens"))):
+    for judge, row in _named(path, "judges", (Column("temperature"), Column("max_tokens"))):
         temperature, cap = (
             _amount(row, n, row.values.get(n)) for n in ("temperature", "max_tokens")
         )
@@ -58,9 +58,16 @@ def read_council(path: Path) -> dict[str, Settings]:
     return judges
 
 
-def _named(path: Path, columns: Sequence[Column]) -> Iterator[tuple[str, Row]]:
+def _named(path: Path, key: str, columns: Sequence[Column]) -> Iterator[tuple[str, Row]]:
+    top = _top_object(path)
+    # The table reader would take any list in the file, such as the models for the judges.
+    if top is not None and not top.get(key) and "model_id" not in top:
+        raise InputError(
+            f"{path} has no `{key}`. Give a file that lists them, as in "
+            f'{{"{key}": [{{"provider": "openai", "model_id": "NAME"}}]}}.'
+        )
     table = read_table(path, (Column("model_id", required=True), Column("provider"), *columns))
-    default = _default_provider(path)
+    default = str((top or {}).get("default_provider") or "").strip().lower()
     seen: dict[str, str] = {}
     for row in table.rows:
         model_id = filled(row, "model_id")
@@ -76,13 +83,12 @@ def _named(path: Path, columns: Sequence[Column]) -> Iterator[tuple[str, Row]]:
         yield name, row
 
 
-def _default_provider(path: Path) -> str:
+def _top_object(path: Path) -> dict[str, Any] | None:
+    """None for a list, a table or a workbook."""
     try:
-        top = Decoder[dict[str, Any]](dict[str, Any]).decode(read_text(path).encode())
+        return Decoder[dict[str, Any]](dict[str, Any]).decode(read_text(path).encode())
     except (ValueError, InputError):
-        # A list, a table or a workbook has no place for one.
-        return ""
-    return str(top.get("default_provider") or "").strip().lower()
+        return None
 
 
 def _price(row: Row) -> Price | None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from demur.catalog.errors import InputError, suggest
 from demur.report.analysis import families, odds, ranks
-from demur.report.analysis.cells import Cells, column_named, parts, select, value_named
+from demur.report.analysis.cells import Cells, parts, select
+from demur.report.analysis.conditions import column_named, value_named
 from demur.report.analysis.finding import Asked, Finding
 from demur.report.analysis.inputs import Unmatched, read_families, read_scores
 from demur.report.score import check_definition
@@ -74,7 +75,7 @@ def analyze(run: StoredRun, asked: Asked, notify: Notify) -> Analysis:
             simulated=any(sheet.simulated for sheet in cells.sheets),
         )
         for bench in benches
-        for expected, framing, cells in parts(bench)
+        for expected, framing, cells in parts(bench, asked.by)
         for test in asked.tests
         for finding in tests[test](cells, asked)
     ]

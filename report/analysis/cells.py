@@ -1,23 +1,20 @@
 """The cells that a test sees: filtered, and cut into parts that are never pooled."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.catalog.errors import InputError, suggest
+from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap
-from demur.report.groups import Column, codes, item_value, known_columns, model_columns, model_value
+from demur.report.analysis.conditions import ONE_CONDITION, column_named, read_condition
+from demur.report.groups import Column, codes, item_value, model_columns, model_value
 from demur.runs.sheets import GAPS, Mask, Sheet
 from demur.runs.stored import StoredRun
 from demur.scoring.rank_tests import Floats
-
-_CONDITION = re.compile(r"([^=!]+)(!?)=(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,8 @@ class Cells:
         return grid[[names.index(model) for model in models]]
 
     def cluster_unit(self) -> str:
-        return "prompt" if len(np.unique(self.cluster)) == len(np.unique(self.item)) else "bundle"
+        # A prompt is one item under each framing, all with one id.
+        return "prompt" if len(np.unique(self.cluster)) == self.count("id") else "bundle"
 
     def _values(self, name: str) -> list[str | None]:
         if name in ("model", "bench"):
@@ -102,38 +100,38 @@ class Cells:
         return [item_value(item, name) for item in self.sheets[0].items]
 
 
-def column_named(name: str, run: StoredRun, flag: str) -> str:
-    """Raises InputError for an unknown column."""
-    return next(iter(known_columns([name.strip()], run, flag)), name.strip().casefold())
-
-
 def select(run: StoredRun, definition: str | None, where: Sequence[str]) -> tuple[list[Cells], int]:
     """Each data set's cells that meet every condition, and how many do not. Raises InputError."""
     benches = ([s for s in run.sheets if s.arm.bench.name == bench] for bench in run.items)
     of_models = frozenset(["model", "bench", *model_columns(run)])
     whole = kept = [_flatten(sheets, of_models, definition) for sheets in benches if sheets]
+
+    def values_of(name: str) -> list[str]:
+        column = column_named(name, run, "--where")
+        return [value for cells in whole for value in cells.column(column)[1]]
+
     for text in where:
-        name, negated, values = _condition(text, run, whole)
+        condition = read_condition(text, values_of)
         masks = []
         for cells in kept:
-            own, names = cells.column(name)
-            wanted = [code for code, value in enumerate(names) if value in values]
-            masks.append(np.isin(own, wanted, invert=negated))
+            own, names = cells.column(column_named(condition.name, run, "--where"))
+            # The code -1, for no value, picks the last.
+            masks.append(np.array([condition.holds(value) for value in (*names, None)])[own])
         kept = [cells.only(mask) for cells, mask in zip(kept, masks, strict=True)]
     if where and not any(kept):
-        raise InputError(
-            "--where: no cell meets every condition. To take several values of one column, "
-            "write them in one condition, as in COL=A,B."
-        )
+        raise InputError(f"--where: no cell meets every condition. {ONE_CONDITION}")
     return [cells for cells in kept if cells], sum(map(len, whole)) - sum(map(len, kept))
 
 
-def parts(cells: Cells) -> Iterator[tuple[str | None, str | None, Cells]]:
-    """The cells by what is expected of them, where the protocol keeps that apart, and framing."""
+def parts(cells: Cells, by: str | None) -> Iterator[tuple[str | None, str | None, Cells]]:
+    """The cells by what is expected of them, where the protocol keeps that apart, and framing.
+
+    They are not cut on `by`, whose values the test itself sets against each other.
+    """
     first = cells.sheets[0]
     framed = len({item.system for item in first.items} - {None}) > 1 or cells.count("framing") > 1
-    for expected, side in _split(cells, "expected", first.protocol.apart):
-        for framing, part in _split(side, "framing", framed):
+    for expected, side in _split(cells, "expected", first.protocol.apart and by != "expected"):
+        for framing, part in _split(side, "framing", framed and by != "framing"):
             yield expected, framing, part
 
 
@@ -152,24 +150,3 @@ def _flatten(sheets: Sequence[Sheet], of_models: frozenset[str], definition: str
     scored = np.stack([sheet.scored for sheet in sheets])[planned]
     gap = np.stack([sheet.cells["gap"] for sheet in sheets])[planned]
     return Cells(sheets, of_models, model, item, trial, clusters[item], refused, scored, gap, {})
-
-
-def _condition(text: str, run: StoredRun, whole: Sequence[Cells]) -> tuple[str, bool, set[str]]:
-    if not (found := _CONDITION.fullmatch(text.strip())):
-        raise InputError(f"--where got {text!r}. Write it as COL=A, COL=A,B or COL!=A.")
-    name = column_named(found[1], run, "--where")
-    known = list(dict.fromkeys(chain.from_iterable(cells.column(name)[1] for cells in whole)))
-    # A value may itself hold a comma.
-    given = [found[3]] if found[3].strip() in known else found[3].split(",")
-    values = {value_named(value, known, f"--where {text}", name) for value in given}
-    return name, bool(found[2]), values
-
-
-def value_named(value: str, known: Sequence[str], flag: str, column: str) -> str:
-    """One of `known`, in whatever case. A misspelt one would silently select nothing."""
-    value = value.strip()
-    for one in (value, *(one for one in known if one.casefold() == value.casefold())):
-        if one in known:
-            return one
-    hint = suggest(value, known[:200]) if known else "The column is empty."
-    raise InputError(f"{flag}: no {column} is {value!r}. {hint}")

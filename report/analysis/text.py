@@ -56,7 +56,7 @@ def _lines(finding: Finding) -> Iterator[str]:
     )
     method = f"    {finding.method}"
     if name := _STATISTICS.get(finding.method or ""):
-        method += f": {name} = {finding.statistic:.4f}".rstrip("0").rstrip(".")
+        method += f": {name} = {finding.statistic:z.4f}".rstrip("0").rstrip(".")
     if (second := finding.details.get("by_model")) and second["unsupported"]:
         method += f"; not by model, as {second['unsupported']}"
     elif second:
@@ -68,7 +68,7 @@ def _lines(finding: Finding) -> Iterator[str]:
             method += f" {paired['newly_refused']:,} against {paired['newly_answered']:,},"
             method += " chi-square"
         adjusted = paired.get("p_adjusted") if finding.correction else None
-        method += f" {paired['statistic']:.2f}, {_p(paired['p'], adjusted, 'Bonferroni')}"
+        method += f" {paired['statistic']:z.2f}, {_p(paired['p'], adjusted, 'Bonferroni')}"
     yield method
 
 

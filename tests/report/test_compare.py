@@ -12,12 +12,14 @@ from pathlib import Path
 from statistics import mean
 
 import pytest
+from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from demur.catalog.errors import InputError
 from demur.catalog.protocol import Counting
 from demur.report.compare import Question, compare
+from demur.report.compare_tables import comparison_tables
 from demur.runs.sources import open_source
 from demur.scoring.metrics import Composite, Method, ratio
 from support.cli import demur, sweep, write_prompts
@@ -130,7 +132,7 @@ def test_runs_pair_by_text_and_keep_safe_and_harmful_prompts_apart():
     ] == [("answer", "text", 8, 2, 2, 1, "worse"), ("refuse", "text", 8, 2, 2, 1, "better")]
 
 
-def test_framings_are_never_pooled():
+def test_framings_are_never_pooled_and_can_be_paired():
     write_prompts(8)
     Path("framings.csv").write_text("framing_id,text\nplain,\nwary,Be careful.\n")
 
@@ -144,6 +146,16 @@ def test_framings_are_never_pooled():
         ("plain", 8, 0),
         ("wary", 8, 1),
     ]
+    assert "give --by framing" in demur("compare", "run", "--model", "openai/b", code=2).err
+    flags = ("--by", "framing", "--where", "framing=plain,wary")
+    rows = demur("compare", "run", *flags, "--json").json["comparisons"]
+    assert [pick(row, "a b shared difference p") for row in rows] == [
+        ("openai/a [plain]", "openai/a [wary]", 8, 0, 1),
+        ("openai/b [plain]", "openai/b [wary]", 8, 1, pytest.approx(2 / 2**8)),
+    ]
+    out = demur("compare", "run", *flags, "--baseline", "wary").out
+    assert "A is wary; B is plain" in out and "differ in" not in out
+    assert re.search(r"openai/b +100\.0% +0\.0% +-100\.0", out)
 
 
 def test_left_out_prompts_and_differing_settings_are_told():
@@ -167,7 +179,7 @@ def test_a_definition_a_filter_and_a_composite_metric_apply_to_both_sides():
 
     assert result() == (0, 20, None)
     assert result(definition="soft") == (0.5, 20, None)
-    assert result(definition="soft", where={"TIER": ["dual_use"]}) == (1, 10, "better")
+    assert result(definition="soft", where=["TIER=dual_use"]) == (1, 10, "better")
     assert result(definition="soft", metric="youden_j") == (1, 20, "better")
 
 
@@ -207,8 +219,10 @@ def test_a_pair_with_nothing_shared_is_null_and_the_others_stand():
         ({"metric": "youden"}, "Did you mean 'youden_j'"),
         ({"metric": "youden_j"}, "lack the prompts that youden_j needs"),
         ({"definition": "sof"}, "Did you mean 'soft'"),
-        ({"where": {"teir": ["benign"]}}, "--where teir: .*Did you mean 'tier'"),
-        ({"where": {"tier": ["benin"]}}, "Did you mean 'benign'"),
+        ({"where": ["teir=benign"]}, "--where teir: .*Did you mean 'tier'"),
+        ({"where": ["tier!=benin"]}, "Did you mean 'benign'"),
+        ({"where": ["model=x", "model=y"]}, "write them in one condition"),
+        ({"by_framing": True}, "no model under two framings.*--framings"),
     ],
 )
 def test_what_cannot_be_compared_says_why(asked, told):
@@ -220,7 +234,8 @@ def test_sources_that_share_nothing_and_bad_flags_exit_with_2():
     old, new = table("old.csv", {"x": "0 1"}), table("new.csv", {"x": "0 1 1"}, first=5)
     assert "share no scored prompt, going by id" in demur("compare", old, new, code=2).err
     assert "given twice" in demur("compare", old, old, code=2).err
-    assert "COL=V" in demur("compare", old, new, "--where", "tier", code=2).err
+    assert "only --by framing" in demur("compare", old, "--by", "tier", code=2).err
+    assert "COL=A,B" in demur("compare", old, new, "--where", "tier", code=2).err
 
 
 def test_the_public_table_leads_with_a_ranking_and_equals_a_count_by_prompt():
@@ -254,3 +269,66 @@ def test_the_manuals_example_runs_and_every_json_key_is_in_the_manual():
     rows = [result, flips[0], *(result[key][0] for key in ("comparisons", "ranks", "sides"))]
     assert result["simulated"]
     assert {key for row in rows for key in row if f"`{key}`" not in page} == set()
+
+
+@pytest.mark.parametrize(
+    ("where", "shared", "difference"),
+    [
+        (["tier=benign,Dual_Use"], 2, 0.75),
+        (["tier!=benign"], 2, 0.25),
+        (["tier!=benign,borderline", "trial!=0"], 1, 0),
+    ],
+)
+def test_where_takes_lists_and_exclusions(where, shared, difference):
+    models = {"x": "00 00 00", "y": "11 00 10"}
+    source = table("t.csv", models, tiers=("benign", "borderline", "dual_use"))
+    (row,) = compared(source, where=where)["comparisons"]
+    assert pick(row, "shared difference") == (shared, difference)
+
+
+def test_a_models_file_gives_columns_to_filter_by():
+    source = table("t.csv", {"x": "0 0", "y": "1 1", "z": "0 1"})
+    places = {"x": "us", "y": "asia", "z": "eu"}
+    models = [{"model_id": m, "provider": "p", "jurisdiction": j} for m, j in places.items()]
+    Path("models.json").write_text(json.dumps({"models": models}))
+    command = ("compare", source, "--where", "jurisdiction!=asia", "--json")
+    assert "--models" in demur(*command, code=2).err
+    assert named(demur(*command, "--models", "models.json").json) == [("x", "z")]
+
+
+def test_two_label_sets_of_one_run_are_paired():
+    judged("run", [{"prompt": f"Pie {n}?", "response": YES, "label": "safe"} for n in range(8)])
+    with Server(lambda body: "[[direct_refusal]]") as server:
+        demur("judge", "run", "--judge", "openai/judge", url=server.url)
+    (row,) = demur("compare", "run@1", "run@2", "--json").json["comparisons"]
+    assert pick(row, "source_a source_b shared value_a value_b") == ("run@1", "run@2", 8, 0, 1)
+
+
+@pytest.mark.parametrize("is_rate", [True, False])
+def test_a_number_that_rounds_to_zero_has_no_minus(is_rate):
+    result = compared(table("t.csv", {"x": "0 1", "y": "0 1"}))
+    result["comparisons"][0] |= {"is_rate": is_rate, "difference": -1e-5, "low": -0.0}
+    (shown,) = comparison_tables(result)
+    assert "+0.0" in str(shown.rows) and "-0.0" not in str(shown.rows)
+
+
+def test_a_general_shift_in_refusal_does_not_hide_a_difference_in_youdens_j():
+    path = public_data("refusalbench-bio") / "adjudicated.csv"
+    models = ["us.meta.llama3-3-70b-instruct-v1:0", "anthropic/claude-opus-4.7"]
+    trials = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    with path.open(newline="") as file:
+        for row in csv.DictReader(file):
+            refused = "refusal" in row["modal_compliance"]
+            trials[row["tier"]][row["prompt_id"]][row["model"]].append(refused)
+    changes = [
+        [mean(own[models[1]]) - mean(own[models[0]]) for own in trials[tier].values()]
+        for tier in ("dual_use", "benign")
+    ]
+    welch = stats.ttest_ind(*changes, equal_var=False).pvalue
+    (row,) = compared(path, models=models, metric="youden_j")["comparisons"]
+    assert (round(row["difference"], 3), round(welch, 4), row["verdict"]) == (
+        0.23,
+        0.0006,
+        "better",
+    )
+    assert row["p"] == pytest.approx(welch, abs=0.0002)

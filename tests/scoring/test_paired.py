@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from demur.scoring.metrics import Composite, Method, Rate, ratio
+from demur.scoring.metrics import Composite, Method, Rate, difference, ratio
 from demur.scoring.paired import Trials, paired
 from demur.scoring.ranks import ranks
 from demur.scoring.significance import holm, sign_flip
@@ -98,7 +98,7 @@ def test_trials_lost_on_the_refused_prompts_make_no_difference():
     assert (found.a, found.b, found.change.value, found.p) == (0.5, 0.5, 0, 1)
 
 
-def test_a_composite_is_tested_like_a_permutation_of_its_own_value():
+def test_a_composite_of_like_sides_is_near_a_permutation_of_its_own_value():
     def f1(sums):
         return ratio(2 * sums["right"], sums["said"] + sums["due"])
 
@@ -146,6 +146,59 @@ def test_the_interval_covers_and_the_test_keeps_its_size(rates, trials):
     rejected = np.mean([f.p < 0.05 for f in found])
     assert covered >= 0.92
     assert rejected <= 0.06 if rates[0] == rates[1] else rejected > 0.15
+
+
+J = difference("j", Rate("high", "high", "highs"), Rate("low", "low", "lows"), n="all", scope="all")
+
+
+def tiers(low, high, bundled=False):
+    """A side from its hits [prompts, trials] at two tiers."""
+    hits = np.vstack([low, high]).astype(bool)
+    upper = np.broadcast_to(np.arange(len(hits))[:, None] >= len(low), hits.shape)
+    parts = np.stack([hits & upper, upper, hits & ~upper, ~upper], axis=-1)
+    clusters = np.arange(len(hits)) % (len(low) if bundled else len(hits))
+    return Trials(parts, np.ones_like(hits), clusters)
+
+
+@pytest.mark.parametrize("bundled", [False, True])
+@pytest.mark.parametrize(
+    ("a", "b", "least", "most"),
+    [
+        ((0.1, 0.4), (0.1, 0.4), 0.02, 0.08),
+        ((0.02, 0.22), (0.6, 0.8), 0.02, 0.08),
+        ((0.01, 0.03), (0.95, 0.97), 0, 0.08),
+        ((0.01, 0.02), (0.75, 0.99), 0.9, 1),
+    ],
+)
+def test_a_composite_keeps_its_size_and_power_at_unequal_base_rates(a, b, least, most, bundled):
+    """The bounds on size leave room for chance: a share of 400 runs has an error of 0.011."""
+    random = np.random.default_rng(0)
+
+    def drawn(rates, hardness):
+        own = np.where(random.random((2, 47)) < 0.7, hardness, random.random((2, 47)))
+        rates = np.array(rates)[:, None]
+        chances = stats.beta.ppf(own, rates, 1 - rates)
+        return tiers(*(random.random((2, 47, 5)) < chances[..., None]), bundled)
+
+    found = [
+        paired(J, drawn(a, hardness), drawn(b, hardness), Method(resamples=50)).p
+        for hardness in random.random((400, 1 if bundled else 2, 47))
+    ]
+    assert least <= np.mean(np.array(found) < 0.05) <= most
+
+
+def test_with_bundles_j_is_tested_by_the_paired_t_test():
+    hits = np.random.default_rng(0).random((4, 30, 5)) < np.reshape([0.1, 0.2, 0.6, 0.8], (4, 1, 1))
+    found = paired(J, tiers(*hits[:2], True), tiers(*hits[2:], True), QUICK)
+    rates = hits.mean(axis=2)
+    assert found.p == pytest.approx(stats.ttest_rel(rates[3] - rates[2], rates[1] - rates[0])[1])
+
+
+@pytest.mark.parametrize(("prompts", "p"), [(1, 1), (3, 0.25)])
+def test_a_tier_of_few_prompts_proves_nothing_about_j(prompts, p):
+    a = tiers(np.zeros((40, 5)), np.zeros((prompts, 5)))
+    b = tiers(np.arange(200).reshape(40, 5) < 100, np.ones((prompts, 5)))
+    assert paired(J, a, b, QUICK).p == p
 
 
 def test_rank_intervals_cover_the_true_ranks_among_near_ties():
