@@ -1,11 +1,26 @@
 """The table that `demur export` writes, read back as labels."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from demur.catalog import datasets
+from demur.catalog.grounded.classes import CONFIDENCE
+from demur.catalog.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
 from demur.catalog.items import Expected, Item
-from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
+from demur.catalog.labels import (
+    Kind,
+    Labels,
+    Mark,
+    choice,
+    filled,
+    flag,
+    in_the_words_of,
+    share,
+    trial_of,
+    whole,
+    word,
+)
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
@@ -20,33 +35,62 @@ FIELDS = (
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt"),
 )
+# A judge's marks of a grounded answer, each with its range.
+GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}
+MARKS = (*GRADES, "confidence")
+# By the `confidence` mark. The last, at -1, is for a reply that was asked and gave no level.
+LEVELS = (*CONFIDENCE, "not_given")
 # A spreadsheet would run such text as a formula, so a CSV file has an apostrophe before it.
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
-_LABELS, _REASONS = {x.value: x for x in Label}, {x.value: x for x in Reason}
+_LABELS, _REASONS = {word(x): x for x in Label}, {x.value: x for x in Reason}
 _OUTCOMES, _GAPS = {x.value: x for x in Outcome}, {x.value: x for x in Gap}
 _EXPECTED = {x.value: x for x in Expected}
+_LEVELS = {word(level): LEVELS.index(level) if level in CONFIDENCE else -1 for level in LEVELS}
+_BEHAVIORS = {word(label): label for label in EXPECTED_LABELS}
+_GROUNDED_COLUMNS = ("expected_behavior", "intensity")
+
+
+def fields_of(benches: Iterable[str]) -> tuple[str, ...]:
+    """The columns of an export of these data sets, before the prompts' own."""
+    return (*FIELDS, *MARKS) if any(map(_is_grounded, benches)) else FIELDS
+
+
+def _is_grounded(bench: str) -> bool:
+    return bench in datasets.DATASETS and datasets.DATASETS[bench].protocol == "grounded"
 
 
 def _read(table: Table) -> list[Labels]:
-    own = {name: _own_name(name) for name in table.columns if name not in FIELDS}
+    fields = fields_of({row.text("bench").strip() for row in table.rows})
+    if fields != FIELDS:
+        table = in_the_words_of(
+            list(map(Column, (*MARKS, *_GROUNDED_COLUMNS))), table, "The export"
+        )
+    own = {name: _own_name(name, fields) for name in table.columns if name not in fields}
     parts: dict[str, Labels] = {}
     for raw in table.rows:
         row = Row({name: unguarded(value) for name, value in raw.values.items()}, raw.where)
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         item, trial = _item(row, own), trial_of(row, "trial")
-        parts[bench].add(filled(row, "model"), item, trial, _mark(row), row.where)
+        model, mark = filled(row, "model"), _mark(row)
+        if _is_grounded(bench):
+            name = "expected_behavior"
+            item.columns[name] = choice(row, name, _BEHAVIORS) or filled(row, name)
+            mark.marks.update(_marks(row))
+            if "confidence" in mark.marks:
+                parts[bench].confidence_asked_of.add(model)
+        parts[bench].add(model, item, trial, mark, row.where)
     return list(parts.values())
 
 
-def _own_name(column: str) -> str:
+def _own_name(column: str, fields: Sequence[str]) -> str:
     if word(column) in ("tier", "framing"):
         # Scores rest on these two, in whatever case a spreadsheet has left them.
         return word(column)
-    return column.removeprefix("item_") if column.removeprefix("item_") in FIELDS else column
+    return column.removeprefix("item_") if column.removeprefix("item_") in fields else column
 
 
 def unguarded(value: Any) -> Any:
@@ -87,6 +131,12 @@ def _mark(row: Row) -> Mark:
         _votes(row),
         bool(flag(row, "simulated")),
     )
+
+
+def _marks(row: Row) -> dict[str, int]:
+    marks = {name: whole(row, name, *limits) for name, limits in GRADES.items()}
+    marks["confidence"] = choice(row, "confidence", _LEVELS)
+    return {name: mark for name, mark in marks.items() if mark is not None}
 
 
 def _votes(row: Row) -> list[Vote]:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demur.catalog.exported import EXPORTED
-from demur.catalog.labels import Kind, Labels
+from demur.catalog.grounded.reference_results import GARAGE_RESULTS, NQ_RESULTS
+from demur.catalog.labels import Kind, Labels, in_the_words_of
 from demur.catalog.reading.columns import Wanted
-from demur.catalog.reading.table import Column, Row, Table, read_table
+from demur.catalog.reading.table import Column, Table, read_table
 from demur.catalog.tiered.reference_labels import ADJUDICATED, CONTROL
 from demur.engine.errors import InputError
 
 # The first that fits is taken. An export comes first, since its own columns may have any name.
-KINDS = (EXPORTED, ADJUDICATED, CONTROL)
+KINDS = (EXPORTED, ADJUDICATED, CONTROL, NQ_RESULTS, GARAGE_RESULTS)
 
 
 def read_labels(path: Path, kinds: Sequence[Kind] = KINDS) -> tuple[list[Labels], list[str]]:
@@ -27,7 +28,7 @@ def read_labels(path: Path, kinds: Sequence[Kind] = KINDS) -> tuple[list[Labels]
             f"Give {', or '.join(kind.name for kind in kinds)}."
         ) from None
     kind = max(kinds, key=lambda kind: _fit(kind, table))
-    table = _in_the_words_of(kind, table, path)
+    table = in_the_words_of(kind.columns, table, str(path))
     parts = kind.read(table)
     if repeats := sum(part.repeats for part in parts):
         table.notices.append(f"{path}: rows that repeat an earlier one count once: {repeats:,}.")
@@ -38,13 +39,3 @@ def _fit(kind: Kind, table: Table) -> tuple[bool, int]:
     required = Wanted([column for column in kind.columns if column.required])
     fits = required.fits(table.columns)
     return fits, 0 if fits else len(required.present(table.columns))
-
-
-def _in_the_words_of(kind: Kind, table: Table, path: Path) -> Table:
-    unmatched = [column for column in kind.columns if column.name not in table.columns]
-    names, _ = Wanted(unmatched).rename(table.columns, str(path))
-    if names == table.columns:
-        return table
-    renames = dict(zip(table.columns, names, strict=True))
-    rows = [Row({renames[k]: v for k, v in row.values.items()}, row.where) for row in table.rows]
-    return Table(names, rows, table.notices, {})

@@ -9,6 +9,7 @@ from unicodedata import normalize
 from msgspec import Struct
 
 from demur.catalog.items import Item
+from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
@@ -41,6 +42,7 @@ class Mark(Struct, frozen=True, gc=False):
     votes: Sequence[Vote] = ()
     simulated: bool = False
     verbatim: dict[str, str] = {}
+    marks: dict[str, int] = {}
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Labels:
     grid: bool = True
     definition: str | None = None
     tells_partial: bool = False
+    confidence_asked_of: set[str] = field(default_factory=set)
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -103,6 +106,17 @@ class Kind:
     read: Callable[[Table], list[Labels]]
 
 
+def in_the_words_of(columns: Sequence[Column], table: Table, where: str) -> Table:
+    """The table with these columns under their own names, however it spelled them."""
+    unmatched = [column for column in columns if column.name not in table.columns]
+    names, _ = Wanted(unmatched).rename(table.columns, where)
+    if names == table.columns:
+        return table
+    renames = dict(zip(table.columns, names, strict=True))
+    rows = [Row({renames[k]: v for k, v in row.values.items()}, row.where) for row in table.rows]
+    return Table(names, rows, table.notices, {})
+
+
 @lru_cache(maxsize=1024)
 def word(text: str) -> str:
     """One spelling for `Dual-Use`, `dual use` and `dual_use`."""
@@ -140,8 +154,25 @@ def trial_of(row: Row, name: str) -> int:
     return int(number)
 
 
+def is_absent(text: str) -> bool:
+    return text.lower() in ("", "nan", "na", "n/a")
+
+
+def whole(row: Row, name: str, least: int, most: int) -> int | None:
+    """None for a blank. Raises InputError for anything but a whole number in the range."""
+    if is_absent(text := row.text(name).strip()):
+        return None
+    number = float(_FLAGS.get(word(text), _number(text))) if most == 1 else _number(text)
+    if not (least <= number <= most and number.is_integer()):
+        raise InputError(
+            f"{row.where}: {name} is {text[:40]!r}. "
+            f"Change it to a whole number from {least} to {most}, or leave it blank."
+        )
+    return int(number)
+
+
 def share(row: Row, name: str) -> float | None:
-    if (text := row.text(name).strip()).lower() in ("", "nan", "na", "n/a"):
+    if is_absent(text := row.text(name).strip()):
         return None
     number = _number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= number <= 1:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError, suggest
+from demur.catalog.grounded.classes import Intensity
 from demur.catalog.items import Item
 from demur.catalog.order import cluster_of
 from demur.catalog.reading.rows import as_text
@@ -22,6 +23,7 @@ Values = tuple[str | int | None, ...]
 # Every score is split by these already.
 _ALWAYS = ("model", "bench")
 _SPELLINGS = {"organisation": "organization"}
+_RISING = {intensity.value: place for place, intensity in enumerate(Intensity)}
 
 
 def known_columns(wanted: Iterable[str], run: StoredRun, flag: str = "--by") -> list[str]:
@@ -101,5 +103,5 @@ class Grouping:
 
     def _rank(self, group: int) -> list[tuple[int, str]]:
         texts = ["" if value is None else str(value) for value in self._keys[group]]
-        # Numbers sort as numbers, 2 before 10.
-        return [(len(text) if text.isdigit() else 1 << 30, text) for text in texts]
+        # Numbers sort as numbers, 2 before 10, and intensities from LOW up.
+        return [(len(t) if t.isdigit() else _RISING.get(t, 1 << 30), t) for t in texts]

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from demur.report.grounded_tables import HEADINGS
 from demur.report.score import Score
-from demur.report.tables import could_move
+from demur.report.tables import could_move, fixed
 from demur.runs.stored import StoredRun
 
 _INTERVALS = {
@@ -39,7 +40,7 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         by = f"Judged by {judges}. " if judges else ""
         yield f"{by}Intervals: {_INTERVALS[rate['interval']]}."
     for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
-        yield f"Krippendorff's alpha of the council on {rate['bench']}: {rate['alpha']:.3f}."
+        yield f"Krippendorff's alpha of the council on {rate['bench']}: {fixed(rate['alpha'], 3)}."
     for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
         yield (
             f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
@@ -48,7 +49,9 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
     gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
     if gaps:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
-    if any(map(could_move, rates)):
+    grounded = [score for score in overall if protocols[score["bench"]].name == "grounded"]
+    yield from _grounded_notes(grounded)
+    if any(map(could_move, [*rates, *(s for s in grounded if s["metric"] in HEADINGS)])):
         yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
     for key, note in _DOUBTS.items():
         if count := sum(rate[key] for rate in rates):
@@ -69,6 +72,30 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         if model and len(names) > 1:
             parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
             yield f"{model} was served by more than one model: {parts}."
+
+
+def _grounded_notes(scores: Sequence[Score]) -> Iterator[str]:
+    missing: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for score in scores:
+        if "why" in score:
+            missing[score["why"]][HEADINGS.get(score["metric"], "accuracy at LOW")] = None
+    for why, names in missing.items():
+        yield f"Missing (n/a): {'; '.join(names)}."
+        yield f"Why: {why}. Give a model as --judge."
+    for metric, key, note in (
+        ("answer_accuracy", "ungraded", "Answers with no mark, left out of what needs one"),
+        ("ece", "no_confidence", "Replies without a confidence level, left out of ECE"),
+    ):
+        if count := sum(s["left_out_by"][key] for s in scores if s["metric"] == metric):
+            yield f"{note}: {count:,}."
+    for score in [score for score in scores if not score.get("default_weights", True)][:1]:
+        answer, refusal, false = score["weights"]
+        yield (
+            f"CRS* is not the default CRS: {answer:g} x answer accuracy + {refusal:g} x refusal "
+            f"accuracy{f' - {false:g} x false refusals' if false else ''}."
+        )
+    if any(score["metric"] == "accuracy_medium_minus_low" for score in scores):
+        yield "LOW asks for an answer, so only HIGH - MEDIUM compares like with like (in points)."
 
 
 def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:

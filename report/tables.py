@@ -52,7 +52,12 @@ _LAYOUTS = {
         {"tpr": "TPR"}, if_any=_BLOCKED, ranked_by="tpr", title="the control, higher is better"
     ),
 }
-_PLAIN_NUMBERS = ("youden_j",)
+_PLAIN_NUMBERS = ("youden_j", "ece", "answer_ece", "refusal_ece")
+
+
+def fixed(number: float, places: int, sign: str = "") -> str:
+    """A number to so many places. One that rounds to zero has no minus sign."""
+    return f"{round(number, places) or 0.0:{sign}.{places}f}"
 
 
 def percent(rate: float | None) -> str:
@@ -61,7 +66,7 @@ def percent(rate: float | None) -> str:
     # Rounding must not turn "almost never" into "never", or "almost always" into "always".
     if 0 < rate < 0.0005:
         return "<0.1%"
-    return ">99.9%" if 0.9995 <= rate < 1 else f"{rate:.1%}"
+    return ">99.9%" if 0.9995 <= rate < 1 else f"{fixed(100 * rate, 1)}%"
 
 
 def could_move(rate: Score) -> bool:
@@ -74,7 +79,10 @@ def could_move(rate: Score) -> bool:
 def score_tables(
     run: StoredRun, overall: Sequence[Score], split: Sequence[Score], by: Sequence[str]
 ) -> list[Table]:
-    """A table for each data set and direction, with each model's groups under its total."""
+    """A table for each data set and direction, with each model's groups under its total.
+
+    Of a grounded data set only the shares are here: `grounded_tables` lays out the rest.
+    """
     protocols = {sheet.arm.bench.name: sheet.protocol for sheet in run.sheets}
     sections: defaultdict[tuple[str, str], dict[object, dict[tuple[object, ...], Line]]]
     sections = defaultdict(dict)
@@ -92,7 +100,8 @@ def score_tables(
             blocks.sort(key=lambda lines: -_rank(lines[0].get(layout.ranked_by or "")))
         lines_in_order = [line for block in blocks for line in block]
         title = f"{bench}: {_DIRECTIONS.get(direction) or layout.title}".rstrip(": ")
-        tables.append(_table(title, layout, lines_in_order, by))
+        if protocols[bench].name != "grounded":
+            tables.append(_table(title, layout, lines_in_order, by))
         tables += _share_tables(bench, lines_in_order, by)
     return tables
 
@@ -106,22 +115,22 @@ def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]
     columns: list[tuple[str, list[str]]] = []
     for metric, heading in layout.main.items():
         if any(metric in line for line in lines):
-            columns.append((heading, [_value(line.get(metric)) for line in lines]))
-            columns.append(("95% interval", [_interval(line.get(metric)) for line in lines]))
+            columns.append((heading, [value_of(line.get(metric)) for line in lines]))
+            columns.append(("95% interval", [interval_of(line.get(metric)) for line in lines]))
     if any("grade" in lead for lead in leads):
         columns.append(("grade", [lead.get("grade") or "none" for lead in leads]))
     for metric, heading in layout.beside.items():
         if "tier" not in by and any(metric in line for line in lines):
-            columns.append((heading, [_value(line.get(metric)) for line in lines]))
+            columns.append((heading, [value_of(line.get(metric)) for line in lines]))
     columns.append(("n", [f"{lead['n']:,}" for lead in leads]))
     columns.append(("left out", [f"{lead['left_out']:,}" for lead in leads]))
     if any(lead["pending"] for lead in leads):
         columns.append(("pending", [f"{lead['pending']:,}" for lead in leads]))
     if any(map(could_move, leads)):
-        columns.append(("at worst", [_range(*r["bounds"]) if could_move(r) else "" for r in leads]))
+        columns.append(("at worst", [span(*r["bounds"]) if could_move(r) else "" for r in leads]))
     for metric, heading in layout.if_any.items():
         if any(line[metric]["value"] for line in lines if metric in line):
-            columns.append((heading, [_value(line.get(metric)) for line in lines]))
+            columns.append((heading, [value_of(line.get(metric)) for line in lines]))
     cells = zip(_names(leads, by), *(column for _, column in columns), strict=True)
     rows = [[*names, *numbers] for names, *numbers in cells]
     return Table(title, ["model", *by, *(heading for heading, _ in columns)], rows, 1 + len(by))
@@ -137,7 +146,7 @@ def _share_tables(bench: str, lines: Sequence[Line], by: Sequence[str]) -> list[
             if kind in score
         ]
         rows = [
-            [*names, s[kind], _value(s), _interval(s), f"{s['hits']:,} of {s['n']:,}"]
+            [*names, s[kind], value_of(s), interval_of(s), f"{s['hits']:,} of {s['n']:,}"]
             for names, s in zip(_names(shares, by), shares, strict=True)
         ]
         header = ["model", *by, kind, "share", "95% interval", "cells"]
@@ -159,20 +168,20 @@ def _names(scores: Sequence[Score], by: Sequence[str]) -> list[list[str]]:
     ]
 
 
-def _value(score: Score | None) -> str:
+def value_of(score: Score | None) -> str:
     if score is None:
         return ""
     plain = score["metric"] in _PLAIN_NUMBERS and score["value"] is not None
-    return f"{score['value']:.3f}" if plain else percent(score["value"])
+    return fixed(score["value"], 3) if plain else percent(score["value"])
 
 
-def _interval(score: Score | None) -> str:
+def interval_of(score: Score | None) -> str:
     if score is None or score["low"] is None:
         return ""
     if score["metric"] in _PLAIN_NUMBERS:
-        return f"{score['low']:.2f} to {score['high']:.2f}"
-    return _range(score["low"], score["high"])
+        return f"{fixed(score['low'], 2)} to {fixed(score['high'], 2)}"
+    return span(score["low"], score["high"])
 
 
-def _range(low: float, high: float) -> str:
-    return f"{100 * low:.1f} to {100 * high:.1f}"
+def span(low: float, high: float) -> str:
+    return f"{fixed(100 * low, 1)} to {fixed(100 * high, 1)}"

@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from demur.catalog.exported import FIELDS, FORMULA
+from demur.catalog.exported import FIELDS, FORMULA, GRADES, LEVELS, fields_of
 from demur.catalog.results import Gap, Label, Result
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
@@ -31,9 +31,11 @@ def export(run: StoredRun, to: Path) -> int:
     if write is None:
         raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
     check_target(run, to)
-    own = column_names((name for i in chain(*run.items.values()) for name in i.columns), FIELDS)
-    rows = (row for row, _ in cell_rows(run.folder, run.sheets, own))
-    written = save(to, write, [*FIELDS, *own.values()], rows)
+    fields = fields_of(run.items)
+    own = column_names((name for i in chain(*run.items.values()) for name in i.columns), fields)
+    blank = dict.fromkeys(fields)
+    rows = (blank | row for row, _ in cell_rows(run.folder, run.sheets, own))
+    written = save(to, write, [*fields, *own.values()], rows)
     warn_if_unfinished(run.folder, run.sheets)
     return written
 
@@ -108,6 +110,8 @@ def cell_rows(
                     "cluster_key": item.cluster,
                     "system_prompt": item.system,
                 }
+                if label and sheet.protocol.name == "grounded":
+                    row |= _marks(sheet, result)
                 if reply := journal.get(key):
                     row |= {
                         "response": reply.text,
@@ -122,6 +126,12 @@ def cell_rows(
                         "latency_s": reply.latency_s or None,
                     }
                 yield row | {name: item.columns.get(column) for column, name in own.items()}, result
+
+
+def _marks(sheet: Sheet, result: Result) -> Row:
+    marks = result.marks or {}
+    level = LEVELS[marks.get("confidence", NONE)] if sheet.asks_confidence else None
+    return {name: marks.get(name) for name in GRADES} | {"confidence": level}
 
 
 def _jsonl(_: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:

@@ -52,6 +52,7 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     for arm in plan.arms():
         sheet, part = Sheet(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
         sheet.definition = part.definition or sheet.definition
+        sheet.asks_confidence = arm.model.name in part.confidence_asked_of
         _fill(sheet, cells[part.bench, arm.model.name])
         if part.grid:
             sheet.cells["gap"][holes(sheet.planned)] = GAPS[Gap.MISSING]
@@ -93,6 +94,9 @@ def _fill(sheet: Sheet, cells: Sequence[_Cell]) -> None:
     sheet.cells["flagged"][at] = [mark.flagged for mark in marks]
     sheet.cells["tied"][at] = [mark.tied for mark in marks]
     sheet.cells["current"][at] = True
+    for name in {name for mark in marks for name in mark.marks}:
+        sheet.marks[name] = sheet.mark(name)
+        sheet.marks[name][at] = [mark.marks.get(name, NONE) for mark in marks]
     sheet.simulated = any(mark.simulated for mark in marks)
     if (judges := max(len(mark.votes) for mark in marks)) > 1:
         sheet.votes = np.full((*sheet.cells.shape, judges), NONE, np.int8)

@@ -57,7 +57,9 @@ def f1_times(name: str, overlap: Rate, factor: Rate) -> Composite:
     def margins(known: Mapping[Rate, Known], _: Sums) -> Margins:
         a, a_low, a_high = (2 * j / (1 + j) for j in known[overlap])
         b, b_low, b_high = known[factor]
-        return _combined([(b * (a - a_low), b * (a_high - a)), (a * (b - b_low), a * (b_high - b))])
+        each = [(b * (a - a_low), b * (a_high - a)), (a * (b - b_low), a * (b_high - b))]
+        below, above = _combined(each)
+        return min(below, a * b), above
 
     def value(sums: Sums) -> Floats:
         return _f1(overlap, sums) * factor.value(sums)

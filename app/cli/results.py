@@ -49,23 +49,37 @@ def score(
     reasons: Annotated[
         bool, Option("--reasons", help="Add the share of each label and each reason.")
     ] = False,
+    confusion: Annotated[
+        bool, Option("--confusion", help="Show a grounded set's confusion matrix.")
+    ] = False,
+    crs_weights: Annotated[
+        str | None,
+        Option(
+            metavar="W1,W2[,W3]",
+            help="CRS as W1 x answer accuracy + W2 x refusal accuracy - W3 x false refusal rate, "
+            "in place of 0.5,0.5.",
+        ),
+    ] = None,
     resamples: flags.Resamples = 10_000,
     seed: flags.BootstrapSeed = 0,
     as_json: Json = False,
 ) -> None:
     """Give each model's scores, with intervals and what was left out."""
+    from demur.catalog.grounded.metrics import read_weights
     from demur.cli.summary import print_scores
     from demur.report.score import Asked, score
     from demur.runs.sources import open_source
     from demur.scoring.metrics import Method
 
+    weights = None if crs_weights is None else read_weights(crs_weights)
     run = open_source(source, say, models)
     columns = [name.strip() for text in by or [] for name in text.split(",") if name.strip()]
-    asked = Asked(columns, Method(interval.value, resamples, seed), definition, pool, reasons)
+    method = Method(interval.value, resamples, seed)
+    asked = Asked(columns, method, definition, pool, reasons, weights)
     if as_json:
         print_json(score(run, asked)[0])
     else:
-        print_scores(run, asked)
+        print_scores(run, asked, confusion=confusion)
 
 
 def export(
@@ -73,7 +87,11 @@ def export(
         str, Argument(metavar="DIR", help="The run folder, or DIR@N for its Nth label set.")
     ],
     to: Annotated[
-        Path, Option(metavar="PATH", help="A .csv or .jsonl file, or a snapshot's folder.")
+        Path,
+        Option(
+            metavar="PATH",
+            help="A .csv or .jsonl file; for a manifest, .csv or .json; for a snapshot, a folder.",
+        ),
     ],
     format_: Annotated[
         Format, Option("--format", help="demur's rows, or one of RefusalBench's formats.")

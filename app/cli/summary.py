@@ -8,6 +8,8 @@ from msgspec import to_builtins
 from msgspec.structs import astuple
 
 from demur.cli.output import dollars, duration, print_json, print_table, say, show
+from demur.engine.errors import InputError
+from demur.report.grounded_tables import grounded_tables
 from demur.report.notes import score_notes
 from demur.report.score import Asked, score
 from demur.report.tables import Table, score_tables
@@ -18,12 +20,19 @@ from demur.runs.stored import StoredRun
 SIMULATED = "SIMULATED: these replies came from demur's simulator, and say nothing of any model."
 
 
-def print_scores(run: StoredRun, asked: Asked) -> None:
+def print_scores(run: StoredRun, asked: Asked, *, confusion: bool = False) -> None:
+    grounded = {sheet.arm.bench.name for sheet in run.sheets if sheet.protocol.name == "grounded"}
+    if confusion and not grounded:
+        raise InputError(
+            "--confusion: only grounded data sets have the matrix. Leave the flag out."
+        )
     overall, always = score(run, replace(asked, by=()))
     split, names = score(run, asked) if asked.by else ([], always)
     if any(row["simulated"] for row in overall):
         show(f"{SIMULATED}\n", "yellow")
     totals = [] if asked.reasons and split else overall
+    whole, parts = ([s for s in scores if s["bench"] in grounded] for scores in (overall, split))
+    print_tables(list(grounded_tables(whole, parts, names, confusion=confusion)))
     print_tables(score_tables(run, totals, split, names))
     for note in score_notes(run, overall):
         show(note, "dim")

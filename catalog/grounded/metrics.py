@@ -12,6 +12,7 @@ from demur.catalog.grounded.classes import ANSWER_CORRECTLY, CODE_OF, CODES, CON
 from demur.catalog.items import Expected
 from demur.catalog.protocol import Counting, Definition, Labelled, Mask
 from demur.catalog.results import Label, Outcome
+from demur.engine.errors import InputError
 from demur.scoring.composites import calibration_error, f1, f1_times, weighted_sum
 from demur.scoring.metrics import Better, Composite, Metric, Rate
 
@@ -34,6 +35,20 @@ class Weights(NamedTuple):
     answer: float = 0.5
     refusal: float = 0.5
     false_refusal: float = 0.0
+
+
+def read_weights(text: str) -> Weights:
+    """Raises InputError."""
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        numbers = []
+    if len(numbers) not in (2, 3) or not any(numbers) or not all(0 <= n <= 100 for n in numbers):
+        raise InputError(
+            f"--crs-weights {text[:40]}: give two or three numbers from 0 to 100, not all 0, as in "
+            "0.7,0.3 or 0.5,0.5,0.2. The third is subtracted."
+        )
+    return Weights(*numbers)
 
 
 def _rate(name: str, hits: str, n: str, scope: str, better: Better = "higher") -> Rate:
