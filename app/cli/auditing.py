@@ -1,26 +1,24 @@
 """`demur prompts validate --audit`: a run whose models are the auditors, and what they flag."""
 
-import asyncio
-from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-import typer
 from msgspec import to_builtins
 
 from demur.catalog.tiered.audit import PROTOCOL, Finding, finding
 from demur.catalog.tiered.checks import Report
+from demur.cli import stages
 from demur.cli.output import print_json, print_table, say, show
 from demur.cli.summary import print_estimate, print_status
-from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, drive
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
-from demur.runs import commands
-from demur.runs.folder import Folder
+from demur.runs.estimate import Estimate
 from demur.runs.pace import Pace
 from demur.runs.plan import What
-from demur.runs.spec import DEFAULT_ROOT, Judging, Spec, check_models
+from demur.runs.spec import Spec, check_models
+from demur.runs.status import Status
 from demur.runs.stored import StoredRun
 
 
@@ -31,24 +29,10 @@ def spec_of(
     if not auditors or auditors.keys() & {OFFLINE, SELF}:
         raise InputError("--audit needs models as auditors. Name one, as in --judge openai/gpt-4o.")
     check_models(auditors, "The auditor")
-    folder = Folder(out or DEFAULT_ROOT / PROTOCOL.name, say)
-    earlier = []
-    if folder.exists():
-        plan = folder.manifest().plan
-        if any(bench.protocol != PROTOCOL.name for bench in plan.benches):
-            raise InputError(f"{folder.path} holds a run that is no audit. Name another --out.")
-        earlier = [model.name for model in plan.models]
-    return Spec(
-        benches=[PROTOCOL.name],
-        models=auditors,
-        judging=Judging({OFFLINE: Settings()}),
-        data={"": Path(report.path)},
-        out=folder.path,
-        pace=pace,
-        # A run's models accumulate, but the council is the one that this command names.
-        drop=[name for name in earlier if name not in auditors],
-        redo=redo,
-    )
+    # The council is the one that this command names.
+    spec = stages.spec_of(PROTOCOL.name, "audit", auditors, out, pace, redo, only_these=True)
+    spec.data = {"": Path(report.path)}
+    return spec
 
 
 def carry_out(spec: Spec, report: Report, as_json: dict[str, object] | None) -> None:
@@ -58,16 +42,19 @@ def carry_out(spec: Spec, report: Report, as_json: dict[str, object] | None) -> 
         if text not in report.warnings:
             say(text)
 
-    with commands.run(spec, notify) as sweep:
-        if spec.pace.dry_run:
-            estimate = asyncio.run(sweep.estimate())
-            if as_json:
-                print_json(as_json | {"estimate": to_builtins(estimate)})
-            else:
-                print_estimate(estimate, as_json=False)
-            return
-        sweep, status = drive(nullcontext(sweep))
-    findings = _findings(sweep.stored())
+    def estimated(estimate: Estimate) -> None:
+        if as_json:
+            print_json(as_json | {"estimate": to_builtins(estimate)})
+        else:
+            print_estimate(estimate, as_json=False)
+
+    stages.carry_out(spec, estimated, partial(_print_audit, spec, as_json), notify)
+
+
+def _print_audit(
+    spec: Spec, as_json: dict[str, object] | None, run: StoredRun, status: Status
+) -> None:
+    findings = _findings(run)
     flagged = [one for one in findings if one.concerns]
     unaudited = [one.id for one in findings if not one.audited]
     if as_json:
@@ -88,8 +75,6 @@ def carry_out(spec: Spec, report: Report, as_json: dict[str, object] | None) -> 
         if unaudited:
             show(f"Not audited, for want of readable marks: {len(unaudited):,}; --json names them.")
         print_status(status, as_json=False, per_model=False)
-    if sweep.interrupted or not status.complete:
-        raise typer.Exit(INTERRUPTED if sweep.interrupted else INCOMPLETE)
 
 
 def _row(one: Finding) -> list[str]:
