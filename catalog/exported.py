@@ -105,7 +105,7 @@ def _part(row: Row, bench: str) -> Labels:
             f"{row.where}: unknown bench {bench[:40]!r}. Change it to one that `demur list` shows."
         )
     known = protocol_of(datasets.find(bench).protocol).definitions
-    definition = choice(row, "definition", {name: name for name in known})
+    definition = choice(row, "definition", {word(name): name for name in known})
     return Labels(bench, False, definition, bool(flag(row, "tells_partial")))
 
 
