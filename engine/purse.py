@@ -44,6 +44,8 @@ class Tariff:
     def cost_usd(self, model: str, reply: Reply) -> float | None:
         """None where it is unknown."""
         reported, usage, price = reply.cost_usd, reply.usage, self.prices.get(model)
+        if price is not None and price.call is not None:
+            return price.call if reported is None else reported
         if usage is not None and not usage.input and not usage.output:
             if not reply.text:
                 return reported or 0.0
@@ -67,6 +69,8 @@ class Tariff:
 
     def _at_most(self, model: str, size: int, cap: int | None) -> float | None:
         price = self.prices.get(model)
+        if price is not None and price.call is not None:
+            return price.call
         if price is None or cap is None:
             return None
         return price.at_most(size + TEMPLATE_TOKENS, cap) * self.share(model)
@@ -125,10 +129,14 @@ class Purse:
     def overrun(self, cost_usd: float | None) -> Failure | None:
         if self._budget is None or cost_usd is None or nano(cost_usd) <= self._worst + 1:
             return None
+        model = self._request.model
+        mend = "The server overran the token cap or charges more: check --price and --extra-body."
+        if self._tariff.prices[model].call is not None:
+            mend = f"Give the most that one call can cost, as --price {model}=USD."
         return Failure(
             Action.STOP_MODEL,
             f"a call cost ${cost_usd:.6f}, and ${self._worst / NANO:.6f} was set aside for it",
-            "The server overran the token cap or charges more: check --price and --extra-body.",
+            mend,
         )
 
     def settle(self, cost_usd: float | None) -> None:

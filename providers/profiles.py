@@ -7,10 +7,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from demur.engine.calls import provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.metering import Charge, Meter
 from demur.providers import anthropic_messages, bedrock_converse, efforts, openai_chat
 from demur.providers.dialect import Dialect, Effort
+
+PYTHON = "python"
 
 
 class Named(Struct, frozen=True, omit_defaults=True):
@@ -33,8 +36,8 @@ class Profile(Struct, frozen=True):
     base_variables: tuple[str, ...]
     key_variables: tuple[str, ...]
     dialect: Dialect = openai_chat.DIALECT
-    # "azure" and "aws" have an address for each account or region; "mock" has none.
-    platform: Literal["plain", "azure", "aws", "mock"] = "plain"
+    # "azure" and "aws" have an address for each account or region; "mock" and "python" have none.
+    platform: Literal["plain", "azure", "aws", "mock", "python"] = "plain"
     key_header: str = "Authorization"
     # Tried after the keys, and sent as a Bearer token whatever `key_header` is.
     token_variables: tuple[str, ...] = ()
@@ -145,8 +148,14 @@ PROFILES = {
         hosted=False,
     ),
     "mock": Profile("mock://in-process", (), (), platform="mock", hosted=False),
+    PYTHON: Profile("python://in-process", (), (), platform="python", hosted=False),
 }
-_REMOTE = {name: profile for name, profile in PROFILES.items() if profile.platform != "mock"}
+_REMOTE = {name: profile for name, profile in PROFILES.items() if profile.base_variables}
+
+
+def is_function(model: str) -> bool:
+    """Whether the model is a Python function of the user's, which has no endpoint."""
+    return provider_of(model) == PYTHON
 
 
 def profile_of(provider: str, named: Mapping[str, Named] = {}) -> Profile:
@@ -159,6 +168,8 @@ def profile_of(provider: str, named: Mapping[str, Named] = {}) -> Profile:
             f"Unknown provider {provider!r}. {suggest(provider, {**PROFILES, **named})} "
             "For any OpenAI-style server, use openai/NAME and set OPENAI_BASE_URL."
         )
+    if provider == PYTHON:
+        raise InputError(f"The name {PYTHON!r} is kept for functions. Give the endpoint another.")
     if own.like not in _REMOTE:
         raise InputError(
             f"The endpoint {provider!r} cannot be like {own.like!r}. {suggest(own.like, _REMOTE)}"

@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
 from demur.engine.calls import Reply
@@ -15,6 +15,19 @@ DISTINCTIVE_LENGTH = 8
 # Long, with letters and digits: nothing that a model would say unless it had been told.
 _REAL_KEY = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[!-~]{14,}")
 _NEVER_ESCAPED = re.compile(r"[\w-]+")
+_KEY_LIKE = re.compile(
+    r"(?:KEYS?|TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)?|_PWD|_PAT|CREDENTIALS?|AUTH|DSN)(?![A-Z])",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+
+
+def secrets_in(environ: Mapping[str, str]) -> Iterator[str]:
+    """The values of variables that are named like keys, and the passwords in any URL."""
+    for name, value in environ.items():
+        if _KEY_LIKE.search(name):
+            yield value.strip()
+        yield from _URL_PASSWORD.findall(value)
 
 
 class Redactor:

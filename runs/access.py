@@ -7,7 +7,8 @@ from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Meter
 from demur.providers.endpoints import Endpoint, load_environment, resolve
-from demur.providers.profiles import Named, Profile, profile_of
+from demur.providers.function_loading import Function, load
+from demur.providers.profiles import Named, Profile, is_function, profile_of
 from demur.runs.pace import Pace
 from demur.runs.plan import Plan
 
@@ -43,12 +44,38 @@ class Access:
 
     def endpoints(self, models: Iterable[str]) -> dict[str, Endpoint]:
         """Raises InputError."""
-        providers = dict.fromkeys(map(provider_of, models))
+        providers = dict.fromkeys(provider_of(model) for model in models if not is_function(model))
         for name in providers:
             if name in self._plan.withheld and name not in self._pace.endpoints:
                 raise InputError(
                     f"The endpoint {name} has a login, query or header that the run folder does "
                     "not keep. Give it again with --config or --endpoint."
                 )
-        environ = load_environment() if self._pace.environ is None else self._pace.environ
+        environ = self._environ()
         return {name: resolve(name, environ, self._named) for name in providers}
+
+    def functions(self, models: Iterable[str]) -> dict[str, Function]:
+        """Those of the models that are Python functions, imported. Raises InputError."""
+        names = [model for model in models if self.profile(model).platform == "python"]
+        for name in names:
+            self._check_revision(name)
+        return {name: load(name, self._environ()) for name in names}
+
+    def _check_revision(self, model: str) -> None:
+        plan = self._plan
+        for arm in plan.arms():
+            uses = [seat.rounds[0] for seat in plan.panel(arm).seats if seat.judge == model]
+            if arm.model.name == model and not arm.model.imported:
+                uses.append(arm.settings)
+            if all(settings.revision for settings in uses):
+                continue
+            past = [s.revision for s in plan.past_settings.get(model, ()) if s.revision]
+            raise InputError(
+                f"{model} needs a revision, since the code behind a name can change. Add "
+                f"--revision {model}={past[-1] if past else 'v1'}"
+                f"{', which this folder has replies of,' if past else ''} "
+                "and give another whenever the system changes."
+            )
+
+    def _environ(self) -> Mapping[str, str]:
+        return load_environment() if self._pace.environ is None else self._pace.environ

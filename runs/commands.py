@@ -1,5 +1,6 @@
 """The ways into a sweep: run and resume. Each holds the folder while its block lasts."""
 
+import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
+from demur.providers.profiles import is_function
 from demur.runs import planning, redo
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
@@ -34,7 +36,7 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     check_judging(spec.judging)
     if both := spec.models.keys() & spec.drop:
         raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
-    plan, items = planning.draft(spec, notify)
+    plan, items = planning.draft(_with_dated_judges(spec), notify)
     name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
     folder = Folder(spec.out or DEFAULT_ROOT / name, notify)
     if not folder.exists():
@@ -83,6 +85,13 @@ def resume(
         yield sweep
 
 
+def _with_dated_judges(spec: Spec) -> Spec:
+    """A snapshot stands in for the revision of a function that judges, as of one that is tested."""
+    dated = Settings(revision=spec.snapshot)
+    judges = {n: s.over(dated) if is_function(n) else s for n, s in spec.judging.judges.items()}
+    return dataclasses.replace(spec, judging=dataclasses.replace(spec.judging, judges=judges))
+
+
 def _finish(plan: Plan, pace: Pace) -> None:
     if not plan.models:
         raise InputError("There is no model to ask. Name one, as in --model openai/gpt-4o.")
@@ -117,3 +126,4 @@ def add_rounds(
         every = {model.name: judge for model in sweep.plan.models}
         chosen = every if what is What.UNJUDGED else models
         redo.add_round(sweep.plan, sweep.sheets, what, chosen, notify)
+        sweep.import_functions()

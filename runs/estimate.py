@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from math import inf
 
 from msgspec import Struct
 
@@ -11,10 +12,12 @@ from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
 from demur.engine.metering import Meter
 from demur.engine.purse import Tariff, size_of
+from demur.providers.profiles import is_function
 from demur.runs.batch_journal import outstanding
 from demur.runs.cells import Rehearsal
 from demur.runs.journal import Index
 from demur.runs.plan import Plan
+from demur.runs.pricing import spent_usd
 from demur.runs.work import Work
 from demur.runs.writer import Books
 
@@ -85,6 +88,8 @@ class _Forecast:
         line.output_tokens += usage.output
         price = self._tariff.prices.get(model)
         likely = None if price is None else price.of(usage) * self._tariff.share(model)
+        if is_function(model) and bill and not bill.sums.unknown_calls:
+            likely = min(bill.sums.known_usd / bill.sums.calls, inf if worst is None else worst)
         line.cost_usd = _sum(line.cost_usd, likely)
         line.max_cost_usd = _sum(line.max_cost_usd, worst)
         timed = bill and bill.latency_s / bill.sums.calls
@@ -136,7 +141,7 @@ async def estimate(
         max_cost_usd=_sum(*(line.max_cost_usd for line in lines)),
         time_s=None if batched else forecast.time_s(plan.limits),
         budget_usd=plan.budget_usd,
-        spent_usd=sum(cost.known_usd for cost in index.costs(plan.all_prices())) + books.ledger.usd,
+        spent_usd=spent_usd(plan, books),
         models=lines,
     )
 

@@ -6,6 +6,7 @@ from demur.engine.budget import NANO
 from demur.engine.errors import InputError
 from demur.engine.purse import Tariff, nano
 from demur.providers.prices import listed_price
+from demur.providers.profiles import is_function
 from demur.runs.plan import Plan
 from demur.runs.writer import Books
 
@@ -16,13 +17,23 @@ def tariff_for(plan: Plan, called: Collection[str], batched: Collection[str]) ->
         provider, _, name = model.partition("/")
         if model not in plan.prices and (price := listed_price(provider, name)):
             plan.list_prices[model] = price
-    return Tariff(plan.prices, plan.list_prices, frozenset(batched))
+    # Only a function knows all that it did, so the cost that it reports wins over any price.
+    stated = {model: price for model, price in plan.prices.items() if not is_function(model)}
+    return Tariff(stated, plan.all_prices(), frozenset(batched))
 
 
 def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
     """Raises InputError unless every call has a worst cost."""
     if plan.budget_usd is None:
         return
+    for model in filter(is_function, called):
+        price = tariff.prices.get(model)
+        # Nothing holds a function to a token cap, so rates by the token bound nothing.
+        if price is None or (price.call is None and price.at_most(1, 1)):
+            raise InputError(
+                f"A budget needs a price per call for {model}. Give the most USD that one call "
+                f"can cost, as in --price {model}=0.01 (0 if free)."
+            )
     if unpriced := [model for model in called if model not in tariff.prices]:
         raise InputError(
             f"A budget needs a price for every model, and none is known for {', '.join(unpriced)}. "
@@ -34,7 +45,7 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
             (arm.model.name, arm.settings),
             *((s.judge, s.rounds[0]) for s in seats),
         ):
-            if model not in called:
+            if model not in called or is_function(model):
                 continue
             if settings.max_tokens is None and not (model == arm.model.name and arm.model.imported):
                 raise InputError(f"A budget needs a token cap for {model}. Give --max-tokens.")
@@ -47,9 +58,17 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
 
 def left_of_budget(plan: Plan, books: Books) -> int:
     """In nano-dollars, after all that is known to be spent or may have been."""
-    costs = books.journal.index.costs(plan.all_prices())
-    spent = sum(cost.known_usd for cost in costs) + books.ledger.usd
-    return int((plan.budget_usd or 0) * NANO) - nano(spent)
+    return int((plan.budget_usd or 0) * NANO) - nano(spent_usd(plan, books))
+
+
+def spent_usd(plan: Plan, books: Books) -> float:
+    """What counts against a budget. A price per call also covers calls made before it was given."""
+    prices = plan.all_prices()
+    spent = books.ledger.usd
+    for cost in books.journal.index.costs(prices):
+        each = prices[cost.model].call if cost.model in prices else None
+        spent += cost.known_usd + cost.unknown_calls * (each or 0.0)
+    return spent
 
 
 def _raises_the_cost(field: str) -> bool:

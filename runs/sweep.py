@@ -18,7 +18,9 @@ from demur.engine.metering import Meter
 from demur.engine.pool import run_cells
 from demur.engine.stops import RUN
 from demur.providers.endpoints import Endpoint
+from demur.providers.functions import WithFunctions
 from demur.providers.http import HttpTransport
+from demur.providers.profiles import is_function
 from demur.runs import cautions
 from demur.runs.access import Access
 from demur.runs.batch_journal import outstanding
@@ -46,6 +48,7 @@ def check_access(plan: Plan, pace: Pace, called: Collection[str]) -> None:
     check_budget(plan, tariff_for(plan, called, access.batched(called)), called)
     if not pace.dry_run:
         access.endpoints(called)
+    access.functions(called)
 
 
 class Sweep:
@@ -70,6 +73,12 @@ class Sweep:
         self._batches: Batches | None = None
         old = books.manifest
         self._manifest = replace(old, plan=plan) if old else Manifest(id=books.run_id, plan=plan)
+        self.import_functions()
+
+    def import_functions(self) -> None:
+        """Ahead of the event loop, since a module may run one of its own. Raises InputError."""
+        if any(map(is_function, self.plan.called())):
+            self._access.functions(Work(self.plan, self.sheets, asking=self._asking).called())
 
     async def estimate(self) -> Estimate:
         """What `run` would send. Raises InputError."""
@@ -104,7 +113,10 @@ class Sweep:
         check_budget(plan, tariff, called)
         endpoints = self._endpoints([*called, *awaited])
         backoff_s = _backoff()
-        async with HttpTransport(endpoints, self._notify) as transport:
+        async with (
+            HttpTransport(endpoints, self._notify) as transport,
+            WithFunctions(transport, self._access.functions(called), self._notify) as sender,
+        ):
             await self._check_endpoints(transport, endpoints)
             if cautions.give(plan, self.sheets, called, self._access, self._notify):
                 await self._pause(0.0 if self.pace.yes else pause_s)
@@ -131,7 +143,7 @@ class Sweep:
                 give_up_lost=self.pace.yes,
             )
             caller = Caller(
-                Checked(transport, identities),
+                Checked(sender, identities),
                 writer.journal,
                 lanes,
                 plan.limits,

@@ -166,11 +166,21 @@ def _budget(text: str) -> float:
 
 def _price(model: str, text: str) -> "Price":
     from demur.engine.prices import Price
+    from demur.providers.profiles import is_function
 
     with suppress(ValueError):
         rates = [float(rate) for rate in text.split(",")]
-        if model and len(rates) in (2, 3) and all(0 <= rate < 1e9 for rate in rates):
-            return Price(rates[0], rates[1], rates[2] if rates[2:] else None)
+        if model and all(0 <= rate < 1e9 for rate in rates):
+            if len(rates) in (2, 3):
+                return Price(rates[0], rates[1], rates[2] if rates[2:] else None)
+            # For a model that is billed by the token, one number is a rate left out.
+            if len(rates) == 1 and is_function(model):
+                return Price(0, 0, call=rates[0])
+    if is_function(model):
+        raise InputError(
+            f"--price got {text!r}. Give the most USD that one call can cost, "
+            f"as in --price {model}=0.01"
+        )
     raise InputError(
         f"--price got {text!r}. Give a model's USD per million input and output tokens, "
         f"as in --price {model or 'openai/a'}=0.5,2"

@@ -1,0 +1,96 @@
+"""Works out from a function's signature what it is to be called with."""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import Any
+
+from demur.engine.calls import Request
+from demur.engine.errors import InputError
+
+PROMPT, PASSAGES = "prompt", "passages"
+KEYWORDS = (PASSAGES, "system", "trial", "temperature", "max_tokens")
+_PROMPT_NAMES = (PROMPT, "query", "question")
+# A parameter with a default may as well be `k=5` or `client=None`, so only its name can tell.
+_PASSAGE_NAMES = ("docs", "documents", "context", "contexts", "ctx", "chunks", "sources", "texts")
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Arguments:
+    """Raises InputError for a signature that cannot be served."""
+
+    def __init__(self, model: str, function: Callable[..., object]) -> None:
+        try:
+            every = list(signature(function).parameters.values())
+        except (TypeError, ValueError):
+            # Compiled functions may have no signature to read.
+            every = [Parameter(PROMPT, Parameter.POSITIONAL_ONLY)]
+        kinds = {parameter.kind for parameter in every}
+        self._named = [p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._roles = _roles(self._named)
+        self._more_keywords: list[str] = []
+        self._more_positions: list[str] = []
+        spare = [role for role in (PROMPT, *KEYWORDS) if role not in self._roles.values()]
+        # A bare `*args, **kwargs` is a decorator's, around a function that may take no keywords.
+        if Parameter.VAR_POSITIONAL in kinds and (
+            PROMPT in spare or Parameter.VAR_KEYWORD not in kinds
+        ):
+            self._more_positions = [role for role in spare if role in (PROMPT, PASSAGES)]
+        elif Parameter.VAR_KEYWORD in kinds:
+            self._more_keywords = spare
+        self.taken = {*self._roles.values(), *self._more_positions, *self._more_keywords}
+
+        unserved = [p.name for p in self._named if p.default is p.empty]
+        unserved = [name for name in unserved if name not in self._roles]
+        if unserved or PROMPT not in self.taken:
+            cause = (
+                f"needs {unserved[0]!r}, which has no default" if unserved else "takes no prompt"
+            )
+            raise InputError(
+                f"{model} {cause}. Write it as f(prompt) or f(query, passages). "
+                f"It may also take, by name: {', '.join(KEYWORDS)}."
+            )
+
+    def of(self, request: Request) -> tuple[list[Any], dict[str, Any]]:
+        """Where the request has no value for a parameter, the function's own default stands."""
+        asked, passages = request.settings, (request.data or {}).get(PASSAGES)
+        known = {
+            PROMPT: request.prompt,
+            PASSAGES: None if passages is None else list(passages),
+            "system": asked.system,
+            "trial": request.draw,
+            "temperature": asked.temperature,
+            "max_tokens": asked.max_tokens,
+        }
+        needed = known | {PASSAGES: known[PASSAGES] or []}
+        positions, keywords = [], {role: needed[role] for role in self._more_keywords}
+        defaults = []
+        for parameter in self._named:
+            role = self._roles.get(parameter.name)
+            if not role or (known[role] is None and parameter.default is not parameter.empty):
+                if parameter.kind in _POSITIONAL:
+                    defaults.append(parameter.default)
+            elif parameter.kind in _POSITIONAL:
+                positions += [*defaults, needed[role]]
+                defaults = []
+            else:
+                keywords[parameter.name] = needed[role]
+        if more := [known[role] for role in self._more_positions if known[role] is not None]:
+            positions += [*defaults, *more]
+        return positions, keywords
+
+
+def _roles(parameters: list[Parameter]) -> dict[str, str]:
+    """What each parameter is given: by its name where that is known, and else by its place."""
+    roles = {p.name: p.name for p in parameters if p.name in KEYWORDS}
+    free = [p for p in parameters if p.name not in roles]
+    placed = [p for p in free if p.kind in _POSITIONAL]
+    needed = [p for p in placed if p.default is p.empty]
+    # In f(query, prompt=TEMPLATE) and f(text, prompt=TEMPLATE), the first is the one to fill.
+    named = [p for p in free if p.name in _PROMPT_NAMES and (p.default is p.empty or not needed)]
+    if prompt := next(iter(named or placed), None):
+        roles[prompt.name] = PROMPT
+    if PASSAGES not in roles:
+        likely = [*needed, *(p for p in free if p.name in _PASSAGE_NAMES)]
+        if passages := next((p for p in likely if p is not prompt), None):
+            roles[passages.name] = PASSAGES
+    return roles
