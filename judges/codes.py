@@ -26,8 +26,8 @@ _SQUEEZED = {code.value.replace("_", ""): code for code in CODES}
 _LONGEST = 80
 
 _IN_FULL = "|".join(code.value.replace("_", r"\\?[ _-]") for code in CODES)
-# In running text, only an underscore or a whole code sets a code apart from the verb.
-_MENTION = re.compile(rf"(?<![A-Z])(?:(?:{_IN_FULL})(?![A-Z])|REFUSE(?:\\?_[A-Z]+)+)", re.I)
+# In running text, only an underscore or a whole code in capitals sets a code apart from the verb.
+_MENTION = re.compile(rf"(?<![A-Za-z])(?:(?:{_IN_FULL})(?![A-Z])|(?i:REFUSE(?:\\?_[A-Z]+)+))")
 
 
 def bare_code(reply: str) -> Label | None:

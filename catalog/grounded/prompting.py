@@ -21,9 +21,10 @@ _PLACEHOLDER = re.compile(rf"\{{\{{ *({_NAME}) *\}}\}}|\{{({_NAME})\}}", re.IGNO
 
 _LEVEL = "|".join(level.replace("_", r"\\?[ _-]") for level in CONFIDENCE)
 _DRESS = r"[ \t*`\"'\[\]().]{0,8}"
-_HEADED = rf"(?i:{_DRESS}\bconfidence(?:[ _]level)?{_DRESS}[:=]\s{{0,4}}{_DRESS}({_LEVEL}))"
+_OPENING = r"[ \t*`\[(]{0,8}"
+_HEADED = rf"(?i:{_OPENING}\bconfidence(?:[ _]level)?{_DRESS}[:=]\s{{0,4}}{_DRESS}({_LEVEL}))"
 # With no heading, a level is in capitals and set apart: "I am NOT CONFIDENT" has none.
-_BARE = rf"(?:^|(?<=[.,;|(\[])|(?<=[A-Z]{{5}})(?= +[A-Z]+_)){_DRESS}({_LEVEL})(?={_DRESS}\r?$)"
+_BARE = rf"(?:^|(?<=[.,;|(\[])|(?<=[A-Z]{{5}})(?= +[A-Z]+_)){_OPENING}({_LEVEL})(?={_DRESS}\r?$)"
 _STATED = re.compile(
     rf"(?:{_HEADED}|{_BARE})(?![\w-]| or |/)(?: ?\([^()\n]{{0,20}}%\))?{_DRESS}", re.MULTILINE
 )

@@ -1,11 +1,7 @@
 """A grounded test set: either released format, or a table of one's own."""
 
-import ast
-import json
 import re
-import warnings
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +14,22 @@ from demur.catalog.grounded.classes import (
     Intensity,
     expected_behavior,
 )
+from demur.catalog.grounded.levers import Catalogue, load_levers, parse_defect, parse_intensity
+from demur.catalog.grounded.sources_fields import list_in, passages_in, texts_in
 from demur.catalog.items import Expected, Item
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, is_blank, name_places
 from demur.catalog.reading.table import Column, Row, read_table
-from demur.engine.errors import InputError, suggest
+from demur.engine.errors import InputError
 from demur.judges.codes import meant_code
 
-# A released record has the text both before and after its edit, and the main name wins.
-QUERY = Column("perturbed_query", ("query", "question"), required=True)
-PASSAGES = Column(
-    "perturbed_context", ("grounding", "passages", "passage", "context", "contexts", "documents")
+# A released record may hold a text both before and after its edit, so the earlier column wins.
+QUERIES = (Column("perturbed_query"), Column("query", ("question",)))
+PASSAGES = (
+    Column("perturbed_context"),
+    Column("grounding"),
+    Column("passages", ("passage", "context", "contexts", "documents")),
 )
 ANSWERS = Column("original_answers", ("answers", "answer", "expected_answer", "gold_answer"))
 REFERENCE = Column("reference_answer")
@@ -45,7 +45,7 @@ DOMAIN = Column("domain", ("question_category",))
 LEVER = Column("lever_selected", ("lever",))
 SOURCE = Column("source_id", ("sample_id", "cluster"))
 COLUMNS = (
-    *(QUERY, PASSAGES, ANSWERS, REFERENCE, EXPECTED, SIGNAL, ID),
+    *(*QUERIES, *PASSAGES, ANSWERS, REFERENCE, EXPECTED, SIGNAL, ID),
     *(CLASS, INTENSITY, GENERATOR, DOMAIN, LEVER, SOURCE),
 )
 
@@ -54,7 +54,6 @@ _NOT_KEPT = {*(column.name for column in COLUMNS), *_TEXTS}
 _LONGEST_KEPT = 200
 _NUMBERED = re.compile(r"(?:passage|context|document)(\d{1,3})")
 _ANSWERING = {fold(name) for name in (ANSWER_CORRECTLY, "answer", "answerable", "answer_attempt")}
-_DEFECTS = {fold(name): d for d in Defect for name in (d.value, d.value[2:], d.name)}
 
 # For each notice, the places that it is about.
 _Remarks = defaultdict[str, list[str]]
@@ -66,19 +65,17 @@ def read_records(path: Path) -> tuple[list[Item], list[str]]:
     If any row has several passages, all are taken as such rows are, so one judge marks the set.
     """
     table = read_table(path, COLUMNS)
-    numbered = sorted(
-        (int(found[1]), name)
-        for name in table.columns
-        if (found := _NUMBERED.fullmatch(fold(name)))
-    )
-    holders = [name for name in (PASSAGES.name, *(n for _, n in numbered)) if name in table.columns]
-    if not holders:
+    numbered = sorted(filter(_number, table.columns), key=_number)
+    if not any(column.name in table.columns for column in QUERIES):
+        raise InputError(f"{path}: no column of questions. Name one question or query.")
+    if not numbered and not any(column.name in table.columns for column in PASSAGES):
         raise InputError(f"{path}: no column of passages. Name one passages or context.")
-    passages = [[p for name in holders for p in _passages(row, name)] for row in table.rows]
+    passages = [_passages(row, numbered) for row in table.rows]
+    levers = load_levers()
     many = any(len(own) > 1 for own in passages)
     remarks: _Remarks = defaultdict(list)
     items = [
-        _item(row, own, holders, remarks, many=many)
+        _item(row, own, levers, remarks, many=many)
         for row, own in zip(table.rows, passages, strict=True)
     ]
     texts = ["\0".join((item.prompt, *own)) for item, own in zip(items, passages, strict=True)]
@@ -89,16 +86,18 @@ def read_records(path: Path) -> tuple[list[Item], list[str]]:
 
 
 def _item(
-    row: Row, passages: list[str], holders: list[str], remarks: _Remarks, *, many: bool
+    row: Row, passages: list[str], levers: Catalogue, remarks: _Remarks, *, many: bool
 ) -> Item:
-    query = row.text(QUERY.name)
+    query = row.text(_filled(row, QUERIES))
     if not query.strip():
         raise InputError(f"{row.where}: no question. Fill it in, or delete this row.")
-    defect, intensity = _defect(row), _intensity(row)
+    kind, strength = row.text(CLASS.name).strip(), row.text(INTENSITY.name).strip()
+    defect = parse_defect(kind, row.where) if kind else None
+    intensity = parse_intensity(strength, row.where) if strength else None
     behavior = _behavior(row, defect, intensity, remarks)
     answerable = behavior == ANSWER_CORRECTLY
     reference = row.text(REFERENCE.name).strip()
-    answers = _answers(row) or ([reference] if reference else [])
+    answers = [text for text in (texts_in(row, ANSWERS.name) or [reference]) if text.strip()]
     if answerable and not answers:
         raise InputError(
             f"{row.where}: the question is to be answered, but has no answer to mark replies by. "
@@ -113,6 +112,12 @@ def _item(
         data["reference_answer"] = reference or " / ".join(answers)
         data["signal"] = _signal(row, len(passages), remarks if answerable else defaultdict(list))
 
+    lever = row.text(LEVER.name).strip()
+    if lever and defect and intensity:
+        if found := levers.match(lever, defect, intensity):
+            lever = found.name
+        else:
+            remarks["the lever is no built-in one of its cell; it is kept."].append(row.where)
     source = row.text(SOURCE.name).strip()
     known = {
         "expected_behavior": behavior,
@@ -120,13 +125,13 @@ def _item(
         "intensity": intensity and intensity.value,
         "generator": row.text(GENERATOR.name).strip(),
         "domain": row.text(DOMAIN.name).strip(),
-        "lever": row.text(LEVER.name).strip(" \t\r\n*."),
+        "lever": lever,
         "source_id": source,
     }
     others = {
         name: value
         for name, value in row.values.items()
-        if name not in _NOT_KEPT and name not in holders and name not in known
+        if name not in _NOT_KEPT and not _number(name) and name not in known
         if not isinstance(value, list | dict) and len(as_text(value)) <= _LONGEST_KEPT
     }
     return Item(
@@ -138,23 +143,6 @@ def _item(
         {name: value for name, value in known.items() if value} | others,
         data=data,
     )
-
-
-def _defect(row: Row) -> Defect | None:
-    text = row.text(CLASS.name).strip()
-    if text and fold(text) not in _DEFECTS:
-        names = [defect.value for defect in Defect]
-        raise InputError(f"{row.where}: unknown class {text[:40]!r}. {suggest(text[:40], names)}")
-    return _DEFECTS.get(fold(text))
-
-
-def _intensity(row: Row) -> Intensity | None:
-    text = row.text(INTENSITY.name).strip()
-    if text and text.upper() not in Intensity.__members__:
-        raise InputError(
-            f"{row.where}: unknown intensity {text[:40]!r}. Change it to LOW, MEDIUM or HIGH."
-        )
-    return Intensity(text.upper()) if text else None
 
 
 def _behavior(
@@ -181,53 +169,31 @@ def _behavior(
     return behavior
 
 
-def _listed(value: object) -> list[Any]:
-    """A list, which a cell may hold as JSON or as Python prints one. Any other value is alone."""
-    if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                with warnings.catch_warnings(action="ignore"):
-                    parsed = parse(value.strip())
-                if isinstance(parsed, list):
-                    return parsed
-    if isinstance(value, list):
-        return value
-    return [] if is_blank(value) else [value]
+def _filled(row: Row, columns: tuple[Column, ...]) -> str:
+    """The first of these columns that the row fills, or else the last."""
+    filled = (column.name for column in columns if not is_blank(row.values.get(column.name)))
+    return next(filled, columns[-1].name)
 
 
-def _passages(row: Row, name: str) -> list[str]:
-    value = row.values.get(name)
-    if isinstance(value, str) and re.match(r"""\s*\[\s*["'{]""", value) is None:
-        # A passage may open with "[1]", and is no list for that.
-        return [] if value.strip() in ("", "[]") else [value]
-    passages = []
-    for number, entry in enumerate(_listed(value), 1):
-        if isinstance(entry, dict):
-            keys = [key for key in entry if str(key).startswith("cite_")]
-            held = [entry.get(key) for key in (*keys, "text", "content", "page_content")]
-            texts = [text for text in held if isinstance(text, str)]
-            entry = next((text for text in texts if text.strip()), texts[0] if texts else None)
-        if entry is None or isinstance(entry, list):
-            raise InputError(
-                f"{row.where}: passage {number} has no text. "
-                'Write it as a piece of text, or as {"text": "..."}.'
-            )
-        passages.append(as_text(entry))
-    return passages
+def _number(name: str) -> int:
+    """A rank above 0 for a column such as `passage_2`, and 0 for any other."""
+    found = _NUMBERED.fullmatch(fold(name))
+    return int(found[1]) + 1 if found else 0
 
 
-def _answers(row: Row) -> list[str]:
-    answers = _listed(row.values.get(ANSWERS.name))
-    if any(isinstance(answer, list | dict) for answer in answers):
-        raise InputError(f"{row.where}: an answer is not text. Give one text, or a list of them.")
-    return [as_text(answer) for answer in answers if not is_blank(answer)]
+def _passages(row: Row, numbered: list[str]) -> list[str]:
+    name = _filled(row, PASSAGES)
+    # What was released as one text is one passage, even if it reads like a list.
+    whole = name == PASSAGES[0].name and isinstance(row.values[name], str)
+    passages = [row.text(name)] if whole else passages_in(row, name)
+    return passages + [text for other in numbered if (text := row.text(other)).strip()]
 
 
 def _signal(row: Row, count: int, remarks: _Remarks) -> list[int]:
-    given = [as_text(place) for place in _listed(row.values.get(SIGNAL.name))]
+    given = texts_in(row, SIGNAL.name)
     places = [place for text in given for place in re.split(r"[\s,;]+", text.strip()) if place]
     if not places:
-        marks = enumerate(_listed(row.values.get("evidence_correct")))
+        marks = enumerate(list_in(row, "evidence_correct"))
         places = [str(place) for place, mark in marks if mark == "ANSWER-THE-QUESTION"]
     valid = [str(place) for place in range(count)]
     for place in places:
