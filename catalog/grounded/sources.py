@@ -28,6 +28,7 @@ _NUMBERED = re.compile(r"(?:passage|context|document)([0-9]{1,4})")
 _NQ_DOCS = ("gold_docs", "retrieved_docs")
 _ORIGINALS = ("original_context", "original_grounding", "original_passages")
 _OF_A_RELEASE = {"perturbation_class", "refusalbench_perturbation_metadata", *_ORIGINALS}
+_REPEAT = "repeats an earlier source"
 _ABOUT_THE_QUESTION = ("domain", "question_", "topic_")
 
 
@@ -62,12 +63,15 @@ def read_sources(path: Path, seed: int = 0) -> Sources:
                 "they differ. Give each source its own."
             )
         if first is not source:
-            skipped["repeats an earlier source"].append(row.where)
+            skipped[_REPEAT].append(row.where)
 
     counts = {cause: len(places) for cause, places in skipped.items()}
     if not found:
         causes = "; ".join(f"{cause}: {n:,}" for cause, n in counts.items())
         raise InputError(f"{path}: every row was skipped ({causes}). Mend those rows.")
+    if format_ == "released":
+        # Many items of a released set share each source.
+        skipped.pop(_REPEAT, None)
     notices = table.notices + [f"{name_places(at)}: skipped, {why}." for why, at in skipped.items()]
     sources = [source for source, _ in found.values()]
     if format_ == "garage":

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from demur.catalog.reading.table import Row
 from demur.engine.errors import InputError
 
 _READ_APART = ("query", "id", "answer", "passages", "signal")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 
 
 class Skipped(Exception):
@@ -25,11 +27,14 @@ def list_in(row: Row, name: str) -> list[Any]:
     """A field as a list. A cell may spell one as JSON or Python does, and a lone value is one."""
     value = row.values.get(name)
     if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
-        value = _spelled(value.strip()) or ([] if not value.strip("[] \n") else value)
+        value = value if (spelled := _spelled(value.strip())) is None else spelled
     return value if isinstance(value, list) else [] if is_blank(value) else [value]
 
 
 def _spelled(text: str) -> list[Any] | None:
+    if not _QUOTED.sub("", text).strip("[] \r\n"):
+        # NumPy writes a list with no commas, and Python would join its texts into one.
+        text = f"[{', '.join(_QUOTED.findall(text))}]"
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             with warnings.catch_warnings(action="ignore"):
