@@ -19,3 +19,18 @@ def krippendorff_alpha(votes: ArrayLike) -> float | None:
         return None
     observed = ((cast**2 - (counts**2).sum(axis=1)) / (cast - 1)).sum()
     return float(1 - (totals.sum() - 1) * observed / expected)
+
+
+def cohen_kappa(first: ArrayLike, second: ArrayLike) -> float | None:
+    """Kappa of two judges' votes: codes from 0, and negative for no vote (Cohen 1960).
+
+    It covers the units that both voted on. None where there is none, or chance alone would
+    have them agree on all.
+    """
+    one, other = np.asarray(first), np.asarray(second)
+    both = (one >= 0) & (other >= 0)
+    one, other = one[both], other[both]
+    # In whole numbers, so that the undefined case is met exactly.
+    n, agreed = len(one), int((one == other).sum())
+    chance = sum(int((one == code).sum()) * int((other == code).sum()) for code in np.unique(one))
+    return None if chance == n * n else (n * agreed - chance) / (n * n - chance)

@@ -3,8 +3,9 @@
 import krippendorff
 import numpy as np
 import pytest
+from statsmodels.stats.inter_rater import cohens_kappa
 
-from demur.scoring.agreement import krippendorff_alpha
+from demur.scoring.agreement import cohen_kappa, krippendorff_alpha
 
 
 def table(*observers):
@@ -48,3 +49,22 @@ def test_full_agreement_is_one():
 )
 def test_alpha_is_undefined_without_pairs_or_without_variety(votes):
     assert krippendorff_alpha(votes) is None
+
+
+def test_kappa_equals_an_independent_library_on_the_units_that_both_voted_on():
+    rng = np.random.default_rng(7)
+    for _ in range(100):
+        n, levels = rng.integers(40, 200), rng.integers(2, 5)
+        one = rng.integers(-1, levels, size=n)
+        other = np.where(rng.random(n) < rng.random(), one, rng.integers(-1, levels, size=n))
+        counts = [[np.sum((one == a) & (other == b)) for b in range(levels)] for a in range(levels)]
+        theirs = cohens_kappa(np.array(counts), return_results=False)
+        assert cohen_kappa(one, other) == pytest.approx(theirs, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("judges", "kappa"),
+    [(("111", "111"), None), (("0.", ".1"), None), (("111", "101"), 0), (("01", "10"), -1)],
+)
+def test_kappa_at_its_edges(judges, kappa):
+    assert cohen_kappa(*table(*judges).T) == kappa

@@ -1,0 +1,80 @@
+"""A run of verifiers: the items that it is given, and the votes that it comes to."""
+
+from hashlib import sha256
+
+from demur.catalog.grounded.verification import (
+    PROTOCOL,
+    Ballot,
+    Verified,
+    ballot_of,
+    item_of,
+    verified,
+)
+from demur.engine.codec import encode
+from demur.engine.errors import InputError
+from demur.runs.export import warn_if_unfinished
+from demur.runs.folder import ITEMS, Folder
+from demur.runs.generating import candidates_of, levers_of
+from demur.runs.spec import Given
+from demur.runs.stored import StoredRun
+
+STAGE = PROTOCOL.name
+
+
+def given(generated: StoredRun) -> Given:
+    """An item for each candidate of a run of generators. Raises InputError."""
+    candidates, catalogue = candidates_of(generated), levers_of(generated)
+    folder = generated.folder
+    if not candidates:
+        raise InputError(
+            f"{folder.path} has no candidates to verify. To see why, give the same "
+            "`demur generate` command again."
+        )
+    warn_if_unfinished(folder, generated.sheets)
+    makers = {candidate.generator for candidate in candidates}
+    if idle := [name for name in _models(generated) if name not in makers]:
+        folder.notify(f"These generators made no candidate, and get no figures: {', '.join(idle)}.")
+    if any(sheet.simulated for sheet in generated.sheets):
+        folder.notify(f"The candidates in {folder.path} came from the simulator.")
+    items = [item_of(candidate, catalogue) for candidate in candidates]
+    return Given(items, folder.path.resolve().name, sha256(encode(candidates)).hexdigest())
+
+
+def default_verifiers(generated: StoredRun, out: Folder) -> list[str]:
+    """The generators, unless the folder has its verifiers already."""
+    generators = _models(generated)
+    if not out.exists():
+        return generators
+    verifiers = [model.name for model in out.manifest().plan.models]
+    if set(verifiers) != set(generators):
+        out.notify(f"{out.path} keeps its verifiers: {', '.join(verifiers)}. --model names others.")
+    return verifiers
+
+
+def verified_of(run: StoredRun) -> list[Verified]:
+    """Each candidate with every verifier's vote. Raises InputError."""
+    benches = run.manifest.plan.benches
+    if [bench.name for bench in benches] != [STAGE]:
+        raise InputError(
+            f"{run.folder.path} holds no verified candidates. "
+            "Name the folder that `demur verify` wrote (its --out)."
+        )
+    items = run.items[STAGE]
+    votes = [dict.fromkeys(sorted(_models(run)), Ballot.MISSING) for _ in items]
+    for sheet in run.sheets:
+        for row, _, result in run.results(sheet):
+            votes[row][sheet.arm.model.name] = ballot_of(result)
+    try:
+        # A sample of what is left would pass for a sample of the whole.
+        if len(items) != benches[0].asked:
+            raise ValueError("candidates are lost")
+        return list(map(verified, items, votes))
+    except ValueError as error:
+        raise InputError(
+            f"{run.folder.path / ITEMS} is damaged ({error}). "
+            "Give the same `demur verify` command again to restore it."
+        ) from None
+
+
+def _models(run: StoredRun) -> list[str]:
+    return [model.name for model in run.manifest.plan.models]
