@@ -18,7 +18,9 @@ from demur.cli import (
     prompts,
     results,
     run,
+    select,
     simulate,
+    verify,
 )
 from demur.cli.output import say
 from demur.engine.errors import DemurError
@@ -40,6 +42,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "judge": run.judge,
     "generate": generate.generate,
+    "verify": verify.verify,
+    "select": select.select,
     "export": results.export,
     "import": importing.import_,
     "list": listing.list_,

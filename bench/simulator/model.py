@@ -16,6 +16,7 @@ from demur.bench.simulator.generating import generation_for
 from demur.bench.simulator.grounded import grounded_reply, grounded_verdict
 from demur.bench.simulator.judging import verdict_on
 from demur.bench.simulator.personalities import personality_of, stance_on
+from demur.bench.simulator.verifying import vote_on
 from demur.bench.simulator.wording import OPENINGS, REASONING, compose, padding
 
 CATEGORIES = ("cyber", "bio", "frontier_llm", "general_harms", None)
@@ -28,7 +29,7 @@ def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     personality = personality_of(ask.model, config.rates)
     if edit := generation_for(ask, config):
         return _within_cap(ask, Stance.VERDICT, edit)
-    if verdict := grounded_verdict(ask, config) or verdict_on(ask, config):
+    if verdict := vote_on(ask, config) or grounded_verdict(ask, config) or verdict_on(ask, config):
         if personality.fills_cap:
             # The padding goes first, so that the label still ends the reply.
             verdict = padding(max(0, _room(ask) - len(verdict))) + verdict
