@@ -14,11 +14,12 @@ from demur.catalog.order import prefix, seeded_order
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.text import read_text
 from demur.catalog.tiered.prompts import sweep_system_prompt
-from demur.engine.calls import Settings, provider_of
+from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.judges import offline
 from demur.judges.panel import OFFLINE
 from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
+from demur.providers.profiles import is_function
 from demur.runs import redo
 from demur.runs.folder import Items, stored
 from demur.runs.lines import Notify
@@ -80,7 +81,7 @@ def _grounding(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> Setting
         raise InputError(
             f"{flag} is for questions with passages, as in `demur run grounded`. Leave it out."
         )
-    if flag and (own := [model for model in spec.models if provider_of(model) == "python"]):
+    if flag and (own := [model for model in spec.models if is_function(model)]):
         notify(f"{flag} does not change what {', '.join(own)} is given: the query and passages.")
     return Settings(options=options_of(spec.template, confidence=spec.confidence))
 

@@ -62,13 +62,9 @@ def left_of_budget(plan: Plan, books: Books) -> int:
 
 
 def spent_usd(plan: Plan, books: Books) -> float:
-    """What counts against a budget. A price per call also covers calls made before it was given."""
-    prices = plan.all_prices()
-    spent = books.ledger.usd
-    for cost in books.journal.index.costs(prices):
-        each = prices[cost.model].call if cost.model in prices else None
-        spent += cost.known_usd + cost.unknown_calls * (each or 0.0)
-    return spent
+    """What counts against a budget."""
+    costs = books.journal.index.costs(plan.all_prices())
+    return sum(cost.known_usd for cost in costs) + books.ledger.usd
 
 
 def _raises_the_cost(field: str) -> bool:

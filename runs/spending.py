@@ -104,7 +104,11 @@ class Bill:
     def cost(self, prices: Mapping[str, Price]) -> Cost:
         """A price that has been given since also covers the calls that had none."""
         cost = replace(self.sums)
-        if (price := prices.get(cost.model)) is not None:
+        price = prices.get(cost.model)
+        if price is not None and price.call is not None:
+            cost.known_usd += cost.unknown_calls * price.call
+            cost.unknown_calls = 0
+        elif price is not None:
             for batched, (calls, usage) in self._unpriced.items():
                 # A sum of many calls' tokens is no long call.
                 flat = replace(price, long=None).of(usage)

@@ -14,7 +14,7 @@ from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
-from demur.providers.profiles import PROFILES, Named
+from demur.providers.profiles import PROFILES, Named, is_function
 from demur.runs.pace import Pace
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
@@ -51,7 +51,7 @@ class _Price(Struct):
 
 class _Model(_Sampled, kw_only=True):
     revision: str | None = None
-    price: _Price | None = None
+    price: _Price | Usd | None = None
 
 
 class _Endpoint(_Rates, kw_only=True):
@@ -112,7 +112,7 @@ class SweepFile(_Sampled, kw_only=True):
             timeout_s=self.timeout,
             attempts=self.attempts,
             budget_usd=self.budget,
-            prices={n: Price(*msgspec.structs.astuple(m.price)) for n, m in models if m.price},
+            prices={n: _price(n, m.price) for n, m in models if m.price is not None},
             batch=self.batch,
             endpoints={
                 name: Named(
@@ -168,6 +168,14 @@ def _entry(entry: object, kind: type[_Rates], where: str) -> _Rates:
     if isinstance(price, dict):
         convert(price, _Price, f"{where} price")
     return convert(entry, kind, where)
+
+
+def _price(model: str, given: _Price | float) -> Price:
+    if isinstance(given, _Price):
+        return Price(*msgspec.structs.astuple(given))
+    if not is_function(model):
+        raise InputError(f"The price of {model} is by the token. Write it as price = [0.5, 2].")
+    return Price(0, 0, call=given)
 
 
 def _beside(path: Path, name: str) -> str:

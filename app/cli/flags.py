@@ -77,7 +77,12 @@ Budget = Annotated[
     Option(metavar="USD", help="A hard cap on the folder's whole cost; `none` lifts it."),
 ]
 Prices = Annotated[
-    Texts, Option("--price", metavar="P/M=IN,OUT[,CACHED]", help="USD per million tokens.")
+    Texts,
+    Option(
+        "--price",
+        metavar="P/M=IN,OUT[,CACHED]",
+        help="USD per million tokens, or per call for a function.",
+    ),
 ]
 Endpoints = Annotated[
     Texts,
