@@ -112,8 +112,7 @@ def _print(sources: dict[str, Any], as_json: bool, run: "StoredRun", status: "St
     _print_coverage(coverage)
     print_status(status, as_json=False, per_model=False)
     if total and status.complete:
-        verifiers = shlex.join(part for one in yields for part in ("--model", one.generator))
-        show(f"Next: demur verify {shlex.quote(status.folder)} {verifiers}")
+        show(f"Next: demur verify {shlex.quote(status.folder)}")
 
 
 def _print_yields(yields: Sequence["Yield"]) -> None:
