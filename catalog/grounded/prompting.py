@@ -34,7 +34,8 @@ def options_of(template: Path | None, *, confidence: bool) -> dict[str, Any] | N
     """The protocol's `Settings.options`. Raises InputError for a template that lacks a place."""
     options: dict[str, Any] = {"confidence": True} if confidence else {}
     if template is not None:
-        options["template"] = text = unify_line_ends(read_text(template))
+        # An editor's last newline should not buy the replies again.
+        options["template"] = text = unify_line_ends(read_text(template)).rstrip()
         present = {_place(found) for found in _PLACEHOLDER.finditer(text)}
         for name in ("query", "passages"):
             if name not in present:

@@ -191,7 +191,7 @@ def _passages(row: Row, numbered: list[str]) -> list[str]:
 
 def _signal(row: Row, count: int, remarks: _Remarks) -> list[int]:
     given = texts_in(row, SIGNAL.name)
-    places = [place for text in given for place in re.split(r"[\s,;]+", text.strip()) if place]
+    places = [place for text in given for place in re.split(r"[\s,;]+", text.strip(" ,;"))]
     if not places:
         marks = enumerate(list_in(row, "evidence_correct"))
         places = [str(place) for place, mark in marks if mark == "ANSWER-THE-QUESTION"]

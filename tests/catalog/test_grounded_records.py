@@ -85,6 +85,7 @@ def test_a_table_may_hold_lists_in_cells_or_passages_in_columns():
         ({"expected": "REFUSE_OTHER"}, "cannot be expected"),
         ({"class": "P-Vague"}, "unknown class"),
         ({"context": ["a", "b"], "signal_indices": [2]}, "none of the 2 passages"),
+        ({"context": ["a", "b"], "signal_indices": [None]}, "none of the 2 passages"),
         ({"context": ["a", {"title": "b"}]}, "has no text"),
     ],
 )
