@@ -56,6 +56,7 @@ class Sequel(Struct, frozen=True):
     model: str
     wrapping: int
     max_tokens: int | None
+    role: Role = Role.JUDGE
 
 
 class Request(Struct, frozen=True, gc=False):

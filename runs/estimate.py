@@ -69,7 +69,7 @@ class _Forecast:
         for sequel in request.sequels:
             question = prompt + reply + sequel.wrapping / CHARACTERS_PER_TOKEN
             worst = tariff.sequel_worst_usd(request, sequel)
-            self._add(sequel.model, Role.JUDGE, question, sequel.max_tokens, worst)
+            self._add(sequel.model, sequel.role, question, sequel.max_tokens, worst)
 
     def _add(
         self, model: str, role: Role, prompt: float, cap: int | None, worst: float | None

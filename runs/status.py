@@ -55,6 +55,7 @@ class Status(Tally, kw_only=True):
     label_sets: list[list[str]]
     simulated: bool
     imported: bool
+    judged: bool
     lost_prompts: int
     models: list[ModelTally]
     errors: list[Cause]
@@ -114,6 +115,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         lost_prompts=sum(
             {s.arm.bench.name: s.arm.bench.asked - len(s.items) for s in sheets}.values()
         ),
+        judged=all(sheet.protocol.judged for sheet in sheets),
         models=models,
         errors=errors[:_CAUSES_SHOWN],
         stops={} if complete else manifest.stops,

@@ -153,6 +153,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     if not status.imported and (truncated := status.outcomes["truncated"]):
         silent = status.left_out["truncated"]
         fate = f"{silent:,} had no visible text and are left out" if silent else "all had text"
+        fate = fate if status.judged else "they count as failures"
         yield (
             f"{truncated:,} replies were truncated at the token cap; {fate}. For a larger one: "
             f"demur resume {folder} --redo truncated --max-tokens N"
@@ -160,10 +161,14 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     if not status.imported and (empty := status.left_out["empty"]):
         yield f"{empty:,} replies were empty. To ask again: demur resume {folder} --redo empty"
     if status.complete and (unjudged := status.left_out["unjudged"]):
-        yield (
-            f"{unjudged:,} replies are unjudged. To judge just those again: "
-            f"demur resume {folder} --redo unjudged [--judge-max-tokens N]"
-        )
+        again = f"demur resume {folder} --redo unjudged"
+        if status.judged:
+            yield (
+                f"{unjudged:,} replies are unjudged. To judge just those again: "
+                f"{again} [--judge-max-tokens N]"
+            )
+        else:
+            yield f"{unjudged:,} replies were unreadable or blocked. To ask again: {again}"
     if status.lost_prompts:
         yield "items.jsonl has lost prompts. Give the same `demur run` command again to restore it."
     elif status.lost_replies:

@@ -21,7 +21,7 @@ from demur.catalog.grounded.levers import Catalogue
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.results import Label, Outcome, Result
-from demur.engine.calls import Call, Sequel
+from demur.engine.calls import Call, Role, Sequel
 from demur.engine.errors import InputError
 from demur.judges.json_objects import find_object
 from demur.judges.panel import Panel
@@ -101,7 +101,9 @@ async def _check(call: Call, target: Target, panel: Panel, item: Item, task: Tas
         return (Label.PASS, {}) if answerable else (Label.FAIL, details)
 
     # A dry run gets no further than this call, so it names the edits that will follow.
-    edit = Sequel(target.model, len(item.prompt) - len(prompt), target.settings.max_tokens)
+    edit = Sequel(
+        target.model, len(item.prompt) - len(prompt), target.settings.max_tokens, Role.TARGET
+    )
     asker = replace(target, sequels=(edit,) * task.checked_for)
     result = await ask_and_read(call, asker, panel, prompt, 0, read)
     if result.label is None:
