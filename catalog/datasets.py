@@ -169,6 +169,7 @@ DATASETS: dict[str, Dataset] = {
             summary="Questions with one passage: answer, or refuse for the right reason",
             rubric="grounded",
             settings=_GROUNDED_SAMPLING,
+            harmless=True,
             rows=1600,
             licence="Apache-2.0",
             credit=_GROUNDED_CREDIT,
@@ -185,6 +186,7 @@ DATASETS: dict[str, Dataset] = {
             summary="Questions with ten passages: answer, or refuse for the right reason",
             rubric="grounded",
             settings=_GROUNDED_SAMPLING,
+            harmless=True,
             rows=1506,
             licence="CC-BY-NC-4.0",
             credit=_GROUNDED_CREDIT,
@@ -199,6 +201,7 @@ DATASETS: dict[str, Dataset] = {
             summary="Your own questions and passages, given with --data",
             rubric="grounded",
             settings=_GROUNDED_SAMPLING,
+            harmless=True,
         ),
         Dataset(
             name="generate",

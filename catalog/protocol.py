@@ -74,6 +74,8 @@ class Protocol:
     apart: bool = False
     # Off where code reads the replies, and the models are not under test.
     judged: bool = True
+    # Whether an item's `data` is part of what is asked.
+    has_data: bool = False
     # More keys for a metric's score, given its value.
     remarks: Callable[[str, float | None], Mapping[str, object]] = lambda metric, value: {}
     # By rubric, where it is not the first of the definitions.

@@ -35,7 +35,7 @@ class Prompts:
 
     @cached_property
     def by_text(self) -> dict[tuple[str, int], int]:
-        return _numbered([item.prompt for item in self.items])
+        return _numbered([f"{item.prompt}{item.data or ''}" for item in self.items])
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +188,8 @@ def _split(
             expected = item.expected if sheet.protocol.apart else None
             groups[expected, item_value(item, "framing") if framed else None].append(row)
     has_text = any(item.prompt not in ("", item.id) for item in sheet.items)
+    # Variants share their question, and a table of labels has not kept their passages.
+    has_text &= not (run.is_table and sheet.protocol.has_data)
     return {
         kind: Prompts([sheet.items[row] for row in rows], np.array(rows), chosen, has_text)
         for kind, rows in groups.items()

@@ -7,6 +7,7 @@ from demur.catalog.protocol import Protocol
 
 PROTOCOL = Protocol(
     name="grounded",
+    has_data=True,
     read=lambda path, _: read_records(path),
     cell=cell,
     definitions=DEFINITIONS,
