@@ -88,9 +88,7 @@ def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
     show(f"\nNothing was sent. Time: {time}.")
     show('"At worst" has every reply at its token cap, and no call tried again.', "dim")
     if not all(line.measured for line in estimate.models):
-        show(
-            "Reply lengths and latency are guessed. A small --limit run would measure them.", "dim"
-        )
+        show("Reply lengths and latency are guessed. A few real calls would measure them.", "dim")
     if unpriced := [line.model for line in estimate.models if line.cost_usd is None]:
         show(
             f"No price is known for {', '.join(dict.fromkeys(unpriced))}: give --price P/M=IN,OUT."
