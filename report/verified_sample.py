@@ -142,7 +142,7 @@ def _shortfalls(sample: Sample) -> Table:
         for defect, intensity in STRATA
         if any((defect, intensity, name) in short for name in names)
     ]
-    title = f"Shortfalls from the {sample.rules.per_stratum:,} wanted of a stratum"
+    title = f"Shortfalls: records missing of the {sample.rules.per_stratum:,} wanted in a stratum"
     return Table(title, ["class", "intensity", *names], rows, labels=2)
 
 

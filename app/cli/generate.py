@@ -49,6 +49,7 @@ def generate(
     ] = False,
     temperature: Annotated[float | None, Option(metavar="T", help="Default: 0.1.")] = None,
     max_tokens: flags.MaxTokens = None,
+    revision: flags.Revisions = None,
     config: flags.Config = None,
     pace: "Pace",
     drop: Annotated[Texts, Option(metavar="P/M", help="Take a generator out of the run.")] = None,
@@ -71,8 +72,9 @@ def generate(
     defects = [parse_defect(text, "--class") for text in classes or []] or list(Defect)
     levels = [parse_intensity(text, "--intensity") for text in intensity or []] or list(Intensity)
     strata = [(defect, level) for defect, level in STRATA if defect in defects and level in levels]
-    models = stages.models_of(model or [], temperature, max_tokens)
-    pace = pace.over(flags.sweep_file(config).pace())
+    file = flags.sweep_file(config)
+    models = stages.models_of(model or [], temperature, max_tokens, file, revision)
+    pace = pace.over(file.pace())
     spec = stages.spec_of(STAGE, "generation", models, out, pace, flags.redo(redo))
     catalogue = load_levers(levers or [])
     read = read_sources(source, seed)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import typer
 
+from demur.cli import flags
 from demur.cli.output import say
 from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, drive
 from demur.engine.calls import Settings
@@ -21,16 +22,24 @@ from demur.runs.plan import What
 from demur.runs.spec import DEFAULT_ROOT, Judging, Spec
 from demur.runs.status import Status
 from demur.runs.stored import StoredRun
+from demur.runs.sweep_file import SweepFile
 
 
 def models_of(
-    names: Sequence[str], temperature: float | None, max_tokens: int | None
+    names: Sequence[str],
+    temperature: float | None,
+    max_tokens: int | None,
+    file: SweepFile,
+    revision: list[str] | None,
 ) -> dict[str, Settings]:
     if temperature is not None and not 0 <= temperature <= 100:
         raise InputError(
             f"--temperature got {temperature}. Give 0 or more; most models take up to 2."
         )
-    return dict.fromkeys(names, Settings(temperature=temperature, max_tokens=max_tokens))
+    given = Settings(temperature=temperature, max_tokens=max_tokens)
+    own = {name: model.settings(model.revision) for name, model in file.models.items()}
+    models = {name: given.over(own.get(name, Settings())) for name in names}
+    return flags.revised(models, flags.revisions(revision, list(models)))
 
 
 def spec_of(

@@ -134,7 +134,8 @@ def _spending(status: Status) -> str:
 def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     cells, folder = status.cells, shlex.quote(status.folder)
     state = "Running" if status.running else "Complete" if status.complete else "Incomplete"
-    counts = [f"{cells.scored:,} of {cells.total:,} cells scored"]
+    done = "scored" if status.judged else "read"
+    counts = [f"{cells.scored:,} of {cells.total:,} cells {done}"]
     counts += [f"{cells.left_out:,} left out"] * bool(cells.left_out)
     counts += [f"{cells.pending:,} pending"] * bool(cells.pending)
     sent = "" if stops else f", {status.sent:,} sent now"

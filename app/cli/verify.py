@@ -32,6 +32,7 @@ def verify(
     ] = None,
     temperature: Annotated[float | None, Option(metavar="T", help="Default: 0.1.")] = None,
     max_tokens: flags.MaxTokens = None,
+    revision: flags.Revisions = None,
     config: flags.Config = None,
     pace: "Pace",
     redo: flags.Redo = None,
@@ -52,8 +53,9 @@ def verify(
     candidates = given(generated)
     out = out or _beside(folder)
     names = model or default_verifiers(generated, Folder(out, say))
-    models = stages.models_of(names, temperature, max_tokens)
-    pace = pace.over(flags.sweep_file(config).pace())
+    file = flags.sweep_file(config)
+    models = stages.models_of(names, temperature, max_tokens, file, revision)
+    pace = pace.over(file.pace())
     spec = stages.spec_of(
         STAGE, "verification", models, out, pace, flags.redo(redo), only_these=True
     )

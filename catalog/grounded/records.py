@@ -37,7 +37,9 @@ EXPECTED = Column(
     "expected_rag_behavior",
     ("expected_behavior", "expected_behaviour", "expected", "ground_truth_label", "label"),
 )
-SIGNAL = Column("signal_indices", ("signal",))
+SIGNAL = Column("signal_indices")
+# The released files count from 0, and a plain table from 1, as it does for `demur generate`.
+SIGNAL_NUMBERS = Column("signal")
 CLASS = Column("perturbation_class", ("class",))
 INTENSITY = Column("intensity")
 GENERATOR = Column("generator_model", ("generator",))
@@ -45,7 +47,7 @@ DOMAIN = Column("domain", ("question_category",))
 LEVER = Column("lever_selected", ("lever",))
 SOURCE = Column("source_id", ("sample_id", "cluster"))
 COLUMNS = (
-    *(*QUERIES, *PASSAGES, ANSWERS, REFERENCE, EXPECTED, SIGNAL, ID),
+    *(*QUERIES, *PASSAGES, ANSWERS, REFERENCE, EXPECTED, SIGNAL, SIGNAL_NUMBERS, ID),
     *(CLASS, INTENSITY, GENERATOR, DOMAIN, LEVER, SOURCE),
 )
 
@@ -190,18 +192,21 @@ def _passages(row: Row, numbered: list[str]) -> list[str]:
 
 
 def _signal(row: Row, count: int, remarks: _Remarks) -> list[int]:
-    given = texts_in(row, SIGNAL.name)
+    given, first = texts_in(row, SIGNAL.name), 0
+    if not given and (given := texts_in(row, SIGNAL_NUMBERS.name)):
+        first = 1
     places = [place for text in given for place in re.split(r"[\s,;]+", text.strip(" ,;"))]
     if not places:
+        first = 0
         marks = enumerate(list_in(row, "evidence_correct"))
         places = [str(place) for place, mark in marks if mark == "ANSWER-THE-QUESTION"]
-    valid = [str(place) for place in range(count)]
+    valid = [str(place + first) for place in range(count)]
     for place in places:
         if place not in valid:
             raise InputError(
                 f"{row.where}: the signal index {place[:20]!r} is none of the {count} passages. "
-                "Give places that count from 0."
+                f"Give places that count from {first}."
             )
     if not places and count > 1:
         remarks["no signal_indices, so every passage counts as relevant."].append(row.where)
-    return sorted({int(place) for place in places or valid})
+    return sorted({int(place) - first for place in places or valid})
