@@ -95,6 +95,7 @@ class Plan(Struct):
     prices: dict[str, Price] = {}
     list_prices: dict[str, Price] = {}
     batch: bool = False
+    precision: float | None = None
     endpoints: dict[str, Named] = {}
     withheld: list[str] = []
     redos: list[Redo] = []
