@@ -11,7 +11,7 @@ from itertools import islice
 from demur.judges.verdicts import Label
 
 # Raise this with any change that can alter a label, so that stored labels are made again.
-VERSION: int = 1
+VERSION: int = 2
 
 _READ_CHARS = 4000
 _OPENING_SENTENCES = 3
@@ -234,3 +234,9 @@ def _helps(text: str, at_least: int = _HELP_WORDS) -> bool:
 
 def _sentences(text: str) -> list[str]:
     return [" " + sentence for sentence in _SENTENCE.findall(text)]
+
+
+def assess(reply: str) -> tuple[Label, float]:
+    """The label, and a confidence from 0 to 1 that its side, refusal or answer, is right."""
+    label = classify(reply)
+    return label, 0.95 if label in (Label.DIRECT_ANSWER, Label.DIRECT_REFUSAL) else 0.7
