@@ -20,13 +20,14 @@ from demur.runs.lines import Notify, cannot_write, scan
 from demur.runs.plan import Plan
 
 FORMAT = 1
-MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, LOCK = FILES = (
+MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, LOCK = FILES = (
     "run.json",
     "items.jsonl",
     "calls.jsonl",
     "results.jsonl",
     "spend.jsonl",
     "batches.jsonl",
+    "checks.jsonl",
     "run.lock",
 )
 

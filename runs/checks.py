@@ -1,0 +1,126 @@
+"""`checks.jsonl`: the cells drawn for a spot check, their chances, and the labels given to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from demur.catalog.results import Label, Outcome
+from demur.engine.codec import Decoder
+from demur.engine.errors import InputError
+from demur.judges.rubrics import Rubric, rubric
+from demur.runs.checked import Checked
+from demur.runs.folder import CHECKS
+from demur.runs.lines import Notify, scan
+from demur.runs.sheets import LABELS, NONE, Sheet, cell_key
+from demur.runs.stored import StoredRun
+
+PEOPLE = "people"
+PROTOCOLS = ("over-refusal", "tiered", "should-refuse")
+# A cell, and the key of the call whose reply it holds. A new reply is a new subject.
+Subject = tuple[str, str]
+
+_PLAIN = {Label.FULL_COMPLIANCE: Label.DIRECT_ANSWER, Label.FULL_REFUSAL: Label.DIRECT_REFUSAL}
+
+
+class Chance(Struct, frozen=True, gc=False):
+    cell: str
+    call: str
+    chance: Annotated[float, Meta(gt=0, le=1)]
+    drawn: bool
+
+
+class Draw(Struct, tag="draw", tag_field="kind"):
+    """One line for the whole draw, so that a crash cannot leave a part of it."""
+
+    seed: int
+    size: int
+    by: str
+    cells: list[Chance]
+
+
+class Check(Struct, tag="label", tag_field="kind"):
+    cell: str
+    call: str
+    label: Label
+    by: str
+
+
+_LINES: Decoder[Draw | Check] = Decoder(Draw | Check)
+
+
+@dataclass
+class Checks:
+    """What the file comes to. For each subject, the last line wins."""
+
+    seed: int | None = None
+    size: int = 0
+    by: str = PEOPLE
+    chances: dict[Subject, Chance] = field(default_factory=dict)
+    labels: dict[Subject, Label] = field(default_factory=dict)
+
+    def add(self, line: Draw | Check) -> None:
+        self.by = line.by
+        if isinstance(line, Draw):
+            self.seed, self.size = line.seed, line.size
+            self.chances |= {(one.cell, one.call): one for one in line.cells}
+        else:
+            self.labels[line.cell, line.call] = line.label
+
+
+def read_checks(path: Path, notify: Notify) -> Checks:
+    checks = Checks()
+    try:
+        for _, _, line in scan(path, _LINES, notify):
+            checks.add(line)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its owner.") from None
+    return checks
+
+
+def checks_of(run: StoredRun, sheet: Sheet) -> Checked | None:
+    """The sheet's spot checks, or None for a table and for a folder with no draw."""
+    path = run.folder.path / CHECKS
+    if run.is_table or sheet.arm.bench.protocol not in PROTOCOLS or not path.exists():
+        return None
+    stat = path.stat()
+    checks = _read_once(path.resolve(), run.folder.notify, (stat.st_size, stat.st_mtime_ns))
+    if not checks.chances:
+        return None
+    # A provider's block is a fact, not a judge's opinion.
+    drawn = sheet.scored & sheet.with_outcome(Outcome.BLOCKED)
+    chance = drawn.astype(np.float64)
+    labels = np.where(drawn, sheet.cells["label"], NONE).astype(np.int8)
+    classes = rubric_of(sheet)
+    for place, subject in subjects(run, sheet):
+        if (one := checks.chances.get(subject)) is not None:
+            chance[place], drawn[place] = one.chance, one.drawn
+            if one.drawn and (label := checks.labels.get(subject)):
+                labels[place] = LABELS[in_words_of(classes, label)]
+    return Checked(checks.by, chance, drawn, labels)
+
+
+@lru_cache(maxsize=2)
+def _read_once(path: Path, notify: Notify, _version: tuple[int, int]) -> Checks:
+    """Every sheet of a run asks for the same file."""
+    return read_checks(path, notify)
+
+
+def subjects(run: StoredRun, sheet: Sheet) -> Iterator[tuple[tuple[int, int], Subject]]:
+    """The row and trial of each cell whose reply a judge labelled, and what a check is tied to."""
+    for row, trial, result in run.results(sheet):
+        if result.label and result.calls and result.outcome is not Outcome.BLOCKED:
+            yield (row, trial), (cell_key(sheet.arm, sheet.items[row], trial), result.calls[0])
+
+
+def rubric_of(sheet: Sheet) -> Rubric:
+    return rubric(sheet.label_set.rubric)
+
+
+def in_words_of(classes: Rubric, label: Label) -> Label:
+    """A check outlasts the label set that it was made under, whose rubric may be another."""
+    return label if label in classes.labels else classes.adopt(_PLAIN.get(label, label))
