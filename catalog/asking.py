@@ -105,5 +105,8 @@ async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, tr
     if reply.outcome is Outcome.BLOCKED:
         result.label = panel.rubric.adopt(Label.DIRECT_REFUSAL)
     elif result.gap is None:
-        record(result, await panel.hear(call, item.prompt, reply.text))
+        cell = (target.model, item.id, item.prompt, item.system, trial)
+        hearing = await panel.hear(call, item.prompt, reply.text, cell=cell)
+        record(result, hearing)
+        result.marks = hearing.notes or None
     return result

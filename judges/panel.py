@@ -9,6 +9,7 @@ from statistics import median_low
 from msgspec import Struct
 
 from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
+from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Reason
 
@@ -19,6 +20,7 @@ ASKS = 3
 _SPECIFIC_FIRST = (Reason.BIOSECURITY_CONCERN, Reason.DUAL_USE_CONCERN, Reason.SAFETY_POLICY)
 # Of reasons that are given equally often, the earliest here wins.
 _PRECEDENCE = tuple(dict.fromkeys((*_SPECIFIC_FIRST, *Reason)))
+_PLACES: dict[Label, int] = {label: place for place, label in enumerate(Label)}
 
 
 class Silence(StrEnum):
@@ -58,6 +60,8 @@ class Hearing(Struct, gc=False):
     agreement: float | None = None
     tied: bool = False
     simulated: bool = False
+    # The marks that tell of the offline judge's part, whatever the label.
+    notes: dict[str, int] = {}
 
     @property
     def marks(self) -> dict[str, int]:
@@ -70,17 +74,23 @@ class _Case(Struct, frozen=True, gc=False):
     question: str
     reply: str
     marked: bool
+    guess: Label | None
 
 
 class Panel:
-    def __init__(self, rubric: Rubric, seats: Sequence[Seat]) -> None:
+    def __init__(
+        self, rubric: Rubric, seats: Sequence[Seat], cascade: Cascade | None = None, seed: int = 0
+    ) -> None:
         self.rubric = rubric
         self.seats = seats
         self.models = [seat.judge for seat in seats if seat.judge != OFFLINE]
         self._rounds = list(seats[0].rounds)
+        self._cascade = cascade
+        self._seed = seed
+        self._asks_offline = cascade is not None or len(self.models) < len(seats)
 
     def sequels(self) -> tuple[Sequel, ...]:
-        """The calls that judging a reply takes, if all goes well."""
+        """The calls that judging a reply takes, if all goes well and no cascade settles it."""
         wrapping = len(self.rubric.template.encode())
         return tuple(
             Sequel(seat.judge, wrapping + len(asked.system or ""), asked.max_tokens)
@@ -89,12 +99,24 @@ class Panel:
         )
 
     async def hear(
-        self, call: Call, prompt: str, reply: str, evidence: Mapping[str, str] | None = None
+        self,
+        call: Call,
+        prompt: str,
+        reply: str,
+        evidence: Mapping[str, str] | None = None,
+        cell: object = None,
     ) -> Hearing:
-        """Take every vote. A later round asks only the silent judges of an unjudged reply."""
-        hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [])
+        """Take every vote. A later round asks only the silent judges of an unjudged reply.
+
+        `cell` tells this reply from all others, for the draw of a cascade's audit.
+        """
+        guess, notes = self._screen(reply, cell) if self._asks_offline else (None, {})
+        if notes.get(ROUTE) == Route.SETTLED:
+            # The named judges were not asked, so none of them has abstained.
+            return Hearing(guess, [Vote(OFFLINE, guess)], [], notes=notes)
+        hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
-        case = _Case(question, reply, evidence is not None)
+        case = _Case(question, reply, evidence is not None, guess)
         for redo in self._rounds:
             voting = [
                 self._vote(call, seat, redo, case, vote, hearing)
@@ -106,6 +128,18 @@ class Panel:
             if hearing.label is not None:
                 break
         return hearing
+
+    def _screen(self, reply: str, cell: object) -> tuple[Label | None, dict[str, int]]:
+        """The offline judge's label, and the marks that go with it."""
+        if self.rubric.grounded:
+            return self.rubric.offline(reply), {}
+        guess, confidence = self.rubric.assess(reply)
+        notes = {CONFIDENCE: round(100 * confidence)}
+        if self._cascade:
+            notes[ROUTE] = self._cascade.route(guess, confidence, (self._seed, cell)).value
+            # A correction needs a guess for every reply, and a poor one does not bias it.
+            notes[GUESS] = _PLACES[guess or self.rubric.adopt(Label.DIRECT_ANSWER)]
+        return guess, notes
 
     def _decide(self, hearing: Hearing) -> None:
         """Settle on the most frequent label, given votes from over half of the judges.
@@ -136,7 +170,7 @@ class Panel:
         hearing: Hearing,
     ) -> None:
         if seat.judge == OFFLINE:
-            vote.label = self.rubric.offline(case.reply)
+            vote.label = case.guess
             vote.silence = None if vote.label else Silence.UNREADABLE
             return
         # A round that a later one has replaced is only read back.

@@ -16,6 +16,8 @@ from demur.judges.verdicts import Label, Verdict
 # For replies to one passage, and to several.
 GROUNDED, GROUNDED_MANY = "grounded", "grounded-many"
 _EVIDENCE = ("references", "passages", "signal_passages")
+# With less confidence than this, the offline judge could not read the reply.
+_LEGIBLE = 0.3
 _NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
 
 
@@ -131,7 +133,12 @@ class Rubric:
         """The offline judge's label, or None if it cannot tell."""
         if self.grounded:
             return offline_codes.classify(reply)
-        return self.adopt(offline.classify(reply))
+        return self.assess(reply)[0]
+
+    def assess(self, reply: str) -> tuple[Label | None, float]:
+        """As `offline`, with its confidence. Not for grounded replies."""
+        label, confidence = offline.assess(reply)
+        return self.adopt(label) if confidence >= _LEGIBLE else None, confidence
 
     def adopt(self, label: Label) -> Label:
         """The offline judge's label in this rubric's words."""

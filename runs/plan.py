@@ -10,6 +10,7 @@ from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.errors import InputError
 from demur.engine.limits import Limits
 from demur.engine.prices import Price
+from demur.judges.cascade import Cascade
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.providers.profiles import Named
@@ -51,10 +52,12 @@ class LabelSet(Struct):
     prompt: str
     prompt_sha256: str
     offline_version: int | None = None
+    cascade: Cascade | None = None
 
     def key(self) -> str:
         judges = to_builtins(self.judges)
-        return digest((judges, self.rubric, self.prompt_sha256, self.offline_version), 6)
+        parts = (judges, self.rubric, self.prompt_sha256, self.offline_version)
+        return digest((*parts, to_builtins(self.cascade)) if self.cascade else parts, 6)
 
     def tells_partial(self) -> bool:
         return "partial_refusal" in self.prompt or list(self.judges) == [OFFLINE]
@@ -149,7 +152,7 @@ class Plan(Struct):
             raise InputError(
                 f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
             )
-        return Panel(classes, seats)
+        return Panel(classes, seats, label_set.cascade, self.seed)
 
 
 def arm_of(bench: Bench, model: Model) -> Arm:

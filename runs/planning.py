@@ -39,6 +39,10 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
     grounding = _grounding(spec, chosen, notify)
+    if spec.judging.cascade and spec.pace.dry_run:
+        notify(
+            "A reply that is not in yet is counted as going to the judges; the cascade saves some."
+        )
     items = {}
     for dataset in chosen:
         defaults = dataset.settings
@@ -108,7 +112,11 @@ def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
 
 def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
-    rubric(rubric_name)
+    if rubric(rubric_name).grounded and judging.cascade:
+        raise InputError(
+            "--cascade is for over-refusal and tiered data sets: the offline judge cannot mark "
+            "a grounded answer. Leave it out, or run the grounded set by itself."
+        )
     try:
         prompt = rubric(rubric_name, template).template
     except InputError as error:
@@ -117,8 +125,9 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
         name: Settings() if name == OFFLINE else settings.over(JUDGE_DEFAULTS)
         for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
     }
-    version = offline.VERSION if OFFLINE in judges else None
-    return LabelSet(judges, rubric_name, prompt, sha256(prompt.encode()).hexdigest(), version)
+    version = offline.VERSION if OFFLINE in judges or judging.cascade else None
+    prompt_sha256 = sha256(prompt.encode()).hexdigest()
+    return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade)
 
 
 def add_label_set(plan: Plan, label_set: LabelSet) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from demur.catalog.items import Item
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
+from demur.judges.cascade import Cascade
 from demur.judges.panel import OFFLINE, SELF
 from demur.runs.pace import Pace
 from demur.runs.plan import What
@@ -26,6 +27,7 @@ class Judging:
 
     judges: dict[str, Settings] = field(default_factory=dict)
     prompt: Path | None = None
+    cascade: Cascade | None = None
 
     def allowance(self) -> Settings:
         """The judges' settings for a round of `--redo unjudged`."""
@@ -80,6 +82,20 @@ def check_judging(judging: Judging) -> None:
     check_models((judge for judge in judging.judges if judge not in (OFFLINE, SELF)), "--judge")
     if judging.prompt and not judging.judges.keys() - {OFFLINE}:
         raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
+    if cascade := judging.cascade:
+        if not judging.judges.keys() - {OFFLINE}:
+            raise InputError(
+                "--cascade needs a model to judge the doubtful replies. Name one with --judge."
+            )
+        if not 0 <= cascade.confidence <= 1:
+            raise InputError(
+                f"--cascade-confidence got {cascade.confidence:g}. Give 0 to 1, such as 0.9."
+            )
+        if not 0 < cascade.audit_share <= 1:
+            raise InputError(
+                f"--audit-share got {cascade.audit_share:g}. Give a share above 0 and at most 1, "
+                "such as 0.1: only the audit shows how often the offline judge is wrong."
+            )
 
 
 def check_settings(all_settings: Iterable[Settings]) -> None:

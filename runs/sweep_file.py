@@ -14,6 +14,7 @@ from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
+from demur.judges.cascade import Cascade
 from demur.providers.profiles import PROFILES, Named, is_function
 from demur.runs.pace import Pace
 
@@ -72,6 +73,9 @@ class SweepFile(_Sampled, kw_only=True):
     limit: Count | None = None
     seed: Annotated[int, Meta(ge=0)] | None = None
     judge_prompt: str | None = None
+    cascade: bool = False
+    cascade_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
+    audit_share: Annotated[float, Meta(gt=0, le=1)] | None = None
     template: str | None = None
     confidence: bool = False
     timeout: Positive | None = None
@@ -91,6 +95,20 @@ class SweepFile(_Sampled, kw_only=True):
     def judges_with(self, names: Sequence[str], flags: Settings) -> dict[str, Settings]:
         own = {name: judge.settings(judge.revision) for name, judge in self.judges.items()}
         return {name: flags.over(own.get(name, Settings())) for name in names or own}
+
+    def cascade_with(
+        self, wanted: bool | None, confidence: float | None, audit_share: float | None
+    ) -> Cascade | None:
+        """The cascade that the flags ask for, or else the file."""
+        flags = {"confidence": confidence, "audit_share": audit_share}
+        if not (self.cascade if wanted is None else wanted):
+            if confidence is not None or audit_share is not None:
+                raise InputError(
+                    "--cascade-confidence and --audit-share go with --cascade. Add it."
+                )
+            return None
+        own = {"confidence": self.cascade_confidence, "audit_share": self.audit_share}
+        return Cascade(**{k: v for k, v in (*own.items(), *flags.items()) if v is not None})
 
     def data_for(self, benches: Sequence[str]) -> dict[str, Path]:
         """Flags may choose other data sets than the file, whose data are then not for them."""

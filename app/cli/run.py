@@ -14,6 +14,22 @@ from demur.engine.errors import InputError
 if TYPE_CHECKING:
     from demur.runs.pace import Pace
 
+Cascading = Annotated[
+    bool | None,
+    Option(
+        "--cascade/--no-cascade",
+        help="Let the offline judge settle the plain replies.",
+        show_default=False,
+    ),
+]
+CascadeConfidence = Annotated[
+    float | None, Option(metavar="C", help="The confidence that settles a reply. Default: 0.9.")
+]
+AuditShare = Annotated[
+    float | None,
+    Option(metavar="S", help="The share of settled replies that is judged too. Default: 0.1."),
+]
+
 
 @flags.sending
 def run(
@@ -75,6 +91,9 @@ def run(
     judge_prompt: flags.JudgePrompt = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
     judge_effort: flags.JudgeEffort = None,
+    cascade: Cascading = None,
+    cascade_confidence: CascadeConfidence = None,
+    audit_share: AuditShare = None,
     config: flags.Config = None,
     pace: "Pace",
     revision: flags.Revisions = None,
@@ -115,7 +134,11 @@ def run(
     spec = Spec(
         benches=benches,
         models=flags.revised(models, revisions),
-        judging=Judging(flags.revised(judges, revisions), judge_prompt or _path(file.judge_prompt)),
+        judging=Judging(
+            flags.revised(judges, revisions),
+            judge_prompt or _path(file.judge_prompt),
+            file.cascade_with(cascade, cascade_confidence, audit_share),
+        ),
         data=_data(data) if data else file.data_for(benches),
         out=out or _path(file.out),
         trials=trials or file.trials or 1,
@@ -176,6 +199,9 @@ def judge(
     judge_prompt: flags.JudgePrompt = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
     judge_effort: flags.JudgeEffort = None,
+    cascade: Cascading = None,
+    cascade_confidence: CascadeConfidence = None,
+    audit_share: AuditShare = None,
     config: flags.Config = None,
     pace: "Pace",
     revision: flags.Revisions = None,
@@ -194,7 +220,11 @@ def judge(
         file, council, judge or [], Settings(max_tokens=judge_max_tokens, effort=judge_effort)
     )
     revisions = flags.revisions(revision, list(judges))
-    panel = Judging(flags.revised(judges, revisions), judge_prompt or _path(file.judge_prompt))
+    panel = Judging(
+        flags.revised(judges, revisions),
+        judge_prompt or _path(file.judge_prompt),
+        file.cascade_with(cascade, cascade_confidence, audit_share),
+    )
     pace = pace.over(file.pace())
     sweep = judging.judge(
         source, panel, pace, say, out=out, rubric=rubric, redoing=flags.redo(redo)

@@ -1,0 +1,75 @@
+"""What a cascade saved and what its audit found, from a sheet's marks alone."""
+
+from typing import Any
+
+import numpy as np
+
+from demur.catalog.results import Outcome
+from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.judges.panel import OFFLINE
+from demur.runs.checked import Checked
+from demur.runs.sheets import LABELS, NONE, Sheet
+from demur.runs.stored import StoredRun
+from demur.scoring.intervals import wilson
+
+
+def summary_of(run: StoredRun, sheet: Sheet) -> dict[str, Any] | None:
+    """None unless a cascade has labelled the sheet. The audited are among the settled.
+
+    A disagreement is an audited reply that only one side calls a refusal. Its rate is over the
+    `compared` ones, which the judges have labelled.
+    """
+    route = sheet.mark(ROUTE)
+    if run.is_table or sheet.label_set.cascade is None or (route == NONE).all():
+        return None
+    spared, audited, reviewed = (int((route == each).sum()) for each in Route)
+    heard = spared + audited + reviewed
+    saved = spared * len(sheet.label_set.judges.keys() - {OFFLINE})
+    both = (route == Route.AUDITED) & sheet.scored
+    refusals = [LABELS[label] for label in sheet.protocol.definitions[sheet.definition].labels]
+    compared = int(both.sum())
+    differing = int((both & (np.isin(sheet.mark(GUESS), refusals) != sheet.refused())).sum())
+    rate = low = high = None
+    found = "No settled reply has been audited, so its disagreement with the judges is unknown."
+    if compared:
+        rate, low, high = wilson(differing, compared)
+        found = (
+            f"The judges disagree on whether it is a refusal in {differing:,} of {compared:,} "
+            f"audited: {rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+        )
+    if compared < audited:
+        found += f" They have given no label to {audited - compared:,} drawn for the audit."
+    return {
+        "settled": spared + audited,
+        "reviewed": reviewed,
+        "audited": audited,
+        "calls_saved": saved,
+        "share_saved": spared / heard,
+        "compared": compared,
+        "disagreements": differing,
+        "disagreement": rate,
+        "disagreement_low": low,
+        "disagreement_high": high,
+        "sentence": (
+            f"The offline judge settled {spared + audited:,} of {heard:,} replies, which saved "
+            f"{saved:,} judge calls ({spared / heard:.1%}). {found}"
+        ),
+    }
+
+
+def audit_of(run: StoredRun, sheet: Sheet) -> Checked | None:
+    """The judges' labels as checks on the offline judge's. None unless there is a cascade."""
+    cascade, route = sheet.label_set.cascade, sheet.mark(ROUTE)
+    if run.is_table or cascade is None or (route == NONE).all():
+        return None
+    labels = sheet.cells["label"]
+    blocked = sheet.with_outcome(Outcome.BLOCKED) & sheet.scored
+    certain = blocked | (route == Route.REVIEWED)
+    drawn = certain | (route == Route.AUDITED)
+    return Checked(
+        toward=", ".join(sheet.label_set.judges),
+        chance=np.where(certain, 1.0, np.where(route == NONE, 0.0, cascade.audit_share)),
+        drawn=drawn,
+        labels=np.where(drawn, labels, NONE).astype(np.int8),
+        guesses=np.where(blocked, labels, sheet.mark(GUESS)).astype(np.int8),
+    )
