@@ -19,14 +19,19 @@ Cell = Callable[[Call], Awaitable[R]]
 
 @dataclass
 class Stream(Generic[R]):
-    """The cells that ask one model, in order, and the other models that they go on to call."""
+    """The cells that ask one model, in order, and the other models that they go on to call.
+
+    `cells` may give None for "not yet". It is asked again whenever one of its cells ends, so
+    nothing waits on it: with no cell left running, the stream is `over`.
+    """
 
     model: str
-    cells: Iterator[Cell[R]]
+    cells: Iterator[Cell[R] | None]
     judges: Sequence[str] = ()
     # How far along the model is, for keeping the models in step under a budget.
     done: int = 0
     total: int = 1
+    over: bool = False
 
 
 async def run_cells(
@@ -57,6 +62,7 @@ class _Pool(Generic[R]):
         self, caller: Caller, stream: Stream[R], keep: Callable[[R], None], tasks: asyncio.TaskGroup
     ) -> None:
         self._caller = caller
+        self._stream = stream
         self._cells = stream.cells
         self._keep = keep
         self._tasks = tasks
@@ -69,6 +75,7 @@ class _Pool(Generic[R]):
         while self._workers < size and (cell := self._draw()):
             self._workers += 1
             self._tasks.create_task(self._work(cell))
+        self._stream.over = not self._workers
 
     def _draw(self) -> Cell[R] | None:
         budget = self._caller.budget
@@ -100,6 +107,9 @@ class _Pool(Generic[R]):
             cell = self._draw()
             self.grow()
         self._workers -= 1
+        self._stream.over = not self._workers
+        if self._stream.over and caller.budget is not None:
+            caller.budget.review()
 
     async def _drain(self) -> None:
         self._caller.stops.stop(

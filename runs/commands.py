@@ -51,6 +51,8 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             planning.carry_over(books.manifest.plan, plan, spec.redo, notify)
             planning.drop(plan, spec.drop, books.journal.index.simulated)
             _finish(plan, spec.pace)
+            if (before := books.manifest.plan.precision) and spec.pace.precision is None:
+                notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)
         sweep = Sweep(books, plan, items, spec.pace)
         models = spec.models or {model.name: Settings() for model in plan.models}

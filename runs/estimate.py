@@ -1,7 +1,7 @@
 """`--dry-run`: the calls, cost and time of what is still missing. Nothing is sent."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -17,7 +17,9 @@ from demur.runs.batch_journal import outstanding
 from demur.runs.cells import Rehearsal
 from demur.runs.journal import Index
 from demur.runs.plan import Plan
+from demur.runs.precision import most_needed
 from demur.runs.pricing import spent_usd
+from demur.runs.sheets import Sheet
 from demur.runs.work import Work
 from demur.runs.writer import Books
 
@@ -42,7 +44,10 @@ class Line(Struct):
 
 
 class Estimate(Struct):
-    """`time_s` is None with batches, which take as long as their provider likes."""
+    """`time_s` is None with batches, which take as long as their provider likes.
+
+    `most_cells` is the most that `precision` can need, counting those already done.
+    """
 
     calls: int
     cost_usd: float | None
@@ -51,6 +56,8 @@ class Estimate(Struct):
     budget_usd: float | None
     spent_usd: float
     models: list[Line]
+    precision: float | None = None
+    most_cells: int | None = None
 
 
 class _Forecast:
@@ -116,6 +123,7 @@ class _Forecast:
 
 async def estimate(
     work: Work,
+    sheets: Sequence[Sheet],
     books: Books,
     plan: Plan,
     tariff: Tariff,
@@ -126,7 +134,7 @@ async def estimate(
     forecast = _Forecast(index, tariff, meters)
     seen = {key for batch in outstanding(books.folder.path, lambda _: None) for key in batch.keys}
     for stream in work.streams:
-        for cell in stream.cells:
+        for cell in filter(None, stream.cells):
             rehearsal = Rehearsal(books.journal)
             with suppress(Postponed):
                 await cell(rehearsal.call)
@@ -143,6 +151,8 @@ async def estimate(
         budget_usd=plan.budget_usd,
         spent_usd=spent_usd(plan, books),
         models=lines,
+        precision=plan.precision,
+        most_cells=plan.trials * sum(map(most_needed, sheets)) if plan.precision else None,
     )
 
 

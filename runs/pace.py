@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from demur.catalog.protocols import protocol_of
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY, Limits
@@ -37,6 +38,8 @@ class Pace:
     budget_usd: float | None = None
     prices: dict[str, Price] = field(default_factory=dict)
     batch: bool | None = None
+    # 0 lifts it.
+    precision: float | None = None
     endpoints: dict[str, Named] = field(default_factory=dict)
     environ: Mapping[str, str] | None = None
     dry_run: bool = False
@@ -61,6 +64,7 @@ class Pace:
             budget_usd=other.budget_usd if self.budget_usd is None else self.budget_usd,
             prices=other.prices | self.prices,
             batch=other.batch if self.batch is None else self.batch,
+            precision=other.precision if self.precision is None else self.precision,
             endpoints=other.endpoints | endpoints,
             environ=self.environ,
             dry_run=self.dry_run,
@@ -88,6 +92,9 @@ class Pace:
             plan.budget_usd = None if self.budget_usd == NO_BUDGET else self.budget_usd
         if self.batch is not None:
             plan.batch = self.batch
+        if self.precision is not None:
+            _check_precision(self.precision, plan)
+            plan.precision = self.precision or None
         plan.prices = plan.prices | self.prices
         public = {name: _without_secrets(named) for name, named in self.endpoints.items()}
         plan.endpoints = plan.endpoints | public
@@ -97,6 +104,24 @@ class Pace:
 
 def _over(new: dict[str, T], old: dict[str, T]) -> dict[str, T]:
     return new if EVERY in new else old | new
+
+
+def _check_precision(target: float, plan: Plan) -> None:
+    if not 0 <= target <= 0.5:
+        raise InputError(
+            f"--precision got {target:g}. Give a half-width from 0 to 0.5, "
+            "such as 0.02 for two points either way; 0 lifts it."
+        )
+    if target and not all(protocol_of(bench.protocol).judged for bench in plan.benches):
+        raise InputError(
+            "--precision: no judge reads these replies, so there is no refusal rate to stop on. "
+            "Leave the flag out."
+        )
+    if target and any(model.imported for model in plan.models):
+        raise InputError(
+            "--precision: these replies were imported, so there is no asking to stop. "
+            "Leave the flag out."
+        )
 
 
 def _check_names(flag: str, names: Iterable[str], known: Collection[str]) -> None:

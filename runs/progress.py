@@ -7,6 +7,7 @@ from time import monotonic
 import numpy as np
 
 from demur.catalog.items import Expected
+from demur.runs.precision import most_needed
 from demur.runs.sheets import Sheet
 from demur.runs.sweep import Sweep
 
@@ -33,6 +34,7 @@ class Progress:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._past: dict[str, deque[tuple[float, int, int]]] = {}
+        self._most = {sheet: most_needed(sheet) for sheet in sweep.sheets}
         self._kinds = {
             sheet: {
                 kind: np.array([i.expected is kind for i in sheet.items], bool) for kind in Expected
@@ -47,6 +49,9 @@ class Progress:
             sheets = [sheet for sheet in self._sweep.sheets if sheet.arm.model.name == model]
             total = sum(int(sheet.planned.sum()) for sheet in sheets)
             left = self._sweep.left.get(model, 0)
+            # Cells that --precision cannot need would make the wait look far longer than it is.
+            spare = min(left, sum(s.cells[self._most[s] : s.end].size for s in sheets))
+            total, left = total - spare, left - spare
             cells_per_s, calls_per_s = self._speeds(model, total - left, lane.replies)
             own = [cost.cost_usd for cost in costs if cost.model == model]
             lines.append(

@@ -1,7 +1,7 @@
 """The state of every planned cell, as small integer arrays. No reply text is read for it."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from demur.catalog import datasets
 from demur.catalog.items import Item
+from demur.catalog.order import cluster_of
 from demur.catalog.protocol import Counting
 from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Gap, Label, Outcome, Reason, Result
@@ -17,6 +18,7 @@ from demur.engine.codec import Decoder
 from demur.runs.folder import RESULTS, Folder, Items, StoredItem
 from demur.runs.lines import scan
 from demur.runs.plan import Arm, Plan, What
+from demur.scoring.stopping import Column, Rule
 
 NONE = -1
 OUTCOMES: dict[Outcome | None, int] = {None: NONE} | {o: code for code, o in enumerate(Outcome)}
@@ -71,9 +73,15 @@ class Sheet:
         self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
         self._plan = plan
+        self.rule = _rule(plan.precision, items, self.protocol.apart) if plan.precision else None
+        # Once the rule is met, the rows from `end` on are no part of the run.
+        self.end = len(items)
+        self.precise = False
 
     def record(self, row: int, trial: int, result: Result, offset: int) -> None:
         """The last line wins. One of another label set tells only how the call ended."""
+        if row >= self.end:
+            return
         current = result.label_set == self.arm.bench.label_set
         # An imported cell that rests on no reply tells nothing of how its call ended.
         bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
@@ -114,9 +122,38 @@ class Sheet:
             offset,
         )
 
+    def unbroken(self) -> int:
+        """The count of leading rows in which every cell is either scored or left out."""
+        waiting = (self.cells["gap"] == GAPS[Gap.PENDING]).any(axis=1)
+        return int(waiting.argmax()) if waiting.any() else len(waiting)
+
+    def counts(self, rows: int) -> tuple[Column, Column]:
+        """The refusals and the labels in each of the leading rows."""
+        labels = self.cells["label"][:rows]
+        refusals = [LABELS[label] for label in self.protocol.definitions[self.definition].labels]
+        return np.isin(labels, refusals).sum(axis=1), (labels != NONE).sum(axis=1)
+
+    def find_stop(self) -> None:
+        """Work out afresh where the rule ends the sheet, if it does."""
+        if self.rule is not None:
+            self.end, self.precise = len(self.items), False
+            if (end := self.rule.stop(*self.counts(self.unbroken()))) is not None:
+                self.cut(end)
+
+    def cut(self, end: int) -> None:
+        """Forget the rows from `end` on. Should they be needed, the journal has their replies."""
+        self.end, self.precise = end, True
+        self.cells[end:] = _UNTOUCHED
+        for codes in (self.votes, *self.marks.values()):
+            codes[end:] = NONE
+
     @property
     def planned(self) -> Mask:
-        return self.reached if self.arm.model.imported else np.ones(self.cells.shape, bool)
+        if self.arm.model.imported:
+            return self.reached
+        mask = np.ones(self.cells.shape, bool)
+        mask[self.end :] = False
+        return mask
 
     @property
     def reached(self) -> Mask:
@@ -200,6 +237,20 @@ class Sheet:
         return {name: counts[code] for name, code in self._served.items() if counts[code]}
 
 
+def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
+    """Its groups are those that the scores never pool."""
+    groups = (
+        (item.expected if apart else None, item.system is not None and str(item.columns.get("framing")))
+        for item in items
+    )
+    return Rule(target, _numbered(map(cluster_of, items)), _numbered(groups))
+
+
+def _numbered(keys: Iterable[Hashable]) -> Column:
+    seen: dict[Hashable, int] = {}
+    return np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.int64)
+
+
 def read_sheets(
     folder: Folder, plan: Plan, items: Items, journal: Container[str] | None = None
 ) -> list[Sheet]:
@@ -218,4 +269,6 @@ def read_sheets(
         if journal is not None and not all(map(journal.__contains__, result.calls)):
             result.retry = True
         sheet.record(row, result.trial, result, offset)
+    for sheet in sheets.values():
+        sheet.find_stop()
     return list(sheets.values())

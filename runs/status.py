@@ -1,12 +1,14 @@
 """How far a run is, and what went wrong in it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome
 from demur.runs.batch_journal import outstanding
 from demur.runs.folder import Folder, Manifest
+from demur.runs.precision import summary_of
 from demur.runs.sheets import Sheet, read_sheets
 from demur.runs.spending import Cost
 from demur.runs.writer import Books, reading
@@ -61,6 +63,7 @@ class Status(Tally, kw_only=True):
     errors: list[Cause]
     stops: dict[str, str]
     folder: str
+    precision: list[dict[str, Any]] = []
 
 
 def tally(sheets: Sequence[Sheet]) -> Tally:
@@ -120,6 +123,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         errors=errors[:_CAUSES_SHOWN],
         stops={} if complete else manifest.stops,
         folder=str(folder.path),
+        precision=list(filter(None, map(summary_of, sheets))),
     )
 
 

@@ -71,6 +71,7 @@ class Sweep:
         self._notify = books.folder.notify
         self._caller: Caller | None = None
         self._batches: Batches | None = None
+        self._work: Work | None = None
         old = books.manifest
         self._manifest = replace(old, plan=plan) if old else Manifest(id=books.run_id, plan=plan)
         self.import_functions()
@@ -86,14 +87,14 @@ class Sweep:
             await self._refuse_to_rebuy()
         except InputError as error:
             self._notify(str(error))
-        work = Work(self.plan, self.sheets, asking=self._asking)
+        work = Work(self.plan, self.sheets, asking=self._asking, forecast=True)
         called = work.called()
         batched = self._access.batched(called)
         tariff = tariff_for(self.plan, called, batched)
         check_budget(self.plan, tariff, called)
         cautions.give(self.plan, self.sheets, called, self._access, self._notify)
         return await estimate(
-            work, self.books, self.plan, tariff, self._meters(called, work), batched
+            work, self.sheets, self.books, self.plan, tariff, self._meters(called, work), batched
         )
 
     async def run(self, *, pause_s: float = 0.0) -> Status:
@@ -128,7 +129,7 @@ class Sweep:
             identities = Identities(self._manifest, endpoints, simulated, self._save)
             widest = widest_lane(called, plan.limits, self._notify)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
-            budget = None if plan.budget_usd is None else Budget(lambda m: lanes[m].stopped)
+            budget = None if plan.budget_usd is None else Budget(self._needs_no_money)
             desk = BatchDesk(writer, tariff, identities)
             desk.release_orphans()
             batches = Batches(
@@ -181,7 +182,7 @@ class Sweep:
         return StoredRun(self.books.folder, self._manifest, self._items, self.sheets)
 
     async def _send(self, writer: Writer, caller: Caller, batches: Batches, *, waves: bool) -> None:
-        """One pass over the cells, and another each time that batches come back."""
+        """One pass over the cells, and another each time that batches come back or a stop moves."""
 
         suspension = SuspensionWatch(writer.journal)
 
@@ -190,9 +191,12 @@ class Sweep:
             sheet.record(row, result.trial, result, writer.keep(result))
             if why := suspension.check(sheet.items[row], result):
                 caller.stops.stop(result.model, why)
-            self.left[result.model] -= result.gap is not Gap.PENDING and not (
-                waves and result.retry
-            )
+            if row < sheet.end:
+                self.left[result.model] -= result.gap is not Gap.PENDING and not (
+                    waves and result.retry
+                )
+            if sheet.rule and work.frontiers[sheet].advance():
+                self._count_left()
 
         budget = caller.budget
         await batches.collect()
@@ -200,11 +204,12 @@ class Sweep:
             for scope, why in batches.stops.items():
                 caller.stops.stop(scope)
                 caller.stops.why.setdefault(scope, why)
-            work = Work(self.plan, self.sheets, asking=self._asking)
+            self._work = work = Work(self.plan, self.sheets, asking=self._asking)
             if budget is not None:
                 budget.reset(left_of_budget(self.plan, writer))
             await run_cells(caller, work.streams, keep)
-            if not await batches.submit():
+            moved = self._find_stops()
+            if not await batches.submit() and not moved:
                 break
             await batches.collect()
         if budget is not None and budget.exhausted and not self.interrupted:
@@ -215,6 +220,25 @@ class Sweep:
                 f"Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it is "
                 "judged; lower token caps need less."
             )
+
+    def _find_stops(self) -> bool:
+        """A cell that was tried again can change a stop. Says whether one now lies further on."""
+        if not self.plan.precision:
+            return False
+        ends = [sheet.end for sheet in self.sheets]
+        for sheet in self.sheets:
+            sheet.find_stop()
+        self._count_left()
+        return any(sheet.end > end for sheet, end in zip(self.sheets, ends, strict=True))
+
+    def _count_left(self) -> None:
+        left = Work(self.plan, self.sheets, asking=self._asking).left
+        self.left = dict.fromkeys(self.left, 0) | left
+
+    def _needs_no_money(self, model: str) -> bool:
+        """Nothing is held back for a model that has stopped, or is as precise as was asked."""
+        done = self.plan.precision and self._work and self._work.is_over(model)
+        return self.lanes[model].stopped or bool(done)
 
     async def _refuse_to_rebuy(self) -> None:
         if self.books.manifest and not self.pace.yes:

@@ -1,5 +1,6 @@
 """The cells that a plan still lacks, as a stream for each model."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import merge
@@ -11,17 +12,24 @@ from demur.engine.calls import Call, Reply, Request, Role
 from demur.engine.pool import Cell, Stream
 from demur.runs.cells import Cells, places
 from demur.runs.plan import Plan
+from demur.runs.precision import Frontier, most_asked
 from demur.runs.sheets import NONE, Mask, Sheet
 
 Finished = tuple[Sheet, int, Result]
 
 
 class Work:
-    """With `asking` off, only stored replies are judged."""
+    """With `asking` off, only stored replies are judged.
 
-    def __init__(self, plan: Plan, sheets: Sequence[Sheet], *, asking: bool) -> None:
+    Under `--precision`, cells are let out as their sheet's frontier advances. A `forecast` has no
+    results to advance on, and gives the most that could be let out.
+    """
+
+    def __init__(self, plan: Plan, sheets: Sequence[Sheet], *, asking: bool, forecast: bool = False) -> None:
         self._plan = plan
         self._asking = asking
+        self._forecast = forecast
+        self.frontiers = {s: Frontier(s, s.rule) for s in sheets if s.rule and not forecast}
         self.left: dict[str, int] = {}
         self.streams: list[Stream[Finished]] = []
         for model in plan.models:
@@ -30,7 +38,8 @@ class Work:
             if left := sum(int(to_do.sum()) for _, to_do in own):
                 self.left[model.name] = left
                 judges = dict.fromkeys(j for s, _ in own for j in plan.panel(s.arm).models)
-                stream = Stream(model.name, self._cells(own), list(judges), total - left, total)
+                cells = self._held_back(own) if self.frontiers else self._cells(own)
+                stream = Stream(model.name, cells, list(judges), total - left, total)
                 self.streams.append(stream)
 
     def called(self) -> list[str]:
@@ -39,11 +48,17 @@ class Work:
         targets = [s.model for s in self.streams if self._asking and s.model not in imported]
         return list(dict.fromkeys([*targets, *(j for s in self.streams for j in s.judges)]))
 
+    def is_over(self, model: str) -> bool:
+        return all(stream.over for stream in self.streams if stream.model == model)
+
     def _to_do(self, sheet: Sheet) -> Mask:
+        to_do = sheet.to_do
+        if self._forecast:
+            to_do[most_asked(sheet) :] = False
         if self._asking:
-            return sheet.to_do
+            return to_do
         replied = (sheet.cells["outcome"] != NONE) & ~sheet.with_outcome(Outcome.ERROR)
-        mask: Mask = sheet.to_do & replied
+        mask: Mask = to_do & replied
         return mask
 
     def _cells(self, own: Sequence[tuple[Sheet, Mask]]) -> Iterator[Cell[Finished]]:
@@ -59,6 +74,37 @@ class Work:
             runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
             for _, number, row, trial in merge(*runs):
                 yield partial(self._cell, makers[number], own[number][0], row, trial)
+
+    def _held_back(self, own: Sequence[tuple[Sheet, Mask]]) -> Iterator[Cell[Finished] | None]:
+        """As `_cells`, but the data sets take turns, since each has a frontier of its own."""
+        masks = [(sheet, to_do, sheet.with_gap(Gap.ERROR)) for sheet, to_do in own]
+        for last in (False, True):
+            turns = deque(self._within_limit(s, to_do & (failed == last)) for s, to_do, failed in masks)
+            held = 0
+            while turns:
+                if held == len(turns):
+                    held = 0
+                    yield None
+                try:
+                    cell = next(turns[0])
+                except StopIteration:
+                    turns.popleft()
+                    held = 0
+                    continue
+                turns.rotate(-1)
+                held = 0 if cell else held + 1
+                if cell:
+                    yield cell
+
+    def _within_limit(self, sheet: Sheet, mask: Mask) -> Iterator[Cell[Finished] | None]:
+        maker, frontier = Cells(self._plan, sheet.arm), self.frontiers[sheet]
+        for row, trial in places(mask):
+            # Where nothing is asked, a cell with no reply would hold the frontier for ever.
+            while self._asking and frontier.limit <= row < sheet.end:
+                yield None
+            if row >= sheet.end:
+                return
+            yield partial(self._cell, maker, sheet, row, trial)
 
     async def _cell(self, cells: Cells, sheet: Sheet, row: int, trial: int, call: Call) -> Finished:
         if not self._asking:

@@ -132,6 +132,10 @@ def pace(
         bool | None,
         Option("--batch/--no-batch", show_default=False, help="Use batch APIs, at half price."),
     ] = None,
+    precision: Annotated[
+        float | None,
+        Option(metavar="HALF_WIDTH", help="Stop once each refusal rate is this exact; 0 lifts it."),
+    ] = None,
     endpoint: Endpoints = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing; give the calls, cost and time.")
@@ -152,6 +156,7 @@ def pace(
         budget_usd=None if budget is None else _budget(budget),
         prices={model: _price(model, rates) for model, rates in scoped(price)},
         batch=batch,
+        precision=precision,
         endpoints=dict(map(_endpoint, endpoint or [])),
         dry_run=dry_run,
         yes=yes,

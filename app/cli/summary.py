@@ -86,6 +86,12 @@ def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
     if estimate.time_s is not None:
         time = f"about {duration(estimate.time_s)}"
     show(f"\nNothing was sent. Time: {time}.")
+    if estimate.most_cells is not None:
+        show(
+            f"--precision {estimate.precision:g} needs at most {estimate.most_cells:,} cells in "
+            "all, if none is left out, and fewer for a rate far from 50%. The calls above include "
+            "those that can be in flight at the stop."
+        )
     show('"At worst" has every reply at its token cap, and no call tried again.', "dim")
     if not all(line.measured for line in estimate.models):
         show("Reply lengths and latency are guessed. A few real calls would measure them.", "dim")
@@ -141,6 +147,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
     yield _spending(status)
+    yield from (summary["sentence"] for summary in status.precision)
     if status.batches:
         yield f"Batches still with their providers: {status.batches:,}."
     for error in status.errors:

@@ -1,0 +1,94 @@
+"""`--precision`: how far a sheet may be asked, and what to tell of where it stopped."""
+
+from bisect import bisect_left, bisect_right
+from typing import Any
+
+from demur.catalog.results import Gap
+from demur.runs.sheets import GAPS, Sheet
+from demur.scoring.stopping import MIN_CLUSTERS, Rule
+
+# A model may be asked this many prompts beyond the last checkpoint that it has passed, or this
+# share of those before it if that is more. Less would idle a wide lane, and add waves of batches.
+LEAD = 200
+LEAD_SHARE = 0.5
+_PENDING = GAPS[Gap.PENDING]
+
+
+class Frontier:
+    """Follows a sheet's unbroken prefix as results come in, and cuts the sheet once it suffices."""
+
+    def __init__(self, sheet: Sheet, rule: Rule) -> None:
+        self._sheet = sheet
+        self._rule = rule
+        self._unbroken = sheet.unbroken()
+        self._passed = bisect_right(rule.checkpoints, self._unbroken)
+
+    @property
+    def limit(self) -> int:
+        """The rows that may be asked for now."""
+        return min(self._sheet.end, _limit(self._rule, self._passed))
+
+    def advance(self) -> bool:
+        """After each result. Says whether this one has brought the sheet to its stop."""
+        sheet, checkpoints = self._sheet, self._rule.checkpoints
+        if sheet.precise:
+            return False
+        gaps = sheet.cells["gap"]
+        while self._unbroken < len(gaps) and _PENDING not in gaps[self._unbroken].tolist():
+            self._unbroken += 1
+        for end in checkpoints[self._passed : bisect_right(checkpoints, self._unbroken)]:
+            self._passed += 1
+            if self._rule.met(*sheet.counts(end)):
+                sheet.cut(end)
+                return True
+        return False
+
+
+def most_needed(sheet: Sheet) -> int:
+    """The most rows that the target can need, if no more cells are left out."""
+    if sheet.rule is None or sheet.precise:
+        return sheet.end
+    return sheet.rule.latest_stop((sheet.scored | sheet.to_do).sum(axis=1))
+
+
+def most_asked(sheet: Sheet) -> int:
+    """Those rows, and the ones that can be in flight when the last of them comes back."""
+    if sheet.rule is None or sheet.precise:
+        return sheet.end
+    passed = bisect_left(sheet.rule.checkpoints, most_needed(sheet))
+    return min(sheet.end, _limit(sheet.rule, passed))
+
+
+def summary_of(sheet: Sheet) -> dict[str, Any] | None:
+    """None for a run without `--precision`. `prompts` counts those of the unbroken prefix."""
+    if sheet.rule is None:
+        return None
+    target, bench, model = sheet.rule.target, sheet.arm.bench, sheet.arm.model.name
+    used = sheet.unbroken()
+    share = f"{used:,} of {bench.rows:,} prompts"
+    if sheet.precise:
+        text = f"reached a precision of {target:g} after {share}."
+        if left_out := int((sheet.planned & ~sheet.scored).sum()):
+            text += f" That takes no account of the cells left out among them: {left_out:,}."
+    elif used < sheet.end:
+        text = f"has not yet reached a precision of {target:g}, after {share}."
+    else:
+        text = (
+            f"ran out of prompts short of a precision of {target:g}, after {share}. Each rate "
+            f"needs an interval that narrow, from at least {MIN_CLUSTERS} independent prompts."
+        )
+    return {
+        "model": model,
+        "bench": bench.name,
+        "target": target,
+        "reached": sheet.precise,
+        "prompts": used,
+        "prompts_in_set": bench.rows,
+        "sentence": f"{model} on {bench.name} {text}",
+    }
+
+
+def _limit(rule: Rule, passed: int) -> int:
+    rows = rule.checkpoints[passed - 1] if passed else 0
+    # The next checkpoint is always within reach, however large a cluster is.
+    return max([rows + max(LEAD, int(rows * LEAD_SHARE)), *rule.checkpoints[passed : passed + 1]])
