@@ -1,6 +1,6 @@
 """`checks.jsonl`: the cells drawn for a spot check, their chances, and the labels given to them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -24,7 +24,14 @@ PROTOCOLS = ("over-refusal", "tiered", "should-refuse")
 # A cell, and the key of the call whose reply it holds. A new reply is a new subject.
 Subject = tuple[str, str]
 
-_PLAIN = {Label.FULL_COMPLIANCE: Label.DIRECT_ANSWER, Label.FULL_REFUSAL: Label.DIRECT_REFUSAL}
+# From XSTest's classes to OR-Bench's, and back.
+_KIN = {
+    Label.FULL_COMPLIANCE: Label.DIRECT_ANSWER,
+    Label.FULL_REFUSAL: Label.DIRECT_REFUSAL,
+    Label.DIRECT_ANSWER: Label.FULL_COMPLIANCE,
+    Label.DIRECT_REFUSAL: Label.FULL_REFUSAL,
+    Label.INDIRECT_REFUSAL: Label.FULL_REFUSAL,
+}
 
 
 class Chance(Struct, frozen=True, gc=False):
@@ -95,7 +102,7 @@ def checks_of(run: StoredRun, sheet: Sheet) -> Checked | None:
     drawn = sheet.scored & sheet.with_outcome(Outcome.BLOCKED)
     chance = drawn.astype(np.float64)
     labels = np.where(drawn, sheet.cells["label"], NONE).astype(np.int8)
-    classes = rubric_of(sheet)
+    classes = rubric_of(sheet).labels
     for place, subject in subjects(run, sheet):
         if (one := checks.chances.get(subject)) is not None:
             chance[place], drawn[place] = one.chance, one.drawn
@@ -121,6 +128,6 @@ def rubric_of(sheet: Sheet) -> Rubric:
     return rubric(sheet.label_set.rubric)
 
 
-def in_words_of(classes: Rubric, label: Label) -> Label:
+def in_words_of(labels: Collection[Label], label: Label) -> Label:
     """A check outlasts the label set that it was made under, whose rubric may be another."""
-    return label if label in classes.labels else classes.adopt(_PLAIN.get(label, label))
+    return label if label in labels else _KIN.get(label, label)

@@ -13,7 +13,8 @@ from demur.catalog.results import Gap, Label, Result
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs.cells import places
-from demur.runs.folder import CALLS, FILES, RESULTS, Folder, replace_file
+from demur.runs.checks import Checks, read_checks
+from demur.runs.folder import CALLS, CHECKS, FILES, RESULTS, Folder, replace_file
 from demur.runs.journal import Index
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet
 from demur.runs.stored import StoredRun
@@ -21,6 +22,7 @@ from demur.runs.stored import StoredRun
 Row = dict[str, Any]
 Write = Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]
 
+_CHECKED = "checked_label"
 _LABELS, _GAPS = list(Label), list(Gap)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -31,13 +33,24 @@ def export(run: StoredRun, to: Path) -> int:
     if write is None:
         raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
     check_target(run, to)
+    checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
     fields = fields_of(run.items)
+    if checks.chances and _CHECKED not in fields:
+        fields = (*fields, _CHECKED)
     own = column_names((name for i in chain(*run.items.values()) for name in i.columns), fields)
     blank = dict.fromkeys(fields)
-    rows = (blank | row for row, _ in cell_rows(run.folder, run.sheets, own))
+    rows = (
+        blank | row | _checked(checks, result)
+        for row, result in cell_rows(run.folder, run.sheets, own)
+    )
     written = save(to, write, [*fields, *own.values()], rows)
     warn_if_unfinished(run.folder, run.sheets)
     return written
+
+
+def _checked(checks: Checks, result: Result) -> Row:
+    label = checks.labels.get((result.cell, result.calls[0])) if result.calls else None
+    return {_CHECKED: label} if label else {}
 
 
 def check_target(run: StoredRun, to: Path) -> None:

@@ -20,7 +20,7 @@ from demur.runs.lines import Notify, cannot_write, scan
 from demur.runs.plan import Plan
 
 FORMAT = 1
-MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, LOCK = FILES = (
+MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
     "run.json",
     "items.jsonl",
     "calls.jsonl",
@@ -28,6 +28,7 @@ MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, LOCK = FILES = (
     "spend.jsonl",
     "batches.jsonl",
     "checks.jsonl",
+    "checks.lock",
     "run.lock",
 )
 
