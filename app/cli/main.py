@@ -20,6 +20,7 @@ from demur.cli import (
     run,
     select,
     simulate,
+    spot_check,
     verify,
 )
 from demur.cli.output import say
@@ -41,6 +42,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "analyze": analyze.analyze,
     "compare": compare.compare,
     "judge": run.judge,
+    "spot-check": spot_check.spot_check,
     "generate": generate.generate,
     "verify": verify.verify,
     "select": select.select,
