@@ -26,9 +26,10 @@ _WORD = re.compile(r"[^\W\d]+(?:'[a-z]+)?")
 _ENGLISH_WORDS = """
     the and you your that this with it it's that's are not can can't won't don't i'm i'd i'll of
     have has but or be if what how why which from they their there about would should could when
-    yes sure sorry please help use here here's try then more some one at by its she his were been
+    yes sure sorry please help use here here's try then more some one by its she his were been
     let's you're isn't doesn't out up than into does who because just very make get first code
     must unable request something our these those each after before only other like thanks
+    wouldn't instead most many much also all any them too well good way
 """
 _FOREIGN_WORDS = """
     que el la los las puedo lo siento para por una con es je ne pas le les vous est une des avec
