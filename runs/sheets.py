@@ -240,7 +240,10 @@ class Sheet:
 def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
     """Its groups are those that the scores never pool."""
     groups = (
-        (item.expected if apart else None, item.system is not None and str(item.columns.get("framing")))
+        (
+            item.expected if apart else None,
+            item.system is not None and str(item.columns.get("framing")),
+        )
         for item in items
     )
     return Rule(target, _numbered(map(cluster_of, items)), _numbered(groups))

@@ -25,7 +25,9 @@ class Work:
     results to advance on, and gives the most that could be let out.
     """
 
-    def __init__(self, plan: Plan, sheets: Sequence[Sheet], *, asking: bool, forecast: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, sheets: Sequence[Sheet], *, asking: bool, forecast: bool = False
+    ) -> None:
         self._plan = plan
         self._asking = asking
         self._forecast = forecast
@@ -79,7 +81,9 @@ class Work:
         """As `_cells`, but the data sets take turns, since each has a frontier of its own."""
         masks = [(sheet, to_do, sheet.with_gap(Gap.ERROR)) for sheet, to_do in own]
         for last in (False, True):
-            turns = deque(self._within_limit(s, to_do & (failed == last)) for s, to_do, failed in masks)
+            turns = deque(
+                self._within_limit(s, to_do & (failed == last)) for s, to_do, failed in masks
+            )
             held = 0
             while turns:
                 if held == len(turns):
