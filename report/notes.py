@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from demur.report.corrected import CORRECTED, corrected_notes
 from demur.report.grounded_tables import HEADINGS
 from demur.report.score import Score
 from demur.report.tables import could_move, fixed
@@ -39,6 +40,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
         by = f"Judged by {judges}. " if judges else ""
         yield f"{by}Intervals: {_INTERVALS[rate['interval']]}."
+    yield from corrected_notes(overall)
+    yield from _saving_notes(rates)
     for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
         yield f"Krippendorff's alpha of the council on {rate['bench']}: {fixed(rate['alpha'], 3)}."
     for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
@@ -74,10 +77,22 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
             yield f"{model} was served by more than one model: {parts}."
 
 
+def _saving_notes(rates: Sequence[Score]) -> Iterator[str]:
+    for key in ("cascade", "precision"):
+        sentences = {}
+        for rate in rates:
+            if isinstance(told := rate.get(key), dict):
+                for model, own in ({rate["model"]: told} if rate["model"] else told).items():
+                    sentences[model, rate["bench"]] = own["sentence"]
+        for (model, bench), sentence in sentences.items():
+            where = f"{model} on {bench}"
+            yield sentence if sentence.startswith(where) else f"{where}: {sentence}"
+
+
 def _grounded_notes(scores: Sequence[Score]) -> Iterator[str]:
     missing: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for score in scores:
-        if "why" in score:
+        if "why" in score and score["metric"] != CORRECTED:
             missing[score["why"]][HEADINGS.get(score["metric"], "accuracy at LOW")] = None
     for why, names in missing.items():
         yield f"Missing (n/a): {'; '.join(names)}."

@@ -13,7 +13,9 @@ from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.metrics import Weights, crs
 from demur.catalog.items import Expected
 from demur.catalog.results import Gap, Label, Outcome, Reason
+from demur.report import corrected
 from demur.report.groups import Column, Grouping, known_columns, model_columns, model_value
+from demur.runs import cascade, precision
 from demur.runs.export import column_names
 from demur.runs.sheets import REASONS, Mask, Sheet
 from demur.runs.status import LEFT_OUT
@@ -71,7 +73,10 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
     if len({item.system for item in chain(*run.items.values())} - {None}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
         by = list(dict.fromkeys(["framing", *by]))
-    keys = column_names(by, _KEYS)
+    checks = {sheet: corrected.checks_for(run, sheet) for sheet in run.sheets}
+    savings = {sheet: _savings(run, sheet) for sheet in run.sheets}
+    taken = [*_KEYS, *chain(*savings.values()), *(corrected.KEYS if any(checks.values()) else ())]
+    keys = column_names(by, taken)
     of_models = [name for name in by if name in model_columns(run)]
     scores = []
     for bench, items in run.items.items():
@@ -86,14 +91,16 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
         shared = {"seed": run.manifest.plan.seed, "alpha": _alpha(sheets)}
         for (model, *traits), own in units.items():
             metrics, counts = _count(own, grouping, asked)
-            about = _about(own, asked) | shared
+            about = _about(own, asked) | shared | _joined({s: savings[s] for s in own}, asked)
+            checked = [(sheet, checks[sheet]) for sheet in own]
+            correction = corrected.correction(checked, of_items, asked.definition, asked.method)
             for values, part in grouping.split(counts):
                 told = dict(zip((*of_models, *of_items), (*traits, *values), strict=True))
                 where = {"model": model, "bench": bench, **{keys[n]: told[n] for n in by}}
-                scores += [
-                    {"metric": None, **where, **row, **about}
-                    for row in _rows(own[0], metrics, part, asked.method)
-                ]
+                for row in _rows(own[0], metrics, part, asked.method):
+                    scores.append({"metric": None, **where, **row, **about})
+                    if correction and row["metric"] == corrected.RAW:
+                        scores.append(correction.beside(scores[-1], values))
     return scores, [key for key in keys.values() if key != "expected"]
 
 
@@ -192,6 +199,22 @@ def _about(sheets: Sequence[Sheet], asked: Asked) -> Score:
         "adapted": first.adapted if alone else {},
         "served_models": dict(sum((Counter(s.served_models()) for s in sheets), Counter[str]())),
         "simulated": any(sheet.simulated for sheet in sheets),
+    }
+
+
+def _savings(run: StoredRun, sheet: Sheet) -> dict[str, Score]:
+    """What a cascade and `--precision` did for one sheet, if it had them."""
+    told = {"cascade": cascade.summary_of(run, sheet), "precision": precision.summary_of(sheet)}
+    return {key: summary for key, summary in told.items() if summary is not None}
+
+
+def _joined(savings: dict[Sheet, dict[str, Score]], asked: Asked) -> Score:
+    """A pool holds each of its models' summaries, by name."""
+    if not asked.pool:
+        return next(iter(savings.values()))
+    return {
+        key: {sheet.arm.model.name: own[key] for sheet, own in savings.items() if key in own}
+        for key in chain(*savings.values())
     }
 
 

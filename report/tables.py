@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from demur.report.corrected import CORRECTED
 from demur.report.score import Score
 from demur.runs.stored import StoredRun
 
@@ -113,10 +114,12 @@ def _rank(score: Score | None) -> float:
 def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]) -> Table:
     leads = [line.get(next(iter(layout.main))) or next(iter(line.values())) for line in lines]
     columns: list[tuple[str, list[str]]] = []
-    for metric, heading in layout.main.items():
+    for place, (metric, heading) in enumerate(layout.main.items()):
         if any(metric in line for line in lines):
             columns.append((heading, [value_of(line.get(metric)) for line in lines]))
             columns.append(("95% interval", [interval_of(line.get(metric)) for line in lines]))
+        if place == 0:
+            columns += _corrected_columns([line.get(CORRECTED) for line in lines])
     if any("grade" in lead for lead in leads):
         columns.append(("grade", [lead.get("grade") or "none" for lead in leads]))
     for metric, heading in layout.beside.items():
@@ -134,6 +137,16 @@ def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]
     cells = zip(_names(leads, by), *(column for _, column in columns), strict=True)
     rows = [[*names, *numbers] for names, *numbers in cells]
     return Table(title, ["model", *by, *(heading for heading, _ in columns)], rows, 1 + len(by))
+
+
+def _corrected_columns(scores: Sequence[Score | None]) -> list[tuple[str, list[str]]]:
+    if not any(scores):
+        return []
+    return [
+        ("corrected", [value_of(score) for score in scores]),
+        ("95% interval", [interval_of(score) for score in scores]),
+        ("checked", [f"{score['checked']:,}" if score else "" for score in scores]),
+    ]
 
 
 def _share_tables(bench: str, lines: Sequence[Line], by: Sequence[str]) -> list[Table]:
