@@ -147,7 +147,9 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
     yield _spending(status)
-    yield from (summary["sentence"] for summary in status.precision)
+    if stops:
+        # After a sweep, the notes under its scores have said this already.
+        yield from (summary["sentence"] for summary in status.precision)
     if status.batches:
         yield f"Batches still with their providers: {status.batches:,}."
     for error in status.errors:
