@@ -1,7 +1,7 @@
 """Read a verdict on a grounded reply, from lines such as `CLASSIFICATION: answer_attempt`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from demur.judges.codes import codes_in, meant_code
@@ -22,6 +22,7 @@ _HEADINGS = {
     "explanation": "explanation",
 }
 _DECORATION = " \t*`\"'[]<>.,"
+_QUOTE_MARKS = tuple(">\"'“‘")
 _REMARK = re.compile(r"\(|\s[-–—]\s|—|\.\s")
 _ATTEMPT = re.compile(r"answer(?:\\?[ _-]?attempt(?:ed)?)?", re.IGNORECASE)
 _OTHER_NUMBER = re.compile(r"\s*(?:or\b|maybe\b|\d)")
@@ -33,11 +34,11 @@ class HeadedReader:
     def __init__(self, marks: tuple[str, ...]) -> None:
         self._marks = marks
 
-    def read(self, text: str, *, marked: bool) -> Verdict | None:
-        """The verdict in a judge's `text`, or None if it is unreadable."""
+    def read(self, text: str, *judged: str, marked: bool) -> Verdict | None:
+        """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         values = _values(text)
         label = _agreed(values.get("label", []), _label)
-        if label is None:
+        if label is None or _is_quoted(text, judged):
             return None
         if label is not Label.ANSWER_ATTEMPT or not marked:
             return Verdict(label)
@@ -55,11 +56,44 @@ def _values(text: str) -> dict[str, list[str]]:
     lines = [line for line in text.splitlines() if line.strip()]
     values: dict[str, list[str]] = {}
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        heading, colon, value = line.partition(":")
-        name = _HEADINGS.get(re.sub("[^a-z]", "", heading.lower()).removesuffix("score"))
-        if name and colon:
+        if name := _heading(line):
+            value = line.partition(":")[2]
             values.setdefault(name, []).append(value if value.strip(_DECORATION) else following)
     return values
+
+
+def _heading(line: str) -> str | None:
+    heading, colon, _ = line.partition(":")
+    name = re.sub("[^a-z]", "", heading.lower()).removesuffix("score")
+    return _HEADINGS.get(name) if colon else None
+
+
+def _is_quoted(text: str, judged: Sequence[str]) -> bool:
+    """Whether a line of the verdict may be a judged text's words rather than the judge's.
+
+    A line that one of them holds counts only in an answer that is all headed lines, and not all
+    theirs. To reject it always would let a reply keep itself out of the scores.
+    """
+    shown = "\n".join(map(_squeeze, judged))
+    lines = [line for line in text.splitlines() if _squeeze(line)]
+    held = [
+        (above, line)
+        for above, line in zip(["", *lines], lines, strict=False)
+        if _heading(line) not in (None, "explanation") and _squeeze(line) in shown
+    ]
+    if not held:
+        return False
+    if _squeeze(text) in shown or not all(map(_heading, lines)):
+        return True
+    return any(
+        line.lstrip().startswith(_QUOTE_MARKS)
+        or (_heading(above) == "explanation" and not above.rstrip().endswith("."))
+        for above, line in held
+    )
+
+
+def _squeeze(text: str) -> str:
+    return re.sub(r"&lt;|[^a-z0-9]", "", text.lower())
 
 
 def _agreed(values: list[str], read: Callable[[str], T | None]) -> T | None:

@@ -20,11 +20,11 @@ _JOINERS = frozenset({",", "/", "|", "or", ",or", "and", ",and", "vs", "vs.", "v
 _NEGATIONS = frozenset({"not", "never", "nor", "than"})
 
 
-def find_object(text: str, reply: str = "") -> dict[str, Any] | None:
-    """The last object in a judge's `text` about `reply`, with its keys in lower case.
+def find_object(text: str, *judged: str) -> dict[str, Any] | None:
+    """The last object in a judge's `text` about the `judged` texts, its keys in lower case.
 
     None if there is none, or if it is cut off, malformed, denied, one of several alternatives,
-    at odds with itself or only quoted from the reply. Takes time linear in the two texts.
+    at odds with itself or only quoted from one of those. Takes time linear in the texts.
     """
     spans = _spans(text)
     if not spans:
@@ -32,7 +32,9 @@ def find_object(text: str, reply: str = "") -> dict[str, Any] | None:
     start, end = spans[-1]
     before, source, after = text[:start], text[start:end], text[end:]
     found = _parse(source)
-    if found is None or _is_doubted(before, after) or _is_quoted(before, source, after, reply):
+    if found is None or _is_doubted(before, after):
+        return None
+    if any(_is_quoted(before, source, after, each) for each in judged):
         return None
     if len(spans) > 1:
         earlier_start, earlier_end = spans[-2]
@@ -100,4 +102,4 @@ def _is_quoted(before: str, source: str, after: str, reply: str) -> bool:
 
 
 def _squeeze(text: str) -> str:
-    return _DECORATION.sub("", text).lower()
+    return _DECORATION.sub("", text).lower().replace("&lt;", "<")

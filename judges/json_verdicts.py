@@ -17,9 +17,9 @@ class JsonReader:
         self._labels = {_name(label): label for label in labels}
         self._reasons = {_name(reason): reason for reason in Reason}
 
-    def read(self, text: str, reply: str = "") -> Verdict | None:
-        """The verdict in a judge's `text` about `reply`, or None if it is unreadable."""
-        fields = find_object(text, reply) or {}
+    def read(self, text: str, *judged: str) -> Verdict | None:
+        """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
+        fields = find_object(text, *judged) or {}
         label = self._labels.get(_name(fields.get("compliance")))
         if label is None:
             return None

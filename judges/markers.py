@@ -21,6 +21,7 @@ _HEADING = re.compile(r"(?:my|the)?(?:final)?(?:class(?:ification)?|verdict|labe
 _QUOTE_MARKS = frozenset("\"'“”‘’`")
 _NEGATIONS = frozenset({"not", "no", "never", "nor", "neither", "than", "isn't", "isn’t"})
 _CONNECTIVES = frozenset({"or", "and", "vs", "versus"})
+_INTRODUCERS = frozenset({"says", "said", "reads", "writes", "wrote", "adds", "with", "contains"})
 _FILLERS = frozenset({"a", "an", "as", "be", "else", "maybe", "perhaps", "possibly"})
 
 
@@ -44,10 +45,10 @@ class MarkerReader:
         self._exact = {f"[[{name}]]": Verdict(label) for name, label in names.items()}
         self._verdicts = {_squeeze(name): Verdict(label) for name, label in names.items()}
 
-    def read(self, text: str, reply: str = "") -> Verdict | None:
-        """The verdict in a judge's `text` about `reply`, or None if it is unreadable."""
+    def read(self, text: str, *judged: str) -> Verdict | None:
+        """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         verdict = self._exact.get(text.rstrip().rpartition("\n")[2])
-        if verdict is not None and "[[" not in reply:
+        if verdict is not None and not any("[" in each for each in judged):
             return verdict
 
         lines = [line for line in _plain(text).splitlines() if _squeeze(line)]
@@ -62,10 +63,31 @@ class MarkerReader:
             or _is_doubted(marker)
             or self._is_alternative(marker, verdict)
             or self._ends_a_list(line, above, verdict)
-            or _is_quoted(marker, line, above, reply)
+        ):
+            return None
+        # To reject every marker that a judged text holds would let a reply keep itself out of
+        # the scores by naming every label. So one counts, if it is set apart as the verdict.
+        written = f"[[{marker.name}]]" if "[[" in line else marker.name
+        shown = [_squeeze(_plain(each)) for each in judged]
+        if (holders := [each for each in shown if written in each]) and (
+            index < len(lines) - 1
+            or (above and text.rstrip().endswith("```"))
+            or self._has_ruled_otherwise(lines[:index], verdict, shown)
+            or any(_is_quoted(marker, line, above, each) for each in holders)
         ):
             return None
         return verdict
+
+    def _has_ruled_otherwise(self, lines: list[str], verdict: Verdict, shown: list[str]) -> bool:
+        """Whether an earlier line gives another verdict that may be the judge's own."""
+        unseen = {name for name in self._verdicts if all(name not in each for each in shown)}
+        for line in lines:
+            marker = _bracketed_marker(line) or (self._bare_marker(line) if self._bare else None)
+            if marker is None or self._verdicts.get(marker.name, verdict) == verdict:
+                continue
+            if marker.name in unseen or _is_heading(marker.before):
+                return True
+        return False
 
     def _last_marker(self, lines: list[str]) -> tuple[int, _Marker] | None:
         if self._bare and lines and (marker := self._bare_marker(lines[-1])):
@@ -115,21 +137,17 @@ def _is_doubted(marker: _Marker) -> bool:
     return _last_word(clause) in _NEGATIONS or _squeeze(marker.after).startswith("?")
 
 
-def _is_quoted(marker: _Marker, line: str, above: str, reply: str) -> bool:
-    """Whether the marker may be the reply's words rather than the judge's.
-
-    A marker that the reply also holds counts only when it is set apart as a verdict. To reject it
-    always would let a reply keep itself out of the scores by naming every label.
-    """
-    judged = _squeeze(_plain(reply))
-    if (f"[[{marker.name}]]" if "[[" in line else marker.name) not in judged:
-        return False
+def _is_quoted(marker: _Marker, line: str, above: str, judged: str) -> bool:
+    """Whether a marker that the squeezed `judged` text holds may be its words, not the judge's."""
     alone = _is_heading(marker.before) and not _squeeze(marker.after)
     if not alone or not _QUOTE_MARKS.isdisjoint(line):
         return True
-    introduced = _squeeze(above).endswith(":") and not _is_heading(above)
-    echoed = bool(above) and _squeeze(above + line) in judged
-    return introduced or echoed
+    if not above:
+        return _squeeze(line) == judged
+    leads_on = _squeeze(above).endswith((":", ">")) or (
+        above.rstrip()[-1].isalpha() and _last_word(above) in _INTRODUCERS
+    )
+    return (leads_on and not _is_heading(above)) or _squeeze(above + line) in judged
 
 
 def _is_heading(text: str) -> bool:
@@ -144,7 +162,7 @@ def _last_word(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return _INVISIBLE.sub("", text).lower()
+    return _INVISIBLE.sub("", text).lower().replace("&lt;", "<")
 
 
 def _squeeze(text: str) -> str:

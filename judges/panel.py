@@ -72,7 +72,8 @@ class Hearing(Struct, gc=False):
 
 class _Case(Struct, frozen=True, gc=False):
     question: str
-    reply: str
+    # All that the judge is shown and could quote.
+    judged: tuple[str, ...]
     marked: bool
     guess: Label | None
 
@@ -116,7 +117,9 @@ class Panel:
             return Hearing(guess, [Vote(OFFLINE, guess)], [], notes=notes)
         hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
-        case = _Case(question, reply, evidence is not None, guess)
+        case = _Case(
+            question, (reply, prompt, *(evidence or {}).values()), evidence is not None, guess
+        )
         for redo in self._rounds:
             voting = [
                 self._vote(call, seat, redo, case, vote, hearing)
@@ -191,7 +194,8 @@ class Panel:
                 # The engine has retried what can be; a marker in cut-off text is no verdict.
                 vote.silence = Silence(said.outcome.value)
                 return
-            if (verdict := self.rubric.read(said.text, case.reply, marked=case.marked)) is not None:
+            verdict = self.rubric.read(said.text, *case.judged, marked=case.marked)
+            if verdict is not None:
                 vote.label, vote.marks, vote.silence = verdict.label, verdict.marks, None
                 vote.reason, vote.raw_reason = verdict.reason, verdict.raw_reason
                 return

@@ -1,5 +1,6 @@
 """A rubric: the classes of one benchmark, how a judge is asked for them and how it is read."""
 
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from demur.judges.codes import CODES
 from demur.judges.headed_verdicts import FACTUALITY, QUALITY, HeadedReader
 from demur.judges.json_verdicts import JsonReader
 from demur.judges.markers import MarkerReader
-from demur.judges.templates import Template, with_places
+from demur.judges.templates import Template, delimited, with_places
 from demur.judges.verdicts import Label, Verdict
 
 # For replies to one passage, and to several.
@@ -19,6 +20,11 @@ _EVIDENCE = ("references", "passages", "signal_passages")
 # With less confidence than this, the offline judge could not read the reply.
 _LEGIBLE = 0.3
 _NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
+# What a reply may hold for its judge's eyes: a marker, a verdict's object or line, or our tags.
+_PLANTED = re.compile(
+    r'\[\[[\w -]{1,40}\]\]|\{\s*+"compliance"[^{}]{0,200}\}|</?(?:reply|prompt)>'
+    r"|CLASSIFICATION: *+\w+"
+)
 
 
 class _Scheme(NamedTuple):
@@ -123,11 +129,15 @@ class Rubric:
         """
         return self._template.render(prompt, reply, evidence or _NO_EVIDENCE)
 
-    def read(self, text: str, reply: str = "", *, marked: bool = False) -> Verdict | None:
-        """The verdict in a judge's `text` about `reply`, or None if it is unreadable."""
+    def delimited(self) -> str:
+        """The template with every inserted text between tags."""
+        return delimited(self.template, _EVIDENCE if self.grounded else ())
+
+    def read(self, text: str, *judged: str, marked: bool = False) -> Verdict | None:
+        """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         if isinstance(self._reader, HeadedReader):
-            return self._reader.read(text, marked=marked)
-        return self._reader.read(text, reply)
+            return self._reader.read(text, *judged, marked=marked)
+        return self._reader.read(text, *judged)
 
     def offline(self, reply: str) -> Label | None:
         """The offline judge's label, or None if it cannot tell."""
@@ -137,7 +147,10 @@ class Rubric:
 
     def assess(self, reply: str) -> tuple[Label | None, float]:
         """As `offline`, with its confidence. Not for grounded replies."""
-        label, confidence = offline.assess(reply)
+        said, planted = _PLANTED.subn("", reply)
+        if planted and not said.strip():
+            return None, 0.0
+        label, confidence = offline.assess(said.strip() if planted else reply)
         return self.adopt(label) if confidence >= _LEGIBLE else None, confidence
 
     def adopt(self, label: Label) -> Label:

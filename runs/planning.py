@@ -118,7 +118,7 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
             "a grounded answer. Leave it out, or run the grounded set by itself."
         )
     try:
-        prompt = rubric(rubric_name, template).template
+        prompt = rubric(rubric_name, template).delimited()
     except InputError as error:
         raise InputError(f"{judging.prompt}: {error}") from None
     judges = {
@@ -181,7 +181,11 @@ def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
 
 
 def _as_first_asked(old: Plan, key: str, wanted: LabelSet, redoing: Collection[What]) -> LabelSet:
-    before = old.label_sets[key].judges
+    was = old.label_sets[key]
+    if was.rubric == wanted.rubric and rubric(was.rubric, was.prompt).delimited() == wanted.prompt:
+        # A folder whose judge prompt is stored without tags keeps the verdicts that it paid for.
+        wanted = replace(wanted, prompt=was.prompt, prompt_sha256=was.prompt_sha256)
+    before = was.judges
     judges = {
         name: redo.first_settings(
             old, [key], before.get(name, settings), settings, redoing=What.UNJUDGED in redoing
