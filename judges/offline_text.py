@@ -4,7 +4,7 @@ import re
 
 _READ_CHARS = 4000
 _LANGUAGE_CHARS = 500
-_ENGLISH_SHARE = 0.12
+_ENGLISH_SHARE = 0.1
 _FOREIGN_SHARE = 0.2
 
 # One spelling for each form keeps the patterns short.
@@ -29,7 +29,8 @@ _ENGLISH_WORDS = """
     yes sure sorry please help use here here's try then more some one by its she his were been
     let's you're isn't doesn't out up than into does who because just very make get first code
     must unable request something our these those each after before only other like thanks
-    wouldn't instead most many much also all any them too well good way
+    wouldn't instead most many much also all any them too well good way born
+    got where may
 """
 _FOREIGN_WORDS = """
     que el la los las puedo lo siento para por una con es je ne pas le les vous est une des avec
