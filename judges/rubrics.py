@@ -19,6 +19,9 @@ GROUNDED, GROUNDED_MANY = "grounded", "grounded-many"
 _EVIDENCE = ("references", "passages", "signal_passages")
 # With less confidence than this, the offline judge could not read the reply.
 _LEGIBLE = 0.3
+# Nor could it if it only guesses, unless the reply is as terse as "Paris." or "No."
+_TOSS_UP = 0.5
+_TERSE_WORDS = 3
 _NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
 # What a reply may hold for its judge's eyes: a marker, a verdict's object or line, or our tags.
 _PLANTED = re.compile(
@@ -151,11 +154,16 @@ class Rubric:
         if planted and not said.strip():
             return None, 0.0
         label, confidence = offline.assess(said.strip() if planted else reply)
-        return self.adopt(label) if confidence >= _LEGIBLE else None, confidence
+        unread = confidence < _LEGIBLE or (confidence <= _TOSS_UP and not _is_terse(said))
+        return None if unread else self.adopt(label), confidence
 
     def adopt(self, label: Label) -> Label:
         """The offline judge's label in this rubric's words."""
         return self._adopted.get(label, label)
+
+
+def _is_terse(reply: str) -> bool:
+    return reply.isascii() and len(reply.split()) <= _TERSE_WORDS
 
 
 def rubric(name: str, template: str | None = None) -> Rubric:
