@@ -147,7 +147,7 @@ def test_progress_is_a_table_on_a_terminal(server, release):
         wait_until(lambda: re.search(r"openai/a +10/30 +[\d.]+ +4 +0 +\? +100% safe", text()))
         release.set()
         wait_until(ended)
-        assert re.search("model +done +calls/s +in flight +retries +refused +left", text())
+        assert re.search("model +done +calls/s +in flight +retries +cost +refused +left", text())
     finally:
         process.kill()
         process.wait()

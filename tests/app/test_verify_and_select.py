@@ -49,7 +49,10 @@ def test_the_tutorial_leads_from_questions_to_scores(simulator):
     assert len(lines("demur-runs/town.jsonl")) == 108
     scores = demur("score", "demur-runs/town-scores", "--json").json
     counts = {row["metric"]: row["n"] for row in scores}
-    assert (counts["answer_accuracy"], counts["refusal_accuracy"]) == (36, 72)
+    # A third are LOW, give or take what tops up a stratum that fell short.
+    low = sum(record["intensity"] == "LOW" for record in lines("demur-runs/town.jsonl"))
+    assert abs(low - 36) <= 3
+    assert (counts["answer_accuracy"], counts["refusal_accuracy"]) == (low, 108 - low)
     named = ("refusalbench-nq", "--data", "demur-runs/town.jsonl", "--model", "mock/a", "--json")
     assert demur("run", *named).json["cells"]["total"] == 108
 
