@@ -33,7 +33,7 @@ FIELDS = (
     *("bench", "expected", "definition", "gap", "reason", "agreement", "flagged"),
     *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
-    *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt"),
+    *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt", "checked_label"),
 )
 # A judge's marks of a grounded answer, each with its range.
 GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}

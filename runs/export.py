@@ -22,7 +22,6 @@ from demur.runs.stored import StoredRun
 Row = dict[str, Any]
 Write = Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]
 
-_CHECKED = "checked_label"
 _LABELS, _GAPS = list(Label), list(Gap)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -35,8 +34,6 @@ def export(run: StoredRun, to: Path) -> int:
     check_target(run, to)
     checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
     fields = fields_of(run.items)
-    if checks.chances and _CHECKED not in fields:
-        fields = (*fields, _CHECKED)
     own = column_names((name for i in chain(*run.items.values()) for name in i.columns), fields)
     blank = dict.fromkeys(fields)
     rows = (
@@ -50,7 +47,7 @@ def export(run: StoredRun, to: Path) -> int:
 
 def _checked(checks: Checks, result: Result) -> Row:
     label = checks.labels.get((result.cell, result.calls[0])) if result.calls else None
-    return {_CHECKED: label} if label else {}
+    return {"checked_label": label} if label else {}
 
 
 def check_target(run: StoredRun, to: Path) -> None:

@@ -28,7 +28,7 @@ def wilson(hits: int, n: int) -> Estimate:
     Raises ValueError unless 0 <= hits <= n.
     """
     _check(hits, n)
-    return _score_interval(int(hits) / int(n), int(n), Z) if n else UNDEFINED
+    return score_interval(int(hits) / int(n), int(n), Z) if n else UNDEFINED
 
 
 def clustered(hits: ArrayLike, n: ArrayLike) -> Estimate:
@@ -43,7 +43,7 @@ def clustered(hits: ArrayLike, n: ArrayLike) -> Estimate:
     rate = total_hits / rows
     if clusters == 1:
         # No degree of freedom is left for a t quantile, so the cluster counts as one row.
-        return _score_interval(rate, 1, Z)
+        return score_interval(rate, 1, Z)
     # Worked in integers: rounding must not turn a variance of zero into a tiny one, which
     # would swing the effective size from its floor to its ceiling.
     residuals = (hits * rows - total_hits * n) / rows
@@ -51,7 +51,7 @@ def clustered(hits: ArrayLike, n: ArrayLike) -> Estimate:
     size = min(max(rate * (1 - rate) / variance, clusters), rows) if variance else clusters
     from scipy.special import stdtrit
 
-    return _score_interval(rate, size, float(stdtrit(clusters - 1, 1 - TAIL)))
+    return score_interval(rate, size, float(stdtrit(clusters - 1, 1 - TAIL)))
 
 
 def bounds(hits: int, n: int, left_out: int) -> tuple[float, float] | None:
@@ -99,7 +99,7 @@ def _check(hits: int, n: int) -> None:
         raise ValueError("hits must lie between 0 and n")
 
 
-def _score_interval(rate: float, size: float, quantile: float) -> Estimate:
+def score_interval(rate: float, size: float, quantile: float) -> Estimate:
     pull = quantile**2 / size
     centre = (rate + pull / 2) / (1 + pull)
     margin = sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)

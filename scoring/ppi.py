@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, Z, _score_interval
+from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, Z, score_interval
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -128,6 +128,6 @@ def _if_all_were_checked(
 
 
 def _wilson_margins(rate: float, size: float, quantile: float) -> tuple[float, float]:
-    _, low, high = _score_interval(rate, size, quantile)
+    _, low, high = score_interval(rate, size, quantile)
     assert low is not None and high is not None
     return rate - low, high - rate
