@@ -39,7 +39,7 @@ def test_the_pages_opening_example_runs():
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert "Froze my-prompts/v1.0, 36 prompts in 12 bundles, with 0 warnings." in ran.stdout
-    assert "36 of 36 cells read" in ran.stdout
+    assert "36 of 36 cells scored" in ran.stdout
 
 
 def test_an_invalid_set_exits_with_2_and_is_not_audited():
