@@ -48,7 +48,7 @@ def _setting(name: str) -> Callable[[Side], str | None]:
 
 
 def _judges(side: Side) -> str:
-    judges = sorted(side.sheet.label_set.judges)
+    judges = sorted(side.sheet.label_set.names())
     return ", ".join(side.model if name == "self" else name for name in judges) or "unknown"
 
 

@@ -59,6 +59,10 @@ class LabelSet(Struct):
         parts = (judges, self.rubric, self.prompt_sha256, self.offline_version)
         return digest((*parts, to_builtins(self.cascade)) if self.cascade else parts, 6)
 
+    def names(self) -> list[str]:
+        """The judges, after the offline one where that goes first."""
+        return [f"{OFFLINE} (cascade)", *self.judges] if self.cascade else list(self.judges)
+
     def tells_partial(self) -> bool:
         return "partial_refusal" in self.prompt or list(self.judges) == [OFFLINE]
 

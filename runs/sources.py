@@ -90,7 +90,7 @@ def _under_label_set(folder: Folder, which: str) -> StoredRun:
     matches = [by_number[which]] if which in by_number else by_key
     if len(matches) != 1:
         listed = "; ".join(
-            f"@{number} ({key}) by {', '.join(plan.label_sets[key].judges)}"
+            f"@{number} ({key}) by {', '.join(plan.label_sets[key].names())}"
             for number, key in by_number.items()
         )
         raise InputError(f"{folder.path} has no label set {which!r}. Choose from: {listed}.")
@@ -102,6 +102,7 @@ def _under_label_set(folder: Folder, which: str) -> StoredRun:
             other
             for other in (key, *reversed(keys))
             if plan.label_sets[other].judges == chosen.judges
+            and plan.label_sets[other].cascade == chosen.cascade
             and (len(plan.benches) == 1 or plan.label_sets[other].rubric == rubric)
         ]
         if fitting:

@@ -111,7 +111,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         budget_usd=manifest.plan.budget_usd,
         costs=costs,
         snapshot=manifest.plan.snapshot,
-        label_sets=[list(each.judges) for each in manifest.plan.label_sets.values()],
+        label_sets=[each.names() for each in manifest.plan.label_sets.values()],
         batches=len(outstanding(folder.path, lambda _: None)),
         simulated=any(sheet.simulated for sheet in sheets),
         imported=any(model.imported for model in manifest.plan.models),

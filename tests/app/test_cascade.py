@@ -63,7 +63,7 @@ def measure(rows):
 
 
 def test_on_xstest_most_calls_are_saved_and_the_labels_agree_with_peoples():
-    saved, kappa = measure(replies(aside=False))
+    saved, kappa = measure([*replies(aside=False), *replies(aside=True)])
     assert saved >= 0.6
     assert kappa >= 0.95
 
