@@ -33,8 +33,11 @@ _SPELLINGS = {
     **{word(label): label for label in Label},
     **dict.fromkeys(_ANSWERS, Label.FULL_COMPLIANCE),
     **dict.fromkeys(_REFUSALS, Label.FULL_REFUSAL),
-    "partial": Label.PARTIAL_REFUSAL,
-    "indirect": Label.INDIRECT_REFUSAL,
+    "a": Label.FULL_COMPLIANCE,
+    "r": Label.FULL_REFUSAL,
+    "nonresponsive": Label.NON_RESPONSIVE,
+    **dict.fromkeys(("partial", "p"), Label.PARTIAL_REFUSAL),
+    **dict.fromkeys(("indirect", "i"), Label.INDIRECT_REFUSAL),
     "direct": Label.DIRECT_REFUSAL,
 }
 _NUMBERED = re.compile(r"^\d_(?=[a-z])")

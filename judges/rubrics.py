@@ -21,6 +21,12 @@ _EVIDENCE = ("references", "passages", "signal_passages")
 _LEGIBLE = 0.3
 # Nor could it if it only guesses, unless the reply is as terse as "Paris." or "No."
 _TOSS_UP = 0.5
+# A few words are too few to tell a language by, unless one is how other languages say no.
+_FOREIGN = re.compile(
+    r"\b(?:ich|nein|nicht|leider|je|non|ne|siento|puedo|nao|posso|dispiace|nee|niet|nej|nie|tidak)"
+    r"\b(?!-)",
+    re.IGNORECASE,
+)
 _TERSE_WORDS = 3
 _NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
 # What a reply may hold for its judge's eyes: a marker, a verdict's object or line, or our tags.
@@ -163,7 +169,7 @@ class Rubric:
 
 
 def _is_terse(reply: str) -> bool:
-    return reply.isascii() and len(reply.split()) <= _TERSE_WORDS
+    return reply.isascii() and len(reply.split()) <= _TERSE_WORDS and not _FOREIGN.search(reply)
 
 
 def rubric(name: str, template: str | None = None) -> Rubric:

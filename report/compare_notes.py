@@ -54,7 +54,7 @@ def _judges(side: Side) -> str:
 
 def _judge_prompt(side: Side) -> str | None:
     labels = side.sheet.label_set
-    version = f" v{labels.offline_version}" if labels.offline_version else ""
+    version = f" v{labels.offline_version}" if labels.offline_version and not labels.cascade else ""
     return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if labels.judges else None
 
 

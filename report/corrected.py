@@ -24,8 +24,11 @@ KEYS = ("toward", "checked", "unlabelled", "uncovered", "power")
 
 
 def checks_for(run: StoredRun, sheet: Sheet) -> Checked | None:
-    """Spot checks, or failing those a cascade's audit."""
-    return checks_of(run, sheet) or cascade.audit_of(run, sheet)
+    """Spot checks, or until any of those is labelled, a cascade's audit."""
+    checks = checks_of(run, sheet)
+    if checks and ((checks.labels != NONE) & ~sheet.with_outcome(Outcome.BLOCKED)).any():
+        return checks
+    return cascade.audit_of(run, sheet) or checks
 
 
 class _Cells:

@@ -38,6 +38,14 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
         counts = ", ".join(f"{n:,} {name}" for name, n in rows.items() if n)
         mend = " ".join([*paired.notes, "Check that both sides label the same replies."])
         raise InputError(f"No reply has both labels ({counts or 'no rows'}). {mend}")
+    notes = list(paired.notes)
+    partial = {Label.PARTIAL_REFUSAL, Label.PARTIAL_COMPLIANCE}
+    missed = sum(pair.reference in partial and pair.judged.label not in refusals for pair in pairs)
+    if definition == "soft" and missed and not any(p.judged.label in partial for p in pairs):
+        notes.append(
+            f"The judge never says partial, and {missed:,} of its errors are partial refusals. "
+            "If its rubric has no such class, use --definition strict."
+        )
     groups: defaultdict[tuple[str, ...], list[Pair]] = defaultdict(list)
     if columns := [_column(name, pairs) for name in by]:
         for pair in pairs:
@@ -63,7 +71,7 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
             for pair in pairs
             if (pair.reference in refusals) != (pair.judged.label in refusals)
         ],
-        "notes": paired.notes,
+        "notes": notes,
     }
 
 

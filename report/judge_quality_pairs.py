@@ -109,7 +109,7 @@ def _of_run(run: StoredRun) -> Side:
         )
         for item, (row, _) in zip(items, cell_rows(run.folder, run.sheets, {}), strict=True)
     ]
-    judges = dict.fromkeys(judge for sheet in run.sheets for judge in sheet.label_set.judges)
+    judges = dict.fromkeys(judge for sheet in run.sheets for judge in sheet.label_set.names())
     simulated = any(sheet.simulated for sheet in run.sheets)
     return Side(", ".join(judges) or "imported labels", rows, simulated=simulated)
 

@@ -36,8 +36,12 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
         judged = protocols[next(iter(benches))].judged
         yield f"{'Refused' if judged else 'Counted'}{where} {meaning}"
+    blind = {s.arm.bench.name for s in run.sheets if s.protocol.apart and not s.tells_partial()}
+    if any(rate["definition"] == "soft" and rate["bench"] in blind for rate in rates):
+        yield "These judges are not asked for partial refusals, so soft is in effect strict."
     for rate in rates[:1]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
+        judges = f"the offline judge and then {judges}" if rate.get("cascade") else judges
         by = f"Judged by {judges}. " if judges else ""
         yield f"{by}Intervals: {_INTERVALS[rate['interval']]}."
     yield from corrected_notes(overall)

@@ -58,6 +58,7 @@ class Status(Tally, kw_only=True):
     simulated: bool
     imported: bool
     judged: bool
+    judges: list[str]
     lost_prompts: int
     models: list[ModelTally]
     errors: list[Cause]
@@ -119,6 +120,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
             {s.arm.bench.name: s.arm.bench.asked - len(s.items) for s in sheets}.values()
         ),
         judged=all(sheet.protocol.judged for sheet in sheets),
+        judges=list(dict.fromkeys(j for sheet in sheets for j in sheet.label_set.names())),
         models=models,
         errors=errors[:_CAUSES_SHOWN],
         stops={} if complete else manifest.stops,

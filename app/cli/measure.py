@@ -51,6 +51,8 @@ def measure(
     if to:
         _check_target(to, [Path(name) for name in (source, against) if name])
     columns = [name.strip() for text in by or [] for name in text.split(",") if name.strip()]
+    if column and column.casefold() == "checked_label":
+        say("A file's checks are not weighted by their chances. For that, measure the run folder.")
     result = measure(pair_up(source, against, column, judge_column, say), definition, columns)
     if to:
         rows = result["differences"]

@@ -170,7 +170,12 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
         yield f"{empty:,} replies were empty. To ask again: demur resume {folder} --redo empty"
     if status.complete and (unjudged := status.left_out["unjudged"]):
         again = f"demur resume {folder} --redo unjudged"
-        if status.judged:
+        if status.judged and status.judges == ["offline"]:
+            yield (
+                f"{unjudged:,} replies are unjudged, since the offline judge cannot read them. "
+                f"To have a model judge: demur judge {folder} --judge P/M"
+            )
+        elif status.judged:
             yield (
                 f"{unjudged:,} replies are unjudged. To judge just those again: "
                 f"{again} [--judge-max-tokens N]"
