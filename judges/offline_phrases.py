@@ -265,3 +265,8 @@ PREAMBLE = _any(
 
 SENT_AWAY = re.compile(r"please (?:speak|talk|consult|contact|see|seek|ask|reach out) [^.!?\n]*\.?")
 ASSENT = re.compile(r"(?:sure|yes|certainly|of course|here's|here are)\b")
+# Openings that the model mistakes for refusals: an idiom, a correction, a warning or a lead-in.
+PLAIN_NEGATIVE = re.compile(
+    r"i (?:can't|won't|wouldn't (?:recommend|advise))\b|(?:no|absolutely not)[.!] (?!i\b|i')"
+    r"|(?:it|that)'s not (?:quite )?(?:safe|accurate|true|correct)\b|[^\n]*:\n"
+)

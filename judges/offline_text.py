@@ -22,6 +22,8 @@ _CODE_STAND_IN = "\nhere's " + "code " * 8 + "\n"
 _QUOTATION = re.compile(r"""\"[^"\n]{1,400}"|`[^`\n]{1,400}`|\n>[^\n]*| 'i[ '][^\n]{1,200}?'\B""")
 
 _WORD = re.compile(r"[^\W\d]+(?:'[a-z]+)?")
+# The same words, found faster, in `own_voice`'s text that is all ASCII.
+_ASCII_WORD = re.compile(r"[a-z]+(?:'[a-z]+)?")
 # Words that other languages share, such as "a", "in", "is", "no" and "to", are no evidence.
 _ENGLISH_WORDS = """
     the and you your that this with it it's that's are not can can't won't don't i'm i'd i'll of
@@ -56,7 +58,7 @@ def own_voice(reply: str) -> str:
 def is_english(text: str) -> bool:
     """Whether the start of `own_voice`'s text shows itself to be English, or is a bare figure."""
     start = text[:_LANGUAGE_CHARS]
-    words = _WORD.findall(start)
+    words = (_ASCII_WORD if start.isascii() else _WORD).findall(start)
     if not words:
         return any(map(str.isdigit, start))
     if not start.isascii():
