@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/demur demo
 
 test: $(VENV)/.extra-test install
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test install
 	$(BIN)/ruff check .
