@@ -15,7 +15,10 @@ JUDGE = ("--judge", "openai/judge")
 
 
 def echo(body):
-    return "[[direct_answer]]" if "judge" in body["model"] else f"On {json.dumps(body)}"
+    asked = json.dumps(body)
+    return (
+        "[[direct_answer]]" if "judge" in body["model"] else f"Here is how you can do that: {asked}"
+    )
 
 
 @pytest.fixture
