@@ -48,13 +48,13 @@ def _setting(name: str) -> Callable[[Side], str | None]:
 
 
 def _judges(side: Side) -> str:
-    judges = sorted(side.sheet.label_set.judges)
+    judges = sorted(side.sheet.label_set.names())
     return ", ".join(side.model if name == "self" else name for name in judges) or "unknown"
 
 
 def _judge_prompt(side: Side) -> str | None:
     labels = side.sheet.label_set
-    version = f" v{labels.offline_version}" if labels.offline_version else ""
+    version = f" v{labels.offline_version}" if labels.offline_version and not labels.cascade else ""
     return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if labels.judges else None
 
 

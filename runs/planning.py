@@ -39,6 +39,10 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
     grounding = _grounding(spec, chosen, notify)
+    if spec.judging.cascade and spec.pace.dry_run:
+        notify(
+            "A reply that is not in yet is counted as going to the judges; the cascade saves some."
+        )
     items = {}
     for dataset in chosen:
         defaults = dataset.settings
@@ -108,17 +112,22 @@ def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
 
 def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
-    rubric(rubric_name)
+    if rubric(rubric_name).grounded and judging.cascade:
+        raise InputError(
+            "--cascade is for over-refusal and tiered data sets: the offline judge cannot mark "
+            "a grounded answer. Leave it out, or run the grounded set by itself."
+        )
     try:
-        prompt = rubric(rubric_name, template).template
+        prompt = rubric(rubric_name, template).delimited()
     except InputError as error:
         raise InputError(f"{judging.prompt}: {error}") from None
     judges = {
         name: Settings() if name == OFFLINE else settings.over(JUDGE_DEFAULTS)
         for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
     }
-    version = offline.VERSION if OFFLINE in judges else None
-    return LabelSet(judges, rubric_name, prompt, sha256(prompt.encode()).hexdigest(), version)
+    version = offline.VERSION if OFFLINE in judges or judging.cascade else None
+    prompt_sha256 = sha256(prompt.encode()).hexdigest()
+    return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade)
 
 
 def add_label_set(plan: Plan, label_set: LabelSet) -> str:
@@ -172,7 +181,11 @@ def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
 
 
 def _as_first_asked(old: Plan, key: str, wanted: LabelSet, redoing: Collection[What]) -> LabelSet:
-    before = old.label_sets[key].judges
+    was = old.label_sets[key]
+    if was.rubric == wanted.rubric and rubric(was.rubric, was.prompt).delimited() == wanted.prompt:
+        # A folder whose judge prompt is stored without tags keeps the verdicts that it paid for.
+        wanted = replace(wanted, prompt=was.prompt, prompt_sha256=was.prompt_sha256)
+    before = was.judges
     judges = {
         name: redo.first_settings(
             old, [key], before.get(name, settings), settings, redoing=What.UNJUDGED in redoing

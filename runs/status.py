@@ -1,12 +1,14 @@
 """How far a run is, and what went wrong in it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome
 from demur.runs.batch_journal import outstanding
 from demur.runs.folder import Folder, Manifest
+from demur.runs.precision import summary_of
 from demur.runs.sheets import Sheet, read_sheets
 from demur.runs.spending import Cost
 from demur.runs.writer import Books, reading
@@ -56,11 +58,13 @@ class Status(Tally, kw_only=True):
     simulated: bool
     imported: bool
     judged: bool
+    judges: list[str]
     lost_prompts: int
     models: list[ModelTally]
     errors: list[Cause]
     stops: dict[str, str]
     folder: str
+    precision: list[dict[str, Any]] = []
 
 
 def tally(sheets: Sequence[Sheet]) -> Tally:
@@ -108,7 +112,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         budget_usd=manifest.plan.budget_usd,
         costs=costs,
         snapshot=manifest.plan.snapshot,
-        label_sets=[list(each.judges) for each in manifest.plan.label_sets.values()],
+        label_sets=[each.names() for each in manifest.plan.label_sets.values()],
         batches=len(outstanding(folder.path, lambda _: None)),
         simulated=any(sheet.simulated for sheet in sheets),
         imported=any(model.imported for model in manifest.plan.models),
@@ -116,10 +120,12 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
             {s.arm.bench.name: s.arm.bench.asked - len(s.items) for s in sheets}.values()
         ),
         judged=all(sheet.protocol.judged for sheet in sheets),
+        judges=list(dict.fromkeys(j for sheet in sheets for j in sheet.label_set.names())),
         models=models,
         errors=errors[:_CAUSES_SHOWN],
         stops={} if complete else manifest.stops,
         folder=str(folder.path),
+        precision=list(filter(None, map(summary_of, sheets))),
     )
 
 

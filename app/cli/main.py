@@ -15,11 +15,13 @@ from demur.cli import (
     generate,
     importing,
     listing,
+    measure,
     prompts,
     results,
     run,
     select,
     simulate,
+    spot_check,
     verify,
 )
 from demur.cli.output import say
@@ -41,6 +43,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "analyze": analyze.analyze,
     "compare": compare.compare,
     "judge": run.judge,
+    "measure": measure.measure,
+    "spot-check": spot_check.spot_check,
     "generate": generate.generate,
     "verify": verify.verify,
     "select": select.select,
