@@ -1,0 +1,1 @@
+"""The Python API. Its public names are those that `demur` and `demur.aio` export."""

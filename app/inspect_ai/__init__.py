@@ -1,0 +1,1 @@
+"""OR-Bench as tasks for Inspect AI."""
