@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,6 +29,19 @@ def open_source(source: str, notify: Notify, models: Path | None = None) -> Stor
     if models is not None:
         describe_models(run.manifest.plan, models, notify)
     return run
+
+
+def open_sources(
+    sources: Sequence[str], notify: Notify, models: Path | None = None
+) -> dict[str, StoredRun]:
+    """By their short names, or as they were given where two would share one. Raises InputError."""
+    if twice := [source for source in sources if sources.count(source) > 1]:
+        raise InputError(f"{twice[0]} is given twice. Give it once: all its models are used.")
+    if not sources:
+        raise InputError("There is no source. Name a run folder or a table of labels.")
+    runs = [open_source(source, notify, models) for source in sources]
+    names = [run.name for run in runs]
+    return dict(zip(names if len(set(names)) == len(names) else sources, runs, strict=True))
 
 
 def open_folder(source: str, notify: Notify) -> StoredRun:
