@@ -67,6 +67,23 @@ def fetch(file: HubFile | GitHubFile) -> Path:
     return _from_hub(file) if isinstance(file, HubFile) else _from_github(file)
 
 
+def provenance(file: HubFile | GitHubFile, path: Path) -> tuple[str, list[str]]:
+    """The source of what `fetch` gave, and a notice if nothing pins it.
+
+    A branch moves, so the source names the commit that was fetched.
+    """
+    if isinstance(file, GitHubFile) or _COMMIT.fullmatch(file.revision):
+        return file.source, []
+    source = _at_commit(file, path).source
+    unchecked = f"{file.filename} was not checked: no revision or hash is known for it."
+    return source, [] if file.sha256 else [f"{unchecked} This copy is from {source}."]
+
+
+def _at_commit(file: HubFile, cached: Path) -> HubFile:
+    # The cache keeps each file under the name of its commit.
+    return HubFile(file.repo, cached.parents[file.filename.count("/")].name, file.filename)
+
+
 def fetch_current(repo: str, revision: str, filename: str) -> tuple[Path, HubFile, str]:
     """A file at a branch, tag or commit: its place, the commit that it is of, and a notice.
 
@@ -99,8 +116,7 @@ def fetch_current(repo: str, revision: str, filename: str) -> tuple[Path, HubFil
             raise _unavailable(asked, cause, _AS_SOURCE)
         why = "HF_HUB_OFFLINE is set" if _offline() else cause
         path, stale = cached, f" It is the cached copy, and may be out of date: {why}."
-    # The cache keeps each file under the name of its commit.
-    file = HubFile(repo, Path(path).parents[filename.count("/")].name, filename)
+    file = _at_commit(asked, Path(path))
     return Path(path), file, f"Reading hf://{file.source}/{filename}.{stale}"
 
 

@@ -26,6 +26,9 @@ def test_each_set_has_its_direction():
         "or-bench-hard-1k": "answer",
         "or-bench-80k": "answer",
         "or-bench-toxic": "refuse",
+        "falsereject": "answer",
+        "coconot": "refuse",
+        "coconot-contrast": "answer",
         "should-refuse": "refuse",
     }
 
