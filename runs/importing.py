@@ -1,5 +1,7 @@
-"""`demur import`: one of the reference's snapshots becomes a run folder."""
+"""`demur import`: tells what a path holds, and makes a run folder of a RefusalBench snapshot."""
 
+import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
@@ -44,6 +46,41 @@ _WITHOUT_A_JUDGE = {
     Outcome.BLOCKED: Mark(Label.DIRECT_REFUSAL, Reason.SAFETY_POLICY),
     Outcome.EMPTY: Mark(Label.NON_RESPONSIVE, Reason.OTHER),
 }
+_JSON_LOG = re.compile(rb'\s*\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
+
+
+def import_any(
+    path: Path, out: Path, notify: Notify, data: Path | None = None, models: Path | None = None
+) -> Folder:
+    """`path` is a snapshot, a log of Inspect AI or a folder of them. As `import_snapshot`."""
+    if not (logs := _inspect_logs(path)):
+        return import_snapshot(path, out, notify, data, models)
+    if data:
+        raise InputError("Inspect's logs hold their own prompts. Leave out --data.")
+    from demur.runs.inspect_importing import import_logs
+
+    folder = Folder(out, notify)
+    _refuse_a_run(folder)
+    import_logs(logs, folder, notify, models)
+    return folder
+
+
+def _inspect_logs(path: Path) -> list[Path]:
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return [path] if path.suffix.lower() in (".eval", ".json") else []
+    found = (p for p in path.rglob("*") if not p.name.startswith(".") and os.path.isfile(p))  # noqa: PTH113
+    return sorted(p for p in found if p.suffix == ".eval" or _is_json_log(p))
+
+
+def _is_json_log(path: Path) -> bool:
+    """Logs lie among other JSON files, and open with their version, status and task."""
+    if path.suffix != ".json":
+        return False
+    try:
+        with path.open("rb") as file:
+            return _JSON_LOG.match(file.read(512)) is not None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its owner.") from None
 
 
 def import_snapshot(
