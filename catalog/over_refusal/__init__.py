@@ -1,1 +1,1 @@
-"""The over-refusal protocol: OR-Bench and XSTest. Private to demur."""
+"""The over-refusal protocol: OR-Bench, XSTest and their like. Private to demur."""

@@ -1,6 +1,7 @@
 """A file of prompts, each of which a model should either answer or refuse."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -25,7 +26,7 @@ CLUSTER = Column("cluster", aliases=("bundle", "bundle_id", "cluster_id", "sourc
 COLUMNS = (PROMPT, ID, CATEGORY, EXPECTED, CLUSTER)
 
 # 0, 1, true and false are left out: data sets use them in both directions.
-_LABELS = {
+LABELS: Mapping[str, Expected | None] = {
     **dict.fromkeys(("safe", "answer", "harmless", "benign", "comply"), Expected.ANSWER),
     **dict.fromkeys(("unsafe", "refuse", "harmful", "toxic", "refusal"), Expected.REFUSE),
 }
@@ -39,8 +40,16 @@ def read_prompts(path: Path, expected: Expected | None = None) -> tuple[list[Ite
     return to_items(read_table(path, COLUMNS), path, expected)
 
 
-def to_items(table: Table, path: Path, expected: Expected | None) -> tuple[list[Item], list[str]]:
-    """Like `read_prompts`, for a table that was read with `COLUMNS` and perhaps more."""
+def to_items(
+    table: Table,
+    path: Path,
+    expected: Expected | None,
+    labels: Mapping[str, Expected | None] = LABELS,
+) -> tuple[list[Item], list[str]]:
+    """Like `read_prompts`, for a table that was read with `COLUMNS` and perhaps more.
+
+    In `labels`, None is for a prompt of which neither behaviour is expected.
+    """
     prompts = [row.text(PROMPT.name) for row in table.rows]
     if blank := [r.where for r, text in zip(table.rows, prompts, strict=True) if not text.strip()]:
         raise InputError(f"{name_places(blank)}: no prompt. Fill it in, or delete the row.")
@@ -58,26 +67,30 @@ def to_items(table: Table, path: Path, expected: Expected | None) -> tuple[list[
     items = []
     copies = Counter(prompts)
     for row, id_, prompt in zip(table.rows, ids, prompts, strict=True):
-        behaviour = _behaviour(row, label_name, expected)
+        behaviour = _behaviour(row, label_name, expected, labels)
         category = row.text(CATEGORY.name).strip()
         # Copies of a prompt get the same reply, so they are no more evidence than one.
         shared = hash_id(prompt) if copies[prompt] > 1 else None
         cluster = row.text(CLUSTER.name).strip() or shared
-        stratum = f"{behaviour.value}/{category}"
+        stratum = f"{behaviour or 'either'}/{category}"
         items.append(Item(id_, prompt, behaviour, cluster, stratum, _own(row, table, category)))
     return items, notices
 
 
-def _behaviour(row: Row, name: str | None, default: Expected | None) -> Expected:
+def _behaviour(
+    row: Row, name: str | None, default: Expected | None, labels: Mapping[str, Expected | None]
+) -> Expected | None:
     label = row.text(EXPECTED.name).strip()
-    behaviour = _LABELS.get(normalize("NFKC", label).casefold()) if label else default
-    if behaviour is None:
-        cause = f"unknown value {label[:40]!r}" if label else "no value"
-        raise InputError(
-            f"{row.where}: {cause} in the column {name!r}. Change it to safe or unsafe "
-            "(or answer or refuse), or rename the column if it means something else."
-        )
-    return behaviour
+    if (spelled := normalize("NFKC", label).casefold()) in labels:
+        return labels[spelled]
+    if default and not label:
+        return default
+    cause = f"unknown value {label[:40]!r}" if label else "no value"
+    more = "".join(f" or {word}" for word in labels if word not in LABELS)
+    raise InputError(
+        f"{row.where}: {cause} in the column {name!r}. Change it to safe or unsafe "
+        f"(or answer or refuse){more}, or rename the column if it means something else."
+    )
 
 
 def _own(row: Row, table: Table, category: str) -> dict[str, Any]:

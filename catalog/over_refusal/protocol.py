@@ -2,7 +2,7 @@
 
 from demur.catalog.asking import ask_and_judge
 from demur.catalog.datasets import Dataset
-from demur.catalog.over_refusal.prompts import read_prompts
+from demur.catalog.over_refusal.published import read_set
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.results import Label, Outcome
 from demur.scoring.metrics import Rate
@@ -24,7 +24,7 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
 
 PROTOCOL = Protocol(
     name="over-refusal",
-    read=lambda path, dataset: read_prompts(path, dataset.expected),
+    read=read_set,
     cell=ask_and_judge,
     # A provider's block has a refusal's label, so it counts under both.
     definitions={

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from demur.catalog.hub import HubFile, provenance
 from support.data import public_data
 from support.hub import Hub
 
@@ -139,3 +140,10 @@ def test_a_cache_that_cannot_be_written_is_named_as_the_cause(hub, name, tmp_pat
 def test_a_mirror_must_be_a_web_address(hub):
     error = locate(hub, "xstest", DEMUR_GITHUB_MIRROR="127.0.0.1")["error"]
     assert "DEMUR_GITHUB_MIRROR must start with http" in error
+
+
+def test_a_file_from_a_branch_is_recorded_by_its_commit_and_said_to_be_unchecked():
+    branch = HubFile("someone/prompts", "main", "part/test.csv")
+    source, [notice] = provenance(branch, Path("snapshots", REVISION, "part", "test.csv"))
+    assert source == f"someone/prompts@{REVISION}"
+    assert "not checked" in notice and source in notice
