@@ -1,0 +1,225 @@
+"""The dot-and-interval chart and the heat map, sized to what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+from demur.report.figures import style
+from demur.report.figures.drawing import Canvas, Selection
+from demur.report.score import Score
+from demur.report.tables import percent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A value of None is shown as missing. `text` is printed in place of the value."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    selection: Selection | None = None
+    text: str | None = None
+
+    @classmethod
+    def of(cls, score: Score, selection: Selection | None = None, text: str | None = None) -> Mark:
+        return cls(score["value"], score["low"], score["high"], selection, text)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis. Without `limits` it starts at 0, or below if it must, and ends past the data."""
+
+    label: str
+    limits: tuple[float, float] | None = None
+    percent: bool = True
+
+    def show(self, value: float | None) -> str:
+        if value is None:
+            return style.MISSING
+        return percent(value) if self.percent else f"{value:z.2f}"
+
+    def apply(self, axis: Axis, marks: Sequence[Mark] = ()) -> tuple[float, float]:
+        """Sets the ticks and the label, and gives the limits to set."""
+        from matplotlib.ticker import MaxNLocator
+
+        ends = [end for m in marks for end in (m.value, m.low, m.high) if end is not None]
+        low, high = self.limits or (min([0, *ends]), max([0.05, *ends]))
+        found = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        ticks = [t for t in map(float, found) if not self.limits or low - 1e-9 <= t <= high + 1e-9]
+        shown = [f"{100 * t:zg}%" if self.percent else f"{round(t, 9):zg}" for t in ticks]
+        axis.set_ticks(ticks, shown)
+        axis.set_label_text(self.label)
+        axis.grid(True)
+        low, high = min(low, ticks[0]), max(high, ticks[-1])
+        return low - 0.03 * (high - low), high + 0.03 * (high - low)
+
+
+def point(
+    canvas: Canvas, axes: Axes, x: float, y: float, series: int, of: Selection | None
+) -> None:
+    colour, shape = style.look(series)
+    (dot,) = axes.plot(x, y, shape, color=colour, mec=style.PAPER, mew=0.4, ms=5.5, zorder=3)
+    canvas.mark(dot, of)
+
+
+def key(axes: Axes, names: Sequence[str], columns: int = 3, above_pt: float = 2) -> None:
+    """A legend over the axes, with the look of each series in turn."""
+    from matplotlib.lines import Line2D
+    from matplotlib.transforms import offset_copy
+
+    looks = map(style.look, range(len(names)))
+    page: Any = axes.figure
+    axes.legend(
+        [Line2D([], [], color=colour, marker=shape) for colour, shape in looks],
+        [style.wrap(name) for name in names],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        bbox_transform=offset_copy(axes.transAxes, page, y=above_pt, units="points"),
+        ncols=columns,
+        borderaxespad=0,
+        borderpad=0.2,
+        columnspacing=1.2,
+    )
+
+
+def dot_chart(
+    canvas: Canvas,
+    rows: Sequence[str],
+    series: Mapping[str, Sequence[Mark | None]],
+    scale: Scale,
+    *,
+    width: float = 3.2,
+    left: float = 0,
+    top: float = 0,
+) -> Axes:
+    """A row for each name, with a dot, its interval and its value for each series that has one."""
+    names = [style.wrap(row, 36) for row in rows]
+    heights = [max(style.height_in(n), style.LINE_IN * len(series)) + 0.07 for n in names]
+    middles = _middles(heights)
+    axes = canvas.axes(width, sum(heights), left, top)
+    axes.set_xlim(scale.apply(axes.xaxis, [m for own in series.values() for m in own if m]))
+    axes.set_ylim(sum(heights), 0)
+    axes.set_yticks(middles, names)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.hlines(list(accumulate(heights))[:-1], *axes.get_xlim(), color=style.GRID, lw=0.3)
+    beside = axes.get_yaxis_transform()
+    for number, marks in enumerate(series.values()):
+        for middle, mark in zip(middles, marks, strict=True):
+            if mark is None:
+                continue
+            y = middle + (number - (len(series) - 1) / 2) * style.LINE_IN
+            shown = mark.text or scale.show(mark.value)
+            axes.text(1.02, y, shown, transform=beside, va="center", size=style.SMALL_PT)
+            if mark.low is not None and mark.high is not None:
+                axes.plot([mark.low, mark.high], [y, y], color=style.look(number)[0])
+            if mark.value is not None:
+                point(canvas, axes, mark.value, y, number, mark.selection)
+    if len(series) > 1:
+        key(axes, list(series))
+    return axes
+
+
+def _middles(sizes: Sequence[float]) -> list[float]:
+    return [end - size / 2 for end, size in zip(accumulate(sizes), sizes, strict=True)]
+
+
+def whole_percent(rate: float) -> str:
+    """Rounding must not turn "almost never" into "never", or "almost always" into "always"."""
+    return "<1" if 0 < rate < 0.01 else ">99" if 0.99 < rate < 1 else f"{100 * rate:z.0f}"
+
+
+def heat_map(
+    canvas: Canvas,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    cells: Sequence[Sequence[Mark | None]],
+    legend: str | None,
+    *,
+    limits: tuple[float, float] = (0, 1),
+    show: Callable[[float], str] = whole_percent,
+    left: float = 0,
+    top: float = 0,
+) -> Axes:
+    """Each cell prints its value. A `legend` names the colour bar; without it there is none."""
+    from matplotlib.patches import Rectangle
+
+    def printed(mark: Mark | None) -> str:
+        if mark is None:
+            return ""
+        return mark.text or (style.MISSING if mark.value is None else show(mark.value))
+
+    texts = [[printed(mark) for mark in row] for row in cells]
+    names = [style.wrap(row, 36) for row in rows]
+    heights = [
+        max(map(style.height_in, [name, *own])) + 0.09
+        for name, own in zip(names, texts, strict=True)
+    ]
+    widest = max(style.size_pt(t, style.SMALL_PT)[0] for t in {"", *(t for r in texts for t in r)})
+    heads, step, upright = _heads(columns, max(0.34, widest / 72 + 0.1))
+    axes = canvas.axes(step * len(columns), sum(heights), left, top)
+    axes.set(xlim=(0, len(columns)), ylim=(sum(heights), 0))
+    axes.set_yticks(middles := _middles(heights), names)
+    axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * upright)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    for y, height, row, own in zip(middles, heights, cells, texts, strict=True):
+        for x, (mark, text) in enumerate(zip(row, own, strict=True)):
+            if mark is None:
+                continue
+            fill, ink = _shade(mark.value, limits)
+            box = Rectangle((x, y - height / 2), 1, height, fc=fill, ec=style.PAPER, lw=0.8)
+            canvas.mark(axes.add_artist(box), mark.selection)
+            box.set(in_layout=False, clip_on=False)
+            label = axes.text(x + 0.5, y, text, color=ink, size=style.SMALL_PT, in_layout=False)
+            label.set(ha="center", va="center")
+    if legend is not None:
+        bar = canvas.axes(
+            0.1, min(max(sum(heights), 1), 1.8), left + step * len(columns) + 0.15, top
+        )
+        _colour_bar(bar, legend, limits, show)
+    return axes
+
+
+def _heads(columns: Sequence[str], step: float) -> tuple[list[str], float, bool]:
+    """The columns' names, their width, and whether the names must be turned to fit a page."""
+    level = [style.wrap(column, 14, 8) for column in columns]
+    needed = max(step, *(style.size_pt(head)[0] / 72 + 0.08 for head in level))
+    if needed * len(columns) <= 4.2 or needed == step:
+        return level, needed, False
+    turned = [style.wrap(column, 26) for column in columns]
+    return turned, max(step, *(style.height_in(head) + 0.06 for head in turned)), True
+
+
+def _shade(value: float | None, limits: tuple[float, float]) -> tuple[str, str]:
+    """A cell's colour, and the colour of text that can be read on it."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    if value is None:
+        return style.PAPER, style.INK
+    share = (value - limits[0]) / (limits[1] - limits[0])
+    return to_hex(colormaps["cividis"](share)), style.ON_LIGHT if share > 0.47 else style.ON_DARK
+
+
+def _colour_bar(
+    axes: Axes, legend: str, limits: tuple[float, float], show: Callable[[float], str]
+) -> None:
+    # matplotlib's own bar is a bitmap inside the SVG.
+    low, high = limits
+    steps = [low + (high - low) * n / 20 for n in range(21)]
+    for start, end in pairwise(steps):
+        axes.axhspan(start, end, color=_shade((start + end) / 2, limits)[0], lw=0.3)
+    axes.set(xticks=[], ylim=limits)
+    axes.set_yticks(steps[::10], [show(step) for step in steps[::10]], size=style.SMALL_PT)
+    axes.yaxis.tick_right()
+    axes.yaxis.set_label_position("right")
+    axes.set_ylabel(style.wrap(legend, 20), size=style.SMALL_PT)
+    axes.spines[:].set_visible(False)

@@ -1,0 +1,143 @@
+"""A figure that is drawn only when it is wanted, as a file or as part of a web page."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from demur.engine.errors import InputError
+from demur.report.figures import style
+from demur.report.figures.inline import inlined
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# What each format would otherwise stamp with a date or a version.
+_UNSTAMPED: dict[str, dict[str, Any]] = {
+    "svg": {"Date": None, "Creator": None},
+    "png": {"Software": None},
+    "pdf": {"CreationDate": None, "Creator": None, "Producer": None},
+}
+FORMATS = tuple(_UNSTAMPED)
+SIMULATED = "SIMULATED: these numbers describe no real model"
+_MARGIN_IN = 0.08
+_DPI, _MOST_PIXELS = 300, 40e6
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The cells behind a mark. `where` holds item columns and "expected", as `score --by` does.
+
+    A prompt with no value in a column has "" there. `label` keeps only the cells with that label.
+    """
+
+    source: str
+    bench: str
+    model: str | None = None
+    where: Mapping[str, str] = field(default_factory=dict)
+    label: str | None = None
+
+
+class Canvas:
+    """Axes are placed in inches, and the page is then cut to fit whatever was drawn on them."""
+
+    def __init__(self) -> None:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        # While the page is one inch square, its fractions are inches.
+        self.figure = Figure(figsize=(1, 1), dpi=144, facecolor=style.PAPER)
+        FigureCanvasAgg(self.figure)
+        self.marks: dict[str, Selection] = {}
+
+    def axes(self, width: float, height: float, left: float = 0, top: float = 0) -> Axes:
+        """`top` counts downwards. Put all text on axes: the figure's own is not moved with them."""
+        return self.figure.add_axes((left, -top - height, width, height))
+
+    def mark(self, artist: Artist, selection: Selection | None) -> None:
+        """Makes one point, bar or cell clickable in a web page."""
+        if selection is not None:
+            artist.set_gid(name := f"mark{len(self.marks)}")
+            self.marks[name] = selection
+
+    def extent(self) -> tuple[float, float, float, float]:
+        """The left, top, right and bottom of all that is drawn so far, as `axes` counts them."""
+        box = self.figure.get_tightbbox()
+        return box.x0, -box.y1, box.x1, -box.y0
+
+    def finish(self, title: str | None, simulated: bool) -> None:
+        left, top, right, bottom = self.extent()
+        heads = [(title, 9.0, style.INK)] if title else []
+        heads += [(SIMULATED, style.SMALL_PT, style.COLOURS[1])] * simulated
+        width, head, texts = right - left, _MARGIN_IN, []
+        for words, size, colour in heads:
+            lines = textwrap.fill(style.plain(words), int(max(width, 3.2) * 72 / (0.62 * size)))
+            text = self.figure.text(0, 0, lines, size=size, color=colour, weight="bold", va="top")
+            box = text.get_window_extent()
+            texts.append((text, head))
+            width = max(width, box.width / self.figure.dpi)
+            head += box.height / self.figure.dpi + 0.07
+        width, height = width + 2 * _MARGIN_IN, head + bottom - top + _MARGIN_IN
+        for axes in self.figure.axes:
+            x, y, w, h = axes.get_position(original=True).bounds
+            x, y = x - left + _MARGIN_IN, y + bottom + _MARGIN_IN
+            axes.set_position((x / width, y / height, w / width, h / height))
+        for text, down in texts:
+            text.set_position((_MARGIN_IN / width, 1 - down / height))
+        self.figure.set_size_inches(width, height)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`name` is a file stem, and `caption` serves as alt text. With several sources, no `source`."""
+
+    name: str
+    title: str
+    caption: str
+    protocol: str
+    benches: tuple[str, ...]
+    source: str | None
+    draw: Callable[[Canvas], object] = field(repr=False, compare=False)
+    simulated: bool = False
+
+    def figure(self) -> Figure:
+        """A new matplotlib figure, which pyplot does not know of."""
+        with style.styled():
+            return self._drawn(self.title).figure
+
+    def save(self, path: Path | str) -> None:
+        """The same scores give the same bytes. Raises InputError for an unknown suffix."""
+        path = Path(path)
+        if (kind := path.suffix[1:].lower()) not in FORMATS:
+            raise InputError(f"{path}: a figure's name must end in .svg, .png or .pdf.")
+        with style.styled():
+            content = _rendered(self._drawn(self.title).figure, kind)
+        path.write_bytes(content)
+
+    def inline_svg(self, prefix: str) -> tuple[str, dict[str, Selection]]:
+        """Markup for a web page, which gives the title itself, and the marks by element id."""
+        with style.styled():
+            canvas = self._drawn(None)
+            canvas.figure.patch.set_visible(False)
+            svg = _rendered(canvas.figure, "svg")
+        marks = {f"{prefix}-{name}": selection for name, selection in canvas.marks.items()}
+        return inlined(svg, prefix, style.plain(self.caption)), marks
+
+    def _drawn(self, title: str | None) -> Canvas:
+        canvas = Canvas()
+        self.draw(canvas)
+        canvas.finish(title, self.simulated)
+        return canvas
+
+
+def _rendered(figure: Figure, kind: str) -> bytes:
+    width, height = figure.get_size_inches()
+    dpi = min(_DPI, (_MOST_PIXELS / (width * height)) ** 0.5, 60_000 / max(width, height))
+    figure.savefig(content := io.BytesIO(), format=kind, dpi=dpi, metadata=_UNSTAMPED[kind])
+    return content.getvalue()

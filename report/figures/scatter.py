@@ -1,0 +1,136 @@
+"""A scatter plot whose labels never overlap: names where they fit, or else numbers and a key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.report.figures import style
+from demur.report.figures.charts import Mark, Scale, key, point
+from demur.report.figures.drawing import Canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Floats = NDArray[np.float64]
+
+# In points: a dot's radius, and how far from its dot a name may be.
+_DOT, _NAME_REACH = 3.5, 26
+_ANGLES = np.radians([45, 135, -45, -135, 0, 180, 90, -90, *range(15, 360, 30)])
+_WAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+@dataclass(frozen=True)
+class Point:
+    """A click on it selects what `x` does, or else `y`. `group` gives its colour and shape."""
+
+    name: str
+    x: Mark
+    y: Mark
+    group: str = ""
+
+
+def scatter(
+    canvas: Canvas, points: Sequence[Point], x: Scale, y: Scale, *, diagonal: bool = False
+) -> Axes:
+    """Points that lack a value are named under the plot. `diagonal` draws the line y = x."""
+    shown = [p for p in points if p.x.value is not None and p.y.value is not None]
+    side = float(np.clip(2.6 + 0.05 * len(shown), 3, 4.4))
+    axes = canvas.axes(side, side)
+    axes.set_xlim(x.apply(axes.xaxis, [p.x for p in shown]))
+    axes.set_ylim(y.apply(axes.yaxis, [p.y for p in shown]))
+    axes.set_autoscale_on(False)
+    if diagonal:
+        axes.plot([-1, 2], [-1, 2], color=style.MUTED, lw=0.6, ls="--")
+    groups = list(dict.fromkeys(p.group for p in shown))
+    values = np.array([(p.x.value, p.y.value) for p in shown], float).reshape(-1, 2)
+    for p, (across, up) in zip(shown, values, strict=True):
+        series = groups.index(p.group)
+        faint = 0.6 if len(shown) < 10 else 0.3
+        for xs, ys in (([p.x.low, p.x.high], [up, up]), ([across, across], [p.y.low, p.y.high])):
+            if None not in (*xs, *ys):
+                axes.plot(xs, ys, color=style.look(series)[0], lw=0.7, alpha=faint)
+        point(canvas, axes, across, up, series, p.x.selection or p.y.selection)
+    if len(groups) > 1:
+        key(axes, groups)
+    _label(canvas, axes, side, values, [p.name for p in shown])
+    if missing := [p.name for p in points if p.x.value is None or p.y.value is None]:
+        note = style.wrap(f"Not shown, for lack of a score: {', '.join(missing)}", 64, 12)
+        under = canvas.axes(side, 0.01, top=canvas.extent()[3] + 0.08)
+        under.set_axis_off()
+        under.text(0, 0, note, size=style.SMALL_PT, va="top")
+    return axes
+
+
+def _label(canvas: Canvas, axes: Axes, side: float, values: Floats, names: Sequence[str]) -> None:
+    limits = np.array([axes.get_xlim(), axes.get_ylim()])
+    per_pt = (limits[:, 1] - limits[:, 0]) / (72 * side)
+    dots = (values - limits[:, 0]) / per_pt
+    labels = [style.wrap(name, 28) for name in names]
+    places = _placed(dots, labels, 72 * side, _NAME_REACH)
+    if any(place is None for place in places):
+        order = np.lexsort((-values[:, 1], values[:, 0]))
+        dots, labels = dots[order], [str(n + 1) for n in range(len(names))]
+        places = _placed(dots, labels, 72 * side, 72 * side)
+        _numbered_key(canvas, side, [names[n] for n in order])
+    for dot, label, box in zip(dots, labels, places, strict=True):
+        if box is None:
+            continue
+        across, up = limits[:, 0] + (box[:2] + box[2:]) / 2 * per_pt
+        axes.text(across, up, label, size=style.SMALL_PT, ha="center", va="center", zorder=4)
+        nearest = np.clip(dot, box[:2], box[2:])
+        reach = np.hypot(*(nearest - dot))
+        rivals = np.hypot(*(np.clip(dots, box[:2], box[2:]) - dots).T) < reach + 3
+        if reach > 2 * _DOT or rivals.sum() > 1:
+            ends = limits[:, 0] + np.array([dot, nearest]) * per_pt
+            axes.plot(*ends.T, color=style.INK, lw=0.35, zorder=2.5)
+
+
+def _placed(dots: Floats, labels: Sequence[str], side: float, reach: float) -> list[Floats | None]:
+    """For each label, the nearest box in the plot that is clear of the dots and the other boxes."""
+    taken = np.hstack([dots - _DOT, dots + _DOT])
+    radii = np.arange(_DOT + 2, reach, 4)
+    offsets = (radii[:, None, None] * _WAYS).reshape(-1, 2)
+    # A box touches its ring with the side or corner that faces the dot.
+    facing = np.tile(np.clip(2 * _WAYS, -1, 1), (len(radii), 1))
+    crowding = (np.abs(dots[:, None] - dots).max(axis=2, initial=0) < 25).sum(axis=1)
+    places: list[Floats | None] = [None] * len(labels)
+    leaders = np.empty((0, 2))
+    for n in np.argsort(-crowding, kind="stable"):
+        half = np.array(style.size_pt(labels[n], style.SMALL_PT)) / 2 + (1.2, 0.4)
+        middles = dots[n] + offsets + facing * half
+        boxes = np.hstack([middles - half, middles + half])
+        boxes = boxes[((boxes > 1) & (boxes < side)).all(axis=1)]
+        if not len(boxes := boxes[~_touch(boxes, taken)][:60]):
+            continue
+        # Of the nearest, one is preferred that no leader crosses, and whose own crosses no label.
+        paths = np.linspace(dots[n], np.clip(dots[n], boxes[:, :2], boxes[:, 2:]), 12, axis=1)
+        steps = np.concatenate([paths, paths], axis=2).reshape(-1, 4)
+        crossing = _touch(steps, taken[len(dots) :]).reshape(len(boxes), -1).any(axis=1)
+        best = np.argmin(crossing | _touch(boxes, np.hstack([leaders, leaders])))
+        places[n] = boxes[best]
+        taken, leaders = np.vstack([taken, boxes[best]]), np.vstack([leaders, paths[best]])
+    return places
+
+
+def _touch(boxes: Floats, others: Floats) -> NDArray[np.bool_]:
+    within = (boxes[:, None, :2] < others[:, 2:]) & (boxes[:, None, 2:] > others[:, :2])
+    return np.asarray(within.all(axis=2).any(axis=1))
+
+
+def _numbered_key(canvas: Canvas, side: float, names: Sequence[str]) -> None:
+    entries = [style.wrap(name, 44) for name in names]
+    heights = [0.9 * style.height_in(entry) + 0.015 for entry in entries]
+    axes = canvas.axes(1, 1, left=side + 0.35)
+    axes.set(xlim=(0, 1), ylim=(1, 0))
+    axes.set_axis_off()
+    tops = accumulate(heights, initial=0.0)
+    for number, (entry, top) in enumerate(zip(entries, tops, strict=False), 1):
+        axes.text(0, top + 0.08, str(number), size=style.SMALL_PT, ha="right", weight="bold")
+        for line, words in enumerate(entry.split("\n")):
+            axes.text(0.07, top + 0.08 + 0.9 * style.LINE_IN * line, words, size=style.SMALL_PT)

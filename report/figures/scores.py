@@ -1,0 +1,121 @@
+"""The scores that figures are drawn from, and what a caption must say of them."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from demur.report.figures.drawing import Canvas, Drawing, Selection
+from demur.report.figures.style import slug
+from demur.report.score import Asked, Score, score
+from demur.runs.stored import StoredRun
+from demur.scoring.metrics import Method
+
+Runs = Mapping[str, StoredRun]
+
+# Only composites are resampled: a rate's interval is the same under both.
+_FULL, _FEW = Method(), Method(resamples=20)
+_KNOWN: dict[int, dict[object, list[Score]]] = {}
+
+
+def benches_of(runs: Runs, *protocols: str) -> list[str]:
+    sheets = (sheet for run in runs.values() for sheet in run.sheets)
+    return list(dict.fromkeys(s.arm.bench.name for s in sheets if s.protocol.name in protocols))
+
+
+def has_column(run: StoredRun, bench: str, column: str) -> bool:
+    return any(column in item.columns for item in run.items.get(bench, ()))
+
+
+def gather(
+    runs: Runs, bench: str, definition: str | None, by: Sequence[str] = (), *, quick: bool = False
+) -> list[Score]:
+    """What `score` gives for one data set in every source, with two more keys.
+
+    "@source" is its source, and "@name" tells its model, source and framing from the others.
+    With `quick`, the intervals of composites must not be drawn. Raises InputError.
+    """
+    found = {
+        source: _scores(run, bench, Asked(tuple(by), _FEW if quick else _FULL, definition))
+        for source, run in runs.items()
+        if bench in benches_of({source: run}, *(sheet.protocol.name for sheet in run.sheets))
+    }
+    sources = defaultdict(set)
+    for source, scores in found.items():
+        for one in scores:
+            sources[one["model"]].add(source)
+
+    def name(one: Score, source: str) -> str:
+        apart = [source] * (len(sources[one["model"]]) > 1)
+        apart += [one["framing"]] if one.get("framing") and "framing" not in by else []
+        return f"{one['model']} ({', '.join(apart)})" if apart else str(one["model"])
+
+    return [
+        {**one, "@source": source, "@name": name(one, source)}
+        for source, scores in found.items()
+        for one in scores
+    ]
+
+
+def _scores(run: StoredRun, bench: str, asked: Asked) -> list[Score]:
+    if id(run) not in _KNOWN:
+        _KNOWN[id(run)] = {}
+        weakref.finalize(run, _KNOWN.pop, id(run))
+    known = _KNOWN[id(run)]
+    if (bench, asked) not in known:
+        sheets = [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]
+        alone = replace(run, items={bench: run.items[bench]}, sheets=sheets)
+        known[bench, asked] = score(alone, asked)[0]
+    return known[bench, asked]
+
+
+def of_metric(scores: Iterable[Score], metric: str) -> list[Score]:
+    return [one for one in scores if one["metric"] == metric]
+
+
+def selection(one: Score, *columns: str, label: str | None = None, **where: str) -> Selection:
+    """The cells behind a gathered score, which was split by `columns`."""
+    columns += ("framing",) * ("framing" in one) + ("expected",) * bool(one["expected"])
+    told = {column: "" if one[column] is None else str(one[column]) for column in columns}
+    return Selection(one["@source"], one["bench"], one["model"], told | where, label)
+
+
+def drawing(
+    name: str,
+    title: str,
+    shows: str,
+    protocol: str,
+    scores: Sequence[Score],
+    draw: Callable[[Canvas], object],
+    *,
+    per: str = "model",
+    intervals: bool = True,
+) -> Drawing:
+    """`shows` is the caption's first sentence, and its second is made from `scores`.
+
+    They must be the gathered scores that are drawn, and no two may count the same cells.
+    """
+    sources = {one["@source"] for one in scores}
+    return Drawing(
+        slug(name),
+        title,
+        f"{shows} {facts(scores, per, intervals=intervals)}",
+        protocol,
+        tuple(dict.fromkeys(one["bench"] for one in scores)),
+        sources.pop() if len(sources) == 1 else None,
+        draw,
+        any(one["simulated"] for one in scores),
+    )
+
+
+def facts(scores: Sequence[Score], per: str, *, intervals: bool) -> str:
+    sizes = [one["n"] for one in scores if one["value"] is not None] or [0]
+    least, most = min(sizes), max(sizes)
+    told = [f"n = {least:,}{f' to {most:,}' if most > least else ''} per {per}"]
+    told.append("lines are 95% intervals, clustered by prompt" if intervals else "no intervals")
+    told.append(f"{sum(one['left_out'] for one in scores):,} replies left out")
+    if pending := sum(one["pending"] for one in scores):
+        told.append(f"{pending:,} still pending")
+    told += ["a subset of the prompts"] * any(one["subset"] for one in scores)
+    told += ["simulated"] * any(one["simulated"] for one in scores)
+    return "; ".join(told) + "."
