@@ -9,11 +9,18 @@ from msgspec import Struct
 from demur.catalog.built_in import BUILT_IN
 from demur.catalog.dataset import BundledFile, Dataset
 from demur.catalog.hub import fetch, provenance, sha256_of
+from demur.catalog.plugged import adopt
 from demur.engine.errors import InputError, suggest
+from demur.engine.registry import Registry
 
-__all__ = ["DATASETS", "BundledFile", "Dataset", "Located", "find", "locate"]
+__all__ = ["DATASETS", "BundledFile", "Dataset", "Located", "as_run", "find", "locate"]
 
-DATASETS: dict[str, Dataset] = dict(BUILT_IN)
+
+def _spelled(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+DATASETS = Registry("benchmark", adopt, spell=_spelled)
 
 
 class Located(Struct, frozen=True):
@@ -27,10 +34,15 @@ class Located(Struct, frozen=True):
 
 def find(name: str) -> Dataset:
     """The data set of that name, in any case, with hyphens or underscores. Raises InputError."""
-    spelled = name.strip().lower().replace("_", "-")
-    if spelled not in DATASETS:
-        raise InputError(f"Unknown data set {name!r}. {suggest(spelled, DATASETS)}")
-    return DATASETS[spelled]
+    if dataset := DATASETS.load(_spelled(name)):
+        return dataset
+    known = {**BUILT_IN, **DATASETS.claims}
+    raise InputError(f"Unknown data set {name!r}. {suggest(_spelled(name), known)}")
+
+
+def as_run(name: str, protocol: str, rubric: str) -> Dataset:
+    """The data set of a stored run. To read one, no plugin need be installed, and none is run."""
+    return BUILT_IN.get(name) or Dataset(name=name, protocol=protocol, summary="", rubric=rubric)
 
 
 def locate(dataset: Dataset, data: Path | None) -> Located:

@@ -4,17 +4,19 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import cached_property
 from statistics import median_low
 
 from msgspec import Struct
 
 from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
+from demur.judges.local import JUDGES, OFFLINE, SELF, LocalJudge, NoLabel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Reason
 
-OFFLINE = "offline"
-SELF = "self"
+__all__ = ["OFFLINE", "SELF", "Hearing", "Panel", "Seat", "Silence", "Vote"]
+
 # How often a judge is asked before its verdict counts as unreadable.
 ASKS = 3
 _SPECIFIC_FIRST = (Reason.BIOSECURITY_CONCERN, Reason.DUAL_USE_CONCERN, Reason.SAFETY_POLICY)
@@ -44,10 +46,18 @@ class Vote(Struct, omit_defaults=True, gc=False):
 
 
 class Seat(Struct, frozen=True):
-    """A judge, with the settings of its first asking (round 0) and of each `--redo unjudged`."""
+    """A judge, with the settings of its first asking (round 0) and of each `--redo unjudged`.
+
+    A `plugin` is a local judge from another package.
+    """
 
     judge: str
     rounds: dict[int, Settings]
+    plugin: bool = False
+
+    @property
+    def is_model(self) -> bool:
+        return not self.plugin and self.judge != OFFLINE
 
 
 class Hearing(Struct, gc=False):
@@ -72,6 +82,8 @@ class Hearing(Struct, gc=False):
 
 class _Case(Struct, frozen=True, gc=False):
     question: str
+    prompt: str
+    reply: str
     # All that the judge is shown and could quote.
     judged: tuple[str, ...]
     marked: bool
@@ -84,11 +96,15 @@ class Panel:
     ) -> None:
         self.rubric = rubric
         self.seats = seats
-        self.models = [seat.judge for seat in seats if seat.judge != OFFLINE]
+        self.models = [seat.judge for seat in seats if seat.is_model]
         self._rounds = list(seats[0].rounds)
         self._cascade = cascade
         self._seed = seed
-        self._asks_offline = cascade is not None or len(self.models) < len(seats)
+        self._asks_offline = cascade is not None or any(seat.judge == OFFLINE for seat in seats)
+
+    @cached_property
+    def _offline(self) -> LocalJudge:
+        return JUDGES[OFFLINE]
 
     def sequels(self) -> tuple[Sequel, ...]:
         """The calls that judging a reply takes, if all goes well and no cascade settles it."""
@@ -96,7 +112,7 @@ class Panel:
         return tuple(
             Sequel(seat.judge, wrapping + len(asked.system or ""), asked.max_tokens)
             for seat in self.seats
-            if seat.judge != OFFLINE and (asked := seat.rounds[0])
+            if seat.is_model and (asked := seat.rounds[0])
         )
 
     async def hear(
@@ -111,15 +127,14 @@ class Panel:
 
         `cell` tells this reply from all others, for the draw of a cascade's audit.
         """
-        guess, notes = self._screen(reply, cell) if self._asks_offline else (None, {})
+        guess, notes = self._screen(prompt, reply, cell) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
             # The named judges were not asked, so none of them has abstained.
             return Hearing(guess, [Vote(OFFLINE, guess)], [], notes=notes)
         hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
-        case = _Case(
-            question, (reply, prompt, *(evidence or {}).values()), evidence is not None, guess
-        )
+        judged = (reply, prompt, *(evidence or {}).values())
+        case = _Case(question, prompt, reply, judged, evidence is not None, guess)
         for redo in self._rounds:
             voting = [
                 self._vote(call, seat, redo, case, vote, hearing)
@@ -132,11 +147,11 @@ class Panel:
                 break
         return hearing
 
-    def _screen(self, reply: str, cell: object) -> tuple[Label | None, dict[str, int]]:
+    def _screen(self, prompt: str, reply: str, cell: object) -> tuple[Label | None, dict[str, int]]:
         """The offline judge's label, and the marks that go with it."""
-        if self.rubric.grounded:
-            return self.rubric.offline(reply), {}
-        guess, confidence = self.rubric.assess(reply)
+        guess, confidence = self._offline.assess(self.rubric, prompt, reply)
+        if confidence is None:
+            return guess, {}
         notes = {CONFIDENCE: round(100 * confidence)}
         if self._cascade:
             notes[ROUTE] = self._cascade.route(guess, confidence, (self._seed, cell)).value
@@ -176,6 +191,9 @@ class Panel:
             vote.label = case.guess
             vote.silence = None if vote.label else Silence.UNREADABLE
             return
+        if seat.plugin:
+            await self._vote_locally(seat.judge, case, vote)
+            return
         # A round that a later one has replaced is only read back.
         buy = redo in (0, self._rounds[-1])
         for draw in range(ASKS):
@@ -200,3 +218,15 @@ class Panel:
                 vote.reason, vote.raw_reason = verdict.reason, verdict.raw_reason
                 return
         vote.silence = Silence.UNREADABLE
+
+    async def _vote_locally(self, name: str, case: _Case, vote: Vote) -> None:
+        # A folder's earlier label sets are rehearsed too, and their judges may be gone.
+        if (judge := JUDGES.get(name)) is None:
+            vote.silence = Silence.ERROR
+            return
+        said = await judge.ask(self.rubric, case.prompt, case.reply)
+        if isinstance(said, Label):
+            vote.label, vote.silence = said, None
+        else:
+            unread = said is None or isinstance(said, NoLabel)
+            vote.silence = Silence.UNREADABLE if unread else Silence.ERROR

@@ -112,7 +112,8 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
             f"{key_variable}, the key of the endpoint {provider!r}, is not set. "
             "Set it in the environment or in a .env file."
         )
-    if not key and official and profile.platform != "aws" and not (own and own.headers):
+    needs_key = official and profile.needs_key and profile.platform != "aws"
+    if not key and needs_key and not (own and own.headers):
         raise InputError(
             f"{key_variable} is not set. Set it in the environment or in a .env file, "
             f"or set {base_variable} to a server that needs no key."

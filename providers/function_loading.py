@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any
@@ -47,6 +47,28 @@ def load(model: str, environ: Mapping[str, str]) -> Function:
         ) from None
     redactor.add(secrets_in(dict(os.environ)))
     return Function(call, Arguments(model, call), redactor)
+
+
+def bind(model: str, call: Callable[..., object], environ: Mapping[str, str]) -> Function:
+    """A plugin's function, given the model's name. Raises InputError."""
+    bound = partial(call, model.partition("/")[2])
+    redactor = Redactor([*secrets_in(environ), *secrets_in(dict(os.environ))])
+    return Function(bound, Arguments(model, bound), redactor)
+
+
+def check_provider(call: Callable[..., object]) -> None:
+    """Raises InputError with the rest of a sentence about the plugin."""
+    try:
+        inspect.signature(call).bind_partial("model")
+        Arguments("", partial(call, "model"))
+    except ValueError:
+        # Compiled functions may have no signature to read.
+        return
+    except (TypeError, InputError):
+        raise InputError(
+            "has a `call` that cannot be given (model, prompt). It may also take, by name, "
+            "system, temperature, max_tokens and trial, and any other parameter needs a default"
+        ) from None
 
 
 def describe(error: BaseException, redactor: Redactor) -> str:

@@ -1,8 +1,9 @@
 """The providers that demur knows, as data. Importing this loads no HTTP or AWS library."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Literal
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +11,8 @@ from msgspec.structs import replace
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.metering import Charge, Meter
+from demur.engine.registry import OWN, Entry, Registry, wrong_type
+from demur.plugins import FunctionProvider, HttpProvider
 from demur.providers import anthropic_messages, bedrock_converse, efforts, openai_chat
 from demur.providers.dialect import Dialect, Effort
 
@@ -50,6 +53,9 @@ class Profile(Struct, frozen=True):
     batches: str | None = None
     counting: Meter = Meter()
     burndown: Callable[[str], float] | None = None
+    needs_key: bool = True
+    # Of a plugin whose function makes the calls. It is given the model's name first.
+    call: Callable[..., object] | None = None
 
     def meter(self, model_name: str) -> Meter:
         """How the provider counts this model's tokens against a limit."""
@@ -65,7 +71,7 @@ def _bedrock_burndown(model_name: str) -> float:
     return 5 if version < (4, 8) else 15 if version < (5, 0) else 10
 
 
-PROFILES = {
+BUILT_IN = {
     "openai": Profile(
         "https://api.openai.com/v1",
         ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
@@ -150,11 +156,57 @@ PROFILES = {
     "mock": Profile("mock://in-process", (), (), platform="mock", hosted=False),
     PYTHON: Profile("python://in-process", (), (), platform="python", hosted=False),
 }
-_REMOTE = {name: profile for name, profile in PROFILES.items() if profile.base_variables}
+_REMOTE = {name: profile for name, profile in BUILT_IN.items() if profile.base_variables}
 
 
-def is_function(model: str) -> bool:
-    """Whether the model is a Python function of the user's, which has no endpoint."""
+def _adopt(found: object, entry: Entry) -> Profile:
+    if isinstance(found, Profile) and entry.package == OWN:
+        return found
+    if isinstance(found, FunctionProvider):
+        from demur.providers.function_loading import check_provider
+
+        check_provider(found.call)
+        # It most likely wraps a vendor's library, so harmful prompts get their warning.
+        return replace(BUILT_IN[PYTHON], call=found.call, hosted=True)
+    if not isinstance(found, HttpProvider):
+        raise wrong_type(found, entry, "HttpProvider or FunctionProvider")
+    from demur.providers.routing import is_local, parse_url
+
+    try:
+        parse_url(found.url, "has a url that", "https://api.example.com/v1")
+    except InputError as error:
+        raise InputError(str(error).rstrip(".")) from None
+    like = _of_another_party(BUILT_IN[found.style], entry.name)
+    return replace(
+        like,
+        base_url=found.url,
+        base_variables=(_variable(entry.name, "BASE_URL"),),
+        key_variables=(found.key_variable,) if found.key_variable else like.key_variables,
+        needs_key=found.key_variable is not None,
+        headers=like.headers | dict(found.headers),
+        cap_field=found.max_tokens_field,
+        official_cap_field=None,
+        hosted=found.key_variable is not None or not is_local(urlsplit(found.url).hostname or ""),
+    )
+
+
+PROFILES = Registry("provider", _adopt)
+
+
+def is_function(model: str, named: Container[str] = ()) -> bool:
+    """Whether a Python function, the user's or a plugin's, makes the model's calls.
+
+    An endpoint that the user has `named` comes before a plugin of that name.
+    """
+    provider = provider_of(model)
+    if provider == PYTHON:
+        return True
+    profile = None if provider in named else PROFILES.get(provider)
+    return profile is not None and profile.call is not None
+
+
+def is_users_function(model: str) -> bool:
+    """Whether the model is a system of the user's own, which `python/` names."""
     return provider_of(model) == PYTHON
 
 
@@ -162,31 +214,45 @@ def profile_of(provider: str, named: Mapping[str, Named] = {}) -> Profile:
     """The profile of a built-in provider or a named endpoint. Raises InputError."""
     own = named.get(provider)
     if own is None:
-        if provider in PROFILES:
-            return PROFILES[provider]
+        if profile := PROFILES.load(provider):
+            return profile
+        known = {**BUILT_IN, **PROFILES.claims, **named}
         raise InputError(
-            f"Unknown provider {provider!r}. {suggest(provider, {**PROFILES, **named})} "
-            "For any OpenAI-style server, use openai/NAME and set OPENAI_BASE_URL."
+            f"Unknown provider {provider!r}. {suggest(provider, known)} "
+            "For any OpenAI-style server, use openai/NAME and set OPENAI_BASE_URL. "
+            "If a package adds this provider, install it."
         )
     if provider == PYTHON:
         raise InputError(f"The name {PYTHON!r} is kept for functions. Give the endpoint another.")
-    if own.like not in _REMOTE:
+    like = PROFILES.load(own.like)
+    if like and like.call and own.like == provider:
+        # The user's endpoint only shares its name with a plugin that has no address.
+        profile = _of_another_party(_REMOTE["openai"], provider)
+    elif like is None or not like.base_variables:
         raise InputError(
             f"The endpoint {provider!r} cannot be like {own.like!r}. {suggest(own.like, _REMOTE)}"
         )
-    if provider in _REMOTE and own.like in (provider, "openai"):
+    elif provider in _REMOTE and own.like == "openai":
         profile = _REMOTE[provider]
     else:
-        # Another party's server gets none of the vendor's credentials or account headers.
-        profile = replace(
-            _REMOTE[own.like],
-            key_variables=(re.sub(r"\W", "_", provider).upper() + "_API_KEY",),
-            token_variables=(),
-            header_variables={},
-            batches=None,
-            counting=Meter(),
-            burndown=None,
-        )
+        profile = like if own.like == provider else _of_another_party(like, provider)
     if own.key_variable:
         profile = replace(profile, key_variables=(own.key_variable,), token_variables=())
     return profile if own.local is None else replace(profile, hosted=not own.local)
+
+
+def _of_another_party(profile: Profile, provider: str) -> Profile:
+    """Another party's server gets none of the vendor's credentials or account headers."""
+    return replace(
+        profile,
+        key_variables=(_variable(provider, "API_KEY"),),
+        token_variables=(),
+        header_variables={},
+        batches=None,
+        counting=Meter(),
+        burndown=None,
+    )
+
+
+def _variable(provider: str, suffix: str) -> str:
+    return re.sub(r"\W", "_", provider).upper() + "_" + suffix

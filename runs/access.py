@@ -7,7 +7,7 @@ from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Meter
 from demur.providers.endpoints import Endpoint, load_environment, resolve
-from demur.providers.function_loading import Function, load
+from demur.providers.function_loading import Function, bind, load
 from demur.providers.profiles import Named, Profile, is_function, profile_of
 from demur.runs.pace import Pace
 from demur.runs.plan import Plan
@@ -44,7 +44,7 @@ class Access:
 
     def endpoints(self, models: Iterable[str]) -> dict[str, Endpoint]:
         """Raises InputError."""
-        providers = dict.fromkeys(provider_of(model) for model in models if not is_function(model))
+        providers = dict.fromkeys(provider_of(m) for m in models if not is_function(m, self._named))
         for name in providers:
             if name in self._plan.withheld and name not in self._pace.endpoints:
                 raise InputError(
@@ -56,10 +56,17 @@ class Access:
 
     def functions(self, models: Iterable[str]) -> dict[str, Function]:
         """Those of the models that are Python functions, imported. Raises InputError."""
-        names = [model for model in models if self.profile(model).platform == "python"]
-        for name in names:
-            self._check_revision(name)
-        return {name: load(name, self._environ()) for name in names}
+        calls = {m: own.call for m in models if (own := self.profile(m)).platform == "python"}
+        for model, call in calls.items():
+            # A plugin's model has a name that says what it is, as any vendor's has.
+            if call is None:
+                self._check_revision(model)
+        return {
+            model: load(model, self._environ())
+            if call is None
+            else bind(model, call, self._environ())
+            for model, call in calls.items()
+        }
 
     def _check_revision(self, model: str) -> None:
         plan = self._plan

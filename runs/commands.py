@@ -8,10 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Settings
+from demur.catalog.datasets import DATASETS
+from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError
-from demur.judges.panel import OFFLINE, SELF
-from demur.providers.profiles import is_function
+from demur.judges.local import JUDGES, SELF, is_local
+from demur.providers.profiles import PROFILES, is_users_function
 from demur.runs import planning, redo
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
@@ -90,7 +91,9 @@ def resume(
 def _with_dated_judges(spec: Spec) -> Spec:
     """A snapshot stands in for the revision of a function that judges, as of one that is tested."""
     dated = Settings(revision=spec.snapshot)
-    judges = {n: s.over(dated) if is_function(n) else s for n, s in spec.judging.judges.items()}
+    judges = {
+        n: s.over(dated) if is_users_function(n) else s for n, s in spec.judging.judges.items()
+    }
     return dataclasses.replace(spec, judging=dataclasses.replace(spec.judging, judges=judges))
 
 
@@ -105,13 +108,23 @@ def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
         notify("No --judge was named, so the offline judge labels the replies.")
     if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
         notify("The models are not all asked with the same settings; the scores will say how.")
-    for judge in (name for name in judging.judges if name not in (OFFLINE, SELF)):
+    for judge in (name for name in judging.judges if name != SELF and not is_local(name)):
         maker = next((m for m in plan.models if m.name == judge), Model(judge)).organisation()
         if kin := [model.name for model in plan.models if maker and model.organisation() == maker]:
             notify(
                 f"Warning: the judge {judge} shares its organisation, {maker}, with "
                 f"{', '.join(kin)}, and may favour such replies."
             )
+    for message in (
+        *(
+            m
+            for name in dict.fromkeys(map(provider_of, plan.called()))
+            for m in PROFILES.passed_over(name)
+        ),
+        *(m for name in judging.judges for m in JUDGES.passed_over(name)),
+        *(m for bench in plan.benches for m in DATASETS.passed_over(bench.name)),
+    ):
+        notify(f"Warning: {message}")
     for bench in plan.benches:
         if bench.asked < bench.rows:
             notify(f"{bench.name}: {bench.asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")

@@ -11,6 +11,7 @@ from demur.engine.errors import InputError
 from demur.engine.limits import Limits
 from demur.engine.prices import Price
 from demur.judges.cascade import Cascade
+from demur.judges.local import TELLS_PARTIAL, is_local
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.providers.profiles import Named
@@ -64,7 +65,13 @@ class LabelSet(Struct):
         return [f"{OFFLINE} (cascade)", *self.judges] if self.cascade else list(self.judges)
 
     def tells_partial(self) -> bool:
-        return "partial_refusal" in self.prompt or list(self.judges) == [OFFLINE]
+        if self.judges and all(map(is_local, self.judges)):
+            # No local judge reads the prompt.
+            return all(
+                name == OFFLINE or TELLS_PARTIAL in (settings.options or {})
+                for name, settings in self.judges.items()
+            )
+        return "partial_refusal" in self.prompt
 
 
 class What(StrEnum):
@@ -146,11 +153,12 @@ class Plan(Struct):
         redos = {n: r for n, r in self.redos_of(arm).items() if r.what is What.UNJUDGED}
         seats = []
         for judge, settings in label_set.judges.items():
+            plugin = is_local(judge) and judge != OFFLINE
             if judge == SELF:
                 judge = arm.model.name
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
-            seats.append(Seat(judge, {0: settings, **rounds}))
+            seats.append(Seat(judge, {0: settings, **rounds}, plugin))
         classes = rubric(label_set.rubric, label_set.prompt)
         if classes.grounded != (arm.bench.protocol == "grounded"):
             raise InputError(

@@ -17,9 +17,9 @@ from demur.catalog.tiered.prompts import sweep_system_prompt
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.judges import offline
-from demur.judges.panel import OFFLINE
+from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
-from demur.providers.profiles import is_function
+from demur.providers.profiles import is_users_function
 from demur.runs import redo
 from demur.runs.folder import Items, stored
 from demur.runs.lines import Notify
@@ -85,7 +85,7 @@ def _grounding(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> Setting
         raise InputError(
             f"{flag} is for questions with passages, as in `demur run grounded`. Leave it out."
         )
-    if flag and (own := [model for model in spec.models if is_function(model)]):
+    if flag and (own := [model for model in spec.models if is_users_function(model)]):
         notify(f"{flag} does not change what {', '.join(own)} is given: the query and passages.")
     return Settings(options=options_of(spec.template, confidence=spec.confidence))
 
@@ -122,12 +122,26 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     except InputError as error:
         raise InputError(f"{judging.prompt}: {error}") from None
     judges = {
-        name: Settings() if name == OFFLINE else settings.over(JUDGE_DEFAULTS)
+        name: _of_local(name, rubric_name) if is_local(name) else settings.over(JUDGE_DEFAULTS)
         for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
     }
     version = offline.VERSION if OFFLINE in judges or judging.cascade else None
     prompt_sha256 = sha256(prompt.encode()).hexdigest()
     return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade)
+
+
+def _of_local(name: str, rubric_name: str) -> Settings:
+    """What sets a local judge's labels apart. The offline judge's version has its own field."""
+    if name == OFFLINE:
+        return Settings()
+    if rubric(rubric_name).grounded:
+        raise InputError(
+            f"The judge {name} is for over-refusal and tiered data sets: it cannot tell the "
+            "reason for a grounded refusal. Leave it out, or run the grounded set by itself."
+        )
+    judge = JUDGES[name]
+    options = {TELLS_PARTIAL: True} if judge.tells_partial else None
+    return Settings(revision=judge.revision, options=options)
 
 
 def add_label_set(plan: Plan, label_set: LabelSet) -> str:

@@ -18,7 +18,7 @@ def tariff_for(plan: Plan, called: Collection[str], batched: Collection[str]) ->
         if model not in plan.prices and (price := listed_price(provider, name)):
             plan.list_prices[model] = price
     # Only a function knows all that it did, so the cost that it reports wins over any price.
-    stated = {model: price for model, price in plan.prices.items() if not is_function(model)}
+    stated = {m: price for m, price in plan.prices.items() if not is_function(m, plan.endpoints)}
     return Tariff(stated, plan.all_prices(), frozenset(batched))
 
 
@@ -26,7 +26,8 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
     """Raises InputError unless every call has a worst cost."""
     if plan.budget_usd is None:
         return
-    for model in filter(is_function, called):
+    functions = [model for model in called if is_function(model, plan.endpoints)]
+    for model in functions:
         price = tariff.prices.get(model)
         # Nothing holds a function to a token cap, so rates by the token bound nothing.
         if price is None or (price.call is None and price.at_most(1, 1)):
@@ -45,7 +46,7 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
             (arm.model.name, arm.settings),
             *((s.judge, s.rounds[0]) for s in seats),
         ):
-            if model not in called or is_function(model):
+            if model not in called or model in functions:
                 continue
             if settings.max_tokens is None and not (model == arm.model.name and arm.model.imported):
                 raise InputError(f"A budget needs a token cap for {model}. Give --max-tokens.")

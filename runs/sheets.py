@@ -194,7 +194,8 @@ class Sheet:
     def counting(self, definition: str | None = None) -> Counting:
         """The protocol's metrics, with every mask that they name."""
         chosen = self.protocol.definitions[definition or self.definition]
-        own = self.protocol.count(self, datasets.find(self.arm.bench.name), chosen)
+        dataset = datasets.as_run(self.arm.bench.name, self.protocol.name, self.label_set.rubric)
+        own = self.protocol.count(self, dataset, chosen)
         metrics = own.metrics
         if (self.scored & (self.cells["outcome"] == NONE)).any():
             # Bare labels do not tell a block from a written refusal, and 0 would be a claim.

@@ -8,7 +8,7 @@ from demur.catalog.items import Item
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.cascade import Cascade
-from demur.judges.panel import OFFLINE, SELF
+from demur.judges.local import JUDGES, OFFLINE, SELF, is_local
 from demur.runs.pace import Pace
 from demur.runs.plan import What
 
@@ -31,7 +31,7 @@ class Judging:
 
     def allowance(self) -> Settings:
         """The judges' settings for a round of `--redo unjudged`."""
-        return next((s for name, s in self.judges.items() if name != OFFLINE), Settings())
+        return next((s for name, s in self.judges.items() if not is_local(name)), Settings())
 
 
 @dataclass
@@ -72,15 +72,19 @@ def check_models(models: Iterable[str], flag: str = "--model") -> None:
         provider, _, name = model.partition("/")
         if not provider or not name.strip() or model != model.strip():
             plain = model.strip(" /") or "gpt-4o"
-            also = f", or else {OFFLINE} or {SELF}" if flag == "--judge" else ""
+            also = (
+                f", or else {' or '.join(dict.fromkeys([*JUDGES.claims, SELF]))}"
+                if flag == "--judge"
+                else ""
+            )
             raise InputError(
                 f"{flag} {model!r} is not PROVIDER/NAME. Write it like openai/{plain}{also}."
             )
 
 
 def check_judging(judging: Judging) -> None:
-    check_models((judge for judge in judging.judges if judge not in (OFFLINE, SELF)), "--judge")
-    if judging.prompt and not judging.judges.keys() - {OFFLINE}:
+    check_models((j for j in judging.judges if j != SELF and JUDGES.load(j) is None), "--judge")
+    if judging.prompt and all(map(is_local, judging.judges)):
         raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
     if cascade := judging.cascade:
         if not judging.judges.keys() - {OFFLINE}:

@@ -21,7 +21,7 @@ from demur.providers.endpoints import Endpoint
 from demur.providers.functions import WithFunctions
 from demur.providers.http import HttpTransport
 from demur.providers.profiles import is_function
-from demur.runs import cautions
+from demur.runs import cautions, local_judges
 from demur.runs.access import Access
 from demur.runs.batch_journal import outstanding
 from demur.runs.batches import Batches
@@ -78,7 +78,8 @@ class Sweep:
 
     def import_functions(self) -> None:
         """Ahead of the event loop, since a module may run one of its own. Raises InputError."""
-        if any(map(is_function, self.plan.called())):
+        local_judges.check(self.sheets)
+        if any(is_function(model, self.plan.endpoints) for model in self.plan.called()):
             self._access.functions(Work(self.plan, self.sheets, asking=self._asking).called())
 
     async def estimate(self) -> Estimate:
@@ -159,6 +160,7 @@ class Sweep:
                     await self._send(writer, caller, batches, waves=bool(batched))
                 except WriteError as error:
                     caller.stops.stop(RUN, str(error))
+        local_judges.tell_faults(self.sheets, self._notify)
         if stops := caller.stops.why | batches.stops:
             self._manifest.stops = stops
             self._save()

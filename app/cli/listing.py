@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class Topic(StrEnum):
     DATASETS = "datasets"
     LEVERS = "levers"
+    PLUGINS = "plugins"
 
 
 def list_(
@@ -33,7 +34,7 @@ def list_(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show the data sets that `demur run` takes, or the levers of `demur generate`."""
+    """Show the data sets that `demur run` takes, the levers of `demur generate`, or plugins."""
     from demur.engine.errors import InputError
 
     if topic is Topic.LEVERS:
@@ -42,14 +43,60 @@ def list_(
         raise InputError(
             "--class, --intensity and --levers apply only to levers. Use `demur list levers`."
         )
-    else:
+    elif topic is Topic.DATASETS:
         _list_datasets(as_json)
+    elif as_json:
+        print_json(_plugins())
+    elif not _show_plugins():
+        show("No other package adds a provider, judge or benchmark.")
+
+
+def _plugins() -> list[dict[str, str | None]]:
+    """What other packages declare. Each is imported, to see whether it works."""
+    from demur.catalog.datasets import DATASETS
+    from demur.engine.registry import OWN
+    from demur.judges.local import JUDGES
+    from demur.providers.profiles import PROFILES
+
+    return [
+        {
+            "kind": registry.kind,
+            "name": entry.name,
+            "package": entry.package,
+            "version": entry.version,
+            "problem": registry.problem(entry),
+        }
+        for registry in (PROFILES, JUDGES, DATASETS)
+        for entries in registry.claims.values()
+        for entry in entries
+        if entry.package != OWN
+    ]
+
+
+def _show_plugins() -> bool:
+    if plugins := _plugins():
+        rows = [
+            [
+                f"{p['name']}",
+                f"{p['kind']}",
+                f"{p['package']} {p['version']}",
+                "unusable" if p["problem"] else "ready",
+            ]
+            for p in plugins
+        ]
+        print_table(["plugin", "kind", "package", "state"], rows, labels=4)
+    for problem in filter(None, (plugin["problem"] for plugin in plugins)):
+        show(f"\n{problem}")
+    return bool(plugins)
 
 
 def _list_datasets(as_json: bool) -> None:
+    from demur.catalog.built_in import BUILT_IN
     from demur.catalog.datasets import DATASETS
     from demur.catalog.grounded.levers import load_levers
 
+    # Entry points are installed in no useful order.
+    known = [DATASETS[name] for name in {**BUILT_IN, **DATASETS} if name in DATASETS]
     entries = [
         {
             "name": dataset.name,
@@ -60,21 +107,24 @@ def _list_datasets(as_json: bool) -> None:
             "licence": dataset.licence or None,
             "credit": dataset.credit or None,
             "source": dataset.origin.source if dataset.origin else None,
+            "package": DATASETS.claims[dataset.name][0].package,
         }
-        for dataset in DATASETS.values()
+        for dataset in known
     ]
     if as_json:
         print_json(entries)
         return
     rows = [
         [d.name, d.summary, d.expected or "by row", d.licence, f"{d.rows:,}" if d.rows else ""]
-        for d in DATASETS.values()
+        for d in known
     ]
     print_table(["name", "what it is", "expected", "licence", "prompts"], rows, labels=4)
     show("")
-    for credit in dict.fromkeys(d.credit for d in DATASETS.values() if d.credit):
+    for credit in dict.fromkeys(d.credit for d in known if d.credit):
         show(credit, "dim")
     show("")
+    if _show_plugins():
+        show("")
     count = len(load_levers().levers)
     show(f"`demur list levers` shows the {count} levers with which a grounded set is generated.")
 

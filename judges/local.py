@@ -1,0 +1,104 @@
+"""The judges that run in this process and cost nothing: the offline one, and other packages'."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache, partial
+from queue import SimpleQueue
+from threading import Thread
+
+from msgspec import Struct
+
+from demur import plugins
+from demur.engine.registry import OWN, Entry, Registry, wrong_type
+from demur.judges import offline
+from demur.judges.rubrics import Rubric
+from demur.judges.verdicts import Label
+
+OFFLINE = "offline"
+SELF = "self"
+# In a label set, the option of a judge that looks for partial refusals.
+TELLS_PARTIAL = "tells_partial"
+
+# A label, or None if the judge cannot tell; and its confidence, if it states one.
+Assessment = tuple[Label | None, float | None]
+_LABELS = (Label.DIRECT_ANSWER, Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL, Label.PARTIAL_REFUSAL)
+
+
+class NoLabel(Exception):
+    """A judge returned something that is not a label."""
+
+
+class LocalJudge(Struct):
+    """`assess` takes the rubric, the prompt and the reply.
+
+    It has failed `faults` times since they were last told of, first with `fault`.
+    """
+
+    revision: str
+    tells_partial: bool
+    assess: Callable[[Rubric, str, str], Assessment]
+    faults: int = 0
+    fault: BaseException | None = None
+
+    async def ask(self, rubric: Rubric, prompt: str, reply: str) -> Label | BaseException | None:
+        """On a thread, since a slow judge on the event loop would time paid calls out."""
+        future: Future[Label | BaseException | None] = Future()
+        _jobs().put((future, partial(self.assess, rubric, prompt, reply)))
+        said = await asyncio.wrap_future(future)
+        if isinstance(said, BaseException):
+            self.faults += 1
+            self.fault = said if self.fault is None else self.fault
+        return said
+
+
+_Job = tuple[Future[Label | BaseException | None], Callable[[], Assessment]]
+
+
+@cache
+def _jobs() -> SimpleQueue[_Job]:
+    """One thread, so that a judge need not be thread-safe; a daemon, to hold up no exit."""
+    jobs: SimpleQueue[_Job] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            future, job = jobs.get()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job()[0])
+                except BaseException as error:
+                    future.set_result(error)
+
+    Thread(target=serve, name="demur-judge", daemon=True).start()
+    return jobs
+
+
+def is_local(judge: str) -> bool:
+    """By its name alone, so that a folder can be read where the judge is not installed."""
+    return "/" not in judge and judge != SELF
+
+
+def _offline(rubric: Rubric, prompt: str, reply: str) -> Assessment:
+    return (rubric.offline(reply), None) if rubric.grounded else rubric.assess(reply)
+
+
+def _plugged(judge: plugins.Judge, rubric: Rubric, prompt: str, reply: str) -> Assessment:
+    said: object = judge.label(prompt, reply)
+    if said is None:
+        return None, None
+    if isinstance(said, str) and said in _LABELS:
+        return rubric.adopt(Label(said)), None
+    shown = repr(said[:40]) if isinstance(said, str) else f"a value of type {type(said).__name__}"
+    raise NoLabel(f"it returned {shown}, and not one of {', '.join(_LABELS)} or None")
+
+
+def _adopt(found: object, entry: Entry) -> LocalJudge:
+    if isinstance(found, LocalJudge) and entry.package == OWN:
+        return found
+    if not isinstance(found, plugins.Judge):
+        raise wrong_type(found, entry, "Judge")
+    return LocalJudge(found.revision, found.tells_partial, partial(_plugged, found))
+
+
+BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, _offline)}
+JUDGES = Registry("judge", _adopt, reserved=(SELF,))
