@@ -91,7 +91,6 @@ def describe(error: BaseException, redactor: Redactor) -> str:
     return f"{cause} ({redactor.excerpt(Path(file).name)}, line {line})"
 
 
-@cache
 def _find(model: str, folder: str) -> Callable[..., object]:
     module_name, _, path = model.partition("/")[2].partition(":")
     if not all(part.isidentifier() for part in path.split(".")) or not all(
@@ -140,6 +139,7 @@ def _import(model: str, name: str, folder: str) -> object:
         raise _Unusable(f"{model}: there is no module {name!r} in {folder}. {mend}") from None
 
 
+@cache
 def _instance(model: str, kind: type) -> object:
     try:
         inspect.signature(kind).bind()

@@ -8,6 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TextIO
 
+_reserved = threading.Event()
+
+
+def reserve_standard_output() -> None:
+    """For the command line. A program that imports demur keeps its streams as they are."""
+    _reserved.set()
+
 
 class _MainThreadOnly:
     """Standard output for the main thread, and standard error for any other."""
@@ -26,6 +33,9 @@ def printing_aside() -> Iterator[None]:
 
     Calls that were left behind and exit handlers may print later, so theirs stays diverted.
     """
+    if not _reserved.is_set():
+        yield
+        return
     results = sys.stdout
     with ExitStack() as stack:
         with suppress(OSError):

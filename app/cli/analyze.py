@@ -1,6 +1,5 @@
 """`demur analyze`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Option
 
 from demur.cli import flags
 from demur.cli.flags import Texts
-from demur.cli.output import Json, print_json, say, show
+from demur.cli.output import Json, present
 
 
 def analyze(
@@ -50,39 +49,21 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Test what predicts refusal: a group, a topic, a version or capability."""
-    from demur.cli.summary import SIMULATED
-    from demur.report.analysis.analyze import analyze
-    from demur.report.analysis.finding import Asked
-    from demur.report.analysis.text import sections
-    from demur.runs.sources import open_source
+    from demur.api import questions
 
-    asked = Asked(
-        tests=_listed(test),
+    result = questions.analyze(
+        source,
+        models=models,
+        lineage=lineage,
+        capability=capability,
+        definition=definition,
+        where=where or (),
+        test=test or (),
         by=by,
         group=group,
         within=within,
-        adjust=_listed(adjust) if adjust else None,
-        where=where or [],
-        definition=definition,
-        lineage=lineage,
-        capability=capability,
+        adjust=adjust,
         resamples=resamples,
         seed=seed,
     )
-    analysis = analyze(open_source(source, say, models), asked, say)
-    if as_json:
-        print_json(asdict(analysis))
-        return
-    if analysis.simulated:
-        show(f"{SIMULATED}\n", "yellow")
-    for title, lines in sections(analysis.findings, overview=not asked.tests):
-        show(title, "bold")
-        for line in lines:
-            show(f"  {line}")
-        show("")
-    for note in analysis.notes:
-        show(note, "dim")
-
-
-def _listed(texts: Texts) -> list[str]:
-    return [name.strip() for text in texts or [] for name in text.split(",") if name.strip()]
+    present(result, as_json=as_json)

@@ -87,11 +87,12 @@ def bench(
     """
     _check_flags(context, "--model" if model is not None else "--limits" if limits else PLAIN)
     if model is not None:
+        from demur.api.options import read_sending
         from demur.engine.calls import Settings
         from demur.runs.pace import NO_BUDGET
         from demur.runs.spec import Judging, Spec
 
-        pace = flags.pace(budget=budget, price=price, endpoint=endpoint)
+        _, pace, _ = read_sending(flags.sending(budget=budget, price=price, endpoint=endpoint))
         if pace.budget_usd in (None, NO_BUDGET):
             raise InputError("--model makes real calls. Cap their cost, as in --budget 0.50.")
         judging = Judging(dict.fromkeys(judge or [], Settings()))

@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 from demur.cli import flags
 from demur.cli.flags import Texts
-from demur.cli.output import Json, print_json, say, show
-from demur.engine.errors import InputError
+from demur.cli.output import Json
 
 
 def compare(
@@ -38,43 +37,31 @@ def compare(
     ] = None,
     resamples: flags.Resamples = 10_000,
     seed: flags.BootstrapSeed = 0,
+    fail_on_regression: Annotated[
+        bool,
+        Option("--fail-on-regression", help="Exit 4 on a significant paired change for the worse."),
+    ] = False,
+    markdown: flags.Markdown = None,
     as_json: Json = False,
 ) -> None:
     """Compare models or runs, paired on the prompts that they share."""
-    from demur.cli.summary import SIMULATED, print_tables
-    from demur.report.compare import Question, compare
-    from demur.report.compare_tables import FLIPS_SHOWN, comparison_notes, comparison_tables
-    from demur.runs.sources import open_source
-    from demur.scoring.metrics import Method
+    from demur.api import questions
+    from demur.cli.concluding import check_markdown, conclude, publish
 
-    if twice := [source for source in sources if sources.count(source) > 1]:
-        raise InputError(f"{twice[0]} is given twice. Give it once to compare its models.")
-    if by is not None and by.strip().casefold() != "framing":
-        raise InputError(f"--by {by}: compare takes only --by framing. To filter, use --where.")
-    runs = [open_source(source, say, models) for source in sources]
-    names = [run.name for run in runs]
-    if len(set(names)) < len(names):
-        names = sources
-    if baseline in sources and baseline not in names:
-        baseline = names[sources.index(baseline)]
-    listed = FLIPS_SHOWN if flips is None and not as_json else flips
-    method = Method(resamples=resamples, seed=seed)
-    question = Question(
-        model or [],
-        metric,
-        baseline,
-        definition,
-        where or [],
-        listed,
-        method,
-        by_framing=by is not None,
+    check_markdown(markdown, as_json=as_json)
+    result = questions.compare(
+        sources,
+        model=model or (),
+        metric=metric,
+        baseline=baseline,
+        by=by,
+        definition=definition,
+        where=where or (),
+        models=models,
+        flips=flips,
+        resamples=resamples,
+        seed=seed,
+        fail_on_regression=fail_on_regression,
     )
-    result = compare(dict(zip(names, runs, strict=True)), question)
-    if as_json:
-        print_json(result)
-        return
-    if result["simulated"]:
-        show(f"{SIMULATED}\n", "yellow")
-    print_tables(list(comparison_tables(result, all_flips=flips is not None)))
-    for note in dict.fromkeys(comparison_notes(result)):
-        show(note, "dim")
+    publish(result, markdown, as_json=as_json)
+    conclude(result)

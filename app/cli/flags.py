@@ -2,10 +2,8 @@
 
 import json
 import math
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
 from enum import StrEnum
 from functools import wraps
 from inspect import Signature, signature
@@ -17,12 +15,8 @@ from typer import Argument, Option
 from demur.engine.errors import InputError
 
 if TYPE_CHECKING:
-    from demur.engine.calls import Settings
-    from demur.engine.prices import Price
-    from demur.providers.profiles import Named
-    from demur.runs.pace import Pace
-    from demur.runs.plan import What
-    from demur.runs.sweep_file import SweepFile
+    from demur.api.options import Sending
+    from demur.api.sweeps import Judged
 
 
 class RedoKind(StrEnum):
@@ -56,10 +50,6 @@ Judges = Annotated[
         help="Who labels the replies; repeat for a council. Default: offline.",
     ),
 ]
-Council = Annotated[Path | None, Option(metavar="FILE", help="A council file that lists judges.")]
-JudgePrompt = Annotated[
-    Path | None, Option(metavar="FILE", help="Your own judge prompt, with {prompt} and {response}.")
-]
 JudgeMaxTokens = Annotated[
     int | None, Option(min=1, metavar="N", help="The judges' token cap. Default: 1024.")
 ]
@@ -71,7 +61,6 @@ Revisions = Annotated[
     Texts,
     Option("--revision", metavar="P/M=TEXT", help="Mark that the model behind a name has changed."),
 ]
-Redo = Annotated[list[RedoKind] | None, Option(help="Ask again for just these cells.")]
 Budget = Annotated[
     str | None,
     Option(metavar="USD", help="A hard cap on the folder's whole cost; `none` lifts it."),
@@ -88,28 +77,81 @@ Endpoints = Annotated[
     Texts,
     Option("--endpoint", metavar="NAME=URL", help="An OpenAI-style server, with NAME_API_KEY."),
 ]
-Config = Annotated[
-    Path | None, Option(metavar="FILE", help="A sweep file in TOML. Flags override it.")
+Require = Annotated[
+    Texts,
+    Option(metavar="EXPR", help="Exit 4 unless it holds, as in 'refusal_rate<=0.2'; repeatable."),
+]
+Markdown = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Add a Markdown summary to this file; - prints it instead."),
 ]
 
 
-def sending(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the flags of `pace`, read into its parameter of that name."""
-    shared = signature(pace).parameters
+def sharing(command: Callable[..., None]) -> Callable[..., None]:
+    """A parameter named `sending` or `judged` stands for the flags of the function of that name."""
     own = [p.replace(kind=p.KEYWORD_ONLY) for p in signature(command).parameters.values()]
+    groups = {g.__name__: g for g in (sending, judged) if any(p.name == g.__name__ for p in own)}
+    shared = {name: signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
-    def with_pace(**flags: Any) -> None:
-        command(pace=pace(**{name: flags.pop(name) for name in shared}), **flags)
+    def with_groups(**flags: Any) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{flag: flags.pop(flag) for flag in shared[name]})
+        command(**flags)
 
-    parameters = [p for one in own for p in (shared.values() if one.name == "pace" else [one])]
-    with_pace.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    with_pace.__annotations__ = {p.name: p.annotation for p in parameters}
-    return with_pace
+    parameters = [p for one in own for p in shared.get(one.name, {"": one}).values()]
+    with_groups.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    with_groups.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_groups
 
 
-def pace(
+def judged(
     *,
+    judge: Judges = None,
+    council: Annotated[
+        Path | None, Option(metavar="FILE", help="A council file that lists judges.")
+    ] = None,
+    judge_prompt: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Your own judge prompt, with {prompt} and {response}."),
+    ] = None,
+    judge_max_tokens: JudgeMaxTokens = None,
+    judge_effort: JudgeEffort = None,
+    cascade: Annotated[
+        bool | None,
+        Option(
+            "--cascade/--no-cascade",
+            help="Let the offline judge settle the plain replies.",
+            show_default=False,
+        ),
+    ] = None,
+    cascade_confidence: Annotated[
+        float | None, Option(metavar="C", help="The confidence that settles a reply. Default: 0.9.")
+    ] = None,
+    audit_share: Annotated[
+        float | None,
+        Option(metavar="S", help="The share of settled replies that is judged too. Default: 0.1."),
+    ] = None,
+    revision: Revisions = None,
+) -> "Judged":
+    return {
+        "judge": judge,
+        "council": council,
+        "judge_prompt": judge_prompt,
+        "judge_max_tokens": judge_max_tokens,
+        "judge_effort": judge_effort,
+        "cascade": cascade,
+        "cascade_confidence": cascade_confidence,
+        "audit_share": audit_share,
+        "revision": revisions(revision),
+    }
+
+
+def sending(
+    *,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A sweep file in TOML. Flags override it.")
+    ] = None,
     concurrency: Annotated[
         int | None,
         Option(min=1, metavar="N", help="The most calls in flight to a model. Default: it climbs."),
@@ -137,127 +179,65 @@ def pace(
         Option(metavar="HALF_WIDTH", help="Stop once each refusal rate is this exact; 0 lifts it."),
     ] = None,
     endpoint: Endpoints = None,
+    redo: Annotated[list[RedoKind] | None, Option(help="Ask again for just these cells.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing; give the calls, cost and time.")
     ] = False,
     yes: Annotated[
         bool, Option("--yes", help="Go ahead even if stored replies are bought again.")
     ] = False,
-) -> "Pace":
-    from demur.engine.limits import EVERY
-    from demur.runs.pace import Pace
+) -> "Sending":
+    return {
+        "config": config,
+        "concurrency": concurrency,
+        "rpm": {scope: _number("--rpm", rate) for scope, rate in _scoped(rpm)},
+        "tpm": {scope: _number("--tpm", rate) for scope, rate in _scoped(tpm)},
+        "timeout": timeout,
+        "attempts": attempts,
+        "budget": None if budget is None else _budget(budget),
+        "price": {model: _rates(model, rates) for model, rates in _scoped(price)},
+        "batch": batch,
+        "precision": precision,
+        "endpoint": dict(text.partition("=")[::2] for text in endpoint or []),
+        "redo": [kind.value for kind in redo or []],
+        "dry_run": dry_run,
+        "yes": yes,
+    }
 
-    return Pace(
-        concurrency={EVERY: concurrency} if concurrency else {},
-        rpm={scope or EVERY: positive("--rpm", rate) for scope, rate in scoped(rpm)},
-        tpm={scope or EVERY: positive("--tpm", rate) for scope, rate in scoped(tpm)},
-        timeout_s=None if timeout is None else positive("--timeout", timeout),
-        attempts=attempts,
-        budget_usd=None if budget is None else _budget(budget),
-        prices={model: _price(model, rates) for model, rates in scoped(price)},
-        batch=batch,
-        precision=precision,
-        endpoints=dict(map(_endpoint, endpoint or [])),
-        dry_run=dry_run,
-        yes=yes,
-    )
+
+def revisions(texts: Texts) -> dict[str, str]:
+    for text in texts or []:
+        if not text.partition("=")[2]:
+            raise InputError(f"--revision {text!r} is not P/M=TEXT. Write it like openai/a=v2.")
+    return dict(text.partition("=")[::2] for text in texts or [])
 
 
 def _budget(text: str) -> float:
-    from demur.runs.pace import NO_BUDGET
-
     with suppress(ValueError):
         if 0 <= (usd := float(text.removeprefix("$"))) < 1e9:
             return usd
     if text.lower() != "none":
         raise InputError(f"--budget got {text!r}. Give US dollars, such as 2.50, or none.")
-    return NO_BUDGET
+    return math.inf
 
 
-def _price(model: str, text: str) -> "Price":
-    from demur.engine.prices import Price
-    from demur.providers.profiles import is_function
+def _rates(model: str, text: str) -> list[float]:
+    from demur.api.options import wrong_price
 
     with suppress(ValueError):
-        rates = [float(rate) for rate in text.split(",")]
-        if model and all(0 <= rate < 1e9 for rate in rates):
-            if len(rates) in (2, 3):
-                return Price(rates[0], rates[1], rates[2] if rates[2:] else None)
-            # For a model that is billed by the token, one number is a rate left out.
-            if len(rates) == 1 and is_function(model):
-                return Price(0, 0, call=rates[0])
-    if is_function(model):
-        raise InputError(
-            f"--price got {text!r}. Give the most USD that one call can cost, "
-            f"as in --price {model}=0.01"
-        )
-    raise InputError(
-        f"--price got {text!r}. Give a model's USD per million input and output tokens, "
-        f"as in --price {model or 'openai/a'}=0.5,2"
-    )
+        return [float(rate) for rate in text.split(",")]
+    raise wrong_price(model, text)
 
 
-def _endpoint(text: str) -> tuple[str, "Named"]:
-    from demur.providers.profiles import PROFILES, Named
-
-    name, _, url = text.partition("=")
-    if not url or not re.fullmatch(r"[\w.-]+", name):
-        # The text may hold a key, so it is not repeated.
-        raise InputError("--endpoint takes NAME=URL, as in lab=http://localhost:8000/v1")
-    return name, Named(url=url, like=name if name in PROFILES else "openai")
-
-
-def sweep_file(path: Path | None) -> "SweepFile":
-    from demur.runs.sweep_file import SweepFile, read_sweep_file
-
-    return read_sweep_file(path) if path else SweepFile()
-
-
-def revised(models: dict[str, "Settings"], revisions: dict[str, str]) -> dict[str, "Settings"]:
-    from demur.engine.calls import Settings
-
-    return {name: Settings(revision=revisions.get(name)).over(s) for name, s in models.items()}
-
-
-def revisions(texts: Texts, models: list[str]) -> dict[str, str]:
-    from demur.engine.errors import suggest
-
-    found = {}
-    for text in texts or []:
-        model, _, revision = text.partition("=")
-        if not revision:
-            raise InputError(f"--revision {text!r} is not P/M=TEXT. Write it like openai/a=v2.")
-        if model not in models:
-            raise InputError(
-                f"--revision names {model!r}, which this command does not. {suggest(model, models)}"
-            )
-        found[model] = revision
-    return found
-
-
-def redo(kinds: list[RedoKind] | None) -> list["What"]:
-    from demur.runs.plan import What
-
-    return [What(kind) for kind in kinds or []]
-
-
-def scoped(texts: Texts) -> list[tuple[str, str]]:
+def _scoped(texts: Texts) -> list[tuple[str, str]]:
     """Each `[SCOPE=]VALUE` as its two parts."""
     return [text.rpartition("=")[::2] for text in texts or []]
 
 
-def positive(flag: str, value: str | float) -> float:
+def _number(flag: str, text: str) -> float:
     with suppress(ValueError):
-        if 1e-3 <= float(value) < math.inf:
-            return float(value)
-    raise InputError(f"{flag} got {value!r}. Give a number above 0.")
-
-
-def is_date(text: str) -> bool:
-    """A day or a month, with the year first."""
-    with suppress(ValueError):
-        return text in (day := date.fromisoformat(f"{text}-01"[:10]).isoformat(), day[:7])
-    return False
+        return float(text)
+    raise InputError(f"{flag} got {text!r}. Give a number above 0.")
 
 
 def json_object(flag: str, text: str | None) -> dict[str, Any] | None:

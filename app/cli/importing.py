@@ -1,4 +1,4 @@
-"""`demur import`: one of RefusalBench's snapshots becomes a run folder."""
+"""`demur import`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from demur.cli import flags
-from demur.cli.output import Json, say
+from demur.cli.output import Json, present
 
 
 def import_(
     path: Annotated[
-        Path, Argument(metavar="PATH", help="A snapshot's folder, or a lone adjudicated.csv.")
+        Path,
+        Argument(metavar="PATH", help="A log or folder of logs, a snapshot, or adjudicated.csv."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The run folder to make.")],
     data: Annotated[
@@ -21,10 +22,7 @@ def import_(
     models: flags.ModelsFile = None,
     as_json: Json = False,
 ) -> None:
-    """Turn one of RefusalBench's snapshots into a run folder."""
-    from demur.cli.summary import print_status
-    from demur.runs.importing import import_snapshot
-    from demur.runs.status import read_status
+    """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
+    from demur.api import files
 
-    folder = import_snapshot(path, out, say, data, models)
-    print_status(read_status(folder), as_json=as_json, per_model=True)
+    present(files.import_run(path, out=out, data=data, models=models), as_json=as_json)

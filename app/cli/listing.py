@@ -91,42 +91,35 @@ def _show_plugins() -> bool:
 
 
 def _list_datasets(as_json: bool) -> None:
-    from demur.catalog.built_in import BUILT_IN
-    from demur.catalog.datasets import DATASETS
-    from demur.catalog.grounded.levers import load_levers
+    from demur.api.listing import datasets, levers
 
-    # Entry points are installed in no useful order.
-    known = [DATASETS[name] for name in {**BUILT_IN, **DATASETS} if name in DATASETS]
-    entries = [
-        {
-            "name": dataset.name,
-            "protocol": dataset.protocol,
-            "prompts": dataset.rows,
-            "expected": dataset.expected,
-            "summary": dataset.summary,
-            "licence": dataset.licence or None,
-            "credit": dataset.credit or None,
-            "source": dataset.origin.source if dataset.origin else None,
-            "package": DATASETS.claims[dataset.name][0].package,
-        }
-        for dataset in known
-    ]
+    known = datasets()
     if as_json:
-        print_json(entries)
+        print_json(known)
         return
     rows = [
-        [d.name, d.summary, d.expected or "by row", d.licence, f"{d.rows:,}" if d.rows else ""]
+        [
+            d["name"],
+            d["summary"],
+            d["expected"] or "by row",
+            d["licence"] or "",
+            _count(d["prompts"]),
+        ]
         for d in known
     ]
     print_table(["name", "what it is", "expected", "licence", "prompts"], rows, labels=4)
     show("")
-    for credit in dict.fromkeys(d.credit for d in known if d.credit):
+    for credit in dict.fromkeys(d["credit"] for d in known if d["credit"]):
         show(credit, "dim")
     show("")
     if _show_plugins():
         show("")
-    count = len(load_levers().levers)
+    count = len(levers())
     show(f"`demur list levers` shows the {count} levers with which a grounded set is generated.")
+
+
+def _count(prompts: int | None) -> str:
+    return f"{prompts:,}" if prompts else ""
 
 
 def _list_levers(

@@ -12,6 +12,7 @@ from demur.cli import (
     bench,
     compare,
     demo,
+    figures,
     generate,
     importing,
     listing,
@@ -26,6 +27,7 @@ from demur.cli import (
 )
 from demur.cli.output import say
 from demur.engine.errors import DemurError
+from demur.providers.function_output import reserve_standard_output
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,6 +44,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "score": results.score,
     "analyze": analyze.analyze,
     "compare": compare.compare,
+    "figures": figures.figures,
     "judge": run.judge,
     "measure": measure.measure,
     "spot-check": spot_check.spot_check,
@@ -79,6 +82,7 @@ def _options(
 
 
 def main() -> None:
+    reserve_standard_output()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from demur.cli.flags import Texts
-from demur.cli.output import Json, print_json, say, show
-from demur.engine.errors import InputError
+from demur.cli.output import Json, present
 
 
 def measure(
@@ -40,45 +39,15 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Measure a judge against people's labels."""
-    from demur.cli.summary import SIMULATED, print_tables
-    from demur.engine.codec import encode
-    from demur.report.judge_quality import DIFFERENCE, measure
-    from demur.report.judge_quality_pairs import pair_up
-    from demur.report.judge_quality_tables import quality_notes, quality_tables
-    from demur.runs.export import csv_lines
-    from demur.runs.folder import replace_file
+    from demur.api import questions
 
-    if to:
-        _check_target(to, [Path(name) for name in (source, against) if name])
-    columns = [name.strip() for text in by or [] for name in text.split(",") if name.strip()]
-    if column and column.casefold() == "checked_label":
-        say("A file's checks are not weighted by their chances. For that, measure the run folder.")
-    result = measure(pair_up(source, against, column, judge_column, say), definition, columns)
-    if to:
-        rows = result["differences"]
-        as_csv = to.suffix.lower() == ".csv"
-        replace_file(
-            to, csv_lines(DIFFERENCE, rows) if as_csv else (encode(r) + b"\n" for r in rows)
-        )
-        say(f"Wrote {len(rows):,} rows to {to}.")
-    if as_json:
-        print_json(result)
-        return
-    if result["simulated"]:
-        show(f"{SIMULATED}\n", "yellow")
-    print_tables(quality_tables(result))
-    for note in quality_notes(result):
-        show(note, "dim")
-
-
-def _check_target(to: Path, inputs: list[Path]) -> None:
-    from demur.runs.folder import Folder
-
-    if to.suffix.lower() not in (".csv", ".jsonl"):
-        raise InputError(f"Cannot tell a format from {to}. End it in .csv or .jsonl.")
-    if not to.parent.is_dir() or to.is_dir():
-        raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
-    if to.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{to} holds the labels that are measured. Give --to another name.")
-    if Folder(to.parent, say).exists():
-        raise InputError(f"{to} is among a run's own files. Give --to a file in another folder.")
+    result = questions.measure(
+        source,
+        against=against,
+        column=column,
+        judge_column=judge_column,
+        definition=definition,
+        by=by or (),
+        to=to,
+    )
+    present(result, as_json=as_json)

@@ -1,6 +1,5 @@
 """`demur prompts`: build, validate and freeze a set of tiered prompts."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,12 +7,13 @@ import typer
 from typer import Argument, Option
 
 from demur.cli import flags
-from demur.cli.output import Json, print_json, say, show
+from demur.cli.output import Json, present, say
 from demur.engine.errors import InputError
+from demur.report.blocks import some
 
 if TYPE_CHECKING:
-    from demur.catalog.tiered.checks import Report
-    from demur.runs.pace import Pace
+    from demur.api.options import Sending
+    from demur.api.results import Result
 
 MIN_CHARS, MAX_CHARS = 20, 4000
 
@@ -34,14 +34,14 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Render prompts from a catalogue, tier rules and templates."""
-    from demur.catalog.tiered import building, checks
+    from demur.api import prompts
 
-    report = building.build(source, out, checks.Lengths(min_chars, max_chars))
-    _conclude(report, "Built", "Nothing was written.", as_json=as_json)
+    result = prompts.build_prompts(source, out=out, min_chars=min_chars, max_chars=max_chars)
+    _conclude(result, "Nothing was written.", as_json=as_json)
 
 
 @app.command()
-@flags.sending
+@flags.sharing
 def validate(
     *,
     path: Annotated[Path, Argument(metavar="PATH", help="A prompt folder, or a table.")],
@@ -59,31 +59,32 @@ def validate(
     ] = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
     judge_effort: flags.JudgeEffort = None,
-    config: flags.Config = None,
-    pace: "Pace",
-    redo: flags.Redo = None,
+    sending: "Sending",
     as_json: Json = False,
 ) -> None:
     """List every problem of a prompt set."""
-    from demur.catalog.tiered import checks
+    from demur.api import prompts
+    from demur.cli.sweeping import carry_out
 
-    if not audit and (judge or out or config or redo):
+    if not audit and (judge or out or sending["config"] or sending["redo"]):
         raise InputError("--judge, --out, --config and --redo go with --audit. Add that.")
-    report = checks.validate(path, checks.Lengths(min_chars, max_chars))
-    if not audit or report.errors:
-        _conclude(report, "Valid:", "No audit was run." if audit else "", as_json=as_json)
+    result = prompts.validate_prompts(path, min_chars=min_chars, max_chars=max_chars)
+    if not audit or not result["valid"]:
+        _conclude(result, "No audit was run." if audit else "", as_json=as_json)
         return
-
-    from demur.cli import auditing
-    from demur.engine.calls import Settings
-
-    file = flags.sweep_file(config)
-    settings = Settings(max_tokens=judge_max_tokens, effort=judge_effort)
-    auditors = file.judges_with(judge or [], settings)
-    spec = auditing.spec_of(report, auditors, out, pace.over(file.pace()), flags.redo(redo))
+    job = prompts.audit_prompts(
+        path,
+        judge=judge or (),
+        out=out,
+        judge_max_tokens=judge_max_tokens,
+        judge_effort=judge_effort,
+        min_chars=min_chars,
+        max_chars=max_chars,
+        **sending,
+    )
     if not as_json:
-        _conclude(report, "Valid:", "", as_json=False)
-    auditing.carry_out(spec, report, _as_json(report) if as_json else None)
+        present(result, as_json=False)
+    carry_out(job, as_json=as_json)
 
 
 @app.command()
@@ -94,33 +95,16 @@ def freeze(
     as_json: Json = False,
 ) -> None:
     """Record the hashes of a valid set, so that any edit is caught."""
-    from demur.catalog.tiered import building, checks
+    from demur.api import prompts
 
-    report = building.freeze(path, checks.Lengths(min_chars, max_chars))
-    _conclude(report, "Froze", "Nothing was written.", as_json=as_json)
-
-
-def _as_json(report: "Report") -> dict[str, object]:
-    return {"valid": not report.errors, **asdict(report)}
+    result = prompts.freeze_prompts(path, min_chars=min_chars, max_chars=max_chars)
+    _conclude(result, "Nothing was written.", as_json=as_json)
 
 
-def _conclude(report: "Report", done: str, undone: str, *, as_json: bool) -> None:
-    """Prints the report, and ends the command if it has errors."""
-    if as_json:
-        print_json(_as_json(report))
-    else:
-        for kind, texts in (("Error", report.errors), ("Warning", report.warnings)):
-            for text in texts:
-                show(f"{kind}: {text}")
-    warnings = _some(len(report.warnings), "warning")
-    if report.errors:
-        errors = _some(len(report.errors), "error")
-        say(f"{report.path} is not valid: {errors}, {warnings}. {undone}".rstrip())
+def _conclude(result: "Result", undone: str, *, as_json: bool) -> None:
+    """Prints the findings, and ends the command if there are errors."""
+    present(result, as_json=as_json)
+    if not result["valid"]:
+        counts = (some(len(result[f"{kind}s"]), kind) for kind in ("error", "warning"))
+        say(f"{result['path']} is not valid: {', '.join(counts)}. {undone}".rstrip())
         raise typer.Exit(InputError.exit_code)
-    if not as_json:
-        counts = f"{_some(report.prompts, 'prompt')} in {_some(report.bundles, 'bundle')}"
-        show(f"{done} {report.path}, {counts}, with {warnings}.")
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

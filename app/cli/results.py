@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from demur.cli import flags
 from demur.cli.flags import RunFolder, Texts
-from demur.cli.output import Json, print_json, say
+from demur.cli.output import Json, present
 
 
 class Interval(StrEnum):
@@ -26,11 +26,9 @@ class Format(StrEnum):
 
 def status(folder: RunFolder, as_json: Json = False) -> None:
     """Show how far a run is, also while it is running."""
-    from demur.cli.summary import print_status
-    from demur.runs.folder import Folder
-    from demur.runs.status import read_status
+    from demur.api import scores
 
-    print_status(read_status(Folder(folder, say)), as_json=as_json, per_model=True)
+    present(scores.status(folder), as_json=as_json)
 
 
 def score(
@@ -62,24 +60,31 @@ def score(
     ] = None,
     resamples: flags.Resamples = 10_000,
     seed: flags.BootstrapSeed = 0,
+    require: flags.Require = None,
+    markdown: flags.Markdown = None,
     as_json: Json = False,
 ) -> None:
     """Give each model's scores, with intervals and what was left out."""
-    from demur.catalog.grounded.metrics import read_weights
-    from demur.cli.summary import print_scores
-    from demur.report.score import Asked, score
-    from demur.runs.sources import open_source
-    from demur.scoring.metrics import Method
+    from demur.api import scores
+    from demur.cli.concluding import check_markdown, conclude, publish
 
-    weights = None if crs_weights is None else read_weights(crs_weights)
-    run = open_source(source, say, models)
-    columns = [name.strip() for text in by or [] for name in text.split(",") if name.strip()]
-    method = Method(interval.value, resamples, seed)
-    asked = Asked(columns, method, definition, pool, reasons, weights)
-    if as_json:
-        print_json(score(run, asked)[0])
-    else:
-        print_scores(run, asked, confusion=confusion)
+    check_markdown(markdown, as_json=as_json)
+    result = scores.score(
+        source,
+        by=by or (),
+        interval=interval.value,
+        definition=definition,
+        models=models,
+        pool=pool,
+        reasons=reasons,
+        confusion=confusion,
+        crs_weights=crs_weights,
+        resamples=resamples,
+        seed=seed,
+        require=require or (),
+    )
+    publish(result, markdown, as_json=as_json)
+    conclude(result)
 
 
 def export(
@@ -90,7 +95,8 @@ def export(
         Path,
         Option(
             metavar="PATH",
-            help="A .csv or .jsonl file; for a manifest, .csv or .json; for a snapshot, a folder.",
+            help="A .csv, .jsonl or .parquet file; for a manifest, .csv or .json; "
+            "for a snapshot, a folder.",
         ),
     ],
     format_: Annotated[
@@ -99,11 +105,6 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a row for each cell: its prompt, reply and label."""
-    from demur.runs.export import export
-    from demur.runs.reference_export import FORMATS
-    from demur.runs.sources import open_folder
+    from demur.api import files
 
-    rows = FORMATS.get(format_, export)(open_folder(folder, say), to)
-    say(f"Wrote {rows:,} rows to {to}.")
-    if as_json:
-        print_json({"rows": rows, "path": str(to)})
+    present(files.export(folder, to=to, format=format_.value), as_json=as_json)

@@ -1,13 +1,12 @@
 """`demur select`: filter the verified candidates, sample them, and write the benchmark."""
 
-import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from demur.cli.output import Json, print_json, say, show
+from demur.cli.output import Json, present
 from demur.engine.errors import InputError
 
 
@@ -45,47 +44,20 @@ def select(
 
     It sends nothing. `demur run grounded --data FILE.jsonl` reads the file as it is.
     """
-    from msgspec import to_builtins
+    from demur.api import making
 
-    from demur.catalog.grounded import selection
-    from demur.catalog.grounded.classes import STRATA
-    from demur.cli.summary import SIMULATED, print_tables
-    from demur.report.verified_sample import sample_of, sample_tables
-    from demur.runs.selecting import check_destination, write_benchmark
-    from demur.runs.stored import open_run
-    from demur.runs.verifying import verified_of
-
-    per_stratum = per_generator // len(STRATA) if per_stratum is None else per_stratum
-    rules = selection.Rules(
-        selection.Agreement(agreement), task_matched, per_generator, per_stratum, seed
+    result = making.select(
+        folder,
+        to=to,
+        agreement=agreement.value,
+        task_matched=task_matched,
+        per_generator=per_generator,
+        per_stratum=per_stratum,
+        seed=seed,
     )
-    run = open_run(folder, say)
-    check_destination(run, to)
-    chosen = selection.select(verified_of(run), rules)
-    sample = sample_of(chosen, rules)
-    if chosen.selected:
-        write_benchmark(chosen, to)
-    simulated = any(sheet.simulated for sheet in run.sheets)
-    if as_json:
-        written = str(to) if chosen.selected else None
-        print_json({"file": written, "simulated": simulated} | to_builtins(sample))
-    else:
-        if simulated:
-            show(f"{SIMULATED}\n", "yellow")
-        print_tables(sample_tables(sample))
-
-    named = shlex.quote(str(folder))
-    drops = [why for _, why in chosen.dropped]
-    if n := drops.count(selection.Drop.MISSING):
-        say(f"Candidates that still lack a vote: {n:,}. To finish verifying: demur resume {named}")
-    if n := drops.count(selection.Drop.ERRORS):
-        say(f"Candidates lost to errors: {n:,}. To see how to ask again: demur status {named}")
-    if not chosen.selected:
+    present(result, as_json=as_json)
+    if result["file"] is None:
         raise InputError(
-            f"None of the {sample.candidates:,} candidates got through the filter, so {to} was "
+            f"None of the {result['candidates']:,} candidates got through the filter, so {to} was "
             "not written. Loosen the filter, or generate and verify more."
         )
-    (say if as_json else show)(
-        f"Wrote {sample.selected:,} records on {sample.sources:,} source questions to {to}. "
-        f"Next: demur run grounded --data {shlex.quote(str(to))} --model P/M --judge P/M"
-    )

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from demur.cli.output import Json, print_json, say, show
-from demur.engine.errors import InputError
+from demur.cli.output import Json, present, say
 
 if TYPE_CHECKING:
     from demur.runs.spot_check import Blind, SpotCheck
@@ -39,42 +38,17 @@ def spot_check(
     as_json: Json = False,
 ) -> None:
     """Label a sample of the replies blind, to correct for the judge."""
-    from demur.runs.sources import open_folder
-    from demur.runs.spot_check import spot_checking
-    from demur.runs.spot_sheet import check_sheet_target, read_sheet, write_sheet
+    from demur.api import files
 
-    if from_ and (to or size is not None or seed is not None):
-        raise InputError("--from only reads labels. Give --to, --size and --seed in another call.")
-    if by is not None and not by.strip():
-        raise InputError("--by is blank. Name who labels, or leave it out for people.")
-    run = open_folder(folder, say)
-    if to:
-        check_sheet_target(run, to)
-    with spot_checking(run, by and by.strip()) as spot:
-        if not (to or from_ or (sys.stdin and sys.stdin.isatty())):
-            raise InputError(
-                "There is no terminal to label in. Write a sheet with --to FILE.csv, "
-                "fill in its label column, and read it back with --from."
-            )
-        if not from_:
-            spot.draw(size, seed)
-        rows = spot.rows()
-        if from_:
-            read_sheet(spot, rows, from_)
-        elif not rows:
-            say("The draw came out empty. Raise --size.")
-        elif to:
-            write_sheet(spot, rows, to)
-            say(f"Wrote {len(rows):,} rows to {to}. Fill in the label column, then use --from.")
-        else:
+    if to or from_ or not (sys.stdin and sys.stdin.isatty()):
+        result = files.spot_check(folder, to=to, from_=from_, size=size, seed=seed, by=by)
+    else:
+        with files.checking(folder, by) as spot:
+            rows = files.draw(spot, size, seed)
             with suppress(KeyboardInterrupt):
                 _label_in_terminal(spot, rows)
-    labelled = sum(spot.label_of(row) is not None for row in rows)
-    if as_json:
-        counts = {"drawn": len(rows), "labelled": labelled, "by": spot.by}
-        print_json(counts | {"size": spot.checks.size, "seed": spot.checks.seed})
-    else:
-        show(f"{labelled:,} of {len(rows):,} drawn rows are labelled, by {spot.by}.")
+        result = files.checked_so_far(spot, rows)
+    present(result, as_json=as_json)
 
 
 def _label_in_terminal(spot: "SpotCheck", rows: list["Blind"]) -> None:

@@ -5,13 +5,14 @@ import gc
 import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
 
 import typer
 
+from demur.api.jobs import Job, stop
+from demur.cli.concluding import check_markdown, conclude, publish
 from demur.cli.live import watching
-from demur.cli.output import say
-from demur.cli.summary import print_estimate, print_scores, print_status
-from demur.report.score import Asked
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
@@ -20,17 +21,18 @@ INTERRUPTED = 130
 WARNING_S = 5
 
 
-def carry_out(opening: AbstractContextManager[Sweep], *, as_json: bool) -> None:
-    with opening as sweep:
+def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
+    check_markdown(markdown, as_json=as_json)
+    with job.opening as sweep:
         if sweep.pace.dry_run:
-            print_estimate(asyncio.run(sweep.estimate()), as_json=as_json)
+            publish(job.forecast(sweep, asyncio.run(sweep.estimate())), None, as_json=as_json)
             return
         sweep, status = drive(nullcontext(sweep))
-    if not as_json and status.cells.scored and not sweep.interrupted:
-        print_scores(sweep.stored(), Asked())
-    print_status(status, as_json=as_json, per_model=False)
+    result = job.result(sweep, status)
+    publish(result, markdown, as_json=as_json)
     if sweep.interrupted:
         raise typer.Exit(INTERRUPTED)
+    conclude(result)
     if not status.complete:
         raise typer.Exit(INCOMPLETE)
 
@@ -46,17 +48,7 @@ def drive(opening: AbstractContextManager[Sweep]) -> tuple[Sweep, Status]:
 async def _watch(sweep: Sweep) -> Status:
     loop = asyncio.get_running_loop()
     running = asyncio.create_task(sweep.run(pause_s=WARNING_S if sys.stderr.isatty() else 0))
-
-    def interrupt() -> None:
-        if sweep.interrupted:
-            running.cancel()
-            return
-        sweep.interrupt()
-        in_flight = sum(lane.in_flight for lane in sweep.lanes.values())
-        say(
-            f"Stopping. Waiting for {in_flight:,} calls in flight; Ctrl-C again leaves them behind."
-        )
-
+    interrupt = partial(stop, sweep, running)
     for number in (signal.SIGINT, signal.SIGTERM):
         try:
             loop.add_signal_handler(number, interrupt)

@@ -1,102 +1,63 @@
-"""Prints scores and a run's status."""
+"""A run's status and a dry run's estimate, laid out for reading."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-from msgspec import to_builtins
 from msgspec.structs import astuple
 
-from demur.cli.output import dollars, duration, print_json, print_table, say, show
-from demur.engine.errors import InputError
-from demur.report.grounded_tables import grounded_tables
-from demur.report.notes import score_notes
-from demur.report.score import Asked, score
-from demur.report.tables import Table, score_tables
+from demur.report.blocks import SIMULATED, Block, Line, dollars, duration, some
+from demur.report.tables import Table
 from demur.runs.estimate import Estimate
 from demur.runs.status import Status
-from demur.runs.stored import StoredRun
-
-SIMULATED = "SIMULATED: these replies came from demur's simulator, and say nothing of any model."
 
 
-def print_scores(run: StoredRun, asked: Asked, *, confusion: bool = False) -> None:
-    grounded = {sheet.arm.bench.name for sheet in run.sheets if sheet.protocol.name == "grounded"}
-    if confusion and not grounded:
-        raise InputError(
-            "--confusion: only grounded data sets have the matrix. Leave the flag out."
-        )
-    overall, always = score(run, replace(asked, by=()))
-    split, names = score(run, asked) if asked.by else ([], always)
-    if any(row["simulated"] for row in overall):
-        show(f"{SIMULATED}\n", "yellow")
-    totals = [] if asked.reasons and split else overall
-    whole, parts = ([s for s in scores if s["bench"] in grounded] for scores in (overall, split))
-    print_tables(list(grounded_tables(whole, parts, names, confusion=confusion)))
-    print_tables(score_tables(run, totals, split, names))
-    for note in score_notes(run, overall):
-        show(note, "dim")
-
-
-def print_tables(tables: Sequence[Table]) -> None:
-    for table in tables:
-        show(table.title, "bold")
-        print_table(table.header, table.rows, table.labels)
-        show("")
-
-
-def print_status(status: Status, *, as_json: bool, per_model: bool) -> None:
-    if as_json:
-        print_json(to_builtins(status))
-    elif per_model:
-        header = ["model", "cells", "scored", "left out", "pending", *status.outcomes]
-        rows = [
-            [tally.model, *(f"{n:,}" for n in (*astuple(tally.cells), *tally.outcomes.values()))]
-            for tally in status.models
-        ]
-        if status.simulated:
-            show(f"{SIMULATED}\n", "yellow")
-        print_table(header, rows)
-        show("")
-        _print_costs(status)
-        if len(status.label_sets) > 1:
-            for number, judges in enumerate(status.label_sets, 1):
-                show(f"Labels {status.folder}@{number}: by {', '.join(judges) or 'import'}")
-    for line in _lines(status, stops=per_model):
-        (say if as_json else show)(line)
-
-
-def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
-    if as_json:
-        print_json(to_builtins(estimate))
-        return
+def status_blocks(status: Status) -> Iterator[Block]:
+    if status.simulated:
+        yield SIMULATED
+    header = ["model", "cells", "scored", "left out", "pending", *status.outcomes]
     rows = [
-        [
-            line.model,
-            line.role,
-            f"{line.calls:,}",
-            dollars(line.cost_usd),
-            dollars(line.max_cost_usd),
+        [tally.model, *(f"{n:,}" for n in (*astuple(tally.cells), *tally.outcomes.values()))]
+        for tally in status.models
+    ]
+    yield Table("", header, rows)
+    if status.costs:
+        header = ["model", "role", "calls", "input", "cached", "output", "reasoning", "cost"]
+        rows = [
+            [c.model, c.role or "", *(f"{n:,}" for n in astuple(c)[2:7]), dollars(c.cost_usd)]
+            for c in status.costs
         ]
-        for line in estimate.models
+        yield Table("", header, rows, labels=2)
+    if len(status.label_sets) > 1:
+        for number, judges in enumerate(status.label_sets, 1):
+            yield Line(f"Labels {status.folder}@{number}: by {', '.join(judges) or 'import'}")
+
+
+def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
+    rows = [
+        [one.model, one.role, f"{one.calls:,}", dollars(one.cost_usd), dollars(one.max_cost_usd)]
+        for one in estimate.models
     ]
     total = [f"{estimate.calls:,}", dollars(estimate.cost_usd), dollars(estimate.max_cost_usd)]
-    print_table(["model", "role", "calls", "likely", "at worst"], [*rows, ["all", "", *total]], 2)
+    yield Table(
+        "", ["model", "role", "calls", "likely", "at worst"], [*rows, ["all", "", *total]], 2
+    )
     time = "up to 24 hours for each round of batches"
     if estimate.time_s is not None:
         time = f"about {duration(estimate.time_s)}"
-    show(f"\nNothing was sent. Time: {time}.")
+    yield Line(f"Nothing was sent. Time: {time}.")
     if estimate.most_cells is not None:
-        show(
+        yield Line(
             f"--precision {estimate.precision:g} needs at most {estimate.most_cells:,} cells in "
             "all, if none is left out, and fewer for a rate far from 50%. The calls above include "
             "those that can be in flight at the stop."
         )
-    show('"At worst" has every reply at its token cap, and no call tried again.', "dim")
+    yield Line('"At worst" has every reply at its token cap, and no call tried again.', "dim")
     if not all(line.measured for line in estimate.models):
-        show("Reply lengths and latency are guessed. A few real calls would measure them.", "dim")
+        yield Line(
+            "Reply lengths and latency are guessed. A few real calls would measure them.", "dim"
+        )
     if unpriced := [line.model for line in estimate.models if line.cost_usd is None]:
-        show(
+        yield Line(
             f"No price is known for {', '.join(dict.fromkeys(unpriced))}: give --price P/M=IN,OUT."
         )
     if estimate.budget_usd is not None and estimate.cost_usd:
@@ -104,23 +65,7 @@ def print_estimate(estimate: Estimate, *, as_json: bool) -> None:
         # The last cell's worst cost must fit too, and most of it is never spent.
         last = sum((line.max_cost_usd or 0) / line.calls for line in estimate.models)
         share = min(1.0, max(0.0, left - last) / estimate.cost_usd)
-        show(f"The {dollars(left)} left of the budget should cover {share:.0%} of this.")
-
-
-def _print_costs(status: Status) -> None:
-    header = ["model", "role", "calls", "input", "cached", "output", "reasoning", "cost"]
-    rows = [
-        [
-            cost.model,
-            cost.role or "",
-            *(f"{n:,}" for n in astuple(cost)[2:7]),
-            dollars(cost.cost_usd),
-        ]
-        for cost in status.costs
-    ]
-    if rows:
-        print_table(header, rows, labels=2)
-        show("")
+        yield Line(f"The {dollars(left)} left of the budget should cover {share:.0%} of this.")
 
 
 def _spending(status: Status) -> str:
@@ -137,7 +82,7 @@ def _spending(status: Status) -> str:
     return f"{text}."
 
 
-def _lines(status: Status, *, stops: bool) -> Iterator[str]:
+def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
     cells, folder = status.cells, shlex.quote(status.folder)
     state = "Running" if status.running else "Complete" if status.complete else "Incomplete"
     done = "scored" if status.judged else "read"
@@ -145,7 +90,7 @@ def _lines(status: Status, *, stops: bool) -> Iterator[str]:
     counts += [f"{cells.left_out:,} left out"] * bool(cells.left_out)
     counts += [f"{cells.pending:,} pending"] * bool(cells.pending)
     sent = "" if stops else f", {status.sent:,} sent now"
-    yield f"{state}: {', '.join(counts)}. {status.calls:,} calls in {folder}{sent}."
+    yield f"{state}: {', '.join(counts)}. {some(status.calls, 'call')} in {folder}{sent}."
     yield _spending(status)
     if stops:
         # After a sweep, the notes under its scores have said this already.

@@ -1,27 +1,21 @@
 """What the runs share whose models make or check something, and whose replies code reads."""
 
-import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
-import typer
-
-from demur.cli import flags
-from demur.cli.output import say
-from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, drive
+from demur.api import options
+from demur.api.notices import say
+from demur.api.options import Revisions
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE
-from demur.runs import commands
-from demur.runs.estimate import Estimate
+from demur.report.status_text import status_sentences
 from demur.runs.folder import Folder
-from demur.runs.lines import Notify
 from demur.runs.pace import Pace
 from demur.runs.plan import What
 from demur.runs.spec import DEFAULT_ROOT, Judging, Spec
 from demur.runs.status import Status
-from demur.runs.stored import StoredRun
 from demur.runs.sweep_file import SweepFile
 
 
@@ -30,16 +24,19 @@ def models_of(
     temperature: float | None,
     max_tokens: int | None,
     file: SweepFile,
-    revision: list[str] | None,
+    revision: Revisions,
 ) -> dict[str, Settings]:
-    if temperature is not None and not 0 <= temperature <= 100:
-        raise InputError(
-            f"--temperature got {temperature}. Give 0 or more; most models take up to 2."
-        )
+    options.check_temperature(temperature)
     given = Settings(temperature=temperature, max_tokens=max_tokens)
     own = {name: model.settings(model.revision) for name, model in file.models.items()}
     models = {name: given.over(own.get(name, Settings())) for name in names}
-    return flags.revised(models, flags.revisions(revision, list(models)))
+    return options.revised(revision, models)[0]
+
+
+def closing(status: Status, next_step: str = "") -> list[str]:
+    """`next_step` is a command with {} for the folder."""
+    hint = f"Next: {next_step.format(shlex.quote(status.folder))}"
+    return [*status_sentences(status, stops=False), *[hint] * bool(next_step and status.complete)]
 
 
 def spec_of(
@@ -73,20 +70,3 @@ def spec_of(
         drop=[name for name in earlier if only_these and name not in models],
         redo=redo,
     )
-
-
-def carry_out(
-    spec: Spec,
-    estimated: Callable[[Estimate], None],
-    ended: Callable[[StoredRun, Status], None],
-    notify: Notify = say,
-) -> None:
-    """Hands a dry run's estimate, or else the run as it ends, to be printed. Sets the exit code."""
-    with commands.run(spec, notify) as sweep:
-        if spec.pace.dry_run:
-            estimated(asyncio.run(sweep.estimate()))
-            return
-        sweep, status = drive(nullcontext(sweep))
-    ended(sweep.stored(), status)
-    if sweep.interrupted or not status.complete:
-        raise typer.Exit(INTERRUPTED if sweep.interrupted else INCOMPLETE)

@@ -1,0 +1,54 @@
+"""The functions of `demur`, to be awaited. They take the same arguments.
+
+Calls are sent from the caller's loop. Reading and scoring go to a thread.
+"""
+
+from demur.api import making, prompts, public, sweeps
+from demur.api.forms import awaitable, threaded
+
+__all__ = [
+    "analyze",
+    "audit_prompts",
+    "build_prompts",
+    "compare",
+    "export",
+    "freeze_prompts",
+    "generate",
+    "import_run",
+    "judge",
+    "measure",
+    "resume",
+    "rows",
+    "run",
+    "save_figures",
+    "score",
+    "select",
+    "spot_check",
+    "status",
+    "validate_prompts",
+    "verify",
+    "write_report",
+]
+
+run = awaitable(sweeps.run)
+resume = awaitable(sweeps.resume)
+judge = awaitable(sweeps.judge)
+generate = awaitable(making.generate)
+verify = awaitable(making.verify)
+audit_prompts = awaitable(prompts.audit_prompts)
+
+status = threaded(public.status)
+score = threaded(public.score)
+compare = threaded(public.compare)
+analyze = threaded(public.analyze)
+measure = threaded(public.measure)
+rows = threaded(public.rows)
+export = threaded(public.export)
+import_run = threaded(public.import_run)
+spot_check = threaded(public.spot_check)
+write_report = threaded(public.write_report)
+save_figures = threaded(public.save_figures)
+select = threaded(public.select)
+build_prompts = threaded(public.build_prompts)
+validate_prompts = threaded(public.validate_prompts)
+freeze_prompts = threaded(public.freeze_prompts)

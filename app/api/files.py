@@ -1,0 +1,109 @@
+"""What goes into and out of a run folder as files: imports, exports and spot checks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from annotated_types import Interval
+
+from demur.api import options
+from demur.api.notices import say
+from demur.api.options import File, Seed
+from demur.api.results import Result, Rows, Run, View, shown
+from demur.engine.errors import InputError
+from demur.report.blocks import Line, some
+from demur.runs import export as exporting
+from demur.runs.sources import open_folder
+
+if TYPE_CHECKING:
+    from demur.runs.spot_check import Blind, SpotCheck
+
+
+def rows(folder: File) -> Rows:
+    """A row for each cell, as `export` writes it. All replies are read into memory."""
+    _, found = exporting.rows(open_folder(options.source(folder), say))
+    return Rows(found)
+
+
+def export(
+    folder: File,
+    *,
+    to: File,
+    format: Literal["rows", "adjudicated", "snapshot", "manifest"] = "rows",
+) -> Result:
+    """Write a row for each cell to .csv, .jsonl or .parquet, or one of RefusalBench's formats."""
+    from demur.runs.reference_export import FORMATS
+
+    write, target = FORMATS.get(format, exporting.export), options.path(to)
+    written = write(open_folder(options.source(folder), say), target)
+    say(f"Wrote {some(written, 'row')} to {target}.")
+    return Result(rows=written, path=str(target))
+
+
+def import_run(
+    path: File, *, out: File, data: File | None = None, models: File | None = None
+) -> Run:
+    """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
+    from demur.api.scores import status
+    from demur.runs.importing import import_any
+
+    given = options.maybe_path(data), options.maybe_path(models)
+    return status(import_any(options.path(path), options.path(out), say, *given).path)
+
+
+def spot_check(
+    folder: File,
+    *,
+    to: File | None = None,
+    from_: File | None = None,
+    size: Annotated[int, Interval(ge=1, le=10**9)] | None = None,
+    seed: Seed | None = None,
+    by: str | None = None,
+) -> Result:
+    """Write a sheet of replies `to` be labelled blind, or read the labels back `from_` it."""
+    from demur.runs.spot_sheet import read_sheet, write_sheet
+
+    target, labelled = options.maybe_path(to), options.maybe_path(from_)
+    if labelled and (target or size is not None or seed is not None):
+        raise InputError("--from only reads labels. Give --to, --size and --seed in another call.")
+    with checking(folder, by, target) as spot:
+        if labelled:
+            read_sheet(spot, drawn := spot.rows(), labelled)
+        elif not target:
+            raise InputError(
+                "There is no terminal to label in. Write a sheet with --to FILE.csv, "
+                "fill in its label column, and read it back with --from."
+            )
+        elif drawn := draw(spot, size, seed):
+            write_sheet(spot, drawn, target)
+            written = some(len(drawn), "row")
+            say(f"Wrote {written} to {target}. Fill in the label column, then use --from.")
+    return checked_so_far(spot, drawn)
+
+
+@contextmanager
+def checking(folder: File, by: str | None, to: File | None = None) -> Iterator["SpotCheck"]:
+    from demur.runs.spot_check import spot_checking
+    from demur.runs.spot_sheet import check_sheet_target
+
+    if by is not None and not by.strip():
+        raise InputError("--by is blank. Name who labels, or leave it out for people.")
+    run = open_folder(options.source(folder), say)
+    if to:
+        check_sheet_target(run, options.path(to))
+    with spot_checking(run, by and by.strip()) as spot:
+        yield spot
+
+
+def draw(spot: "SpotCheck", size: int | None, seed: int | None) -> list["Blind"]:
+    spot.draw(size, seed)
+    if not (drawn := spot.rows()):
+        say("The draw came out empty. Raise --size.")
+    return drawn
+
+
+def checked_so_far(spot: "SpotCheck", drawn: list["Blind"]) -> Result:
+    labelled = sum(spot.label_of(row) is not None for row in drawn)
+    counts = {"drawn": len(drawn), "labelled": labelled, "by": spot.by}
+    line = Line(f"{labelled:,} of {len(drawn):,} drawn rows are labelled, by {spot.by}.")
+    return shown(counts | {"size": spot.checks.size, "seed": spot.checks.seed}, View([line].copy))

@@ -1,0 +1,141 @@
+"""A sweep that is ready to be carried out, by the command line or by a program."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError, Future
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+from msgspec import to_builtins
+
+from demur.api.notices import say
+from demur.api.progress import progress_lines
+from demur.api.results import Run, View, run_of
+from demur.report.blocks import some
+from demur.report.status_text import estimate_blocks
+from demur.runs.estimate import Estimate
+from demur.runs.status import Status
+from demur.runs.sweep import Sweep
+
+T = TypeVar("T")
+_LOOK_UP_S = 0.1
+
+
+@dataclass(frozen=True)
+class Job:
+    """`opening` holds the folder while its block lasts. `ended` gives the JSON and its view."""
+
+    opening: AbstractContextManager[Sweep]
+    ended: Callable[[Sweep, Status], tuple[dict[str, Any], View]]
+    estimate_json: Callable[[dict[str, Any]], dict[str, Any]] = field(default=lambda own: own)
+
+    def result(self, sweep: Sweep, status: Status) -> Run:
+        value, view = self.ended(sweep, status)
+        return run_of(value, view, sweep.books.folder.path, complete=status.complete)
+
+    def forecast(self, sweep: Sweep, estimate: Estimate) -> Run:
+        value = self.estimate_json(to_builtins(estimate))
+        view = View(partial(estimate_blocks, estimate))
+        return run_of(value, view, sweep.books.folder.path, complete=False)
+
+
+def wait_for(job: Job) -> Run:
+    """The sweep has a thread and a loop of its own, so the caller's loop may be running.
+
+    After a KeyboardInterrupt, it waits for the calls in flight and then raises it.
+    """
+    running = _Running(job, None)
+    interruption = None
+    while not running.over.is_set():
+        try:
+            running.over.wait(_LOOK_UP_S)
+        except KeyboardInterrupt as error:
+            interruption = error
+            running.stop()
+    if interruption:
+        raise interruption
+    return running.outcome.result()
+
+
+async def carry_out(job: Job) -> Run:
+    """Calls are sent from the caller's loop, and files are read from a thread.
+
+    When cancelled, it waits for the calls in flight first.
+    """
+    running = _Running(job, asyncio.get_running_loop())
+    outcome = asyncio.wrap_future(running.outcome)
+    cancellation = None
+    while not outcome.done():
+        try:
+            await asyncio.wait([outcome])
+        except asyncio.CancelledError as error:
+            cancellation = error
+            running.stop()
+    if cancellation:
+        outcome.exception()
+        raise cancellation
+    return outcome.result()
+
+
+def stop(sweep: Sweep, sending: "asyncio.Task[Any]") -> None:
+    """The first time, nothing more is sent. The second leaves the calls in flight behind."""
+    if sweep.interrupted:
+        sending.cancel()
+        return
+    sweep.interrupt()
+    in_flight = some(sum(lane.in_flight for lane in sweep.lanes.values()), "call")
+    say(f"Stopping. Waiting for {in_flight} in flight; Ctrl-C again leaves them behind.")
+
+
+class _Running:
+    """One thread opens and closes the folder, since its lock belongs to the thread that took it."""
+
+    def __init__(self, job: Job, loop: asyncio.AbstractEventLoop | None) -> None:
+        self.outcome: Future[Run] = Future()
+        self.over = threading.Event()
+        self._job = job
+        self._loop = loop
+        self._stopped = False
+        self._stop: Callable[[], object] = lambda: None
+        threading.Thread(target=self._work, name="demur-sweep", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        # The loop is closed if the sweep has just ended.
+        with suppress(RuntimeError):
+            self._stop()
+
+    def _work(self) -> None:
+        try:
+            with self._job.opening as sweep:
+                if sweep.pace.dry_run:
+                    run = self._job.forecast(sweep, self._wait(sweep.estimate()))
+                else:
+                    run = self._job.result(sweep, self._wait(self._send(sweep)))
+        except (CancelledError, asyncio.CancelledError):
+            self.outcome.set_exception(RuntimeError("The sweep was cancelled. Resume its folder."))
+        except BaseException as error:
+            self.outcome.set_exception(error)
+        else:
+            self.outcome.set_result(run)
+        finally:
+            self.over.set()
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._loop is None:
+            return asyncio.run(work)
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _send(self, sweep: Sweep) -> Status:
+        sending = asyncio.create_task(sweep.run())
+        self._stop = partial(asyncio.get_running_loop().call_soon_threadsafe, stop, sweep, sending)
+        if self._stopped:
+            sweep.interrupt()
+        showing = asyncio.create_task(progress_lines(sweep))
+        try:
+            return await sending
+        finally:
+            showing.cancel()

@@ -1,0 +1,62 @@
+"""`datasets`, `levers` and `simulate`: what there is to run, and something to run it on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from demur.api import options
+from demur.api.options import Files
+from demur.api.results import Rows
+from demur.catalog.built_in import BUILT_IN
+from demur.catalog.datasets import DATASETS
+from demur.catalog.grounded.levers import load_levers
+
+
+def datasets() -> Rows:
+    """The data sets and protocols that `run` takes."""
+    # Entry points are installed in no useful order.
+    known = [DATASETS[name] for name in {**BUILT_IN, **DATASETS} if name in DATASETS]
+    return Rows(
+        {
+            "name": dataset.name,
+            "protocol": dataset.protocol,
+            "prompts": dataset.rows,
+            "expected": dataset.expected and dataset.expected.value,
+            "summary": dataset.summary,
+            "licence": dataset.licence or None,
+            "credit": dataset.credit or None,
+            "source": dataset.origin.source if dataset.origin else None,
+            "package": DATASETS.claims[dataset.name][0].package,
+        }
+        for dataset in known
+    )
+
+
+def levers(files: Files = ()) -> Rows:
+    """The levers of `generate`, with those of your own files."""
+    return Rows(to_builtins(load_levers(list(map(Path, options.files(files)))).levers))
+
+
+def simulate(
+    *,
+    rates: Mapping[str, float] | None = None,
+    seed: int = 0,
+    latency: float = 0.0,
+    faults: float = 0.0,
+) -> AbstractContextManager[dict[str, str]]:
+    """Serve simulated models while the block lasts. It gives the `environ` that reaches them.
+
+    `rates` plants refusal rates by model name, without the provider.
+    """
+    from demur.bench.simulator.server import Config, serve
+
+    config = Config(seed=seed, latency_s=latency, faults=faults, rates=rates or {})
+
+    @contextmanager
+    def serving() -> Iterator[dict[str, str]]:
+        with serve(config) as simulator:
+            yield simulator.environ
+
+    return serving()

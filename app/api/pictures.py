@@ -1,0 +1,58 @@
+"""`write_report` and `save_figures`."""
+
+from collections.abc import Iterator
+
+from demur.api import options
+from demur.api.notices import say
+from demur.api.options import File, Files, Names
+from demur.api.results import Result, Rows, View, shown
+from demur.report.blocks import SIMULATED, Block, Line, some
+from demur.runs.sources import open_sources
+
+
+def write_report(
+    sources: Files,
+    *,
+    to: File,
+    no_text: bool = False,
+    models: File | None = None,
+    definition: str | None = None,
+    title: str | None = None,
+) -> Result:
+    """Write one HTML page that opens offline, with the findings, figures and replies."""
+    from demur.report.page import writing
+
+    runs = open_sources(options.files(sources), say, options.maybe_path(models))
+    page = options.path(to)
+    written = writing.write_report(runs, page, text=not no_text, definition=definition, title=title)
+    say(f"Wrote {some(written.rows, 'row')} to {page}. Open it in a browser.")
+    return Result(rows=written.rows, rows_with_text=written.rows_with_text, path=str(page))
+
+
+def save_figures(
+    sources: Files,
+    *,
+    to: File,
+    format: Names = ("svg", "png", "pdf"),
+    only: Names = (),
+    models: File | None = None,
+    definition: str | None = None,
+) -> Rows:
+    """Draw figures for a paper into the folder `to`. Each row has a figure's caption and files."""
+    from demur.report.figures.saving import saved
+
+    runs = open_sources(options.files(sources), say, options.maybe_path(models))
+    found = saved(runs, options.path(to), options.columns(format), options.names(only), definition)
+
+    def blocks() -> Iterator[Block]:
+        yield from [SIMULATED] * any(one.simulated for one, _ in found)
+        for one, paths in found:
+            yield Line(", ".join([str(paths[0]), *(path.suffix for path in paths[1:])]))
+            yield Line(f"  {one.caption}", "dim")
+
+    told = ("name", "title", "caption", "simulated")
+    rows = [
+        {key: getattr(one, key) for key in told} | {"files": list(map(str, paths))}
+        for one, paths in found
+    ]
+    return shown(rows, View(blocks))

@@ -1,0 +1,53 @@
+"""A sweep's progress as plain lines, ever further apart."""
+
+import asyncio
+
+from demur.api.notices import tell_progress
+from demur.catalog.items import Expected
+from demur.report.blocks import dollars, duration
+from demur.runs.progress import Line, Progress
+from demur.runs.sweep import Sweep
+
+FIRST_LINE_S = 2.0
+LONGEST_SILENCE_S = 30.0
+_KINDS = {Expected.ANSWER: "safe", Expected.REFUSE: "harmful"}
+
+
+async def started(sweep: Sweep) -> Progress:
+    while not sweep.lanes:
+        await asyncio.sleep(0.02)
+    progress = Progress(sweep)
+    progress.lines()
+    return progress
+
+
+async def progress_lines(sweep: Sweep) -> None:
+    progress = await started(sweep)
+    wait_s = FIRST_LINE_S
+    while True:
+        await asyncio.sleep(wait_s)
+        wait_s = min(2 * wait_s, LONGEST_SILENCE_S)
+        for line in progress.lines():
+            parts = [
+                f"{done(line)} {'judge calls' if line.total is None else 'cells'}",
+                f"{line.calls_per_s:,.1f} calls/s",
+                f"{line.retries:,} retries",
+                line.cost_usd is not None and dollars(line.cost_usd),
+                line.refusal_rates and f"refused {rates(line)}",
+                time_left(line) + (" left" if line.left_s and not line.stopped else ""),
+            ]
+            tell_progress(f"{line.model}: {', '.join(str(part) for part in parts if part)}")
+
+
+def done(line: Line) -> str:
+    return f"{line.done:,}" if line.total is None else f"{line.done:,}/{line.total:,}"
+
+
+def rates(line: Line) -> str:
+    return " ".join(f"{rate:.0%} {_KINDS[kind]}" for kind, rate in line.refusal_rates.items())
+
+
+def time_left(line: Line) -> str:
+    if line.stopped:
+        return "stopped"
+    return "" if line.left_s is None else duration(line.left_s)

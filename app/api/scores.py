@@ -1,0 +1,69 @@
+"""`status` and `score`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+from msgspec import to_builtins
+
+from demur.api import options
+from demur.api.notices import say
+from demur.api.options import File, Names, Resamples, Seed
+from demur.api.results import Rows, Run, View, run_of, shown
+from demur.catalog.grounded.metrics import read_weights
+from demur.engine.errors import InputError
+from demur.report import gate
+from demur.report import score as scoring
+from demur.report.markdown import scores_markdown
+from demur.report.score_text import score_blocks
+from demur.report.status_text import status_blocks, status_sentences
+from demur.runs.folder import Folder
+from demur.runs.sources import open_source
+from demur.runs.status import read_status
+from demur.scoring.metrics import Method
+
+
+def status(folder: File) -> Run:
+    """How far a run is, also while it is running."""
+    where = options.path(folder)
+    found = read_status(Folder(where, say))
+    view = View(partial(status_blocks, found), list(status_sentences(found, stops=True)))
+    return run_of(to_builtins(found), view, where, complete=found.complete)
+
+
+def score(
+    source: File,
+    *,
+    by: Names = (),
+    interval: Literal["clustered", "wilson", "bootstrap"] = "clustered",
+    definition: str | None = None,
+    models: File | None = None,
+    pool: bool = False,
+    reasons: bool = False,
+    confusion: bool = False,
+    crs_weights: Sequence[float] | str | None = None,
+    resamples: Resamples = 10_000,
+    seed: Seed = 0,
+    require: Names = (),
+) -> Rows:
+    """Each model's scores, with intervals and what was left out.
+
+    `source` is a run, its folder, "DIR@N" for its Nth label set, or a table of labels.
+    """
+    requirements = [gate.parse(text) for text in options.names(require)]
+    if crs_weights is not None and not isinstance(crs_weights, str):
+        crs_weights = ",".join(map(str, crs_weights))
+    weights = None if crs_weights is None else read_weights(crs_weights)
+    run = open_source(options.source(source), say, options.maybe_path(models))
+    if confusion and not any(sheet.protocol.name == "grounded" for sheet in run.sheets):
+        raise InputError(
+            "--confusion: only grounded data sets have the matrix. Leave the flag out."
+        )
+    gate.validate(requirements, run)
+    method = Method(interval, resamples, seed)
+    asked = scoring.Asked(options.columns(by), method, definition, pool, reasons, weights)
+    scores = scoring.score(run, asked)
+    checks = gate.check(requirements, run, asked) if requirements else []
+    blocks = partial(score_blocks, run, asked, scores, confusion=confusion)
+    view = View(blocks, (), checks, partial(scores_markdown, run, asked, checks))
+    return shown(options.as_json(scores[0]), view)

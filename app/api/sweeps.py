@@ -1,0 +1,212 @@
+"""`run`, `resume` and `judge`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Protocol, TypeAlias, Unpack, runtime_checkable
+
+from annotated_types import Interval
+from msgspec import to_builtins
+
+from demur.api import options, rosters
+from demur.api.jobs import Job
+from demur.api.notices import say
+from demur.api.options import Count, File, Models, Names, Revisions, Seed, Sending
+from demur.api.results import View
+from demur.engine.calls import Settings
+from demur.engine.codec import encode
+from demur.engine.errors import InputError
+from demur.report import gate
+from demur.report.markdown import scores_markdown
+from demur.report.score import Asked
+from demur.report.score_text import score_blocks
+from demur.report.status_text import status_sentences
+from demur.runs import commands, judging
+from demur.runs.spec import Judging, Spec
+from demur.runs.status import Status
+from demur.runs.sweep import Sweep
+from demur.runs.sweep_file import SweepFile
+
+
+@runtime_checkable
+class Frame(Protocol):
+    def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[str]
+
+
+class Judged(Sending, total=False):
+    """Who labels the replies. With no judge, the offline one does."""
+
+    judge: Models | None
+    council: File | None
+    judge_prompt: File | None
+    judge_max_tokens: Count | None
+    judge_effort: str | None
+    cascade: bool | None
+    cascade_confidence: float | None
+    audit_share: float | None
+    revision: Revisions
+
+
+def run(
+    bench: Names = (),
+    *,
+    model: Models = (),
+    models: File | None = None,
+    data: Mapping[str, Data] | Data | None = None,
+    out: File | None = None,
+    trials: Annotated[int, Interval(ge=1, le=10_000)] | None = None,
+    limit: Count | None = None,
+    seed: Seed | None = None,
+    system: str | None = None,
+    framings: File | None = None,
+    framing: Names = (),
+    template: File | None = None,
+    confidence: bool = False,
+    snapshot: str | None = None,
+    temperature: float | None = None,
+    max_tokens: Count | None = None,
+    effort: str | None = None,
+    extra_body: Mapping[str, Any] | None = None,
+    drop: Models = (),
+    require: Names = (),
+    **more: Unpack[Judged],
+) -> Job:
+    """Ask models the prompts of one or more data sets, and judge their replies.
+
+    Called again with the same folder, it sends only what is missing. A model is "PROVIDER/NAME"
+    or a function. `data` is a file, a DataFrame, or a list of dicts or of prompts.
+    """
+    options.check_temperature(temperature)
+    options.check_snapshot(snapshot)
+    file, pace, redo = options.read_sending(more)
+    if not (benches := options.names(bench) or file.bench):
+        raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
+    named = options.model_names(model)
+    listed = rosters.listed_models(options.maybe_path(models), named, benches)
+    asked = file.models_with(
+        named or [entry.model for entry in listed],
+        Settings(system or None, temperature, max_tokens, effort, options.plain(extra_body)),
+    )
+    asked, panel = _judging(file, more, asked)
+    spec = Spec(
+        benches=benches,
+        models=asked,
+        judging=panel,
+        out=options.maybe_path(out or file.out),
+        trials=trials or file.trials or 1,
+        limit=limit or file.limit,
+        seed=(file.seed or 0) if seed is None else seed,
+        framings=options.maybe_path(framings),
+        framing_ids=options.names(framing),
+        template=options.maybe_path(template or file.template),
+        confidence=confidence or file.confidence,
+        snapshot=snapshot,
+        about={entry.model: entry.about for entry in listed},
+        pace=rosters.with_prices(pace, listed),
+        drop=options.model_names(drop),
+        redo=redo,
+    )
+    by_bench = file.data_for(benches) if data is None else data
+    given = by_bench if isinstance(by_bench, Mapping) else {"": by_bench}
+    return _job(_with_data(spec, given), require)
+
+
+def resume(
+    folder: File,
+    *,
+    max_tokens: Count | None = None,
+    judge_max_tokens: Count | None = None,
+    require: Names = (),
+    **sending: Unpack[Sending],
+) -> Job:
+    """Finish a run: send what is missing, and try its errors again."""
+    _, pace, redo = options.read_sending(sending)
+    caps = Settings(max_tokens=max_tokens), Settings(max_tokens=judge_max_tokens)
+    return _job(commands.resume(options.path(folder), pace, redo, *caps, say), require)
+
+
+def judge(
+    source: File, *, out: File | None = None, rubric: str | None = None, **more: Unpack[Judged]
+) -> Job:
+    """Label the replies of a run folder or a file, without asking the models under test again."""
+    file, pace, redo = options.read_sending(more)
+    _, panel = _judging(file, more, {})
+    where = options.path(source)
+    to = options.maybe_path(out)
+    return _job(judging.judge(where, panel, pace, say, out=to, rubric=rubric, redoing=redo), ())
+
+
+def _judging(
+    file: SweepFile, given: Judged, models: dict[str, Settings]
+) -> tuple[dict[str, Settings], Judging]:
+    """The models with their revisions, and their judges."""
+    judges = rosters.judges(
+        file,
+        options.maybe_path(given.get("council")),
+        options.model_names(given.get("judge") or ()),
+        Settings(max_tokens=given.get("judge_max_tokens"), effort=given.get("judge_effort")),
+    )
+    models, judges = options.revised(given.get("revision"), models, judges)
+    cascade = file.cascade_with(
+        given.get("cascade"), given.get("cascade_confidence"), given.get("audit_share")
+    )
+    prompt = options.maybe_path(given.get("judge_prompt") or file.judge_prompt)
+    return models, Judging(judges, prompt, cascade)
+
+
+@contextmanager
+def _with_data(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
+    """Prompts in memory go through a file, so that one reader checks them all."""
+    with ExitStack() as stack:
+        paths = {}
+        for bench, given in data.items():
+            if isinstance(given, Frame | Sequence) and not isinstance(given, str):
+                paths[bench] = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
+                paths[bench].write_bytes(_json_lines(given))
+            else:
+                paths[bench] = options.path(given)
+        yield stack.enter_context(commands.run(replace(spec, data=paths), say))
+
+
+def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:
+    try:
+        if isinstance(rows, Frame):
+            table = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
+            return str(table.to_json(orient="records", lines=True, date_format="iso")).encode()
+        records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
+        return b"".join(encode(record) + b"\n" for record in records)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"data cannot be saved as JSON ({error}). Give plain values.") from None
+
+
+def _job(opening: AbstractContextManager[Sweep], require: Names) -> Job:
+    requirements = [gate.parse(text) for text in options.names(require)]
+
+    @contextmanager
+    def checked() -> Iterator[Sweep]:
+        with opening as sweep:
+            gate.validate(requirements, sweep.stored())
+            yield sweep
+
+    return Job(checked(), partial(_ended, requirements))
+
+
+def _ended(
+    requirements: Sequence[gate.Requirement], sweep: Sweep, status: Status
+) -> tuple[dict[str, Any], View]:
+    stored = sweep.stored()
+    checks = gate.check(requirements, stored, Asked()) if requirements else []
+    scored = status.cells.scored and not sweep.interrupted
+    view = View(
+        partial(score_blocks, stored, Asked()) if scored else list,
+        list(status_sentences(status, stops=False)),
+        checks,
+        partial(scores_markdown, stored, Asked(), checks),
+    )
+    return to_builtins(status) | ({"checks": list(map(asdict, checks))} if checks else {}), view
