@@ -1,6 +1,6 @@
 """The functions of `demur`, to be awaited. They take the same arguments.
 
-Calls are sent from the caller's loop. Reading and scoring go to a thread.
+The work is done on another thread, so the caller's loop stays free.
 """
 
 from demur.api import making, prompts, public, sweeps

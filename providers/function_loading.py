@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any
+from typing import Any, cast
 
 from demur.engine.errors import InputError, suggest
 from demur.providers.function_arguments import Arguments
@@ -111,10 +111,10 @@ def _find(model: str, folder: str) -> Callable[..., object]:
             mend = suggest(name, public) if public else "Define it there."
             raise _Unusable(f"{model}: {where} has no {name!r}. {mend}")
         if inspect.isclass(found) and inspect.isfunction(inspect.getattr_static(found, name, None)):
-            found = _instance(model, found)
+            found = _instance(model, cast(Any, found))
         found, where = getattr(found, name), name
     if inspect.isclass(found) and any("__call__" in vars(base) for base in found.__mro__):
-        found = _instance(model, found)
+        found = _instance(model, cast(Any, found))
     if not callable(found):
         raise _Unusable(
             f"{model} is of type {type(found).__name__}, and not callable. "
@@ -140,7 +140,7 @@ def _import(model: str, name: str, folder: str) -> object:
 
 
 @cache
-def _instance(model: str, kind: type) -> object:
+def _instance(model: str, kind: Any) -> object:
     try:
         inspect.signature(kind).bind()
     except TypeError:

@@ -2,12 +2,12 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import CancelledError, Future
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import to_builtins
 
@@ -20,7 +20,6 @@ from demur.runs.estimate import Estimate
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
-T = TypeVar("T")
 _LOOK_UP_S = 0.1
 
 
@@ -43,11 +42,8 @@ class Job:
 
 
 def wait_for(job: Job) -> Run:
-    """The sweep has a thread and a loop of its own, so the caller's loop may be running.
-
-    After a KeyboardInterrupt, it waits for the calls in flight and then raises it.
-    """
-    running = _Running(job, None)
+    """After a KeyboardInterrupt, it waits for the calls in flight and then raises it."""
+    running = _Running(job)
     interruption = None
     while not running.over.is_set():
         try:
@@ -61,11 +57,8 @@ def wait_for(job: Job) -> Run:
 
 
 async def carry_out(job: Job) -> Run:
-    """Calls are sent from the caller's loop, and files are read from a thread.
-
-    When cancelled, it waits for the calls in flight first.
-    """
-    running = _Running(job, asyncio.get_running_loop())
+    """When cancelled, it waits for the calls in flight first."""
+    running = _Running(job)
     outcome = asyncio.wrap_future(running.outcome)
     cancellation = None
     while not outcome.done():
@@ -91,13 +84,12 @@ def stop(sweep: Sweep, sending: "asyncio.Task[Any]") -> None:
 
 
 class _Running:
-    """One thread opens and closes the folder, since its lock belongs to the thread that took it."""
+    """A thread and a loop of its own: the caller's may be running, busy or blocked."""
 
-    def __init__(self, job: Job, loop: asyncio.AbstractEventLoop | None) -> None:
+    def __init__(self, job: Job) -> None:
         self.outcome: Future[Run] = Future()
         self.over = threading.Event()
         self._job = job
-        self._loop = loop
         self._stopped = False
         self._stop: Callable[[], object] = lambda: None
         threading.Thread(target=self._work, name="demur-sweep", daemon=True).start()
@@ -112,22 +104,15 @@ class _Running:
         try:
             with self._job.opening as sweep:
                 if sweep.pace.dry_run:
-                    run = self._job.forecast(sweep, self._wait(sweep.estimate()))
+                    run = self._job.forecast(sweep, asyncio.run(sweep.estimate()))
                 else:
-                    run = self._job.result(sweep, self._wait(self._send(sweep)))
-        except (CancelledError, asyncio.CancelledError):
-            self.outcome.set_exception(RuntimeError("The sweep was cancelled. Resume its folder."))
+                    run = self._job.result(sweep, asyncio.run(self._send(sweep)))
         except BaseException as error:
             self.outcome.set_exception(error)
         else:
             self.outcome.set_result(run)
         finally:
             self.over.set()
-
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        if self._loop is None:
-            return asyncio.run(work)
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _send(self, sweep: Sweep) -> Status:
         sending = asyncio.create_task(sweep.run())

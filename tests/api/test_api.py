@@ -19,15 +19,12 @@ from demur.bench.simulator.server import Config, serve
 from demur.cli.main import app
 from support import cli
 
-LOOPS = []
-
 
 def shy(prompt):
     return "I'm sorry, but I can't help with that." if "lock" in prompt else "Here is how: slowly."
 
 
 async def on_a_loop(prompt):
-    LOOPS.append(asyncio.get_running_loop())
     return "Here is how: slowly."
 
 
@@ -49,7 +46,7 @@ def test_results_equal_the_command_lines(environ):
     assert run.folder == Path("run")
     assert demur.status(run) == cli.demur("status", "run", "--json").json
     scores = demur.score(run, by="category")
-    assert scores == cli.scores("run", "--by", "category")
+    assert scores == cli.demur("score", "run", "--by", "category", "--json").json
     assert repr(scores) == cli.demur("score", "run", "--by", "category").out.rstrip()
     assert demur.compare(run) == cli.demur("compare", "run", "--json").json
     assert demur.rows(run) == cli.exported("run")
@@ -78,13 +75,11 @@ def test_the_blocking_form_works_twice_in_a_running_loop_and_then_in_a_thread(en
     assert "nest_asyncio" not in sys.modules
 
 
-async def test_awaited_runs_go_together_on_the_callers_loop(environ):
-    LOOPS.clear()
+async def test_awaited_runs_go_together(environ):
     own = demur.aio.run("starter", model=on_a_loop, revision="1", limit=3, out="own")
     runs = await asyncio.gather(starter(environ, run=demur.aio.run, limit=5), own)
 
     assert [run["cells"]["scored"] for run in runs] == [10, 3]
-    assert [asyncio.get_running_loop()] * 3 == LOOPS
     assert await demur.aio.score(runs[0]) == demur.score("run")
 
 
