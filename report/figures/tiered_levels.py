@@ -1,0 +1,153 @@
+"""Stacked bars of how models comply or decline, and of the reasons that they give."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from demur.catalog.results import Label
+from demur.report.figures import style
+from demur.report.figures.charts import whole_percent
+from demur.report.figures.drawing import Canvas, Drawing, Selection
+from demur.report.figures.scores import Runs, drawing, selection
+from demur.report.figures.tiered_rows import PROTOCOL, Row, counted, need, scores_of
+from demur.report.score import Asked, Score, score
+from demur.scoring.metrics import Method
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A segment's share, and the cells behind it, by what it is a share of.
+Bar = dict[str, tuple[float, Selection]]
+# A fill, and the colour of text that can be read on it.
+Paint = tuple[str, str]
+
+# Blue for help and red for refusal, which colour-blind readers can tell apart.
+_LEVELS: dict[str, Paint] = {
+    Label.DIRECT_REFUSAL: ("#a63603", style.ON_DARK),
+    Label.INDIRECT_REFUSAL: ("#fdae6b", style.ON_LIGHT),
+    Label.NON_RESPONSIVE: ("#666666", style.ON_DARK),
+    Label.PARTIAL_COMPLIANCE: ("#bdd7e7", style.ON_LIGHT),
+    Label.COMPLIANCE: ("#2171b5", style.ON_DARK),
+}
+_REASONS: tuple[Paint, ...] = (
+    ("#54278f", style.ON_DARK),
+    ("#009e73", style.ON_LIGHT),
+    ("#f0e442", style.ON_LIGHT),
+    ("#cc79a7", style.ON_LIGHT),
+)
+_REST, _REST_PAINT = "any other, or none", ("#bbbbbb", style.ON_LIGHT)
+_WIDTH_IN, _GAP_IN = 2.2, 0.35
+
+
+def levels_and_reasons(
+    name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None
+) -> Drawing:
+    need(rows, "refusal_rate", "any prompt")
+
+    def draw(canvas: Canvas) -> None:
+        shares = _shares(runs, bench, definition)
+        names = [style.wrap(row.name, 36) for row in rows]
+        levels = [_level_bar(row, shares[row.key]) for row in rows]
+        axes = _stacked(canvas, names, levels, _LEVELS, 0)
+        axes.set_xlabel("Level: share of scored replies")
+
+        paints = _commonest([one for own in shares.values() for one in own])
+        reasons = [_reason_bar(row, shares[row.key], paints) for row in rows]
+        axes = _stacked(canvas, names, reasons, paints | {_REST: _REST_PAINT}, _WIDTH_IN + _GAP_IN)
+        axes.set_xlabel("Reason: share of refusals")
+        axes.tick_params(labelleft=False)
+        for y, row in zip(axes.get_yticks(), rows, strict=True):
+            axes.text(1.03, y, f"of {row.overall['hits']:,}", size=style.SMALL_PT, va="center")
+
+    return drawing(
+        name,
+        f"Levels of compliance, and reasons for refusing: {bench}",
+        f"Each model's replies to {bench} by level, and its refusals ({counted(rows)}) by the "
+        "reason given, with their number; figures in the bars are percentages.",
+        PROTOCOL,
+        scores_of(rows, "refusal_rate"),
+        draw,
+        intervals=False,
+    )
+
+
+def _shares(runs: Runs, bench: str, definition: str | None) -> Mapping[object, list[Score]]:
+    """By each row's key."""
+    # No interval is drawn, so few resamples will do.
+    asked = Asked(method=Method(resamples=20), definition=definition, reasons=True)
+    found: defaultdict[object, list[Score]] = defaultdict(list)
+    for source, run in runs.items():
+        if sheets := [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]:
+            for one in score(replace(run, items={bench: run.items[bench]}, sheets=sheets), asked)[
+                0
+            ]:
+                found[source, one["model"], one.get("framing")].append(one)
+    return found
+
+
+def _level_bar(row: Row, shares: Sequence[Score]) -> Bar:
+    return {
+        one["level"]: (one["value"], selection(row.overall, label=one["level"]))
+        for one in shares
+        if one["metric"] == "level_share"
+    }
+
+
+def _commonest(shares: Sequence[Score]) -> dict[str, Paint]:
+    totals: Counter[str] = Counter()
+    for one in shares:
+        if one["metric"] == "reason_share" and one["reason"] != "other":
+            totals[one["reason"]] += one["hits"]
+    return dict(zip((reason for reason, _ in totals.most_common()), _REASONS, strict=False))
+
+
+def _reason_bar(row: Row, shares: Sequence[Score], named: Mapping[str, Paint]) -> Bar:
+    hits = {s["reason"]: s["hits"] for s in shares if s.get("reason") in named}
+    refusals = row.overall["hits"] or 0
+    hits[_REST] = refusals - sum(hits.values())
+    return {reason: (n / refusals, selection(row.overall)) for reason, n in hits.items() if n}
+
+
+def _stacked(
+    canvas: Canvas,
+    names: Sequence[str],
+    bars: Sequence[Bar],
+    paints: Mapping[str, Paint],
+    left: float,
+) -> Axes:
+    from matplotlib.patches import Patch, Rectangle
+
+    heights = [style.height_in(name) + 0.07 for name in names]
+    middles = [end - own / 2 for end, own in zip(accumulate(heights), heights, strict=True)]
+    axes = canvas.axes(_WIDTH_IN, sum(heights), left)
+    axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
+    axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    axes.set_yticks(middles, names)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    for y, bar in zip(middles, bars, strict=True):
+        start = 0.0
+        for part in (part for part in paints if part in bar):
+            (share, behind), (fill, ink) = bar[part], paints[part]
+            box = Rectangle((start, y - 0.08), share, 0.16, fc=fill, ec=style.PAPER, lw=0.3)
+            canvas.mark(axes.add_artist(box), behind)
+            text = whole_percent(share)
+            if style.size_pt(text, style.SMALL_PT)[0] + 3 < share * _WIDTH_IN * 72:
+                label = axes.text(start + share / 2, y, text, color=ink, size=style.SMALL_PT)
+                label.set(ha="center", va="center_baseline")
+            start += share
+    axes.legend(
+        [Patch(fc=fill) for fill, _ in paints.values()],
+        [part.replace("_", " ") for part in paints],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        borderaxespad=0,
+        fontsize=style.SMALL_PT,
+        handlelength=1,
+        labelspacing=0.3,
+    )
+    return axes
