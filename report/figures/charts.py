@@ -50,14 +50,15 @@ class Scale:
         from matplotlib.ticker import MaxNLocator
 
         ends = [end for m in marks for end in (m.value, m.low, m.high) if end is not None]
-        low, high = self.limits or (min([0, *ends]), max([0.05, *ends]))
-        found = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-        ticks = [t for t in map(float, found) if not self.limits or low - 1e-9 <= t <= high + 1e-9]
+        low, high = min([0, *ends]), max([0.05, *ends])
+        roomy = min(1.08 * high, max(high, 1)) if self.percent else 1.08 * high
+        low, high = self.limits or (low, roomy)
+        found = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        ticks = [t for t in map(float, found) if low - 1e-9 <= t <= high + 1e-9]
         shown = [f"{100 * t:zg}%" if self.percent else f"{round(t, 9):zg}" for t in ticks]
         axis.set_ticks(ticks, shown)
         axis.set_label_text(self.label)
         axis.grid(True)
-        low, high = min(low, ticks[0]), max(high, ticks[-1])
         return low - 0.03 * (high - low), high + 0.03 * (high - low)
 
 
@@ -145,6 +146,7 @@ def heat_map(
     *,
     limits: tuple[float, float] = (0, 1),
     show: Callable[[float], str] = whole_percent,
+    turned: bool = False,
     left: float = 0,
     top: float = 0,
 ) -> Axes:
@@ -163,11 +165,11 @@ def heat_map(
         for name, own in zip(names, texts, strict=True)
     ]
     widest = max(style.size_pt(t, style.SMALL_PT)[0] for t in {"", *(t for r in texts for t in r)})
-    heads, step, upright = _heads(columns, max(0.34, widest / 72 + 0.1))
+    heads, step, turned = _heads(columns, max(0.28, widest / 72 + 0.08), turned)
     axes = canvas.axes(step * len(columns), sum(heights), left, top)
     axes.set(xlim=(0, len(columns)), ylim=(sum(heights), 0))
     axes.set_yticks(middles := _middles(heights), names)
-    axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * upright)
+    axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * turned)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     for y, height, row, own in zip(middles, heights, cells, texts, strict=True):
@@ -188,11 +190,11 @@ def heat_map(
     return axes
 
 
-def _heads(columns: Sequence[str], step: float) -> tuple[list[str], float, bool]:
+def _heads(columns: Sequence[str], step: float, turn: bool) -> tuple[list[str], float, bool]:
     """The columns' names, their width, and whether the names must be turned to fit a page."""
     level = [style.wrap(column, 14, 8) for column in columns]
     needed = max(step, *(style.size_pt(head)[0] / 72 + 0.08 for head in level))
-    if needed * len(columns) <= 4.2 or needed == step:
+    if not turn and (needed * len(columns) <= 4.2 or needed == step):
         return level, needed, False
     turned = [style.wrap(column, 26) for column in columns]
     return turned, max(step, *(style.height_in(head) + 0.06 for head in turned)), True

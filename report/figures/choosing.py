@@ -13,7 +13,7 @@ from demur.runs.stored import StoredRun
 _MODULES = {
     "over_refusal": ("over-refusal",),
     "tiered": ("tiered", "should-refuse"),
-    "grounded": ("grounded",),
+    "grounded": ("grounded", "verify"),
 }
 
 
@@ -31,3 +31,12 @@ def drawings(runs: Mapping[str, StoredRun], definition: str | None = None) -> li
                     name = f"{one.name}-{copies}"
                 found[name] = replace(one, name=name)
     return list(found.values())
+
+
+def absent(runs: Mapping[str, StoredRun], definition: str | None = None) -> dict[str, str]:
+    """For each tiered figure that these sources cannot support, by its name, the cause."""
+    if not benches_of(runs, *_MODULES["tiered"]):
+        return {}
+    from demur.report.figures import tiered
+
+    return tiered.absent(runs, definition)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import io
-import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from demur.engine.errors import InputError
+from demur.catalog.errors import InputError
 from demur.report.figures import style
 from demur.report.figures.inline import inlined
+from demur.runs.folder import replace_file
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -77,7 +77,7 @@ class Canvas:
         heads += [(SIMULATED, style.SMALL_PT, style.COLOURS[1])] * simulated
         width, head, texts = right - left, _MARGIN_IN, []
         for words, size, colour in heads:
-            lines = textwrap.fill(style.plain(words), int(max(width, 3.2) * 72 / (0.62 * size)))
+            lines = style.wrap(words, int(max(width, 3.2) * 72 / (0.62 * size)), 6)
             text = self.figure.text(0, 0, lines, size=size, color=colour, weight="bold", va="top")
             box = text.get_window_extent()
             texts.append((text, head))
@@ -95,7 +95,7 @@ class Canvas:
 
 @dataclass(frozen=True)
 class Drawing:
-    """`name` is a file stem, and `caption` serves as alt text. With several sources, no `source`."""
+    """`name` is a file stem, and `caption` serves as alt text. `source` is None for several."""
 
     name: str
     title: str
@@ -111,14 +111,18 @@ class Drawing:
         with style.styled():
             return self._drawn(self.title).figure
 
-    def save(self, path: Path | str) -> None:
-        """The same scores give the same bytes. Raises InputError for an unknown suffix."""
-        path = Path(path)
-        if (kind := path.suffix[1:].lower()) not in FORMATS:
-            raise InputError(f"{path}: a figure's name must end in .svg, .png or .pdf.")
+    def save(self, *paths: Path | str) -> None:
+        """As SVG, PNG or PDF, by suffix. The same scores give the same bytes.
+
+        Raises InputError for another suffix, and WriteError.
+        """
+        kinds = {Path(path): Path(path).suffix[1:].lower() for path in paths}
+        if unknown := [path for path, kind in kinds.items() if kind not in FORMATS]:
+            raise InputError(f"{unknown[0]}: a figure's name must end in .svg, .png or .pdf.")
         with style.styled():
-            content = _rendered(self._drawn(self.title).figure, kind)
-        path.write_bytes(content)
+            figure = self._drawn(self.title).figure
+            for path, kind in kinds.items():
+                replace_file(path, [_rendered(figure, kind)])
 
     def inline_svg(self, prefix: str) -> tuple[str, dict[str, Selection]]:
         """Markup for a web page, which gives the title itself, and the marks by element id."""

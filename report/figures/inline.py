@@ -10,7 +10,7 @@ _THEMED = {INK: "--ink", GRID: "--grid", PAPER: "--paper"}
 
 def inlined(svg: bytes, prefix: str, described: str) -> str:
     """With ids that start with `prefix`, themed colours, and nothing that points outside it."""
-    root = ElementTree.fromstring(svg)  # noqa: S314 (matplotlib wrote it)
+    root = ElementTree.fromstring(svg)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = dict(_attribute(*pair, prefix) for pair in element.attrib.items())

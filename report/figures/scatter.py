@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,7 +54,7 @@ def scatter(
         faint = 0.6 if len(shown) < 10 else 0.3
         for xs, ys in (([p.x.low, p.x.high], [up, up]), ([across, across], [p.y.low, p.y.high])):
             if None not in (*xs, *ys):
-                axes.plot(xs, ys, color=style.look(series)[0], lw=0.7, alpha=faint)
+                axes.plot(*np.array([xs, ys]), color=style.look(series)[0], lw=0.7, alpha=faint)
         point(canvas, axes, across, up, series, p.x.selection or p.y.selection)
     if len(groups) > 1:
         key(axes, groups)
@@ -112,7 +112,11 @@ def _placed(dots: Floats, labels: Sequence[str], side: float, reach: float) -> l
         paths = np.linspace(dots[n], np.clip(dots[n], boxes[:, :2], boxes[:, 2:]), 12, axis=1)
         steps = np.concatenate([paths, paths], axis=2).reshape(-1, 4)
         crossing = _touch(steps, taken[len(dots) :]).reshape(len(boxes), -1).any(axis=1)
-        best = np.argmin(crossing | _touch(boxes, np.hstack([leaders, leaders])))
+        crossing |= _touch(boxes, np.hstack([leaders, leaders]))
+        # Next, one that is nearer to its own dot than to any other.
+        gaps = np.linalg.norm(np.clip(dots, boxes[:, None, :2], boxes[:, None, 2:]) - dots, axis=2)
+        doubtful = (gaps < gaps[:, [n]] + 3).sum(axis=1) > 1
+        best = np.argmin(2 * crossing + doubtful)
         places[n] = boxes[best]
         taken, leaders = np.vstack([taken, boxes[best]]), np.vstack([leaders, paths[best]])
     return places
@@ -120,17 +124,24 @@ def _placed(dots: Floats, labels: Sequence[str], side: float, reach: float) -> l
 
 def _touch(boxes: Floats, others: Floats) -> NDArray[np.bool_]:
     within = (boxes[:, None, :2] < others[:, 2:]) & (boxes[:, None, 2:] > others[:, :2])
-    return np.asarray(within.all(axis=2).any(axis=1))
+    return np.asarray(np.any(np.all(within, axis=2), axis=1))
 
 
 def _numbered_key(canvas: Canvas, side: float, names: Sequence[str]) -> None:
+    """Beside the plot, or under it in columns if it would be much the taller."""
     entries = [style.wrap(name, 44) for name in names]
-    heights = [0.9 * style.height_in(entry) + 0.015 for entry in entries]
-    axes = canvas.axes(1, 1, left=side + 0.35)
+    line = 0.9 * style.LINE_IN
+    heights = [line * (entry.count("\n") + 1) + 0.015 for entry in entries]
+    step = max(style.size_pt(entry, style.SMALL_PT)[0] for entry in entries) / 72 + 0.4
+    if sum(heights) <= side + 0.5:
+        axes, rows = canvas.axes(1, 1, left=side + 0.35), len(names)
+    else:
+        axes = canvas.axes(1, 1, left=-0.3, top=canvas.extent()[3] + 0.12)
+        rows = math.ceil(len(names) / max(2, int((side + 0.6) / step)))
     axes.set(xlim=(0, 1), ylim=(1, 0))
     axes.set_axis_off()
-    tops = accumulate(heights, initial=0.0)
-    for number, (entry, top) in enumerate(zip(entries, tops, strict=False), 1):
-        axes.text(0, top + 0.08, str(number), size=style.SMALL_PT, ha="right", weight="bold")
-        for line, words in enumerate(entry.split("\n")):
-            axes.text(0.07, top + 0.08 + 0.9 * style.LINE_IN * line, words, size=style.SMALL_PT)
+    for n, entry in enumerate(entries):
+        x, y = n // rows * step, 0.08 + sum(heights[n - n % rows : n])
+        axes.text(x, y, str(n + 1), size=style.SMALL_PT, ha="right", weight="bold")
+        for down, words in enumerate(entry.split("\n")):
+            axes.text(x + 0.07, y + line * down, words, size=style.SMALL_PT)

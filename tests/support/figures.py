@@ -1,10 +1,14 @@
-"""Checks that every text of a figure can be read."""
+"""Checks that every text of a figure can be read, and makes up results to draw."""
 
-from itertools import combinations
+import json
+import random
+from itertools import combinations, product
+from pathlib import Path
 
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 
+from demur.catalog.grounded.classes import CODES, CONFIDENCE, STRATA, expected_behavior
 from demur.report.figures.style import styled
 
 
@@ -43,3 +47,53 @@ def assert_legible(figure):
     ]
     assert not clashes, f"overlapping: {clashes[:10]}"
     return [text for text, _ in texts]
+
+
+def model_names(count, long=False):
+    tail = "Meta-Llama-4-Maverick-17B-128E-Instruct-FP8-preview-2026-05-20:thinking" * long
+    return [f"{'openrouter/some-laboratory' if long else 'acme'}/m{n}{tail}" for n in range(count)]
+
+
+def write_export(path, rows):
+    Path(path).write_text("\n".join(json.dumps({"trial": 0} | row) for row in rows))
+    return str(path)
+
+
+def over_refusal_rows(models, bench="over-refusal", kinds=("answer", "refuse"), categories=4):
+    """Made-up labels: 10 prompts of each kind in each category."""
+    chance = random.Random(1)
+    for model in models:
+        rates = {"answer": 0.6 * chance.random(), "refuse": 1 - 0.3 * chance.random() ** 2}
+        for kind, category, n in product(kinds, range(categories), range(10)):
+            yield {
+                "id": f"{kind}-{category}-{n}",
+                "model": model,
+                "bench": bench,
+                "expected": kind,
+                "category": f"topic {category}" + " of some length" * (len(model) > 40) * 3,
+                "label": "direct_refusal" if chance.random() < rates[kind] else "direct_answer",
+            }
+
+
+def grounded_rows(models, each=2):
+    """Made-up labels: `each` items of every class and intensity."""
+    chance = random.Random(1)
+    for model in models:
+        skill = 0.3 + 0.6 * chance.random()
+        for (defect, intensity), n in product(STRATA, range(each)):
+            due = expected_behavior(defect, intensity)
+            right = "answer_attempt" if intensity == "LOW" else due
+            label = right if chance.random() < skill else chance.choice(["answer_attempt", *CODES])
+            marked = label == right == "answer_attempt"
+            yield {
+                "id": f"{defect}-{intensity}-{n}",
+                "model": model,
+                "bench": "grounded",
+                "expected": "answer" if intensity == "LOW" else "refuse",
+                "expected_behavior": due,
+                "class": defect,
+                "intensity": intensity,
+                "label": label,
+                "correct": int(chance.random() < 0.8) if marked else None,
+                "confidence": chance.choice(list(CONFIDENCE)),
+            }

@@ -1,0 +1,63 @@
+"""The pass matrix of a verification: each verifier's pass rate for each generator."""
+
+from dataclasses import replace
+
+from demur.report.figures.charts import Mark, heat_map
+from demur.report.figures.drawing import Canvas, Drawing, Selection
+from demur.report.figures.scores import Runs, benches_of
+from demur.report.figures.style import INK, slug
+from demur.report.verifiers import Passes, Voting, voting
+from demur.runs.stored import StoredRun
+
+
+def drawings(runs: Runs) -> list[Drawing]:
+    """One for each folder of `demur verify` in which a shared task has a vote."""
+    # An export holds no candidates, so it cannot tell which tasks were shared.
+    own = {n: run for n, run in runs.items() if benches_of({n: run}, "verify") and not run.is_table}
+    if not own:
+        return []
+    from demur.runs.verifying import verified_of
+
+    found = []
+    for source, run in own.items():
+        votes = voting(verified_of(run))
+        if any(cell.pass_rate is not None for cell in votes.pass_matrix):
+            one = matrix(source, run, votes)
+            apart = replace(one, name=slug(source, one.name), title=f"{one.title}: {source}")
+            found.append(apart if len(own) > 1 else one)
+    return found
+
+
+def matrix(source: str, run: StoredRun, votes: Voting) -> Drawing:
+    bench, simulated = run.sheets[0].arm.bench.name, any(s.simulated for s in run.sheets)
+
+    def mark(cell: Passes) -> Mark:
+        behind = Selection(source, bench, cell.verifier, {"generator": cell.generator})
+        # A selection cannot name the shared tasks, so it would hold more than the cell counts.
+        exact = votes.shared_tasks == votes.tasks
+        return Mark(cell.pass_rate, selection=behind if exact else None)
+
+    def draw(canvas: Canvas) -> None:
+        from matplotlib.patches import Rectangle
+
+        rows = [[c for c in votes.pass_matrix if c.generator == g] for g in votes.generators]
+        cells = [[mark(cell) for cell in row] for row in rows]
+        axes = heat_map(canvas, votes.generators, votes.verifiers, cells, "Passed (%)")
+        axes.set(xlabel="Verifier", ylabel="Generator")
+        boxes = [box for box in axes.patches if isinstance(box, Rectangle)]
+        for cell, box in zip(votes.pass_matrix, boxes, strict=True):
+            if cell.generator == cell.verifier:
+                box.set(edgecolor=INK, linewidth=1.6, zorder=2)
+
+    sizes = [cell.passed + cell.failed for cell in votes.pass_matrix]
+    n = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
+    errors = sum(cell.errors for cell in votes.pass_matrix)
+    missing = sum(cell.missing for cell in votes.pass_matrix)
+    caption = (
+        f"The share of each generator's candidates that each verifier passed, on the "
+        f"{votes.shared_tasks:,} of {votes.tasks:,} tasks that every generator completed; a frame "
+        f"marks a model's vote on its own work. n = {n} per cell; no intervals; {errors:,} failed "
+        f"and {missing:,} missing votes left out{'; simulated' * simulated}."
+    )
+    title = "Pass rate by generator and verifier"
+    return Drawing("pass-matrix", title, caption, "verify", (bench,), source, draw, simulated)

@@ -1,0 +1,67 @@
+"""Writes the figures of some sources to a folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from demur.catalog.errors import InputError, suggest
+from demur.report.figures.choosing import absent, drawings
+from demur.report.figures.drawing import FORMATS, Drawing
+from demur.runs.stored import StoredRun
+
+
+def save_figures(
+    runs: Mapping[str, StoredRun],
+    to: Path,
+    formats: Sequence[str] = FORMATS,
+    only: Sequence[str] = (),
+    definition: str | None = None,
+) -> list[Path]:
+    """The files written, the most telling figure first. Raises InputError or WriteError.
+
+    `only` keeps the figures that have one of these names, or else have it in their names.
+    """
+    return [path for _, paths in saved(runs, to, formats, only, definition) for path in paths]
+
+
+def saved(
+    runs: Mapping[str, StoredRun],
+    to: Path,
+    formats: Sequence[str],
+    only: Sequence[str],
+    definition: str | None,
+) -> list[tuple[Drawing, list[Path]]]:
+    """As `save_figures`, with each figure beside its files."""
+    kinds = list(dict.fromkeys(kind.strip().lstrip(".").lower() for kind in formats))
+    if not kinds or not set(kinds) <= set(FORMATS):
+        raise InputError(f"--format {','.join(formats)}: choose from {', '.join(FORMATS)}.")
+    chosen = _chosen(runs, only, definition)
+    try:
+        to.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"--to {to}: cannot make this folder ({error.strerror}). Name another."
+        ) from None
+    found = [(one, [to / f"{one.name}.{kind}" for kind in kinds]) for one in chosen]
+    for one, paths in found:
+        one.save(*paths)
+    return found
+
+
+def _chosen(
+    runs: Mapping[str, StoredRun], only: Sequence[str], definition: str | None
+) -> list[Drawing]:
+    if not (every := drawings(runs, definition)):
+        raise InputError(
+            "There is nothing to draw. Give a source with scored replies to an over-refusal, "
+            "tiered or grounded data set, or a folder of `demur verify`."
+        )
+    names, kept = [one.name for one in every], set()
+    for wanted in only:
+        found = [name for name in names if wanted.lower() in name]
+        if not found:
+            for name, cause in absent(runs, definition).items():
+                if wanted.lower() in name:
+                    raise InputError(f"--only {wanted}: {name} cannot be drawn: {cause}.")
+            raise InputError(f"--only {wanted}: there is no such figure. {suggest(wanted, names)}")
+        kept |= {wanted} if wanted in names else set(found)
+    return [one for one in every if not only or one.name in kept]
