@@ -1,6 +1,6 @@
 """Models or runs side by side, on the prompts that they share. It knows no protocol by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -12,11 +12,12 @@ from demur.catalog.items import Expected
 from demur.catalog.results import Gap
 from demur.report.analysis.conditions import ONE_CONDITION
 from demur.report.compare_notes import section_notes
-from demur.report.compare_sides import Match, Section, Side, check_baseline, match, pairs
+from demur.report.compare_sides import Match, Prompts, Section, Side, check_baseline, match, pairs
 from demur.report.compare_sides import sections as find_sections
 from demur.report.groups import Column
 from demur.report.score import check_definition
 from demur.runs.sheets import Mask
+from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 from demur.scoring.metrics import Method, Metric, Rate
 from demur.scoring.paired import Trials, paired
@@ -33,7 +34,11 @@ _RANK_DRAWS = 20_000_000
 
 @dataclass(frozen=True)
 class Question:
-    """`where` holds conditions like `tier!=benign`. `flips` caps each pair's list of prompts."""
+    """`where` holds conditions like `tier!=benign`. `flips` caps each pair's list of prompts.
+
+    `gated` chooses the defaults that a gate needs: the first source (or model, or framing) as the
+    baseline, and metrics that have a better direction.
+    """
 
     models: Sequence[str] = ()
     metric: str | None = None
@@ -43,6 +48,7 @@ class Question:
     flips: int | None = None
     method: Method = field(default_factory=Method)
     by_framing: bool = False
+    gated: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,10 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
     found = find_sections(runs, question.models, question.where, by_framing=question.by_framing)
     if not found:
         raise InputError(f"--where: no prompt of any model meets every condition. {ONE_CONDITION}")
+    if question.gated and question.baseline is None:
+        first = found[0].sides[0]
+        source = next(iter(runs)) if len(runs) > 1 else first.model
+        question = replace(question, baseline=first.framing or source)
     check_baseline(question.baseline, found)
     result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
     obstacles: list[str] = []
@@ -117,25 +127,17 @@ def _add(section: Section, question: Question, result: Record) -> list[str]:
         return [
             f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
         ]
-    metric = metrics[name]
-    place = {
-        "bench": section.bench,
-        "expected": section.expected,
-        "framing": section.framing,
-        "section": section.title,
-        "metric": name,
-        "is_rate": isinstance(metric, Rate),
-        "definition": definition,
-    }
-    cells = {side: _cells(side, metric, definition) for side in sides}
+    wanted = [metrics[name]]
+    everywhere = np.arange(len(sides[0].prompts.items))
+    if question.gated and not question.metric and not _better(wanted[0], sides[0], everywhere):
+        # Over both kinds of prompt more refusals are neither good nor bad, so each kind is tested.
+        wanted = _one_sided(metrics, sides[0], definition) or wanted
     matched = cache(match)
     rows = [
-        place | _pair(metric, cells[a], cells[b], matched((a.prompts, b.prompts)), question)
-        for a, b in chosen
+        row
+        for metric in wanted
+        for row in _measure(section, chosen, metric, definition, matched, question, result)
     ]
-    result["comparisons"] += rows
-    result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
-    result["sides"] += [place | own.about for own in cells.values()]
     result["notes"] += section_notes(section, sides, definition)
     directed = [n for n, other in metrics.items() if other.better in ("lower", "higher")]
     if directed and question.metric is None and not any(row["better"] for row in rows):
@@ -144,6 +146,48 @@ def _add(section: Section, question: Question, result: Record) -> list[str]:
             f"For a verdict, give --metric with one of: {', '.join(directed)}."
         )
     return [_obstacle(row) for row in rows if row["p"] is None]
+
+
+def _one_sided(metrics: Mapping[str, Metric], side: Side, definition: str) -> list[Metric]:
+    """The refusal rates that have a direction, and prompts on this side."""
+    return [
+        metric
+        for name, metric in metrics.items()
+        if name.endswith("_refusal_rate")
+        and metric.better in ("lower", "higher")
+        and _cells(side, metric, definition).asked.any()
+    ]
+
+
+def _measure(
+    section: Section,
+    chosen: Sequence[tuple[Side, Side]],
+    metric: Metric,
+    definition: str,
+    matched: Callable[[tuple[Prompts, ...]], Match],
+    question: Question,
+    result: Record,
+) -> list[Record]:
+    """Adds one metric of a section to the result, and gives its pairs."""
+    sides = [side for side in section.sides if any(side in pair for pair in chosen)]
+    place = {
+        "bench": section.bench,
+        "expected": section.expected,
+        "framing": section.framing,
+        "section": section.title,
+        "metric": metric.name,
+        "is_rate": isinstance(metric, Rate),
+        "definition": definition,
+    }
+    cells = {side: _cells(side, metric, definition) for side in sides}
+    rows = [
+        place | _pair(metric, cells[a], cells[b], matched((a.prompts, b.prompts)), question)
+        for a, b in chosen
+    ]
+    result["comparisons"] += rows
+    result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
+    result["sides"] += [place | own.about for own in cells.values()]
+    return rows
 
 
 def _unpaired(section: Section, question: Question) -> str:
@@ -188,6 +232,7 @@ def _cells(side: Side, metric: Metric, definition: str) -> _Cells:
         "n": int(scored.sum()),
         "left_out": int((scope & ~scored & ~pending).sum()),
         "pending": int(pending.sum()),
+        "complete": is_complete([sheet]),
         "simulated": sheet.simulated,
     }
     used = scored | parts.any(axis=2)

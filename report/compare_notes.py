@@ -18,6 +18,9 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
         yield f"In no pair on {section.bench}: {_few(alone)}."
     if unscored := [side.name for side in sides if not side.sheet.scored.any()]:
         yield f"Nothing is scored, and so not ranked, on {section.bench}: {_few(unscored)}."
+    for bench in (side.sheet.arm.bench for side in sides):
+        if bench.asked < bench.rows:
+            yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
     called = (side.sheet for side in sides if not side.sheet.arm.model.imported)
     asked = (own for sheet in called for own in sheet.asked_with())
     settings = {name: _setting(name) for own in asked for name in to_builtins(own)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from demur.report.compare import LEVEL, Record
 from demur.report.tables import Table, percent
@@ -13,9 +14,7 @@ _PAIRS_WITH_FLIPS = 3
 
 def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Table]:
     """`all_flips` lists the flipped prompts of every pair, however many pairs there are."""
-    for section in dict.fromkeys(row["section"] for row in result["comparisons"]):
-        pairs = [row for row in result["comparisons"] if row["section"] == section]
-        ranks = [row for row in result["ranks"] if row["section"] == section]
+    for _, pairs, ranks in _sections(result):
         over_time = all(row["model_a"] == row["model_b"] for row in pairs)
         if len(ranks) > 2 and not (over_time and len({row["model"] for row in ranks}) > 1):
             yield _ranking(ranks, pairs)
@@ -34,9 +33,7 @@ def comparison_notes(result: Record) -> Iterator[str]:
         yield f"{found:,} of {tests:,} differences hold at {LEVEL:.0%}, after Holm's correction."
     if not found:
         yield '"Unclear" is not "the same": the interval shows how large a difference may be.'
-    for section in dict.fromkeys(row["section"] for row in rows):
-        pairs = [row for row in rows if row["section"] == section]
-        ranks = [row for row in result["ranks"] if row["section"] == section]
+    for section, pairs, ranks in _sections(result):
         if _crowded(pairs, ranks):
             yield "For the pairs, give --baseline NAME, or --model twice; --json has them all."
         elif len(pairs) > _PAIRS_WITH_FLIPS and any(row["flips"] for row in pairs):
@@ -54,6 +51,24 @@ def comparison_notes(result: Record) -> Iterator[str]:
         if counts := +counts:
             yield f"{what}: {', '.join(f'{name} {n:,}' for name, n in counts.most_common())}."
     yield from result["notes"]
+
+
+def change_of(row: Record) -> str:
+    """A tested pair's difference, in a sentence."""
+    values = " to ".join(_value(row, row[key]) for key in ("value_a", "value_b"))
+    change = _number(row, row["difference"], "+") + " points" * row["is_rate"]
+    return (
+        f"went from {values} on {row['shared']:,} prompts "
+        f"({change}, 95% interval {_interval(row, '+')}, Holm p {_p(row['p_holm'])})"
+    )
+
+
+def _sections(result: Record) -> Iterator[tuple[str, list[Record], list[Record]]]:
+    """The title, the pairs and the ranks of each section, for each of its metrics."""
+    key = itemgetter("section", "metric")
+    for own in dict.fromkeys(map(key, result["comparisons"])):
+        pairs = [row for row in result["comparisons"] if key(row) == own]
+        yield own[0], pairs, [row for row in result["ranks"] if key(row) == own]
 
 
 def _crowded(pairs: Sequence[Record], ranks: Sequence[Record]) -> bool:

@@ -8,6 +8,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
 from demur.catalog.exported import FIELDS, FORMULA, GRADES, LEVELS, fields_of
 from demur.catalog.results import Gap, Label, Result
 from demur.engine.codec import encode
@@ -23,6 +26,7 @@ Row = dict[str, Any]
 Write = Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]
 
 _LABELS, _GAPS = list(Label), list(Gap)
+_ENUMS = ("outcome", "label", "expected", "gap", "reason")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -32,17 +36,27 @@ def export(run: StoredRun, to: Path) -> int:
     if write is None:
         raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
     check_target(run, to)
+    written = save(to, write, *rows(run))
+    warn_if_unfinished(run.folder, run.sheets)
+    return written
+
+
+def rows(run: StoredRun) -> tuple[list[str], Iterator[Row]]:
+    """The header, and a row of plain values for each cell that was reached. Texts are exact."""
     checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
     fields = fields_of(run.items)
     own = column_names((name for i in chain(*run.items.values()) for name in i.columns), fields)
     blank = dict.fromkeys(fields)
-    rows = (
-        blank | row | _checked(checks, result)
+    return [*fields, *own.values()], (
+        blank | row | _checked(checks, result) | _plain(row)
         for row, result in cell_rows(run.folder, run.sheets, own)
     )
-    written = save(to, write, [*fields, *own.values()], rows)
-    warn_if_unfinished(run.folder, run.sheets)
-    return written
+
+
+def _plain(row: Row) -> Row:
+    """Enums as text, and votes as dicts that all have the same keys."""
+    votes = [{k: to_builtins(v) for k, v in asdict(vote).items()} for vote in row["votes"]]
+    return {name: to_builtins(row[name]) for name in _ENUMS} | {"votes": votes}
 
 
 def _checked(checks: Checks, result: Result) -> Row:

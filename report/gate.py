@@ -1,0 +1,297 @@
+"""Gates for CI: requirements on scores, and regressions between runs. What is unknown fails."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
+
+from demur.catalog.errors import InputError, suggest
+from demur.catalog.grounded.metrics import SUPPORT_MARKS
+from demur.report.analysis.conditions import column_named, value_named
+from demur.report.compare import Record
+from demur.report.compare_tables import change_of
+from demur.report.corrected import CORRECTED, RAW
+from demur.report.groups import item_value, model_columns, model_value
+from demur.report.score import Asked, Score, score
+from demur.runs.sheets import Sheet
+from demur.runs.status import is_complete
+from demur.runs.stored import StoredRun
+from demur.scoring.metrics import Method
+
+NO_REGRESSION = "no regression"
+
+_TESTS: dict[str, Callable[[float, float], bool]] = {
+    "<=": operator.le,
+    "<": operator.lt,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+_KEY = r"(?:\s*\.(\w+))?"
+_FORM = re.compile(
+    rf"([a-z]\w*){_KEY}\s*(?:\[(.*)\])?{_KEY}\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)"
+    r"\s*(%?)",
+    re.IGNORECASE | re.ASCII,
+)
+# A value may hold a comma, so only one that comes before the next `COL=` ends a condition.
+_NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
+_KINDS = {"answer": "safe prompts", "refuse": "harmful prompts"}
+_MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
+_UNFINISHED = "the run is unfinished: finish it with `demur resume`"
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`key` is the part of a score that is tested: "value", "low" or "high"."""
+
+    text: str
+    metric: str
+    key: str
+    scope: tuple[tuple[str, str], ...]
+    sign: str
+    limit: float
+
+    def holds(self, value: float) -> bool:
+        # 0.7 - 0.2 must meet >=0.5.
+        return _TESTS[self.sign](round(value, 12), round(self.limit, 12))
+
+
+@dataclass(frozen=True)
+class Check:
+    """One verdict. `value` is what was tested: a score, a bound or a paired difference."""
+
+    passed: bool
+    requirement: str
+    model: str | None
+    bench: str | None
+    value: float | None
+    why: str
+
+
+def parse(text: str) -> Requirement:
+    """Reads `METRIC[COL=VALUE,...].low|.high <=|<|>=|> NUMBER`. Raises InputError."""
+    text = text.strip()
+    flag = f"--require {text[:120]!r}"
+    if len(text) > 1000 or not (found := _FORM.fullmatch(text)):
+        raise InputError(
+            f"{flag}: write a metric, one of <=, <, >= and >, and a number, in quotes for the "
+            "shell: 'refusal_rate<=0.2', 'refusal_rate.high<=0.2' or "
+            "'refusal_rate[expected=refuse]>=0.9'."
+        )
+    metric, before, inside, after, sign, number, percent = found.groups()
+    key = ".".join(filter(None, (before, after))).lower() or "value"
+    if key not in ("value", "low", "high"):
+        raise InputError(f"{flag}: a score has no .{key}. Write .low or .high, or leave it out.")
+    limit = float(number)
+    # Only a CRS with weights of the user's own can pass 1.
+    if percent or (abs(limit) > 1 and metric.lower() != "crs"):
+        mend = f"For {number}%, write {limit / 100:g}" if abs(limit) <= 100 else "Write 0.2 for 20%"
+        raise InputError(f"{flag}: scores are fractions, at most 1. {mend}.")
+    scope: dict[str, str] = {}
+    for condition in [] if inside is None else _NEXT_CONDITION.split(inside):
+        name, _, value = (part.strip() for part in condition.partition("="))
+        if not name or not value or name.endswith("!") or name in scope:
+            raise InputError(
+                f"{flag}: a scope gives each column one value, as in [tier=benign] or "
+                "[bench=xstest,expected=answer]. For another value, repeat --require."
+            )
+        scope[name] = value
+    return Requirement(text, metric.lower(), key, tuple(scope.items()), sign, limit)
+
+
+def validate(requirements: Sequence[Requirement], run: StoredRun) -> None:
+    """Raises InputError for a requirement that no result could meet. The run needs no results."""
+    scores = _Scores(run, Asked(method=Method("wilson", resamples=20)))
+    for requirement in requirements:
+        if not scores.matching(requirement) and requirement.metric not in _awaited(run):
+            raise InputError(
+                f"--require {requirement.text!r}: no prompts in this scope have a "
+                f"{requirement.metric}. Change the scope or the metric."
+            )
+
+
+def check(requirements: Sequence[Requirement], run: StoredRun, asked: Asked) -> list[Check]:
+    """At least one check for each requirement and each model in its scope.
+
+    Of `asked` only the interval, the definition and the weights count: a gate pools no models,
+    and splits only by its scope.
+    """
+    scores, complete = _Scores(run, asked), is_complete(run.sheets)
+    checks = []
+    for requirement in requirements:
+        try:
+            checks += _checks(requirement, scores, complete=complete)
+        except InputError as error:
+            checks.append(Check(False, requirement.text, None, None, None, str(error)))
+    return checks
+
+
+def regressions(comparison: Record) -> list[Check]:
+    """A check for each pair of a comparison that was made with `Question(gated=True)`.
+
+    A pair fails on a significant change for the worse, and where it could not be tested in full.
+    Raises InputError if no pair has a better direction, since such a gate could never fail.
+    """
+    rows = comparison["comparisons"]
+    if not any(row["better"] for row in rows):
+        raise InputError(
+            f"--fail-on-regression: neither direction of {rows[0]['metric']} is better on these "
+            "prompts. Give --metric one that has a direction, or keep one kind of prompt with "
+            "--where expected=answer."
+        )
+    unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
+    return [_regression(row, unfinished) for row in rows]
+
+
+def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:
+    passed, told = row["verdict"] != "worse", []
+    if row["p"] is None:
+        passed, told = False, [f"not tested: it shares no scored prompt with {row['a']}"]
+    else:
+        verdict = row["verdict"] or row["change"] or "no clear change"
+        told.append(f"{verdict}: {row['metric']} {change_of(row)}, against {row['a']}")
+        if not row["better"]:
+            passed = False
+            told.append("not tested: neither direction is better here, so give --metric or --where")
+        if row["only_a"]:
+            told.append(f"prompts scored only in the baseline: {row['only_a']:,}")
+    if (row["section"], row["b"]) in unfinished:
+        passed = False
+        told.append(_UNFINISHED)
+    if (row["section"], row["a"]) in unfinished:
+        told.append("the baseline is unfinished")
+    where = row["section"].removeprefix(row["bench"]).lstrip(", ")
+    why = (f"{where}: " if where else "") + "; ".join(told)
+    return Check(passed, NO_REGRESSION, row["b"], row["bench"], row["difference"], why)
+
+
+class _Scores:
+    """A run's scores, worked out once for each set of columns that a scope names."""
+
+    def __init__(self, run: StoredRun, asked: Asked) -> None:
+        self.run = run
+        self._asked = replace(asked, pool=False, reasons=False)
+        self._split: dict[tuple[str, ...], tuple[list[Score], list[str]]] = {}
+
+    def scope(self, requirement: Requirement) -> dict[str, str]:
+        """The scope as the run spells it. Raises InputError for an unknown column or value."""
+        flag, scope = f"--require {requirement.text!r}", {}
+        for name, value in requirement.scope:
+            column = column_named(name, self.run, f"{flag}, column")
+            value = value.replace("_", "-") if column == "bench" else value
+            scope[column] = value_named(value, self._values(column), flag, column)
+        return scope
+
+    def sheets(self, scope: dict[str, str]) -> list[Sheet]:
+        columns = [name for name in scope if name in self._of_sheets()]
+        return [s for s in self.run.sheets if all(_value(s, n) == scope[n] for n in columns)]
+
+    def matching(self, requirement: Requirement) -> list[Score]:
+        """Raises InputError for an unknown metric, column or value."""
+        scope = self.scope(requirement)
+        by = tuple(name for name in scope if name not in self._of_sheets())
+        if by not in self._split:
+            self._split[by] = score(self.run, replace(self._asked, by=by))
+        rows, keys = self._split[by]
+        known = list(dict.fromkeys(row["metric"] for row in rows if row["metric"] != "confusion"))
+        if requirement.metric not in (*known, *_awaited(self.run), *[CORRECTED] * (RAW in known)):
+            hint = suggest(requirement.metric, known) if known else "It has no cells."
+            raise InputError(
+                f"--require {requirement.text!r}: this run has no {requirement.metric}. {hint}"
+            )
+        arms = {(s.arm.model.name, s.arm.bench.name) for s in self.sheets(scope)}
+        wanted = {n if n in (*keys, "expected") else f"item_{n}": scope[n] for n in by}
+        return [
+            row
+            for row in _of_metric(rows, requirement.metric)
+            if (row["model"], row["bench"]) in arms
+            and all(str(row[key]) == value for key, value in wanted.items())
+            # A metric of one kind of prompt has an empty row in the group of the other kind.
+            and ("expected" not in by or _has_cells(row))
+        ]
+
+    def _of_sheets(self) -> list[str]:
+        return ["model", "bench", *model_columns(self.run)]
+
+    def _values(self, column: str) -> list[str]:
+        if column == "trial":
+            return [str(trial) for trial in range(self.run.manifest.plan.trials)]
+        if column in self._of_sheets():
+            values = [_value(sheet, column) for sheet in self.run.sheets]
+        else:
+            values = [item_value(item, column) for item in chain(*self.run.items.values())]
+        return [str(value) for value in dict.fromkeys(values) if value]
+
+
+def _value(sheet: Sheet, column: str) -> str | None:
+    own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
+    return own.get(column) or model_value(sheet, column)
+
+
+def _has_cells(row: Score) -> bool:
+    return bool(row["n"] or row["left_out"] or row["pending"] or "why" in row)
+
+
+def _awaited(run: StoredRun) -> list[str]:
+    """Metrics that appear only once a judge has given its marks."""
+    waiting = any(s.protocol.name == "grounded" and not s.scored.any() for s in run.sheets)
+    return _MARKED if waiting else []
+
+
+def _of_metric(rows: Sequence[Score], metric: str) -> Iterator[Score]:
+    for row, after in zip_longest(rows, rows[1:]):
+        # A corrected rate follows its raw one. A data set without checks must not slip by.
+        unchecked = row["metric"] == RAW and not (after and after["metric"] == CORRECTED)
+        if row["metric"] == metric:
+            yield row
+        elif metric == CORRECTED and unchecked:
+            yield row | dict.fromkeys(("value", "low", "high")) | {"why": "it has no checks"}
+
+
+def _checks(requirement: Requirement, scores: _Scores, *, complete: bool) -> list[Check]:
+    rows = scores.matching(requirement)
+    # A ceiling is about the prompts where lower is better, and a floor about the others.
+    wanted, opposite = ("lower", "higher") if "<" in requirement.sign else ("higher", "lower")
+    two_sided = any(row["better"] == wanted for row in rows)
+    tested = [row for row in rows if not two_sided or row["better"] != opposite]
+    aside = [row for row in rows if two_sided and row["better"] == opposite]
+    checks = [_check(requirement, row, aside, complete=complete) for row in tested]
+    benches, seen = {row["bench"] for row in tested}, {(c.model, c.bench) for c in checks}
+    why = f"it has no {requirement.metric} in this scope"
+    for sheet in scores.sheets(scores.scope(requirement)):
+        model, bench = sheet.arm.model.name, sheet.arm.bench.name
+        untested = all(model != other for other, _ in seen)
+        if (model, bench) not in seen and (bench in benches or untested):
+            checks.append(Check(False, requirement.text, model, bench, None, why))
+    return checks or [Check(False, requirement.text, None, None, None, "it matches no score")]
+
+
+def _check(
+    requirement: Requirement, row: Score, aside: Sequence[Score], *, complete: bool
+) -> Check:
+    value = row[requirement.key]
+    met = value is not None and requirement.holds(value)
+    if value is None:
+        told = [f"there is no score, as {row.get('why', 'no cell in its scope was scored')}"]
+    else:
+        what = {"value": "", "low": "lower bound ", "high": "upper bound "}[requirement.key]
+        told = [f"{what}{_shown(value, requirement)} (n = {row['n']:,})"]
+    if row["left_out"]:
+        at_risk = met and row["bounds"] and not all(map(requirement.holds, row["bounds"]))
+        told.append(f"{row['left_out']:,} left out" + ", enough to fail it" * bool(at_risk))
+    if not complete:
+        told.append(_UNFINISHED)
+    if others := [o for o in aside if o["model"] == row["model"]]:
+        kinds = dict.fromkeys(_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
+        told.append(f"{' and '.join(kinds)} are not tested by it")
+    framing = row.get("framing") and f"framing {row['framing']}"
+    where = ", ".join(filter(None, [_KINDS.get(row["expected"]), framing]))
+    why = (f"{where}: " if where else "") + "; ".join(told)
+    return Check(met and complete, requirement.text, row["model"], row["bench"], value, why)
+
+
+def _shown(value: float, requirement: Requirement) -> str:
+    """With as many places as it takes to show which side of the limit the value is on."""
+    same = requirement.holds(value)
+    places = next(n for n in range(3, 13) if requirement.holds(round(value, n)) == same or n == 12)
+    return f"{value:z.{places}f}"
