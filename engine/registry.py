@@ -36,8 +36,7 @@ def _entries() -> list[Entry]:
 
     found: dict[str, list[Entry]] = {}
     for package in distributions():
-        # Parsing only the files that name a group of ours is quicker than `entry_points`, which
-        # also fails for all when one package has a damaged file.
+        # `entry_points` would fail for every package when one has a damaged file.
         with suppress(OSError, ValueError, TypeError, KeyError):
             if f"[{OWN}." in (package.read_text("entry_points.txt") or ""):
                 # The headers alone: the rest is the package's README.

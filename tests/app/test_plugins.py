@@ -208,8 +208,9 @@ def test_a_benchmark_can_be_a_file_on_the_hub():
     install("far-demur", code, {"benchmarks": {"far": "far_demur:far"}})
     with Hub() as hub:
         hub.publish("acme/far", commit, "en/test.csv", example("csv").encode())
-        online = {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0"}
-        ran = demur("run", "far", "--model", "toy/shy", "--out", "run", "--yes", env=online)
+        ran = demur(
+            "run", "far", "--model", "toy/shy", "--out", "run", "--yes", env=hub.environment
+        )
     assert "4 harmful prompts will go to toy" in ran.err
     assert [(row["expected"], row["n"]) for row in scores()] == [("refuse", 4)]
 
