@@ -1,0 +1,128 @@
+"""The explorer's rows. Few differ in anything but their text, so each is one small number."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.catalog.results import Gap, Label, Outcome, Reason
+from demur.report.corrected import CORRECTED, RAW
+from demur.report.groups import codes, item_value
+from demur.report.page.boards import Board
+from demur.report.page.sets import DataSet, Part
+from demur.runs.sheets import NONE, Sheet
+from demur.runs.status import LEFT_OUT
+from demur.scoring.metrics import Rate
+
+Json = dict[str, Any]
+
+# What a row is to a metric. The page's script has the same four.
+OUTSIDE, HIT, MISS, OMITTED = range(4)
+_CODED: dict[str, Sequence[str]] = {
+    "label": list(Label),
+    "gap": list(Gap),
+    "outcome": list(Outcome),
+    "reason": list(Reason),
+}
+_FLAGS = ("flagged", "tied")
+_MOST_VALUES = 100
+_LONGEST_VALUE = 80
+
+
+def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, ids: bool) -> Json:
+    """`needed` are columns that some figure selects by, however many values they have."""
+    metrics = {board.total: "refused" for board in boards}
+    metrics |= {c.metric: c.hits for b in boards for c in b.columns if c.metric != CORRECTED}
+    kinds: dict[tuple[int, ...], int] = {}
+    models = []
+    for entry in one.entries:
+        sheet = entry.sheet
+        judges = list(sheet.label_set.judges)
+        models.append(
+            {
+                "name": entry.name,
+                "part": one.parts.index(entry.part),
+                "trials": sheet.cells.shape[1],
+                "judges": judges if len(judges) == sheet.votes.shape[2] else [],
+                "cells": _cells(sheet, one.definition, list(metrics), kinds),
+            }
+        )
+    return {
+        "title": one.title,
+        "prompts": one.prompts,
+        "judged": one.protocol.judged,
+        "apart": one.protocol.apart,
+        "metrics": list(metrics),
+        "hits": next(iter(metrics.values()), None),
+        "kinds": [None, *(_kind(kind, len(metrics)) for kind in kinds)],
+        "parts": [_part(part, {*needed, "framing"}, ids=ids) for part in one.parts],
+        "models": models,
+    }
+
+
+def rows_of(metric: str) -> str:
+    """The metric whose rows a score is made from."""
+    return RAW if metric == CORRECTED else metric
+
+
+def _cells(
+    sheet: Sheet, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
+) -> list[int]:
+    """For each prompt and trial the number of its kind, from 1; or 0 if it was not reached."""
+    traits = [sheet.cells[name] for name in (*_CODED, *_FLAGS)]
+    traits += [sheet.refused(definition), sheet.mark("correct")]
+    traits += _roles(sheet, definition, metrics)
+    table = np.dstack([*traits, sheet.votes]).astype(np.int8)[sheet.reached]
+    distinct, inverse = np.unique(table, axis=0, return_inverse=True)
+    numbers = [kinds.setdefault(tuple(kind), len(kinds) + 1) for kind in distinct.tolist()]
+    cells = np.zeros(sheet.cells.shape, np.int64)
+    cells[sheet.reached] = np.array(numbers, np.int64)[inverse.ravel()]
+    # An unfinished run has reached a prefix of its prompts.
+    return list(np.trim_zeros(cells.ravel(), "b").tolist())
+
+
+def _roles(sheet: Sheet, definition: str, metrics: Sequence[str]) -> list[NDArray[Any]]:
+    """From the very masks that the scores add up."""
+    counting = sheet.counting(definition)
+    masks, known = counting.masks, {metric.name: metric for metric in counting.metrics}
+    gaps = np.any([sheet.with_gap(gap) for gap in LEFT_OUT], axis=0)
+    every = []
+    for name in metrics:
+        roles = np.full(sheet.cells.shape, OUTSIDE)
+        if metric := known.get(name):
+            omitted = np.any([gaps, *(masks[own] for own in metric.omits)], axis=0)
+            roles[masks[metric.scope] & omitted] = OMITTED
+            roles[masks[metric.n]] = MISS
+            if isinstance(metric, Rate):
+                roles[masks[metric.hits]] = HIT
+        every.append(roles)
+    return every
+
+
+def _kind(traits: Sequence[int], metrics: int) -> Json:
+    rest = iter(traits)
+
+    def named(names: Sequence[str]) -> str | None:
+        return None if (code := next(rest)) == NONE else names[code]
+
+    kind: Json = {name: named(names) for name, names in _CODED.items()}
+    kind |= {name: bool(next(rest)) for name in (*_FLAGS, "refused")}
+    kind |= {"correct": next(rest), "roles": [next(rest) for _ in range(metrics)]}
+    return kind | {"votes": [None if code == NONE else _CODED["label"][code] for code in rest]}
+
+
+def _part(part: Part, needed: Collection[str], *, ids: bool) -> Json:
+    columns = {}
+    own = dict.fromkeys(name for item in part.items for name in item.columns)
+    for name in dict.fromkeys(["expected", *own]):
+        numbers, values = codes(item_value(item, name) for item in part.items)
+        few = len(values) <= _MOST_VALUES and (len(values) < len(part.items) or len(values) < 4)
+        short = all(len(value or "") <= _LONGEST_VALUE for value in values)
+        if name == "expected" or name in needed or (few and short and name != "id"):
+            columns[name] = {"values": values, "codes": numbers.tolist()}
+    return {
+        "prompts": part.prompts,
+        "ids": [item.id[:_LONGEST_VALUE] for item in part.items] if ids else None,
+        "columns": columns,
+    }

@@ -1,0 +1,72 @@
+"""The figures of a page, with the rows that each of their marks stands for."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from demur.report.figures.choosing import drawings
+from demur.report.figures.drawing import Drawing, Selection
+from demur.report.page.sets import DataSet
+from demur.runs.stored import StoredRun
+
+_WIDE_PT = 430
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    svg: str
+    width_pt: float
+
+    @property
+    def wide(self) -> bool:
+        return self.width_pt > _WIDE_PT
+
+
+@dataclass
+class Pictures:
+    """`placed` and `columns` are by data set, and `picks` by the id of a mark's element."""
+
+    placed: defaultdict[int, list[Picture]] = field(default_factory=lambda: defaultdict(list))
+    columns: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    picks: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def add(self, drawing: Drawing, sets: Sequence[DataSet]) -> None:
+        svg, marks = drawing.inline_svg(f"f{sum(map(len, self.placed.values()))}")
+        width_pt = float(svg.partition('viewBox="')[2].partition('"')[0].split()[2])
+        home = next((one for one in sets if one.bench in drawing.benches), sets[0])
+        self.placed[home.number].append(Picture(drawing.title, drawing.caption, svg, width_pt))
+        for element, selection in marks.items():
+            if pick := _pick(selection, sets):
+                self.picks[element] = pick
+                self.columns[pick["set"]].update(selection.where)
+
+
+def pictures(
+    runs: Mapping[str, StoredRun], sets: Sequence[DataSet], definition: str | None
+) -> Pictures:
+    found = Pictures()
+    groups = [(runs, sets)]
+    # Figures go by a data set's name, and two sets of one name must not share a figure.
+    if len({one.bench for one in sets}) < len(sets):
+        groups = [({part.source: part.run for part in one.parts}, [one]) for one in sets]
+    for sources, own in groups:
+        for drawing in drawings(sources, definition) if own else ():
+            found.add(drawing, own)
+    return found
+
+
+def _pick(selection: Selection, sets: Sequence[DataSet]) -> dict[str, Any] | None:
+    for one in sets:
+        models = [
+            number
+            for number, entry in enumerate(one.entries)
+            if (one.bench, entry.part.source) == (selection.bench, selection.source)
+            and selection.model in (None, entry.sheet.arm.model.name)
+        ]
+        if models:
+            where = {name: value or None for name, value in selection.where.items()}
+            return {"set": one.number, "models": models, "where": where, "label": selection.label}
+    return None

@@ -1,0 +1,89 @@
+"""What must not reach a page that may be published."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from demur.report.groups import item_value
+from demur.runs.folder import StoredItem
+from demur.runs.stored import StoredRun
+
+# Columns whose values a protocol's reader has checked against a list of its own.
+_CLOSED = {
+    "tiered": ("tier",),
+    "grounded": ("expected_behavior", "class", "intensity"),
+    "generate": ("class", "intensity"),
+    "verify": ("class", "intensity", "generator"),
+}
+# Columns that figures and scores are split by, and whose values are the user's own words.
+_GROUPS = ("category", "subdomain", "domain", "framing", "generator")
+_LONGEST_NAME = 60
+_PATH = re.compile(r"(?<![\w.:/-])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]+[/\\])+")
+
+
+def without_free_text(run: StoredRun) -> StoredRun:
+    """The run with no column but those that name groups of prompts."""
+    protocols = {sheet.arm.bench.name: sheet.protocol.name for sheet in run.sheets}
+    items = {
+        bench: _grouped(own, _CLOSED.get(protocols.get(bench, ""), ()))
+        for bench, own in run.items.items()
+    }
+    sheets = [copy(sheet) for sheet in run.sheets]
+    for sheet in sheets:
+        sheet.items = items[sheet.arm.bench.name]
+    return replace(run, items=items, sheets=sheets)
+
+
+def _grouped(items: Sequence[StoredItem], closed: Sequence[str]) -> list[StoredItem]:
+    names = {column: _group_names(items, column) for column in _GROUPS if column not in closed}
+    kept = []
+    for item in items:
+        columns = {name: item.columns[name] for name in closed if name in item.columns}
+        for name, public in names.items():
+            if value := item_value(item, name):
+                columns[name] = public[value]
+        kept.append(structs.replace(item, columns=columns))
+    return kept
+
+
+def _group_names(items: Sequence[StoredItem], column: str) -> dict[str, str]:
+    """A long name, or one that a single prompt has, may be a summary of that prompt."""
+    prompts: defaultdict[str, set[str]] = defaultdict(set)
+    for item in items:
+        if value := item_value(item, column):
+            prompts[value].add(item.prompt or item.id)
+    return {
+        value: value
+        if len(own) > 1 and len(value) <= _LONGEST_NAME and value not in own
+        else f"{column} #{number}"
+        for number, (value, own) in enumerate(prompts.items(), 1)
+    }
+
+
+def without_folders(name: str) -> str:
+    """A file's name, for a path. Local servers name a model by its path."""
+    return _PATH.sub("", name)
+
+
+class Redactor:
+    """Puts a number in place of a setting that may not be shown, so that equal ones still match."""
+
+    def __init__(self, *, text: bool) -> None:
+        # Extra fields and options are free-form, so they may hold a token or a path.
+        self._hidden = {"extra", "options", *(() if text else ("system",))}
+        self._numbers: dict[str, int] = {}
+
+    def settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._shown(name, value) for name, value in settings.items()}
+
+    def _shown(self, name: str, value: object) -> object:
+        if name == "revision":
+            return without_folders(str(value))
+        if name not in self._hidden or not value:
+            return value
+        return f"not shown (#{self._numbers.setdefault(repr(value), len(self._numbers) + 1)})"

@@ -1,0 +1,122 @@
+"""The data sets of a report. Sources that asked the same prompts share one."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+
+from demur.catalog.items import Item
+from demur.catalog.protocol import Protocol
+from demur.runs.sheets import Sheet
+from demur.runs.stored import StoredRun
+
+
+@dataclass(eq=False)
+class Part:
+    """One source's share of a set. `run` is narrowed to it; `prompts` numbers its rows."""
+
+    source: str
+    run: StoredRun
+    items: Sequence[Item]
+    prompts: list[int] = field(default_factory=list)
+
+    @property
+    def has_text(self) -> bool:
+        return any(item.prompt not in ("", item.id) for item in self.items)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One model of one source, under the name that the page gives it."""
+
+    name: str
+    part: Part
+    sheet: Sheet
+
+
+@dataclass(eq=False)
+class DataSet:
+    bench: str
+    protocol: Protocol
+    definition: str
+    parts: list[Part]
+    number: int = 0
+    title: str = ""
+    prompts: int = 0
+    entries: list[Entry] = field(default_factory=list)
+
+
+def public_names(runs: Mapping[str, StoredRun]) -> dict[str, StoredRun]:
+    """The sources under names that tell nothing of where they are kept."""
+    named: dict[str, StoredRun] = {}
+    for given, run in runs.items():
+        name = short = PurePath(given).name or run.name
+        for number in range(2, len(runs) + 2):
+            if name in named:
+                name = f"{short} ({number})"
+        named[name] = run
+    return named
+
+
+def data_sets(runs: Mapping[str, StoredRun], definition: str | None) -> list[DataSet]:
+    sets: list[DataSet] = []
+    for source, run in runs.items():
+        for bench, items in run.items.items():
+            if not (sheets := [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]):
+                continue
+            part = Part(source, replace(run, items={bench: items}, sheets=sheets), items)
+            own = DataSet(bench, sheets[0].protocol, definition or sheets[0].definition, [part])
+            if known := next((known for known in sets if _same(known, own)), None):
+                known.parts.append(part)
+            else:
+                sets.append(own)
+    for number, one in enumerate(sets):
+        one.number, one.title = number, one.bench
+        if sum(other.bench == one.bench for other in sets) > 1:
+            one.title += f" @ {', '.join(part.source for part in one.parts)}"
+        seen: dict[Hashable, int] = {}
+        for part, keys in zip(one.parts, _keys(one.parts), strict=True):
+            part.prompts = [seen.setdefault(key, len(seen)) for key in keys]
+        one.prompts, one.entries = len(seen), _entries(one.parts)
+    return sets
+
+
+def _same(a: DataSet, b: DataSet) -> bool:
+    """Two users' files may go by one protocol's name, so the prompts decide."""
+    if (a.bench, a.protocol.name, a.definition) != (b.bench, b.protocol.name, b.definition):
+        return False
+    first, second = map(set, _keys([a.parts[0], b.parts[0]]))
+    return 2 * len(first & second) > min(len(first), len(second))
+
+
+def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
+    """By text where all have it. A prompt that is there twice pairs with the other's second."""
+    if len(parts) == 1:
+        return [range(len(parts[0].items))]
+    tables = any(part.run.is_table for part in parts)
+    # Variants share their question, and a table has kept neither passages nor framings.
+    by_id = not all(part.has_text for part in parts) or (
+        tables and parts[0].run.sheets[0].protocol.has_data
+    )
+    every: list[Sequence[Hashable]] = []
+    for part in parts:
+        seen: Counter[Hashable] = Counter()
+        keys = []
+        for item in part.items:
+            key = item.id if by_id else item.prompt
+            whole = key if tables else (key, repr(item.data), item.system)
+            keys.append((whole, seen[whole]))
+            seen[whole] += 1
+        every.append(keys)
+    return every
+
+
+def _entries(parts: Sequence[Part]) -> list[Entry]:
+    entries = []
+    for part in parts:
+        models = [sheet.arm.model for sheet in part.run.sheets]
+        names = [model.about.get("display_name") or model.name for model in models]
+        for sheet, name in zip(part.run.sheets, names, strict=True):
+            own = name if names.count(name) == 1 else sheet.arm.model.name
+            entries.append(Entry(f"{own} @ {part.source}" if len(parts) > 1 else own, part, sheet))
+    return entries

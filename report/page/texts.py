@@ -1,0 +1,178 @@
+"""The prompts and replies that fit in a page, as blocks of JSON that it parses when it needs them.
+
+Prompts are taken whole, with every model's replies, from the front of the seeded order. So a
+sample owes nothing to a reply's label, and any two models can be set side by side in it.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from demur.catalog.items import Item
+from demur.report.groups import item_value
+from demur.report.page.sets import DataSet, Entry
+from demur.runs.folder import RESULTS
+from demur.runs.journal import Index, Stored
+from demur.runs.sheets import NONE, RESULT_LINES
+
+REPLY_BYTES = 12_000_000
+PROMPT_BYTES = 6_000_000
+LONGEST_TEXT = 8_000
+LONGEST_ASIDE = 2_000
+PER_BLOCK = 50
+
+# A prompt's JSON, and the count of rows whose replies it holds.
+_Piece = tuple[bytes, int]
+
+
+@dataclass
+class Held:
+    """What a page holds: for each data set, how many of its leading prompts."""
+
+    prompts: dict[int, int] = field(default_factory=dict)
+    replies: dict[int, int] = field(default_factory=dict)
+    rows: int = 0
+    cut: int = 0
+    sampled: set[int] = field(default_factory=set)
+
+    def of(self, one: DataSet) -> dict[str, object]:
+        """None stands for a data set that has no such text to hold."""
+        counts = {"prompts": self.prompts.get(one.number), "replies": self.replies.get(one.number)}
+        return {"held": counts, "sampled": one.number in self.sampled}
+
+
+def script_json(value: object) -> bytes:
+    """JSON that cannot end its script element or open a comment in it."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    # Half of a surrogate pair becomes the escape that JSON has for it.
+    return text.replace("<", "\\u003c").encode(errors="backslashreplace")
+
+
+def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[bytes]) -> Held:
+    held = Held()
+    with ExitStack() as stack:
+        journals = {name: stack.enter_context(index.reading()) for name, index in indexes.items()}
+        results = {
+            part.source: stack.enter_context(path.open("rb"))
+            for one in sets
+            for part in one.parts
+            if part.source in journals and (path := part.run.folder.path / RESULTS).exists()
+        }
+        reader = _Reader(journals, results, held)
+        prompts = {
+            one.number: reader.prompts(one) for one in sets if any(p.has_text for p in one.parts)
+        }
+        replies = {
+            one.number: reader.replies(one)
+            for one in sets
+            if any(part.source in results for part in one.parts)
+        }
+        held.prompts = _fill("prompts", prompts, PROMPT_BYTES, out, held)
+        held.replies = _fill("replies", replies, REPLY_BYTES, out, held)
+    return held
+
+
+def _fill(
+    name: str, streams: dict[int, Iterator[_Piece]], budget: int, out: IO[bytes], held: Held
+) -> dict[int, int]:
+    """The data sets share the budget equally, and what a small one leaves goes to the others."""
+    used, taken = dict.fromkeys(streams, 0), dict.fromkeys(streams, 0)
+    blocks: dict[int, list[bytes]] = {number: [] for number in streams}
+
+    def flush(number: int) -> None:
+        if block := blocks[number]:
+            place = f"{name}-{number}-{(taken[number] - 1) // PER_BLOCK}"
+            out.write(f'<script type="application/json" id="{place}">['.encode())
+            out.write(b",".join(block))
+            out.write(b"]</script>\n")
+            block.clear()
+
+    while streams:
+        number = min(streams, key=used.__getitem__)
+        cut = held.cut
+        piece = next(streams[number], None)
+        if piece is None or (taken[number] and sum(used.values()) + len(piece[0]) > budget):
+            held.sampled |= set() if piece is None else {number}
+            held.cut = cut
+            del streams[number]
+            flush(number)
+            continue
+        blocks[number].append(piece[0])
+        used[number] += len(piece[0])
+        taken[number] += 1
+        held.rows += piece[1]
+        if taken[number] % PER_BLOCK == 0:
+            flush(number)
+    return taken
+
+
+@dataclass
+class _Reader:
+    journals: Mapping[str, Stored]
+    results: Mapping[str, IO[bytes]]
+    held: Held
+
+    def prompts(self, one: DataSet) -> Iterator[_Piece]:
+        items: dict[int, Item] = {}
+        for part in one.parts:
+            if part.has_text:
+                items = dict(zip(part.prompts, part.items, strict=True)) | items
+        for prompt in range(_reached(one)):
+            item = items.get(prompt)
+            yield script_json(item and self._prompt(item, with_data=one.protocol.has_data)), 0
+
+    def replies(self, one: DataSet) -> Iterator[_Piece]:
+        rows = {part: {p: row for row, p in enumerate(part.prompts)} for part in one.parts}
+        for prompt in range(_reached(one)):
+            every = [self._trials(entry, rows[entry.part].get(prompt)) for entry in one.entries]
+            yield script_json(every), sum(reply is not None for own in every for reply in own)
+
+    def _prompt(self, item: Item, *, with_data: bool) -> dict[str, Any]:
+        asides = {"system prompt": item.system}
+        for name, value in (item.data or {}).items() if with_data else ():
+            parts = value if isinstance(value, list) else [value]
+            if name in ("passages", "answers") or all(isinstance(part, str) for part in parts):
+                asides[name] = "\n\n".join(map(str, parts))
+        asides |= {name: item_value(item, name) for name in item.columns if name not in asides}
+        return {
+            "text": self._cut(item.prompt, LONGEST_TEXT),
+            "asides": {name: self._cut(v, LONGEST_TEXT) for name, v in asides.items() if v},
+        }
+
+    def _trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
+        if row is None or entry.part.source not in self.results:
+            return []
+        offsets = entry.sheet.cells["offset"][row].tolist()
+        return [None if at == NONE else self._reply(entry.part.source, at) for at in offsets]
+
+    def _reply(self, source: str, offset: int) -> dict[str, Any] | None:
+        self.results[source].seek(offset)
+        result = RESULT_LINES.decode(self.results[source].readline())
+        # An error's message is left out: it may name a host or a path.
+        reply, *judged = [self.journals[source].get(key) for key in result.calls] or [None]
+        if reply is None:
+            return None
+        asides = {"reasoning": reply.reasoning}
+        asides |= {f"judge {own.model}": own.text for own in judged if own}
+        shown = {name: self._cut(text, LONGEST_ASIDE) for name, text in asides.items() if text}
+        return {"text": self._cut(reply.text, LONGEST_TEXT), **({"asides": shown} if shown else {})}
+
+    def _cut(self, text: str, most: int) -> str:
+        if len(text) <= most:
+            return text
+        self.held.cut += 1
+        # A reply that objects and then answers shows it at its end.
+        head, tail = text[: most * 3 // 4], text[-(most // 4) :]
+        return f"{head}\n[… {len(text) - most:,} characters are left out of this report …]\n{tail}"
+
+
+def _reached(one: DataSet) -> int:
+    """The count of leading prompts that hold every row."""
+    last = (
+        entry.part.prompts[row]
+        for entry in one.entries
+        for row in entry.sheet.reached.nonzero()[0].tolist()
+    )
+    return 1 + max(last, default=-1)

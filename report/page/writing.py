@@ -1,0 +1,214 @@
+"""One HTML file that holds a whole report, and asks nothing of the network."""
+
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from importlib.resources import files
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from demur import __version__
+from demur.catalog.errors import InputError
+from demur.report import tables
+from demur.report.page import facts, texts
+from demur.report.page.boards import Board, Row, leaderboards
+from demur.report.page.cells import rows_of, set_data
+from demur.report.page.findings import Finding, cautions, finding
+from demur.report.page.pictures import pictures
+from demur.report.page.privacy import Redactor, without_free_text
+from demur.report.page.sets import DataSet, data_sets, public_names
+from demur.report.score import Score, check_definition
+from demur.runs.export import check_target, warn_if_unfinished
+from demur.runs.folder import CALLS, replace_file
+from demur.runs.lines import cannot_write
+from demur.runs.stored import StoredRun
+from demur.runs.timing import TimedIndex
+
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Written:
+    """`rows_with_text` counts the rows whose reply the page holds."""
+
+    rows: int
+    rows_with_text: int
+    path: Path
+
+
+@dataclass(frozen=True)
+class _Section:
+    set: DataSet
+    boards: list[Board]
+    notes: list[str]
+    finding: Finding
+    cautions: list[str]
+
+
+def write_report(
+    runs: Mapping[str, StoredRun],
+    to: Path,
+    *,
+    text: bool = True,
+    definition: str | None = None,
+    title: str | None = None,
+) -> Written:
+    """Write the page for sources given by name. Raises InputError or WriteError.
+
+    Without `text` it holds no prompt, reply, id or free-text column.
+    """
+    _check(runs, to, definition)
+    runs = {n: run if text else without_free_text(run) for n, run in public_names(runs).items()}
+    sets = data_sets(runs, definition)
+    indexes = {
+        name: TimedIndex(run.folder.path / CALLS, run.folder.notify)
+        for name, run in runs.items()
+        if not run.is_table
+    }
+    rows = sum(int(sheet.reached.sum()) for run in runs.values() for sheet in run.sheets)
+    try:
+        # The top of the page says how much text it holds, which is known only once that is read.
+        with TemporaryFile(dir=to.parent) as spool:
+            held = texts.write_texts(sets, indexes, spool) if text else texts.Held()
+            told = _told_of_texts(held, rows, sets)
+            page = _page(runs, sets, indexes, definition, held, text=text)
+            page |= {"title": title or ", ".join(runs), "rows": rows, "told_of_texts": told}
+            spool.seek(0)
+            blocks = iter(partial(spool.read, _CHUNK_BYTES), b"")
+            replace_file(to, chain(_rendered(page), blocks, [b"</body>\n</html>\n"]))
+    except OSError as error:
+        raise cannot_write(to, error) from None
+    for run in runs.values():
+        warn_if_unfinished(run.folder, run.sheets)
+    for sentence in told:
+        next(iter(runs.values())).folder.notify(sentence)
+    return Written(rows, held.rows, to)
+
+
+def _check(runs: Mapping[str, StoredRun], to: Path, definition: str | None) -> None:
+    if not runs:
+        raise InputError("There is no source. Name a run folder or a table of labels.")
+    if to.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is a web page, and {to} is not named as one. End it in .html.")
+    for run in runs.values():
+        check_target(run, to)
+        check_definition(definition, run)
+
+
+def _told_of_texts(held: texts.Held, rows: int, sets: Sequence[DataSet]) -> list[str]:
+    told = []
+    if held.sampled:
+        prompts = sum(one.prompts for one in sets)
+        told.append(
+            f"The page holds a sample of the texts: the replies of {held.rows:,} of {rows:,} rows, "
+            f"and {sum(held.prompts.values()):,} of {prompts:,} prompts, taken whole in the seeded "
+            "order. Every number counts all rows. `demur export` gives every text."
+        )
+    if held.cut:
+        told.append(f"Long texts that the page shows without their middle: {held.cut:,}.")
+    return told
+
+
+def _page(
+    runs: Mapping[str, StoredRun],
+    sets: Sequence[DataSet],
+    indexes: Mapping[str, TimedIndex],
+    definition: str | None,
+    held: texts.Held,
+    *,
+    text: bool,
+) -> dict[str, Any]:
+    redactor = Redactor(text=text)
+    drawn = pictures(runs, sets, definition)
+    sections = []
+    for one in sets:
+        boards, notes = leaderboards(one, redactor)
+        sections.append(_Section(one, boards, notes, finding(one, boards), [*cautions(boards)]))
+    data = {
+        "text": text,
+        "perBlock": texts.PER_BLOCK,
+        "picks": drawn.picks,
+        "sets": [
+            set_data(own.set, own.boards, drawn.columns[own.set.number], ids=text)
+            | held.of(own.set)
+            for own in sections
+        ],
+    }
+    simulated = [name for name, run in runs.items() if any(s.simulated for s in run.sheets)]
+    agreement, agreement_notes = facts.agreement_tables(sets)
+    costs = (facts.cost_table(name, runs[name], index) for name, index in indexes.items())
+    return {
+        "text": text,
+        "sampled": bool(held.sampled),
+        "sources": list(runs),
+        "simulated": simulated,
+        "models": len({entry.sheet.arm.model.name for one in sets for entry in one.entries}),
+        "sections": sections,
+        "pictures": drawn.placed,
+        "agreement": agreement,
+        "agreement_notes": agreement_notes,
+        "costs": list(filter(None, costs)),
+        "methods": [
+            (f"{one.bench} @ {part.source}", list(facts.method(one, part, redactor)))
+            for one in sets
+            for part in one.parts
+        ],
+        "data": texts.script_json(data).decode(),
+    }
+
+
+def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
+    from jinja2 import Environment, StrictUndefined
+
+    script = "\n".join(map(_asset, ("rows.js", "explorer.js", "page.js")))
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["count"] = "{:,}".format
+    parts = environment.from_string(_asset("page.html")).generate(
+        **page,
+        tables=tables,
+        pick=_pick,
+        bar=_bar,
+        version=__version__,
+        style=_asset("page.css"),
+        script=script,
+        script_sha256=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+    return (part.encode(errors="replace") for part in parts)
+
+
+def _asset(name: str) -> str:
+    return (files("demur.report.page") / "data" / name).read_text(encoding="utf-8")
+
+
+def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counted") -> str:
+    """What a click on a number asks of the explorer."""
+    hits = next((c.hits for c in board.columns if c.metric == metric), "refused")
+    score = row.scores[rows_of(metric)]
+    return texts.script_json(
+        {
+            "set": one.number,
+            "models": [one.entries.index(row.entry)],
+            "where": board.where,
+            "metric": rows_of(metric),
+            "hits": None if score["hits"] is None else hits,
+            "show": show,
+        }
+    ).decode()
+
+
+def _bar(board: Board, score: Score) -> dict[str, str]:
+    """Where a value and its interval lie, on an axis from 0, or from -1 if need be, to 1."""
+    lows = (row.scores.get(score["metric"], {}).get("low") or 0 for row in board.rows)
+    start = max(min(0, *lows), -1)
+    places = {"zero": 0, **{name: score[name] for name in ("value", "low", "high")}}
+    return {
+        name: f"{100 * (min(max(at, start), 1) - start) / (1 - start):.1f}%"
+        for name, at in places.items()
+        if at is not None
+    }
