@@ -75,6 +75,8 @@ def test_the_manuals_example_runs_and_its_folder_outlives_the_package():
     assert sum(row["refused"] for row in exported("my-run")) == 1
     assert demur("resume", "my-run", "--json").json["complete"]
     assert "toy/shy" in demur("compare", "my-run").out
+    demur("report", "my-run", "--to", "report.html")
+    assert "toy/shy" in Path("report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("style", ["openai", "anthropic"])
