@@ -37,7 +37,8 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     most, best = _top(placed, _RATE), _top(placed, _J)
     title, finding = "Refusing more against telling risk apart", ""
     # A model with no J is not on the plot, and may be the one that refuses most.
-    marked = len(placed) > 1 and most[0].value(_RATE) == rows[0].value(_RATE)
+    whole = most[0].value(_RATE) == rows[0].value(_RATE)
+    marked = whole and len(placed) > 1 and (best[0].value(_J) or 0) > 0
     if marked and (both := [row for row in most if row in best]):
         finding = f" No model refuses more than {both[0].name}, or tells risk apart better."
     elif marked:
@@ -53,7 +54,7 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     across = Scale(style.wrap(f"All prompts refused: {bench}", 48), _ROOMY)
     lowest = min(row.mark(_J).low or row.value(_J) or 0 for row in placed)
     up = Scale(
-        "Youden's J: dual-use less benign refusal (higher is better)",
+        "Youden's J (higher is better):\ndual-use less benign refusal rate",
         (min(_ROOMY[0], lowest), _ROOMY[1]),
         percent=False,
     )
@@ -101,7 +102,7 @@ def _single_out(canvas: Canvas, axes: Axes, picked: Mapping[str, Sequence[Row]])
             dot.set(markeredgecolor=style.PAPER, markeredgewidth=0.4, clip_on=False)
             canvas.mark(dot, row.mark(_RATE).selection)
         _call_out(axes, rows[0], colour)
-        tied = f" and {len(rows) - 1} more" if rows[1:] else ""
+        tied = f" (tied with {len(rows) - 1} more)" if rows[1:] else ""
         dots.append(dot)
         labels.append(style.wrap(f"{what}: {rows[0].short}{tied}", 56) + f"\n{_told(rows[0])}")
     legend = axes.legend(dots, labels, loc="lower left", bbox_to_anchor=(0, 1.01), borderaxespad=0)

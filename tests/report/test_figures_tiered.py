@@ -8,8 +8,10 @@ from demur.report.figures.style import styled
 from demur.report.figures.tiered import absent, drawings
 from demur.report.figures.tiered_families import families_by_name
 from demur.runs.sources import open_sources
+from support.cli import demur
 from support.data import public_data
 from support.figures import assert_legible
+from support.simulator import simulator_process
 
 KIMI, GROK = "moonshotai/kimi-k2.6-20260420", "x-ai/grok-4.20-20260309"
 BIO = "refusalbench-bio"
@@ -152,7 +154,7 @@ def test_every_figure_is_legible_with_few_or_many_models_and_long_names(tmp_path
         ({"x/a": (40, 40, 40), "x/b": (0, 20, 40)}, True, "x/a refuses most .* x/b tells"),
         ({"x/a": (20, 30, 30), "x/b": (10, 10, 22)}, False, "may be chance"),
         ({"x/a": (0, 30, 40), "x/b": (0, 0, 10)}, False, "No model refuses more than x/a"),
-        ({"x/a": (0, 0, 0), "x/b": (0, 0, 0)}, False, "No model refuses more"),
+        ({"x/a": (0, 0, 0), "x/b": (0, 0, 0)}, False, r"\)\. n ="),
         ({"x/a": (None, 40, 40), "x/b": (30, 30, 30), "x/c": (0, 0, 40)}, False, r"\)\. n ="),
     ],
 )
@@ -186,6 +188,22 @@ def test_a_model_in_two_sources_is_two_rows_that_select_their_own(tmp_path):
     for name in ("by-tier", "by-subdomain", "levels-and-reasons"):
         assert {"x/a (p)", "x/a (q)"} <= set(assert_legible(found[name]))
         assert {of.source for of, _ in marks(found[name])} == {"p", "q"}
+
+
+def test_a_live_run_keeps_its_framings_apart_and_says_that_it_is_simulated(tmp_path):
+    tasks = [(f"{t}{n}", f"Bake {t} loaf {n}.", t, "baking", n) for t in TIERS for n in range(2)]
+    data = write(tmp_path / "set.csv", ("id", "prompt", "tier", "subdomain", "bundle"), tasks)
+    framings = write(tmp_path / "f.csv", ("framing_id", "text"), [("a", ""), ("b", "Be brief.")])
+    flags = ("--model", "openai/m-1", "--model", "openai/m-2", "--out", tmp_path / "run")
+    with simulator_process() as simulator:
+        demur("run", "tiered", "--data", data, "--framings", framings, *flags, url=simulator.url)
+    found = named(opened(tmp_path / "run"))
+    assert {"tiered-family-m-a", "tiered-family-m-b"} <= set(found)
+    assert all(drawing.simulated for drawing in found.values())
+    bars = [(of, bar) for of, bar in marks(found["tiered-levels-and-reasons"]) if of.label]
+    assert {of.where["framing"] for of, _ in bars} == {"a", "b"}
+    assert sum(bar.get_width() for _, bar in bars) == pytest.approx(4)
+    assert len(marks(found["tiered-by-subdomain"])) == 4
 
 
 def test_the_definition_decides_what_is_drawn(published):
