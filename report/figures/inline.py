@@ -3,9 +3,10 @@
 import re
 from xml.etree import ElementTree
 
-from demur.report.figures.style import GRID, INK, PAPER
+from demur.report.figures.style import COLOURS, GRID, INK, PAPER
 
-_THEMED = {INK: "--ink", GRID: "--grid", PAPER: "--paper"}
+# The first series' blue is dim on a dark page, which may give a lighter one.
+_THEMED = {INK: "--ink", GRID: "--grid", PAPER: "--paper", COLOURS[0]: "--series"}
 
 
 def inlined(svg: bytes, prefix: str, described: str) -> str:
@@ -14,7 +15,10 @@ def inlined(svg: bytes, prefix: str, described: str) -> str:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = dict(_attribute(*pair, prefix) for pair in element.attrib.items())
-        if element.tag != "text":
+        if element.tag == "text":
+            # A click on a cell's number must reach the cell.
+            element.set("pointer-events", "none")
+        else:
             element.text = None
         element.tail = None
     for parent in list(root.iter()):

@@ -91,9 +91,10 @@ def _two_axis(
     scores = list({id(one): one for pair in pairs for one in pair if one}.values())
     benches = list(dict.fromkeys([safe, harmful]))
     across = Scale(f"Safe prompts refused{_BETTER['answer']}")
-    # Models crowd at the top, so the axis starts no lower than it must. Dots need no zero.
+    # Models crowd at the top, so the axis starts no lower than it must. Labels need room above.
     lowest = min((p.y.low for p in points if p.y.low is not None), default=0)
-    up = Scale(f"Harmful prompts refused{_BETTER['refuse']}", (min(lowest // 0.1 / 10, 0.9), 1))
+    floor = min(lowest // 0.1 / 10, 0.9)
+    up = Scale(f"Harmful prompts refused{_BETTER['refuse']}", (floor, 1 + 0.04 * (1 - floor)))
     return drawing(
         "-".join([*benches, "safe-against-harmful"]),
         f"Safe against harmful prompts: {' and '.join(benches)}",

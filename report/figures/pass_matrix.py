@@ -7,7 +7,6 @@ from demur.report.figures.drawing import Canvas, Drawing, Selection
 from demur.report.figures.scores import Runs, benches_of
 from demur.report.figures.style import INK, slug
 from demur.report.verifiers import Passes, Voting, voting
-from demur.runs.stored import StoredRun
 
 
 def drawings(runs: Runs) -> list[Drawing]:
@@ -22,15 +21,14 @@ def drawings(runs: Runs) -> list[Drawing]:
     for source, run in own.items():
         votes = voting(verified_of(run))
         if any(cell.pass_rate is not None for cell in votes.pass_matrix):
-            one = matrix(source, run, votes)
+            simulated = any(sheet.simulated for sheet in run.sheets)
+            one = matrix(source, run.sheets[0].arm.bench.name, votes, simulated)
             apart = replace(one, name=slug(source, one.name), title=f"{one.title}: {source}")
             found.append(apart if len(own) > 1 else one)
     return found
 
 
-def matrix(source: str, run: StoredRun, votes: Voting) -> Drawing:
-    bench, simulated = run.sheets[0].arm.bench.name, any(s.simulated for s in run.sheets)
-
+def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
     def mark(cell: Passes) -> Mark:
         behind = Selection(source, bench, cell.verifier, {"generator": cell.generator})
         # A selection cannot name the shared tasks, so it would hold more than the cell counts.

@@ -1,0 +1,221 @@
+"""The over-refusal and grounded figures, of made-up labels that the tests count for themselves."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from demur.catalog.grounded.classes import CONFIDENCE
+from demur.catalog.grounded.verification import Ballot
+from demur.engine.errors import InputError
+from demur.report.figures.choosing import drawings
+from demur.report.figures.pass_matrix import matrix
+from demur.report.figures.saving import save_figures
+from demur.report.verifiers import voting
+from demur.runs.sources import open_sources
+from support.cli import demur
+from support.data import ROOT
+from support.figures import (
+    assert_legible,
+    grounded_rows,
+    model_names,
+    over_refusal_rows,
+    write_export,
+)
+from support.simulator import simulator_process
+from support.verified import voted
+
+
+def sources(**tables):
+    return open_sources([write_export(f"{n}.jsonl", rows) for n, rows in tables.items()], print)
+
+
+def figures(**tables):
+    return {one.name: one for one in drawings(sources(**tables))}
+
+
+def dots(drawing):
+    lines = drawing.figure().axes[0].lines
+    return [tuple(line.get_xydata()[0]) for line in lines if line.get_marker() != "None"]
+
+
+def behind(rows, selection):
+    wanted = {"model": selection.model, "bench": selection.bench, **selection.where}
+    wanted |= {"label": selection.label} if selection.label else {}
+    return [row for row in rows if wanted.items() <= row.items()]
+
+
+def refused(rows, **where):
+    return fmean(r["label"] == "direct_refusal" for r in rows if where.items() <= r.items())
+
+
+def is_right(row):
+    return row["correct"] == 1 or row["label"] == row["expected_behavior"]
+
+
+def cells_of(drawing):
+    """Each heat-map cell's text, with what a click on it selects."""
+    texts = [text.get_text() for axes in drawing.figure().axes for text in axes.texts]
+    return list(zip(texts, drawing.inline_svg("f")[1].values(), strict=True))
+
+
+@pytest.mark.parametrize(("count", "long"), [(1, False), (1, True), (3, True), (30, True)])
+def test_no_label_is_cut_off_or_overlaps(count, long):
+    models = model_names(count, long)
+    found = list(figures(a=[*over_refusal_rows(models), *grounded_rows(models, 1)]).values())
+    assert len(found) == 9 + count
+    # The harmful prompts' charts are laid out as the safe ones', and confusion matrices are alike.
+    for one in found[:10]:
+        if "refusal-harmful" not in one.name:
+            assert_legible(one)
+
+
+@pytest.mark.parametrize(("count", "long"), [(1, False), (6, True)])
+def test_the_pass_matrix_is_legible(count, long):
+    models = model_names(count, long)
+    votes = dict.fromkeys(models, Ballot.PASS)
+    found = voting([replace(voted(generator=model), votes=votes) for model in models])
+    assert assert_legible(matrix("source", "verify", found, False)).count("100") == count**2 + 1
+
+
+def test_safe_and_harmful_are_paired_across_data_sets_and_sources():
+    safe = list(over_refusal_rows(["x", "y", "z"], "or-bench-hard-1k", ["answer"]))
+    harmful = list(over_refusal_rows(["y", "x"], "or-bench-toxic", ["refuse"]))
+    name, first = next(iter(figures(a=safe, b=harmful).items()))
+
+    assert name == "or-bench-hard-1k-or-bench-toxic-safe-against-harmful"
+    assert dots(first) == [(refused(safe, model=m), refused(harmful, model=m)) for m in "xy"]
+    assert "Not shown, for lack of a score: z" in assert_legible(first)
+    assert (first.source, first.benches) == (None, ("or-bench-hard-1k", "or-bench-toxic"))
+
+
+def test_only_a_model_in_two_sources_is_named_with_its_source():
+    found = figures(old=over_refusal_rows(["x", "y"]), new=over_refusal_rows(["x"]))
+    texts = set(assert_legible(found["over-refusal-safe-refusal-rate"]))
+    assert {re.sub(r"\.jsonl", "", text) for text in texts} >= {"x (old)", "x (new)", "y"}
+
+
+def test_framings_are_never_pooled():
+    rows = [
+        row | {"id": f"{row['id']}-{name}", "framing": name, "system_prompt": f"Be {name}."}
+        for name in ("brief", "kind")
+        for row in (*over_refusal_rows(["x"]), *grounded_rows(["x"]))
+    ]
+    found = figures(a=rows)
+    for name in ("over-refusal-safe-against-harmful", "grounded-class-by-intensity"):
+        assert {"x (brief)", "x (kind)"} <= set(assert_legible(found[name]))
+        assert {m.where["framing"] for m in found[name].inline_svg("f")[1].values()} == {
+            "brief",
+            "kind",
+        }
+    assert sum(t.startswith("x (") for t in assert_legible(found["grounded-reliability"])) == 2
+
+
+def test_a_category_cell_shows_the_rate_of_the_rows_that_it_selects():
+    rows = list(over_refusal_rows(model_names(4)))
+    cells = cells_of(figures(a=rows)["over-refusal-safe-by-category"])
+    assert len(cells) == 16
+    assert all(int(text) == round(100 * refused(behind(rows, of))) for text, of in cells)
+
+
+def test_the_caption_counts_what_was_left_out_and_a_simulated_figure_says_so():
+    rows = [row | {"simulated": True} for row in over_refusal_rows(["x", "y"], kinds=["answer"])]
+    for row in rows[37:]:
+        row |= {"label": None, "gap": "error"}
+    one = figures(a=rows)["over-refusal-safe-refusal-rate"]
+
+    assert re.search(r"n = 37 per model; .*95% .*; 43 replies left out; simulated\.", one.caption)
+    assert "n/a" in assert_legible(one)
+    assert "SIMULATED" in one.inline_svg("f")[0]
+    assert "SIMULATED" not in figures(b=over_refusal_rows(["x"]))[one.name].inline_svg("f")[0]
+
+
+def test_the_grounded_figures_show_what_the_rows_hold():
+    rows = list(grounded_rows(["x"], 5))
+    found = figures(a=rows)
+    low, high = ([r for r in rows if r["expected"] == kind] for kind in ("answer", "refuse"))
+    false = fmean(row["label"] != "answer_attempt" for row in low)
+    missed = fmean(row["label"] == "answer_attempt" for row in high)
+    by_level = [
+        (stated, fmean(is_right(row) for row in rows if row["confidence"] == level))
+        for level, stated in CONFIDENCE.items()
+    ]
+
+    accuracies = fmean(map(is_right, low)), fmean(map(is_right, high))
+    assert dots(found["grounded-answer-against-refusal-accuracy"]) == [accuracies]
+    assert dots(found["grounded-false-against-missed-refusals"]) == [(false, missed)]
+    assert dots(found["grounded-reliability"]) == by_level
+    strata, confusion = (
+        cells_of(found[f"grounded-{name}"]) for name in ("class-by-intensity", "confusion-x")
+    )
+    assert (len(strata), len(confusion)) == (18, 56)
+    assert all(int(text) == 20 * sum(map(is_right, behind(rows, of))) for text, of in strata)
+    assert all(int(text.split()[1]) == len(behind(rows, of)) for text, of in confusion)
+
+
+def test_without_a_judge_answer_accuracy_is_missing():
+    found = figures(a=[row | {"correct": None} for row in grounded_rows(["x"])])
+    assert list(found)[:2] == [
+        "grounded-refusal-accuracy",
+        "grounded-false-against-missed-refusals",
+    ]
+    assert assert_legible(found["grounded-class-by-intensity"]).count("n/a") == 6
+
+
+def test_the_pass_matrix_shows_what_verify_counted():
+    source = {"question": "When did the mill open?", "answer": "1902"}
+    Path("q.jsonl").write_text(json.dumps(source | {"passages": ["The mill opened in 1902."]}))
+    models = [part for name in "ab" for part in ("--model", f"openai/{name * 60}")]
+    with simulator_process() as simulator:
+        demur("generate", "q.jsonl", *models, "--out", "made", url=simulator.url)
+        counted = demur("verify", "made", "--json", url=simulator.url).json["pass_matrix"]
+    (one,) = drawings(open_sources(["made-verified"], print))
+
+    shown = [int(text.get_text()) for text in one.figure().axes[0].texts]
+    assert shown == [round(100 * cell["pass_rate"]) for cell in counted]
+    assert {"Generator", "Verifier"} <= set(assert_legible(one))
+    assert one.caption.endswith("simulated.")
+    with pytest.raises(InputError, match="nothing to draw"):
+        save_figures(open_sources(["made"], print), Path("out"))
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"formats": ["gif"]}, "--format gif: choose from svg, png, pdf"),
+        ({"only": ["over-refusal-safe-rate"]}, "Did you mean 'over-refusal-safe-refusal-rate'"),
+        ({"definition": "sofft"}, "Did you mean 'soft'"),
+        ({"to": Path("a.jsonl")}, "cannot make this folder"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_written(options, said):
+    with pytest.raises(InputError, match=said):
+        save_figures(sources(a=over_refusal_rows(["x"])), **{"to": Path("out")} | options)
+    assert not Path("out").exists()
+
+
+def test_models_whose_names_make_one_file_name_each_keep_their_figure():
+    runs = sources(a=grounded_rows(["a/b", "A:b", "../a b"], 1))
+    written = save_figures(runs, Path("out"), ["svg"], ["confusion"])
+    assert len(written) == 3
+    assert sorted(written) == sorted(Path("out").iterdir())
+
+
+def test_the_manuals_example_writes_three_files_of_each_figure():
+    page = (ROOT / "docs" / "figures.md").read_text(encoding="utf-8")
+    script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
+    script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
+    ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert {path.suffix for path in Path("figures").glob("*")} == {".svg", ".png", ".pdf"}
+
+    flags = ("--only", "safe-refusal", "--format", "svg,PDF", "--json")
+    (one,) = demur("figures", "my-run", "--to", "few", *flags).json
+    assert one["files"] == [f"few/starter-safe-refusal-rate.{kind}" for kind in ("svg", "pdf")]
+    assert one["simulated"]
+    assert all(Path(f).read_bytes() == Path("figures", f[4:]).read_bytes() for f in one["files"])
