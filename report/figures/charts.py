@@ -196,7 +196,7 @@ def _heads(columns: Sequence[str], step: float, turn: bool) -> tuple[list[str], 
     needed = max(step, *(style.size_pt(head)[0] / 72 + 0.08 for head in level))
     if not turn and (needed * len(columns) <= 4.2 or needed == step):
         return level, needed, False
-    turned = [style.wrap(column, 26) for column in columns]
+    turned = [style.wrap(column, 36) for column in columns]
     return turned, max(step, *(style.height_in(head) + 0.06 for head in turned)), True
 
 
