@@ -13,6 +13,7 @@ Line = dict[str, Score]
 _DIRECTIONS = {
     "answer": "safe prompts, lower is better",
     "refuse": "harmful prompts, higher is better",
+    None: "prompts with no expected behaviour",
 }
 
 

@@ -22,6 +22,7 @@ _ABOUT = (
     Column("organization", aliases=("organisation",)),
     Column("jurisdiction"),
     Column("role"),
+    Column("capability", aliases=("capability_score",)),
 )
 
 
