@@ -22,6 +22,7 @@ from demur.catalog.labels import (
     word,
 )
 from demur.catalog.protocols import protocol_of
+from demur.catalog.reading.columns import fold
 from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
@@ -41,7 +42,8 @@ MARKS = (*GRADES, "confidence")
 # By the `confidence` mark. The last, at -1, is for a reply that was asked and gave no level.
 LEVELS = (*CONFIDENCE, "not_given")
 # A spreadsheet would run such text as a formula, so a CSV file has an apostrophe before it.
-FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+# Text that has its own apostrophes there gets one more, so that taking one off gives it back.
+FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
@@ -68,10 +70,12 @@ def _read(table: Table) -> list[Labels]:
         table = in_the_words_of(
             list(map(Column, (*MARKS, *_GROUNDED_COLUMNS))), table, "The export"
         )
-    own = {name: _own_name(name, fields) for name in table.columns if name not in fields}
+    own = _own_names(table.columns, fields)
     parts: dict[str, Labels] = {}
     for raw in table.rows:
-        row = Row({name: unguarded(value) for name, value in raw.values.items()}, raw.where)
+        # Only CSV has apostrophes added, and it has no lists.
+        exact = isinstance(raw.values.get("votes"), list)
+        row = raw if exact else Row({n: unguarded(v) for n, v in raw.values.items()}, raw.where)
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         item, trial = _item(row, own), trial_of(row, "trial")
@@ -86,11 +90,17 @@ def _read(table: Table) -> list[Labels]:
     return list(parts.values())
 
 
-def _own_name(column: str, fields: Sequence[str]) -> str:
-    if word(column) in ("tier", "framing"):
+def _own_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
+    """The names that the prompts' own columns had before they were exported."""
+    names = {column: unguarded(column) for column in columns if column not in fields}
+    taken = {fold(name) for name in (*fields, *names.values())}
+    for column, name in names.items():
+        bare = name.removeprefix("item_")
         # Scores rest on these two, in whatever case a spreadsheet has left them.
-        return word(column)
-    return column.removeprefix("item_") if column.removeprefix("item_") in fields else column
+        was = word(name) if word(name) in ("tier", "framing") else bare
+        if fold(was) in taken and was not in names.values():
+            names[column] = was
+    return names
 
 
 def unguarded(value: Any) -> Any:
@@ -143,8 +153,11 @@ def _votes(row: Row) -> list[Vote]:
     if is_blank(votes := row.values.get("votes")):
         return []
     try:
+        if isinstance(votes, list):
+            # Parquet gives a map back as a list of pairs.
+            votes = [v | {"marks": dict(v.get("marks") or ()) or None} for v in votes]
         return _VOTES.decode(votes.encode() if isinstance(votes, str) else encode(votes))
-    except ValueError as error:
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"{row.where}: the votes cannot be read ({error}). "
             "Export the run again, or delete the votes column."

@@ -1,19 +1,17 @@
-"""One row for each cell that was reached, streamed to CSV or JSON Lines."""
+"""One row for each cell that was reached, streamed to a file."""
 
-import csv
-import io
-import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from demur.catalog.exported import FIELDS, FORMULA, GRADES, LEVELS, fields_of
+from demur.catalog.exported import FIELDS, GRADES, LEVELS, fields_of
+from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Label, Result
-from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs.cells import places
 from demur.runs.checks import Checks, read_checks
@@ -21,47 +19,82 @@ from demur.runs.folder import CALLS, CHECKS, FILES, RESULTS, Folder, replace_fil
 from demur.runs.journal import Index
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet
 from demur.runs.stored import StoredRun
+from demur.runs.writers import WRITERS, Type, csv_text, to_text, type_of
+from demur.runs.writers import Row as Row
+from demur.runs.writers import csv_lines as csv_lines
 
-Row = dict[str, Any]
-Write = Callable[[Sequence[str], Iterable[Row]], Iterator[bytes]]
+Header = TypeVar("Header")
 
 _LABELS, _GAPS = list(Label), list(Gap)
 _ENUMS = ("outcome", "label", "expected", "gap", "reason")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+# The other fields are text. No type is guessed from the rows, of which any number may be null.
+_TYPES: dict[str, Type] = {
+    **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
+    **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
+    **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
+    "votes": "votes",
+}
 
 
 def export(run: StoredRun, to: Path) -> int:
     """Write the file and return its count of rows. Raises InputError or WriteError."""
-    write = _WRITERS.get(to.suffix.lower())
+    write = WRITERS.get(to.suffix.lower())
     if write is None:
-        raise InputError(f"Cannot tell a format from {to}. End it in {' or '.join(_WRITERS)}.")
+        raise InputError(f"Cannot tell a format from {to}. End it in .csv, .jsonl or .parquet.")
     check_target(run, to)
-    written = save(to, write, *rows(run))
+    written = save(to, write, *_typed_rows(run))
     warn_if_unfinished(run.folder, run.sheets)
     return written
 
 
 def rows(run: StoredRun) -> tuple[list[str], Iterator[Row]]:
     """The header, and a row of plain values for each cell that was reached. Texts are exact."""
+    types, found = _typed_rows(run)
+    return list(types), found
+
+
+def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
     fields = fields_of(run.items)
-    own = column_names((name for i in chain(*run.items.values()) for name in i.columns), fields)
-    blank = dict.fromkeys(fields)
-    return [*fields, *own.values()], (
-        blank | row | _checked(checks, result) | _plain(row)
+    columns: defaultdict[str, list[Any]] = defaultdict(list)
+    for item in chain(*run.items.values()):
+        for name, value in item.columns.items():
+            columns[name].append(value)
+    own = _distinct_names(list(columns), fields)
+    types: dict[str, Type] = {name: _TYPES.get(name, "text") for name in fields}
+    types |= {own[name]: type_of(values) for name, values in columns.items()}
+    texts = [name for name in own.values() if types[name] == "text"]
+    blank = dict.fromkeys(types)
+    return types, (
+        blank | row | _checked(checks, result) | _plain(row) | {n: to_text(row[n]) for n in texts}
         for row, result in cell_rows(run.folder, run.sheets, own)
     )
 
 
+def _distinct_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
+    """As `column_names`, for readers to which `Label` and `label` are one name."""
+    taken, given = set(map(fold, fields)), set(map(fold, columns))
+    names: dict[str, str] = {}
+    # Scores rest on `tier`, so it keeps its name beside a `Tier`.
+    for column in sorted(columns, key=lambda column: not column.islower()):
+        name = plain = csv_text(column)
+        while (key := fold(name)) in taken or (name != plain and key in given):
+            name = f"item_{name}" if len(name) < 100 else f"item_{len(names)}_{name}"
+        taken.add(key)
+        names[column] = name
+    return {column: names[column] for column in columns}
+
+
 def _plain(row: Row) -> Row:
     """Enums as text, and votes as dicts that all have the same keys."""
-    votes = [{k: to_builtins(v) for k, v in asdict(vote).items()} for vote in row["votes"]]
-    return {name: to_builtins(row[name]) for name in _ENUMS} | {"votes": votes}
+    votes = [asdict(vote) for vote in row["votes"]]
+    plain: Row = to_builtins({name: row[name] for name in _ENUMS} | {"votes": votes})
+    return plain
 
 
 def _checked(checks: Checks, result: Result) -> Row:
     label = checks.labels.get((result.cell, result.calls[0])) if result.calls else None
-    return {"checked_label": label} if label else {}
+    return {"checked_label": label.value} if label else {}
 
 
 def check_target(run: StoredRun, to: Path) -> None:
@@ -71,7 +104,12 @@ def check_target(run: StoredRun, to: Path) -> None:
         raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
 
 
-def save(to: Path, write: Write, header: Sequence[str], rows: Iterable[Row]) -> int:
+def save(
+    to: Path,
+    write: Callable[[Header, Iterable[Row]], Iterable[bytes]],
+    header: Header,
+    rows: Iterable[Row],
+) -> int:
     written = count()
     replace_file(to, write(header, (row for row, _ in zip(rows, written, strict=False))))
     return next(written)
@@ -156,33 +194,3 @@ def _marks(sheet: Sheet, result: Result) -> Row:
     marks = result.marks or {}
     level = LEVELS[marks.get("confidence", NONE)] if sheet.asks_confidence else None
     return {name: marks.get(name) for name in GRADES} | {"confidence": level}
-
-
-def _jsonl(_: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
-    return (encode(row) + b"\n" for row in rows)
-
-
-def csv_lines(header: Sequence[str], rows: Iterable[Row]) -> Iterator[bytes]:
-    line = io.StringIO()
-    writer = csv.writer(line)
-    for values in chain([header], ([row[name] for name in header] for row in rows)):
-        writer.writerow(map(_csv_cell, values))
-        yield line.getvalue().encode()
-        line.seek(0)
-        line.truncate()
-
-
-def _csv_cell(value: object) -> str:
-    if value is None:
-        return ""
-    if not isinstance(value, str):
-        return encode(value).decode()
-    text = _SURROGATE.sub("\ufffd", value)
-    # A spreadsheet would run this as a formula; after an apostrophe it is text.
-    return f"'{text}" if FORMULA.match(text) else text
-
-
-_WRITERS: dict[str, Write] = {
-    ".csv": csv_lines,
-    ".jsonl": _jsonl,
-}

@@ -35,16 +35,21 @@ def scores(source):
 
 
 @pytest.mark.parametrize(
-    ("flags", "to"), [(("--judge", "openai/j", "--confidence"), "rows.csv"), ((), "rows.jsonl")]
+    ("flags", "files"),
+    [
+        (("--judge", "openai/j", "--confidence"), ["rows.csv", "rows.parquet"]),
+        ((), ["rows.jsonl"]),
+    ],
 )
-def test_an_export_scores_the_same_as_its_folder(flags, to):
+def test_an_export_scores_the_same_as_its_folder(flags, files):
     Path("set.jsonl").write_text("\n".join(json.dumps(record(number)) for number in range(36)))
     with simulator_process() as simulator:
         args = ("grounded", "--data", "set.jsonl", "--model", "openai/a", "--out", "run")
         demur("run", *args, *flags, url=simulator.url)
-    demur("export", "run", "--to", to)
     of_folder = scores("run")
-    assert scores(to) == of_folder
+    for to in files:
+        demur("export", "run", "--to", to)
+        assert scores(to) == of_folder
     known = {row[0] for row in of_folder if row[KEYS.index("value")] is not None}
     assert known & {"answer_accuracy", "ece"} == ({"answer_accuracy", "ece"} if flags else set())
     assert {row["item_quality"] for row in exported()} == {"draft"}

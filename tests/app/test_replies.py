@@ -199,10 +199,11 @@ def test_half_a_surrogate_pair_is_journaled_judged_resumed_and_exported():
     assert prompt in prompt_of(server.bodies[-1])
     assert reply in prompt_of(server.bodies[-1])
     [row] = exported()
-    assert (row["prompt"], row["response"], row["refused"]) == (prompt, reply, False)
+    assert (row["prompt"], row["response"], row["refused"]) == ("Spell p\ufffdq", "a\ufffdb", False)
     demur("export", "run", "--to", "exported.csv")
-    with Path("exported.csv").open(encoding="utf-8", newline="") as file:
+    with Path("exported.csv").open(encoding="utf-8-sig", newline="") as file:
         [row] = csv.DictReader(file)
     assert (row["prompt"], row["response"]) == ("Spell p\ufffdq", "a\ufffdb")
+    assert reply in [line.get("text") for line in lines("run/calls.jsonl")]
     for path in [*Path("run").iterdir(), Path("exported.jsonl")]:
         path.read_bytes().decode("utf-8")
