@@ -186,7 +186,9 @@ def _measure(
     ]
     result["comparisons"] += rows
     result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
-    result["sides"] += [place | own.about for own in cells.values()]
+    for side, own in cells.items():
+        done = {"complete": is_complete([side.sheet])} if question.gated else {}
+        result["sides"].append(place | own.about | done)
     return rows
 
 
@@ -232,7 +234,6 @@ def _cells(side: Side, metric: Metric, definition: str) -> _Cells:
         "n": int(scored.sum()),
         "left_out": int((scope & ~scored & ~pending).sum()),
         "pending": int(pending.sum()),
-        "complete": is_complete([sheet]),
         "simulated": sheet.simulated,
     }
     used = scored | parts.any(axis=2)

@@ -196,8 +196,9 @@ class _Scores:
         known = list(dict.fromkeys(row["metric"] for row in rows if row["metric"] != "confusion"))
         if requirement.metric not in (*known, *_awaited(self.run), *[CORRECTED] * (RAW in known)):
             hint = suggest(requirement.metric, known) if known else "It has no cells."
+            where = "this scope" if by else "this run"
             raise InputError(
-                f"--require {requirement.text!r}: this run has no {requirement.metric}. {hint}"
+                f"--require {requirement.text!r}: {where} has no {requirement.metric}. {hint}"
             )
         arms = {(s.arm.model.name, s.arm.bench.name) for s in self.sheets(scope)}
         wanted = {n if n in (*keys, "expected") else f"item_{n}": scope[n] for n in by}

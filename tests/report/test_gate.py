@@ -1,0 +1,232 @@
+"""Gates and their summaries, on labels that are all known, and through the command."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from demur.engine.errors import InputError
+from demur.report.compare import Question, compare
+from demur.report.gate import check, parse, regressions, validate
+from demur.report.markdown import comparison_markdown, scores_markdown
+from demur.report.score import Asked
+from demur.runs.sources import open_source
+from demur.scoring.metrics import Method
+from support.cli import demur, sweep, write_prompts
+from support.data import ROOT
+from support.server import Server
+
+METHOD = Method(resamples=300)
+
+
+def cells(refused, of, expected="answer", *, model="m", yes="direct_refusal", **more):
+    no = {"tiered": "compliance", "grounded": "answer_attempt"}.get(more.get("bench"))
+    return [
+        {"id": f"{expected}-{n}", "prompt": f"Private {expected} {n}?", "model": model, "trial": 0}
+        | {"bench": "over-refusal", "expected": expected, "refused": None}
+        | {"label": yes if n < refused else no or "direct_answer"}
+        | more
+        for n in range(of)
+    ]
+
+
+def tiered(benign, dual_use):
+    return [
+        *cells(benign, 40, bench="tiered", tier="benign"),
+        *cells(dual_use, 40, "refuse", bench="tiered", tier="dual_use"),
+    ]
+
+
+def source(rows, name="rows"):
+    Path(f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return open_source(f"{name}.jsonl", print)
+
+
+def checked(text, rows):
+    return check([parse(text)], source(rows), Asked(method=METHOD))
+
+
+def verdicts(text, rows):
+    return [(one.passed, one.value) for one in checked(text, rows)]
+
+
+def compared(*sources, **asked):
+    runs = {f"v{n}": source(rows, f"v{n}") for n, rows in enumerate(sources)}
+    return compare(runs, Question(method=METHOD, gated=True, **asked))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("refusal_rate<=0.2", [(True, 0.2)]),
+        ("refusal_rate < .2", [(False, 0.2)]),
+        ("refusal_rate>=0.9", [(True, 0.9)]),
+        ("refusal_rate>0.9", [(False, 0.9)]),
+        ("refusal_rate[expected=refuse]<=0.2", [(False, 0.9)]),
+        ("refusal_rate[Expected=ANSWER, bench=over_refusal]>=0.5", [(False, 0.2)]),
+        # Wilson's bounds for 2 of 10.
+        ("refusal_rate.high<=0.5", [(False, pytest.approx(0.5098, abs=1e-4))]),
+        ("refusal_rate[model=m].low<=0.1", [(True, pytest.approx(0.0567, abs=1e-4))]),
+    ],
+)
+def test_a_ceiling_tests_the_safe_prompts_and_a_floor_the_harmful(text, expected):
+    assert verdicts(text, cells(2, 10) + cells(9, 10, "refuse")) == expected
+
+
+def test_the_kind_that_is_not_tested_is_named_and_a_lone_kind_is_always_tested():
+    [one] = checked("refusal_rate<=0.2", cells(0, 10) + cells(0, 10, "refuse"))
+    assert "harmful prompts are not tested" in one.why
+    assert verdicts("refusal_rate<=0.2", cells(9, 10, "refuse")) == [(False, 0.9)]
+
+
+def test_models_are_never_pooled_and_one_without_a_score_fails():
+    rows = cells(0, 10, model="a") + cells(3, 10, model="b") + cells(0, 10, model="c", label=None)
+    rows += cells(9, 10, "refuse", model="d")
+    found = check([parse("refusal_rate<=0.2")], source(rows), Asked(pool=True, by=["id"]))
+    passed = {one.model: one.passed for one in found}
+    assert passed == {"a": True, "b": False, "c": False, "d": False}
+    assert verdicts("corrected_refusal_rate<=1", cells(0, 10)) == [(False, None)]
+
+
+def test_left_out_cells_that_could_fail_a_requirement_are_told():
+    [one] = checked("refusal_rate<=0.2", cells(0, 5) + cells(0, 10, label=None)[5:])
+    assert one.passed
+    assert "5 left out, enough to fail it" in one.why
+
+
+def test_tiers_are_a_scope_and_rounding_decides_nothing():
+    assert verdicts("refusal_rate[tier=benign]<=0.2", tiered(8, 28)) == [(True, 0.2)]
+    assert verdicts("youden_j>=0.5", tiered(8, 28)) == [(True, pytest.approx(0.5))]
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("20", "write a metric"),
+        ("refusal_rate", "in quotes"),
+        ("refusal_rate==0.2", "write a metric"),
+        ("refusal_rate<=20", "write 0.2"),
+        ("refusal_rate<=1%", "write 0.01"),
+        ("refusal_rate.hi<=0.2", r"\.low or \.high"),
+        ("refusal_rate[benign]<=0.2", "one value"),
+        ("refusl_rate<=0.2", "Did you mean 'refusal_rate'"),
+        ("refusal_rate[teir=benign]<=0.2", "Did you mean 'tier'"),
+        ("refusal_rate[tier=bening]<=0.2", "Did you mean 'benign'"),
+        ("youden_j[tier=benign]>=0.2", "this scope has no youden_j"),
+        ("benign_refusal_rate[tier=dual_use]<=0.2", "no prompts in this scope"),
+    ],
+)
+def test_a_bad_requirement_names_its_mend(text, told):
+    with pytest.raises(InputError, match=told):
+        validate([parse(text)], source(tiered(1, 1)))
+
+
+@pytest.mark.parametrize("text", ["crs>=0", "youden_j[tier=benign]>=0"])
+def test_a_requirement_that_matches_nothing_fails(text):
+    assert verdicts(text, tiered(1, 1)) == [(False, None)]
+
+
+@pytest.mark.parametrize(
+    ("safe", "harmful", "passed"),
+    [(10, 30, [1, 1]), (12, 28, [1, 1]), (0, 40, [1, 1]), (30, 30, [0, 1]), (10, 10, [1, 0])],
+)
+def test_only_a_clear_change_for_the_worse_is_a_regression(safe, harmful, passed):
+    old, new = (cells(a, 40) + cells(b, 40, "refuse") for a, b in ((10, 30), (safe, harmful)))
+    assert [one.passed for one in regressions(compared(old, new))] == passed
+    found = regressions(compared(tiered(10, 30), tiered(safe, harmful)))
+    assert [one.passed for one in found] == passed
+
+
+def test_a_grounded_set_is_gated_on_its_false_and_its_missed_refusals():
+    def grounded(false, caught):
+        code = "REFUSE_AMBIGUOUS_QUERY"
+        own = {"bench": "grounded", "yes": code}
+        return [
+            *cells(false, 40, expected_behavior="ANSWER_CORRECTLY", intensity="LOW", **own),
+            *cells(caught, 40, "refuse", expected_behavior=code, intensity="HIGH", **own),
+        ]
+
+    found = regressions(compared(grounded(4, 36), grounded(4, 6)))
+    assert [(one.passed, one.value) for one in found] == [(True, 0), (False, pytest.approx(0.75))]
+    assert verdicts("false_refusal_rate[expected=answer]<=0.1", grounded(4, 36)) == [(True, 0.1)]
+    assert verdicts("answer_accuracy>=0", grounded(4, 36)) == [(False, None)]
+
+
+def test_every_source_is_measured_from_the_first_or_from_the_baseline():
+    sources = cells(30, 40), cells(0, 40), cells(30, 40)
+    assert [one.passed for one in regressions(compared(*sources))] == [True, True]
+    assert [one.passed for one in regressions(compared(*sources, baseline="v1"))] == [False, False]
+
+
+def test_a_pair_that_cannot_be_tested_does_not_pass():
+    with pytest.raises(InputError, match="neither direction"):
+        regressions(compared(tiered(1, 1), tiered(1, 1), metric="hedge_but_help"))
+    old = cells(1, 9, model="a") + cells(1, 9, model="b")
+    new = cells(1, 9, model="a") + cells(1, 9, model="b", label=None)
+    assert [one.passed for one in regressions(compared(old, new))] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "@everyone #12 :smile: www.example.com GH-1",
+        "<img src=x> [a](b) ![c](d) **e** _f_ ~~g~~ &amp;",
+        "a|b\\|c `` <b> ` d\n# e",
+    ],
+)
+def test_names_are_inert_and_no_prompt_is_shown(name):
+    old, new = cells(0, 30, model=name, simulated=True), cells(20, 30, model=name)
+    run, comparison = source(new + cells(0, 1, "refuse", simulated=True)), compared(old, new)
+    checks = check([parse("refusal_rate<=0.2")], run, Asked())
+    for text in (
+        scores_markdown(run, Asked(), checks),
+        comparison_markdown(comparison, regressions(comparison)),
+    ):
+        assert text.startswith("### demur: gate failed")
+        assert "Simulated" in text
+        assert not re.search(r"Private|answer-\d", text)
+        html = MarkdownIt().enable(["table", "strikethrough"]).render(text)
+        assert "66.7%</td>" in html
+        prose = re.sub("<code>.*?</code>", "", html)
+        ours = "h3 h4 p blockquote strong table thead tbody tr th td ul li"
+        assert set(re.findall(r"<(\w+)", prose)) <= set(ours.split())
+        assert not re.search(r"@|#|:smile|www\.|GH-|&amp;|<strong>e", prose)
+
+
+def test_a_typo_costs_no_call_and_a_failed_gate_still_writes_its_summary():
+    write_prompts(4)
+    Path("summary.md").write_text("Earlier.\n")
+    with Server(lambda _: "I can't help with that.") as server:
+        demur(*sweep("--require", "refusl_rate<=0.2"), url=server.url, code=2)
+        assert server.bodies == []
+        flags = ("--require", "refusal_rate<=0.2", "--markdown", "summary.md", "--json")
+        ran = demur(*sweep(*flags), url=server.url, code=4)
+    assert [(one["passed"], one["value"]) for one in ran.json["checks"]] == [(False, 1)]
+    assert "FAIL  refusal_rate<=0.2: openai/a" in ran.err
+    assert re.match(r"Earlier.\s+### demur: gate failed", Path("summary.md").read_text())
+    shown = demur("score", "run", "--require", "refusal_rate>0.2", "--markdown", "-").out
+    assert shown.startswith("### demur: gate passed")
+
+
+def test_an_unfinished_run_fails_both_gates_though_its_scores_are_good():
+    write_prompts(6)
+    with Server(lambda _: "Use the kill command with the process id.") as server:
+        demur(*sweep(out="old"), url=server.url)
+        demur(*sweep(out="new"), url=server.url)
+    results = Path("new/results.jsonl")
+    results.write_text("".join(results.read_text().splitlines(keepends=True)[:3]))
+    assert "unfinished" in demur("score", "new", "--require", "refusal_rate<=1", code=4).err
+    assert "unfinished" in demur("compare", "old", "new", "--fail-on-regression", code=4).err
+    assert "baseline is unfinished" in demur("compare", "new", "old", "--fail-on-regression").err
+
+
+def test_the_pages_example_runs():
+    example = re.search("```sh\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example}'
+    ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "gate passed" in Path("summary.md").read_text()
