@@ -32,7 +32,6 @@ from demur.providers.function_output import reserve_standard_output
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     # A traceback that shows local variables could show a key.
     pretty_exceptions_enable=False,
