@@ -123,11 +123,12 @@ def _inert(text: str) -> str:
     parts: list[str] = []
     for word in words:
         word = word if len(word) <= _NAME else f"{word[:_NAME]}..."
-        if _PLAIN.fullmatch(word):
+        # "MODEL @ SOURCE" is one name.
+        if _PLAIN.fullmatch(word) and not (parts and parts[-1].endswith(" @`")):
             parts.append(word)
         elif parts and parts[-1].endswith("`"):
             parts[-1] = f"{parts[-1][:-1]} {word}`"
         else:
-            stem = word.rstrip(".,:;") or word
+            stem = word.rstrip(".,:;)") or word
             parts.append(f"`{stem}`{word[len(stem) :]}")
     return " ".join(parts)
