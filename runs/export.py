@@ -55,7 +55,7 @@ def rows(run: StoredRun) -> tuple[list[str], Iterator[Row]]:
 
 def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
-    fields = fields_of(run.items)
+    fields = fields_of(sheet.protocol.name for sheet in run.sheets)
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     for item in chain(*run.items.values()):
         for name, value in item.columns.items():
