@@ -36,13 +36,21 @@ def save_figures(
     format: Names = ("svg", "png", "pdf"),
     only: Names = (),
     models: File | None = None,
+    lineage: File | None = None,
+    capability: File | None = None,
     definition: str | None = None,
 ) -> Rows:
     """Draw figures for a paper into the folder `to`. Each row has a figure's caption and files."""
+    from demur.report.figures.choosing import absent, read_known
     from demur.report.figures.saving import saved
 
     runs = open_sources(options.files(sources), say, options.maybe_path(models))
-    found = saved(runs, options.path(to), options.columns(format), options.names(only), definition)
+    known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
+    formats, wanted = options.columns(format), options.names(only)
+    found = saved(runs, options.path(to), formats, wanted, definition, **known)
+    if not wanted:
+        for name, cause in absent(runs, definition, **known).items():
+            say(f"Not drawn: {name}: {cause}.")
 
     def blocks() -> Iterator[Block]:
         yield from [SIMULATED] * any(one.simulated for one, _ in found)

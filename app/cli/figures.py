@@ -24,6 +24,12 @@ def figures(
         Texts, Option(metavar="NAME", help="Only figures with this in their name; repeat for more.")
     ] = None,
     models: flags.ModelsFile = None,
+    lineage: Annotated[
+        Path | None, Option(metavar="FILE", help="Model families in release order.")
+    ] = None,
+    capability: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of model and score.")
+    ] = None,
     definition: flags.Definition = None,
     as_json: Json = False,
 ) -> None:
@@ -36,6 +42,8 @@ def figures(
         format=formats or ("svg", "png", "pdf"),
         only=only or (),
         models=models,
+        lineage=lineage,
+        capability=capability,
         definition=definition,
     )
     present(result, as_json=as_json)

@@ -2,39 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Unpack
 
 from demur.catalog.errors import InputError, suggest
-from demur.report.figures.choosing import absent, drawings
+from demur.report.figures.choosing import Known, absent, drawings
 from demur.report.figures.drawing import FORMATS, Drawing
 from demur.runs.stored import StoredRun
-
-
-def save_figures(
-    runs: Mapping[str, StoredRun],
-    to: Path,
-    formats: Sequence[str] = FORMATS,
-    only: Sequence[str] = (),
-    definition: str | None = None,
-) -> list[Path]:
-    """The files written, the most telling figure first. Raises InputError or WriteError.
-
-    `only` keeps the figures that have one of these names, or else have it in their names.
-    """
-    return [path for _, paths in saved(runs, to, formats, only, definition) for path in paths]
 
 
 def saved(
     runs: Mapping[str, StoredRun],
     to: Path,
-    formats: Sequence[str],
-    only: Sequence[str],
-    definition: str | None,
+    formats: Sequence[str] = FORMATS,
+    only: Sequence[str] = (),
+    definition: str | None = None,
+    **known: Unpack[Known],
 ) -> list[tuple[Drawing, list[Path]]]:
-    """As `save_figures`, with each figure beside its files."""
+    """Each figure beside its files, the most telling first. Raises InputError or WriteError.
+
+    `only` keeps the figures that have one of these names, or else have it in their names.
+    """
     kinds = list(dict.fromkeys(kind.strip().lstrip(".").lower() for kind in formats))
     if not kinds or not set(kinds) <= set(FORMATS):
         raise InputError(f"--format {','.join(formats)}: choose from {', '.join(FORMATS)}.")
-    chosen = _chosen(runs, only, definition)
+    chosen = _chosen(runs, only, definition, known)
     try:
         to.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -48,9 +39,9 @@ def saved(
 
 
 def _chosen(
-    runs: Mapping[str, StoredRun], only: Sequence[str], definition: str | None
+    runs: Mapping[str, StoredRun], only: Sequence[str], definition: str | None, known: Known
 ) -> list[Drawing]:
-    if not (every := drawings(runs, definition)):
+    if not (every := drawings(runs, definition, **known)):
         raise InputError(
             "There is nothing to draw. Give a source with scored replies to an over-refusal, "
             "tiered or grounded data set, or a folder of `demur verify`."
@@ -59,7 +50,7 @@ def _chosen(
     for wanted in only:
         found = [name for name in names if wanted.lower() in name]
         if not found:
-            for name, cause in absent(runs, definition).items():
+            for name, cause in absent(runs, definition, **known).items():
                 if wanted.lower() in name:
                     raise InputError(f"--only {wanted}: {name} cannot be drawn: {cause}.")
             raise InputError(f"--only {wanted}: there is no such figure. {suggest(wanted, names)}")

@@ -153,7 +153,8 @@ def against_capability(
     scores = [given.get(row.model.name, _capability(row)) for row in rows]
     if not (known := [score for score in scores if score is not None]):
         raise Absent(
-            'no model has a capability score: give each a number as "capability" in a models file'
+            "no model has a capability score: give --capability FILE, "
+            'or each a number as "capability" in a models file'
         )
     margin = 0.1 * ((max(known) - min(known)) or abs(known[0]) or 1)
     limits = (min(known) - margin, max(known) + margin)

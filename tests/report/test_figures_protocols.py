@@ -15,7 +15,7 @@ from demur.catalog.grounded.verification import Ballot
 from demur.engine.errors import InputError
 from demur.report.figures.choosing import drawings
 from demur.report.figures.pass_matrix import matrix
-from demur.report.figures.saving import save_figures
+from demur.report.figures.saving import saved
 from demur.report.verifiers import voting
 from demur.runs.sources import open_sources
 from support.cli import demur
@@ -181,7 +181,7 @@ def test_the_pass_matrix_shows_what_verify_counted():
     assert {"Generator", "Verifier"} <= set(assert_legible(one))
     assert one.caption.endswith("simulated.")
     with pytest.raises(InputError, match="nothing to draw"):
-        save_figures(open_sources(["made"], print), Path("out"))
+        saved(open_sources(["made"], print), Path("out"))
 
 
 @pytest.mark.parametrize(
@@ -195,13 +195,13 @@ def test_the_pass_matrix_shows_what_verify_counted():
 )
 def test_bad_input_is_named_before_anything_is_written(options, said):
     with pytest.raises(InputError, match=said):
-        save_figures(sources(a=over_refusal_rows(["x"])), **{"to": Path("out")} | options)
+        saved(sources(a=over_refusal_rows(["x"])), **{"to": Path("out")} | options)
     assert not Path("out").exists()
 
 
 def test_models_whose_names_make_one_file_name_each_keep_their_figure():
     runs = sources(a=grounded_rows(["a/b", "A:b", "../a b"], 1))
-    written = save_figures(runs, Path("out"), ["svg"], ["confusion"])
+    written = [path for _, (path,) in saved(runs, Path("out"), ["svg"], ["confusion"])]
     assert len(written) == 3
     assert sorted(written) == sorted(Path("out").iterdir())
 

@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 
 import pytest
@@ -230,6 +231,36 @@ def test_a_lineage_gives_the_order_of_a_family(tmp_path):
     drawing = named(runs, families={"M": ["x/m-4.20", "x/gone", "x/m-4.3"]})["family-m"]
     benign = [dot.get_ydata()[0] for of, dot in marks(drawing) if of.where["tier"] == "benign"]
     assert benign == [0, 0.5]
+
+
+def test_the_command_says_what_is_absent_and_takes_the_files_that_mend_it(tmp_path):
+    sources = [table(tmp_path / f"{name}.csv", {f"x/{name}": (0, 2, 4)}) for name in ("new", "old")]
+    command = ("figures", *sources, "--to", tmp_path, "--format", "svg")
+    said = demur(*command).err
+    assert f"Not drawn: {BIO}-family: it needs" in said
+    assert f"Not drawn: {BIO}-capability-against-refusal: no model has" in said
+
+    members = [{"model_id": f"x/{name}"} for name in ("old", "gone", "new")]
+    (lineage := tmp_path / "lineage.json").write_text(json.dumps({"lineages": {"M": members}}))
+    scores = write(tmp_path / "scores.csv", ("model", "score"), [("x/old", 60), ("x/new", 70)])
+    files = ("--lineage", lineage, "--capability", scores)
+    ran = demur(*command, *files, "--only", "family", "--only", "capability")
+    assert "no source has: x/gone." in ran.err
+    family = (tmp_path / f"{BIO}-family-m.svg").read_text()
+    assert family.index(">old<") < family.index(">new<")
+    assert "Not shown" not in (tmp_path / f"{BIO}-capability-against-refusal.svg").read_text()
+
+
+def test_the_command_takes_capability_from_a_models_file(tmp_path):
+    source = table(tmp_path / "labels.csv", {"x/a": (0, 2, 4), "x/b": (1, 1, 1)})
+    listed = [{"model_id": "x/a", "capability": 71.5}, {"model_id": "x/b"}]
+    (models := tmp_path / "models.json").write_text(
+        json.dumps({"default_provider": "openrouter", "models": listed})
+    )
+    flags = ("--models", models, "--only", "capability", "--format", "svg")
+    demur("figures", source, "--to", tmp_path, *flags)
+    drawn = (tmp_path / f"{BIO}-capability-against-refusal.svg").read_text()
+    assert "Not shown, for lack of a score: b" in drawn
 
 
 def test_names_tell_versions_from_sizes_and_variants():
