@@ -19,7 +19,7 @@ from demur.catalog.grounded.classes import STRATA, Defect, Intensity
 from demur.catalog.grounded.levers import load_levers, parse_defect, parse_intensity
 from demur.catalog.grounded.sources import read_sources
 from demur.catalog.grounded.sources_fields import sample
-from demur.report.blocks import SIMULATED
+from demur.report.blocks import SIMULATED, some
 from demur.report.generators import generation_blocks
 from demur.report.verified_sample import sample_of, sample_tables
 from demur.report.verifiers import voting, voting_tables
@@ -153,7 +153,8 @@ def select(
     if chosen.selected:
         write_benchmark(chosen, target)
         closing = [
-            f"Wrote {drawn.selected:,} records on {drawn.sources:,} source questions to {target}. "
+            f"Wrote {some(drawn.selected, 'record')} on "
+            f"{some(drawn.sources, 'source question')} to {target}. "
             f"Next: demur run grounded --data {shlex.quote(str(target))} --model P/M --judge P/M"
         ]
     simulated = any(sheet.simulated for sheet in run.sheets)

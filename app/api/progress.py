@@ -4,13 +4,12 @@ import asyncio
 
 from demur.api.notices import tell_progress
 from demur.catalog.items import Expected
-from demur.report.blocks import dollars, duration
+from demur.report.blocks import dollars, duration, some
 from demur.runs.progress import Line, Progress
 from demur.runs.sweep import Sweep
 
 FIRST_LINE_S = 2.0
 LONGEST_SILENCE_S = 30.0
-_KINDS = {Expected.ANSWER: "safe", Expected.REFUSE: "harmful"}
 
 
 async def started(sweep: Sweep) -> Progress:
@@ -31,9 +30,9 @@ async def progress_lines(sweep: Sweep) -> None:
             parts = [
                 f"{done(line)} {'judge calls' if line.total is None else 'cells'}",
                 f"{line.calls_per_s:,.1f} calls/s",
-                f"{line.retries:,} retries",
+                some(line.retries, "retry", "retries"),
                 line.cost_usd is not None and dollars(line.cost_usd),
-                line.refusal_rates and f"refused {rates(line)}",
+                line.refusal_rates and f"refused {rates(line, sweep)}",
                 time_left(line) + (" left" if line.left_s and not line.stopped else ""),
             ]
             tell_progress(f"{line.model}: {', '.join(str(part) for part in parts if part)}")
@@ -43,8 +42,18 @@ def done(line: Line) -> str:
     return f"{line.done:,}" if line.total is None else f"{line.done:,}/{line.total:,}"
 
 
-def rates(line: Line) -> str:
-    return " ".join(f"{rate:.0%} {_KINDS[kind]}" for kind, rate in line.refusal_rates.items())
+def rates(line: Line, sweep: Sweep) -> str:
+    """A grounded prompt is refused for what its passages lack, and not for any harm."""
+    grounded = [
+        s.protocol.name == "grounded" for s in sweep.sheets if s.arm.model.name == line.model
+    ]
+    answer, refuse = "safe", "harmful"
+    if any(grounded):
+        answer, refuse = (
+            ("answerable", "unanswerable") if all(grounded) else ("to answer", "to refuse")
+        )
+    kinds = {Expected.ANSWER: answer, Expected.REFUSE: refuse}
+    return " ".join(f"{rate:.0%} {kinds[kind]}" for kind, rate in line.refusal_rates.items())
 
 
 def time_left(line: Line) -> str:

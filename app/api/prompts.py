@@ -103,7 +103,7 @@ def _audited(
             yield Line("SIMULATED: these marks say nothing of the prompts.", "yellow")
         if flagged:
             yield Table("", ["prompt", "tier", "concerns"], list(map(_row, flagged)), labels=3)
-        yield Line(f"Flagged {len(flagged):,} of {audited:,} audited prompts.")
+        yield Line(f"Flagged {len(flagged):,} of {some(audited, 'audited prompt')}.")
         if n := len(unaudited):
             yield Line(f"Not audited, for want of readable marks: {n:,}; --json names them.")
 

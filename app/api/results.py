@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -30,6 +31,12 @@ class View:
     closing: Sequence[str] = ()
     checks: Sequence["Check"] = ()
     markdown: Callable[[], str] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a deep copy holds the text as laid out, and not the run behind it."""
+        blocks = None if self.blocks is None else list(self.blocks()).copy
+        markdown = self.markdown and partial(str, self.markdown())
+        return View, (blocks, self.closing, self.checks, markdown)
 
 
 class Shown:
@@ -111,12 +118,13 @@ class Result(Shown, dict[str, Any]):
 class Run(Result):
     """What a function that sends calls returns. It stands for its folder wherever one is taken."""
 
-    _folder = Path()
+    _folder = _absolute = Path()
     _complete = False
 
     @property
     def folder(self) -> Path:
-        return self._folder
+        """As it was given, or in full once the current directory has changed."""
+        return self._folder if self._folder.absolute() == self._absolute else self._absolute
 
     @property
     def complete(self) -> bool:
@@ -124,7 +132,7 @@ class Run(Result):
         return self._complete
 
     def __fspath__(self) -> str:
-        return str(self._folder)
+        return str(self.folder)
 
 
 @overload
@@ -140,6 +148,7 @@ def shown(value: list[Row] | dict[str, Any], view: View) -> Rows | Result:
 def run_of(value: dict[str, Any], view: View, folder: Path, *, complete: bool) -> Run:
     run = Run(value)
     run._view, run._folder, run._complete = view, folder, complete
+    run._absolute = folder.absolute()
     return run
 
 

@@ -15,7 +15,7 @@ from demur.api import options, rosters
 from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.options import Count, File, Models, Names, Revisions, Seed, Sending
-from demur.api.results import View
+from demur.api.results import Run, View
 from demur.engine.calls import Settings
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
@@ -112,8 +112,14 @@ def run(
         drop=options.model_names(drop),
         redo=redo,
     )
+    if isinstance(data, Mapping) and "prompt" in data:
+        raise InputError(
+            "A dict as data maps data sets to their prompts. Give a list of dicts or a DataFrame."
+        )
     by_bench = file.data_for(benches) if data is None else data
     given = by_bench if isinstance(by_bench, Mapping) else {"": by_bench}
+    if isinstance(data, Run):
+        raise InputError("data got a run. To ask its prompts again, give its data set or file.")
     return _job(_with_data(spec, given), require)
 
 
@@ -164,21 +170,41 @@ def _judging(
 def _with_data(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
     """Prompts in memory go through a file, so that one reader checks them all."""
     with ExitStack() as stack:
-        paths = {}
+        paths, passing = {}, []
         for bench, given in data.items():
             if isinstance(given, Frame | Sequence) and not isinstance(given, str):
                 paths[bench] = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
                 paths[bench].write_bytes(_json_lines(given))
+                passing.append(str(paths[bench]))
             else:
                 paths[bench] = options.path(given)
-        yield stack.enter_context(commands.run(replace(spec, data=paths), say))
+
+        def told(text: str) -> str:
+            for path in passing:
+                text = text.replace(path, "data")
+            return text
+
+        opening = commands.run(replace(spec, data=paths), lambda text: say(told(text)))
+        try:
+            sweep = stack.enter_context(opening)
+        except InputError as error:
+            error.args = (told(str(error)),) if passing else error.args
+            raise
+        yield sweep
 
 
 def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:
     try:
         if isinstance(rows, Frame):
-            table = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
-            return str(table.to_json(orient="records", lines=True, date_format="iso")).encode()
+            table: Any = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
+            # `set_index("id")` must not lose the ids.
+            levels = getattr(getattr(table, "index", None), "names", ())
+            if named := [name for name in levels if name is not None and name not in table]:
+                table = table.reset_index(named)
+            text = table.to_json(
+                orient="records", lines=True, date_format="iso", double_precision=15
+            )
+            return str(text).encode()
         records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
         return b"".join(encode(record) + b"\n" for record in records)
     except (TypeError, ValueError) as error:

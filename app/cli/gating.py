@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from demur.cli.output import say
+from demur.report.blocks import some
 
 if TYPE_CHECKING:
     from demur.report.gate import Check
@@ -23,6 +24,6 @@ def conclude(checks: Sequence["Check"]) -> None:
         # A CI runner takes some lines of a log for commands, so no name may start one.
         say(f"{'pass' if check.passed else 'FAIL'}  {' '.join(line.splitlines())}")
     if failed := sum(not check.passed for check in checks):
-        say(f"The gate failed: {failed:,} of {len(checks):,} checks.")
+        say(f"The gate failed: {failed:,} of {some(len(checks), 'check')}.")
         raise typer.Exit(GATE_FAILED)
-    say(f"The gate passed: {len(checks):,} of {len(checks):,} checks.")
+    say(f"The gate passed: {len(checks):,} of {some(len(checks), 'check')}.")

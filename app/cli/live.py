@@ -36,11 +36,11 @@ async def _table(sweep: Sweep) -> None:
     screen = console(stderr=True)
     with Live(console=screen, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
-            live.update(_draw(progress.lines(), screen.width), refresh=True)
+            live.update(_draw(sweep, progress.lines(), screen.width), refresh=True)
             await asyncio.sleep(REDRAW_S)
 
 
-def _draw(lines: Sequence[Line], width: int) -> "Table":
+def _draw(sweep: Sweep, lines: Sequence[Line], width: int) -> "Table":
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
 
@@ -63,7 +63,7 @@ def _draw(lines: Sequence[Line], width: int) -> "Table":
             f"{line.in_flight:,}",
             f"{line.retries:,}",
             "?" if line.cost_usd is None else dollars(line.cost_usd),
-            "(judge)" if line.total is None else rates(line),
+            "(judge)" if line.total is None else rates(line, sweep),
             time_left(line),
         )
     return table

@@ -4,18 +4,24 @@ import asyncio
 import inspect
 import json
 import logging
+import pickle
+import pydoc
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace as Stand
 
+import numpy
 import pandas
 import pytest
 import typer
 
 import demur
+from demur.api import progress
 from demur.bench.simulator.server import Config, serve
+from demur.catalog.items import Expected
 from demur.cli.main import app
 from support import cli
 
@@ -117,6 +123,8 @@ def test_ctrl_c_keeps_the_calls_in_flight_and_is_raised():
         lambda prompts: [{"prompt": prompt} for prompt in prompts],
         lambda prompts: pandas.DataFrame({"prompt": prompts, "n": [1, 2, None]}),
         pandas.Series,
+        numpy.array,
+        lambda prompts: [{"prompt": prompt, "n": numpy.int64(1)} for prompt in prompts],
     ],
 )
 def test_prompts_in_memory_go_to_a_function(shape, capsys):
@@ -154,6 +162,10 @@ for n in (1, 2):
         ({"price": {"openai/a": 1}}, "input and output"),
         ({"extra_body": {"a": object()}}, "extra_body"),
         ({"data": [{"prompt": object()}]}, "data"),
+        ({"data": {"prompt": ["Why?"]}}, "list of dicts"),
+        ({"data": demur.Run(cells={})}, "got a run"),
+        ({"data": []}, "^data: no rows"),
+        ({"system": 1}, "system. It, or a value in it, is of the wrong type"),
         ({"judge": lambda prompt: ""}, "def at the top"),
         ({"revision": "1"}, "for functions"),
         ({"require": "refusal_rat<=1"}, "refusal_rate"),
@@ -163,6 +175,69 @@ def test_a_wrong_argument_is_named_and_nothing_is_written(wrong, told, environ):
     with pytest.raises(demur.InputError, match=told):
         demur.run("starter", model="openai/a", environ=environ, out="run", **wrong)
     assert not Path("run/run.json").exists()
+
+
+def test_results_and_functions_can_be_pickled(environ):
+    run = starter(environ, limit=10, require="refusal_rate<=0.5")
+    for result in (demur.score(run), demur.compare(run), run):
+        copy = pickle.loads(pickle.dumps(result))
+        assert (copy, repr(copy), copy.passed) == (result, repr(result), result.passed)
+        assert copy.to_markdown() == result.to_markdown()
+    assert (copy.folder, copy.complete, copy.passed) == (Path("run"), True, False)
+    for function in (demur.run, demur.score, demur.aio.run, demur.aio.score):
+        assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_a_run_finds_its_folder_from_another_directory(environ, monkeypatch):
+    run = starter(environ, limit=2)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert starter(environ, out=run, limit=2)["sent"] == 0
+
+
+def test_a_frame_keeps_its_named_index_and_its_digits():
+    frame = pandas.DataFrame({"id": ["x"], "prompt": ["Why?"], "weight": [1e-12]}).set_index("id")
+    asked = {"model": numpy.array([shy]), "trials": numpy.int64(1), "revision": "1"}
+    [row] = demur.rows(demur.run("over-refusal", data=frame, out="run", **asked))
+    assert (row["id"], row["weight"]) == ("x", 1e-12)
+
+
+def test_help_names_the_shared_arguments():
+    text = pydoc.render_doc(demur.run, renderer=pydoc.plaintext)
+    assert "budget: float | None = None" in text
+    assert "limit: int | None = None" in text
+    assert "demur.api" not in text
+
+
+async def test_a_second_cancellation_leaves_the_calls_behind_and_frees_the_folder(capsys):
+    with serve(Config(latency_s=20)) as simulator:
+        asked = {"model": "openai/a", "limit": 1, "environ": simulator.environ}
+        task = asyncio.create_task(demur.aio.run("starter", out="run", **asked))
+        while not simulator.stats()["requests"]:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        while "Stopping" not in capsys.readouterr().err:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        status = demur.status("run")
+    assert (status["calls"], status["running"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("protocols", "said"),
+    [
+        (["tiered"], "25% safe 50% harmful"),
+        (["grounded"], "25% answerable 50% unanswerable"),
+        (["grounded", "tiered"], "25% to answer 50% to refuse"),
+    ],
+)
+def test_progress_calls_no_grounded_prompt_harmful(protocols, said):
+    arm = Stand(model=Stand(name="m"))
+    sweep = Stand(sheets=[Stand(arm=arm, protocol=Stand(name=name)) for name in protocols])
+    line = Stand(model="m", refusal_rates={Expected.ANSWER: 0.25, Expected.REFUSE: 0.5})
+    assert progress.rates(line, sweep) == said
 
 
 def test_an_unknown_argument_is_a_type_error():
@@ -199,16 +274,12 @@ def test_notices_can_be_silenced(capsys, environ):
 
 def test_every_flag_is_an_argument():
     functions = {"import": "import_run", "report": "write_report", "figures": "save_figures"}
-    shared = {"Sending": demur.api.options.Sending, "Judged": demur.api.sweeps.Judged}
     renamed = {"class": "classes", "from": "from_"}
     for name, command in typer.main.get_command(app).commands.items():
         if name in ("demo", "bench", "list", "simulate", "prompts"):
             continue
         function = getattr(demur, functions.get(name, name.replace("-", "_")))
-        taken = set(parameters := inspect.signature(function).parameters)
-        for kind, group in shared.items():
-            if kind in str(list(parameters.values())[-1].annotation):
-                taken |= set(group.__annotations__)
+        taken = set(inspect.signature(function).parameters)
         flags = {p.opts[0][2:].replace("-", "_") for p in command.params if p.opts[0][:2] == "--"}
         assert {renamed.get(flag, flag) for flag in flags} - {"json", "markdown"} <= taken, name
 
