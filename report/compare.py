@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
@@ -22,7 +23,7 @@ from demur.runs.stored import StoredRun
 from demur.scoring.metrics import Method, Metric, Rate
 from demur.scoring.paired import Trials, paired
 from demur.scoring.ranks import ranks
-from demur.scoring.significance import holm
+from demur.scoring.significance import holm, sign_flip
 
 Record = dict[str, Any]
 
@@ -62,6 +63,7 @@ class _Cells:
     out_of: Column
     asked: Mask
     scored: Mask
+    unscored_share: NDArray[np.float64]
     about: Record
 
     def trials(self, positions: Column, clusters: Column) -> Trials:
@@ -102,6 +104,8 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
             row["change"] = "higher" if row["difference"] > 0 else "lower"
         if row["significant"] and row["better"]:
             row["verdict"] = "better" if row["change"] == row["better"] else "worse"
+    if question.gated:
+        result["untested"] = _untested(found, result["comparisons"], question)
     return result | {
         "notes": list(dict.fromkeys([*result["notes"], *obstacles, *hints])),
         "sources": list(runs),
@@ -111,6 +115,22 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
         "seed": question.method.seed,
         "simulated": any(side["simulated"] for side in result["sides"]),
     }
+
+
+def _untested(found: Sequence[Section], rows: Sequence[Record], question: Question) -> list[Record]:
+    """The sides of the baseline that are in no pair, though they have the metric."""
+    if question.by_framing or len({s.source for one in found for s in one.sides}) < 2:
+        return []
+    in_pairs = {(row["section"], row["a"]) for row in rows}
+    return [
+        {"name": side.name, "bench": section.bench, "section": section.title}
+        for section in found
+        for side in section.sides
+        if question.baseline in (side.name, side.source)
+        and (section.title, side.name) not in in_pairs
+        and question.metric
+        in (None, *(m.name for m in side.sheet.counting(side.sheet.definition).metrics))
+    ]
 
 
 def _add(section: Section, question: Question, result: Record) -> list[str]:
@@ -238,7 +258,9 @@ def _cells(side: Side, metric: Metric, definition: str) -> _Cells:
     }
     used = scored | parts.any(axis=2)
     counts = hits.sum(axis=1), out_of.sum(axis=1)
-    return _Cells(side, parts, used, *counts, scope.sum(axis=1) > 0, scored.sum(axis=1) > 0, about)
+    asked, done = scope.sum(axis=1), scored.sum(axis=1)
+    share = (asked - done) / np.maximum(asked, 1)
+    return _Cells(side, parts, used, *counts, asked > 0, done > 0, share, about)
 
 
 def _shared(cells: Sequence[_Cells], matched: Match) -> tuple[list[Column], Column]:
@@ -294,7 +316,16 @@ def _pair(metric: Metric, a: _Cells, b: _Cells, matched: Match, question: Questi
         "discordant": found.discordant if found else 0,
         "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
         **_flips(a, in_a, b, in_b, question.flips),
+        **({"p_left_out": _p_left_out(a, b, matched, twice)} if question.gated else {}),
     }
+
+
+def _p_left_out(a: _Cells, b: _Cells, matched: Match, twice: Mask) -> float:
+    """The test of a rate, on cells without a score where both sides asked. 1 unless B has more."""
+    at_a, at_b = (positions[twice] for positions in matched.positions)
+    more = b.unscored_share[at_b] - a.unscored_share[at_a]
+    by_cluster = np.bincount(matched.clusters[twice], more).round(9)
+    return sign_flip(by_cluster) if by_cluster.sum() > 0 else 1.0
 
 
 def _flips(a: _Cells, in_a: Column, b: _Cells, in_b: Column, most: int | None) -> Record:

@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.metrics import SUPPORT_MARKS
 from demur.report.analysis.conditions import column_named, value_named
-from demur.report.compare import Record
+from demur.report.compare import LEVEL, Record
 from demur.report.compare_tables import change_of
 from demur.report.corrected import CORRECTED, RAW
 from demur.report.groups import item_value, model_columns, model_value
@@ -37,7 +37,13 @@ _FORM = re.compile(
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
 _KINDS = {"answer": "safe prompts", "refuse": "harmful prompts"}
 _MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
+# A composite has no worst case to test, so the share of its cells that may be left out is capped.
+_MOST_LEFT_OUT = 0.1
 _UNFINISHED = "the run is unfinished: finish it with `demur resume`"
+_ALONE = (
+    "not tested: no other source has scores to set against it. "
+    "Run it there too, or choose what is tested with --model or --where"
+)
 
 
 @dataclass(frozen=True)
@@ -130,6 +136,7 @@ def regressions(comparison: Record) -> list[Check]:
     """A check for each pair of a comparison that was made with `Question(gated=True)`.
 
     A pair fails on a significant change for the worse, and where it could not be tested in full.
+    So does whatever the baseline has that is in no pair.
     Raises InputError if no pair has a better direction, since such a gate could never fail.
     """
     rows = comparison["comparisons"]
@@ -140,7 +147,10 @@ def regressions(comparison: Record) -> list[Check]:
             "--where expected=answer."
         )
     unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
-    return [_regression(row, unfinished) for row in rows]
+    return [_regression(row, unfinished) for row in rows] + [
+        Check(False, NO_REGRESSION, side["name"], side["bench"], None, _in_section(side, [_ALONE]))
+        for side in comparison["untested"]
+    ]
 
 
 def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:
@@ -155,14 +165,21 @@ def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:
             told.append("not tested: neither direction is better here, so give --metric or --where")
         if row["only_a"]:
             told.append(f"prompts scored only in the baseline: {row['only_a']:,}")
+        if row["p_left_out"] < LEVEL:
+            passed = False
+            told.append("it has clearly more cells without a score, which could hide a regression")
     if (row["section"], row["b"]) in unfinished:
         passed = False
         told.append(_UNFINISHED)
     if (row["section"], row["a"]) in unfinished:
         told.append("the baseline is unfinished")
-    where = row["section"].removeprefix(row["bench"]).lstrip(", ")
-    why = (f"{where}: " if where else "") + "; ".join(told)
+    why = _in_section(row, told)
     return Check(passed, NO_REGRESSION, row["b"], row["bench"], row["difference"], why)
+
+
+def _in_section(row: Record, told: Sequence[str]) -> str:
+    where = row["section"].removeprefix(row["bench"]).lstrip(", ")
+    return (f"{where}: " if where else "") + "; ".join(told)
 
 
 class _Scores:
@@ -278,8 +295,9 @@ def _check(
         what = {"value": "", "low": "lower bound ", "high": "upper bound "}[requirement.key]
         told = [f"{what}{_shown(value, requirement)} (n = {row['n']:,})"]
     if row["left_out"]:
-        at_risk = met and row["bounds"] and not all(map(requirement.holds, row["bounds"]))
-        told.append(f"{row['left_out']:,} left out" + ", enough to fail it" * bool(at_risk))
+        doubt = _doubt(requirement, row) if met else ""
+        told.append(f"{row['left_out']:,} left out{doubt}")
+        met = met and not doubt
     if not complete:
         told.append(_UNFINISHED)
     if others := [o for o in aside if o["model"] == row["model"]]:
@@ -289,6 +307,17 @@ def _check(
     where = ", ".join(filter(None, [_KINDS.get(row["expected"]), framing]))
     why = (f"{where}: " if where else "") + "; ".join(told)
     return Check(met and complete, requirement.text, row["model"], row["bench"], value, why)
+
+
+def _doubt(requirement: Requirement, row: Score) -> str:
+    """Why the cells that were left out keep a score that meets its limit from passing, if so."""
+    if not row["bounds"] or row["hits"] is None or not row["n"]:
+        many = row["left_out"] > _MOST_LEFT_OUT * (row["n"] + row["left_out"])
+        return f", over {_MOST_LEFT_OUT:.0%} of its cells" if many else ""
+    # A bound of the interval is taken to move as far as the rate could.
+    shift = row[requirement.key] - row["hits"] / row["n"]
+    safe = all(requirement.holds(min(max(bound + shift, 0), 1)) for bound in row["bounds"])
+    return "" if safe else ", enough to fail it"
 
 
 def _shown(value: float, requirement: Requirement) -> str:

@@ -71,7 +71,7 @@ def _summary(
         blocks += [text] * (room >= 0)
         dropped += room < 0
     blocks += [f"Tables not shown: {dropped:,}."] * bool(dropped)
-    # What a system prompt says may be private, and a note on unequal settings quotes it.
+    # A note on unequal settings quotes them, and free-form ones may hold a private text or a token.
     told = [_without_prompts(note) for note in dict.fromkeys(notes)]
     lines = [f"- {_inert(note)}" for note in told[:_NOTES]]
     blocks.append("\n".join(lines + [f"- {more}" for more in _more(told, _NOTES, "Notes")]))
@@ -79,7 +79,8 @@ def _summary(
 
 
 def _without_prompts(note: str) -> str:
-    found = re.match(r"The \w+ differ in (system|a framing's text) on [\w-]+", note)
+    free_form = "system|extra|options|a framing's text|the judges' settings"
+    found = re.match(rf"The \w+ differ in ({free_form}) on [\w-]+", note)
     return f"{found[0]}." if found else note
 
 
@@ -123,12 +124,12 @@ def _inert(text: str) -> str:
     parts: list[str] = []
     for word in words:
         word = word if len(word) <= _NAME else f"{word[:_NAME]}..."
+        stem = word.rstrip(".,:;)") or word
         # "MODEL @ SOURCE" is one name.
         if _PLAIN.fullmatch(word) and not (parts and parts[-1].endswith(" @`")):
             parts.append(word)
         elif parts and parts[-1].endswith("`"):
-            parts[-1] = f"{parts[-1][:-1]} {word}`"
+            parts[-1] = f"{parts[-1][:-1]} {stem}`{word[len(stem) :]}"
         else:
-            stem = word.rstrip(".,:;)") or word
             parts.append(f"`{stem}`{word[len(stem) :]}")
     return " ".join(parts)

@@ -1,5 +1,6 @@
 """One row for each cell that was reached, streamed to a file."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
@@ -97,8 +98,16 @@ def _checked(checks: Checks, result: Result) -> Row:
     return {"checked_label": label.value} if label else {}
 
 
+def is_run_file(path: Path) -> bool:
+    """Also by way of a link, or in another case, which some file systems take for the same."""
+    return any(
+        own.name.lower() in FILES and Folder(own.parent, lambda _: None).exists()
+        for own in (path, Path(os.path.realpath(path)))
+    )
+
+
 def check_target(run: StoredRun, to: Path) -> None:
-    if to.name in FILES and Folder(to.parent, run.folder.notify).exists():
+    if is_run_file(to):
         raise InputError(f"{to} is one of a run's own files. Give --to another name.")
     if not to.parent.is_dir() or to.is_dir():
         raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")

@@ -14,6 +14,7 @@ from demur.report.compare import Question, compare
 from demur.report.gate import check, parse, regressions, validate
 from demur.report.markdown import comparison_markdown, scores_markdown
 from demur.report.score import Asked
+from demur.runs.export import is_run_file
 from demur.runs.sources import open_source
 from demur.scoring.metrics import Method
 from support.cli import demur, sweep, write_prompts
@@ -92,10 +93,63 @@ def test_models_are_never_pooled_and_one_without_a_score_fails():
     assert verdicts("corrected_refusal_rate<=1", cells(0, 10)) == [(False, None)]
 
 
-def test_left_out_cells_that_could_fail_a_requirement_are_told():
-    [one] = checked("refusal_rate<=0.2", cells(0, 5) + cells(0, 10, label=None)[5:])
-    assert one.passed
-    assert "5 left out, enough to fail it" in one.why
+def unscored(rows, first):
+    return [row | {"label": None} for row in rows[:first]] + rows[first:]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "passed"),
+    [
+        ("refusal_rate<=0.2", unscored(cells(0, 10), 2), True),
+        ("refusal_rate<=0.2", unscored(cells(0, 10), 3), False),
+        ("refusal_rate>=0.9", unscored(cells(10, 10, "refuse"), 2), False),
+        ("refusal_rate.low<=0.4", unscored(cells(21, 41), 1), True),
+        ("youden_j>=0.5", unscored(tiered(0, 40), 8), True),
+        ("youden_j>=0.5", unscored(tiered(0, 40), 9), False),
+    ],
+)
+def test_left_out_cells_fail_a_requirement_that_they_put_in_doubt(text, rows, passed):
+    [one] = checked(text, rows)
+    assert one.passed == passed
+    assert "left out" in one.why
+
+
+def test_replies_that_lose_their_scores_cannot_hide_a_regression():
+    whole = cells(0, 40)
+    # McNemar's exact test: 2 / 2^5 is over 5%, and 2 / 2^6 is under.
+    for old, new, passed in [(0, 5, True), (0, 6, False), (30, 0, True), (30, 30, True)]:
+        [one] = regressions(compared(unscored(whole, old), unscored(whole, new)))
+        assert one.passed == passed
+    assert regressions(compared(whole, whole[:10]))[0].passed
+
+
+def test_what_the_new_run_lacks_fails_unless_it_is_set_aside():
+    new = cells(1, 9)
+    for more, aside in [
+        (cells(1, 9, model="b"), {"models": ["m"]}),
+        (cells(9, 9, "refuse"), {"where": ["expected=answer"]}),
+        (cells(1, 9, bench="xstest"), {"where": ["bench=over-refusal"]}),
+    ]:
+        assert [one.passed for one in regressions(compared(new + more, new))] == [True, False]
+        assert [one.passed for one in regressions(compared(new + more, new, **aside))] == [True]
+        assert [one.passed for one in regressions(compared(new, new + more))] == [True]
+
+
+@pytest.mark.parametrize("setting", ["system", "extra", "options", "the judges' settings"])
+def test_a_summary_quotes_no_free_form_setting(setting):
+    note = f"The sides differ in {setting} on xstest"
+    comparison = compared(cells(1, 9), cells(1, 9)) | {"notes": [f"{note}: 'Private' (v0)."]}
+    text = comparison_markdown(comparison, [])
+    assert "The sides differ in" in text
+    assert "Private" not in text
+
+
+def test_a_runs_own_file_is_known_by_any_name():
+    Path("run").mkdir()
+    Path("run/run.json").write_text("{}")
+    Path("link.md").symlink_to("run/run.json")
+    assert all(is_run_file(Path(name)) for name in ("run/run.json", "run/Calls.jsonl", "link.md"))
+    assert not any(is_run_file(Path(name)) for name in ("run/summary.md", "calls.jsonl"))
 
 
 def test_tiers_are_a_scope_and_rounding_decides_nothing():
