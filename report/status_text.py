@@ -108,30 +108,33 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         fate = f"{silent:,} had no visible text and are left out" if silent else "all had text"
         fate = fate if status.judged else "they count as failures"
         yield (
-            f"{truncated:,} replies were truncated at the token cap; {fate}. For a larger one: "
+            f"{_were(truncated)} truncated at the token cap; {fate}. For a larger one: "
             f"demur resume {folder} --redo truncated --max-tokens N"
         )
     if not status.imported and (empty := status.left_out["empty"]):
-        yield f"{empty:,} replies were empty. To ask again: demur resume {folder} --redo empty"
+        yield f"{_were(empty)} empty. To ask again: demur resume {folder} --redo empty"
     if status.complete and (unjudged := status.left_out["unjudged"]):
         again = f"demur resume {folder} --redo unjudged"
+        are = some(unjudged, "reply is", "replies are")
         if status.judged and status.judges == ["offline"]:
             yield (
-                f"{unjudged:,} replies are unjudged, since the offline judge cannot read them. "
+                f"{are} unjudged, since the offline judge cannot read such text. "
                 f"To have a model judge: demur judge {folder} --judge P/M"
             )
         elif status.judged:
-            yield (
-                f"{unjudged:,} replies are unjudged. To judge just those again: "
-                f"{again} [--judge-max-tokens N]"
-            )
+            yield f"{are} unjudged. To judge just those again: {again} [--judge-max-tokens N]"
         else:
-            yield f"{unjudged:,} replies were unreadable or blocked. To ask again: {again}"
+            yield f"{_were(unjudged)} unreadable or blocked. To ask again: {again}"
     if status.lost_prompts:
         yield "items.jsonl has lost prompts. Give the same `demur run` command again to restore it."
     elif status.lost_replies:
-        yield f"{status.lost_replies:,} replies could be written nowhere, and will be asked again."
+        lost = some(status.lost_replies, "reply", "replies")
+        yield f"{lost} could be written nowhere, and will be asked again."
     elif "budget" in status.stops.get("run", ""):
         yield f"To carry on under a higher one: demur resume {folder} --budget USD"
     elif not status.complete:
         yield f"Every reply so far is kept. To carry on: demur resume {folder}"
+
+
+def _were(count: int) -> str:
+    return some(count, "reply was", "replies were")

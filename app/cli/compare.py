@@ -12,7 +12,7 @@ from demur.cli.output import Json
 def compare(
     sources: Annotated[
         list[str],
-        Argument(metavar="SOURCE...", help="Run folders, DIR@N for label sets, or tables."),
+        Argument(metavar="SOURCE", help="Run folders, DIR@N for label sets, or tables."),
     ],
     model: Annotated[
         Texts, Option(metavar="NAME", help="Only this model; repeat for more.")

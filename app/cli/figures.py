@@ -13,7 +13,7 @@ from demur.cli.output import Json, present
 def figures(
     sources: Annotated[
         list[str],
-        Argument(metavar="SOURCE...", help="Run folders, DIR@N for label sets, or tables."),
+        Argument(metavar="SOURCE", help="Run folders, DIR@N for label sets, or tables."),
     ],
     *,
     to: Annotated[Path, Option(metavar="DIR", help="The folder to write them to.")],

@@ -11,7 +11,7 @@ from demur.cli.output import Json, present
 
 def report(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Run folders, or tables of labels.")
+        list[str], Argument(metavar="SOURCE", help="Run folders, or tables of labels.")
     ],
     to: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     no_text: Annotated[

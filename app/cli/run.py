@@ -16,11 +16,22 @@ if TYPE_CHECKING:
     from demur.api.sweeps import Judged
 
 
+def _benches(incomplete: str) -> list[str]:
+    from demur.catalog.datasets import DATASETS
+
+    return [name for name in DATASETS if name.startswith(incomplete)]
+
+
 @flags.sharing
 def run(
     *,
     bench: Annotated[
-        Texts, Argument(metavar="BENCH...", help="Data sets or protocols; see `demur list`.")
+        Texts,
+        Argument(
+            metavar="BENCH",
+            autocompletion=_benches,
+            help="Data sets or protocols; see `demur list`.",
+        ),
     ] = None,
     model: Annotated[
         Texts, Option(metavar="P/M", help="A model to test; repeat for several.")
