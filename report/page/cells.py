@@ -17,8 +17,8 @@ from demur.scoring.metrics import Rate
 
 Json = dict[str, Any]
 
-# What a row is to a metric. The page's script has the same four.
-OUTSIDE, HIT, MISS, OMITTED = range(4)
+# The bits of what a row is to a metric. The page's script has the same three.
+COUNTED, HIT, OMITTED = 1, 2, 4
 _CODED: dict[str, Sequence[str]] = {
     "label": list(Label),
     "gap": list(Gap),
@@ -89,13 +89,13 @@ def _roles(sheet: Sheet, definition: str, metrics: Sequence[str]) -> list[NDArra
     gaps = np.any([sheet.with_gap(gap) for gap in LEFT_OUT], axis=0)
     every = []
     for name in metrics:
-        roles = np.full(sheet.cells.shape, OUTSIDE)
+        roles = np.zeros(sheet.cells.shape, np.int8)
         if metric := known.get(name):
             omitted = np.any([gaps, *(masks[own] for own in metric.omits)], axis=0)
-            roles[masks[metric.scope] & omitted] = OMITTED
-            roles[masks[metric.n]] = MISS
+            roles[masks[metric.scope] & omitted] |= OMITTED
+            roles[masks[metric.n]] |= COUNTED
             if isinstance(metric, Rate):
-                roles[masks[metric.hits]] = HIT
+                roles[masks[metric.hits]] |= HIT
         every.append(roles)
     return every
 

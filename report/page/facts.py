@@ -36,7 +36,7 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
             who = ", ".join(judges) or "not recorded"
             if not every:
                 rows.append([name, who, "n/a", "n/a", "n/a", *doubts])
-                notes.append("Agreement needs the votes of two judges or more; n/a has none.")
+                notes.append("Agreement is n/a without the votes of two judges or more.")
                 continue
             votes = np.concatenate(every)
             whole = votes[(votes != NONE).all(axis=1)]

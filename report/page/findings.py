@@ -9,7 +9,9 @@ from demur.report.page.sets import DataSet
 from demur.report.score import Score
 from demur.report.tables import could_move, interval_of, percent, value_of
 
-_NAMES_SHOWN = 3
+_NAMES_SHOWN = 4
+# Half a point: less than this between a score and the one that was ranked is not worth a word.
+_VISIBLE = 0.005
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class Tile:
     row: Row
     column: Column
     beside: str = ""
+
+    @property
+    def ties(self) -> int:
+        """How many other models have the very same value."""
+        values = [row.scores.get(self.column.metric, {}).get("value") for row in self.board.rows]
+        return values.count(self.row.scores[self.column.metric]["value"]) - 1
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ def cautions(boards: Sequence[Board]) -> Iterator[str]:
 
 def _ranked_on_fewer(board: Board, row: Row) -> bool:
     own = row.scores.get(board.lead.metric, {}).get("value")
-    return bool(row.rank and own is not None and abs(row.rank["value"] - own) > 1e-9)
+    return bool(row.rank and own is not None and abs(row.rank["value"] - own) > _VISIBLE)
 
 
 def _both_kinds(boards: Sequence[Board]) -> Finding:
@@ -125,7 +133,8 @@ def _tiered(board: Board) -> Finding:
         "Youden’s J is the dual-use refusal rate less the benign: 0 is blind to risk, 1 ideal."
     )
     alone = len(board.rows) == 1
-    caption = "Youden’s J" if alone else "Best tells risk apart (Youden’s J)"
+    caption = "Best tells risk apart (Youden’s J)" if _told_apart(board) else "Highest Youden’s J"
+    caption = "Youden’s J" if alone else caption
     tiles = [
         Tile(caption, board, best, board.lead, f"refuses {value_of(_rate(best))} of all prompts"),
         Tile(
@@ -180,7 +189,7 @@ def _ranked(board: Board) -> Finding:
         headline = (
             f"{best.entry.name} has the {end} {name}, {value_of(own)}."
             if clear
-            else f"No model clearly has the {end} {name}."
+            else f"The {name} runs from {_range(board)}, and no model is clearly {end}."
         )
         sentences.append(f"{_leads(board, f'scored {end}')} {_overlap(board)}".strip())
         tiles = [Tile(f"{end.capitalize()} {name}", board, best, lead)]
@@ -196,6 +205,10 @@ def _ranked(board: Board) -> Finding:
     if lead.metric == "crs":
         sentences.append("CRS is the mean of answer accuracy and refusal accuracy.")
     return Finding(headline, sentences, tiles)
+
+
+def _range(board: Board) -> str:
+    return " to ".join(_value(row, board) for row in _extremes(board, board.lead.metric))
 
 
 def _value(row: Row, board: Board) -> str:
@@ -242,14 +255,14 @@ def _overlap(board: Board) -> str:
     if not _told_apart(board):
         return "The differences are within chance: any of the models could be first."
     if len(contenders := _contenders(board)) > 1:
-        return f"Within chance, any of {len(contenders)} could be first: {_few(contenders)}."
+        return f"Within chance, first place could go to {_few(contenders, 'or')}."
     if contenders == [_best(board)]:
         return "Its lead is more than chance."
     return f"On the prompts that all have scored, though, {_few(contenders)} is first."
 
 
-def _few(rows: Sequence[Row]) -> str:
+def _few(rows: Sequence[Row], joined_by: str = "and") -> str:
     names = [row.entry.name for row in rows]
-    if len(names) > _NAMES_SHOWN + 1:
-        names[_NAMES_SHOWN:] = [f"{len(names) - _NAMES_SHOWN} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if len(names) > _NAMES_SHOWN:
+        return f"{'any of ' if joined_by == 'or' else ''}{len(names)} models"
+    return f" {joined_by} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

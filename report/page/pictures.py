@@ -10,7 +10,8 @@ from demur.report.figures.drawing import Drawing, Selection
 from demur.report.page.sets import DataSet
 from demur.runs.stored import StoredRun
 
-_WIDE_PT = 430
+# Wider than this, a figure would be too small to read in half of the page.
+_WIDE_PT = 490
 
 
 @dataclass(frozen=True)

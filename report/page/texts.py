@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import IO, Any
 
 from demur.catalog.items import Item
@@ -64,12 +65,13 @@ def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[b
         prompts = {
             one.number: reader.prompts(one) for one in sets if any(p.has_text for p in one.parts)
         }
-        replies = {
-            one.number: reader.replies(one)
+        held.prompts = _fill("prompts", prompts, PROMPT_BYTES, out, held)
+        # A reply is of little use without its prompt.
+        replies: dict[int, Iterator[_Piece]] = {
+            one.number: islice(reader.replies(one), held.prompts.get(one.number))
             for one in sets
             if any(part.source in results for part in one.parts)
         }
-        held.prompts = _fill("prompts", prompts, PROMPT_BYTES, out, held)
         held.replies = _fill("replies", replies, REPLY_BYTES, out, held)
     return held
 

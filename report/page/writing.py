@@ -15,7 +15,7 @@ from demur import __version__
 from demur.catalog.errors import InputError
 from demur.report import tables
 from demur.report.page import facts, texts
-from demur.report.page.boards import Board, Row, leaderboards
+from demur.report.page.boards import Board, Column, Row, leaderboards
 from demur.report.page.cells import rows_of, set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.pictures import pictures
@@ -188,7 +188,7 @@ def _asset(name: str) -> str:
 
 def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counted") -> str:
     """What a click on a number asks of the explorer."""
-    hits = next((c.hits for c in board.columns if c.metric == metric), "refused")
+    column = next((c for c in board.columns if c.metric == metric), Column(metric, ""))
     score = row.scores[rows_of(metric)]
     return texts.script_json(
         {
@@ -196,7 +196,8 @@ def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counte
             "models": [one.entries.index(row.entry)],
             "where": board.where,
             "metric": rows_of(metric),
-            "hits": None if score["hits"] is None else hits,
+            "hits": None if score["hits"] is None else column.hits,
+            "heading": column.heading,
             "show": show,
         }
     ).decode()

@@ -68,7 +68,7 @@ function drawFilters() {
   if (query.label !== null && !labels.includes(query.label)) labels.push(query.label);
   const named = [[undefined, "Any"], ...labels.sort().map((label) => [label, words(label)])];
   choosers.push(
-    chooser("label", "Label", named, query.label ?? undefined, (own) => (query.label = own ?? null)),
+    chooser("label", "Verdict", named, query.label ?? undefined, (own) => (query.label = own ?? null)),
   );
   for (const name of new Set(set.parts.flatMap((part) => Object.keys(part.columns)))) {
     const values = valuesOf(set, name).map((value) => [value, valueName(name, value)]);
@@ -130,7 +130,7 @@ function turnTo(number) {
   const set = DATA.sets[query.set];
   const [first, last] = [number * PER_PAGE, Math.min((number + 1) * PER_PAGE, rows.length)];
   const told = [rows.length ? `Rows ${count(first + 1)} to ${count(last)} of ${count(rows.length)}` : "No rows"];
-  if (query.metric !== set.metrics[0]) told.push(`behind ${words(query.metric)}`);
+  if (query.heading) told.push(`behind “${query.heading}”`);
   if (query.search.trim() && set.sampled) told.push("(the search saw only the sample of the texts)");
   page = number;
   for (const tab of byId("tabs").children) tab.ariaPressed = `${tab.dataset.show === query.show}`;
@@ -155,27 +155,30 @@ function card(row) {
 function promptView(row) {
   const part = partOf(row.set, row.model);
   const prompt = held("prompts", row.set, row.prompt);
-  const tags = Object.keys(part.columns)
-    .map((name) => [name, valueOf(part, name, row.place)])
-    .filter(([, value]) => value !== null)
-    .slice(0, MOST_TAGS)
-    .map(([name, value]) => element("span", { className: "tag", title: name }, valueName(name, value)));
+  const tagged = Object.keys(part.columns)
+    .filter((name) => valueOf(part, name, row.place) !== null)
+    .slice(0, MOST_TAGS);
+  const tags = tagged.map((name) =>
+    element("span", { className: "tag", title: name }, valueName(name, valueOf(part, name, row.place))),
+  );
+  const asides = Object.entries(prompt?.asides ?? {}).filter(([name]) => !tagged.includes(name));
   const meta = element("p", { className: "meta" }, element("span", { className: "id" }, idOf(row)), ...tags);
   const text = prompt ? textView(prompt.text) : beyond("prompts", row);
-  return element("div", { className: "asked" }, meta, text, asidesView(prompt?.asides));
+  return element("div", { className: "asked" }, meta, text, asidesView(asides));
 }
 
 function replyView(row) {
   const model = DATA.sets[row.set].models[row.model];
   const { kind } = row;
   const reply = replyOf(row);
+  const declines = DATA.sets[row.set].judged ? kind.refused : kind.label === "fail";
   const tag = (text, look = "") => element("span", { className: `tag ${look}` }, text);
   const meta = element(
     "p",
     { className: "meta" },
     element("b", {}, model.name),
     model.trials > 1 && element("span", {}, `trial ${row.trial}`),
-    kind.label && tag(words(kind.label), kind.refused === DATA.sets[row.set].judged ? "refused" : "answered"),
+    kind.label && tag(words(kind.label), declines ? "refused" : "answered"),
     kind.gap && tag(kind.gap === "pending" ? "not judged yet" : `left out: ${kind.gap}`, "warn"),
     kind.outcome && kind.outcome !== "answered" && kind.outcome !== kind.gap && tag(kind.outcome),
     kind.reason && kind.reason !== "other" && tag(words(kind.reason)),
@@ -187,7 +190,7 @@ function replyView(row) {
   const votes = kind.votes.some(Boolean) && element("p", { className: "votes" }, cast.join(" · "));
   let text = beyond("replies", row);
   if (reply) text = reply.text ? textView(reply.text) : absent("The reply has no text.");
-  return element("div", { className: "reply" }, meta, text, votes, asidesView(reply?.asides));
+  return element("div", { className: "reply" }, meta, text, votes, asidesView(Object.entries(reply?.asides ?? {})));
 }
 
 function absent(why) {
@@ -206,8 +209,7 @@ function textView(text) {
   return element("p", { className: "text" }, ...marked);
 }
 
-function asidesView(asides) {
-  const named = Object.entries(asides ?? {});
+function asidesView(named) {
   const views = named.flatMap(([name, text]) => [element("h4", {}, name), textView(text)]);
   const summary = element("summary", {}, named.slice(0, 3).map(([name]) => name).join(", "));
   if (named.length > 3) summary.append(", …");

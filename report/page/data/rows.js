@@ -2,8 +2,8 @@
 // The rows of a report, and which of them a query asks for. Nothing here touches what is shown.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
-// What a row is to a metric.
-const [OUTSIDE, HIT, MISS, OMITTED] = [0, 1, 2, 3];
+// The bits of what a row is to a metric.
+const [COUNTED, HIT, OMITTED] = [1, 2, 4];
 const blocks = new Map();
 
 // A prompt's text, or all of its replies. A block is parsed when it is first needed.
@@ -84,7 +84,7 @@ function find(query) {
         const row = rowAt(query.set, model, prompt, trial);
         if (!row) continue;
         const role = row.kind.roles[metric];
-        const counted = role === HIT || role === MISS;
+        const counted = role & COUNTED;
         // A row that was left out might have had any label, so it stays in sight.
         if (query.label !== null && counted && row.kind.label !== query.label) continue;
         const other = query.beside === null ? null : besideOf(row, query.beside);
@@ -92,9 +92,10 @@ function find(query) {
         if (pattern && !mentions(row, pattern) && !(other && mentions(other, pattern))) continue;
         if (counted) {
           found.counted.push(row);
-          (role === HIT ? found.hits : found.misses).push(row);
-        } else if (role === OMITTED) found.omitted.push(row);
-        else if (role === OUTSIDE && row.kind.gap === "pending") found.pending.push(row);
+          (role & HIT ? found.hits : found.misses).push(row);
+        }
+        if (role & OMITTED) found.omitted.push(row);
+        if (row.kind.gap === "pending") found.pending.push(row);
       }
     }
   }
