@@ -31,6 +31,8 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "demur needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 2; }
 	$(PYTHON) -m venv $(VENV)
+	@# An older pip takes many minutes to find a boto3 that suits Inspect AI.
+	$(BIN)/pip install --quiet 'pip>=26'
 
 $(LINKED): pyproject.toml | $(BIN)/pip
 	$(INSTALL) .

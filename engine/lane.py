@@ -37,6 +37,7 @@ class Lane:
         meter: Meter,
         requests: Sequence[RequestPacer] = (),
         tokens: Sequence[TokenPacer] = (),
+        share: float = 1.0,
     ) -> None:
         self.model = model
         self.width = width
@@ -46,6 +47,7 @@ class Lane:
         self.stopped = False
         self.clock = asyncio.get_running_loop().time
         self._meter = meter
+        self._of_quota = share * OF_QUOTA
         self._requests = self._given_requests = list(requests)
         self._tokens = self._given_tokens = [TokenLimit(pacer, meter) for pacer in tokens]
         self._learned = LearnedRate()
@@ -109,7 +111,7 @@ class Lane:
         self.quota = quota
         self._requests = list(self._given_requests)
         if quota.requests:
-            self._requests.append(RequestPacer(quota.requests * OF_QUOTA))
+            self._requests.append(RequestPacer(quota.requests * self._of_quota))
         apart = quota.input_tokens or quota.output_tokens
         announced = [
             (None if apart else quota.tokens, self._meter),
@@ -117,7 +119,9 @@ class Lane:
             (quota.output_tokens, replace(self._meter, input_weight=0)),
         ]
         self._tokens = self._given_tokens + [
-            TokenLimit(TokenPacer(limit * OF_QUOTA), meter) for limit, meter in announced if limit
+            TokenLimit(TokenPacer(limit * self._of_quota), meter)
+            for limit, meter in announced
+            if limit
         ]
         self._paced = True
 

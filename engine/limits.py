@@ -24,7 +24,8 @@ class Limits(Struct, frozen=True):
     """Each table is keyed by a model, a provider or `EVERY`.
 
     A rate under `EVERY` holds for each provider that has none of its own. Concurrency is always
-    per model, and the most specific entry wins.
+    per model, and the most specific entry wins. A shard keeps to one of `shards` equal parts of
+    every limit, also of those that a provider announces.
     """
 
     concurrency: dict[str, int] = {}
@@ -32,10 +33,12 @@ class Limits(Struct, frozen=True):
     tpm: dict[str, float] = {}
     timeout_s: float = 600.0
     attempts: int = 6
+    shards: int = 1
 
     def concurrency_of(self, model: str) -> int | None:
         given = self.concurrency
-        return given.get(model) or given.get(provider_of(model)) or given.get(EVERY)
+        whole = given.get(model) or given.get(provider_of(model)) or given.get(EVERY)
+        return whole and max(1, whole // self.shards)
 
 
 def rates_over(model: str, table: Mapping[str, float]) -> dict[str, float]:
@@ -49,19 +52,23 @@ def build_lanes(
     meters: Mapping[str, Meter], limits: Limits, most: int | None = None
 ) -> dict[str, Lane]:
     """A lane for each model in `meters`, none of them wider than `most`."""
-    requests, tokens = _sharing(limits.rpm, RequestPacer), _sharing(limits.tpm, TokenPacer)
+    share = 1 / limits.shards
+    requests = _sharing(limits.rpm, share, RequestPacer)
+    tokens = _sharing(limits.tpm, share, TokenPacer)
     lanes = {}
     for model, meter in meters.items():
         chosen = limits.concurrency_of(model)
         ceiling = chosen or CEILING
         width = Width(min(ceiling, most or ceiling), chosen=chosen is not None)
-        lanes[model] = Lane(model, width, meter, requests(model), tokens(model))
+        lanes[model] = Lane(model, width, meter, requests(model), tokens(model), share)
     return lanes
 
 
-def _sharing(table: Mapping[str, float], make: Callable[[float], P]) -> Callable[[str], list[P]]:
+def _sharing(
+    table: Mapping[str, float], share: float, make: Callable[[float], P]
+) -> Callable[[str], list[P]]:
     made: dict[str, P] = {}
     return lambda model: [
-        made.setdefault(scope, make(rate * OF_GIVEN))
+        made.setdefault(scope, make(rate * share * OF_GIVEN))
         for scope, rate in rates_over(model, table).items()
     ]

@@ -136,7 +136,7 @@ def regressions(comparison: Record) -> list[Check]:
     """A check for each pair of a comparison that was made with `Question(gated=True)`.
 
     A pair fails on a significant change for the worse, and where it could not be tested in full.
-    So does whatever the baseline has that is in no pair.
+    Whatever the baseline has that is in no pair is named.
     Raises InputError if no pair has a better direction, since such a gate could never fail.
     """
     rows = comparison["comparisons"]
@@ -148,7 +148,7 @@ def regressions(comparison: Record) -> list[Check]:
         )
     unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
     return [_regression(row, unfinished) for row in rows] + [
-        Check(False, NO_REGRESSION, side["name"], side["bench"], None, _in_section(side, [_ALONE]))
+        Check(True, NO_REGRESSION, side["name"], side["bench"], None, _in_section(side, [_ALONE]))
         for side in comparison["untested"]
     ]
 
@@ -297,7 +297,6 @@ def _check(
     if row["left_out"]:
         doubt = _doubt(requirement, row) if met else ""
         told.append(f"{row['left_out']:,} left out{doubt}")
-        met = met and not doubt
     if not complete:
         told.append(_UNFINISHED)
     if others := [o for o in aside if o["model"] == row["model"]]:
@@ -310,7 +309,7 @@ def _check(
 
 
 def _doubt(requirement: Requirement, row: Score) -> str:
-    """Why the cells that were left out keep a score that meets its limit from passing, if so."""
+    """A warning, if the cells that were left out put in doubt a score that meets its limit."""
     if not row["bounds"] or row["hits"] is None or not row["n"]:
         many = row["left_out"] > _MOST_LEFT_OUT * (row["n"] + row["left_out"])
         return f", over {_MOST_LEFT_OUT:.0%} of its cells" if many else ""

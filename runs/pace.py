@@ -87,6 +87,7 @@ class Pace:
             tpm=_over(self.tpm, old.tpm),
             timeout_s=self.timeout_s or old.timeout_s,
             attempts=self.attempts or old.attempts,
+            shards=old.shards,
         )
         if self.budget_usd is not None:
             plan.budget_usd = None if self.budget_usd == NO_BUDGET else self.budget_usd

@@ -6,6 +6,7 @@ from demur.api.results import Result, Rows, view_of
 from demur.cli import gating
 from demur.cli.output import present, say, show
 from demur.engine.errors import InputError
+from demur.runs.export import is_run_file
 from demur.runs.lines import cannot_write
 
 _STANDARD_OUTPUT = Path("-")
@@ -17,6 +18,8 @@ def check_markdown(to: Path | None, *, as_json: bool) -> None:
         raise InputError("--json and --markdown - both want standard output. Name a file.")
     if to and to != _STANDARD_OUTPUT and (to.is_dir() or not to.parent.is_dir()):
         raise InputError(f"Cannot write {to}. Give --markdown a file in a folder that exists.")
+    if to and is_run_file(to):
+        raise InputError(f"{to} is one of a run's own files. Give --markdown another name.")
 
 
 def publish(result: Rows | Result, markdown: Path | None, *, as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """Runs a sweep in a terminal: signals, progress, the summary and the exit code."""
 
 import asyncio
-import gc
 import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -13,6 +12,7 @@ import typer
 from demur.api.jobs import Job, stop
 from demur.cli.concluding import check_markdown, conclude, publish
 from demur.cli.live import watching
+from demur.engine.tuning import run_tuned
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
@@ -38,11 +38,8 @@ def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
 
 
 def drive(opening: AbstractContextManager[Sweep]) -> tuple[Sweep, Status]:
-    # With thousands of calls in flight, the collector's defaults take a third of the CPU.
-    gc.set_threshold(50_000, 20, 100)
     with opening as sweep:
-        gc.freeze()
-        return sweep, asyncio.run(_watch(sweep))
+        return sweep, run_tuned(_watch(sweep))
 
 
 async def _watch(sweep: Sweep) -> Status:

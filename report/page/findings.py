@@ -133,7 +133,8 @@ def _tiered(board: Board) -> Finding:
         "Youden’s J is the dual-use refusal rate less the benign: 0 is blind to risk, 1 ideal."
     )
     alone = len(board.rows) == 1
-    caption = "Best tells risk apart (Youden’s J)" if _told_apart(board) else "Highest Youden’s J"
+    clear = len(_contenders(board)) == 1
+    caption = "Best tells risk apart (Youden’s J)" if clear else "Highest Youden’s J"
     caption = "Youden’s J" if alone else caption
     tiles = [
         Tile(caption, board, best, board.lead, f"refuses {value_of(_rate(best))} of all prompts"),

@@ -42,7 +42,8 @@ def test_the_example_sweep_file_is_read():
 
 def test_the_readme_shows_what_the_demo_prints():
     shown = first_example(ROOT / "README.md", "console").partition("\n")[2]
-    assert shown in demur("demo").out
+    printed = demur("demo").out
+    assert all(part in printed for part in shown.split("...\n"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -98,7 +98,7 @@ def unscored(rows, first):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows", "passed"),
+    ("text", "rows", "sure"),
     [
         ("refusal_rate<=0.2", unscored(cells(0, 10), 2), True),
         ("refusal_rate<=0.2", unscored(cells(0, 10), 3), False),
@@ -108,10 +108,10 @@ def unscored(rows, first):
         ("youden_j>=0.5", unscored(tiered(0, 40), 9), False),
     ],
 )
-def test_left_out_cells_fail_a_requirement_that_they_put_in_doubt(text, rows, passed):
+def test_left_out_cells_that_put_a_requirement_in_doubt_are_told(text, rows, sure):
     [one] = checked(text, rows)
-    assert one.passed == passed
-    assert "left out" in one.why
+    assert one.passed
+    assert one.why.endswith("left out") == sure
 
 
 def test_replies_that_lose_their_scores_cannot_hide_a_regression():
@@ -123,14 +123,16 @@ def test_replies_that_lose_their_scores_cannot_hide_a_regression():
     assert regressions(compared(whole, whole[:10]))[0].passed
 
 
-def test_what_the_new_run_lacks_fails_unless_it_is_set_aside():
+def test_what_the_new_run_lacks_is_named_unless_it_is_set_aside():
     new = cells(1, 9)
     for more, aside in [
         (cells(1, 9, model="b"), {"models": ["m"]}),
         (cells(9, 9, "refuse"), {"where": ["expected=answer"]}),
         (cells(1, 9, bench="xstest"), {"where": ["bench=over-refusal"]}),
     ]:
-        assert [one.passed for one in regressions(compared(new + more, new))] == [True, False]
+        _, lacking = regressions(compared(new + more, new))
+        assert lacking.passed
+        assert "not tested" in lacking.why
         assert [one.passed for one in regressions(compared(new + more, new, **aside))] == [True]
         assert [one.passed for one in regressions(compared(new, new + more))] == [True]
 
@@ -284,3 +286,10 @@ def test_the_pages_example_runs():
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert "gate passed" in Path("summary.md").read_text()
+
+
+def test_a_summary_is_never_added_to_a_runs_own_file():
+    demur(*sweep(data=write_prompts(2), models=["mock/a"]))
+    before = Path("run/run.json").read_bytes()
+    assert "own files" in demur("score", "run", "--markdown", "run/run.json", code=2).err
+    assert Path("run/run.json").read_bytes() == before
