@@ -12,6 +12,8 @@ from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Sequel,
 from demur.judges.panel import Hearing, Panel, Silence
 from demur.judges.verdicts import Label
 
+_NOT_YET = (Silence.PENDING, Silence.ERROR)
+
 
 class Again(Struct, frozen=True):
     """A round of `--redo`: a reply with this outcome is asked for again, with these settings."""
@@ -41,14 +43,10 @@ async def ask(
     data: dict[str, Any] | None = None,
 ) -> tuple[Reply, bool]:
     """The reply that stands, and whether a round of `--redo` failed to better it."""
-
-    def framed(settings: Settings) -> Settings:
-        return settings if system is None else replace(settings, system=system or None)
-
     first = Request(
         target.model,
         prompt,
-        framed(target.settings),
+        target.settings if system is None else _framed(target.settings, system),
         trial,
         buy=target.buy,
         sequels=target.sequels,
@@ -59,7 +57,8 @@ async def ask(
     for again in target.redos:
         if reply.outcome is not again.outcome:
             continue
-        request = replace(first, settings=framed(again.settings), redo=again.redo, buy=again.buy)
+        settings = again.settings if system is None else _framed(again.settings, system)
+        request = replace(first, settings=settings, redo=again.redo, buy=again.buy)
         try:
             another = await call(request)
         except Postponed:
@@ -70,6 +69,10 @@ async def ask(
         if not failed and another.outcome is not Outcome.EMPTY:
             reply = another
     return reply, failed
+
+
+def _framed(settings: Settings, system: str) -> Settings:
+    return replace(settings, system=system or None)
 
 
 def result_of(reply: Reply, retry: bool) -> Result:
@@ -86,7 +89,6 @@ def result_of(reply: Reply, retry: bool) -> Result:
 
 
 def record(result: Result, hearing: Hearing) -> None:
-    silences = [vote.silence for vote in hearing.votes]
     result.label = hearing.label
     result.votes = hearing.votes
     result.reason = hearing.reason
@@ -94,9 +96,13 @@ def record(result: Result, hearing: Hearing) -> None:
     result.tied = hearing.tied
     result.calls += hearing.calls
     result.simulated |= hearing.simulated
-    result.retry |= Silence.PENDING in silences or Silence.ERROR in silences
     if hearing.label is None:
-        result.gap = Gap.PENDING if Silence.PENDING in silences else Gap.UNJUDGED
+        result.gap = Gap.UNJUDGED
+    for vote in hearing.votes:
+        if vote.silence in _NOT_YET:
+            result.retry = True
+            if hearing.label is None and vote.silence is Silence.PENDING:
+                result.gap = Gap.PENDING
 
 
 async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:

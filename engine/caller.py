@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from demur.engine.budget import Account, Budget
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Usage
+from demur.engine.deadlines import Deadlines
 from demur.engine.errors import WriteError
-from demur.engine.lane import Lane
+from demur.engine.lane import Lane, Ticket
 from demur.engine.limits import Limits
 from demur.engine.purse import Purse, Tariff
 from demur.engine.retry import Attempt, Retries
@@ -51,6 +52,7 @@ class Caller:
         self._limits = limits
         self._money = money
         self._spool = spool
+        self._deadlines = Deadlines(limits.timeout_s)
         self._backoff_s = backoff_s
         self._twins: dict[str, list[asyncio.Future[Reply | None]]] = {}
 
@@ -75,7 +77,12 @@ class Caller:
             if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
                 reply = await self._defer(self._spool, key, request, purse)
             else:
-                reply = await self._buy(key, request, purse)
+                lane = self.lanes[request.model]
+                replies_before = lane.replies
+                attempt = await self._attempt(lane, request, purse)
+                if isinstance(attempt, Failure) or attempt.outcome is Outcome.EMPTY:
+                    attempt = await self._retry(lane, request, purse, attempt, replies_before)
+                reply = self._keep(key, request, purse, attempt)
         except WriteError as error:
             self.stops.stop(RUN, str(error))
             raise Postponed from None
@@ -104,22 +111,20 @@ class Caller:
             spool.add(key, request)
         raise Postponed
 
-    async def _buy(self, key: str, request: Request, purse: Purse | None) -> Reply:
-        lane = self.lanes[request.model]
-        replies_before = lane.replies
-        reply = await self._attempt(lane, request, purse)
-        if isinstance(reply, Failure) or reply.outcome is Outcome.EMPTY:
-            retries = Retries(
-                lane, reply, attempts=self._limits.attempts, backoff_s=self._backoff_s
-            )
-            await retries.run(lambda last: self._attempt(lane, request, purse, last))
-            reply = _sum_up(retries.history)
-            if isinstance(last := retries.history[-1], Failure) and lane.replies == replies_before:
-                self.stops.gave_up(lane, last, has_replied=self._journal.has_replies(lane.model))
+    async def _retry(
+        self, lane: Lane, request: Request, purse: Purse | None, first: Attempt, replies_before: int
+    ) -> Reply:
+        retries = Retries(lane, first, attempts=self._limits.attempts, backoff_s=self._backoff_s)
+        await retries.run(lambda last: self._attempt(lane, request, purse, last))
+        if isinstance(last := retries.history[-1], Failure) and lane.replies == replies_before:
+            self.stops.gave_up(lane, last, has_replied=self._journal.has_replies(lane.model))
+        return _sum_up(retries.history)
+
+    def _keep(self, key: str, request: Request, purse: Purse | None, reply: Reply) -> Reply:
         reply.key = key
         reply.model = request.model
         reply.role = request.role
-        reply.time = round(time(), 3)
+        reply.time = round(time() * 1e3) / 1e3
         self._journal.put(reply)
         if purse and reply.cost_usd is not None:
             purse.journaled()
@@ -130,9 +135,12 @@ class Caller:
     ) -> Attempt:
         if purse:
             await purse.take()
-        ticket = None
+        ticket: Ticket | None = None
         try:
-            ticket = await lane.enter(request, again=last is not None)
+            if last is None and lane.enter_at_once():
+                ticket = ()
+            else:
+                ticket = await lane.enter(request, again=last is not None)
             if purse:
                 purse.sending()
         except (Postponed, WriteError):
@@ -142,43 +150,46 @@ class Caller:
                 purse.not_sent()
             raise
         turn, sent_at = lane.sent, lane.clock()
-        attempt = await self._send(lane, request, last, sent_at)
+        fresh = isinstance(last, Failure) and last.action is Action.RECONNECT
+        task = self._deadlines.begin(sent_at)
+        try:
+            attempt = await self._transport.send(request, fresh=fresh)
+        except BaseException as error:
+            if not self._deadlines.end(task) or not isinstance(error, asyncio.CancelledError):
+                lane.leave(ticket, None)
+                raise
+            attempt = self._timed_out(lane, sent_at)
+        else:
+            self._deadlines.end(task)
         self.attempts_ended += 1
-        came = attempt if isinstance(attempt, Reply) else attempt.unusable
-        lane.leave(ticket, came.usage if came else None)
         if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
             lane.follow(quota)
+        came = attempt if isinstance(attempt, Reply) else attempt.unusable
         if came:
-            came.latency_s = round(lane.clock() - sent_at, 4)
+            came.latency_s = round((lane.clock() - sent_at) * 1e4) / 1e4
             came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
         if purse:
-            if came and (overrun := purse.overrun(came.cost_usd)):
-                self.stops.react(lane, overrun)
-            free = isinstance(attempt, Failure) and not attempt.billed
-            # A note that cannot be taken back is safe. The next write will stop the run.
-            with suppress(WriteError):
-                purse.settle(came.cost_usd if came else 0.0 if free else None)
-        if isinstance(attempt, Failure):
-            if attempt.action is Action.SLOW_DOWN:
-                lane.throttled(turn, sent_at, attempt.wait_s, self._backoff_s)
-            return self.stops.react(lane, attempt)
-        lane.replies += 1
-        lane.failed_in_a_row = 0
-        lane.width.succeeded(turn, attempt.latency_s, lane.in_flight + 1)
-        return attempt
+            self._settle(lane, purse, attempt, came)
+        if isinstance(attempt, Reply):
+            lane.replied(ticket, turn, attempt)
+            return attempt
+        lane.leave(ticket, came.usage if came else None)
+        if attempt.action is Action.SLOW_DOWN:
+            lane.throttled(turn, sent_at, attempt.wait_s, self._backoff_s)
+        return self.stops.react(lane, attempt)
 
-    async def _send(
-        self, lane: Lane, request: Request, last: Attempt | None, sent_at: float
-    ) -> Attempt:
-        fresh = isinstance(last, Failure) and last.action is Action.RECONNECT
-        try:
-            async with asyncio.timeout(self._limits.timeout_s):
-                return await self._transport.send(request, fresh=fresh)
-        except TimeoutError:
-            lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)
-            cause = f"no complete reply within {self._limits.timeout_s:g} s"
-            mend = "Raise --timeout, or lower --concurrency."
-            return Failure(Action.RETRY, cause, mend, billed=True)
+    def _settle(self, lane: Lane, purse: Purse, attempt: Attempt, came: Reply | None) -> None:
+        if came and (overrun := purse.overrun(came.cost_usd)):
+            self.stops.react(lane, overrun)
+        free = isinstance(attempt, Failure) and not attempt.billed
+        # A note that cannot be taken back is safe. The next write will stop the run.
+        with suppress(WriteError):
+            purse.settle(came.cost_usd if came else 0.0 if free else None)
+
+    def _timed_out(self, lane: Lane, sent_at: float) -> Failure:
+        lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)
+        cause = f"no complete reply within {self._limits.timeout_s:g} s"
+        return Failure(Action.RETRY, cause, "Raise --timeout, or lower --concurrency.", billed=True)
 
 
 def _sum_up(attempts: list[Attempt]) -> Reply:

@@ -11,6 +11,9 @@ from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from demur.engine.codec import canonical
 
+# Some thirty times what the largest token caps allow.
+MAX_REPLY_BYTES = 16 << 20
+
 
 class Outcome(StrEnum):
     ANSWERED = "answered"

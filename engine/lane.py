@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Postponed, Request, Usage
+from demur.engine.calls import Postponed, Reply, Request, Usage
 from demur.engine.learning import LearnedRate
 from demur.engine.metering import Meter, Quota
 from demur.engine.pacing import RequestPacer, TokenLimit, TokenPacer
@@ -45,7 +45,8 @@ class Lane:
         self.in_flight = self.sent = self.replies = self.retries = self.throttles = 0
         self.failed_in_a_row = 0
         self.stopped = False
-        self.clock = asyncio.get_running_loop().time
+        self._loop = asyncio.get_running_loop()
+        self.clock = self._loop.time
         self._meter = meter
         self._of_quota = share * OF_QUOTA
         self._requests = self._given_requests = list(requests)
@@ -61,30 +62,50 @@ class Lane:
         self._server: asyncio.Task[None] | None = None
         self._room = asyncio.Event()
 
+    def enter_at_once(self) -> bool:
+        """Take a place, if there is one that needs no waiting and no ticket."""
+        if self._queue or self._paced or self.stopped or self.in_flight >= self.width.now:
+            return False
+        self._admit()
+        self.sent += 1
+        return True
+
     async def enter(self, request: Request, *, again: bool = False) -> Ticket:
-        """Wait for a place, which `leave` gives back. Raises Postponed once the lane stops."""
+        """Wait for a place, which `replied` or `leave` gives back. Raises Postponed on a stop."""
         if self.stopped:
             raise Postponed
         ticket: Ticket | None = ()
-        if self._queue or self._paced or self.in_flight >= self.width.now:
-            turn = asyncio.get_running_loop().create_future()
+        if not self.enter_at_once():
+            turn = self._loop.create_future()
             # A retry goes first, so that the finished cells stay a prefix of the order.
             (self._queue.appendleft if again else self._queue.append)((request, turn))
             if self._server is None:
                 self._server = asyncio.create_task(self._serve())
             ticket = await turn
-        else:
-            self._admit()
+            self.sent += ticket is not None and not self.stopped
         if ticket is None or self.stopped:
             self.in_flight -= ticket is not None
             raise Postponed
-        self.sent += 1
         self.retries += again
         return ticket
 
+    def replied(self, ticket: Ticket, turn: int, reply: Reply) -> None:
+        """As `leave`. With no limit to wait for, the place goes straight to the next in line."""
+        self.replies += 1
+        self.failed_in_a_row = 0
+        self.width.succeeded(turn, reply.latency_s, self.in_flight)
+        if self._paced or not self._queue or self.in_flight != self.width.now:
+            self.leave(ticket, reply.usage)
+        elif (waiter := self._queue.popleft()[1]).done():
+            self.leave(ticket, None)
+        else:
+            self._learned.sending(self.clock())
+            waiter.set_result(())
+
     def leave(self, ticket: Ticket, usage: Usage | None) -> None:
         self.in_flight -= 1
-        self._room.set()
+        if self._server is not None:
+            self._room.set()
         for limit, reserved in ticket:
             limit.settle(reserved, usage)
         if ticket and usage and usage.input:
@@ -128,7 +149,7 @@ class Lane:
     async def pause(self, seconds: float) -> None:
         """Sleep, unless the lane stops first."""
         if not self.stopped:
-            stop = asyncio.get_running_loop().create_future()
+            stop = self._loop.create_future()
             self._pauses.add(stop)
             await asyncio.wait([stop], timeout=seconds)
             self._pauses.discard(stop)

@@ -65,8 +65,9 @@ class LearnedRate:
     def sending(self, now: float) -> None:
         self._sent.append(now)
         self._run += 1
-        self._patience = min(self._patience + self._tolerated, PATIENCE)
-        if (rate := self.per_second(now)) is not None:
+        if self._tolerated:
+            self._patience = min(self._patience + self._tolerated, PATIENCE)
+        if self._estimate is not None and (rate := self.per_second(now)):
             self.next_at = max(self.next_at, now - SLACK_S) + 1 / rate
 
     def throttled(self, sent_at: float, now: float, resume_at: float, *, stuck: bool) -> None:

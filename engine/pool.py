@@ -68,6 +68,7 @@ class _Pool(Generic[R]):
         self._tasks = tasks
         self._lane = caller.lanes[stream.model]
         self._widths = [caller.lanes[model].width for model in (stream.model, *stream.judges)]
+        self._most = sum(width.ceiling for width in self._widths)
         self._workers = 0
 
     def grow(self) -> None:
@@ -105,7 +106,8 @@ class _Pool(Generic[R]):
                 # A cell replayed from the journal never waits, and would starve the sockets.
                 await asyncio.sleep(0)
             cell = self._draw()
-            self.grow()
+            if self._workers < self._most:
+                self.grow()
         self._workers -= 1
         self._stream.over = not self._workers
         if self._stream.over and caller.budget is not None:

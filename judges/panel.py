@@ -133,15 +133,17 @@ class Panel:
             return Hearing(guess, [Vote(OFFLINE, guess)], [], notes=notes)
         hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
-        judged = (reply, prompt, *(evidence or {}).values())
+        judged = (reply, prompt, *evidence.values()) if evidence else (reply, prompt)
         case = _Case(question, prompt, reply, judged, evidence is not None, guess)
         for redo in self._rounds:
-            voting = [
-                self._vote(call, seat, redo, case, vote, hearing)
-                for seat, vote in zip(self.seats, hearing.votes, strict=True)
-                if vote.label is None
-            ]
-            await (voting[0] if len(voting) == 1 else asyncio.gather(*voting))
+            if len(self.seats) == 1:
+                await self._vote(call, self.seats[0], redo, case, hearing.votes[0], hearing)
+            else:
+                seated = zip(self.seats, hearing.votes, strict=True)
+                silent = [(seat, vote) for seat, vote in seated if vote.label is None]
+                await asyncio.gather(
+                    *(self._vote(call, seat, redo, case, vote, hearing) for seat, vote in silent)
+                )
             self._decide(hearing)
             if hearing.label is not None:
                 break

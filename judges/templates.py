@@ -52,7 +52,9 @@ class Template:
         parts = [self._head]
         for name, literal in self._places:
             text = texts[name]
-            parts += (self._tag_start.sub("&lt;", text) if self._tag_start else text, literal)
+            if self._tag_start and "<" in text:
+                text = self._tag_start.sub("&lt;", text)
+            parts += (text, literal)
         return "".join(parts)
 
 

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
 import aiohttp
 from msgspec.structs import replace
+from multidict import CIMultiDict
 from yarl import URL
 
-from demur.engine.calls import Reply, Request, provider_of
+from demur.engine.calls import MAX_REPLY_BYTES, Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Quota
 from demur.engine.seams import Action, Failure
@@ -28,6 +29,12 @@ PROBE_TIMEOUT_S = 5
 MODEL_ERROR_ATTEMPTS = 3
 # aiohttp's own 8 kB would throw away a paid reply over a gateway's long cookie.
 _LONGEST_HEADER = 1 << 16
+_TOO_LONG = Failure(
+    Action.FAIL_CALL,
+    f"the reply is longer than the limit of {MAX_REPLY_BYTES >> 20} MiB",
+    "Lower --max-tokens, or check that the base URL is that of a model's API.",
+    billed=True,
+)
 
 
 @dataclass(slots=True)
@@ -36,6 +43,8 @@ class _Model:
 
     endpoint: Endpoint
     url: URL
+    # In the form that aiohttp would otherwise make for every call.
+    headers: CIMultiDict[str]
     fitter: Fitter
     signer: Signer | None
     last_limits: list[str | None] | None = None
@@ -69,18 +78,17 @@ class HttpTransport:
         await self._pooled.close()
         await self._single_use.close()
 
-    async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
+    def send(
+        self, request: Request, *, fresh: bool = False
+    ) -> Coroutine[Any, Any, Reply | Failure]:
         """Make one attempt, on a connection of its own if `fresh`. The caller sets the deadline."""
         model = self._models.get(request.model) or self._model(request.model)
-        endpoint = model.endpoint
-        if endpoint.in_process:
-            # A sweep that never waits would starve the display and Ctrl-C.
-            await asyncio.sleep(0)
-            return mock.respond(request)
+        if model.endpoint.in_process:
+            return _mocked(request)
         if model.signer:
-            return await self._send_signed(model, model.signer, request, fresh)
+            return self._send_signed(model, model.signer, request, fresh)
         data, adapted = model.fitter.encode(request)
-        return await self._post(model, request, data, adapted, endpoint.headers, fresh)
+        return self._post(model, request, data, adapted, model.headers, fresh)
 
     def body(self, request: Request) -> bytes:
         """The JSON body that `send` would send now."""
@@ -133,6 +141,7 @@ class HttpTransport:
             self._models[name] = _Model(
                 endpoint,
                 endpoint.call_url(name.partition("/")[2]),
+                CIMultiDict(endpoint.headers),
                 Fitter(endpoint.dialect, endpoint.peer, self._notify),
                 self._signers.get(provider_of(name)),
             )
@@ -167,16 +176,24 @@ class HttpTransport:
     ) -> Reply | Failure:
         endpoint = model.endpoint
         session = self._single_use if fresh else self._pooled
-        status = 200
+        answer = None
         try:
-            async with session.post(
+            answer = await session.post(
                 model.url, data=data, headers=headers, allow_redirects=False, **endpoint.route
-            ) as answer:
-                status = answer.status
-                response = Response(status, answer.headers, await answer.read())
+            )
+            body = answer.content.read_nowait()
+            if not answer.content.at_eof():
+                body = await _read_on(answer.content, body)
         except network.NETWORK_ERRORS as error:
             failure = network.classify(error, endpoint)
-            return failure if status < 300 else replace(failure, billed=False)
+            return replace(failure, billed=False) if answer and answer.status >= 300 else failure
+        finally:
+            # A body that was read to its end has given its connection back already.
+            if answer and answer.connection:
+                answer.close()
+        if len(body) > MAX_REPLY_BYTES and answer.status < 300:
+            return _TOO_LONG
+        response = Response(answer.status, answer.headers, body)
         limits = [*map(response.headers.get, endpoint.dialect.limit_headers)]
         if limits != model.last_limits:
             model.last_limits = limits
@@ -215,6 +232,20 @@ class HttpTransport:
                 del self._model_errors[key]
                 return replace(attempt, action=Action.FAIL_CALL)
         return attempt
+
+
+async def _mocked(request: Request) -> Reply | Failure:
+    # A sweep that never waits would starve the display and Ctrl-C.
+    await asyncio.sleep(0)
+    return mock.respond(request)
+
+
+async def _read_on(content: aiohttp.StreamReader, start: bytes) -> bytes:
+    """The whole body, or just enough of it to show that it is too long."""
+    body = bytearray(start)
+    while len(body) <= MAX_REPLY_BYTES and (chunk := await content.readany()):
+        body += chunk
+    return bytes(body)
 
 
 def _session(*, reuse: bool) -> aiohttp.ClientSession:

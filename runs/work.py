@@ -74,7 +74,7 @@ class Work:
         # rest. Data sets advance in step, so that a run cut short has a sample of each.
         for last in (False, True):
             runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
-            for _, number, row, trial in merge(*runs):
+            for _, number, row, trial in runs[0] if len(runs) == 1 else merge(*runs):
                 yield partial(self._cell, makers[number], own[number][0], row, trial)
 
     def _held_back(self, own: Sequence[tuple[Sheet, Mask]]) -> Iterator[Cell[Finished] | None]:
