@@ -1,11 +1,11 @@
 """The transport for models that are the user's own Python functions."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import ExitStack
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
-from typing import Self
+from typing import Any, Self
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Action, Failure, Transport
@@ -39,11 +39,14 @@ class WithFunctions:
     async def __aexit__(self, *_: object) -> None:
         self._stack.close()
 
-    async def send(self, request: Request, *, fresh: bool = False) -> Attempt:
+    def send(self, request: Request, *, fresh: bool = False) -> Coroutine[Any, Any, Attempt]:
         """Nothing that a function does makes it raise. The caller sets the deadline."""
         function = self._functions.get(request.model)
         if function is None:
-            return await self._others.send(request, fresh=fresh)
+            return self._others.send(request, fresh=fresh)
+        return self._run(function, request)
+
+    async def _run(self, function: Function, request: Request) -> Attempt:
         self._warn_of_unseen(function, request)
         positions, keywords = function.arguments.of(request)
         start: Callable[[], object] = partial(function.call, *positions, **keywords)
