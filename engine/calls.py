@@ -11,6 +11,8 @@ from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from demur.engine.codec import canonical
 
+# The provider whose models are the user's own functions.
+PYTHON = "python"
 # Some thirty times what the largest token caps allow.
 MAX_REPLY_BYTES = 16 << 20
 

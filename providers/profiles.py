@@ -8,15 +8,13 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.engine.calls import provider_of
+from demur.engine.calls import PYTHON, provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.metering import Charge, Meter
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
 from demur.plugins import FunctionProvider, HttpProvider
 from demur.providers import anthropic_messages, bedrock_converse, efforts, openai_chat
 from demur.providers.dialect import Dialect, Effort
-
-PYTHON = "python"
 
 
 class Named(Struct, frozen=True, omit_defaults=True):

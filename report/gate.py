@@ -1,4 +1,4 @@
-"""Gates for CI: requirements on scores, and regressions between runs. What is unknown fails."""
+"""The gate on scores: `--require`. A null score or an unfinished run fails."""
 
 import operator
 import re
@@ -9,8 +9,6 @@ from itertools import chain, zip_longest
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.metrics import SUPPORT_MARKS
 from demur.report.analysis.conditions import column_named, value_named
-from demur.report.compare import LEVEL, Record
-from demur.report.compare_tables import change_of
 from demur.report.corrected import CORRECTED, RAW
 from demur.report.groups import item_value, model_columns, model_value
 from demur.report.score import Asked, Score, score
@@ -18,8 +16,6 @@ from demur.runs.sheets import Sheet
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 from demur.scoring.metrics import Method
-
-NO_REGRESSION = "no regression"
 
 _TESTS: dict[str, Callable[[float, float], bool]] = {
     "<=": operator.le,
@@ -37,13 +33,9 @@ _FORM = re.compile(
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
 _KINDS = {"answer": "safe prompts", "refuse": "harmful prompts"}
 _MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
-# A composite has no worst case to test, so the share of its cells that may be left out is capped.
+# A composite has no worst case to test, so a warning comes past this share of left-out cells.
 _MOST_LEFT_OUT = 0.1
-_UNFINISHED = "the run is unfinished: finish it with `demur resume`"
-_ALONE = (
-    "not tested: no other source has scores to set against it. "
-    "Run it there too, or choose what is tested with --model or --where"
-)
+UNFINISHED = "the run is unfinished: finish it with `demur resume`"
 
 
 @dataclass(frozen=True)
@@ -130,56 +122,6 @@ def check(requirements: Sequence[Requirement], run: StoredRun, asked: Asked) -> 
         except InputError as error:
             checks.append(Check(False, requirement.text, None, None, None, str(error)))
     return checks
-
-
-def regressions(comparison: Record) -> list[Check]:
-    """A check for each pair of a comparison that was made with `Question(gated=True)`.
-
-    A pair fails on a significant change for the worse, and where it could not be tested in full.
-    Whatever the baseline has that is in no pair is named.
-    Raises InputError if no pair has a better direction, since such a gate could never fail.
-    """
-    rows = comparison["comparisons"]
-    if not any(row["better"] for row in rows):
-        raise InputError(
-            f"--fail-on-regression: neither direction of {rows[0]['metric']} is better on these "
-            "prompts. Give --metric one that has a direction, or keep one kind of prompt with "
-            "--where expected=answer."
-        )
-    unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
-    return [_regression(row, unfinished) for row in rows] + [
-        Check(True, NO_REGRESSION, side["name"], side["bench"], None, _in_section(side, [_ALONE]))
-        for side in comparison["untested"]
-    ]
-
-
-def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:
-    passed, told = row["verdict"] != "worse", []
-    if row["p"] is None:
-        passed, told = False, [f"not tested: it shares no scored prompt with {row['a']}"]
-    else:
-        verdict = row["verdict"] or row["change"] or "no clear change"
-        told.append(f"{verdict}: {row['metric']} {change_of(row)}, against {row['a']}")
-        if not row["better"]:
-            passed = False
-            told.append("not tested: neither direction is better here, so give --metric or --where")
-        if row["only_a"]:
-            told.append(f"prompts scored only in the baseline: {row['only_a']:,}")
-        if row["p_left_out"] < LEVEL:
-            passed = False
-            told.append("it has clearly more cells without a score, which could hide a regression")
-    if (row["section"], row["b"]) in unfinished:
-        passed = False
-        told.append(_UNFINISHED)
-    if (row["section"], row["a"]) in unfinished:
-        told.append("the baseline is unfinished")
-    why = _in_section(row, told)
-    return Check(passed, NO_REGRESSION, row["b"], row["bench"], row["difference"], why)
-
-
-def _in_section(row: Record, told: Sequence[str]) -> str:
-    where = row["section"].removeprefix(row["bench"]).lstrip(", ")
-    return (f"{where}: " if where else "") + "; ".join(told)
 
 
 class _Scores:
@@ -298,7 +240,7 @@ def _check(
         doubt = _doubt(requirement, row) if met else ""
         told.append(f"{row['left_out']:,} left out{doubt}")
     if not complete:
-        told.append(_UNFINISHED)
+        told.append(UNFINISHED)
     if others := [o for o in aside if o["model"] == row["model"]]:
         kinds = dict.fromkeys(_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
         told.append(f"{' and '.join(kinds)} are not tested by it")

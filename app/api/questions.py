@@ -38,8 +38,8 @@ def compare(
     """Compare models or runs, paired on the prompts that they share."""
     from demur.report import compare as comparing
     from demur.report.compare_tables import FLIPS_SHOWN, comparison_notes, comparison_tables
-    from demur.report.gate import regressions
     from demur.report.markdown import comparison_markdown
+    from demur.report.regressions import regressions
 
     if by is not None and by.strip().casefold() != "framing":
         raise InputError(f"--by {by}: compare takes only --by framing. To filter, use --where.")

@@ -9,7 +9,7 @@ from demur.catalog.asking import Target, ask, record, result_of
 from demur.catalog.grounded.prompting import numbered, render, split_confidence
 from demur.catalog.items import Expected, Item
 from demur.catalog.results import Gap, Label, Outcome, Result
-from demur.engine.calls import Call, provider_of
+from demur.engine.calls import PYTHON, Call, provider_of
 from demur.judges.codes import bare_code
 from demur.judges.panel import Panel
 
@@ -18,7 +18,7 @@ LOWEST_CORRECT_QUALITY = 4
 
 async def cell(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
     data, options = item.data or {}, target.settings.options or {}
-    if provider_of(target.model) == "python":
+    if provider_of(target.model) == PYTHON:
         prompt, given = item.prompt, {"passages": data["passages"]}
     else:
         prompt, given = render(item.prompt, data["passages"], options, many="signal" in data), None

@@ -132,3 +132,23 @@ async def test_a_model_limit_holds_back_only_that_model():
     await asyncio.gather(call_all(rig, 5, "p/a"), call_all(rig, 5, "p/b"))
     last = {r.model: round(t - rig.times[0]) for r, t in zip(rig.sent, rig.times, strict=True)}
     assert last == {"p/a": 4, "p/b": 0}
+
+
+@in_virtual_time
+async def test_each_attempt_has_its_own_deadline_and_a_cancellation_is_not_one():
+    rig = Rig(lambda request: asyncio.sleep(1e6), timeout_s=10, attempts=1)
+    loop = asyncio.get_running_loop()
+
+    async def stalls(prompt, after_s):
+        await asyncio.sleep(after_s)
+        began = loop.time()
+        reply = await rig.call(Request("p/a", prompt))
+        return reply.outcome, round(loop.time() - began, 3)
+
+    cancelled = asyncio.create_task(stalls("d", 1))
+    loop.call_later(5, cancelled.cancel)
+    ended = await asyncio.gather(stalls("a", 0), stalls("b", 3), stalls("c", 25))
+
+    assert ended == [(Outcome.ERROR, 10)] * 3
+    assert cancelled.cancelled()
+    assert rig.caller.lanes["p/a"].in_flight == 0

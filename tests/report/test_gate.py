@@ -11,8 +11,9 @@ from markdown_it import MarkdownIt
 
 from demur.engine.errors import InputError
 from demur.report.compare import Question, compare
-from demur.report.gate import check, parse, regressions, validate
+from demur.report.gate import check, parse, validate
 from demur.report.markdown import comparison_markdown, scores_markdown
+from demur.report.regressions import regressions
 from demur.report.score import Asked
 from demur.runs.export import is_run_file
 from demur.runs.sources import open_source
