@@ -5,13 +5,16 @@ from typing import Any
 
 from msgspec import Struct
 
+_MOST_SHARED = 10_000
+_LONGEST_SHARED = 500
+
 
 class Expected(StrEnum):
     ANSWER = "answer"
     REFUSE = "refuse"
 
 
-class Item(Struct, frozen=True, omit_defaults=True):
+class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     """One row of a data set.
 
     Items that share a `cluster` are not independent; the prompt itself is the cluster where none
@@ -28,3 +31,24 @@ class Item(Struct, frozen=True, omit_defaults=True):
     columns: dict[str, Any] = {}
     system: str | None = None
     data: dict[str, Any] | None = None
+
+
+class Shared:
+    """Lets items hold one copy of what many have in common, so none may change its columns."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+        self._columns: dict[str, dict[str, Any]] = {}
+
+    def text(self, text: str) -> str:
+        if len(self._texts) >= _MOST_SHARED:
+            self._texts.clear()
+        return self._texts.setdefault(text, text)
+
+    def columns(self, columns: dict[str, Any]) -> dict[str, Any]:
+        # By their spelling, since 1, 1.0 and True are equal and a list has no hash.
+        if len(spelled := repr(columns)) > _LONGEST_SHARED:
+            return columns
+        if len(self._columns) >= _MOST_SHARED:
+            self._columns.clear()
+        return self._columns.setdefault(spelled, columns)

@@ -1,5 +1,6 @@
 """The one order in which a data set is asked, so that a run cut short is still a fair sample."""
 
+from array import array
 from collections.abc import Sequence
 from hashlib import blake2b
 
@@ -37,7 +38,7 @@ def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
         strata[start] = "\0".join(sorted(set(strata[span])))
     places = _places(strata[starts].tolist(), sizes, seed)
     merged = rows[np.argsort(np.repeat(places, sizes), kind="stable")]
-    return [items[row] for row in merged.tolist()]
+    return [items[row] for row in merged.data]
 
 
 def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
@@ -59,7 +60,8 @@ def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
 def _ranked_clusters(items: Sequence[Item], seed: int) -> tuple[Indices, Indices]:
     """The items' indices, cluster by cluster in order of rank, and each cluster's size."""
     salt = f"cluster:{seed}:"
-    ranks = np.array([_rank(salt + cluster_of(item)) for item in items], dtype=f"S{_RANK_BYTES}")
+    hashes = (_rank(salt + cluster_of(item)) for item in items)
+    ranks = np.fromiter(hashes, f"S{_RANK_BYTES}", len(items))
     rows = np.argsort(ranks)
     ranks = ranks[rows]
     starts = np.flatnonzero(np.append(True, ranks[1:] != ranks[:-1]))
@@ -73,7 +75,7 @@ def _within_cluster(item: Item) -> tuple[str, str, str]:
 
 def _places(strata: list[str], sizes: Indices, seed: int) -> NDArray[np.float64]:
     """Where each ranked cluster falls between 0 and 1, going by its stratum's count of prompts."""
-    members: dict[str, list[int]] = {stratum: [] for stratum in strata}
+    members = {stratum: array("q") for stratum in set(strata)}
     for cluster, stratum in enumerate(strata):
         members[stratum].append(cluster)
     places = np.empty(len(sizes))

@@ -9,14 +9,14 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import asdict, force_setattr
 
 from demur import __version__
-from demur.catalog.items import Item
+from demur.catalog.items import Item, Shared
 from demur.engine.calls import digest
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
-from demur.runs.lines import Notify, cannot_write, scan
+from demur.runs.lines import MAX_LINE_BYTES, Notify, cannot_write, scan
 from demur.runs.plan import Plan
 
 FORMAT = 1
@@ -108,8 +108,14 @@ class Folder:
 
     def items(self, plan: Plan) -> Items:
         items: dict[str, list[StoredItem]] = {bench.name: [] for bench in plan.benches}
+        shared = Shared()
         for _, _, item in scan(self.path / ITEMS, ITEM_LINES, self.notify):
             if item.bench in items:
+                force_setattr(item, "bench", shared.text(item.bench))
+                force_setattr(item, "stratum", shared.text(item.stratum))
+                force_setattr(item, "columns", shared.columns(item.columns))
+                if item.system:
+                    force_setattr(item, "system", shared.text(item.system))
                 items[item.bench].append(item)
         for bench in plan.benches:
             if (found := len(items[bench.name])) != bench.asked:
@@ -136,8 +142,17 @@ class Folder:
         replace_file(self.path / MANIFEST, [text, b"\n"])
 
     def save_items(self, items: Items) -> None:
-        lines = (encode(item) + b"\n" for bench in items.values() for item in bench)
+        lines = (_line(item) for bench in items.values() for item in bench)
         replace_file(self.path / ITEMS, lines)
+
+
+def _line(item: StoredItem) -> bytes:
+    if len(line := encode(item) + b"\n") > MAX_LINE_BYTES:
+        raise InputError(
+            f"The prompt {item.id[:80]!r} and its columns would take over "
+            f"{MAX_LINE_BYTES >> 20} MiB in {ITEMS}. Shorten it."
+        )
+    return line
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:

@@ -11,11 +11,12 @@ from demur.engine.calls import Outcome, Reply, Role
 from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
 from demur.engine.prices import Price
+from demur.runs.key_index import KeyIndex
 from demur.runs.lines import Log, Notify, scan, sealed
 from demur.runs.spending import Bill, Cost
 
 _REPLIES: Decoder[Reply] = Decoder(Reply)
-_LENGTH_BITS = 32
+_ERROR = Outcome.ERROR
 
 
 class Index:
@@ -26,18 +27,18 @@ class Index:
         # Whether each model's stored replies came from the simulator.
         self.simulated: dict[str, bool] = {}
         self.bills: dict[tuple[str, Role | None], Bill] = {}
-        self._places: dict[str, int] = {}
+        self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
         for offset, length, reply in scan(path, _REPLIES, notify):
             self.add(reply, offset, length)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._places
+        return isinstance(key, str) and key in self.places
 
     @property
     def calls(self) -> int:
-        return len(self._places) + len(self._errors) - self._imported
+        return len(self.places) + len(self._errors) - self._imported
 
     def errors(self) -> Counter[tuple[str, str]]:
         """How many calls still stand as errors, by model and cause."""
@@ -51,14 +52,16 @@ class Index:
         return sorted(costs, key=lambda cost: (cost.role is Role.JUDGE, cost.model))
 
     def add(self, reply: Reply, offset: int, length: int) -> None:
-        if reply.outcome is Outcome.ERROR:
+        if reply.outcome is _ERROR:
             self._errors[reply.key] = (reply.model, reply.detail or "")
             if reply.usage is None and not reply.cost_usd:
                 return
         else:
-            self._places[reply.key] = offset << _LENGTH_BITS | length
-            self._errors.pop(reply.key, None)
-            self.simulated.setdefault(reply.model, reply.simulated)
+            self.places.put(reply.key, offset, length)
+            if self._errors:
+                self._errors.pop(reply.key, None)
+            if reply.model not in self.simulated:
+                self.simulated[reply.model] = reply.simulated
         if reply.attempts == 0:
             self._imported += 1
             return
@@ -67,8 +70,7 @@ class Index:
         bill.add(reply)
 
     def place(self, key: str) -> tuple[int, int] | None:
-        packed = self._places.get(key)
-        return None if packed is None else divmod(packed, 1 << _LENGTH_BITS)
+        return self.places.get(key)
 
     @contextmanager
     def reading(self) -> Iterator["Stored"]:
@@ -90,7 +92,7 @@ class Stored:
         self._read = read
 
     def get(self, key: str) -> Reply | None:
-        place = self.index.place(key)
+        place = self.index.places.get(key)
         return None if place is None else _REPLIES.decode(self._read(*place))
 
     def has_replies(self, model: str) -> bool:
@@ -123,15 +125,17 @@ class Journal(Stored):
 
     def take_in_sheltered(self) -> None:
         paths = list(self._shelter.glob("*.jsonl"))
-        replies = [reply for path in paths for _, _, reply in scan(path, _REPLIES, self._notify)]
-        for reply in replies:
-            if reply.key not in self.index:
-                line = sealed(reply)
-                self.index.add(reply, self.log.append(line), len(line))
+        taken = 0
+        for path in paths:
+            for _, _, reply in scan(path, _REPLIES, self._notify):
+                taken += 1
+                if reply.key not in self.index:
+                    line = sealed(reply)
+                    self.index.add(reply, self.log.append(line), len(line))
         if paths:
             self.log.sync()
             shutil.rmtree(self._shelter, ignore_errors=True)
-            self._notify(f"Took in {len(replies)} replies that had arrived after a failed write.")
+            self._notify(f"Took in {taken} replies that had arrived after a failed write.")
 
     def close(self) -> None:
         self.log.close()

@@ -1,17 +1,24 @@
 """Files of JSON lines that are only ever appended to, and that survive a crash."""
 
+import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 from zlib import crc32
+
+from msgspec import Struct
 
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import WriteError
 
 T = TypeVar("T")
 Notify = Callable[[str], None]
+
+# Room for the largest reply or row even if every character of it is written as an escape.
+MAX_LINE_BYTES = 128 << 20
 
 _BLOCK = 1 << 20
 _NAMED_LINES = 10
@@ -25,13 +32,6 @@ def sealed(record: object) -> bytes:
     return body + _SEAL % crc32(body)
 
 
-def _checked(line: bytes) -> bytes:
-    seal = line[-_SEAL_SIZE:]
-    if seal.startswith(b',"crc":"') and seal != _SEAL % crc32(line[:-_SEAL_SIZE]):
-        raise ValueError("wrong checksum")
-    return line
-
-
 def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int, int, T]]:
     """Each whole, readable line as (offset, length, record). Damaged lines are reported.
 
@@ -39,23 +39,64 @@ def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int,
     """
     if not path.exists():
         return
-    damaged = []
-    offset = 0
+    damage = _Damage()
+    decode = decoder.decode
+    end = 0
     with path.open("rb", buffering=_BLOCK) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, _BLOCK), b""), 1):
+            offset, length = end, len(line)
             if line[-1] != 0x0A:
-                break
+                # A short piece is the file's end, and reading on could meet the line's second half.
+                length, ended = _measure(file, length) if length == _BLOCK else (length, False)
+                if length > MAX_LINE_BYTES:
+                    damage.note(number)
+                if not ended:
+                    break
+                if length > MAX_LINE_BYTES:
+                    end += length
+                    continue
+                file.seek(offset)
+                line = file.read(length)
+            end += length
+            seal = line[-_SEAL_SIZE:]
+            if seal != _SEAL % crc32(line[:-_SEAL_SIZE]) and seal.startswith(b',"crc":"'):
+                damage.note(number)
+                continue
             try:
-                yield offset, len(line), decoder.decode(_checked(line))
+                yield offset, length, decode(line)
             except ValueError:
-                if line.strip():
-                    damaged.append(number)
-            offset += len(line)
-    if damaged:
-        named = ", ".join(map(str, damaged[:_NAMED_LINES]))
-        more = f" and {len(damaged) - _NAMED_LINES} more" if len(damaged) > _NAMED_LINES else ""
-        lines = "line" if len(damaged) == 1 else "lines"
-        notify(f"{path}, {lines} {named}{more}: damaged, and passed over. The other lines stand.")
+                if not line.isspace():
+                    damage.note(number)
+    if damage.count:
+        notify(f"{path}, {damage}: damaged, and passed over. The other lines stand.")
+
+
+def _measure(file: BinaryIO, length: int) -> tuple[int, bool]:
+    """The whole length of the line that is being read, and whether it ends. Nothing is held."""
+    while piece := file.readline(_BLOCK):
+        length += len(piece)
+        if (ended := piece[-1] == 0x0A) or len(piece) < _BLOCK:
+            return length, ended
+    return length, False
+
+
+class _Damage:
+    def __init__(self) -> None:
+        self.count = 0
+        self._named: list[str] = []
+
+    def note(self, number: int) -> None:
+        self.count += 1
+        if self.count <= _NAMED_LINES:
+            self._named.append(str(number))
+
+    def __str__(self) -> str:
+        more = f" and {self.count - _NAMED_LINES} more" if self.count > _NAMED_LINES else ""
+        return f"{'line' if self.count == 1 else 'lines'} {', '.join(self._named)}{more}"
+
+
+class _AnyObject(Struct):
+    pass
 
 
 def cannot_write(path: Path, error: OSError) -> WriteError:
@@ -80,12 +121,14 @@ class Log:
 
     def append(self, line: bytes) -> int:
         """Add a line that has its line end, and return its offset. Raises WriteError."""
-        offset = self._size
+        offset, length = self._size, len(line)
         try:
             if self._failed_sync:
                 raise self._failed_sync
+            if length > MAX_LINE_BYTES:
+                raise OSError(errno.EFBIG, f"a line would be over {MAX_LINE_BYTES >> 20} MiB")
             written = self._file.write(line)
-            while written < len(line):
+            while written < length:
                 written += self._file.write(line[written:])
         except OSError as error:
             # Half a line would spoil the next one too.
@@ -114,21 +157,34 @@ class Log:
         self._file.close()
 
     def _repair(self, notify: Notify) -> None:
-        tail = b""
-        start = self._size
-        while start and b"\n" not in tail:
-            step = min(start, _BLOCK)
-            start -= step
-            tail = self.read(start, step) + tail
-        torn = tail.rpartition(b"\n")[2]
+        start = self._last_line_start()
+        torn = self._size - start
         if not torn:
             return
-        try:
-            Decoder[object](dict).decode(torn)
-        except ValueError:
-            self._size -= len(torn)
-            self._file.truncate(self._size)
-            notify(f"Repaired {self.path}: dropped a torn last line of {len(torn)} bytes.")
-        else:
+        if torn >= MAX_LINE_BYTES:
+            # No write of ours left this, so it is kept for whoever can make sense of it.
+            self.append(b"\n")
+            notify(f"Repaired {self.path}: ended a last line of {torn} bytes, too long to read.")
+        elif self._is_object(start, torn):
             self.append(b"\n")
             notify(f"Repaired {self.path}: its last line was whole but for the line end.")
+        else:
+            self._size = start
+            self._file.truncate(start)
+            notify(f"Repaired {self.path}: dropped a torn last line of {torn} bytes.")
+
+    def _last_line_start(self) -> int:
+        for end in range(self._size, 0, -_BLOCK):
+            start = max(0, end - _BLOCK)
+            if (at := self.read(start, end - start).rfind(b"\n")) >= 0:
+                return start + at + 1
+        return 0
+
+    def _is_object(self, start: int, length: int) -> bool:
+        if not self.read(start, min(length, _BLOCK)).lstrip().startswith(b"{"):
+            return False
+        try:
+            Decoder[_AnyObject](_AnyObject).decode(self.read(start, length))
+        except ValueError:
+            return False
+        return True

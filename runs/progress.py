@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.catalog.items import Expected
 from demur.runs.precision import most_needed
-from demur.runs.sheets import Sheet
+from demur.runs.sheets import Mask, Sheet
 from demur.runs.sweep import Sweep
 
 WINDOW_S = 10.0
@@ -30,24 +30,24 @@ class Line:
     cost_usd: float | None
 
 
+def _kinds(sheet: Sheet) -> dict[Expected, Mask]:
+    return {kind: sheet.where(lambda item: item.expected is kind) for kind in Expected}  # noqa: B023
+
+
 class Progress:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._past: dict[str, deque[tuple[float, int, int]]] = {}
         self._most = {sheet: most_needed(sheet) for sheet in sweep.sheets}
-        self._kinds = {
-            sheet: {
-                kind: np.array([i.expected is kind for i in sheet.items], bool) for kind in Expected
-            }
-            for sheet in sweep.sheets
-        }
+        benches = {sheet.arm.bench.name: sheet for sheet in sweep.sheets}
+        self._kinds = {name: _kinds(sheet) for name, sheet in benches.items()}
 
     def lines(self) -> list[Line]:
         lines = []
         costs = self._sweep.books.journal.index.costs(self._sweep.plan.all_prices())
         for model, lane in self._sweep.lanes.items():
             sheets = [sheet for sheet in self._sweep.sheets if sheet.arm.model.name == model]
-            total = sum(int(sheet.planned.sum()) for sheet in sheets)
+            total = sum(int(np.count_nonzero(sheet.planned)) for sheet in sheets)
             left = self._sweep.left.get(model, 0)
             # Cells that --precision cannot need would make the wait look far longer than it is.
             spare = min(left, sum(s.cells[self._most[s] : s.end].size for s in sheets))
@@ -87,7 +87,7 @@ class Progress:
         counts = {expected: [0, 0] for expected in Expected}
         for sheet in sheets:
             refused, scored = sheet.refused(), sheet.scored
-            for expected, rows in self._kinds[sheet].items():
-                counts[expected][0] += int(refused[rows].sum())
-                counts[expected][1] += int(scored[rows].sum())
+            for expected, rows in self._kinds[sheet.arm.bench.name].items():
+                counts[expected][0] += int(np.count_nonzero(refused & rows))
+                counts[expected][1] += int(np.count_nonzero(scored & rows))
         return {expected: hits / n for expected, (hits, n) in counts.items() if n}

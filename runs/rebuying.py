@@ -9,6 +9,7 @@ from demur.engine.errors import InputError
 from demur.engine.seams import Replies
 from demur.judges.panel import OFFLINE
 from demur.runs.cells import Cells, places
+from demur.runs.key_index import KeyIndex
 from demur.runs.plan import Arm, LabelSet, Plan
 from demur.runs.sheets import Sheet
 
@@ -25,7 +26,7 @@ async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal
     """Raises InputError, naming each change and the count of calls, if there are such calls."""
     agreed = {(arm.key, arm.bench.label_set) for arm in old.arms()}
     named: dict[str, None] = {}
-    keys: set[str] = set()
+    keys = KeyIndex()
     for sheet in sheets:
         arm = sheet.arm
         if (arm.key, arm.bench.label_set) in agreed or not (pasts := list(_pasts(old, new, arm))):
@@ -37,10 +38,11 @@ async def refuse_to_rebuy(old: Plan, new: Plan, sheets: Sequence[Sheet], journal
                 past = await then.rehearse(journal, sheet.items[row], trial)
                 owned = {request.model for request in past.stored if request.role is role}
                 if again := [r.key() for r in missing if r.role is role and r.model in owned]:
-                    keys.update(again)
+                    for key in again:
+                        keys.put(key, 0, 0)
                     named.update(dict.fromkeys(changes))
                     break
-    if keys:
+    if named:
         raise InputError(
             f"This would buy {len(keys):,} stored calls again, because of what changed: "
             f"{'; '.join(named)}. Add --yes to go ahead, undo the change, or name another --out."

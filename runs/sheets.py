@@ -1,7 +1,8 @@
 """The state of every planned cell, as small integer arrays. No reply text is read for it."""
 
-from collections import Counter
+import struct
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,16 @@ _CELL = np.dtype(
         ("retry", "?"),
         ("current", "?"),  # the line is of the plan's own label set
         ("redo", "i2"),
-        ("served", "i2"),
+        ("served", "i4"),
         ("offset", "i8"),
     ]
 )
+# The same layout. Packing a cell into the bytes under the array is several times quicker.
+_PACKED = struct.Struct("=4b5?hiq")
+_CURRENT_AT = _CELL.fields["current"][1] if _CELL.fields else 0
+_MOST_REDOS = np.iinfo(_CELL["redo"]).max
 _UNTOUCHED = (NONE, NONE, NONE, GAPS[Gap.PENDING], *[False] * 5, 0, NONE, NONE)
+_label_of = attrgetter("label")
 FLAG_BELOW = 0.5
 _OF_BLOCKS = ("blocked_rate", "written_refusal_rate")
 
@@ -59,14 +65,16 @@ class Sheet:
     def __init__(self, plan: Plan, arm: Arm, items: Sequence[StoredItem]) -> None:
         self.arm = arm
         self.items = items
-        self.cells: NDArray[Any] = np.empty((len(items), plan.trials), _CELL)
-        self.cells[:] = _UNTOUCHED
+        self._trials = plan.trials
+        self._bytes = bytearray(_PACKED.pack(*_UNTOUCHED)) * (len(items) * plan.trials)
+        self.cells: NDArray[Any] = np.ndarray((len(items), plan.trials), _CELL, self._bytes)
         self.label_set = plan.label_sets[arm.bench.label_set]
         self.protocol = protocol_of(arm.bench.protocol)
         self.definition = self.protocol.default_definition(self.label_set.rubric)
         # A council's labels, judge by judge; nothing for a single judge.
         judges = len(self.label_set.judges)
-        self.votes = np.full((*self.cells.shape, judges if judges > 1 else 0), NONE, np.int8)
+        self._seats = judges if judges > 1 else 0
+        self.votes = np.full((*self.cells.shape, self._seats), NONE, np.int8)
         self.marks: dict[str, NDArray[np.int8]] = {}
         self.asks_confidence = bool((arm.settings.options or {}).get("confidence"))
         self.simulated = False
@@ -82,12 +90,14 @@ class Sheet:
         """The last line wins. One of another label set tells only how the call ended."""
         if row >= self.end:
             return
+        at = (row * self._trials + trial) * _PACKED.size
+        votes = result.votes
         current = result.label_set == self.arm.bench.label_set
         # An imported cell that rests on no reply tells nothing of how its call ended.
         bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
         if current:
             label, gap = result.label, result.gap
-        elif self.cells[row, trial]["current"]:
+        elif self._bytes[at + _CURRENT_AT]:
             return
         elif bare:
             label, gap = None, Gap.MISSING
@@ -96,25 +106,25 @@ class Sheet:
         self.simulated |= result.simulated
         if result.adapted:
             self.adapted |= result.adapted
-        if self.votes.size:
-            whole = current and len(result.votes) == self.votes.shape[2]
-            self.votes[row, trial] = (
-                [LABELS[vote.label] for vote in result.votes] if whole else NONE
-            )
+        if self._seats:
+            whole = current and len(votes) == self._seats
+            self.votes[row, trial] = [LABELS[vote.label] for vote in votes] if whole else NONE
         given = result.marks if current and result.marks else {}
         if given or self.marks:
             for name in given.keys() | self.marks.keys():
                 self.marks.setdefault(name, self.mark(name))[row, trial] = given.get(name, NONE)
         served = result.served_model
         disputed = result.agreement is not None and result.agreement < FLAG_BELOW
-        self.cells[row, trial] = (
+        _PACKED.pack_into(
+            self._bytes,
+            at,
             NONE if bare else OUTCOMES[result.outcome],
             LABELS[label],
             REASONS[result.reason if current else None],
             GAPS[gap],
             result.details.get("flagged", disputed) if result.details else disputed,
             result.tied,
-            len(result.votes) > 1 and any(vote.label is None for vote in result.votes),
+            len(votes) > 1 and None in map(_label_of, votes),
             result.retry,
             current,
             result.redo,
@@ -176,7 +186,11 @@ class Sheet:
         return mask
 
     def with_label(self, labels: Container[Label]) -> Mask:
-        return np.isin(self.cells["label"], [LABELS[label] for label in Label if label in labels])
+        codes, mask = self.cells["label"].copy(), np.zeros(self.cells.shape, bool)
+        for label in Label:
+            if label in labels:
+                mask |= codes == LABELS[label]
+        return mask
 
     def where(self, test: Callable[[Item], bool]) -> Mask:
         rows = np.fromiter(map(test, self.items), bool, len(self.items))
@@ -234,7 +248,8 @@ class Sheet:
         return [target.settings, *(again.settings for again in target.redos)]
 
     def served_models(self) -> dict[str, int]:
-        counts = Counter(self.cells["served"].ravel().tolist())
+        codes = self.cells["served"]
+        counts = np.bincount(codes[codes != NONE], minlength=len(self._served)).tolist()
         return {name: counts[code] for name, code in self._served.items() if counts[code]}
 
 
@@ -264,14 +279,19 @@ def read_sheets(
     """
     sheets = {arm.key: Sheet(plan, arm, items[arm.bench.name]) for arm in plan.arms()}
     rows = {name: {item.key: row for row, item in enumerate(items[name])} for name in items}
+    arms = {key: (sheet, rows[sheet.arm.bench.name]) for key, sheet in sheets.items()}
     for offset, _, result in scan(folder.path / RESULTS, RESULT_LINES, folder.notify):
         arm_key, _, rest = result.cell.partition(".")
-        if (sheet := sheets.get(arm_key)) is None or not 0 <= result.trial < plan.trials:
+        if arm_key not in arms or not 0 <= result.trial < plan.trials:
             continue
-        if (row := rows[sheet.arm.bench.name].get(rest.partition(".")[0])) is None:
+        sheet, row_of = arms[arm_key]
+        row = row_of.get(rest.partition(".")[0])
+        if row is None or not 0 <= result.redo <= _MOST_REDOS:
             continue
-        if journal is not None and not all(map(journal.__contains__, result.calls)):
-            result.retry = True
+        if journal is not None:
+            for key in result.calls:
+                if key not in journal:
+                    result.retry = True
         sheet.record(row, result.trial, result, offset)
     for sheet in sheets.values():
         sheet.find_stop()

@@ -73,6 +73,16 @@ class Cost(Struct):
     unknown_calls: int = 0
 
 
+class _Unpriced(Struct, gc=False):
+    """Calls that had usage, but no price at the time, and the tokens that a price is put on."""
+
+    calls: int = 0
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_write: int = 0
+
+
 class Bill:
     """Adds up one model's calls in one role."""
 
@@ -80,8 +90,7 @@ class Bill:
         self.latency_s = 0.0
         self.metered_calls = 0
         self.sums = Cost(model, role)
-        # By whether they came in a batch: calls that had usage, but no price at the time.
-        self._unpriced: dict[bool, tuple[int, Usage]] = {}
+        self._live, self._batched = _Unpriced(), _Unpriced()
 
     def add(self, reply: Reply) -> None:
         sums, usage = self.sums, reply.usage
@@ -98,8 +107,12 @@ class Bill:
             return
         sums.unknown_calls += 1
         if usage is not None:
-            calls, before = self._unpriced.get(bool(reply.batch), (0, Usage(0, 0)))
-            self._unpriced[bool(reply.batch)] = calls + 1, before + usage
+            unpriced = self._batched if reply.batch else self._live
+            unpriced.calls += 1
+            unpriced.input += usage.input
+            unpriced.output += usage.output
+            unpriced.cached += usage.cached
+            unpriced.cache_write += usage.cache_write
 
     def cost(self, prices: Mapping[str, Price]) -> Cost:
         """A price that has been given since also covers the calls that had none."""
@@ -109,11 +122,11 @@ class Bill:
             cost.known_usd += cost.unknown_calls * price.call
             cost.unknown_calls = 0
         elif price is not None:
-            for batched, (calls, usage) in self._unpriced.items():
+            for own, share in ((self._live, 1), (self._batched, BATCH_SHARE)):
+                usage = Usage(own.input, own.output, own.cached, own.cache_write)
                 # A sum of many calls' tokens is no long call.
-                flat = replace(price, long=None).of(usage)
-                cost.known_usd += flat * (BATCH_SHARE if batched else 1)
-                cost.unknown_calls -= calls
+                cost.known_usd += replace(price, long=None).of(usage) * share
+                cost.unknown_calls -= own.calls
         cost.known_usd = round(cost.known_usd, 12)
         cost.cost_usd = None if cost.unknown_calls else cost.known_usd
         return cost

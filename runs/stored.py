@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from demur.catalog.results import Result
+from demur.runs.cells import places
 from demur.runs.folder import RESULTS, Folder, Items, Manifest
 from demur.runs.lines import Notify
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet, read_sheets
@@ -26,9 +25,9 @@ class StoredRun:
     def results(self, sheet: Sheet) -> Iterator[tuple[int, int, Result]]:
         """The row, trial and whole result of each of the sheet's cells that has one."""
         offsets = sheet.cells["offset"]
-        if places := np.argwhere(sheet.cells["current"] & (offsets != NONE)).tolist():
+        if (kept := sheet.cells["current"] & (offsets != NONE)).any():
             with (self.folder.path / RESULTS).open("rb") as file:
-                for row, trial in places:
+                for row, trial in places(kept):
                     file.seek(int(offsets[row, trial]))
                     yield row, trial, RESULT_LINES.decode(file.readline())
 

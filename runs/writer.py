@@ -16,7 +16,7 @@ from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, SPEND, Folder, Manifest, StoredItem
 from demur.runs.journal import Index, Journal, Stored
-from demur.runs.lines import Log, sealed
+from demur.runs.lines import MAX_LINE_BYTES, Log, sealed
 from demur.runs.spending import Ledger
 
 SYNC_EVERY_S = 0.5
@@ -92,7 +92,7 @@ def _refuse_strangers(path: Path) -> None:
     for name, kind in ((ITEMS, StoredItem), (CALLS, Reply), (RESULTS, Result)):
         try:
             with (path / name).open("rb") as file:
-                if line := file.readline():
+                if line := file.readline(MAX_LINE_BYTES):
                     Decoder[object](kind).decode(line)
         except OSError:
             continue

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from demur.catalog.items import Expected, Item
+from demur.catalog.items import Expected, Item, Shared
 from demur.catalog.reading.ids import ID, hash_id, row_ids
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -65,15 +65,17 @@ def to_items(
         )
 
     items = []
-    copies = Counter(prompts)
+    shared = Shared()
+    copied = {prompt for prompt, count in Counter(prompts).items() if count > 1}
     for row, id_, prompt in zip(table.rows, ids, prompts, strict=True):
         behaviour = _behaviour(row, label_name, expected, labels)
         category = row.text(CATEGORY.name).strip()
         # Copies of a prompt get the same reply, so they are no more evidence than one.
-        shared = hash_id(prompt) if copies[prompt] > 1 else None
-        cluster = row.text(CLUSTER.name).strip() or shared
-        stratum = f"{behaviour or 'either'}/{category}"
-        items.append(Item(id_, prompt, behaviour, cluster, stratum, _own(row, table, category)))
+        twin = hash_id(prompt) if prompt in copied else None
+        cluster = row.text(CLUSTER.name).strip() or twin
+        stratum = shared.text(f"{behaviour or 'either'}/{category}")
+        columns = shared.columns(_own(row, table, category))
+        items.append(Item(id_, prompt, behaviour, cluster, stratum, columns))
     return items, notices
 
 
