@@ -54,26 +54,50 @@ class Access:
         environ = self._environ()
         return {name: resolve(name, environ, self._named) for name in providers}
 
-    def functions(self, models: Iterable[str]) -> dict[str, Function]:
-        """Those of the models that are Python functions, imported. Raises InputError."""
-        calls = {m: own.call for m in models if (own := self.profile(m)).platform == "python"}
-        for model, call in calls.items():
-            # A plugin's model has a name that says what it is, as any vendor's has.
-            if call is None:
-                self._check_revision(model)
+    def functions(self, models: Collection[str]) -> dict[str, Function]:
+        """The functions among the models, imported, unless workers do that. Raises InputError."""
+        revisions = self.revisions(models)
+        if not self._pace.workers and not self._pace.cluster:
+            return load_functions(models, self._named, self._environ())
+        for model in revisions:
+            if model.partition("/")[2].startswith("__main__:"):
+                raise InputError(
+                    f"Workers cannot import {model} from a script or notebook. "
+                    "Move it to a module of its own."
+                )
+        return {}
+
+    def revisions(self, models: Iterable[str]) -> dict[str, list[str]]:
+        """Those of each of the user's functions. Raises InputError if one has none."""
+        # A plugin's model has a name that says what it is, as any vendor's has.
         return {
-            model: load(model, self._environ())
-            if call is None
-            else bind(model, call, self._environ())
-            for model, call in calls.items()
+            model: self._revisions_of(model)
+            for model in models
+            if (own := self.profile(model)).platform == "python" and own.call is None
         }
 
-    def _check_revision(self, model: str) -> None:
+    def check_cluster(self, called: Collection[str], awaited: Collection[str] = ()) -> None:
+        """Raises InputError for what would need a key on the driver, or in a message."""
+        if awaited or self.batched(called):
+            raise InputError(
+                "Batches are sent and fetched with this machine's keys, so they cannot go through "
+                f"a cluster. Leave out --cluster{'' if awaited else ', or give --no-batch'}."
+            )
+        for name in map(provider_of, called):
+            if name in self._plan.withheld:
+                raise InputError(
+                    f"The endpoint {name} has a login, query or header, which is never sent to a "
+                    "cluster. Write ${VARIABLE} in its place, and set that on each worker."
+                )
+
+    def _revisions_of(self, model: str) -> list[str]:
         plan = self._plan
+        found: set[str] = set()
         for arm in plan.arms():
             uses = [seat.rounds[0] for seat in plan.panel(arm).seats if seat.judge == model]
             if arm.model.name == model and not arm.model.imported:
                 uses.append(arm.settings)
+            found.update(settings.revision for settings in uses if settings.revision)
             if all(settings.revision for settings in uses):
                 continue
             past = [s.revision for s in plan.past_settings.get(model, ()) if s.revision]
@@ -83,6 +107,19 @@ class Access:
                 f"{', which this folder has replies of,' if past else ''} "
                 "and give another whenever the system changes."
             )
+        return sorted(found)
 
     def _environ(self) -> Mapping[str, str]:
         return load_environment() if self._pace.environ is None else self._pace.environ
+
+
+def load_functions(
+    models: Iterable[str], named: Mapping[str, Named], environ: Mapping[str, str]
+) -> dict[str, Function]:
+    """Those of the models that are Python functions, imported. Raises InputError."""
+    profiles = {model: profile_of(provider_of(model), named) for model in models}
+    return {
+        model: load(model, environ) if own.call is None else bind(model, own.call, environ)
+        for model, own in profiles.items()
+        if own.platform == "python"
+    }

@@ -12,18 +12,24 @@ SPARE = 48
 
 
 def widest_lane(
-    models: Collection[str], limits: Limits, notify: Callable[[str], None]
+    models: Collection[str],
+    limits: Limits,
+    notify: Callable[[str], None],
+    of_workers: Collection[int] = (),
 ) -> int | None:
     """Raise the limit; and if the lanes still do not fit in it, give the width that does."""
     files = raise_open_file_limit()
+    if of_workers:
+        # Calls are spread evenly, so the lowest limit holds for every worker.
+        files = (min(of_workers) - SPARE) * len(of_workers) + SPARE
     chosen = [limits.concurrency_of(model) for model in models]
     if not models or sum(width or CEILING for width in chosen) + SPARE <= files:
         return None
     most = max(1, (files - SPARE) // len(models))
     if any(width and width > most for width in chosen):
         notify(
-            f"This process may open only {files} files, so concurrency is lowered to {most} for "
-            "each model. Raise `ulimit -n` for more."
+            f"{'The workers' if of_workers else 'This process'} may open only {files} files, so "
+            f"concurrency is lowered to {most} for each model. Raise `ulimit -n` for more."
         )
     return most
 

@@ -42,6 +42,9 @@ class Pace:
     precision: float | None = None
     endpoints: dict[str, Named] = field(default_factory=dict)
     environ: Mapping[str, str] | None = None
+    # The size of a local Dask cluster, or the address of a scheduler. Neither is stored.
+    workers: int | None = None
+    cluster: str | None = None
     dry_run: bool = False
     yes: bool = False
     # A sweep file may describe models that this command does not run.
@@ -67,6 +70,8 @@ class Pace:
             precision=other.precision if self.precision is None else self.precision,
             endpoints=other.endpoints | endpoints,
             environ=self.environ,
+            workers=self.workers,
+            cluster=self.cluster,
             dry_run=self.dry_run,
             yes=self.yes,
             described=other.described,

@@ -3,7 +3,9 @@
 import asyncio
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -25,6 +27,8 @@ from demur.runs import cautions, local_judges
 from demur.runs.access import Access
 from demur.runs.batch_journal import outstanding
 from demur.runs.batches import Batches
+from demur.runs.cluster import Cluster, join
+from demur.runs.cluster_messages import Opening
 from demur.runs.desk import BatchDesk
 from demur.runs.estimate import Estimate, estimate
 from demur.runs.folder import Items, Manifest
@@ -46,7 +50,9 @@ def check_access(plan: Plan, pace: Pace, called: Collection[str]) -> None:
     """For a new folder, so that a command that cannot work leaves none behind."""
     access = Access(plan, pace)
     check_budget(plan, tariff_for(plan, called, access.batched(called)), called)
-    if not pace.dry_run:
+    if pace.cluster:
+        access.check_cluster(called)
+    elif not pace.dry_run:
         access.endpoints(called)
     access.functions(called)
 
@@ -113,13 +119,22 @@ class Sweep:
         batched = self._access.batched(called)
         tariff = tariff_for(plan, [*called, *awaited], batched)
         check_budget(plan, tariff, called)
-        endpoints = self._endpoints([*called, *awaited])
+        if self.pace.cluster:
+            self._access.check_cluster(called, awaited)
+        endpoints = {} if self.pace.cluster else self._endpoints([*called, *awaited])
         backoff_s = _backoff()
         async with (
             HttpTransport(endpoints, self._notify) as transport,
             WithFunctions(transport, self._access.functions(called), self._notify) as sender,
+            AsyncExitStack() as stack,
         ):
-            await self._check_endpoints(transport, endpoints)
+            cluster = await self._join(stack, [m for m in called if m not in batched])
+            prober = transport
+            if cluster and self.pace.cluster:
+                # Only the workers know where their providers are.
+                prober = cast(HttpTransport, cluster)
+                endpoints = cast(dict[str, Endpoint], cluster.places)
+            await self._check_endpoints(prober, endpoints)
             if cautions.give(plan, self.sheets, called, self._access, self._notify):
                 await self._pause(0.0 if self.pace.yes else pause_s)
             self._manifest.stops = {}
@@ -128,7 +143,8 @@ class Sweep:
 
             simulated = writer.journal.index.simulated
             identities = Identities(self._manifest, endpoints, simulated, self._save)
-            widest = widest_lane(called, plan.limits, self._notify)
+            of_workers = cluster.open_files() if cluster else ()
+            widest = widest_lane(called, plan.limits, self._notify, of_workers)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
             budget = None if plan.budget_usd is None else Budget(self._needs_no_money)
             desk = BatchDesk(writer, tariff, identities)
@@ -145,7 +161,7 @@ class Sweep:
                 give_up_lost=self.pace.yes,
             )
             caller = Caller(
-                Checked(sender, identities),
+                Checked(cluster or sender, identities),
                 writer.journal,
                 lanes,
                 plan.limits,
@@ -155,6 +171,8 @@ class Sweep:
                 backoff_s=backoff_s,
             )
             self.lanes, self.left, self._caller, self._batches = lanes, work.left, caller, batches
+            if cluster:
+                cluster.stop = partial(caller.stops.stop, RUN)
             with batches:
                 try:
                     await self._send(writer, caller, batches, waves=bool(batched))
@@ -182,6 +200,18 @@ class Sweep:
 
     def stored(self) -> StoredRun:
         return StoredRun(self.books.folder, self._manifest, self._items, self.sheets)
+
+    async def _join(self, stack: AsyncExitStack, live: list[str]) -> Cluster | None:
+        """The cluster, if the command has one and there is work for it. Raises InputError."""
+        simulated = self._simulated() if self.pace.cluster else set()
+        if not self._asking:
+            simulated &= set(map(provider_of, live))
+        if not (self.pace.workers or self.pace.cluster) or not (live or simulated):
+            return None
+        plan = self.plan
+        opening = Opening(live, plan.endpoints, self._access.revisions(live), sorted(simulated))
+        joining = join(self.pace, opening, plan.limits.timeout_s, self._notify)
+        return await stack.enter_async_context(joining)
 
     async def _send(self, writer: Writer, caller: Caller, batches: Batches, *, waves: bool) -> None:
         """One pass over the cells, and another each time that batches come back or a stop moves."""

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -52,6 +53,8 @@ class Sending(TypedDict, total=False):
     precision: float | None
     endpoint: Mapping[str, str] | None
     environ: Mapping[str, str] | None
+    workers: Count | None
+    cluster: str | None
     redo: _Redo | Sequence[_Redo] | None
     dry_run: bool
     yes: bool
@@ -74,9 +77,12 @@ def read_sending(given: Sending) -> tuple[SweepFile, Pace, list[What]]:
         precision=given.get("precision"),
         endpoints={n: _endpoint(n, url) for n, url in (given.get("endpoint") or {}).items()},
         environ=given.get("environ"),
+        workers=given.get("workers"),
+        cluster=given.get("cluster"),
         dry_run=given.get("dry_run", False),
         yes=given.get("yes", False),
     )
+    _check_cluster(pace)
     file = read_sweep_file(path(config)) if config else SweepFile()
     return file, pace.over(file.pace()), [What(kind) for kind in names(given.get("redo"))]
 
@@ -186,6 +192,32 @@ def _name_of(function: Callable[..., object]) -> str:
             "in 'python/module:object.method'."
         )
     return f"python/{module}:{name}"
+
+
+def _check_cluster(pace: Pace) -> None:
+    if pace.workers is None and pace.cluster is None:
+        return
+    if pace.workers and pace.cluster is not None:
+        raise InputError("--workers starts a cluster and --cluster joins one. Leave out one.")
+    if pace.workers and pace.workers > (most := max(8, 2 * (os.cpu_count() or 1))):
+        raise InputError(
+            f"--workers got {pace.workers}, and each is a process. Give at most {most} on this "
+            "machine; for more calls in flight, raise --concurrency."
+        )
+    if pace.cluster is not None:
+        parts = re.fullmatch(r"(?:(?:tcp|tls|wss?)://)?[\w.:\[\]-]+:(\d{1,5})", pace.cluster)
+        if not parts or int(parts[1]) > 65535:
+            raise InputError("--cluster takes a Dask scheduler's address, as in tcp://host:8786")
+        if pace.environ is not None:
+            raise InputError(
+                "environ is not sent to a cluster. Set its variables on each worker, "
+                "and leave it out."
+            )
+    if find_spec("distributed") is None:
+        raise InputError(
+            f"{'--workers' if pace.workers else '--cluster'} needs Dask. "
+            'Run `pip install ".[dask]"` in demur\'s folder.'
+        )
 
 
 def _by_scope(given: T | Mapping[str, T] | None) -> dict[str, T]:

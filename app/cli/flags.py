@@ -179,6 +179,12 @@ def sending(
         Option(metavar="HALF_WIDTH", help="Stop once each refusal rate is this exact; 0 lifts it."),
     ] = None,
     endpoint: Endpoints = None,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Send from N local Dask worker processes.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Send from the workers of this Dask scheduler.")
+    ] = None,
     redo: Annotated[list[RedoKind] | None, Option(help="Ask again for just these cells.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Send nothing; give the calls, cost and time.")
@@ -199,6 +205,8 @@ def sending(
         "batch": batch,
         "precision": precision,
         "endpoint": dict(text.partition("=")[::2] for text in endpoint or []),
+        "workers": workers,
+        "cluster": cluster,
         "redo": [kind.value for kind in redo or []],
         "dry_run": dry_run,
         "yes": yes,
