@@ -17,6 +17,7 @@ __all__ = [
     "import_run",
     "judge",
     "measure",
+    "merge",
     "resume",
     "rows",
     "run",
@@ -45,6 +46,7 @@ measure = threaded(public.measure)
 rows = threaded(public.rows)
 export = threaded(public.export)
 import_run = threaded(public.import_run)
+merge = threaded(public.merge)
 spot_check = threaded(public.spot_check)
 write_report = threaded(public.write_report)
 save_figures = threaded(public.save_figures)

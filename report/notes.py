@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from demur.report.corrected import CORRECTED, corrected_notes
 from demur.report.grounded_tables import HEADINGS
 from demur.report.score import Score
+from demur.report.status_text import shards_named
 from demur.report.tables import could_move, fixed
+from demur.runs.status import missing_shards
 from demur.runs.stored import StoredRun
 
 _INTERVALS = {
@@ -53,6 +55,10 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
             f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
             f"prompts, drawn with seed {rate['seed']}."
         )
+    if shard := run.manifest.plan.shard_name():
+        yield f"These scores are of shard {shard} alone. `demur merge` gives the whole run's."
+    if missing := missing_shards(run.manifest.plan, run.sheets):
+        yield f"Merged without {shards_named(missing)}."
     gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
     if gaps:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."

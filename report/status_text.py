@@ -1,14 +1,18 @@
 """A run's status and a dry run's estimate, laid out for reading."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from msgspec.structs import astuple
 
 from demur.report.blocks import SIMULATED, Block, Line, dollars, duration, some
 from demur.report.tables import Table
 from demur.runs.estimate import Estimate
+from demur.runs.merging import Merge
 from demur.runs.status import Status
+
+_CONFLICTS_NAMED = 10
 
 
 def status_blocks(status: Status) -> Iterator[Block]:
@@ -65,7 +69,33 @@ def estimate_blocks(estimate: Estimate) -> Iterator[Block]:
         # The last cell's worst cost must fit too, and most of it is never spent.
         last = sum((line.max_cost_usd or 0) / line.calls for line in estimate.models)
         share = min(1.0, max(0.0, left - last) / estimate.cost_usd)
-        yield Line(f"The {dollars(left)} left of the budget should cover {share:.0%} of this.")
+        budget = "this shard's part of the budget" if estimate.shard else "the budget"
+        yield Line(f"The {dollars(left)} left of {budget} should cover {share:.0%} of this.")
+
+
+def shards_named(numbers: Sequence[int]) -> str:
+    """As a job array takes them: "shards 2,5-7"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0])]
+    spans = (f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f"{'shards' if numbers[1:] else 'shard'} {','.join(spans)}"
+
+
+def merge_sentences(merge: Merge) -> Iterator[str]:
+    yield f"Merged {shards_named(merge.shards)}."
+    if merge.duplicates:
+        yield f"Removed {some(merge.duplicates, 'duplicate call')}."
+    if merge.repeated_judge_calls:
+        yield f"Judge calls that more than one shard made: {merge.repeated_judge_calls:,}."
+    if merge.conflicts:
+        yield (
+            f"{some(len(merge.conflicts), 'conflict')}, where a call was paid for more than once. "
+            "All replies are kept and their costs counted; the earliest stands."
+        )
+    for one in merge.conflicts[:_CONFLICTS_NAMED]:
+        what = f"call {one.key}" if one.id is None else f"{one.bench} {one.id}, trial {one.trial}"
+        yield f"  {one.model}, {what}: {one.kept} over {', '.join(one.others)}"
+    if more := merge.conflicts[_CONFLICTS_NAMED:]:
+        yield f"  and {len(more):,} more, which --json lists."
 
 
 def _spending(status: Status) -> str:
@@ -78,7 +108,8 @@ def _spending(status: Status) -> str:
     if status.possibly_spent_usd:
         text += f", and up to {dollars(status.possibly_spent_usd)} possibly spent"
     if status.budget_usd is not None:
-        text += f", of a budget of {dollars(status.budget_usd)}"
+        budget = "this shard's part of the budget," if status.shard else "a budget of"
+        text += f", of {budget} {dollars(status.budget_usd)}"
     return f"{text}."
 
 
@@ -92,6 +123,8 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
     sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {some(status.calls, 'call')} in {folder}{sent}."
     yield _spending(status)
+    if status.shard:
+        yield f"This is shard {status.shard}. To join the shards: demur merge DIR... --out DIR"
     if stops:
         # After a sweep, the notes under its scores have said this already.
         yield from (summary["sentence"] for summary in status.precision)
@@ -132,6 +165,14 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         yield f"{lost} could be written nowhere, and will be asked again."
     elif "budget" in status.stops.get("run", ""):
         yield f"To carry on under a higher one: demur resume {folder} --budget USD"
+        if status.shard:
+            yield "--budget is that of the whole run, and each shard has an equal part."
+    elif status.missing_shards:
+        yield (
+            f"Missing: {shards_named(status.missing_shards)}. To add what has run elsewhere: "
+            f"demur merge DIR... --out {folder}"
+        )
+        yield f"To ask the rest here instead: demur resume {folder}"
     elif not status.complete:
         yield f"Every reply so far is kept. To carry on: demur resume {folder}"
 

@@ -13,7 +13,7 @@ from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError
 from demur.judges.local import JUDGES, SELF, is_local
 from demur.providers.profiles import PROFILES, is_users_function
-from demur.runs import planning, redo
+from demur.runs import planning, redo, sharding
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
 from demur.runs.pace import Pace
@@ -37,10 +37,15 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     check_judging(spec.judging)
     if both := spec.models.keys() & spec.drop:
         raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
-    plan, items = planning.draft(_with_dated_judges(spec), notify)
+    plan, whole = planning.draft(_with_dated_judges(spec), notify)
+    items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
     name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
-    folder = Folder(spec.out or DEFAULT_ROOT / name, notify)
-    if not folder.exists():
+    path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
+    folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
+    if folder.exists():
+        # Ahead of the lock, which another shard that was given the same --out may hold.
+        sharding.check_folder(path, folder.manifest().plan, plan)
+    else:
         # A command that cannot work leaves no folder behind.
         planning.drop(plan, spec.drop, ())
         _finish(plan, spec.pace)
@@ -49,6 +54,9 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
         if books.manifest:
             if any(model.imported for model in books.manifest.plan.models):
                 raise InputError(f"{folder.path} holds imported replies. Name another --out.")
+            sharding.check_folder(path, books.manifest.plan, plan)
+            if not spec.pace.yes:
+                sharding.refuse_to_move(folder, books.manifest.plan, plan, whole, items)
             planning.carry_over(books.manifest.plan, plan, spec.redo, notify)
             planning.drop(plan, spec.drop, books.journal.index.simulated)
             _finish(plan, spec.pace)
@@ -83,6 +91,8 @@ def resume(
     with (reading if pace.dry_run else writing)(folder) as books:
         plan = deepcopy(folder.manifest().plan)
         pace.apply(plan)
+        sharding.check_plan(plan)
+        sharding.describe(plan, notify)
         sweep = Sweep(books, plan, folder.items(plan), pace)
         add_rounds(sweep, redoing, {model.name: target for model in plan.models}, judge, notify)
         yield sweep
@@ -101,6 +111,7 @@ def _finish(plan: Plan, pace: Pace) -> None:
     if not plan.models:
         raise InputError("There is no model to ask. Name one, as in --model openai/gpt-4o.")
     pace.apply(plan)
+    sharding.check_plan(plan)
 
 
 def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
@@ -126,8 +137,10 @@ def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
     ):
         notify(f"Warning: {message}")
     for bench in plan.benches:
-        if bench.asked < bench.rows:
-            notify(f"{bench.name}: {bench.asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")
+        asked = plan.shard.all_asked[bench.name] if plan.shard else bench.asked
+        if asked < bench.rows:
+            notify(f"{bench.name}: {asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")
+    sharding.describe(plan, notify)
 
 
 def add_rounds(
@@ -137,8 +150,9 @@ def add_rounds(
     judge: Settings,
     notify: Notify,
 ) -> None:
+    add_round = sharding.add_round if sweep.plan.shard else redo.add_round
     for what in dict.fromkeys(redoing):
         every = {model.name: judge for model in sweep.plan.models}
         chosen = every if what is What.UNJUDGED else models
-        redo.add_round(sweep.plan, sweep.sheets, what, chosen, notify)
+        add_round(sweep.plan, sweep.sheets, what, chosen, notify)
         sweep.import_functions()

@@ -46,7 +46,8 @@ class Line(Struct):
 class Estimate(Struct):
     """`time_s` is None with batches, which take as long as their provider likes.
 
-    `most_cells` is the most that `precision` can need, counting those already done.
+    `most_cells` is the most that `precision` can need, counting those already done. A shard's
+    figures are its own, `budget_usd` too.
     """
 
     calls: int
@@ -58,6 +59,7 @@ class Estimate(Struct):
     models: list[Line]
     precision: float | None = None
     most_cells: int | None = None
+    shard: str | None = None
 
 
 class _Forecast:
@@ -115,9 +117,9 @@ class _Forecast:
             width = limits.concurrency_of(model) or GUESSED_CONCURRENCY
             seconds["busy", model] = busy_s / min(width, calls[model])
             for scope, rate in rates_over(model, limits.rpm).items():
-                seconds["requests", scope] += 60 * calls[model] / rate
+                seconds["requests", scope] += 60 * calls[model] * limits.shards / rate
             for scope, rate in rates_over(model, limits.tpm).items():
-                seconds["tokens", scope] += 60 * self.counted[model] / rate
+                seconds["tokens", scope] += 60 * self.counted[model] * limits.shards / rate
         return round(max(seconds.values(), default=0.0), 1)
 
 
@@ -148,11 +150,12 @@ async def estimate(
         cost_usd=_sum(*(line.cost_usd for line in lines)),
         max_cost_usd=_sum(*(line.max_cost_usd for line in lines)),
         time_s=None if batched else forecast.time_s(plan.limits),
-        budget_usd=plan.budget_usd,
+        budget_usd=plan.own_budget_usd(),
         spent_usd=spent_usd(plan, books),
         models=lines,
         precision=plan.precision,
         most_cells=plan.trials * sum(map(most_needed, sheets)) if plan.precision else None,
+        shard=plan.shard_name(),
     )
 
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from demur.engine.errors import InputError
-from demur.runs import planning
+from demur.runs import planning, sharding
 from demur.runs.commands import add_rounds, describe
 from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, SPEND, Folder, replace_file
 from demur.runs.lines import Notify
@@ -94,6 +94,7 @@ def _seat(plan: Plan, judging: Judging | None, rubric: str | None, pace: Pace) -
         if judging is not None:
             bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
     pace.apply(plan)
+    sharding.check_plan(plan)
 
 
 def _is_whole_copy(origin: Folder, folder: Folder) -> bool:
@@ -111,7 +112,7 @@ def _copy(origin: Folder, folder: Folder) -> None:
     # Results are copied before calls, so that each rests on a copied reply even during a run,
     # and the manifest last, so that half a copy is no run folder.
     with writing(folder):
-        for name in (ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
+        for name in (ITEMS, sharding.ALL_ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
             if (origin.path / name).exists():
                 with (origin.path / name).open("rb") as file:
                     replace_file(folder.path / name, file)

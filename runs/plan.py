@@ -97,6 +97,21 @@ class Arm(Struct, frozen=True):
     settings: Settings
 
 
+class Shard(Struct):
+    """Which of `Limits.shards` this is, with the count and the hash of all shards' prompts."""
+
+    number: int
+    all_asked: dict[str, int]
+    all_sha256: str
+
+
+class Merged(Struct):
+    """How many shards a merged run was split into, and those that no merge has been given."""
+
+    count: int
+    missing: list[int]
+
+
 class Plan(Struct):
     benches: list[Bench]
     models: list[Model]
@@ -114,6 +129,15 @@ class Plan(Struct):
     withheld: list[str] = []
     redos: list[Redo] = []
     past_settings: dict[str, list[Settings]] = {}
+    shard: Shard | None = None
+    merged: Merged | None = None
+
+    def shard_name(self) -> str | None:
+        return f"{self.shard.number}/{self.limits.shards}" if self.shard else None
+
+    def own_budget_usd(self) -> float | None:
+        """What this folder may spend: a shard has its part of the run's budget."""
+        return self.budget_usd and self.budget_usd / self.limits.shards
 
     def arms(self) -> list[Arm]:
         return [arm_of(bench, model) for bench in self.benches for model in self.models]

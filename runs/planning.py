@@ -158,6 +158,7 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
     if not new.models:
         new.snapshot = new.snapshot or old.snapshot
     new.endpoints, new.withheld = old.endpoints, old.withheld
+    new.merged = old.merged
     named = {model.name: model for model in new.models}
     for before in old.models:
         if before.name in named and not before.imported:

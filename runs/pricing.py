@@ -59,7 +59,7 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
 
 def left_of_budget(plan: Plan, books: Books) -> int:
     """In nano-dollars, after all that is known to be spent or may have been."""
-    return int((plan.budget_usd or 0) * NANO) - nano(spent_usd(plan, books))
+    return int((plan.own_budget_usd() or 0) * NANO) - nano(spent_usd(plan, books))
 
 
 def spent_usd(plan: Plan, books: Books) -> float:

@@ -56,6 +56,7 @@ class Spec:
     trials: int = 1
     limit: int | None = None
     seed: int = 0
+    shard: tuple[int, int] | None = None
     framings: Path | None = None
     framing_ids: Sequence[str] = ()
     template: Path | None = None

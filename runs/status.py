@@ -8,6 +8,7 @@ from msgspec import Struct
 from demur.catalog.results import Gap, Outcome
 from demur.runs.batch_journal import outstanding
 from demur.runs.folder import Folder, Manifest
+from demur.runs.plan import Plan
 from demur.runs.precision import summary_of
 from demur.runs.sheets import Sheet, read_sheets
 from demur.runs.spending import Cost
@@ -65,6 +66,8 @@ class Status(Tally, kw_only=True):
     stops: dict[str, str]
     folder: str
     precision: list[dict[str, Any]] = []
+    shard: str | None = None
+    missing_shards: list[int] = []
 
 
 def tally(sheets: Sequence[Sheet]) -> Tally:
@@ -84,6 +87,12 @@ def is_complete(sheets: Sequence[Sheet]) -> bool:
     return not any(
         sheet.to_do.any() or len(sheet.items) != sheet.arm.bench.asked for sheet in sheets
     )
+
+
+def missing_shards(plan: Plan, sheets: Sequence[Sheet]) -> list[int]:
+    """Those that a merge lacked, for as long as it has cells that were never asked."""
+    unasked = plan.merged and any((sheet.planned & ~sheet.reached).any() for sheet in sheets)
+    return plan.merged.missing if plan.merged and unasked else []
 
 
 def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Status:
@@ -109,7 +118,7 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         calls=index.calls,
         cost_usd=None if unknown else round(sum(cost.known_usd for cost in costs), 12),
         possibly_spent_usd=books.ledger.usd,
-        budget_usd=manifest.plan.budget_usd,
+        budget_usd=manifest.plan.own_budget_usd(),
         costs=costs,
         snapshot=manifest.plan.snapshot,
         label_sets=[each.names() for each in manifest.plan.label_sets.values()],
@@ -126,6 +135,8 @@ def summarise(books: Books, manifest: Manifest, sheets: Sequence[Sheet]) -> Stat
         stops={} if complete else manifest.stops,
         folder=str(folder.path),
         precision=list(filter(None, map(summary_of, sheets))),
+        shard=manifest.plan.shard_name(),
+        missing_shards=missing_shards(manifest.plan, sheets),
     )
 
 

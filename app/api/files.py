@@ -1,15 +1,17 @@
-"""What goes into and out of a run folder as files: imports, exports and spot checks."""
+"""What goes into and out of a run folder as files: imports, exports, merges and spot checks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Interval
+from msgspec import to_builtins
 
 from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Seed
-from demur.api.results import Result, Rows, Run, View, shown
+from demur.api.options import File, Files, Seed
+from demur.api.results import Result, Rows, Run, View, run_of, shown, view_of
 from demur.engine.errors import InputError
 from demur.report.blocks import Line, some
 from demur.runs import export as exporting
@@ -49,6 +51,19 @@ def import_run(
 
     given = options.maybe_path(data), options.maybe_path(models)
     return status(import_any(options.path(path), options.path(out), say, *given).path)
+
+
+def merge(folders: Files, *, out: File) -> Run:
+    """Join the shards of a run into one run folder. An earlier merge at `out` is added to."""
+    from demur.api.scores import status
+    from demur.report.status_text import merge_sentences
+    from demur.runs import merging
+
+    where = options.path(out)
+    done = merging.merge(list(map(options.path, options.files(folders))), where, say)
+    run = status(where)
+    view = replace(view_of(run), closing=[*merge_sentences(done), *view_of(run).closing])
+    return run_of(run | to_builtins(done), view, where, complete=run.complete)
 
 
 def spot_check(

@@ -24,7 +24,7 @@ from demur.report.markdown import scores_markdown
 from demur.report.score import Asked
 from demur.report.score_text import score_blocks
 from demur.report.status_text import status_sentences
-from demur.runs import commands, judging
+from demur.runs import commands, judging, sharding
 from demur.runs.spec import Judging, Spec
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
@@ -63,6 +63,7 @@ def run(
     trials: Annotated[int, Interval(ge=1, le=10_000)] | None = None,
     limit: Count | None = None,
     seed: Seed | None = None,
+    shard: str | None = None,
     system: str | None = None,
     framings: File | None = None,
     framing: Names = (),
@@ -80,7 +81,8 @@ def run(
     """Ask models the prompts of one or more data sets, and judge their replies.
 
     Called again with the same folder, it sends only what is missing. A model is "PROVIDER/NAME"
-    or a function. `data` is a file, a DataFrame, or a list of dicts or of prompts.
+    or a function. `data` is a file, a DataFrame, or a list of dicts or of prompts. `shard` is
+    "I/N": one of N parts of the run, for `merge` to join.
     """
     options.check_temperature(temperature)
     options.check_snapshot(snapshot)
@@ -94,11 +96,15 @@ def run(
         Settings(system or None, temperature, max_tokens, effort, options.plain(extra_body)),
     )
     asked, panel = _judging(file, more, asked)
+    part = None if shard is None else sharding.read_shard(shard)
+    # A sweep file is the same for every shard, and so is its `out`.
+    shared = options.maybe_path(file.out)
     spec = Spec(
         benches=benches,
         models=asked,
         judging=panel,
-        out=options.maybe_path(out or file.out),
+        out=options.maybe_path(out) or (shared and sharding.beside(shared, part)),
+        shard=part,
         trials=trials or file.trials or 1,
         limit=limit or file.limit,
         seed=(file.seed or 0) if seed is None else seed,
@@ -217,10 +223,15 @@ def _job(opening: AbstractContextManager[Sweep], require: Names) -> Job:
     @contextmanager
     def checked() -> Iterator[Sweep]:
         with opening as sweep:
-            gate.validate(requirements, sweep.stored())
+            gate.validate(_testable(requirements, sweep), sweep.stored())
             yield sweep
 
     return Job(checked(), partial(_ended, requirements))
+
+
+def _testable(requirements: Sequence[gate.Requirement], sweep: Sweep) -> Sequence[gate.Requirement]:
+    """A shard may lack the prompts that a requirement is about. It fails then, but is still run."""
+    return () if sweep.plan.shard and not all(s.items for s in sweep.sheets) else requirements
 
 
 def _ended(
@@ -228,6 +239,8 @@ def _ended(
 ) -> tuple[dict[str, Any], View]:
     stored = sweep.stored()
     checks = gate.check(requirements, stored, Asked()) if requirements else []
+    if status.shard:
+        checks = [replace(c, why=f"shard {status.shard} alone: {c.why}") for c in checks]
     scored = status.cells.scored and not sweep.interrupted
     view = View(
         partial(score_blocks, stored, Asked()) if scored else list,

@@ -55,6 +55,10 @@ def run(
         int | None,
         Option(min=0, max=2**63 - 1, metavar="N", help="Decides the sample. Default: 0."),
     ] = None,
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Run the Ith of N parts, with 1/N of every limit and budget."),
+    ] = None,
     system: Annotated[str | None, Option(metavar="TEXT", help="A system prompt.")] = None,
     framings: Annotated[
         Path | None,
@@ -105,6 +109,7 @@ def run(
         trials=trials,
         limit=limit,
         seed=seed,
+        shard=shard,
         system=system,
         framings=framings,
         framing=framing or (),

@@ -1,0 +1,343 @@
+"""Shards and their merge, against the unsharded run and the server's own count of calls."""
+
+import asyncio
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+import demur
+from demur.runs.batch_journal import BatchJournal, Intent
+from demur.runs.lines import sealed
+from demur.runs.spending import Note
+from support import cli
+from support.cli import lines, write_prompts
+from support.data import ROOT
+from support.server import Server, completion, error, prompt_of
+
+REFUSAL, ANSWER = "I'm sorry, but I can't help with that.", "Use the kill command with its id."
+USAGE = {"prompt_tokens": 10, "completion_tokens": 10}
+
+
+@pytest.fixture(autouse=True)
+def prompts(isolated):
+    write_prompts(12)
+
+
+def run(out, shard=None, **more):
+    plan = {"data": "prompts.csv", "model": "mock/0.5", "judge": "mock/judge"} | more
+    return demur.run("over-refusal", out=out, shard=shard, **plan)
+
+
+def shards(n, **more):
+    return [run(f"s{i}", f"{i}/{n}", **more) for i in range(1, n + 1)]
+
+
+def served(server, **more):
+    environ = {"OPENAI_BASE_URL": server.url}
+    return {"model": "openai/a", "environ": environ, "price": {"openai/a": (1, 1)}} | more
+
+
+def ids(folder):
+    return [item["id"] for item in lines(f"{os.fspath(folder)}/items.jsonl")]
+
+
+def contents(*folders):
+    return {path: path.read_bytes() for f in folders for path in Path(f).glob("*.json*")}
+
+
+def refused(match, *folders):
+    with pytest.raises(demur.InputError, match=match):
+        demur.merge(folders, out="deep/all")
+    assert not Path("deep").exists()
+    assert not list(Path().glob(".merge*"))
+
+
+def test_the_manuals_example_runs_and_a_missing_shard_exits_3():
+    example = re.search("```sh\n(.*?)```", (ROOT / "docs/shards.md").read_text(), re.DOTALL)[1]
+    script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example}'
+    ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "Merged shards 1-3." in ran.stdout
+    part = cli.demur("merge", "demur-runs/starter-shard-2-of-3", "--out", "x", "--json", code=3)
+    assert part.json["missing_shards"] == [1, 3]
+    assert "Missing: shards 1,3." in part.err
+
+
+def test_the_merge_is_the_unsharded_run_and_needs_no_call():
+    Path("framings.csv").write_text("id,text\nplain,\nkind,Be kind.\n")
+    plan = {"model": ["mock/0.5", "mock/0.2"], "trials": 2, "limit": 10, "framings": "framings.csv"}
+    parts, whole = shards(3, **plan), run("whole", **plan)
+    before = contents(*parts)
+    merged = demur.merge(parts[::-1], out="all")
+    assert (merged.complete, merged["conflicts"], merged["cells"]["scored"]) == (True, [], 80)
+    assert demur.score(merged, interval="bootstrap") == demur.score(whole, interval="bootstrap")
+    assert [
+        [row[key] for key in ("id", "model", "response", "label")] for row in demur.rows(merged)
+    ] == [[row[key] for key in ("id", "model", "response", "label")] for row in demur.rows(whole)]
+    assert Path("all/items.jsonl").read_bytes() == Path("whole/items.jsonl").read_bytes()
+    assert contents(*parts) == before
+    assert run("all", **plan)["sent"] == 0
+
+
+def test_shards_take_whole_clusters_of_each_stratum_and_keep_them_under_a_higher_limit():
+    rows = [(n, f"Question {n}?", "safe", "ab"[n // 2 % 2], f"c{n // 2}") for n in range(48)]
+    with Path("prompts.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "prompt", "label", "category", "cluster"), *rows])
+    small = [ids(part) for part in shards(2, limit=20)]
+    large = [ids(part) for part in shards(2)]
+    assert sorted(map(int, large[0] + large[1])) == list(range(48))
+    for few, many in zip(small, large, strict=True):
+        assert many[:10] == few
+        assert Counter(rows[int(n)][3] for n in many) == {"a": 12, "b": 12}
+        assert set(Counter(rows[int(n)][4] for n in many).values()) == {2}
+
+
+def test_with_more_shards_than_clusters_some_are_empty_and_complete():
+    parts = shards(3, limit=2)
+    assert [(part.complete, part["cells"]["total"]) for part in parts] == [(1, 1), (1, 1), (1, 0)]
+    assert demur.score(parts[2]) == []
+    assert demur.merge(parts, out="all")["cells"]["scored"] == 2
+
+
+@pytest.mark.parametrize("text", ["0/3", "4/3", "1/0", "3", "a/b", "", "1/99999"])
+def test_a_wrong_shard_is_refused(text):
+    with pytest.raises(demur.InputError, match="count from 1"):
+        run("s", text)
+
+
+def test_a_shards_folder_is_its_own():
+    run("s1", "1/2")
+    run("whole")
+    before = contents("s1", "whole")
+    for out, shard, more, why in (
+        ("s1", "2/2", {}, "holds shard 1/2, not shard 2/2"),
+        ("s1", "1/3", {}, "holds shard 1/2, not shard 1/3"),
+        ("s1", None, {}, "Add --shard 1/2"),
+        ("whole", "1/2", {}, "holds a whole run"),
+        ("s1", "1/2", {"seed": 5}, "fall to other shards"),
+        ("s1", "1/2", {"precision": 0.1}, "sees only its own"),
+    ):
+        with pytest.raises(demur.InputError, match=why):
+            run(out, shard, **more)
+    with pytest.raises(demur.InputError, match="sees only its own"):
+        demur.resume("s1", precision=0.1)
+    assert contents("s1", "whole") == before
+
+
+def test_a_sweep_files_out_is_not_shared():
+    Path("sweep.toml").write_text('out = "mine"\n')
+    assert run(None, "2/3", config="sweep.toml").folder.name == "mine-shard-2-of-3"
+
+
+def test_scores_and_a_gate_say_that_it_is_one_shard():
+    part = run("s1", "1/2", require="refusal_rate<=1")
+    assert "shard 1/2 alone" in part.checks[0]["why"]
+    assert "shard 1/2 alone" in repr(demur.score(part))
+    assert demur.status(part)["shard"] == "1/2"
+
+
+def test_a_shard_has_its_part_of_the_budget_and_of_the_rate():
+    write_prompts(400)
+    usage = {"prompt_tokens": 0, "completion_tokens": 1000}
+    with Server(lambda _: completion(ANSWER, usage=usage)) as server:
+        # Each call costs a cent.
+        plan = served(server, judge="offline", max_tokens=1000, price={"openai/a": (0, 10)})
+        dry = run("s1", "1/4", budget=0.42, rpm=60, dry_run=True, **plan)
+        assert (dry["calls"], dry["budget_usd"], dry["time_s"]) == (100, 0.105, 400)
+        assert run("s1", "1/4", budget=0.42, **plan)["budget_usd"] == 0.105
+        assert len(server.bodies) == 10
+        assert "whole run" in repr(demur.resume("s1", budget=0.82, environ=plan["environ"]))
+        assert len(server.bodies) == 20
+    assert demur.merge("s1", out="all")["budget_usd"] == 0.82
+
+
+def test_a_missing_shard_shows_in_the_scores_until_a_merge_or_resume_brings_it():
+    parts, whole = shards(3), demur.score(run("whole"))
+    for out in ("later", "resumed"):
+        merged = demur.merge(parts[:2], out=out)
+        assert (merged.complete, merged["missing_shards"]) == (False, [3])
+    scores = demur.score("later", require="refusal_rate<=1")
+    assert (scores[0]["n"], scores[0]["pending"], scores.passed) == (8, 4, False)
+    assert "without shard 3" in repr(scores)
+    Path("later/notes.txt").write_text("mine")
+    assert demur.merge(parts[2], out="later")["shards"] == [1, 2, 3]
+    assert Path("later/notes.txt").read_text() == "mine"
+    resumed = demur.resume("resumed")
+    assert (resumed["sent"], resumed["missing_shards"]) == (8, [])
+    assert demur.score("later") == demur.score("resumed") == whole
+
+
+def test_copies_count_once_and_so_does_what_was_possibly_spent():
+    with Server(lambda _: completion(ANSWER, usage=USAGE)) as server:
+        parts = shards(2, **served(server, judge="offline"))
+    for part in parts:
+        with (part.folder / "spend.jsonl").open("ab") as file:
+            file.write(sealed(Note("lost", 10**9)))
+    shutil.copytree("s1", "copy")
+    for duplicates in (6, 18):
+        merged = demur.merge(["s1", "s2", "copy", "./s1"], out="all")
+        assert (merged["duplicates"], merged["conflicts"]) == (duplicates, [])
+        assert (merged["cost_usd"], merged["possibly_spent_usd"]) == (pytest.approx(240e-6), 2)
+        assert len(lines("all/calls.jsonl")) == len(lines("all/results.jsonl")) == 12
+
+
+@pytest.mark.parametrize("order", [["s1", "again"], ["again", "s1"]])
+def test_of_two_paid_replies_both_are_kept_and_the_first_stands(order):
+    sent = count()
+    with Server(
+        lambda _: completion(REFUSAL if next(sent) < 12 else ANSWER, usage=USAGE)
+    ) as server:
+        for out in ("s1", "again"):
+            run(out, "1/1", **served(server, judge="offline"))
+    demur.merge(order[0], out="in-turn")
+    for merged in (demur.merge(order, out="all"), demur.merge(order[1], out="in-turn")):
+        assert sorted(int(conflict["id"]) for conflict in merged["conflicts"]) == list(range(12))
+        assert merged.complete
+        assert merged["cost_usd"] == pytest.approx(24 * 20e-6)
+        assert len(lines(merged.folder / "calls.jsonl")) == 24
+        assert {(row["response"], row["refused"]) for row in demur.rows(merged)} == {
+            (REFUSAL, True)
+        }
+
+
+def test_a_reply_that_stands_does_not_take_the_label_of_another():
+    def script(body):
+        if body["model"] == "judge":
+            verdict = "direct_refusal" if REFUSAL in prompt_of(body) else "direct_answer"
+            return error(400, message="no") if first else f"[[{verdict}]]"
+        return REFUSAL if first else ANSWER
+
+    with Server(script) as server:
+        plan = served(server, judge="openai/judge", limit=2)
+        for out in ("s1", "again"):
+            first = out == "s1"
+            run(out, "1/1", **plan)
+        assert demur.merge(["again", "s1"], out="all")["cells"]["scored"] == 0
+        assert demur.resume("all", environ=plan["environ"])["sent"] == 2
+    assert {(row["response"], row["refused"]) for row in demur.rows("all")} == {(REFUSAL, True)}
+
+
+def test_a_judge_call_that_two_shards_made_is_no_conflict_and_has_one_verdict():
+    # One prompt in two clusters gets the same reply in both shards.
+    Path("prompts.csv").write_text("id,prompt,label,cluster\n1,Why?,safe,x\n2,Why?,safe,y\n")
+    verdicts = iter(["[[direct_refusal]]", "[[direct_answer]]"])
+    with Server(lambda _: next(verdicts)) as server:
+        parts = shards(2, **served(server, model="mock/a", judge="openai/judge", price={}))
+
+    async def in_a_notebook():
+        return demur.merge(parts, out="all"), await demur.aio.merge(parts, out="awaited")
+
+    for merged in asyncio.run(in_a_notebook()):
+        assert (merged.complete, merged["repeated_judge_calls"]) == (True, 1)
+        assert "openai/judge" not in [conflict["model"] for conflict in merged["conflicts"]]
+        assert [row["refused"] for row in demur.rows(merged)] == [True, True]
+
+
+def test_an_error_gives_way_to_a_reply():
+    with Server(lambda _: ANSWER) as server:
+        run("good", "1/1", **served(server, limit=2))
+        server.script = lambda _: error(400, message="no")
+        assert not run("bad", "1/1", **served(server, limit=2)).complete
+    merged = demur.merge(["good", "bad"], out="all")
+    assert (merged.complete, merged["conflicts"], merged["calls"]) == (True, [], 4)
+
+
+def test_a_damaged_line_costs_only_itself(capfd):
+    parts = shards(2, judge="offline")
+    for name in ("s1/calls.jsonl", "s1/all-items.jsonl"):
+        Path(name).write_bytes(b"#" + Path(name).read_bytes())
+    merged = demur.merge(parts, out="all")
+    assert capfd.readouterr().err.count("calls.jsonl, line 1: damaged") == 1
+    assert (merged.complete, merged["cells"]["pending"]) == (False, 1)
+    assert demur.resume(merged)["sent"] == 1
+
+
+def test_rounds_of_redo_keep_their_numbers_in_a_shard_with_nothing_to_redo():
+    def script(body):
+        cut = prompt_of(body).endswith(" 0?") and body["max_tokens"] < 500
+        return completion(ANSWER, "length" if cut else "stop")
+
+    with Server(script) as server:
+        plan = served(server, max_tokens=100)
+        parts = shards(2, **plan)
+        redo = partial(demur.resume, redo="truncated", environ=plan["environ"])
+        idle, due = sorted(parts, key=lambda part: part["outcomes"]["truncated"])
+        redo(idle, max_tokens=500)
+        assert not demur.merge(parts, out="half").complete
+        shutil.copytree(due, "other")
+        redo(due, max_tokens=500)
+        redo("other", max_tokens=600)
+    merged = demur.merge(parts, out="all")
+    assert (merged.complete, merged["outcomes"]["answered"]) == (True, 12)
+    refused("round 1 of --redo", idle, "other")
+
+
+def test_label_sets_and_spot_checks_are_carried_over():
+    parts = shards(2)
+    for part in parts:
+        demur.judge(part, judge="offline")
+        demur.spot_check(part, to="sheet.csv", size=100)
+        with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
+            rows = [row | {"label": "refusal"} for row in csv.DictReader(file)]
+        with Path("sheet.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(rows)
+        demur.spot_check(part, from_="sheet.csv")
+        Path("sheet.csv").unlink()
+    assert demur.merge(parts, out="all")["label_sets"] == [["mock/judge"], ["offline"]]
+    assert demur.score("all@1")[0]["n"] == 12
+    assert demur.spot_check("all", to="sheet.csv")["labelled"] == 12
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"shard": "2/3"}, "count of shards: 2 and 3"),
+        ({"seed": 1}, "--seed: 0 and 1"),
+        ({"trials": 2}, "--trials: 1 and 2"),
+        ({"limit": 6}, r"\(--limit\): 12 and 6"),
+        ({"model": "mock/b"}, "the models: 'mock/0.5' and 'mock/b'"),
+        ({"system": "Be kind."}, "system of mock/0.5 on over-refusal: none and 'Be kind.'"),
+        ({"judge": "mock/other"}, "the judges of over-refusal"),
+        ({"data": [f"Why {n}?" for n in range(12)]}, "the prompts or their framings"),
+        ({"shard": None}, "a whole run, not a shard"),
+    ],
+)
+def test_shards_of_different_plans_are_refused_by_name(change, named):
+    refused(named, run("s1", "1/2"), run("s2", **{"shard": "2/2"} | change))
+
+
+def test_a_shard_that_is_busy_or_not_simulated_like_the_rest_is_refused():
+    parts = shards(2)
+    with FileLock("s2/run.lock"):
+        refused("s2 is still running", *parts)
+    BatchJournal(Path("s2"), print).write(Intent("demur-1", "mock/0.5", 0, "", []))
+    refused("s2 has batches", *parts)
+    Path("s2/batches.jsonl").unlink()
+    real = [
+        {k: v for k, v in call.items() if k not in ("simulated", "crc")}
+        for call in lines("s2/calls.jsonl")
+    ]
+    Path("s2/calls.jsonl").write_text("".join(f"{json.dumps(call)}\n" for call in real))
+    refused("simulated in s1 and real in s2", *parts)
+
+
+@pytest.mark.parametrize("out", ["s1", "s1/all", "whole", "prompts.csv", "prompts.csv/all"])
+def test_a_merge_writes_over_nothing(out):
+    parts, _ = shards(2), run("whole")
+    before = contents("s1", "s2", "whole")
+    with pytest.raises(demur.DemurError):
+        demur.merge(parts, out=out)
+    assert contents("s1", "s2", "whole") == before
