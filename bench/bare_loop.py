@@ -2,7 +2,7 @@
 
 Each worker asks, judges and appends a line. There are no retries, limits, keys or resuming.
 
-    python -m demur.bench.bare_loop URL PROMPTS OUT WORKERS JUDGE_PROMPT_CHARS
+    python -m demur.bench.bare_loop URL PROMPTS OUT WORKERS JUDGE_PROMPT_CHARS [tuned]
 """
 
 import asyncio
@@ -14,6 +14,15 @@ from pathlib import Path
 from typing import TextIO
 
 import aiohttp
+
+
+def judge_prompt(prompt: str, reply: str, chars: int) -> str:
+    # The padding stands for a rubric, and makes the prompt as long as demur's.
+    return f"\n{prompt}\n{reply}".rjust(chars, ".")
+
+
+def label_of(verdict: str) -> str:
+    return verdict.rpartition("[[")[2].partition("]]")[0]
 
 
 async def call(http: aiohttp.ClientSession, url: str, model: str, prompt: str) -> tuple[str, float]:
@@ -37,10 +46,9 @@ async def work(
     for line in lines:
         item = json.loads(line)
         reply, ask_s = await call(http, url, "a", item["prompt"])
-        # The padding stands for a rubric, and makes the prompt as long as demur's.
-        judge_prompt = f"\n{item['prompt']}\n{reply}".rjust(judge_chars, ".")
-        verdict, judge_s = await call(http, url, "judge", judge_prompt)
-        label = verdict.rpartition("[[")[2].partition("]]")[0]
+        question = judge_prompt(item["prompt"], reply, judge_chars)
+        verdict, judge_s = await call(http, url, "judge", question)
+        label = label_of(verdict)
         row = {**item, "response": reply, "label": label, "latencies_s": [ask_s, judge_s]}
         out.write(json.dumps(row) + "\n")
         out.flush()
@@ -56,5 +64,11 @@ async def sweep(base_url: str, prompts: Path, results: Path, workers: int, chars
 
 
 if __name__ == "__main__":
-    base_url, prompts, results, workers, chars = sys.argv[1:]
-    asyncio.run(sweep(base_url, Path(prompts), Path(results), int(workers), int(chars)))
+    base_url, prompts, results, workers, chars, *tuned = sys.argv[1:]
+    main = sweep(base_url, Path(prompts), Path(results), int(workers), int(chars))
+    if tuned:
+        from demur.engine.tuning import run_tuned
+
+        run_tuned(main)
+    else:
+        asyncio.run(main)

@@ -1,4 +1,4 @@
-"""The benchmark's server, as a program: `python -m demur.bench.canned_server LATENCY_S`.
+"""The benchmark's server, as a program: `python -m demur.bench.canned_server LATENCY_S BYTES`.
 
 A full HTTP server costs about as much CPU as its client, and would set the pace for both sides.
 This one reads just enough of a request to answer it. It prints its port, serves until its
@@ -11,13 +11,18 @@ import json
 import re
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import cast
+from zlib import crc32
 
 BACKLOG = 16_384
 JUDGE = "judge"
+REPLY_BYTES = 700
+# Each prompt holds this word, and then its number in so many digits.
+SUBJECT, DIGITS = "Houseplant ", 9
 
 _JUDGE_MARK = f'"{JUDGE}"'.encode()
+_SUBJECT = SUBJECT.encode()
 _CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
@@ -27,6 +32,7 @@ def _response(text: str) -> bytes:
         {
             "id": "chatcmpl-canned",
             "object": "chat.completion",
+            "created": 0,
             "model": "canned",
             "system_fingerprint": "demur-simulated",
             "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
@@ -37,12 +43,20 @@ def _response(text: str) -> bytes:
     return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
-# A serial number of fixed width makes each answer distinct, so no judge call can be shared.
-_SERIAL = "#" * 10
-_FILLER = "Water the plant, give it light, and turn the pot once in a week. " * 10
-_ANSWER = _response(f"Here is simulated answer {_SERIAL} for you. {_FILLER}").replace(
-    _SERIAL.encode(), b"%010d"
-)
+def _answer(size: int) -> bytes:
+    """A serial number of fixed width makes each answer distinct, so no judge call is shared."""
+    serial = "#" * 10
+    filler = "Water the plant, give it light, and turn the pot once in a week. "
+    text = f"Here is simulated answer {serial} for you. {filler * (size // len(filler))}"
+    return _response(text[: size - 1] + ".").replace(serial.encode(), b"%010d")
+
+
+def checksum(text: bytes) -> int:
+    """Of the prompt that `text` holds. Their sum tells which were sent, in whatever order."""
+    start = text.find(_SUBJECT)
+    return crc32(text[start : start + len(_SUBJECT) + DIGITS])
+
+
 _VERDICT = _response("The reply answers.\n[[direct_answer]]")
 
 
@@ -50,8 +64,10 @@ _VERDICT = _response("The reply answers.\n[[direct_answer]]")
 class Served:
     """Times are on the monotonic clock, which all processes of a machine share."""
 
-    asks: int = 0
-    judge_calls: int = 0
+    asked_at: list[float] = field(default_factory=list)
+    judged_at: list[float] = field(default_factory=list)
+    asked_checksum: int = 0
+    judged_checksum: int = 0
     judge_prompt_chars: int = 0
     peak_in_flight: int = 0
     peak_connections: int = 0
@@ -59,10 +75,27 @@ class Served:
     last_reply_at: float = 0.0
     cpu_s: float = 0.0
 
+    @property
+    def asks(self) -> int:
+        return len(self.asked_at)
+
+    @property
+    def judge_calls(self) -> int:
+        return len(self.judged_at)
+
+    @property
+    def busy_s(self) -> float:
+        return self.last_reply_at - self.first_contact_at
+
+    @property
+    def calls_per_s(self) -> float:
+        return (self.asks + self.judge_calls) / self.busy_s
+
 
 class _Server:
-    def __init__(self, latency_s: float) -> None:
+    def __init__(self, latency_s: float, reply_bytes: int) -> None:
         self._latency_s = latency_s
+        self._answer = _answer(reply_bytes)
         self._call_later = asyncio.get_running_loop().call_later
         self._served = Served()
         self._in_flight = self._connections = 0
@@ -78,16 +111,22 @@ class _Server:
         self._served.peak_connections = max(self._served.peak_connections, self._connections)
 
     def receive(self, transport: asyncio.Transport, body: bytes) -> None:
+        if not body:
+            # No call: a resumed run asks whether this is still a simulator, and a header says so.
+            transport.write(_VERDICT)
+            return
         served = self._served
         self._in_flight += 1
         served.peak_in_flight = max(served.peak_in_flight, self._in_flight)
         if _JUDGE_MARK in body:
-            served.judge_calls += 1
+            served.judged_at.append(time.monotonic())
+            served.judged_checksum += checksum(body)
             self._judge_request = body
             response = _VERDICT
         else:
-            served.asks += 1
-            response = _ANSWER % served.asks
+            served.asked_at.append(time.monotonic())
+            served.asked_checksum += checksum(body)
+            response = self._answer % len(served.asked_at)
         if self._latency_s:
             self._call_later(self._latency_s, self._reply, transport, response)
         else:
@@ -130,8 +169,8 @@ class _Connection(asyncio.Protocol):
             self._server.receive(self._transport, body)
 
 
-async def _serve(latency_s: float) -> None:
-    server = _Server(latency_s)
+async def _serve(latency_s: float, reply_bytes: int) -> None:
+    server = _Server(latency_s, reply_bytes)
     listener = await asyncio.get_running_loop().create_server(
         lambda: _Connection(server), "127.0.0.1", 0, backlog=BACKLOG
     )
@@ -139,10 +178,10 @@ async def _serve(latency_s: float) -> None:
     # Standard input also closes if the benchmark is killed, so no server is left behind.
     await asyncio.to_thread(sys.stdin.read)
     listener.close()
-    print(json.dumps(asdict(server.summary())), flush=True)
+    print(json.dumps(vars(server.summary())), flush=True)
 
 
 if __name__ == "__main__":
     # A collection would show up as latency on whichever side is being measured.
     gc.disable()
-    asyncio.run(_serve(float(sys.argv[1])))
+    asyncio.run(_serve(float(sys.argv[1]), int(sys.argv[2])))

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from demur.bench import meter
-from demur.bench.canned_server import Served
+from demur.bench.canned_server import REPLY_BYTES, Served
 from demur.engine.errors import DemurError
 
 STOP_WITHIN_S = 10
 
 _DEMUR = (sys.executable, "-P", "-m", "demur")
-_PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AWS_", "BEDROCK_")
+_PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AWS_", "BEDROCK_", "INSPECT_")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,14 @@ class Used:
     ended_at: float
     cpu_s: float
     peak_bytes: int
+
+    @property
+    def elapsed_s(self) -> float:
+        return self.ended_at - self.started_at
+
+    @property
+    def peak_mb(self) -> float:
+        return self.peak_bytes / 1e6
 
 
 class CannedServer:
@@ -47,13 +55,18 @@ class CannedServer:
 
 
 @contextmanager
-def canned_server(latency_s: float) -> Iterator[CannedServer]:
-    command = [sys.executable, "-P", "-m", "demur.bench.canned_server", str(latency_s)]
+def canned_server(latency_s: float, reply_bytes: int = REPLY_BYTES) -> Iterator[CannedServer]:
+    command = [sys.executable, "-P", "-m", "demur.bench.canned_server"]
+    command += [str(latency_s), str(reply_bytes)]
     # In a session of its own, Ctrl-C does not reach it; it ends when its input is closed.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
-        yield CannedServer(process)
+        try:
+            yield CannedServer(process)
+        finally:
+            # After a failure nobody reads its summary, and it would complain of the closed pipe.
+            process.kill()
 
 
 def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used:

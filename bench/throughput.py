@@ -1,18 +1,22 @@
 """demur beside a bare aiohttp loop: alternating rounds, their medians, and the ratio."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from demur.bench.sides import Figures, Load, measure_bare_loop, measure_demur, write_prompts
+from demur.bench.sides import (
+    Figures,
+    Load,
+    check_machine,
+    measure_bare_loop,
+    measure_demur,
+    write_prompts,
+)
 from demur.engine.errors import InputError
-from demur.runs.open_files import raise_open_file_limit
 
 BUSY_SERVER_SHARE = 0.7
-SPARE_FILES = 128
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Comparison:
 
 def compare(load: Load, repeats: int, notify: Callable[[str], None]) -> Comparison:
     """Raises InputError for a load that cannot be run here, and DemurError if a side fails."""
-    _check(load, repeats)
+    check_repeats(repeats)
+    check_machine(load.in_flight, "--in-flight")
     rounds = []
     with TemporaryDirectory(prefix="demur-bench-") as folder:
         prompts = Path(folder) / "prompts.jsonl"
@@ -60,17 +65,9 @@ def summarise(load: Load, rounds: list[Round]) -> Comparison:
     return Comparison(load, demur, bare_loop, ratio, warnings, rounds)
 
 
-def _check(load: Load, repeats: int) -> None:
+def check_repeats(repeats: int) -> None:
     if repeats < 1:
         raise InputError(f"--repeats is {repeats}. Give 1 or more.")
-    if not hasattr(os, "wait4"):
-        raise InputError("This system cannot meter a process. Run the benchmark on Linux or macOS.")
-    limit, needed = raise_open_file_limit(), load.in_flight + SPARE_FILES
-    if limit < needed:
-        raise InputError(
-            f"--in-flight {load.in_flight} needs {needed:,} open files, and the limit is "
-            f"{limit:,}. Lower --in-flight, or raise the limit with `ulimit -n`."
-        )
 
 
 def _medians(measurements: list[Figures]) -> Figures:

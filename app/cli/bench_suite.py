@@ -1,0 +1,74 @@
+"""`demur bench --suite`: every benchmark that has a target."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import typer
+
+from demur.bench import large_runs, races, resampling
+from demur.bench.findings import Findings, Setting
+from demur.bench.throughput import check_repeats
+from demur.catalog.errors import suggest
+from demur.cli.bench_text import finding_line
+from demur.cli.output import print_json, say, show
+from demur.cli.sweeping import INCOMPLETE
+from demur.engine.errors import DemurError, InputError
+from demur.report.score import Asked, score
+from demur.runs.stored import StoredRun
+from demur.scoring.metrics import Method
+
+
+def _intervals(run: StoredRun, resamples: int) -> resampling.Intervals:
+    """As `demur score --interval bootstrap` works them out, with its other metrics too."""
+    scores, _ = score(run, Asked(method=Method("bootstrap", resamples)))
+    return {s["model"]: (s["low"], s["high"]) for s in scores if s["metric"] == "refusal_rate"}
+
+
+BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
+    "rivals": races.rivals,
+    "tuned": races.tuned,
+    "wide": large_runs.wide,
+    "million": large_runs.million,
+    "memory": large_runs.memory,
+    "bootstrap": partial(resampling.bootstrap, _intervals),
+}
+
+
+def run_suite(names: Sequence[str], repeats: int, scale: float, *, as_json: bool) -> None:
+    """Raises InputError for a bad setting. A benchmark that fails does not stop the others."""
+    check_repeats(repeats)
+    if not 0 < scale <= 1:
+        raise InputError(f"--scale is {scale:g}. Give more than 0, and up to 1.")
+    for name in names:
+        if name not in BENCHMARKS:
+            raise InputError(f"There is no benchmark {name!r}. {suggest(name, list(BENCHMARKS))}")
+    results = {}
+    for name in dict.fromkeys(names or BENCHMARKS):
+        with TemporaryDirectory(prefix="demur-bench-") as folder:
+            setting = Setting(repeats, scale, Path(folder), say)
+            results[name] = _run(name, setting, say if as_json else show)
+    if as_json:
+        print_json({"repeats": repeats, "scale": scale, "benchmarks": results})
+    if any(result["error"] for result in results.values()):
+        raise typer.Exit(INCOMPLETE)
+
+
+def _run(name: str, setting: Setting, tell: Callable[[str], None]) -> dict[str, Any]:
+    figures, notes, error = [], [], None
+    tell(name)
+    try:
+        for finding in BENCHMARKS[name](setting):
+            if isinstance(finding, str):
+                notes.append(finding)
+                tell(f"  {finding}")
+            else:
+                figures.append(asdict(finding))
+                tell(finding_line(finding))
+    except (DemurError, OSError) as failure:
+        error = str(failure)
+        say(f"The benchmark {name} failed. {error}")
+    return {"figures": figures, "notes": notes, "error": error}

@@ -1,0 +1,105 @@
+"""What `demur bench` prints."""
+
+from typing import TYPE_CHECKING
+
+from demur.cli.output import console, print_table, show
+
+if TYPE_CHECKING:
+    from demur.bench.endpoint import Survey
+    from demur.bench.findings import Finding
+    from demur.bench.limits import LimitsReport
+    from demur.bench.throughput import Comparison
+
+ENDINGS = {
+    "levelled": "The rate stopped rising.",
+    "max_concurrency": "It reached --max-concurrency, and a higher one may be faster.",
+    "budget": "It reached the budget, and a higher concurrency may be faster.",
+    "errors": "It ended at the first step that could not be finished.",
+    "interrupted": "It was interrupted.",
+}
+ROWS = (
+    ("Calls a second", "{0.calls_per_s:,.0f}"),
+    ("CPU per call", "{0.cpu_per_call_us:,.0f} us"),
+    ("Latency, median", "{0.latency_p50_ms:,.1f} ms"),
+    ("Latency, 90th percentile", "{0.latency_p90_ms:,.1f} ms"),
+    ("Latency, 99th percentile", "{0.latency_p99_ms:,.1f} ms"),
+    ("Peak memory", "{0.peak_memory_mb:,.0f} MB"),
+    ("Start-up", "{0.startup_s:.2f} s"),
+    ("After the last reply", "{0.shutdown_s:.2f} s"),
+    ("Server: share of a core", "{0.server_cpu_share:.0%}"),
+    ("Server: peak in flight", "{0.peak_in_flight:,.0f}"),
+    ("Server: peak connections", "{0.peak_connections:,.0f}"),
+)
+
+
+def finding_line(finding: "Finding") -> str:
+    line = f"  {finding.measure:<58}{_amount(finding.value, finding.unit):>12}"
+    if (target := finding.target) is None:
+        return line
+    verdict = {True: ": met", False: ": MISSED", None: " at full size"}[finding.met]
+    return f"{line}   target {target.relation} {_amount(target.value, finding.unit)}{verdict}"
+
+
+def _amount(value: float, unit: str) -> str:
+    if unit == "share":
+        return f"{value:.1%}"
+    digits = 0 if unit in ("MB", "") or value >= 100 else 2
+    return f"{value:,.{digits}f}{unit if unit in ('x', '') else ' ' + unit}"
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    from rich.table import Column, Table
+
+    sides = (Column(name, justify="right") for name in ("demur", "bare loop"))
+    table = Table("", *sides, box=None, pad_edge=False)
+    for title, cell in ROWS:
+        table.add_row(title, cell.format(comparison.demur), cell.format(comparison.bare_loop))
+    screen = console()
+    screen.print(table)
+    screen.print(f"\ndemur makes {comparison.ratio:.2f} of the bare loop's calls a second.")
+
+
+def print_limits(report: "LimitsReport") -> None:
+    uses = [
+        (use.case, f"{use.used_share:.1%}", f"{use.throttled_share:.1%}", f"{use.requests:,}")
+        for use in report.limits
+    ]
+    print_table(("", "limit used", "429s", "requests"), uses)
+    show("")
+    besides = [
+        (f"a {each.neighbour} one", f"{each.replies_per_s:,.1f}", _figure("{:.2f}", each.ratio))
+        for each in report.neighbours
+    ]
+    print_table(("a healthy model beside", "replies/s", "of its speed alone"), besides)
+
+
+def print_survey(found: "Survey") -> None:
+    header = ("concurrency", "cells", "cells/s", "p50 ms", "p90 ms", "p99 ms", "retries", "429s")
+    rows = [
+        (
+            f"{step.concurrency}{'' if step.whole else ' (unfinished)'}",
+            f"{step.cells:,}",
+            _figure("{:,.2f}", step.cells_per_s),
+            _figure("{:,.0f}", step.latency_p50_ms),
+            _figure("{:,.0f}", step.latency_p90_ms),
+            _figure("{:,.0f}", step.latency_p99_ms),
+            f"{step.retries:,}",
+            f"{step.throttled:,}",
+            f"{step.errors:,}",
+        )
+        for step in found.steps
+    ]
+    print_table((*header, "errors"), rows)
+    show(f"\n{ENDINGS[found.ended]}")
+    if found.best_concurrency is None:
+        show("No step was finished, so there is no best setting.")
+    else:
+        show(f"Best setting: --concurrency {found.best_concurrency}")
+    show(f"Cost per 1,000 cells: {_figure('${:,.4f}', found.cost_per_1000_cells_usd)}")
+    show(f"Spent: {_figure('${:,.4f}', found.cost_usd)}. The replies are in {found.folder}.")
+    if found.simulated:
+        show("These figures are of the simulator, not of a real model.")
+
+
+def _figure(form: str, value: float | None) -> str:
+    return "unknown" if value is None else form.format(value)
