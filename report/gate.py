@@ -121,6 +121,8 @@ def check(requirements: Sequence[Requirement], run: StoredRun, asked: Asked) -> 
             checks += _checks(requirement, scores, complete=complete)
         except InputError as error:
             checks.append(Check(False, requirement.text, None, None, None, str(error)))
+    if shard := run.manifest.plan.shard_name():
+        return [replace(one, why=f"shard {shard} alone: {one.why}") for one in checks]
     return checks
 
 

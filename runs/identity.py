@@ -1,19 +1,32 @@
 """A name is not an identity: replies from something else must not stand in for a model's."""
 
 from collections.abc import Callable, Collection, Mapping
+from typing import Protocol
 
 from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.seams import Action, Failure, Transport
-from demur.providers.endpoints import Endpoint
-from demur.providers.http import HttpTransport
 from demur.runs.folder import Manifest
 
 _APART = "Simulated and real replies never share a folder: name another --out."
 
 
+class Prober(Protocol):
+    async def is_simulator(self, provider: str) -> bool | None: ...
+
+
+class Located(Protocol):
+    """Where a provider is, as this process or a cluster's workers find it."""
+
+    @property
+    def public_url(self) -> str: ...
+
+    @property
+    def local(self) -> bool: ...
+
+
 async def refuse_simulated_stand_ins(
-    transport: HttpTransport,
+    transport: Prober,
     simulated: Collection[str],
     old: Mapping[str, str],
     new: Mapping[str, str],
@@ -38,7 +51,7 @@ class Identities:
     def __init__(
         self,
         manifest: Manifest,
-        endpoints: Mapping[str, Endpoint],
+        endpoints: Mapping[str, Located],
         simulated: Mapping[str, bool],
         save: Callable[[], None],
     ) -> None:

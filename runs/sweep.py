@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import cast
 
 from msgspec.structs import replace
 
@@ -32,7 +31,7 @@ from demur.runs.cluster_messages import Opening
 from demur.runs.desk import BatchDesk
 from demur.runs.estimate import Estimate, estimate
 from demur.runs.folder import Items, Manifest
-from demur.runs.identity import Checked, Identities, refuse_simulated_stand_ins
+from demur.runs.identity import Checked, Identities, Located, Prober, refuse_simulated_stand_ins
 from demur.runs.open_files import widest_lane
 from demur.runs.pace import Pace
 from demur.runs.plan import Plan
@@ -129,12 +128,12 @@ class Sweep:
             AsyncExitStack() as stack,
         ):
             cluster = await self._join(stack, [m for m in called if m not in batched])
-            prober = transport
+            prober: Prober = transport
+            places: Mapping[str, Located] = endpoints
             if cluster and self.pace.cluster:
                 # Only the workers know where their providers are.
-                prober = cast(HttpTransport, cluster)
-                endpoints = cast(dict[str, Endpoint], cluster.places)
-            await self._check_endpoints(prober, endpoints)
+                prober, places = cluster, cluster.places
+            await self._check_endpoints(prober, places)
             if cautions.give(plan, self.sheets, called, self._access, self._notify):
                 await self._pause(0.0 if self.pace.yes else pause_s)
             self._manifest.stops = {}
@@ -142,7 +141,7 @@ class Sweep:
             writer.folder.save_manifest(self._manifest)
 
             simulated = writer.journal.index.simulated
-            identities = Identities(self._manifest, endpoints, simulated, self._save)
+            identities = Identities(self._manifest, places, simulated, self._save)
             of_workers = cluster.open_files() if cluster else ()
             widest = widest_lane(called, plan.limits, self._notify, of_workers)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
@@ -248,7 +247,7 @@ class Sweep:
             left = left_of_budget(self.plan, writer) / NANO
             state = f"${left:.4f} left" if left >= 0 else f"been overrun by ${-left:.4f}"
             caller.stops.why[RUN] = (
-                f"The budget of ${self.plan.budget_usd:g} has {state}, and covers no more cells. "
+                f"The budget of ${self.plan.own_budget_usd():g} has {state}, and covers no more cells. "
                 f"Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it is "
                 "judged; lower token caps need less."
             )
@@ -301,9 +300,7 @@ class Sweep:
         simulated = self.books.journal.index.simulated
         return {provider_of(model) for model in self.plan.called() if simulated.get(model)}
 
-    async def _check_endpoints(
-        self, transport: HttpTransport, endpoints: Mapping[str, Endpoint]
-    ) -> None:
+    async def _check_endpoints(self, transport: Prober, endpoints: Mapping[str, Located]) -> None:
         old = self._manifest.base_urls
         new = {name: endpoint.public_url for name, endpoint in endpoints.items()}
         await refuse_simulated_stand_ins(transport, self._simulated() & new.keys(), old, new)

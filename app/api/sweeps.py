@@ -239,8 +239,6 @@ def _ended(
 ) -> tuple[dict[str, Any], View]:
     stored = sweep.stored()
     checks = gate.check(requirements, stored, Asked()) if requirements else []
-    if status.shard:
-        checks = [replace(c, why=f"shard {status.shard} alone: {c.why}") for c in checks]
     scored = status.cells.scored and not sweep.interrupted
     view = View(
         partial(score_blocks, stored, Asked()) if scored else list,
