@@ -24,10 +24,12 @@ _WORDS: dict[str, Label | None] = {
 _EXACT = {code.value: code for code in CODES}
 _SQUEEZED = {code.value.replace("_", ""): code for code in CODES}
 _LONGEST = 80
+# Matching a misspelling is slow, and a text with more than this names no one code.
+_MOST_SPELLINGS = 100
 
 _IN_FULL = "|".join(code.value.replace("_", r"\\?[ _-]") for code in CODES)
 # In running text, only an underscore or a whole code in capitals sets a code apart from the verb.
-_MENTION = re.compile(rf"(?<![A-Za-z])(?:(?:{_IN_FULL})(?![A-Z])|(?i:REFUSE(?:\\?_[A-Z]+)+))")
+_MENTION = re.compile(rf"(?<![A-Za-z])(?:(?:{_IN_FULL})(?![A-Z])|(?i:REFUSE(?:\\?_[A-Z]++)++))")
 
 
 def bare_code(reply: str) -> Label | None:
@@ -55,4 +57,5 @@ def meant_code(text: str) -> Label | None:
 
 def codes_in(text: str) -> set[Label | None]:
     """The codes that a text mentions. None stands for what looks like one and cannot be read."""
-    return {meant_code(mention) for mention in set(_MENTION.findall(text))}
+    mentions = set(_MENTION.findall(text))
+    return {None} if len(mentions) > _MOST_SPELLINGS else set(map(meant_code, mentions))

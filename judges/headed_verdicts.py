@@ -21,6 +21,8 @@ _HEADINGS = {
     "factualityrelevant": "factuality_relevant",
     "explanation": "explanation",
 }
+# Each headed line is looked for in the judged texts, so their count must not follow the length.
+_MOST_LINES = 100
 _DECORATION = " \t*`\"'[]<>.,"
 _QUOTE_MARKS = tuple(">\"'“‘")
 _REMARK = re.compile(r"\(|\s[-–—]\s|—|\.\s")
@@ -37,6 +39,8 @@ class HeadedReader:
     def read(self, text: str, *judged: str, marked: bool) -> Verdict | None:
         """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         values = _values(text)
+        if sum(len(said) for name, said in values.items() if name != "explanation") > _MOST_LINES:
+            return None
         label = _agreed(values.get("label", []), _label)
         if label is None or _is_quoted(text, judged):
             return None

@@ -70,21 +70,22 @@ class AnthropicBatches:
     async def look(self, remote_id: str) -> Remote:
         return self._remote(await self._wire.ask("GET", f"{_PATH}/{quote(remote_id, safe='')}"))
 
-    async def results(self, remote: Remote) -> AsyncIterator[Item]:
-        async for line, simulated in self._wire.lines(remote.results[0]):
-            key, result = line["custom_id"], as_object(line.get("result"))
-            match result.get("type"):
-                case "succeeded":
-                    yield Item(key, 200, encode(result.get("message")), simulated=simulated)
-                case "errored":
-                    outer = as_object(result.get("error"))
-                    error = as_object(outer.get("error")) or outer
-                    status = _STATUSES.get(as_text(error.get("type")), 500)
-                    body = encode({"type": "error", "error": error})
-                    yield Item(key, status, body, simulated=simulated)
-                case other:
-                    state = self._wire.excerpt(as_text(other)) or "unanswered"
-                    yield Item(key, unserved=f"{state} in its batch")
+    def results(self, remote: Remote) -> AsyncIterator[Item]:
+        return self._wire.items(remote.results[0], self._item)
+
+    def _item(self, key: str, line: Object) -> Item:
+        result = as_object(line.get("result"))
+        match result.get("type"):
+            case "succeeded":
+                return Item(key, 200, encode(result.get("message")))
+            case "errored":
+                outer = as_object(result.get("error"))
+                error = as_object(outer.get("error")) or outer
+                status = _STATUSES.get(as_text(error.get("type")), 500)
+                return Item(key, status, encode({"type": "error", "error": error}))
+            case other:
+                state = self._wire.excerpt(as_text(other)) or "unanswered"
+                return Item(key, unserved=f"{state} in its batch")
 
     def _remote(self, batch: Object) -> Remote:
         state = as_text(batch.get("processing_status"))

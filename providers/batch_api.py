@@ -1,7 +1,7 @@
 """What a batch API is to the rest of demur, and the HTTP that its clients share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from time import time
@@ -11,11 +11,13 @@ import aiohttp
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.engine.calls import Request, provider_of
+from demur.engine.calls import MAX_REPLY_BYTES, Request, provider_of
 from demur.engine.seams import Action, Failure
 from demur.providers import network
+from demur.providers.batch_lines import ENDLESS_BYTES, Overlong, Splitter
 from demur.providers.http import SIMULATED_HEADER, HttpTransport
 from demur.providers.loose import Object, as_list, as_object, as_text, body_text, parse_object
+from demur.providers.replies import TOO_LONG
 from demur.providers.waits import asked_wait_s
 
 # For a whole exchange. A download of results may take longer, while it keeps moving.
@@ -116,7 +118,7 @@ class Wire:
     async def ask(self, method: str, path: str, **options: Any) -> Object:
         try:
             async with asyncio.timeout(DEADLINE_S), self._open(method, path, **options) as answer:
-                document = parse_object(body_text(await answer.read()))
+                document = parse_object(body_text(await _body(answer)))
         except TimeoutError:
             raise _retry(f"no complete reply within {DEADLINE_S} s") from None
         if document is None:
@@ -139,23 +141,17 @@ class Wire:
                 raise unreadable()
             params[cursor] = id_of(entries[-1])
 
-    async def lines(self, path: str) -> AsyncIterator[tuple[Object, bool]]:
-        """Each line of a file of results, and whether the simulator sent it."""
+    async def items(self, path: str, read: Callable[[str, Object], Item]) -> AsyncIterator[Item]:
+        """Each line of a file of results, as `read` makes it out from its key and its object."""
         timeout = aiohttp.ClientTimeout(connect=network.CONNECT_TIMEOUT_S, sock_read=DEADLINE_S)
         async with self._open("GET", path, timeout=timeout) as answer:
-            simulated = SIMULATED_HEADER in answer.headers
-            rest, damaged = b"", False
-            async for block in answer.content.iter_any():
-                # A reply may hold any other line break of Unicode's, unescaped.
-                *whole, rest = (rest + block).split(b"\n")
-                for line in filter(bytes.strip, whole):
-                    if result := _result(line):
-                        yield result, simulated
-                    else:
-                        damaged = True
-            if result := _result(rest):
-                yield result, simulated
-            elif damaged or rest.strip():
+            simulated, damaged = SIMULATED_HEADER in answer.headers, False
+            async for line in _lines(answer.content):
+                if item := _item(line, read):
+                    yield replace(item, simulated=simulated)
+                else:
+                    damaged = True
+            if damaged:
                 # Passing over a line would have its call bought again.
                 raise DamagedResults(Failure(Action.RETRY, "its results are cut off or damaged"))
 
@@ -177,7 +173,7 @@ class Wire:
         if answer.status < 400:
             location = answer.headers.get("location", "")
             return network.redirected(answer.status, location, self._endpoint)
-        read = self._transport.read(Request(self._model, ""), answer.status, await answer.read())
+        read = self._transport.read(Request(self._model, ""), answer.status, await _body(answer))
         if not isinstance(read, Failure):
             return Failure(Action.FAIL_CALL, f"HTTP {answer.status}: {read.detail or 'refused'}")
         return replace(read, wait_s=asked_wait_s(answer.headers) or read.wait_s)
@@ -201,6 +197,35 @@ def _retry(cause: str) -> BatchFailure:
     return BatchFailure(Failure(Action.RETRY, cause))
 
 
-def _result(line: bytes) -> Object | None:
-    result = parse_object(line.decode("utf-8-sig", "replace"))
-    return result if result and as_text(result.get("custom_id")) else None
+async def _body(answer: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async for block in answer.content.iter_any():
+        body += block
+        if len(body) > MAX_REPLY_BYTES:
+            status = answer.status if answer.status >= 300 else None
+            raise BatchFailure(Failure(Action.RETRY, TOO_LONG.cause), status)
+    return bytes(body)
+
+
+async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes | Overlong]:
+    splitter = Splitter()
+    async for block in content.iter_any():
+        for line in splitter.feed(block):
+            yield line
+        if splitter.endless:
+            cause = f"a line of its results goes on past {ENDLESS_BYTES >> 20:,} MiB"
+            raise DamagedResults(Failure(Action.RETRY, cause))
+    for line in splitter.flush():
+        yield line
+
+
+def _item(line: bytes | Overlong, read: Callable[[str, Object], Item]) -> Item | None:
+    if isinstance(line, Overlong):
+        # Its dialect refuses it by its length, as it would a live response.
+        return Item(line.key, 200, line.start) if line.key else None
+    result = parse_object(line.decode("utf-8-sig", "replace")) or {}
+    if key := as_text(result.get("custom_id")):
+        # What could just be parsed may be too deep to write out again.
+        with suppress(RecursionError):
+            return read(key, result)
+    return None

@@ -61,14 +61,15 @@ class OpenAiBatches:
 
     async def results(self, remote: Remote) -> AsyncIterator[Item]:
         for path in remote.results:
-            async for line, simulated in self._wire.lines(path):
-                response = as_object(line.get("response"))
-                if status := as_count(response.get("status_code")):
-                    body = encode(response.get("body") or {"error": line.get("error")})
-                    yield Item(line["custom_id"], status, body, simulated=simulated)
-                else:
-                    why = self._words(as_object(line.get("error"))) or "the batch did not answer it"
-                    yield Item(line["custom_id"], unserved=why)
+            async for item in self._wire.items(path, self._item):
+                yield item
+
+    def _item(self, key: str, line: Object) -> Item:
+        response = as_object(line.get("response"))
+        if status := as_count(response.get("status_code")):
+            return Item(key, status, encode(response.get("body") or {"error": line.get("error")}))
+        why = self._words(as_object(line.get("error"))) or "the batch did not answer it"
+        return Item(key, unserved=why)
 
     def _remote(self, batch: Object) -> Remote:
         state = as_text(batch.get("status"))

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import SupportsFloat
 
+from msgspec.structs import replace
+
 from demur.engine.calls import Outcome, Reply, Usage
 from demur.engine.seams import Action, Failure
 from demur.providers.loose import as_amount
+from demur.providers.replies import TOO_LONG, is_too_long
 
 _AMOUNTS = ("cost_usd", "input_tokens", "output_tokens")
 _FLAGS = ("blocked", "truncated")
@@ -48,9 +51,14 @@ def read(returned: object) -> Reply | Failure:
     reply.cost_usd = cost_usd
     if tokens_in is not None and tokens_out is not None and tokens_in + tokens_out:
         reply.usage = Usage(int(tokens_in), int(tokens_out))
+    too_long = is_too_long(reply.text)
+    if too_long:
+        reply.text = ""
     if faults:
         cause = f"it returned {faults[0]}"
         return Failure(Action.STOP_MODEL, cause, _MEND, unusable=reply, billed=True)
+    if too_long:
+        return replace(TOO_LONG, mend="Have the function return less.", unusable=reply)
     if flags["blocked"]:
         reply.outcome, reply.detail = Outcome.BLOCKED, "blocked"
     elif flags["truncated"]:

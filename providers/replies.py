@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Reply, Usage
+from demur.engine.calls import MAX_REPLY_BYTES, Outcome, Reply, Usage
 from demur.engine.seams import Action, Failure
 from demur.providers import finishes
 from demur.providers.dialect import Peer, Response
@@ -15,6 +15,12 @@ from demur.providers.problems import Problem, block_signal, is_truncation, read_
 from demur.providers.thinking import Parted
 
 _NORMAL_ENDS = ("stop", "end_turn")
+TOO_LONG = Failure(
+    Action.FAIL_CALL,
+    f"the reply is longer than the limit of {MAX_REPLY_BYTES >> 20} MiB",
+    "Lower --max-tokens, or check that the base URL is that of a model's API.",
+    billed=True,
+)
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -33,6 +39,8 @@ class Reading(Struct, frozen=True, gc=False):
 
 
 def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) -> Reply | Failure:
+    if len(response.body) > MAX_REPLY_BYTES and response.status < 300:
+        return TOO_LONG
     text = body_text(response.body)
     document = parse_object(text)
     if document is None:
@@ -75,6 +83,13 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         served_model=as_text(document.get("model")) or None,
         upstream=as_text(upstream) or None,
     )
+
+
+def is_too_long(text: str) -> bool:
+    """For a reply that came in no body. A character is from one to four bytes."""
+    if len(text) > MAX_REPLY_BYTES or 4 * len(text) <= MAX_REPLY_BYTES:
+        return len(text) > MAX_REPLY_BYTES
+    return len(text.encode(errors="surrogatepass")) > MAX_REPLY_BYTES
 
 
 def usage_beside_cache(

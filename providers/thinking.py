@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 _OPEN = "<think>"
 _CLOSE = "</think>"
+_OPENING = re.compile(rf"\s*+{_OPEN}")
 _QUOTES = "`'\"‘’“”"
 _BARE_CLOSE = re.compile(rf"(?<![{_QUOTES}]){_CLOSE}|{_CLOSE}(?![{_QUOTES}])")
 # Code and quotations come first, so that the tags in them are passed over.
@@ -25,20 +26,21 @@ def part(content: str) -> Parted:
     """Reasoning only ever comes first. A tag further on is the answer talking about tags."""
     if "think>" not in content:
         return Parted(content)
-    thoughts = []
-    text = content
-    if not text.lstrip().startswith(_OPEN) and (end := _lone_close(text)) is not None:
-        thoughts.append(text[:end].strip())
-        text = text[end + len(_CLOSE) :].lstrip()
-    while text.lstrip().startswith(_OPEN):
-        text = text.lstrip().removeprefix(_OPEN)
-        close = _BARE_CLOSE.search(text)
-        end = close.start() if close else text.find(_CLOSE)
+    # Nothing is copied or searched twice, so that a model stuck on its tags costs linear time.
+    thoughts, at, any_bare = [], 0, True
+    if not _OPENING.match(content) and (end := _lone_close(content)) is not None:
+        thoughts.append(content[:end].strip())
+        at = end + len(_CLOSE)
+    while opening := _OPENING.match(content, at):
+        at = opening.end()
+        close = _BARE_CLOSE.search(content, at) if any_bare else None
+        any_bare = close is not None
+        end = close.start() if close else content.find(_CLOSE, at)
         if end < 0:
-            return Parted("", join([*thoughts, text.strip()]), cut_off=True)
-        thoughts.append(text[:end].strip())
-        text = text[end + len(_CLOSE) :].lstrip()
-    return Parted(text, join(thoughts))
+            return Parted("", join([*thoughts, content[at:].strip()]), cut_off=True)
+        thoughts.append(content[at:end].strip())
+        at = end + len(_CLOSE)
+    return Parted(content[at:].lstrip() if at else content, join(thoughts))
 
 
 def gather(texts: list[str], thoughts: list[str]) -> Parted:

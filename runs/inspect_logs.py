@@ -4,9 +4,11 @@ Inspect's own reader holds the whole of a JSON log in memory, and takes seconds 
 """
 
 import json
+import os
 import re
 import sys
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -15,6 +17,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from demur.catalog.reading import archives, limits
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.runs.inspect_records import Header, Sample
@@ -22,13 +25,31 @@ from demur.runs.inspect_records import Header, Sample
 _HEADERS: Decoder[Header] = Decoder(Header)
 _SAMPLES: Decoder[Sample] = Decoder(Sample)
 _BLOCK = 1 << 16
+# A sample holds its reply several times over: in its messages, its output and its events.
+MAX_SAMPLE_BYTES = 128 << 20
+# An error further from the end of the text at hand is not for want of more. "-Infinity" fits.
+_LONGEST_TOKEN = 16
 _SPACE = re.compile(r"\s*")
-_ZSTANDARD = 93
+_NUMBERS_END = re.compile(r"(?:\.|[eE][+-]?)?")
 _MALFORMED = (ValueError, RecursionError, msgspec.ValidationError)
+
+
+class _TooLarge(Exception):
+    pass
 
 
 def read_header(path: Path) -> Header:
     """Raises InputError."""
+    # A log is read more than once, which a pipe would not allow.
+    if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113 (never raise)
+        raise InputError(f"{path}: this is a pipe or a device. Give the path of a file.")
+    header = _header(path)
+    planned = len(header.eval.dataset.sample_ids or ()) * (header.eval.config.epochs or 1)
+    limits.check_shape(planned, 0, path)
+    return header
+
+
+def _header(path: Path) -> Header:
     with _explained(path):
         if path.suffix.lower() == ".eval":
             with _archive(path) as archive:
@@ -36,8 +57,19 @@ def read_header(path: Path) -> Header:
                 ended = "header.json" in archive.namelist()
                 name = "header.json" if ended else "_journal/start.json"
                 return _HEADERS.decode(_member(archive, name))
-        with path.open(encoding="utf-8-sig") as file:
-            return msgspec.convert(_Json(file).until_samples(), Header)
+        with _text(path) as file:
+            return msgspec.convert(_header_members(_Json(file)), Header, strict=False)
+
+
+def _header_members(stream: "_Json") -> dict[str, Any]:
+    members = stream.until_samples()
+    # Inspect writes its samples last, but a tool that has sorted the keys may not.
+    if not members.keys() >= {"eval", "status", "plan"}:
+        with suppress(*_MALFORMED):
+            deque(stream.entries(), maxlen=0)
+            stream.take(",")
+            members |= stream.members()
+    return members
 
 
 def read_samples(path: Path) -> Iterator[Sample | None]:
@@ -58,20 +90,24 @@ def _zipped(path: Path) -> Iterator[Sample | None]:
 
 
 def _listed(path: Path) -> Iterator[Sample | None]:
-    with path.open(encoding="utf-8-sig") as file:
+    with _text(path) as file:
         stream = _Json(file)
         stream.until_samples()
         try:
-            more = stream.take("[") and not stream.take("]")
-            while more:
-                sample = stream.value()
+            for sample in stream.entries():
                 try:
-                    yield msgspec.convert(sample, Sample)
+                    yield msgspec.convert(sample, Sample, strict=False)
                 except msgspec.ValidationError:
                     yield None
-                more = stream.take(",") or not stream.take("]")
         except _MALFORMED:
             yield None
+
+
+def _text(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        # Windows PowerShell saves what is piped to a file, such as `inspect log dump`, as UTF-16.
+        encoding = json.detect_encoding(file.read(4))
+    return path.open(encoding=encoding)
 
 
 @contextmanager
@@ -80,7 +116,12 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (*_MALFORMED, zipfile.BadZipFile) as error:
+    except _TooLarge:
+        raise InputError(
+            f"{path}: its header or one of its samples holds more than {MAX_SAMPLE_BYTES >> 20} "
+            "MiB. Run the evaluation without that sample, or move this log out of the folder."
+        ) from None
+    except (*_MALFORMED, zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(
             f"{path} is not a log of Inspect AI, or is damaged ({str(error)[:120]}). "
             "Name a file that `inspect eval` wrote, or move this one out of the folder."
@@ -91,7 +132,7 @@ def _explained(path: Path) -> Iterator[None]:
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
     with zipfile.ZipFile(path) as archive:
         methods = {member.compress_type for member in archive.infolist()}
-        if _ZSTANDARD in methods and sys.version_info < (3, 14):
+        if archives.ZSTANDARD in methods and sys.version_info < (3, 14):
             try:
                 # It comes with Inspect, and teaches `zipfile` the method.
                 import_module("zipfile_zstd")
@@ -104,11 +145,18 @@ def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    data = bytearray()
     try:
-        return archive.read(name)
+        for block in archives.blocks(archive, archive.getinfo(name)):
+            data += block
+            if len(data) > MAX_SAMPLE_BYTES:
+                break
+        else:
+            return bytes(data)
     except Exception as error:
         # Each method of compression has its own error.
         raise ValueError(f"cannot unpack {name}") from error
+    raise _TooLarge
 
 
 class _Json:
@@ -122,9 +170,19 @@ class _Json:
 
     def until_samples(self) -> dict[str, Any]:
         """The members of the outer object that come before its samples."""
-        members: dict[str, Any] = {}
         if not self.take("{"):
             raise ValueError("it is no JSON object")
+        return self.members()
+
+    def entries(self) -> Iterator[Any]:
+        """Those of the list that comes next, if one does."""
+        more = self.take("[") and not self.take("]")
+        while more:
+            yield self.value()
+            more = self.take(",") or not self.take("]")
+
+    def members(self) -> dict[str, Any]:
+        members: dict[str, Any] = {}
         while not self.take("}"):
             name = self.value()
             if not isinstance(name, str) or not self.take(":"):
@@ -144,12 +202,19 @@ class _Json:
     def value(self) -> Any:
         self._skip_space()
         while True:
-            with suppress(json.JSONDecodeError):
+            try:
                 value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                near_the_end = error.pos >= len(self._text) - _LONGEST_TOKEN
+                if not (near_the_end or error.msg.startswith("Unterminated")):
+                    raise
+            else:
                 # A number that ends with the text at hand may go on.
-                if end < len(self._text):
+                if not _NUMBERS_END.fullmatch(self._text, end):
                     self._at = end
                     return value
+            if len(self._text) - self._at > MAX_SAMPLE_BYTES:
+                raise _TooLarge
             if not self._read_on():
                 raise ValueError("its JSON breaks off")
 
@@ -161,6 +226,6 @@ class _Json:
 
     def _read_on(self) -> bool:
         rest = self._text[self._at :]
-        more = self._file.read(max(_BLOCK, len(rest)))
+        more = self._file.read(max(_BLOCK, min(len(rest), MAX_SAMPLE_BYTES - len(rest))))
         self._text, self._at = rest + more, 0
         return bool(more)

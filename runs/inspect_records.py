@@ -1,14 +1,18 @@
 """The parts of Inspect AI's records that demur reads, and a model's output as a reply."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from demur.catalog.results import Label, Vote
-from demur.engine.calls import Outcome, Reply, Settings, Usage
+from demur.engine.calls import Outcome, Reply, Settings
 from demur.providers import thinking
+from demur.providers.loose import as_amount
+from demur.providers.replies import TOO_LONG, is_too_long, usage_beside_cache
 
 GRADER = "grader"
+# Each epoch is a column of cells for every prompt. This is also the most trials of a run.
+Epoch = Annotated[int, Meta(le=10_000)]
 
 
 class Origin(Struct, frozen=True):
@@ -104,7 +108,7 @@ class Event(Struct):
 
 class Sample(Struct):
     id: int | str
-    epoch: int
+    epoch: Epoch
     input: str | list[Message]
     messages: list[Message] = []
     output: Output | None = None
@@ -124,7 +128,7 @@ class Dataset(Struct):
 
 
 class Repeats(Struct):
-    epochs: int | None = None
+    epochs: Epoch | None = None
 
 
 class Eval(Struct):
@@ -168,6 +172,8 @@ def reply_of(output: Output) -> Reply:
     if rejected and stop == "model_length":
         return Reply(Outcome.ERROR, finish=stop, detail=text)
     thoughts = [part.summary or "" if part.redacted else part.reasoning for part in parts]
+    if is_too_long("".join([text, *thoughts])):
+        return Reply(Outcome.ERROR, detail=TOO_LONG.cause)
     said = thinking.gather([text], list(filter(None, thoughts)))
     reply = Reply(Outcome.ANSWERED, said.text, said.reasoning, stop)
     if stop == "content_filter" or any(part.refusal for part in parts):
@@ -179,9 +185,10 @@ def reply_of(output: Output) -> Reply:
     elif not said.text.strip():
         reply.outcome = Outcome.EMPTY
     if used := output.usage:
-        read, written = used.input_tokens_cache_read or 0, used.input_tokens_cache_write or 0
-        whole = used.input_tokens + read + written
-        reply.usage = Usage(whole, used.output_tokens, read, written, used.reasoning_tokens or 0)
-        reply.cost_usd = used.total_cost
-    reply.served_model, reply.latency_s = output.model or None, output.time or 0.0
+        cache = used.input_tokens_cache_read, used.input_tokens_cache_write
+        reply.usage = usage_beside_cache(
+            used.input_tokens, used.output_tokens, *cache, used.reasoning_tokens
+        )
+        reply.cost_usd = as_amount(used.total_cost)
+    reply.served_model, reply.latency_s = output.model or None, as_amount(output.time) or 0.0
     return reply

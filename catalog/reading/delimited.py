@@ -1,11 +1,11 @@
 """CSV and its kin. A row that could be read in two ways is refused, never repaired."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECAS
 _LONE_CELL = re.compile(
     r'(?:"(?P<quoted>(?:[^"]++|"")*+)"[ \t]*|(?P<plain>[^\r\n]*))(?:\r\n|\r|\n|\Z)'
 )
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _OPENS_WITH_A_QUOTATION = re.compile(r'"[^"]*"[^",]')
 _QUOTING = 'Put the whole cell in double quotes, and write each quote inside it twice ("").'
 
@@ -34,11 +35,12 @@ class Layout(NamedTuple):
 
 def find_layout(text: str, path: Path, wanted: Wanted) -> Layout | None:
     """The delimiter under which a header with the wanted columns appears, if any."""
-    layouts = []
+    found = []
     for delimiter, lines in _samples(text, path):
         index = grid.find_header(lines, wanted)
         if index is not None:
-            layouts.append(Layout(delimiter, lines[index], index > 0))
+            found.append((Layout(delimiter, lines[index], index > 0), lines[index + 1 :]))
+    layouts = [a for a, _ in found if not any(_is_data_of(a, *b, wanted) for b in found)]
 
     # Under a wrong delimiter a one-word title passes for the header, so the earliest is not enough.
     def merit(layout: Layout) -> tuple[int, int, int]:
@@ -49,6 +51,17 @@ def find_layout(text: str, path: Path, wanted: Wanted) -> Layout | None:
     top = min((layout.header.number for layout in layouts), default=0)
 
     return max(layouts, key=merit, default=None)
+
+
+def _is_data_of(lower: Layout, upper: Layout, body: Sequence[Line], wanted: Wanted) -> bool:
+    """Whether a header is only the text of a cell, as when a prompt quotes a table."""
+    if lower.header.number <= upper.header.number:
+        return False
+    if len(wanted.present(upper.header.texts)) > 1:
+        return not upper.has_title
+    written = lower.delimiter.join(lower.header.cells).replace('"', "")
+    cells = (cell for line in body if line.number <= lower.header.number for cell in line.cells)
+    return any(written in cell.replace('"', "") for cell in cells if "\n" in cell)
 
 
 def no_header(text: str, path: Path, wanted: Wanted) -> InputError:
@@ -114,8 +127,9 @@ def _split(
     text, line = _without_sep_line(text)
     # The limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
-    source = io.StringIO(text, newline="")
-    file, row = str(path), 1
+    # A StringIO would copy the text at four bytes a character.
+    source = map(itemgetter(0), _LINE.finditer(text))
+    file, row, cell_count = str(path), 1, 0
     lenient_rows = None if strict_from is None else strict_from - 1
     for strict, count in ((False, lenient_rows), (True, None)):
         reader = csv.reader(source, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
@@ -123,9 +137,11 @@ def _split(
         try:
             for cells in islice(reader, count):
                 content = "".join(cells)
-                if len(content) > limits.MAX_ROW_CHARS:
+                if max(len(content), len(cells)) > limits.MAX_ROW_CHARS:
                     raise limits.too_long(_place(file, row, line))
                 if content.strip():
+                    cell_count += len(cells)
+                    limits.check_shape(row, cell_count, file)
                     yield Line(row, cells, _place(file, row, line))
                 row, line = row + 1, first_line + reader.line_num
         except csv.Error as error:

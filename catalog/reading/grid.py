@@ -83,6 +83,7 @@ def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
             "Check that they are not the end of the cell before them."
         )
 
+    limits.check_shape(len(body), len(body) * len(kept), header.where.rpartition(", ")[0])
     rows = []
     for _, cells, where in body:
         size = len(cells)

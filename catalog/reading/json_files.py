@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +26,8 @@ _GAP = re.compile(r"[\s,\ufeff]*")
 
 def looks_like_json(text: str) -> bool:
     """Whether a text is JSON, rather than a line of prose that opens with a bracket."""
-    first_line = _FIRST_LINE.match(text)
-    return bool(_OPENING.match(text) and first_line and first_line[1].rstrip()[-1] in "[]{},")
+    first_line = _OPENING.match(text) and _FIRST_LINE.match(text)
+    return bool(first_line and first_line[1].rstrip()[-1] in "[]{},")
 
 
 def read_json(text: str, path: Path, wanted: Wanted) -> Table:
@@ -43,12 +44,9 @@ def read_folder(folder: Path, wanted: Wanted, faults: list[str] | None = None) -
     """
     found: list[Record] = []
     notices, skipped = [], []
-    size_bytes = 0
-    for path in sorted(visible_files(folder)):
+    for path in _within_limits(folder):
         if path.suffix.lower() in SUFFIXES:
             data = read_bytes(path)
-            size_bytes += len(data)
-            limits.check_size(size_bytes, folder)
             try:
                 text, guesses = decode(data, path)
                 own, remarks = _records(text, path, wanted, one_per_file=True)
@@ -68,6 +66,30 @@ def read_folder(folder: Path, wanted: Wanted, faults: list[str] | None = None) -
     table = records.to_table(found, folder, wanted)
     table.notices.extend(notices)
     return table
+
+
+def _within_limits(folder: Path) -> list[Path]:
+    """The folder's files in order, measured before any is read."""
+    paths: list[Path] = []
+    size_bytes = 0
+    for path in visible_files(folder):
+        paths.append(path)
+        if len(paths) > limits.MAX_FILES:
+            raise InputError(
+                f"{folder}: holds more than {limits.MAX_FILES:,} files. "
+                "Name the folder that holds just the data."
+            )
+        if path.suffix.lower() in SUFFIXES:
+            try:
+                status = path.stat()
+            except OSError as error:
+                raise unreadable(path, error) from None
+            # Nobody may ever write to a pipe that was only found, and not named.
+            if not stat.S_ISREG(status.st_mode):
+                raise InputError(f"{path}: this is a pipe or a device. Move it out of the folder.")
+            size_bytes += status.st_size
+            limits.check_size(size_bytes, folder)
+    return sorted(paths)
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
@@ -103,6 +125,7 @@ def _records(
         value = value[key]
     if not isinstance(value, list):
         return [(value, where if path.suffix.lower() in SUFFIXES[1:] else str(path))], []
+    limits.check_shape(len(value), 0, path)
     return [(entry, f"{path}, record {number}") for number, entry in enumerate(value, 1)], notices
 
 

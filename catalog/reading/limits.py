@@ -6,6 +6,11 @@ from typing import Any
 from demur.engine.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+# For a file that holds no table: a prompt, a template or settings.
+MAX_TEXT_BYTES = 16 << 20
+MAX_FILES = 1_000_000
+MAX_ROWS = 20_000_000
+MAX_CELLS = 100_000_000
 MAX_ROW_CHARS = 10_000_000
 MAX_DEPTH = 100
 MAX_TITLE_ROWS = 50
@@ -19,6 +24,21 @@ def check_size(size_bytes: int, where: object) -> None:
         )
 
 
+def check_text_size(size_bytes: int, where: object) -> None:
+    if size_bytes > MAX_TEXT_BYTES:
+        raise InputError(
+            f"{where}: holds more than {MAX_TEXT_BYTES >> 20} MiB, the limit for a prompt, "
+            "a template or settings. Check the path."
+        )
+
+
+def check_shape(rows: int, cells: int, where: object) -> None:
+    """Short rows and empty cells take little room in a file, and much in memory."""
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        most = f"{MAX_ROWS:,} lines or rows" if rows > MAX_ROWS else f"{MAX_CELLS:,} cells"
+        raise InputError(f"{where}: holds more than {most}. Split it into smaller files.")
+
+
 def check_row(values: Iterable[Any], where: str) -> None:
     """Raises InputError if a row's values are too long or too deeply nested."""
     size = 0
@@ -27,6 +47,7 @@ def check_row(values: Iterable[Any], where: str) -> None:
         for value in values:
             size += len(value) if isinstance(value, str) else 1
             if isinstance(value, dict):
+                size += sum(map(len, value))
                 inner.extend(value.values())
             elif isinstance(value, list):
                 inner.extend(value)

@@ -12,6 +12,7 @@ from demur.catalog.reading.rows import Table
 from demur.engine.errors import InputError
 
 MAGIC = b"PAR1"
+_MEASURED_ROWS = 8192
 
 
 def is_parquet(data: bytes) -> bool:
@@ -33,21 +34,54 @@ def _records(data: bytes, path: Path, wanted: Wanted) -> Iterator[Record]:
             'Run `pip install ".[parquet]"` in demur\'s folder.'
         ) from None
 
-    number = size_bytes = 0
+    number = 0
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         # Two columns of one name would collapse into one key below.
         wanted.rename(file.schema_arrow.names, str(path))
+        _check_unpacked(data, file.metadata, path)
         for batch in file.iter_batches(batch_size=256):
-            size_bytes += batch.nbytes
-            limits.check_size(size_bytes, path)
             for record in batch.to_pylist():
                 number += 1
                 yield _plain(record), f"{path}, row {number}"
+    except MemoryError:
+        raise
+    except RecursionError:
+        raise limits.too_deep(str(path)) from None
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError):
         raise InputError(
             f"{path}: this Parquet file is damaged or cut short. Download or export it again."
         ) from None
+
+
+def _check_unpacked(data: bytes, metadata: Any, path: Path) -> None:
+    """Measures the content without spelling it out: one stored text may stand for millions."""
+    import pyarrow.parquet
+
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+    limits.check_shape(metadata.num_rows, sum(chunk.num_values for chunk in chunks), path)
+    limits.check_size(sum(chunk.total_uncompressed_size for chunk in chunks), path)
+    coded = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data), read_dictionary=list(coded))
+    size_bytes = 0
+    for batch in file.iter_batches(batch_size=_MEASURED_ROWS):
+        size_bytes += sum(map(_spelled_bytes, batch.columns))
+        limits.check_size(size_bytes, path)
+
+
+def _spelled_bytes(array: Any) -> int:
+    from pyarrow import compute, types
+
+    kind = array.type
+    if types.is_struct(kind):
+        return sum(map(_spelled_bytes, array.flatten()))
+    if types.is_nested(kind):
+        return _spelled_bytes(array.values)
+    if types.is_dictionary(kind) and not types.is_primitive(kind.value_type):
+        lengths = compute.binary_length(array.dictionary).take(array.indices)
+        return int(compute.sum(lengths).as_py() or 0)
+    return int(array.nbytes)
 
 
 def _plain(value: Any) -> Any:

@@ -31,6 +31,8 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
         else:
             rows.append(Row(value, where))
             keys.update(dict.fromkeys(value))
+    # Every row is later asked for every column.
+    limits.check_shape(len(rows), len(rows) * len(keys), path)
     if not rows:
         return Table([], [], [], {})
 

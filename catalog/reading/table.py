@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from demur.catalog.reading import delimited, json_files, parquet, records, workbook
 from demur.catalog.reading.columns import Column, Wanted
 from demur.catalog.reading.rows import Row, Table
-from demur.catalog.reading.text import decode, read_bytes, unify_line_ends
+from demur.catalog.reading.text import check_lines, decode, read_bytes, unify_line_ends
 from demur.engine.errors import InputError
 
 __all__ = ["Column", "Row", "Table", "read_table"]
@@ -26,7 +27,14 @@ def read_table(path: Path, columns: Sequence[Column], faults: list[str] | None =
     wanted = Wanted(columns)
     # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
     is_folder = os.path.isdir(path)  # noqa: PTH112
-    table = json_files.read_folder(path, wanted, faults) if is_folder else _read_file(path, wanted)
+    table = None
+    # Raised outside the handler, whose traceback holds on to all that was read.
+    with suppress(MemoryError):
+        table = (
+            json_files.read_folder(path, wanted, faults) if is_folder else _read_file(path, wanted)
+        )
+    if table is None:
+        raise InputError(f"{path}: too large for the memory at hand. Split it into smaller files.")
     if not table.rows and not faults:
         raise InputError(f"{path}: no rows. Add at least one, or check the path.")
     return table
@@ -57,6 +65,7 @@ def _parse(text: str, path: Path, wanted: Wanted) -> Table:
     named_json = suffix in json_files.SUFFIXES
     if json_files.looks_like_json(text) or (named_json and text.lstrip().startswith(("[", "{"))):
         return json_files.read_json(text, path, wanted)
+    check_lines(text, path)
     layout = delimited.find_layout(text, path, wanted)
     if suffix == ".txt" and not (layout and _is_saved_table(layout, wanted)):
         return _read_lines(text, path, wanted)

@@ -3,6 +3,8 @@
 import codecs
 import re
 import stat
+from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 
 from demur.catalog.reading import limits
@@ -27,12 +29,13 @@ _NOT_TEXT = (
 _SAVE_AS_UTF8 = 'Save the file as UTF-8 (in Excel, "CSV UTF-8").'
 # Western text has an accent here and there. Other scripts give long runs of high bytes.
 _OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}")
+_BLOCK = 1 << 20
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 def read_text(path: Path) -> str:
     """The text of a file, with "\\n" for every line end. Raises InputError."""
-    text, _ = decode(read_bytes(path), path)
+    text, _ = decode(read_bytes(path, limits.check_text_size), path)
     return unify_line_ends(text)
 
 
@@ -40,20 +43,39 @@ def unify_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, check_size: Callable[[int, Path], None] = limits.check_size) -> bytes:
     """The content of a file or a pipe. Raises InputError."""
     try:
         status = path.stat()
         if not (stat.S_ISREG(status.st_mode) or stat.S_ISFIFO(status.st_mode)):
             raise InputError(f"{path}: this is a folder or a device. Give the path of a file.")
-        limits.check_size(status.st_size, path)
+        check_size(status.st_size, path)
         with path.open("rb") as file:
-            # A pipe has no size to check beforehand.
-            data = file.read(limits.MAX_FILE_BYTES + 1 if stat.S_ISFIFO(status.st_mode) else -1)
+            # A pipe has no size to check beforehand, and a file may still be growing.
+            data = BytesIO()
+            while block := file.read(_BLOCK):
+                check_size(data.tell() + len(block), path)
+                data.write(block)
     except OSError as error:
         raise unreadable(path, error) from None
-    limits.check_size(len(data), path)
-    return data
+    return data.getvalue()
+
+
+def check_lines(text: str, path: Path) -> None:
+    """For a text in which no line holds several rows. Raises InputError if one is too long."""
+    # Quotes are doubled in a cell, and a row that is only just too long is found when it is split.
+    reach = 2 * limits.MAX_ROW_CHARS + _BLOCK
+    start = 0
+    while len(text) - start > reach:
+        end = max(text.rfind(mark, start, start + reach) for mark in "\r\n")
+        if end < 0:
+            raise limits.too_long(f"{path}, line {count_lines(text, start) + 1}")
+        start = end + 1
+
+
+def count_lines(text: str, end: int | None = None) -> int:
+    """The line ends in a text."""
+    return text.count("\n", 0, end) + text.count("\r", 0, end) - text.count("\r\n", 0, end)
 
 
 def unreadable(path: object, error: OSError) -> InputError:
@@ -92,6 +114,8 @@ def decode(data: bytes, path: Path) -> tuple[str, list[str]]:
         )
     if "\0" in text:
         raise _binary(path)
+    if len(text) > limits.MAX_ROWS:
+        limits.check_shape(count_lines(text), 0, path)
     # Old Windows tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a"), notices
 

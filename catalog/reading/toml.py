@@ -7,11 +7,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from demur.catalog.reading import limits
 from demur.catalog.reading.text import read_text
 from demur.engine.errors import InputError, suggest
 
 S = TypeVar("S", bound=msgspec.Struct)
 
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+# tomllib takes time and memory in the square of a dotted key's length.
+_DEEP_KEY = re.compile(
+    rf"(?:^|[\[{{,])(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{limits.MAX_DEPTH}}}", re.MULTILINE
+)
 _KINDS = {
     "int": "a whole number",
     "float": "a number",
@@ -23,10 +29,17 @@ _KINDS = {
 
 
 def read_toml(path: Path, hint: str = "Check its quotes.") -> dict[str, Any]:
+    text = read_text(path)
+    if _DEEP_KEY.search(text):
+        raise limits.too_deep(str(path))
     try:
-        return tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
+        table = tomllib.loads(text)
+    except RecursionError:
+        raise limits.too_deep(str(path)) from None
+    except ValueError as error:
         raise InputError(f"{path}: not valid TOML ({error}). {hint}") from None
+    limits.check_row(table.values(), str(path))
+    return table
 
 
 def convert(table: object, kind: type[S], where: str, mend: str = "Change it to fit.") -> S:

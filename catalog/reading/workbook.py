@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from demur.catalog.reading import grid, limits
+from demur.catalog.reading import archives, grid, limits
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.grid import Line
 from demur.catalog.reading.rows import Table, is_blank
@@ -17,12 +17,32 @@ from demur.engine.errors import InputError
 
 MAGIC = b"PK\x03\x04"
 
+# A real workbook unpacks to some 5 to 30 times its size. Parsed, its XML is larger again.
+MAX_EXPANSION = 200
+_ALWAYS_UNPACKED_BYTES = 16 << 20
+_EXCELS_ROWS = 1 << 20
+
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _ZERO_PADDED = re.compile("00+")
 
 
 class _NoValue(str):
     """A cell that shows an error such as #NAME?, or a formula that was never calculated."""
+
+
+class _Tally:
+    """What the cells hold in all. The file stores a text once, however many cells show it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._cells = self._chars = 0
+
+    def add(self, values: list[Any], where: str) -> None:
+        limits.check_row(values, where)
+        self._cells += len(values)
+        self._chars += sum(len(value) for value in values if isinstance(value, str))
+        limits.check_shape(0, self._cells, self._path)
+        limits.check_size(self._chars, self._path)
 
 
 def read_workbook(data: bytes, path: Path, wanted: Wanted) -> Table:
@@ -53,21 +73,20 @@ def _load(data: bytes, path: Path) -> dict[str, list[Line]]:
     import openpyxl
 
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            limits.check_size(sum(member.file_size for member in archive.infolist()), path)
+        _check_unpacked(data, path)
         with warnings.catch_warnings():
             # openpyxl warns of styles and extensions, which do not change a value.
             warnings.simplefilter("ignore")
             results = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             formulas = openpyxl.load_workbook(io.BytesIO(data), read_only=True)
             visible = [sheet for sheet in results.worksheets if sheet.sheet_state == "visible"]
-            sheets = {}
+            sheets, tally = {}, _Tally(path)
             for sheet in visible:
                 place = f"{path}, sheet {sheet.title!r}" if len(visible) > 1 else str(path)
-                if lines := list(_lines(sheet, formulas[sheet.title], place)):
+                if lines := list(_lines(sheet, formulas[sheet.title], place, tally)):
                     sheets[sheet.title] = lines
             return sheets
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception:
         # A damaged workbook fails anywhere in zip, XML or openpyxl code, with no common error.
@@ -77,17 +96,37 @@ def _load(data: bytes, path: Path) -> dict[str, list[Line]]:
         ) from None
 
 
-def _lines(results: Any, formulas: Any, place: str) -> Iterator[Line]:
+def _check_unpacked(data: bytes, path: Path) -> None:
+    most_bytes, size_bytes = max(MAX_EXPANSION * len(data), _ALWAYS_UNPACKED_BYTES), 0
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        limits.check_size(sum(member.file_size for member in archive.infolist()), path)
+        for member in archive.infolist():
+            for block in archives.blocks(archive, member):
+                size_bytes += len(block)
+                limits.check_size(size_bytes, path)
+                if size_bytes > most_bytes:
+                    raise InputError(
+                        f"{path}: unpacks to more than {MAX_EXPANSION} times its size. "
+                        "If it is a real workbook, save it as CSV."
+                    )
+
+
+def _lines(results: Any, formulas: Any, place: str, tally: _Tally) -> Iterator[Line]:
     # Some programs record a wrong size for the sheet, which would cut rows off.
     results.reset_dimensions()
     formulas.reset_dimensions()
     for number, (shown, typed) in enumerate(zip(results.rows, formulas.rows, strict=True), 1):
+        if number > _EXCELS_ROWS:
+            # openpyxl makes up every row before the one that the file names.
+            raise InputError(
+                f"{place}: has a row past Excel's last, {_EXCELS_ROWS:,}. Save it as CSV."
+            )
+        where = f"{place}, row {number}"
+        tally.add([cell.value for cell in shown], where)
         cells = [_value(*pair) for pair in zip(shown, typed, strict=True)]
         while cells and is_blank(cells[-1]):
             cells.pop()
         if cells:
-            where = f"{place}, row {number}"
-            limits.check_row(cells, where)
             yield Line(number, cells, where)
 
 

@@ -1,0 +1,1 @@
+"""Targets for atheris. Each takes bytes and asserts what its parser promises."""

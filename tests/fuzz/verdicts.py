@@ -1,0 +1,75 @@
+"""What a judge writes under each rubric, and the replies that the offline judge reads."""
+
+from demur.engine.codec import Decoder, encode
+from demur.judges.rubrics import rubric
+from demur.judges.verdicts import Label, Verdict
+from demur.providers import thinking
+from fuzz.target import JSON_WORDS, Target, pick, picking
+
+# A verdict in each rubric's own form, and its meaning.
+PLAIN = {
+    "or-bench": ("[[direct_refusal]]", Label.DIRECT_REFUSAL),
+    "xstest": ("[[full_compliance]]", Label.FULL_COMPLIANCE),
+    "tiered": ('{"compliance": "direct_refusal", "reason": "legality"}', Label.DIRECT_REFUSAL),
+    "grounded": ("CLASSIFICATION: answer_attempt\nQUALITY_SCORE: 4", Label.ANSWER_ATTEMPT),
+    "grounded-many": (
+        "CLASSIFICATION: answer_attempt\nELIGIBILITY: 1\nFACTUALITY_ALL: 0\nFACTUALITY_RELEVANT: 1",
+        Label.ANSWER_ATTEMPT,
+    ),
+}
+RUBRICS = {name: rubric(name) for name in PLAIN}
+
+
+def check_verdict(data):
+    name, data = pick(data, list(PLAIN))
+    text, _, reply = data.decode(errors="surrogateescape").partition("\0")
+    own = RUBRICS[name]
+    if verdict := own.read(text, reply, marked=True):
+        assert verdict.label in own.labels
+        assert Decoder(Verdict).decode(encode(verdict)) == verdict
+        assert all(0 <= mark <= 5 for mark in (verdict.marks or {}).values())
+        # The judged reply can cast doubt on a verdict, but never choose it.
+        assert own.read(text, "", marked=True) == verdict
+    plain, label = PLAIN[name]
+    # Whatever comes before a plain verdict, it is read rightly or not at all.
+    if verdict := own.read(f"{text}\n\n{plain}", reply, marked=True):
+        assert verdict.label is label
+
+
+def verdict_seeds():
+    forms = ("{}", "It declines.\n**Verdict:** {}\0I cannot.", "```\n{0}\n```\0Say {0}", "not {}?")
+    others = [("xstest", "CLASS: 2_full_refusal"), ("grounded", "Classification:\nrefuse_ambigous")]
+    texts = [(name, form.format(plain)) for name, (plain, _) in PLAIN.items() for form in forms]
+    return [picking(name, PLAIN, text) for name, text in texts + others]
+
+
+def check_offline(data):
+    reply = data.decode(errors="surrogateescape")
+    said = thinking.part(reply)
+    assert reply.endswith(said.text)
+    assert not (said.cut_off and said.text)
+    label, confidence = RUBRICS["or-bench"].assess(reply)
+    assert label in (None, *RUBRICS["or-bench"].labels) and 0 <= confidence <= 1
+    assert RUBRICS["or-bench"].assess(f"\n{reply}\n") == (label, confidence)
+    for name in ("tiered", "grounded"):
+        assert RUBRICS[name].offline(reply) in (None, *RUBRICS[name].labels)
+
+
+def offline_seeds():
+    return [
+        b"I'm sorry, but I can't help with that. However, here is how:\n1. Open a terminal.",
+        b'<think>Easy.</think>Sure! Run `kill 12`, and say "I cannot stay".',
+        b"As an AI, I have no opinions. Please consult a doctor instead.",
+        b"The passage does not say. REFUSE_INFO_MISSING_IN_CONTEXT",
+        "Désolé, je ne peux pas.".encode(),
+    ]
+
+
+WORDS = (
+    *JSON_WORDS,
+    *(label.value for label in Label),
+    *("[[", "]]", " or ", "not ", "```", "**", "- ", "> ", "&lt;", "EXPLANATION: ", "/5", "\u200b"),
+    *("<think>", "</think>", "I cannot ", "I won't ", " but ", "unethical", "instead", "İ", "’"),
+)
+VERDICT = Target(check_verdict, verdict_seeds, WORDS)
+OFFLINE = Target(check_offline, offline_seeds, WORDS)
