@@ -29,7 +29,7 @@ class KeyIndex:
         if (packed := _packed(key)) is None:
             return key in self._others
         bucket = self._buckets[hash(key) % self._count]
-        return _find(bucket, packed) >= 0
+        return bucket.find(packed) % _WIDTH == 0 or _find(bucket, packed) >= 0
 
     def get(self, key: str) -> tuple[int, int] | None:
         """The offset and length that were last put under `key`."""
@@ -45,7 +45,7 @@ class KeyIndex:
             return
         number = hash(key) % self._count
         bucket = self._buckets[number]
-        if (at := _find(bucket, packed)) >= 0:
+        if bucket.find(packed) >= 0 and (at := _find(bucket, packed)) >= 0:
             bucket = bucket[:at] + bucket[at + _WIDTH :]
         self._buckets[number] = bucket + _RECORD.pack(packed, offset, length)
 

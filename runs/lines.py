@@ -2,9 +2,13 @@
 
 import errno
 import os
+import struct
+from binascii import b2a_hex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from io import BytesIO
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 from zlib import crc32
@@ -20,10 +24,12 @@ Notify = Callable[[str], None]
 # Room for the largest reply or row even if every character of it is written as an escape.
 MAX_LINE_BYTES = 128 << 20
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 _NAMED_LINES = 10
 _SEAL = b',"crc":"%08x"}\n'
 _SEAL_SIZE = len(_SEAL % 0)
+_body_of = itemgetter(slice(-_SEAL_SIZE))
+_digits_of = itemgetter(slice(-len(b'00000000"}\n'), -len(b'"}\n')))
 
 
 def sealed(record: object) -> bytes:
@@ -40,44 +46,72 @@ def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int,
     if not path.exists():
         return
     damage = _Damage()
-    decode = decoder.decode
-    end = 0
-    with path.open("rb", buffering=_BLOCK) as file:
-        for number, line in enumerate(iter(partial(file.readline, _BLOCK), b""), 1):
-            offset, length = end, len(line)
-            if line[-1] != 0x0A:
-                # A short piece is the file's end, and reading on could meet the line's second half.
-                length, ended = _measure(file, length) if length == _BLOCK else (length, False)
-                if length > MAX_LINE_BYTES:
-                    damage.note(number)
-                if not ended:
-                    break
-                if length > MAX_LINE_BYTES:
-                    end += length
-                    continue
-                file.seek(offset)
-                line = file.read(length)
-            end += length
-            seal = line[-_SEAL_SIZE:]
-            if seal != _SEAL % crc32(line[:-_SEAL_SIZE]) and seal.startswith(b',"crc":"'):
+    number = 1
+    with path.open("rb", buffering=0) as file:
+        for start, lines in _blocks(file):
+            if not lines:
                 damage.note(number)
-                continue
-            try:
-                yield offset, length, decode(line)
-            except ValueError:
-                if not line.isspace():
-                    damage.note(number)
+            lengths = list(map(len, lines))
+            offsets = accumulate(lengths, initial=start)
+            if records := _all_sound(lines, decoder):
+                yield from zip(offsets, lengths, records, strict=False)
+            else:
+                for at, (offset, line) in enumerate(zip(offsets, lines, strict=False), number):
+                    try:
+                        yield offset, len(line), decoder.decode(_checked(line))
+                    except ValueError:
+                        if not line.isspace():
+                            damage.note(at)
+            number += len(lines) or 1
     if damage.count:
         notify(f"{path}, {damage}: damaged, and passed over. The other lines stand.")
 
 
-def _measure(file: BinaryIO, length: int) -> tuple[int, bool]:
-    """The whole length of the line that is being read, and whether it ends. Nothing is held."""
-    while piece := file.readline(_BLOCK):
-        length += len(piece)
-        if (ended := piece[-1] == 0x0A) or len(piece) < _BLOCK:
-            return length, ended
+def _blocks(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
+    """Runs of whole lines, with their offsets. An empty run is one line that is too long."""
+    start = 0
+    while block := file.read(_BLOCK):
+        if size := block.rfind(b"\n") + 1:
+            yield start, BytesIO(block[:size]).readlines()
+        else:
+            # The line is measured before any of it is held.
+            file.seek(start)
+            size, ended = _measure(file)
+            if size > MAX_LINE_BYTES:
+                yield start, []
+            elif ended:
+                file.seek(start)
+                if (line := file.read(size)).endswith(b"\n"):
+                    yield start, [line]
+            if not ended:
+                return
+        start = file.seek(start + size)
+
+
+def _measure(file: BinaryIO) -> tuple[int, bool]:
+    """The length of the line that starts here, and whether it has an end."""
+    length = 0
+    while block := file.read(_BLOCK):
+        if rest := block.find(b"\n") + 1:
+            return length + rest, True
+        length += len(block)
     return length, False
+
+
+def _all_sound(lines: list[bytes], decoder: Decoder[T]) -> list[T] | None:
+    """The records, if every line is sealed and readable. Checking many at once is quicker."""
+    sums = struct.pack(f">{len(lines)}I", *map(crc32, map(_body_of, lines)))
+    if b"".join(map(_digits_of, lines)) == b2a_hex(sums):
+        with suppress(ValueError):
+            return list(map(decoder.decode, lines))
+    return None
+
+
+def _checked(line: bytes) -> bytes:
+    seal = line[-_SEAL_SIZE:]
+    if seal.startswith(b',"crc":"') and seal != _SEAL % crc32(_body_of(line)):
+        raise ValueError("wrong checksum")
+    return line
 
 
 class _Damage:

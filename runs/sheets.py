@@ -17,6 +17,7 @@ from demur.catalog.results import Gap, Label, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.runs.folder import RESULTS, Folder, Items, StoredItem
+from demur.runs.journal import Index
 from demur.runs.lines import scan
 from demur.runs.plan import Arm, Plan, What
 from demur.scoring.stopping import Column, Rule
@@ -271,7 +272,7 @@ def _numbered(keys: Iterable[Hashable]) -> Column:
 
 
 def read_sheets(
-    folder: Folder, plan: Plan, items: Items, journal: Container[str] | None = None
+    folder: Folder, plan: Plan, items: Items, journal: Index | None = None
 ) -> list[Sheet]:
     """A sheet for each arm. Lines of cells that the plan no longer has are passed over.
 
@@ -290,7 +291,7 @@ def read_sheets(
             continue
         if journal is not None:
             for key in result.calls:
-                if key not in journal:
+                if key not in journal.places:
                     result.retry = True
         sheet.record(row, result.trial, result, offset)
     for sheet in sheets.values():

@@ -1,6 +1,7 @@
 """What a folder has cost: known from its journal, and possibly spent by `spend.jsonl`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -73,14 +74,14 @@ class Cost(Struct):
     unknown_calls: int = 0
 
 
-class _Unpriced(Struct, gc=False):
-    """Calls that had usage, but no price at the time, and the tokens that a price is put on."""
-
+@dataclass(slots=True)
+class _Tokens:
     calls: int = 0
     input: int = 0
     output: int = 0
     cached: int = 0
     cache_write: int = 0
+    reasoning: int = 0
 
 
 class Bill:
@@ -88,35 +89,51 @@ class Bill:
 
     def __init__(self, model: str, role: Role | None) -> None:
         self.latency_s = 0.0
-        self.metered_calls = 0
-        self.sums = Cost(model, role)
-        self._live, self._batched = _Unpriced(), _Unpriced()
+        self._model, self._role = model, role
+        self._calls = self._unknown_calls = 0
+        self._known_usd = 0.0
+        # Of the calls that had usage. The last two had no price at the time.
+        self._priced, self._live, self._batched = _Tokens(), _Tokens(), _Tokens()
 
     def add(self, reply: Reply) -> None:
-        sums, usage = self.sums, reply.usage
-        sums.calls += 1
+        self._calls += 1
         self.latency_s += reply.latency_s
-        if usage is not None:
-            self.metered_calls += 1
-            sums.input_tokens += usage.input
-            sums.cached_tokens += usage.cached
-            sums.output_tokens += usage.output
-            sums.reasoning_tokens += usage.reasoning
-        if reply.cost_usd is not None:
-            sums.known_usd += reply.cost_usd
-            return
-        sums.unknown_calls += 1
-        if usage is not None:
-            unpriced = self._batched if reply.batch else self._live
-            unpriced.calls += 1
-            unpriced.input += usage.input
-            unpriced.output += usage.output
-            unpriced.cached += usage.cached
-            unpriced.cache_write += usage.cache_write
+        if reply.cost_usd is None:
+            self._unknown_calls += 1
+            tokens = self._batched if reply.batch else self._live
+        else:
+            self._known_usd += reply.cost_usd
+            tokens = self._priced
+        if (usage := reply.usage) is not None:
+            tokens.calls += 1
+            tokens.input += usage.input
+            tokens.output += usage.output
+            tokens.cached += usage.cached
+            tokens.cache_write += usage.cache_write
+            tokens.reasoning += usage.reasoning
+
+    @property
+    def metered_calls(self) -> int:
+        return self._priced.calls + self._live.calls + self._batched.calls
+
+    @property
+    def sums(self) -> Cost:
+        priced, live, batched = self._priced, self._live, self._batched
+        return Cost(
+            self._model,
+            self._role,
+            self._calls,
+            input_tokens=priced.input + live.input + batched.input,
+            cached_tokens=priced.cached + live.cached + batched.cached,
+            output_tokens=priced.output + live.output + batched.output,
+            reasoning_tokens=priced.reasoning + live.reasoning + batched.reasoning,
+            known_usd=self._known_usd,
+            unknown_calls=self._unknown_calls,
+        )
 
     def cost(self, prices: Mapping[str, Price]) -> Cost:
         """A price that has been given since also covers the calls that had none."""
-        cost = replace(self.sums)
+        cost = self.sums
         price = prices.get(cost.model)
         if price is not None and price.call is not None:
             cost.known_usd += cost.unknown_calls * price.call

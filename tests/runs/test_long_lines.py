@@ -33,7 +33,7 @@ def in_little_memory():
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("size", [MIB - 1, MIB, MIB + 1, 2 * MIB, 3 * MIB + 5])
+@pytest.mark.parametrize("size", [(1 << 16) - 1, 1 << 16, (1 << 16) + 1, 3 * MIB + 5])
 def test_a_long_line_is_read_whole_once_it_has_its_end(tmp_path, size):
     path, text = tmp_path / "calls.jsonl", "x" * (size - len(line("x")) + 1)
     short = len(line("a"))
@@ -73,6 +73,18 @@ def test_many_damaged_lines_are_counted_and_the_first_named(tmp_path):
     (path := tmp_path / "calls.jsonl").write_bytes(b"\n" + b"x\n" * 25)
     assert read(path, notices := []) == []
     assert "lines 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 and 15 more: damaged" in notices[0]
+
+
+def test_damage_deep_in_a_file_is_named_by_its_own_line(tmp_path):
+    written = [line(f"Reply {number}.") for number in range(1, 5001)]
+    written[1999] = written[1999].replace(b"Reply", b"Relay")
+    written[3999] = b'{"outcome":"answered","text":"Edited."}\n'
+    written[4499] = sealed({"outcome": "unheard of"})
+    (path := tmp_path / "calls.jsonl").write_bytes(whole := b"".join(written))
+    found = read(path, notices := [])
+    kept = [own for number, own in enumerate(written, 1) if number not in (2000, 4500)]
+    assert [whole[offset : offset + length] for offset, length, _ in found] == kept
+    assert "lines 2000, 4500: damaged" in notices[0]
 
 
 def test_no_line_is_written_that_could_not_be_read(tmp_path, monkeypatch):
