@@ -24,7 +24,7 @@ IN_FLIGHT = 256
 WIDE_CALLS = 50_000
 WIDE_IN_FLIGHT = 5_000
 # Enough for several calls in each slot, and few enough to end within a minute.
-FEWER_CALLS = {SDK_LOOP: 8 * IN_FLIGHT, INSPECT: 6 * IN_FLIGHT}
+FEWER_CALLS = {SDK_LOOP: 8 * IN_FLIGHT, INSPECT: 4 * IN_FLIGHT}
 NEEDS = {SDK_LOOP: ("openai",), INSPECT: ("inspect_ai", "openai")}
 FILLED_SHARE = 0.95
 
