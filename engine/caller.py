@@ -114,8 +114,17 @@ class Caller:
     async def _retry(
         self, lane: Lane, request: Request, purse: Purse | None, first: Attempt, replies_before: int
     ) -> Reply:
+        async def again(last: Attempt | None) -> Attempt:
+            while _never_left(attempt := await self._attempt(lane, request, purse, last)):
+                lane.unsent += 1
+                lane.retries -= last is not None
+            return attempt
+
+        if _never_left(first):
+            lane.unsent += 1
+            first = await again(None)
         retries = Retries(lane, first, attempts=self._limits.attempts, backoff_s=self._backoff_s)
-        await retries.run(lambda last: self._attempt(lane, request, purse, last))
+        await retries.run(again)
         if isinstance(last := retries.history[-1], Failure) and lane.replies == replies_before:
             self.stops.gave_up(lane, last, has_replied=self._journal.has_replies(lane.model))
         return _sum_up(retries.history)
@@ -162,14 +171,19 @@ class Caller:
         else:
             self._deadlines.end(task)
         self.attempts_ended += 1
-        if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
-            lane.follow(quota)
         came = attempt if isinstance(attempt, Reply) else attempt.unusable
-        if came:
-            came.latency_s = round((lane.clock() - sent_at) * 1e4) / 1e4
-            came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
-        if purse:
-            self._settle(lane, purse, attempt, came)
+        try:
+            if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
+                lane.follow(quota)
+            if came:
+                came.latency_s = round((lane.clock() - sent_at) * 1e4) / 1e4
+                came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
+            if purse:
+                self._settle(lane, purse, attempt, came)
+        except Exception:
+            # After a bug the pool waits for every place to be given back.
+            lane.leave(ticket, None)
+            raise
         if isinstance(attempt, Reply):
             lane.replied(ticket, turn, attempt)
             return attempt
@@ -190,6 +204,10 @@ class Caller:
         lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)
         cause = f"no complete reply within {self._limits.timeout_s:g} s"
         return Failure(Action.RETRY, cause, "Raise --timeout, or lower --concurrency.", billed=True)
+
+
+def _never_left(attempt: Attempt) -> bool:
+    return isinstance(attempt, Failure) and attempt.action is Action.NOT_SENT
 
 
 def _sum_up(attempts: list[Attempt]) -> Reply:

@@ -43,6 +43,8 @@ class Lane:
         self.width = width
         self.quota: Quota | None = None
         self.in_flight = self.sent = self.replies = self.retries = self.throttles = 0
+        # Of `sent`, those that the transport gave back without sending them.
+        self.unsent = 0
         self.failed_in_a_row = 0
         self.stopped = False
         self._loop = asyncio.get_running_loop()

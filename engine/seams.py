@@ -15,6 +15,7 @@ class Action(Enum):
 
     RETRY = auto()
     RESEND = auto()  # the request has been adapted: send it again at once
+    NOT_SENT = auto()  # it never left, so it was no attempt; the transport ends such waits
     RECONNECT = auto()  # the connection broke in use: retry on a new one
     UNREACHABLE = auto()  # no connection was made: retry, then stop the provider
     SLOW_DOWN = auto()  # retry, and cool the whole lane

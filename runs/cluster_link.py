@@ -22,7 +22,7 @@ EXCHANGE_S = POLL_S + 8
 # A worker whose exchanges have failed for this long is given up, whatever the scheduler says.
 SILENT_S = 20.0
 IMPORT_S = 600.0
-NOT_SENT = Failure(Action.RESEND, "no worker took the call", "Start a worker, then resume.")
+NOT_SENT = Failure(Action.NOT_SENT, "no worker took the call", "Start a worker, then resume.")
 
 _NEWS: Decoder[News] = Decoder(News)
 

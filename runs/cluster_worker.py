@@ -70,9 +70,11 @@ async def _open(name: str, opening: Opening) -> Welcome:
     session = _Session()
     try:
         places = await session.open(opening)
-    except InputError as error:
+    except Exception as error:
         await session.close()
-        return Welcome(fault=str(error))
+        # The message of any other could hold a key.
+        unexpected = f"It met an unexpected {type(error).__name__}. Try the command there alone."
+        return Welcome(fault=str(error) if isinstance(error, InputError) else unexpected)
     _sessions[name] = session
     session.watch = asyncio.create_task(_close_when_abandoned(name, session))
     return Welcome(places=places, open_files=raise_open_file_limit())

@@ -193,7 +193,7 @@ class Sweep:
     def status(self) -> Status:
         status = summarise(self.books, self._manifest, self.sheets)
         status.lost_replies = self.books.journal.lost
-        status.sent = sum(lane.sent for lane in self.lanes.values())
+        status.sent = sum(lane.sent - lane.unsent for lane in self.lanes.values())
         status.sent += self._batches.submitted if self._batches else 0
         return status
 
@@ -247,9 +247,9 @@ class Sweep:
             left = left_of_budget(self.plan, writer) / NANO
             state = f"${left:.4f} left" if left >= 0 else f"been overrun by ${-left:.4f}"
             caller.stops.why[RUN] = (
-                f"The budget of ${self.plan.own_budget_usd():g} has {state}, and covers no more cells. "
-                f"Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it is "
-                "judged; lower token caps need less."
+                f"The budget of ${self.plan.own_budget_usd():g} has {state}, and covers no more "
+                f"cells. Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it "
+                "is judged; lower token caps need less."
             )
 
     def _find_stops(self) -> bool:

@@ -141,6 +141,34 @@ async def test_a_worker_that_joins_later_takes_over(dask, server):
         await cluster_worker._close(name)
 
 
+async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
+    dask, server, monkeypatch
+):
+    send, waits = cluster.Cluster.send, []
+
+    async def counted(*args, **options):
+        if (came := await send(*args, **options)) is cluster_link.NOT_SENT:
+            waits.append(came)
+        return came
+
+    monkeypatch.setattr(cluster.Cluster, "send", counted)
+    monkeypatch.setattr(cluster, "_LONGEST_HOLD_S", 0.001)
+    server.script = lambda body: stall(body) if len(server.bodies) in (3, 4) else ANSWER
+    worker = await dask.worker()
+    running = dask.run(concurrency=1, attempts=3)
+    for sent in (3, 4):
+        await until(lambda sent=sent: len(server.bodies) == sent)
+        waits.clear()
+        await worker.close()
+        await until(lambda: len(waits) > 200 or running.done())
+        worker = await dask.worker()
+    status = await running
+    assert (status["complete"], status["sent"], len(server.bodies)) == (True, 14, 14)
+    assert Counter(call.get("attempts", 1) for call in lines("run/calls.jsonl")) == {1: 11, 3: 1}
+    for name in [*cluster_worker._sessions]:
+        await cluster_worker._close(name)
+
+
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])
 async def test_without_a_cluster_the_run_stops_and_can_be_resumed(dask, server, monkeypatch, lost):
     server.script = lambda body: ANSWER if len(server.bodies) <= 5 else stall(body)
@@ -168,6 +196,10 @@ async def test_a_worker_that_cannot_serve_is_named_before_any_call(dask, server,
     Path("sweep.toml").write_text(f'[endpoints.lab]\nurl = "{server.url}?key=${{LAB_TOKEN}}"\n')
     with pytest.raises(InputError, match=f"{worker.address} cannot serve .* LAB_TOKEN is not set"):
         await dask.run("lab/a", config="sweep.toml")
+    monkeypatch.setattr(cluster_worker, "load_environment", lambda: {}["sk-secret"])
+    with pytest.raises(InputError, match=f"{worker.address} cannot serve .*KeyError") as refusal:
+        await dask.run()
+    assert "secret" not in str(refusal.value)
     monkeypatch.setattr(cluster_worker, "__version__", "0.0.1")
     with pytest.raises(InputError, match=f"{worker.address} cannot serve .* has demur 0.0.1"):
         await dask.run()

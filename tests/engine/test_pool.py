@@ -5,6 +5,7 @@ import pytest
 
 from demur.engine.calls import Request
 from demur.engine.pool import Stream, run_cells
+from demur.engine.purse import Tariff
 from support.engine import Rig, answered, in_virtual_time
 
 
@@ -91,3 +92,13 @@ async def test_a_bug_in_one_cell_does_not_cost_the_replies_in_flight():
         streams = [stream("p/a", 5), Stream("p/a", iter([broken]))]
         await run_cells(rig.caller, streams, lambda _: None)
     assert len(rig.journal.replies) == len(rig.sent) == 5
+
+
+@in_virtual_time
+async def test_a_bug_in_pricing_a_reply_ends_the_run(monkeypatch):
+    monkeypatch.setattr(Tariff, "cost_usd", lambda *_: {}["bug"])
+    rig = Rig(taking({"p/a": 1}), ("p/a", "p/judge"))
+    with pytest.raises(KeyError):
+        async with asyncio.timeout(60):
+            await run_cells(rig.caller, [stream("p/a", 5)], lambda _: None)
+    assert asyncio.get_running_loop().time() < 1000 + 2
