@@ -151,11 +151,19 @@ def _put_in_place(draft: Path, out: Path) -> None:
         out.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(out)
         return
-    # After a crash here, no results are better than wrong ones: `resume` rebuilds them for free.
-    (out / RESULTS).unlink(missing_ok=True)
+    if (out / RESULTS).exists():
+        # These hold with the old replies and with the new, so a crash leaves no wrong label.
+        replace_file(out / RESULTS, _in_both(draft / RESULTS, out / RESULTS))
     for name in _FILES:
         if (draft / name).exists():
             (draft / name).replace(out / name)
+
+
+def _in_both(new: Path, old: Path) -> Iterator[bytes]:
+    with old.open("rb") as file:
+        had = set(map(hash, file))
+    with new.open("rb") as file:
+        yield from (line for line in file if hash(line) in had)
 
 
 def _possibly_spent(parts: Sequence[Part]) -> Iterator[bytes]:
@@ -166,9 +174,10 @@ def _possibly_spent(parts: Sequence[Part]) -> Iterator[bytes]:
         for _, _, note in scan(part.folder.path / SPEND, Decoder[Note](Note), part.folder.notify):
             if (amount := held.pop(note.key, 0) + note.nano_usd) > 0:
                 held[note.key] = amount
+        own: Counter[str] = Counter()
         for key, amount in held.items():
-            name = key if key.startswith(_MERGED) else f"{_MERGED}{part.manifest.id}-{key}"
-            amounts[name] = max(amounts[name], amount)
+            own[key if key.startswith(_MERGED) else f"{_MERGED}{part.manifest.id}-{key}"] += amount
+        amounts |= own
     return (sealed(Note(key, amount)) for key, amount in amounts.items())
 
 

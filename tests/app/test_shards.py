@@ -17,9 +17,11 @@ import pytest
 from filelock import FileLock
 
 import demur
+from demur.runs import merging
 from demur.runs.batch_journal import BatchJournal, Intent
 from demur.runs.lines import sealed
 from demur.runs.spending import Note
+from demur.runs.writer import _shelter
 from support import cli
 from support.cli import lines, write_prompts
 from support.data import ROOT
@@ -54,6 +56,18 @@ def ids(folder):
 
 def contents(*folders):
     return {path: path.read_bytes() for f in folders for path in Path(f).glob("*.json*")}
+
+
+def label_all(part, by=None):
+    demur.spot_check(part, to="sheet.csv", size=100)
+    with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = [row | {"label": "refusal"} for row in csv.DictReader(file)]
+    with Path("sheet.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    demur.spot_check(part, from_="sheet.csv", by=by)
+    Path("sheet.csv").unlink()
 
 
 def refused(match, *folders):
@@ -287,15 +301,7 @@ def test_label_sets_and_spot_checks_are_carried_over():
     parts = shards(2)
     for part in parts:
         demur.judge(part, judge="offline")
-        demur.spot_check(part, to="sheet.csv", size=100)
-        with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
-            rows = [row | {"label": "refusal"} for row in csv.DictReader(file)]
-        with Path("sheet.csv").open("w", newline="") as file:
-            writer = csv.DictWriter(file, rows[0])
-            writer.writeheader()
-            writer.writerows(rows)
-        demur.spot_check(part, from_="sheet.csv")
-        Path("sheet.csv").unlink()
+        label_all(part)
     assert demur.merge(parts, out="all")["label_sets"] == [["mock/judge"], ["offline"]]
     assert demur.score("all@1")[0]["n"] == 12
     assert demur.spot_check("all", to="sheet.csv")["labelled"] == 12
@@ -341,3 +347,57 @@ def test_a_merge_writes_over_nothing(out):
     with pytest.raises(demur.DemurError):
         demur.merge(parts, out=out)
     assert contents("s1", "s2", "whole") == before
+
+
+def test_shards_that_cannot_be_one_folder_are_refused(monkeypatch):
+    with Server(lambda _: completion(ANSWER, model=name)) as server:
+        for out, shard, name in (("s1", "1/2", "x"), ("s2", "2/2", "x"), ("other", "2/2", "y")):
+            run(out, shard, **served(server, judge="offline"))
+            assert (
+                json.loads(Path(out, "run.json").read_text())["served_models"]["openai/a"] == name
+            )
+    refused("served by 'x' in s1 and by 'y' in other", "s1", "other")
+
+    shelter = _shelter(json.loads(Path("s2/run.json").read_text())["id"])
+    shelter.mkdir(parents=True)
+    shutil.copy("s2/calls.jsonl", shelter)
+    refused("s2 has replies that arrived after a failed write", "s1", "s2")
+    shutil.rmtree(shelter)
+
+    with monkeypatch.context() as patch:
+        write = partial(Path("s2/spend.jsonl").write_bytes, sealed(Note("late", 1)))
+        patch.setattr(merging, "_batches", lambda _: write() and [])
+        refused("s2 changed during the merge", "s1", "s2")
+
+    label_all("s1", by="first")
+    label_all("s2", by="second")
+    refused("by 'first' in s1 and by 'second' in s2", "s1", "s2")
+
+    Path("s1/all-items.jsonl").unlink()
+    refused("lost or damaged in every shard", "s1")
+
+
+@pytest.mark.parametrize("last", ["items.jsonl", "calls.jsonl", "results.jsonl", "run.json"])
+def test_a_crash_while_a_merge_is_added_to_loses_nothing(last, monkeypatch):
+    parts, replace = shards(2), Path.replace
+
+    def crash(path, to):
+        if to.parts[-2:] == ("all", last) and path.name == last:
+            raise KeyboardInterrupt
+        return replace(path, to)
+
+    demur.merge(parts[0], out="all")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", crash)
+        demur.merge(parts[1], out="all")
+    assert demur.status("all")["cells"]["scored"] >= 6
+    assert demur.score(demur.merge(parts[1], out="all")) == demur.score(run("whole"))
+
+
+def test_what_a_merged_folder_risks_twice_on_one_call_adds_up():
+    with Server(lambda _: completion(ANSWER, usage=USAGE)) as server:
+        demur.merge(run("s1", "1/1", **served(server, judge="offline")), out="all")
+    for times in (1, 2):
+        with Path("all/spend.jsonl").open("ab") as file:
+            file.write(sealed(Note("lost", 10**9)))
+        assert demur.merge("s1", out="all")["possibly_spent_usd"] == times
