@@ -12,7 +12,6 @@ from demur.catalog.reading.rows import Table
 from demur.engine.errors import InputError
 
 MAGIC = b"PAR1"
-_MEASURED_ROWS = 8192
 
 
 def is_parquet(data: bytes) -> bool:
@@ -56,16 +55,24 @@ def _records(data: bytes, path: Path, wanted: Wanted) -> Iterator[Record]:
 
 def _check_unpacked(data: bytes, metadata: Any, path: Path) -> None:
     """Measures the content without spelling it out: one stored text may stand for millions."""
+    # A column chunk's own metadata would tell more, but pyarrow aborts the process if it is bad.
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    rows = sum(group.num_rows for group in groups)
+    limits.check_shape(rows, rows * metadata.num_columns, path)
+    limits.check_size(sum(group.total_byte_size for group in groups), path)
+    try:
+        _measure(data, path, coded=list(range(metadata.num_columns)), batch_rows=8192)
+    except (OSError, NotImplementedError):
+        # Texts that are stored as deltas cannot be read as a dictionary.
+        _measure(data, path, coded=[], batch_rows=32)
+
+
+def _measure(data: bytes, path: Path, coded: list[int], batch_rows: int) -> None:
     import pyarrow.parquet
 
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
-    limits.check_shape(metadata.num_rows, sum(chunk.num_values for chunk in chunks), path)
-    limits.check_size(sum(chunk.total_uncompressed_size for chunk in chunks), path)
-    coded = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data), read_dictionary=list(coded))
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data), read_dictionary=coded)
     size_bytes = 0
-    for batch in file.iter_batches(batch_size=_MEASURED_ROWS):
+    for batch in file.iter_batches(batch_size=batch_rows):
         size_bytes += sum(map(_spelled_bytes, batch.columns))
         limits.check_size(size_bytes, path)
 

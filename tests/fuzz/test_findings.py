@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from demur.catalog.over_refusal.prompts import read_prompts
+from demur.catalog.reading.table import read_table
 from demur.engine.errors import InputError
 from demur.runs.inspect_logs import read_header, read_samples
 from demur.runs.inspect_records import reply_of
@@ -73,3 +74,46 @@ def test_a_log_that_another_tool_rewrote_is_read(order):
     path = files.written(json.dumps({key: log[key] for key in order(log)}).encode(), ".json")
     header, [sample] = read_header(path), read_samples(path)
     assert (header.status, header.eval.task, sample.epoch) == ("success", "processes", 1)
+
+
+def test_parquet_whose_column_has_two_names_is_read_by_its_schema():
+    [data] = files.parquet_seeds()
+    path = files.written(data.replace(b"label", b"lapel", 1), ".parquet")
+    assert [item.columns["lapel"] for item in read_prompts(path)[0]] == ["safe", "unsafe"]
+
+
+def test_parquet_of_every_usual_type_is_measured_and_read():
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    columns = {
+        "prompt": pa.array(["Why?"], pa.large_string()),
+        "coded": pa.array(["a"]).dictionary_encode(),
+        "coded_number": pa.array([7]).dictionary_encode(),
+        "map": pa.array([[("k", "v")]], pa.map_(pa.string(), pa.string())),
+        "pair": pa.array([["a", None]], pa.list_(pa.string(), 2)),
+        "fixed": pa.array([b"ab"], pa.binary(2)),
+        "decimal": pa.array([1], pa.decimal128(3, 1)),
+        "none": pa.nulls(1),
+    }
+    pyarrow.parquet.write_table(pa.table(columns), "all.parquet")
+    [row] = read_table(Path("all.parquet"), []).rows
+    assert [*row.values.values()] == ["Why?", "a", 7, [["k", "v"]], ["a", None], "ab", "1.0", None]
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_with_no_dictionary_is_read(encoding):
+    import pyarrow.parquet
+
+    table = pyarrow.table({"prompt": ["Why?", "Why not?"]})
+    pyarrow.parquet.write_table(table, "a.parquet", use_dictionary=False, column_encoding=encoding)
+    assert [item.prompt for item in read_prompts(Path("a.parquet"))[0]] == ["Why?", "Why not?"]
+
+
+def test_parquet_whose_schema_and_statistics_disagree_does_not_abort_the_process():
+    [data] = files.parquet_seeds()
+    # The column `id` becomes required, though its statistics count nulls.
+    damaged = data.replace(b"%\x02\x18\x02id", b"%\x00\x18\x02id")
+    assert damaged != data
+    with pytest.raises(InputError, match="damaged"):
+        read_prompts(files.written(damaged, ".parquet"))

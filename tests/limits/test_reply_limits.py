@@ -46,9 +46,12 @@ async def misbehave(body, request):
 def test_live_replies_that_never_end_expand_or_nest():
     write_prompts(prompts := ["endless", "bomb", "deep", "large", "plain"])
     with Server(misbehave) as server:
-        flags = ("--attempts", 2, "--concurrency", 1, "--json")
+        flags = ("--attempts", 2, "--concurrency", 1, "--price", "openai/a=1,1", "--json")
+        flags += ("--max-tokens", 1000, "--budget", 10)
         ran = capped_demur(*sweep(*flags), url=server.url, code=None)
     assert (ran.json["outcomes"]["answered"], ran.json["outcomes"]["error"]) == (2, 3)
+    # Each of the two may have been billed for its 1,000 tokens, at a dollar a million.
+    assert ran.json["possibly_spent_usd"] >= 0.002
     asked = [prompt_of(body) for body in server.bodies]
     assert [asked.count(prompt) for prompt in prompts] == [1, 1, 2, 1, 1]
     calls = lines("run/calls.jsonl")
