@@ -1,16 +1,58 @@
-"""The event loop and collector settings of a process that does nothing but sweep."""
+"""The event loop and collector settings that suit thousands of calls in flight."""
 
 import asyncio
 import gc
+import selectors
+import sys
+from collections import deque
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_EVENTS_PER_TURN = 64
+_EVENTS_PER_POLL = 512
+
+
+class _FewAtATime(selectors.DefaultSelector):
+    """Hands the loop a few of the ready sockets at each turn.
+
+    Given thousands at once, the loop takes them all through each step before any goes on to the
+    next. No new call then leaves until the last reply is read, and they all come back together.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ready: deque[tuple[selectors.SelectorKey, int]] = deque()
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = self._ready
+        if not ready:
+            found = super().select(timeout)
+            if len(found) <= _EVENTS_PER_TURN:
+                return found
+            # A new connection has a call waiting to leave, so it goes ahead of the replies.
+            found.sort(key=lambda event: not event[1] & selectors.EVENT_WRITE)
+            ready.extend(found[:_EVENTS_PER_POLL])
+        taken = [ready.popleft() for _ in range(min(len(ready), _EVENTS_PER_TURN))]
+        # A socket may have been closed meanwhile. One that is still ready is reported again.
+        registered = self.get_map()
+        return [event for event in taken if registered.get(event[0].fd) is event[0]]
+
+
+def run_on_own_loop(main: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.run`."""
+    with asyncio.Runner(loop_factory=None if sys.platform == "win32" else _new_loop) as runner:
+        return runner.run(main)
+
 
 def run_tuned(main: Coroutine[Any, Any, T]) -> T:
-    """As `asyncio.run`. It changes the whole process, so a library must not call it."""
+    """It changes the whole process's collector, so a library must not call it."""
     # With thousands of calls in flight, the collector's defaults take a third of the CPU.
     gc.set_threshold(50_000, 20, 100)
     gc.freeze()
-    return asyncio.run(main)
+    return run_on_own_loop(main)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.SelectorEventLoop(_FewAtATime())

@@ -14,6 +14,7 @@ from msgspec import to_builtins
 from demur.api.notices import say
 from demur.api.progress import progress_lines
 from demur.api.results import Run, View, run_of
+from demur.engine.tuning import run_on_own_loop
 from demur.report.blocks import some
 from demur.report.status_text import estimate_blocks
 from demur.runs.estimate import Estimate
@@ -106,7 +107,7 @@ class _Running:
                 if sweep.pace.dry_run:
                     run = self._job.forecast(sweep, asyncio.run(sweep.estimate()))
                 else:
-                    run = self._job.result(sweep, asyncio.run(self._send(sweep)))
+                    run = self._job.result(sweep, run_on_own_loop(self._send(sweep)))
         except BaseException as error:
             self.outcome.set_exception(error)
         else:
