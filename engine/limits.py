@@ -1,9 +1,9 @@
 """The limits of a run, and the lanes that keep them."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from demur.engine.calls import provider_of
 from demur.engine.lane import Lane
@@ -33,7 +33,7 @@ class Limits(Struct, frozen=True):
     tpm: dict[str, float] = {}
     timeout_s: float = 600.0
     attempts: int = 6
-    shards: int = 1
+    shards: Annotated[int, Meta(ge=1)] = 1
 
     def concurrency_of(self, model: str) -> int | None:
         given = self.concurrency

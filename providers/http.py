@@ -22,6 +22,7 @@ from demur.providers.aws import Signer
 from demur.providers.dialect import Expired, Rejected, Response
 from demur.providers.endpoints import Endpoint
 from demur.providers.quotas import announced
+from demur.providers.replies import TOO_LONG
 
 SIMULATED_HEADER = "x-demur-simulated"
 PROBE_TIMEOUT_S = 5
@@ -29,12 +30,6 @@ PROBE_TIMEOUT_S = 5
 MODEL_ERROR_ATTEMPTS = 3
 # aiohttp's own 8 kB would throw away a paid reply over a gateway's long cookie.
 _LONGEST_HEADER = 1 << 16
-_TOO_LONG = Failure(
-    Action.FAIL_CALL,
-    f"the reply is longer than the limit of {MAX_REPLY_BYTES >> 20} MiB",
-    "Lower --max-tokens, or check that the base URL is that of a model's API.",
-    billed=True,
-)
 
 
 @dataclass(slots=True)
@@ -192,7 +187,7 @@ class HttpTransport:
             if answer and answer.connection:
                 answer.close()
         if len(body) > MAX_REPLY_BYTES and answer.status < 300:
-            return _TOO_LONG
+            return TOO_LONG
         response = Response(answer.status, answer.headers, body)
         limits = [*map(response.headers.get, endpoint.dialect.limit_headers)]
         if limits != model.last_limits:

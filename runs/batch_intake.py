@@ -38,6 +38,10 @@ class Desk(Protocol):
         """Reserve the worst cost of a batch that is about to be created."""
         ...
 
+    def doubt(self, batch: str) -> None:
+        """Part of the batch's cost is unknown, so its worst stays on the books."""
+        ...
+
     def release(self, batch: str) -> None:
         """Put the batch's kept replies on the disk, and end its hold. Idempotent."""
         ...
@@ -104,6 +108,8 @@ class Intake:
         if isinstance(attempt, Reply):
             reply, final = self._replied(key, attempt), False
         else:
+            if attempt.billed and not attempt.unusable:
+                self._desk.doubt(batch.id)
             final = self._failed(batch.model, key, attempt)
             if not (final or attempt.unusable):
                 return

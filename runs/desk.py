@@ -26,14 +26,16 @@ class BatchDesk:
             if stranger := self._identities.check(reply.model, revision, reply):
                 reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
             if reply.cost_usd is None:
-                # What the batch has really cost is now unknown, so its worst stays on the books.
-                self._writer.ledger.keep(reply.batch or "")
+                self.doubt(reply.batch or "")
         self._writer.journal.put(reply)
 
     def hold(self, batch: str, requests: Sequence[Request]) -> None:
         if worst := sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests):
             self._writer.ledger.note(batch, worst)
             self._writer.ledger.sync()
+
+    def doubt(self, batch: str) -> None:
+        self._writer.ledger.keep(batch)
 
     def release(self, batch: str) -> None:
         # The batch is about to be closed for good, so its replies must be on the disk first.

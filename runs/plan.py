@@ -1,8 +1,9 @@
 """The plan of a run, as `run.json` holds it, and the arms that follow from it."""
 
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct, to_builtins
+from msgspec import Meta, Struct, to_builtins
 
 from demur.catalog.asking import Again, Target
 from demur.catalog.organisations import organisation_of
@@ -116,7 +117,8 @@ class Plan(Struct):
     benches: list[Bench]
     models: list[Model]
     label_sets: dict[str, LabelSet]
-    trials: int = 1
+    # An imported file may have a trial for each of its rows.
+    trials: Annotated[int, Meta(ge=0, le=20_000_000)] = 1
     seed: int = 0
     snapshot: str | None = None
     limits: Limits = Limits()
@@ -124,7 +126,7 @@ class Plan(Struct):
     prices: dict[str, Price] = {}
     list_prices: dict[str, Price] = {}
     batch: bool = False
-    precision: float | None = None
+    precision: Annotated[float, Meta(gt=0)] | None = None
     endpoints: dict[str, Named] = {}
     withheld: list[str] = []
     redos: list[Redo] = []

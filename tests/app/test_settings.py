@@ -75,3 +75,12 @@ def test_a_newer_format_is_refused_by_name(command):
     Path("run").mkdir()
     Path("run/run.json").write_text(json.dumps({"format": 99, "demur": "7.0"}))
     assert "format 99, written by demur 7.0" in demur(command, "run", code=2).err
+
+
+@pytest.mark.parametrize("wrong", [{"trials": -1}, {"trials": 10**12}, {"precision": float("nan")}])
+def test_a_plan_with_an_impossible_number_is_called_damaged(wrong):
+    demur("run", "starter", "--model", "mock/a", "--limit", 2, "--out", "run")
+    manifest = json.loads(Path("run/run.json").read_text())
+    manifest["plan"] |= wrong
+    Path("run/run.json").write_text(json.dumps(manifest))
+    assert "is damaged" in demur("score", "run", code=2).err

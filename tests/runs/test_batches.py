@@ -62,6 +62,9 @@ class Command:
     def hold(self, batch, requests):
         self.held.add(batch)
 
+    def doubt(self, batch):
+        self.notices.append("doubted")
+
     def release(self, batch):
         self.held.discard(batch)
 
@@ -170,6 +173,15 @@ async def test_faults_are_tried_again_and_rejections_and_blocks_are_not(vendor):
     ends = [(k["outcome"], k.get("attempts", 1)) for p in "abc" for k in kept(vendor, p)]
     assert ends == [("error", 3), ("error", 1), ("blocked", 1)]
     assert KEY not in Path("calls.jsonl").read_text() + Path("batches.jsonl").read_text()
+
+
+@both
+async def test_a_result_that_is_too_long_leaves_its_batch_possibly_spent(vendor):
+    vendor.answer = lambda prompt: "x" * (17 << 20)
+    async with command(vendor) as one:
+        await one.run("a")
+    assert "doubted" in one.notices
+    assert [line["outcome"] for line in kept(vendor, "a")] == ["error"]
 
 
 @both
