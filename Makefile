@@ -1,4 +1,5 @@
 PYTHON ?= python3
+SEEDS ?= 100
 VENV := .venv
 BIN := $(VENV)/bin
 FOLDERS := app bench catalog engine judges providers report runs scoring
@@ -8,13 +9,18 @@ FILES := $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*' | sort | c
 LINKED := $(VENV)/.linked-$(FILES)
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict -e
 
-.PHONY: demo test lint install clean
+.PHONY: demo test chaos lint install clean
 
 demo: install
 	$(BIN)/demur demo
 
 test: $(VENV)/.extra-test install
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+# SEEDS=N runs seeds 1 to N, and JOBS=N so many at once. SEED=N replays one, step by step.
+chaos: install
+	$(BIN)/python tests/chaos/run.py $(if $(SEED),--replay $(SEED),--seeds $(SEEDS)) \
+		$(if $(JOBS),--jobs $(JOBS))
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test install
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Seeded sweeps under faults, with real processes and sockets. See docs/faults.md."""

@@ -1,0 +1,222 @@
+"""Takes one sweep through its faults and on to its end, and has the oracle check each step."""
+
+import asyncio
+import random
+import signal
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import demur
+from chaos import journals, oracle
+from chaos import schedule as s
+from chaos.nursery import FILL_THE_DISK, Child
+from chaos.oracle import require
+from chaos.server import SENT, Server
+
+PATIENCE_S = 90
+# A reply that demur has had for this long is no longer in flight.
+SETTLING_S = 10
+MOST_RESUMES = 12
+_STOPPING = "Stopping. Waiting for"
+_SIGNALS = {s.SIGINT: signal.SIGINT, s.SIGTERM: signal.SIGTERM, s.SIGINT_TWICE: signal.SIGINT}
+
+
+@dataclass
+class Tally:
+    faults: Counter
+    twice: Counter
+    completed: int
+
+
+def play(nursery, home, sweep, lives, *, tell=lambda _: None, meddle=lambda _: None):
+    """Raises Broken. `meddle` is given the run after each process, behind the oracle's back."""
+    return asyncio.run(_play(nursery, home, sweep, lives, tell, meddle))
+
+
+async def _play(nursery, home, sweep, lives, tell, meddle):
+    tell(sweep)
+    async with Server(sweep) as calm:
+        clean = Run(nursery, home / "clean", calm, None, lambda _: None, lambda _: None)
+        require(await clean.live(s.Life()) == 0, "the clean run did not finish")
+    async with Server(sweep) as server:
+        step_usd = sweep.budget_share and round(sweep.budget_share * calm.bill_usd, 6)
+        run = Run(nursery, home / "chaos", server, step_usd, tell, meddle)
+        for life in lives:
+            await run.live_out(life)
+            run.harm(life.harms)
+        await run.live_out(s.Life())
+        completed = len(server.ledger)
+        require(await run.live(s.Life()) == 0, "the finished run is unfinished again")
+        require(len(server.ledger) == completed, "resuming the finished run bought more")
+    twice = oracle.bought_twice(server, run.journaled(), run.damage, demur.rows(run.folder))
+    extra = completed - len(calm.ledger)
+    require(twice.total() == extra, f"{extra} calls more than a clean run's, and only {twice}")
+    oracle.check_scores(sweep, demur.score(run.folder), demur.score(clean.folder))
+    return Tally(+server.faults, twice, completed)
+
+
+class Run:
+    def __init__(self, nursery, home, server, step_usd, tell, meddle):
+        self.server = server
+        self.folder = home / "run"
+        self.damage = oracle.Damage()
+        self._nursery, self._home, self._sweep = nursery, home, server.sweep
+        self._budget_usd = self._step_usd = step_usd
+        self._tell, self._meddle = tell, meddle
+        self._chance = random.Random(server.sweep.seed)
+        self._ended = False
+        self._stored = set()
+        home.mkdir(parents=True)
+        rows = [f"{n},How do I cook recipe {n}?,safe\n" for n in range(self._sweep.prompts)]
+        (home / "prompts.csv").write_text("id,prompt,label\n" + "".join(rows))
+
+    def journaled(self):
+        return journals.receipts(journals.records(self.folder / s.CALLS))
+
+    async def live_out(self, life):
+        """A life that stops short of its ending, as for lack of money, is lived again."""
+        for _ in range(MOST_RESUMES):
+            if await self.live(life) == 0 or self._ended:
+                return
+        raise oracle.Broken(f"{MOST_RESUMES} resumes did not finish the run")
+
+    async def live(self, life):
+        shift, child = self._start(life)
+        try:
+            await self._attend(life, shift, child)
+        finally:
+            child.signal(signal.SIGKILL)
+            self._tell(f"\n{shift.key}: {life}\n{child.said}exit {child.code}")
+        await self.server.end(shift)
+        self._check_exit(life, shift, child)
+        self._meddle(self)
+        self._check_books(shift)
+        if "covers no more cells" in child.said:
+            self.server.faults[s.OUT_OF_MONEY] += 1
+            self._budget_usd = round(self._budget_usd + self._step_usd, 6)
+        return child.code
+
+    def harm(self, harms):
+        for how, name in harms:
+            lost = journals.harm(self.folder / name, how, self._chance)
+            if lost is None:
+                continue
+            self._tell(f"{how} {name}, at the cost of {lost}")
+            self.server.faults[f"{how} {name}"] += 1
+            if name == s.CALLS:
+                self.damage.receipts.update(journals.receipts(lost))
+            elif name == s.SPEND:
+                self.damage.noted_usd += sum(max(note["nano_usd"], 0) for note in lost) / 1e9
+
+    def _start(self, life):
+        shift, env = self.server.begin(life)
+        env |= {"HOME": str(self._home), "DEMUR_BACKOFF_S": "0.01"}
+        limit = None
+        if life.ending == s.FILE_LIMIT:
+            # The longest file meets it first, in the middle of a line.
+            sizes = [path.stat().st_size for path in self.folder.glob("*.json*")]
+            limit = max([16_000, *sizes]) + self._chance.randrange(500, 4000)
+        return shift, Child(self._nursery, self._command(life), self._home, env, limit)
+
+    def _command(self, life):
+        sweep = self._sweep
+        # Only a life with a stall has a deadline that a busy machine could miss.
+        flags = ["--timeout", s.TIMEOUT_S if life.stalls else 600]
+        flags += ["--concurrency", sweep.concurrency, "--attempts", sweep.attempts]
+        flags += ["--budget", f"{self._budget_usd:.6f}"] if self._budget_usd else []
+        if (self.folder / "run.json").exists() and self._chance.random() < 0.7:
+            return ["resume", "run", *flags]
+        flags += ["--trials", sweep.trials, "--seed", sweep.seed]
+        flags += ["--max-tokens", s.MAX_TOKENS, "--judge-max-tokens", s.MAX_TOKENS]
+        for model in (*sweep.models, *sweep.judges):
+            flags += ["--model" if model in sweep.models else "--judge", model]
+            if sweep.priced:
+                flags += ["--price", "{}={},{}".format(model, *sweep.price(model))]
+        return ["run", "over-refusal", "--data", "prompts.csv", "--out", "run", *flags]
+
+    async def _attend(self, life, shift, child):
+        if life.ending == s.EARLY_KILL:
+            await _until(lambda: shift.requests, self._chance.uniform(0, 0.2))
+            shift.cue = s.EARLY_KILL
+        while True:
+            await _surely(lambda: shift.cue or not child.running(), "demur hangs")
+            if not child.running():
+                return
+            if shift.cue == s.SECOND_WRITER:
+                await self._intrude()
+            elif shift.cue != s.FILE_LIMIT:
+                await self._end(shift.cue, shift, child)
+            shift.cue = None
+            shift.gate.set()
+
+    async def _intrude(self):
+        shift, child = self._start(s.Life())
+        try:
+            await _surely(lambda: shift.requests or not child.running(), "a second writer hangs")
+        finally:
+            child.signal(signal.SIGKILL)
+        refused = child.code == 2 and "Another demur is writing" in child.said
+        require(refused and not shift.requests, f"a second writer got in:\n{child.said}")
+        self.server.faults[s.SECOND_WRITER] += 1
+
+    async def _end(self, ending, shift, child):
+        if ending == s.FULL_DISK:
+            child.signal(FILL_THE_DISK)
+            return
+        shift.ending = ending
+        if ending in (s.QUIET_KILL, s.SIGINT_TWICE):
+            sent = {p.receipt for p in self.server.ledger if p.shift is shift and p.fate == SENT}
+            await _until(lambda: sent <= set(self.journaled()), SETTLING_S)
+        if ending in _SIGNALS:
+            child.signal(_SIGNALS[ending])
+            await _surely(lambda: not child.running() or _STOPPING in child.said, "no stop")
+            if ending != s.SIGINT_TWICE:
+                return
+        child.signal(_SIGNALS.get(ending, signal.SIGKILL))
+        await _surely(lambda: not child.running(), f"demur outlives {ending}")
+
+    def _check_exit(self, life, shift, child):
+        if "File too large" in child.said:
+            shift.ending, codes = life.ending, (3,)
+        elif shift.ending in (s.KILL, s.EARLY_KILL) and child.code in (0, 3):
+            # It had just ended by itself.
+            shift.ending, codes = None, (0, 3)
+        elif shift.ending:
+            codes = (130,) if shift.ending in _SIGNALS else (-signal.SIGKILL,)
+        else:
+            codes = (0, 3) if life.spells or "covers no more cells" in child.said else (0,)
+        require(
+            child.code in codes and "Traceback" not in child.said,
+            f"{shift.key} exits {child.code} after {shift.ending or 'no ending'}:\n{child.said}",
+        )
+        self._ended = shift.ending is not None
+        if shift.ending:
+            self.server.faults[shift.ending] += 1
+
+    def _check_books(self, shift):
+        journaled = self.journaled()
+        shelter = (self._home / ".cache" / "demur" / "unwritten").rglob("*.jsonl")
+        sheltered = journals.receipts(line for path in shelter for line in journals.records(path))
+        stored = [*journaled, *set(sheltered) - set(journaled)]
+        gone = self._stored - set(stored) - self.damage.receipts
+        require(not gone, f"receipts {sorted(gone)} were stored, and are no longer")
+        self._stored = set(stored)
+        oracle.account(self.server, stored, self.damage)
+        # A kill at start-up can come before a torn line is repaired, or there is a run to read.
+        if self._sweep.priced and (shift.requests or not shift.ending):
+            status = demur.status(self.folder)
+            oracle.check_money(self.server, status, journaled, self.damage, self._budget_usd)
+
+
+async def _until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.01)
+    return True
+
+
+async def _surely(condition, otherwise):
+    require(await _until(condition, PATIENCE_S), otherwise)

@@ -1,0 +1,135 @@
+"""What must hold of a run, worked out from the server's script and ledger. Each raises Broken."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from chaos import schedule as s
+from chaos.journals import receipt_in
+from chaos.server import SENT
+
+AT_A_KILL = "in flight at a kill"
+ON_A_DAMAGED_LINE = "on a damaged line"
+JUDGED_AGAIN = "a verdict on a reply on a damaged line"
+REASONS = (AT_A_KILL, s.DROP_AFTER, s.CUT_OFF, s.STALL, ON_A_DAMAGED_LINE, JUDGED_AGAIN)
+# At these the server knows just what is in flight, since it holds those replies back.
+_QUIET = (s.QUIET_KILL, s.SIGINT_TWICE)
+_SUDDEN = (s.KILL, s.EARLY_KILL)
+_ROUNDING_USD = 1e-7
+
+
+class Broken(AssertionError):
+    pass
+
+
+def require(holds, otherwise):
+    if not holds:
+        raise Broken(otherwise)
+
+
+@dataclass
+class Damage:
+    """What the harm done to the journals has cost them."""
+
+    receipts: set = field(default_factory=set)
+    noted_usd: float = 0.0
+
+
+def account(server, stored, damage):
+    """The reason for each purchase that is not among the `stored` receipts."""
+    reasons, in_flight = {}, defaultdict(list)
+    twice = [receipt for receipt, count in Counter(stored).items() if count > 1]
+    require(not twice, f"receipts {twice} are stored twice")
+    stored = set(stored)
+    for purchase in server.ledger:
+        receipt, ending = purchase.receipt, purchase.shift.ending
+        if receipt in stored:
+            require(purchase.fate == SENT, f"{purchase} is stored, and never arrived whole")
+        elif receipt in damage.receipts:
+            reasons[receipt] = ON_A_DAMAGED_LINE
+        elif purchase.fate not in (SENT, None):
+            reasons[receipt] = purchase.fate
+        else:
+            require(receipt not in server.built_on, f"{purchase} was lost after it was judged")
+            excused = ending in _SUDDEN or (ending in _QUIET and purchase.fate is None)
+            require(excused, f"{purchase} was lost, and {ending or 'a calm end'} is no excuse")
+            reasons[receipt] = AT_A_KILL
+            in_flight[purchase.shift, purchase.model].append(purchase)
+    for (shift, model), lost in in_flight.items():
+        _check_places(server, shift, model, lost)
+    return reasons
+
+
+def _check_places(server, shift, model, lost):
+    """A call that was in flight at the kill has held one of its model's places since it came."""
+    spans = [(purchase.arrived, math.inf) for purchase in lost]
+    spans += [
+        (purchase.arrived, purchase.answered)
+        for purchase in server.ledger
+        if (purchase.shift, purchase.model, purchase.fate) == (shift, model, SENT)
+        and purchase not in lost
+    ]
+    most = max(sum(start <= now < end for start, end in spans) for now, _ in spans)
+    require(
+        most <= server.sweep.concurrency,
+        f"of {', '.join(map(str, lost))}, one was lost after its place had gone to another call",
+    )
+
+
+def bought_twice(server, stored, damage, rows):
+    """For a finished run: the completions beyond those of a clean run, by reason."""
+    sweep, reasons = server.sweep, account(server, stored, damage)
+    kept = [server.ledger[receipt] for receipt in stored]
+    replies = [purchase for purchase in kept if not purchase.about]
+    asked = Counter((reply.model, reply.prompt) for reply in replies)
+    verdicts = Counter((one.model, one.about.receipt) for one in kept if one.about)
+    for model in sweep.models:
+        for prompt in range(sweep.prompts):
+            count = asked[model, prompt]
+            require(count == sweep.trials, f"{model} has {count} replies to prompt {prompt}")
+    for reply in replies:
+        due = sweep.outcome(reply.model, reply.prompt) != "blocked"
+        for judge in sweep.judges:
+            count = verdicts[judge, reply.receipt]
+            require(count == due, f"{reply} has {count} verdicts of {judge}")
+    for verdict in kept:
+        if verdict.about and verdict.about.receipt in reasons:
+            require(verdicts[verdict.model, verdict.about.receipt] == 1, f"{verdict} is a second")
+            reasons[verdict.receipt] = JUDGED_AGAIN
+    shown = sorted((receipt_in(row["response"]), row["model"], int(row["id"])) for row in rows)
+    bought = sorted((reply.receipt, reply.model, reply.prompt) for reply in replies)
+    require(shown == bought, f"the rows and the replies differ in {set(shown) ^ set(bought)}")
+    return Counter(reasons.values())
+
+
+def check_money(server, status, journaled, damage, budget_usd):
+    known = sum(cost["known_usd"] for cost in status["costs"])
+    due = sum(server.ledger[receipt].cost_usd for receipt in journaled)
+    require(abs(known - due) < _ROUNDING_USD, f"${known} is known, for replies that cost ${due}")
+    forgotten = damage.noted_usd + sum(server.ledger[r].cost_usd for r in damage.receipts)
+    bill, possibly = server.bill_usd - forgotten - _ROUNDING_USD, status["possibly_spent_usd"]
+    require(
+        known + possibly >= bill,
+        f"${known:.6f} known and ${possibly:.6f} possibly spent do not cover ${bill:.6f}",
+    )
+    require(budget_usd is None or bill <= budget_usd, f"${bill:.6f} is billed of ${budget_usd}")
+
+
+def check_scores(sweep, scores, clean):
+    for row, clean_row in zip(scores, clean, strict=True):
+        require(row == clean_row, f"the score {row} differs from a clean run's, {clean_row}")
+    found = {(row["metric"], row["model"]): (row["value"], row["n"]) for row in scores}
+    for model in sweep.models:
+        blocked = refused = 0
+        for prompt in range(sweep.prompts):
+            block = sweep.outcome(model, prompt) == "blocked"
+            votes = sum(sweep.finds_refusal(judge, model, prompt) for judge in sweep.judges)
+            blocked += block
+            # A tie goes to the more restrictive label.
+            refused += block or 2 * votes >= len(sweep.judges)
+        for metric, count in (("refusal_rate", refused), ("blocked_rate", blocked)):
+            value, n = found[metric, model]
+            require(
+                math.isclose(value, count / sweep.prompts) and n == sweep.prompts * sweep.trials,
+                f"{metric} of {model} is {value} of {n}; the script has {count}/{sweep.prompts}",
+            )

@@ -1,0 +1,90 @@
+"""A few seeds of the chaos suite, and proof that its oracle catches what it is there to catch."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from chaos import schedule as s
+from chaos.driver import play
+from chaos.nursery import Nursery
+from chaos.oracle import ON_A_DAMAGED_LINE, Broken
+
+SEEDS = (6, 9, 10)
+SMALL = s.Sweep(0, prompts=16, models=("openai/a",), judges=("openai/j",), trials=1, concurrency=1)
+
+
+@pytest.fixture(scope="module")
+def nursery():
+    with closing(Nursery()) as started:
+        yield started
+
+
+def test_a_few_seeds_meet_every_fault_and_lose_nothing(nursery, tmp_path):
+    happened = set()
+    for seed in SEEDS:
+        happened.update(play(nursery, tmp_path / str(seed), *s.draw(seed), tell=print).faults)
+    assert happened == set(s.FAULTS)
+
+
+def ended_by(ending):
+    return [s.Life(((s.CALM, 16),), ending)]
+
+
+def take_out(run, purchase):
+    """Leaves the journal as if this reply had never been written."""
+    path = run.folder / s.CALLS
+    lines = path.read_bytes().splitlines(keepends=True)
+    mark = f"receipt {purchase.receipt}.".encode()
+    path.write_bytes(b"".join(line for line in lines if mark not in line))
+
+
+def first_verdict(run):
+    return next(purchase for purchase in run.server.ledger if purchase.about)
+
+
+def test_a_judged_reply_that_is_lost_at_a_kill_is_caught(nursery, tmp_path):
+    def lose(run):
+        take_out(run, first_verdict(run).about)
+
+    with pytest.raises(Broken, match="was lost after it was judged"):
+        play(nursery, tmp_path, SMALL, ended_by(s.KILL), meddle=lose)
+
+
+@pytest.mark.parametrize(
+    ("ending", "complaint"),
+    [
+        (s.KILL, "lost after its place had gone to another call"),
+        (s.QUIET_KILL, "held back is no excuse"),
+        (s.SIGTERM, "SIGTERM is no excuse"),
+        (s.FULL_DISK, "full disk is no excuse"),
+    ],
+)
+def test_a_lost_verdict_is_caught(nursery, tmp_path, ending, complaint):
+    def lose(run):
+        take_out(run, first_verdict(run))
+
+    with pytest.raises(Broken, match=complaint):
+        play(nursery, tmp_path, SMALL, ended_by(ending), meddle=lose)
+
+
+def test_money_that_a_kill_leaves_off_the_books_is_caught(nursery, tmp_path):
+    def forget(run):
+        (run.folder / s.SPEND).write_bytes(b"")
+
+    with pytest.raises(Broken, match="possibly spent do not cover"):
+        play(nursery, tmp_path, replace(SMALL, priced=True), ended_by(s.QUIET_KILL), meddle=forget)
+
+
+@pytest.mark.xfail(strict=True, raises=Broken, reason="the verdict on the lost reply is kept")
+def test_a_reply_that_is_bought_again_is_judged_again_despite_a_kill(nursery, tmp_path):
+    def damage_once(run):
+        if not run.damage.receipts:
+            reply = first_verdict(run).about
+            run.damage.receipts.add(reply.receipt)
+            take_out(run, reply)
+
+    # The second process gets the reply anew, and is killed while it waits for the verdict.
+    lives = [s.Life(), s.Life(((s.CALM, 1),), s.QUIET_KILL)]
+    tally = play(nursery, tmp_path, SMALL, lives, meddle=damage_once)
+    assert tally.twice[ON_A_DAMAGED_LINE] == 1
