@@ -272,11 +272,16 @@ def _numbered(keys: Iterable[Hashable]) -> Column:
 
 
 def read_sheets(
-    folder: Folder, plan: Plan, items: Items, journal: Index | None = None
+    folder: Folder,
+    plan: Plan,
+    items: Items,
+    journal: Index | None = None,
+    stale: dict[tuple[str, str], Result] | None = None,
 ) -> list[Sheet]:
     """A sheet for each arm. Lines of cells that the plan no longer has are passed over.
 
     Given the journal's keys, a cell that rests on a reply which is not there is to be done again.
+    Where its last line does not say so yet, its result is put in `stale`.
     """
     sheets = {arm.key: Sheet(plan, arm, items[arm.bench.name]) for arm in plan.arms()}
     rows = {name: {item.key: row for row, item in enumerate(items[name])} for name in items}
@@ -289,10 +294,14 @@ def read_sheets(
         row = row_of.get(rest.partition(".")[0])
         if row is None or not 0 <= result.redo <= _MOST_REDOS:
             continue
+        if stale:
+            stale.pop((result.cell, result.label_set), None)
         if journal is not None:
             for key in result.calls:
-                if key not in journal.places:
+                if key not in journal.places and not result.retry:
                     result.retry = True
+                    if stale is not None:
+                        stale[result.cell, result.label_set] = result
         sheet.record(row, result.trial, result, offset)
     for sheet in sheets.values():
         sheet.find_stop()

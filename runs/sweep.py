@@ -8,7 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from demur.catalog.results import Gap
+from demur.catalog.results import Gap, Result
 from demur.engine.budget import NANO, Budget
 from demur.engine.caller import Caller, Money
 from demur.engine.calls import provider_of
@@ -65,7 +65,8 @@ class Sweep:
         self.books = books
         self.plan = plan
         self.pace = pace
-        self.sheets = read_sheets(books.folder, plan, items, books.journal.index)
+        self._stale: dict[tuple[str, str], Result] = {}
+        self.sheets = read_sheets(books.folder, plan, items, books.journal.index, self._stale)
         self.lanes: Mapping[str, Lane] = {}
         # Each model's cells that this sweep has yet to finish.
         self.left: dict[str, int] = {}
@@ -139,6 +140,9 @@ class Sweep:
             self._manifest.stops = {}
             writer.folder.save_items(self._items)
             writer.folder.save_manifest(self._manifest)
+            # A reply that is bought again has its old key, so the old verdict would look sound.
+            for result in self._stale.values():
+                writer.keep(result)
 
             simulated = writer.journal.index.simulated
             identities = Identities(self._manifest, places, simulated, self._save)

@@ -76,7 +76,6 @@ def test_money_that_a_kill_leaves_off_the_books_is_caught(nursery, tmp_path):
         play(nursery, tmp_path, replace(SMALL, priced=True), ended_by(s.QUIET_KILL), meddle=forget)
 
 
-@pytest.mark.xfail(strict=True, raises=Broken, reason="the verdict on the lost reply is kept")
 def test_a_reply_that_is_bought_again_is_judged_again_despite_a_kill(nursery, tmp_path):
     def damage_once(run):
         if not run.damage.receipts:
