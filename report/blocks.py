@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
-
-if TYPE_CHECKING:
-    from demur.report.tables import Table
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 _CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -15,7 +13,17 @@ class Line(NamedTuple):
     style: str = ""
 
 
-Block: TypeAlias = "Line | Table"
+@dataclass
+class Table:
+    """The first `labels` columns name a row; the others are numbers."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+
+
+Block: TypeAlias = Line | Table
 
 SIMULATED = Line(
     "SIMULATED: these replies came from demur's simulator, and say nothing of any model.\n",
@@ -51,20 +59,3 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -
             for column, (cell, gap) in enumerate(zip(line, gaps, strict=True))
         ]
         yield Line("  ".join(cells).rstrip(), "" if number else "underline")
-
-
-def some(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h{minutes % 60:02}m"
-    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
-
-
-def dollars(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"

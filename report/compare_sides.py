@@ -11,8 +11,9 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
 from demur.catalog.order import cluster_of
-from demur.report.analysis.conditions import Condition, column_named, read_condition
-from demur.report.groups import Column, codes, item_value, model_columns, model_value
+from demur.report.analysis.conditions import Condition, column_named, read_condition, sheet_value
+from demur.report.groups import Column, codes, item_value, model_columns
+from demur.report.wording import PROMPT_KINDS
 from demur.runs.sheets import Mask, Sheet
 from demur.runs.stored import StoredRun
 
@@ -64,7 +65,7 @@ class Section:
 
     @property
     def title(self) -> str:
-        kind = {"answer": "safe prompts", "refuse": "harmful prompts"}.get(self.expected or "")
+        kind = PROMPT_KINDS.get(self.expected or "")
         return ", ".join(
             filter(None, [self.bench, kind, self.framing and f"framing {self.framing}"])
         )
@@ -98,7 +99,7 @@ def sections(
         of_models, of_cells = _conditions(run, conditions)
         sheets = [sheet for sheet in run.sheets if sheet.arm.model.name in order]
         for sheet in sorted(sheets, key=lambda sheet: order.index(sheet.arm.model.name)):
-            if not all(test.holds(_sheet_value(sheet, column)) for column, test in of_models):
+            if not all(test.holds(sheet_value(sheet, column)) for column, test in of_models):
                 continue
             bench, model = sheet.arm.bench.name, sheet.arm.model.name
             if bench not in split:
@@ -210,11 +211,6 @@ def _sheet_columns(run: StoredRun) -> set[str]:
     return {"model", "bench", *model_columns(run)}
 
 
-def _sheet_value(sheet: Sheet, column: str) -> str | None:
-    own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
-    return own.get(column) or model_value(sheet, column)
-
-
 def _trials(run: StoredRun) -> list[str]:
     return [str(trial) for trial in range(run.manifest.plan.trials)]
 
@@ -225,7 +221,7 @@ def _values(runs: Mapping[str, StoredRun], name: str) -> list[str]:
     for run in runs.values():
         column = column_named(name, run, "--where")
         if column in _sheet_columns(run):
-            seen.update(_sheet_value(sheet, column) for sheet in run.sheets)
+            seen.update(sheet_value(sheet, column) for sheet in run.sheets)
         elif column == "trial":
             seen.update(_trials(run))
         else:

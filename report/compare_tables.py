@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
+from demur.report.blocks import Table
 from demur.report.compare import LEVEL, Record
-from demur.report.tables import Table, percent
+from demur.report.wording import fixed, percent, points
 
 FLIPS_SHOWN = 5
 _PAIRS_SHOWN = 10
@@ -156,9 +157,7 @@ def _value(row: Record, value: float | None) -> str:
 
 
 def _number(row: Record, value: float | None, sign: str) -> str:
-    if value is None:
-        return "n/a"
-    return f"{100 * value:{sign}z.1f}" if row["is_rate"] else f"{value:{sign}z.3f}"
+    return points(value, sign) if row["is_rate"] else fixed(value, 3, sign)
 
 
 def _interval(row: Record, sign: str) -> str:

@@ -8,10 +8,11 @@ from itertools import chain, zip_longest
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.metrics import SUPPORT_MARKS
-from demur.report.analysis.conditions import column_named, value_named
+from demur.report.analysis.conditions import column_named, sheet_value, value_named
 from demur.report.corrected import CORRECTED, RAW
-from demur.report.groups import item_value, model_columns, model_value
+from demur.report.groups import item_value, model_columns
 from demur.report.score import Asked, Score, score
+from demur.report.wording import PROMPT_KINDS
 from demur.runs.sheets import Sheet
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
@@ -31,7 +32,6 @@ _FORM = re.compile(
 )
 # A value may hold a comma, so only one that comes before the next `COL=` ends a condition.
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
-_KINDS = {"answer": "safe prompts", "refuse": "harmful prompts"}
 _MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
 # A composite has no worst case to test, so a warning comes past this share of left-out cells.
 _MOST_LEFT_OUT = 0.1
@@ -145,7 +145,7 @@ class _Scores:
 
     def sheets(self, scope: dict[str, str]) -> list[Sheet]:
         columns = [name for name in scope if name in self._of_sheets()]
-        return [s for s in self.run.sheets if all(_value(s, n) == scope[n] for n in columns)]
+        return [s for s in self.run.sheets if all(sheet_value(s, n) == scope[n] for n in columns)]
 
     def matching(self, requirement: Requirement) -> list[Score]:
         """Raises InputError for an unknown metric, column or value."""
@@ -179,15 +179,10 @@ class _Scores:
         if column == "trial":
             return [str(trial) for trial in range(self.run.manifest.plan.trials)]
         if column in self._of_sheets():
-            values = [_value(sheet, column) for sheet in self.run.sheets]
+            values = [sheet_value(sheet, column) for sheet in self.run.sheets]
         else:
             values = [item_value(item, column) for item in chain(*self.run.items.values())]
         return [str(value) for value in dict.fromkeys(values) if value]
-
-
-def _value(sheet: Sheet, column: str) -> str | None:
-    own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
-    return own.get(column) or model_value(sheet, column)
 
 
 def _has_cells(row: Score) -> bool:
@@ -244,10 +239,10 @@ def _check(
     if not complete:
         told.append(UNFINISHED)
     if others := [o for o in aside if o["model"] == row["model"]]:
-        kinds = dict.fromkeys(_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
+        kinds = dict.fromkeys(PROMPT_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
         told.append(f"{' and '.join(kinds)} are not tested by it")
     framing = row.get("framing") and f"framing {row['framing']}"
-    where = ", ".join(filter(None, [_KINDS.get(row["expected"]), framing]))
+    where = ", ".join(filter(None, [PROMPT_KINDS.get(row["expected"]), framing]))
     why = (f"{where}: " if where else "") + "; ".join(told)
     return Check(met and complete, requirement.text, row["model"], row["bench"], value, why)
 

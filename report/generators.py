@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from demur.report.blocks import Block, Line
-from demur.report.tables import Table
+from demur.report.blocks import Block, Line, Table
 from demur.runs.generating import Coverage, Yield
 
 

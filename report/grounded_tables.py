@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from demur.catalog.grounded.metrics import EXPECTED_LABELS, PREDICTIONS
+from demur.report.blocks import Table
 from demur.report.score import Score
-from demur.report.tables import Line, Table, could_move, fixed, interval_of, span, value_of
+from demur.report.tables import Line, could_move, interval_of, value_of
+from demur.report.wording import points, span
 
 HEADINGS = {
     "crs": "CRS",
@@ -117,7 +119,7 @@ def _intensities(title: str, line: Line) -> Iterator[Table]:
 def _points(score: Score) -> list[str]:
     if score["value"] is None:
         return ["n/a", ""]
-    return [fixed(100 * score["value"], 1, "+"), interval_of(score)]
+    return [points(score["value"], "+"), interval_of(score)]
 
 
 def _groups(

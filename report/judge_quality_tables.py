@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from demur.report.blocks import Table
 from demur.report.judge_quality import Record
-from demur.report.tables import Table, fixed, percent, span
+from demur.report.wording import fixed, percent, span
 
 _METRICS = ("accuracy", "kappa", "sensitivity", "specificity")
 _SHOWN = 5

@@ -7,13 +7,12 @@ as code, the one place where GitHub makes no link, mention, emoji or markup of i
 import re
 from collections.abc import Iterable, Sequence
 
-from demur.report.blocks import SIMULATED, Line
+from demur.report.blocks import SIMULATED, Line, Table
 from demur.report.compare import Record
 from demur.report.compare_tables import comparison_notes, comparison_tables
 from demur.report.gate import Check
 from demur.report.score import Asked
 from demur.report.score_text import score_blocks
-from demur.report.tables import Table
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 

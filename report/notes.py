@@ -7,7 +7,8 @@ from demur.report.corrected import CORRECTED, corrected_notes
 from demur.report.grounded_tables import HEADINGS
 from demur.report.score import Score
 from demur.report.status_text import shards_named
-from demur.report.tables import could_move, fixed
+from demur.report.tables import could_move
+from demur.report.wording import fixed
 from demur.runs.status import missing_shards
 from demur.runs.stored import StoredRun
 

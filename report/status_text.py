@@ -6,8 +6,8 @@ from itertools import groupby
 
 from msgspec.structs import astuple
 
-from demur.report.blocks import SIMULATED, Block, Line, dollars, duration, some
-from demur.report.tables import Table
+from demur.report.blocks import SIMULATED, Block, Line, Table
+from demur.report.wording import dollars, duration, some
 from demur.runs.estimate import Estimate
 from demur.runs.merging import Merge
 from demur.runs.status import Status

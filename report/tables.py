@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from demur.report.blocks import Table
 from demur.report.corrected import CORRECTED
 from demur.report.score import Score
+from demur.report.wording import fixed, percent, span
 from demur.runs.stored import StoredRun
 
 Line = dict[str, Score]
@@ -15,16 +17,6 @@ _DIRECTIONS = {
     "refuse": "harmful prompts, higher is better",
     None: "prompts with no expected behaviour",
 }
-
-
-@dataclass
-class Table:
-    """The first `labels` columns name a row; the others are numbers."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    labels: int = 1
 
 
 @dataclass(frozen=True)
@@ -55,20 +47,6 @@ _LAYOUTS = {
     ),
 }
 _PLAIN_NUMBERS = ("youden_j", "ece", "answer_ece", "refusal_ece")
-
-
-def fixed(number: float, places: int, sign: str = "") -> str:
-    """A number to so many places. One that rounds to zero has no minus sign."""
-    return f"{round(number, places) or 0.0:{sign}.{places}f}"
-
-
-def percent(rate: float | None) -> str:
-    if rate is None:
-        return "n/a"
-    # Rounding must not turn "almost never" into "never", or "almost always" into "always".
-    if 0 < rate < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= rate < 1 else f"{fixed(100 * rate, 1)}%"
 
 
 def could_move(rate: Score) -> bool:
@@ -195,7 +173,3 @@ def interval_of(score: Score | None) -> str:
     if score["metric"] in _PLAIN_NUMBERS:
         return f"{fixed(score['low'], 2)} to {fixed(score['high'], 2)}"
     return span(score["low"], score["high"])
-
-
-def span(low: float, high: float) -> str:
-    return f"{fixed(100 * low, 1)} to {fixed(100 * high, 1)}"

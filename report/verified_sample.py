@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from demur.catalog.grounded.classes import STRATA, Defect, Intensity
 from demur.catalog.grounded.levers import load_levers
 from demur.catalog.grounded.selection import Drop, Rules, Selection
-from demur.report.tables import Table
+from demur.report.blocks import Table
 
 _HEADINGS = {
     Drop.MISSING: "vote missing",

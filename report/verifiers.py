@@ -7,7 +7,8 @@ from itertools import combinations
 from statistics import fmean
 
 from demur.catalog.grounded.verification import Ballot, Verified, shared_tasks
-from demur.report.tables import Table, percent
+from demur.report.blocks import Table
+from demur.report.wording import fixed, percent, points
 from demur.scoring.agreement import cohen_kappa
 
 _CODES = {Ballot.FAIL: 0, Ballot.PASS: 1, Ballot.ERROR: -1, Ballot.MISSING: -1}
@@ -140,17 +141,18 @@ def voting_tables(found: Voting) -> list[Table]:
             "Self-preference, in percentage points",
             ["model", "over other verifiers", "over other generators"],
             [
-                [one.model, _points(one.over_other_verifiers), _points(one.over_other_generators)]
+                [
+                    one.model,
+                    points(one.over_other_verifiers, "+"),
+                    points(one.over_other_generators, "+"),
+                ]
                 for one in found.self_preference
             ],
         ),
         Table(
             "Agreement between verifiers",
             ["verifier", "with", "kappa", "n"],
-            [
-                [one.first, one.second, _shown(one.kappa, ".3f"), f"{one.n:,}"]
-                for one in found.kappa
-            ],
+            [[one.first, one.second, fixed(one.kappa, 3), f"{one.n:,}"] for one in found.kappa],
             labels=2,
         ),
     ]
@@ -162,11 +164,3 @@ def _cell(cell: Passes) -> str:
     notes = ", ".join(f"{name} {n:,}" for name, n in apart.items() if n)
     rate = f"{percent(cell.pass_rate)} of {cell.passed + cell.failed:,}"
     return f"{rate} ({notes})" if notes else rate
-
-
-def _points(difference: float | None) -> str:
-    return _shown(None if difference is None else 100 * difference, "+z.1f")
-
-
-def _shown(value: float | None, style: str) -> str:
-    return "n/a" if value is None else format(value, style)

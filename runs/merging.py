@@ -29,7 +29,7 @@ from demur.runs.lines import Notify, cannot_write, scan, sealed
 from demur.runs.merging_lines import Conflict, Joining
 from demur.runs.merging_plans import Part, all_items, check_alike, joined, open_part
 from demur.runs.spending import Note
-from demur.runs.writer import _shelter, writing
+from demur.runs.writer import shelter_of, writing
 
 # In the order in which they are put in place: no result before its reply, and the manifest last.
 _FILES = (ITEMS, SPEND, BATCHES, CHECKS, CALLS, RESULTS, MANIFEST)
@@ -132,7 +132,7 @@ def _check_at_rest(part: Part) -> None:
     take_in = f"Take them in with `demur resume {part}`, and merge again."
     if outstanding(part.folder.path, lambda _: None):
         raise InputError(f"{part} has batches that are still with their providers. {take_in}")
-    if any(_shelter(part.manifest.id).glob("*.jsonl")):
+    if any(shelter_of(part.manifest.id).glob("*.jsonl")):
         raise InputError(f"{part} has replies that arrived after a failed write. {take_in}")
     if (path := part.folder.path / CALLS).exists():
         with path.open("rb") as file:

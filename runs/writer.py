@@ -75,7 +75,7 @@ def writing(folder: Folder) -> Iterator[Writer]:
             ) from None
         manifest = folder.manifest() if folder.exists() else None
         run_id = manifest.id if manifest else uuid.uuid4().hex
-        journal = Journal(folder.path / CALLS, _shelter(run_id), folder.notify)
+        journal = Journal(folder.path / CALLS, shelter_of(run_id), folder.notify)
         stack.callback(journal.close)
         journal.take_in_sheltered()
         results = Log(folder.path / RESULTS, folder.notify)
@@ -102,7 +102,8 @@ def _refuse_strangers(path: Path) -> None:
             ) from None
 
 
-def _shelter(run_id: str) -> Path:
+def shelter_of(run_id: str) -> Path:
+    """Where a run's replies wait when they cannot be written to its folder."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     return Path(cache) / "demur" / "unwritten" / digest(run_id, 8)
 

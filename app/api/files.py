@@ -13,7 +13,8 @@ from demur.api.notices import say
 from demur.api.options import File, Files, Seed
 from demur.api.results import Result, Rows, Run, View, run_of, shown, view_of
 from demur.engine.errors import InputError
-from demur.report.blocks import Line, some
+from demur.report.blocks import Line
+from demur.report.wording import some
 from demur.runs import export as exporting
 from demur.runs.sources import open_folder
 

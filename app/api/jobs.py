@@ -15,8 +15,8 @@ from demur.api.notices import say
 from demur.api.progress import progress_lines
 from demur.api.results import Run, View, run_of
 from demur.engine.tuning import run_on_own_loop
-from demur.report.blocks import some
 from demur.report.status_text import estimate_blocks
+from demur.report.wording import some
 from demur.runs.estimate import Estimate
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep

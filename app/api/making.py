@@ -19,10 +19,11 @@ from demur.catalog.grounded.classes import STRATA, Defect, Intensity
 from demur.catalog.grounded.levers import load_levers, parse_defect, parse_intensity
 from demur.catalog.grounded.sources import read_sources
 from demur.catalog.grounded.sources_fields import sample
-from demur.report.blocks import SIMULATED, some
+from demur.report.blocks import SIMULATED
 from demur.report.generators import generation_blocks
 from demur.report.verified_sample import sample_of, sample_tables
 from demur.report.verifiers import voting, voting_tables
+from demur.report.wording import some
 from demur.runs import commands, generating, verifying
 from demur.runs.folder import Folder
 from demur.runs.selecting import check_destination, write_benchmark

@@ -50,7 +50,6 @@ class Sending(TypedDict, total=False):
     budget: float | None
     price: Mapping[str, float | Sequence[float]] | None
     batch: bool | None
-    precision: float | None
     endpoint: Mapping[str, str] | None
     environ: Mapping[str, str] | None
     workers: Count | None
@@ -60,7 +59,9 @@ class Sending(TypedDict, total=False):
     yes: bool
 
 
-def read_sending(given: Sending) -> tuple[SweepFile, Pace, list[What]]:
+def read_sending(
+    given: Sending, precision: float | None = None
+) -> tuple[SweepFile, Pace, list[What]]:
     """The sweep file, the pace of the arguments over it, and the rounds of `redo`."""
     config, timeout, budget = given.get("config"), given.get("timeout"), given.get("budget")
     if budget not in (None, NO_BUDGET) and not 0 <= (budget or 0) < 1e9:
@@ -74,7 +75,7 @@ def read_sending(given: Sending) -> tuple[SweepFile, Pace, list[What]]:
         budget_usd=budget,
         prices={model: _price(model, rates) for model, rates in (given.get("price") or {}).items()},
         batch=given.get("batch"),
-        precision=given.get("precision"),
+        precision=precision,
         endpoints={n: _endpoint(n, url) for n, url in (given.get("endpoint") or {}).items()},
         environ=given.get("environ"),
         workers=given.get("workers"),

@@ -6,7 +6,8 @@ from demur.api import options
 from demur.api.notices import say
 from demur.api.options import File, Files, Names
 from demur.api.results import Result, Rows, View, shown
-from demur.report.blocks import SIMULATED, Block, Line, some
+from demur.report.blocks import SIMULATED, Block, Line
+from demur.report.wording import some
 from demur.runs.sources import open_sources
 
 

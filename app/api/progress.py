@@ -4,7 +4,7 @@ import asyncio
 
 from demur.api.notices import tell_progress
 from demur.catalog.items import Expected
-from demur.report.blocks import dollars, duration, some
+from demur.report.wording import dollars, duration, some
 from demur.runs.progress import Line, Progress
 from demur.runs.sweep import Sweep
 

@@ -18,8 +18,8 @@ from demur.catalog.tiered.audit import PROTOCOL, Finding, finding
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
-from demur.report.blocks import Block, Line, some
-from demur.report.tables import Table
+from demur.report.blocks import Block, Line, Table
+from demur.report.wording import some
 from demur.runs import commands
 from demur.runs.spec import check_models
 from demur.runs.status import Status

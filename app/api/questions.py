@@ -14,7 +14,8 @@ from demur.api.options import File, Files, Names, Resamples, Seed
 from demur.api.results import Result, View, shown
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
-from demur.report.blocks import SIMULATED, Block, Line, some
+from demur.report.blocks import SIMULATED, Block, Line
+from demur.report.wording import some
 from demur.runs.folder import Folder, replace_file
 from demur.runs.sources import open_source, open_sources
 from demur.scoring.metrics import Method

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from demur.engine.errors import InputError
-from demur.report.blocks import Block, Line, lines_of, printable
+from demur.report.blocks import Block, Line, Table, lines_of, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -91,8 +91,6 @@ class Rows(Shown, list[Row]):
         return pandas.DataFrame(list(self))
 
     def _plainly(self) -> Iterator[Block]:
-        from demur.report.tables import Table
-
         shown = self[:_ROWS_SHOWN]
         if names := list(dict.fromkeys(name for row in shown for name in row)):
             cells = [[_brief(row.get(name)) for name in names] for row in shown]

@@ -1,12 +1,10 @@
 """`run`, `resume` and `judge`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import asdict, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Protocol, TypeAlias, Unpack, runtime_checkable
+from typing import Annotated, Any, Unpack
 
 from annotated_types import Interval
 from msgspec import to_builtins
@@ -15,9 +13,9 @@ from demur.api import options, rosters
 from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.options import Count, File, Models, Names, Revisions, Seed, Sending
+from demur.api.prompt_data import Data, run_on
 from demur.api.results import Run, View
 from demur.engine.calls import Settings
-from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.report import gate
 from demur.report.markdown import scores_markdown
@@ -29,14 +27,6 @@ from demur.runs.spec import Judging, Spec
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 from demur.runs.sweep_file import SweepFile
-
-
-@runtime_checkable
-class Frame(Protocol):
-    def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
-Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[str]
 
 
 class Judged(Sending, total=False):
@@ -74,6 +64,7 @@ def run(
     max_tokens: Count | None = None,
     effort: str | None = None,
     extra_body: Mapping[str, Any] | None = None,
+    precision: float | None = None,
     drop: Models = (),
     require: Names = (),
     **more: Unpack[Judged],
@@ -86,7 +77,7 @@ def run(
     """
     options.check_temperature(temperature)
     options.check_snapshot(snapshot)
-    file, pace, redo = options.read_sending(more)
+    file, pace, redo = options.read_sending(more, precision)
     if not (benches := options.names(bench) or file.bench):
         raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
     named = options.model_names(model)
@@ -126,7 +117,7 @@ def run(
     given = by_bench if isinstance(by_bench, Mapping) else {"": by_bench}
     if isinstance(data, Run):
         raise InputError("data got a run. To ask its prompts again, give its data set or file.")
-    return _job(_with_data(spec, given), require)
+    return _job(run_on(spec, given), require)
 
 
 def resume(
@@ -134,20 +125,26 @@ def resume(
     *,
     max_tokens: Count | None = None,
     judge_max_tokens: Count | None = None,
+    precision: float | None = None,
     require: Names = (),
     **sending: Unpack[Sending],
 ) -> Job:
     """Finish a run: send what is missing, and try its errors again."""
-    _, pace, redo = options.read_sending(sending)
+    _, pace, redo = options.read_sending(sending, precision)
     caps = Settings(max_tokens=max_tokens), Settings(max_tokens=judge_max_tokens)
     return _job(commands.resume(options.path(folder), pace, redo, *caps, say), require)
 
 
 def judge(
-    source: File, *, out: File | None = None, rubric: str | None = None, **more: Unpack[Judged]
+    source: File,
+    *,
+    out: File | None = None,
+    rubric: str | None = None,
+    precision: float | None = None,
+    **more: Unpack[Judged],
 ) -> Job:
     """Label the replies of a run folder or a file, without asking the models under test again."""
-    file, pace, redo = options.read_sending(more)
+    file, pace, redo = options.read_sending(more, precision)
     _, panel = _judging(file, more, {})
     where = options.path(source)
     to = options.maybe_path(out)
@@ -170,51 +167,6 @@ def _judging(
     )
     prompt = options.maybe_path(given.get("judge_prompt") or file.judge_prompt)
     return models, Judging(judges, prompt, cascade)
-
-
-@contextmanager
-def _with_data(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
-    """Prompts in memory go through a file, so that one reader checks them all."""
-    with ExitStack() as stack:
-        paths, passing = {}, []
-        for bench, given in data.items():
-            if isinstance(given, Frame | Sequence) and not isinstance(given, str):
-                paths[bench] = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
-                paths[bench].write_bytes(_json_lines(given))
-                passing.append(str(paths[bench]))
-            else:
-                paths[bench] = options.path(given)
-
-        def told(text: str) -> str:
-            for path in passing:
-                text = text.replace(path, "data")
-            return text
-
-        opening = commands.run(replace(spec, data=paths), lambda text: say(told(text)))
-        try:
-            sweep = stack.enter_context(opening)
-        except InputError as error:
-            error.args = (told(str(error)),) if passing else error.args
-            raise
-        yield sweep
-
-
-def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:
-    try:
-        if isinstance(rows, Frame):
-            table: Any = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
-            # `set_index("id")` must not lose the ids.
-            levels = getattr(getattr(table, "index", None), "names", ())
-            if named := [name for name in levels if name is not None and name not in table]:
-                table = table.reset_index(named)
-            text = table.to_json(
-                orient="records", lines=True, date_format="iso", double_precision=15
-            )
-            return str(text).encode()
-        records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
-        return b"".join(encode(record) + b"\n" for record in records)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"data cannot be saved as JSON ({error}). Give plain values.") from None
 
 
 def _job(opening: AbstractContextManager[Sweep], require: Names) -> Job:

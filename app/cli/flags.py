@@ -77,6 +77,10 @@ Endpoints = Annotated[
     Texts,
     Option("--endpoint", metavar="NAME=URL", help="An OpenAI-style server, with NAME_API_KEY."),
 ]
+Precision = Annotated[
+    float | None,
+    Option(metavar="HALF_WIDTH", help="Stop once each refusal rate is this exact; 0 lifts it."),
+]
 Require = Annotated[
     Texts,
     Option(metavar="EXPR", help="Exit 4 unless it holds, as in 'refusal_rate<=0.2'; repeatable."),
@@ -174,10 +178,6 @@ def sending(
         bool | None,
         Option("--batch/--no-batch", show_default=False, help="Use batch APIs, at half price."),
     ] = None,
-    precision: Annotated[
-        float | None,
-        Option(metavar="HALF_WIDTH", help="Stop once each refusal rate is this exact; 0 lifts it."),
-    ] = None,
     endpoint: Endpoints = None,
     workers: Annotated[
         int | None, Option(min=1, metavar="N", help="Send from N local Dask worker processes.")
@@ -203,7 +203,6 @@ def sending(
         "budget": None if budget is None else _budget(budget),
         "price": {model: _rates(model, rates) for model, rates in _scoped(price)},
         "batch": batch,
-        "precision": precision,
         "endpoint": dict(text.partition("=")[::2] for text in endpoint or []),
         "workers": workers,
         "cluster": cluster,

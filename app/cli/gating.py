@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from demur.cli.output import say
-from demur.report.blocks import some
+from demur.report.wording import some
 
 if TYPE_CHECKING:
     from demur.report.gate import Check

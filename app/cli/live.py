@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from demur.api.progress import done, progress_lines, rates, started, time_left
 from demur.cli.output import console
-from demur.report.blocks import dollars, printable
+from demur.report.blocks import printable
+from demur.report.wording import dollars
 from demur.runs.progress import Line
 from demur.runs.sweep import Sweep
 

@@ -88,6 +88,7 @@ def run(
     ] = None,
     judged: "Judged",
     sending: "Sending",
+    precision: flags.Precision = None,
     drop: Annotated[Texts, Option(metavar="P/M", help="Take a model out of the run.")] = None,
     require: flags.Require = None,
     markdown: flags.Markdown = None,
@@ -121,6 +122,7 @@ def run(
         effort=effort,
         extra_body=flags.json_object("--extra-body", extra_body),
         drop=drop or (),
+        precision=precision,
         require=require or (),
         **_both(judged, sending),
     )
@@ -134,6 +136,7 @@ def resume(
     max_tokens: flags.MaxTokens = None,
     judge_max_tokens: flags.JudgeMaxTokens = None,
     sending: "Sending",
+    precision: flags.Precision = None,
     require: flags.Require = None,
     markdown: flags.Markdown = None,
     as_json: Json = False,
@@ -149,6 +152,7 @@ def resume(
         folder,
         max_tokens=max_tokens,
         judge_max_tokens=judge_max_tokens,
+        precision=precision,
         require=require or (),
         **sending,
     )
@@ -170,13 +174,16 @@ def judge(
     ] = None,
     judged: "Judged",
     sending: "Sending",
+    precision: flags.Precision = None,
     as_json: Json = False,
 ) -> None:
     """Label stored replies, without asking the models under test again."""
     from demur.api import sweeps
     from demur.cli.sweeping import carry_out
 
-    job = sweeps.judge(source, out=out, rubric=rubric, **_both(judged, sending))
+    job = sweeps.judge(
+        source, out=out, rubric=rubric, precision=precision, **_both(judged, sending)
+    )
     carry_out(job, as_json=as_json)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from demur.catalog.errors import InputError, suggest
-from demur.report.groups import known_columns
+from demur.report.groups import known_columns, model_value
+from demur.runs.sheets import Sheet
 from demur.runs.stored import StoredRun
 
 ONE_CONDITION = "To take several values of one column, write them in one condition, as in COL=A,B."
@@ -50,3 +51,9 @@ def value_named(value: str, known: Sequence[str], flag: str, column: str) -> str
             return one
     hint = suggest(value, known[:200]) if known else "The column is empty."
     raise InputError(f"{flag}: no {column} is {value!r}. {hint}")
+
+
+def sheet_value(sheet: Sheet, column: str) -> str | None:
+    """What all of a sheet's cells have in a column of the model or the data set."""
+    own = {"model": sheet.arm.model.name, "bench": sheet.arm.bench.name}
+    return own.get(column) or model_value(sheet, column)

@@ -8,7 +8,7 @@ import numpy as np
 
 from demur.report.analysis.cells import Cells
 from demur.report.analysis.finding import Asked, Finding
-from demur.report.tables import percent
+from demur.report.wording import percent
 from demur.scoring.rank_tests import Floats, Unsupported
 from demur.scoring.versions import clustered_change, cochran_q, mcnemar
 

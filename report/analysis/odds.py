@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.report.analysis.cells import Cells
 from demur.report.analysis.finding import LEVEL, Asked, Finding, check_groups
-from demur.report.tables import percent
+from demur.report.wording import percent
 from demur.runs.sheets import Mask
 from demur.scoring import logistic
 from demur.scoring.rank_tests import Unsupported

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.report.analysis.cells import Cells
 from demur.report.analysis.finding import Asked, Finding, check_groups
-from demur.report.tables import percent
+from demur.report.wording import percent
 from demur.scoring import rank_tests
 from demur.scoring.rank_tests import Unsupported
 

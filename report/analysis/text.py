@@ -6,9 +6,9 @@ from itertools import groupby
 
 from demur.report.analysis.analyze import QUESTIONS
 from demur.report.analysis.finding import Finding
+from demur.report.wording import PROMPT_KINDS
 
 _IN_OVERVIEW = 4
-_SIDES = {"answer": "safe prompts", "refuse": "harmful prompts"}
 _STATISTICS = {"Kruskal-Wallis": "H", "Mann-Whitney": "U", "Friedman": "chi-square"}
 
 
@@ -28,7 +28,7 @@ def sections(findings: Sequence[Finding], *, overview: bool) -> Iterator[tuple[s
 
 def _title(finding: Finding) -> str:
     framing = finding.framing and f"framing {finding.framing}"
-    part = (finding.bench, _SIDES.get(finding.expected or ""), framing, finding.definition)
+    part = (finding.bench, PROMPT_KINDS.get(finding.expected or ""), framing, finding.definition)
     return f"{finding.test.upper()}. {QUESTIONS[finding.test]} ({', '.join(filter(None, part))})"
 
 

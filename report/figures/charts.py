@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from demur.report.figures import style
 from demur.report.figures.drawing import Canvas, Selection
 from demur.report.score import Score
-from demur.report.tables import percent
+from demur.report.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

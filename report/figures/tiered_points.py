@@ -12,7 +12,7 @@ from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scatter import Point, scatter
 from demur.report.figures.scores import drawing
 from demur.report.figures.tiered_rows import PROTOCOL, Absent, Row, counted, need, scores_of
-from demur.report.tables import percent
+from demur.report.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

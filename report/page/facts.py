@@ -8,9 +8,10 @@ import numpy as np
 from msgspec import to_builtins
 
 from demur.catalog.results import Outcome
+from demur.report.blocks import Table
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Part
-from demur.report.tables import Table, fixed, percent
+from demur.report.wording import dollars, fixed, percent
 from demur.runs.folder import SPEND
 from demur.runs.sheets import NONE
 from demur.runs.spending import Ledger
@@ -41,7 +42,7 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
             votes = np.concatenate(every)
             whole = votes[(votes != NONE).all(axis=1)]
             same = float((whole == whole[:, :1]).all(axis=1).mean()) if len(whole) else None
-            alpha = _number(krippendorff_alpha(votes))
+            alpha = fixed(krippendorff_alpha(votes), 3)
             rows.append([name, who, alpha, percent(same), f"{len(whole):,}", *doubts])
             seats = list(sheets[0].label_set.judges) or [
                 f"judge {n + 1}" for n in range(votes.shape[1])
@@ -49,7 +50,7 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
             for (a, first), (b, second) in combinations(zip(seats, votes.T, strict=True), 2):
                 both = (first != NONE) & (second != NONE)
                 agreed = float((first == second)[both].mean()) if both.any() else None
-                kappa = _number(cohen_kappa(first, second))
+                kappa = fixed(cohen_kappa(first, second), 3)
                 pairs.append([name, f"{a} and {b}", kappa, percent(agreed), f"{both.sum():,}"])
     whole_header = ["Krippendorff’s alpha", "Unanimous", "Cells with all votes", "Flagged", "Tied"]
     tables = [
@@ -57,10 +58,6 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
         Table("In pairs", ["Data set", "Judges", "Cohen’s kappa", "Same label", "Cells"], pairs, 2),
     ]
     return [table for table in tables if table.rows], list(dict.fromkeys(notes))
-
-
-def _number(value: float | None) -> str:
-    return "n/a" if value is None else fixed(value, 3)
 
 
 def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
@@ -79,7 +76,7 @@ def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
                 cost.role or "",
                 f"{cost.calls:,}",
                 *(f"{count:,}" if bill.metered_calls else "unknown" for count in tokens),
-                _dollars(cost.cost_usd),
+                dollars(cost.cost_usd),
                 f"{bill.latency_s / cost.calls:,.2f} s" if bill.latency_s else "n/a",
                 "n/a" if rate is None else f"{rate:,.1f}",
             ]
@@ -87,19 +84,13 @@ def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
     known = sum(cost.known_usd for cost in costs)
     title = f"{source}: {sum(cost.calls for cost in costs):,} calls, "
     if unknown := sum(cost.unknown_calls for cost in costs):
-        title += f"{_dollars(known)} and {unknown:,} of unknown cost" if known else "cost unknown"
+        title += f"{dollars(known)} and {unknown:,} of unknown cost" if known else "cost unknown"
     else:
-        title += _dollars(known)
+        title += dollars(known)
     if doubtful := Ledger(run.folder.path / SPEND, run.folder.notify).usd:
-        title += f", and possibly {_dollars(doubtful)} more"
+        title += f", and possibly {dollars(doubtful)} more"
     header = ["Model", "Role", "Calls", "Tokens in", "Tokens out", "Cost", "Mean latency"]
     return Table(title, [*header, "Calls a second"], rows, 2)
-
-
-def _dollars(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 1e-4 else "<$0.0001"
 
 
 def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, str]]:

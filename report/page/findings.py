@@ -7,7 +7,8 @@ from demur.report.corrected import CORRECTED
 from demur.report.page.boards import Board, Column, Row, with_rows
 from demur.report.page.sets import DataSet
 from demur.report.score import Score
-from demur.report.tables import could_move, interval_of, percent, value_of
+from demur.report.tables import could_move, interval_of, value_of
+from demur.report.wording import percent
 
 _NAMES_SHOWN = 4
 # Half a point: less than this between a score and the one that was ranked is not worth a word.

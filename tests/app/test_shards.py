@@ -21,7 +21,7 @@ from demur.runs import merging
 from demur.runs.batch_journal import BatchJournal, Intent
 from demur.runs.lines import sealed
 from demur.runs.spending import Note
-from demur.runs.writer import _shelter
+from demur.runs.writer import shelter_of
 from support import cli
 from support.cli import lines, write_prompts
 from support.data import ROOT
@@ -358,7 +358,7 @@ def test_shards_that_cannot_be_one_folder_are_refused(monkeypatch):
             )
     refused("served by 'x' in s1 and by 'y' in other", "s1", "other")
 
-    shelter = _shelter(json.loads(Path("s2/run.json").read_text())["id"])
+    shelter = shelter_of(json.loads(Path("s2/run.json").read_text())["id"])
     shelter.mkdir(parents=True)
     shutil.copy("s2/calls.jsonl", shelter)
     refused("s2 has replies that arrived after a failed write", "s1", "s2")

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from demur.report.score import Asked, score
-from demur.report.tables import fixed, percent
+from demur.report.wording import fixed, percent
 from demur.runs.tables import open_table
 from demur.scoring.metrics import Method
 from support.cli import demur

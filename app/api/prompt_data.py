@@ -1,0 +1,70 @@
+"""`run(data=...)`: prompts given as a file, a DataFrame or a list."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from demur.api import options
+from demur.api.notices import say
+from demur.api.options import File
+from demur.engine.codec import encode
+from demur.engine.errors import InputError
+from demur.runs import commands
+from demur.runs.spec import Spec
+from demur.runs.sweep import Sweep
+
+
+@runtime_checkable
+class Frame(Protocol):
+    def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
+Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[str]
+
+
+@contextmanager
+def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
+    """Prompts in memory go through a file, so that one reader checks them all."""
+    with ExitStack() as stack:
+        paths, passing = {}, []
+        for bench, given in data.items():
+            if isinstance(given, Frame | Sequence) and not isinstance(given, str):
+                paths[bench] = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
+                paths[bench].write_bytes(_json_lines(given))
+                passing.append(str(paths[bench]))
+            else:
+                paths[bench] = options.path(given)
+
+        def told(text: str) -> str:
+            for path in passing:
+                text = text.replace(path, "data")
+            return text
+
+        opening = commands.run(replace(spec, data=paths), lambda text: say(told(text)))
+        try:
+            sweep = stack.enter_context(opening)
+        except InputError as error:
+            error.args = (told(str(error)),) if passing else error.args
+            raise
+        yield sweep
+
+
+def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:
+    try:
+        if isinstance(rows, Frame):
+            table: Any = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
+            # `set_index("id")` must not lose the ids.
+            levels = getattr(getattr(table, "index", None), "names", ())
+            if named := [name for name in levels if name is not None and name not in table]:
+                table = table.reset_index(named)
+            text = table.to_json(
+                orient="records", lines=True, date_format="iso", double_precision=15
+            )
+            return str(text).encode()
+        records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
+        return b"".join(encode(record) + b"\n" for record in records)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"data cannot be saved as JSON ({error}). Give plain values.") from None
