@@ -175,6 +175,7 @@ class Run:
                 return
         child.signal(_SIGNALS.get(ending, signal.SIGKILL))
         await _surely(lambda: not child.running(), f"demur outlives {ending}")
+        shift.dead = True
 
     def _check_exit(self, life, shift, child):
         if "File too large" in child.said:

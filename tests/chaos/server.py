@@ -48,6 +48,8 @@ class Shift:
         self.key = key
         self.requests = 0
         self.over = False
+        # Known to the driver before the server has read the end of its connections.
+        self.dead = False
         # The ending that really came about.
         self.ending = None
         # What the driver is to do now. Replies are held back until it opens the gate.
@@ -155,7 +157,7 @@ class Server:
             return False
         await asyncio.sleep(self._chance.uniform(0, 0.004))
         await shift.gate.wait()
-        if reader.at_eof() or writer.is_closing():
+        if shift.dead or reader.at_eof() or writer.is_closing():
             return False
         writer.write(_response(200, reply))
         purchase.fate, purchase.answered = SENT, next(self._ticks)
