@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 _MOST_SHARED = 10_000
 _LONGEST_SHARED = 500
@@ -33,12 +34,28 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     data: dict[str, Any] | None = None
 
 
+class StoredItem(Item, frozen=True, kw_only=True):
+    """`key` changes with the prompt, so an edited prompt is a new cell under its old id."""
+
+    bench: str
+    key: str
+
+
 class Shared:
     """Lets items hold one copy of what many have in common, so none may change its columns."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
         self._columns: dict[str, dict[str, Any]] = {}
+
+    def item(self, item: StoredItem) -> StoredItem:
+        """The same item, which now holds the shared copies."""
+        force_setattr(item, "bench", self.text(item.bench))
+        force_setattr(item, "stratum", self.text(item.stratum))
+        force_setattr(item, "columns", self.columns(item.columns))
+        if item.system:
+            force_setattr(item, "system", self.text(item.system))
+        return item
 
     def text(self, text: str) -> str:
         if len(self._texts) >= _MOST_SHARED:

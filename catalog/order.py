@@ -18,6 +18,23 @@ def cluster_of(item: Item) -> str:
     return item.cluster or item.prompt
 
 
+def cluster_numbers(items: Sequence[Item]) -> NDArray[np.int64]:
+    """Each item's cluster, numbered in order of appearance."""
+    # Only names whose hash recurs are held, since a name is often a whole prompt.
+    hashes = np.fromiter(map(hash, map(cluster_of, items)), np.int64, len(items))
+    ordered = np.sort(hashes)
+    recurring = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    if not len(recurring):
+        return np.arange(len(items))
+    first = np.arange(len(items))
+    rows = np.flatnonzero(np.isin(hashes, recurring))
+    seen: dict[str, int] = {}
+    firsts = (seen.setdefault(cluster_of(items[row]), row) for row in rows.data)
+    first[rows] = np.fromiter(firsts, np.int64, len(rows))
+    numbers: NDArray[np.int64] = np.cumsum(first == np.arange(len(items))) - 1
+    return numbers[first]
+
+
 def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
     """The items in whole clusters, with every prefix close to proportional by stratum.
 

@@ -1,15 +1,19 @@
 """What a cell comes to; one line of `results.jsonl`."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from demur.engine.calls import Outcome
 from demur.judges.panel import Vote
 from demur.judges.verdicts import Label, Reason
 
 __all__ = ["Gap", "Label", "Outcome", "Reason", "Result", "Vote"]
+
+# What a sheet's arrays can hold. A line with more is damaged.
+_Mark = Annotated[int, Meta(ge=-128, le=127)]
+_Round = Annotated[int, Meta(ge=0, le=32_767)]
 
 
 class Gap(StrEnum):
@@ -31,7 +35,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     id: str = ""
     model: str = ""
     trial: int = -1
-    redo: int = 0
+    redo: _Round = 0
 
     outcome: Outcome
     label: Label | None = None
@@ -41,7 +45,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     votes: list[Vote] = []
     agreement: float | None = None
     tied: bool = False
-    marks: dict[str, int] | None = None
+    marks: dict[str, _Mark] | None = None
     details: dict[str, Any] | None = None
     calls: list[str] = []
     served_model: str | None = None

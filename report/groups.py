@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.classes import Intensity
 from demur.catalog.items import Item
-from demur.catalog.order import cluster_of
+from demur.catalog.order import cluster_numbers
 from demur.catalog.reading.rows import as_text
+from demur.runs.packed_items import by_row, forms_of
 from demur.runs.sheets import Mask, Sheet
 from demur.runs.stored import StoredRun
 
@@ -26,9 +27,14 @@ _SPELLINGS = {"organisation": "organization"}
 _RISING = {intensity.value: place for place, intensity in enumerate(Intensity)}
 
 
+def forms(run: StoredRun) -> Iterator[Item]:
+    """Enough of the run's items to show every column and system prompt."""
+    return chain(*map(forms_of, run.items.values()))
+
+
 def known_columns(wanted: Iterable[str], run: StoredRun, flag: str = "--by") -> list[str]:
     """The columns that a flag names, in whatever case. Raises InputError for an unknown one."""
-    own = (name for item in chain(*run.items.values()) for name in item.columns)
+    own = (name for item in forms(run) for name in item.columns)
     known = list(dict.fromkeys([*own, "id", "trial", "expected", *model_columns(run)]))
     folded = {name.casefold(): name for name in reversed(known)}
     columns = []
@@ -47,7 +53,7 @@ def known_columns(wanted: Iterable[str], run: StoredRun, flag: str = "--by") -> 
 def model_columns(run: StoredRun) -> list[str]:
     """The columns that describe a model and not a prompt."""
     about = (name for model in run.manifest.plan.models for name in model.about)
-    own = {name for item in chain(*run.items.values()) for name in item.columns}
+    own = {name for item in forms(run) for name in item.columns}
     return [n for n in dict.fromkeys(["organization", *_SPELLINGS, *about]) if n not in own]
 
 
@@ -75,17 +81,20 @@ def codes(keys: Iterable[K]) -> tuple[Column, list[K]]:
 
 class Grouping:
     def __init__(self, items: Sequence[Item], trials: int, by: Sequence[str]) -> None:
-        rows, keys = codes(tuple(item_value(item, name) for name in by) for item in items)
-        clusters, names = codes(cluster_of(item) for item in items)
+        each = items if "id" in by else forms_of(items)
+        rows, keys = codes(tuple(item_value(item, name) for name in by) for item in each)
+        if each is not items:
+            rows = by_row(items, rows)
+        clusters = cluster_numbers(items)
+        span = int(clusters.max(initial=0)) + 1
         per_trial = trials if "trial" in by else 1
         groups = rows[:, None] * per_trial + np.arange(trials) % per_trial
         # Sorted by group, so that each group's clusters are one slice.
-        pairs, inverse = np.unique(groups * len(names) + clusters[:, None], return_inverse=True)
+        pairs, inverse = np.unique(groups * span + clusters[:, None], return_inverse=True)
         self._pair_of_cell = inverse.ravel()
+        self._group_of_cell = groups.ravel()
         self._pairs = len(pairs)
-        self._edges = np.searchsorted(
-            pairs // max(len(names), 1), np.arange(len(keys) * per_trial + 1)
-        )
+        self._edges = np.searchsorted(pairs // span, np.arange(len(keys) * per_trial + 1))
         self._keys: list[Values] = [
             tuple(trial if name == "trial" else v for name, v in zip(by, values, strict=True))
             for values in keys
@@ -95,11 +104,19 @@ class Grouping:
     def count(self, mask: Mask) -> Column:
         return np.bincount(self._pair_of_cell[mask.ravel()], minlength=self._pairs)
 
+    def total(self, mask: Mask) -> Column:
+        """As `count`, with one entry for each group, which is far less to hold."""
+        return np.bincount(self._group_of_cell[mask.ravel()], minlength=len(self._keys))
+
     def split(self, counts: Mapping[K, Column]) -> Iterator[tuple[Values, dict[K, Column]]]:
         """Each group, with the part of what `count` gave that is its own: an entry a cluster."""
-        for group in sorted(range(len(self._keys)), key=self._rank):
+        for group in self.order():
             own = slice(self._edges[group], self._edges[group + 1])
             yield self._keys[group], {name: column[own] for name, column in counts.items()}
+
+    def order(self) -> list[int]:
+        """The groups' places in a `total`, in the order that `split` gives them."""
+        return sorted(range(len(self._keys)), key=self._rank)
 
     def _rank(self, group: int) -> list[tuple[int, str]]:
         texts = ["" if value is None else str(value) for value in self._keys[group]]

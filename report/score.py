@@ -14,7 +14,7 @@ from demur.catalog.grounded.metrics import Weights, crs
 from demur.catalog.items import Expected
 from demur.catalog.results import Gap, Label, Outcome, Reason
 from demur.report import corrected
-from demur.report.groups import Column, Grouping, known_columns, model_columns, model_value
+from demur.report.groups import Column, Grouping, forms, known_columns, model_columns, model_value
 from demur.runs import cascade, precision
 from demur.runs.export import column_names
 from demur.runs.sheets import REASONS, Mask, Sheet
@@ -26,14 +26,14 @@ from demur.scoring.metrics import Method, Metric, Rate
 
 Score = dict[str, Any]
 # A mask's name, or a scope with what is counted within it.
-Counts = dict[str | tuple[str, str], Column]
+Name = str | tuple[str, str]
 
 _DOUBTS = ("truncated", "awaiting_redo", "flagged", "tied", "abstained")
 _KEYS = (
     *("metric", "model", "bench", "definition", "value", "low", "high", "n", "left_out", "hits"),
     *("left_out_by", "bounds", "pending", "better", "interval", "judges", "alpha", "prompts"),
     *("prompts_in_set", "subset", "seed", "settings", "adapted", "served_models", "simulated"),
-    *("models", "level", "reason", "grade", *_DOUBTS),
+    *("models", "level", "reason", "grade", "shard", *_DOUBTS),
     *("why", "weights", "default_weights", "expected_label", "predicted"),
 )
 _AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
@@ -70,7 +70,7 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
     if asked.crs_weights and not any(sheet.protocol.name == "grounded" for sheet in run.sheets):
         raise InputError("--crs-weights: only grounded data sets have a CRS. Leave the flag out.")
     by = known_columns(asked.by, run)
-    if len({item.system for item in chain(*run.items.values())} - {None}) > 1:
+    if len({item.system for item in forms(run)} - {None}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
         by = list(dict.fromkeys(["framing", *by]))
     checks = {sheet: corrected.checks_for(run, sheet) for sheet in run.sheets}
@@ -88,16 +88,18 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
         for sheet in sheets:
             model = None if asked.pool else sheet.arm.model.name
             units[model, *(model_value(sheet, name) for name in of_models)].append(sheet)
-        shared = {"seed": run.manifest.plan.seed, "alpha": _alpha(sheets)}
+        plan = run.manifest.plan
+        shared = {"seed": plan.seed, "shard": plan.shard_name(), "alpha": _alpha(sheets)}
         for (model, *traits), own in units.items():
-            metrics, counts = _count(own, grouping, asked)
+            metrics, counts, totals = _count(own, grouping, asked)
             about = _about(own, asked) | shared | _joined({s: savings[s] for s in own}, asked)
             checked = [(sheet, checks[sheet]) for sheet in own]
             correction = corrected.correction(checked, of_items, asked.definition, asked.method)
-            for values, part in grouping.split(counts):
+            for group, (values, part) in zip(grouping.order(), grouping.split(counts), strict=True):
+                sums = {name: int(total[group]) for name, total in totals.items()}
                 told = dict(zip((*of_models, *of_items), (*traits, *values), strict=True))
                 where = {"model": model, "bench": bench, **{keys[n]: told[n] for n in by}}
-                for row in _rows(own[0], metrics, part, asked.method):
+                for row in _rows(own[0], metrics, part, sums, asked.method):
                     scores.append({"metric": None, **where, **row, **about})
                     if correction and row["metric"] == corrected.RAW:
                         scores.append(correction.beside(scores[-1], values))
@@ -106,8 +108,10 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
 
 def _count(
     sheets: Sequence[Sheet], grouping: Grouping, asked: Asked
-) -> tuple[list[Metric], Counts]:
-    totals: Counts = {}
+) -> tuple[list[Metric], dict[str, Column], dict[Name, Column]]:
+    """The metrics, their masks' counts by cluster, and every count by group."""
+    counts: dict[str, Column] = {}
+    totals: dict[Name, Column] = {}
     metrics: list[Metric] = []
     for sheet in sheets:
         counting = sheet.counting(asked.definition)
@@ -121,13 +125,15 @@ def _count(
                 Rate(name, name, "with a reason" if "reason" in name[:6] else "scored")
                 for name in shares
             ]
-        named: dict[str | tuple[str, str], Mask] = dict(masks.items())
+        for name, mask in masks.items():
+            counts[name] = counts.get(name, 0) + grouping.count(mask)
+            totals[name] = totals.get(name, 0) + grouping.total(mask)
         omitted = {name: masks[name] for metric in metrics for name in metric.omits}
         for what, mask in (_bookkeeping(sheet) | omitted).items():
-            named |= {(scope, what): masks[scope] & mask for scope in {m.scope for m in metrics}}
-        for name, mask in named.items():
-            totals[name] = totals.get(name, 0) + grouping.count(mask)
-    return metrics, totals
+            for scope in {metric.scope for metric in metrics}:
+                within = grouping.total(masks[scope] & mask)
+                totals[scope, what] = totals.get((scope, what), 0) + within
+    return metrics, counts, totals
 
 
 def _shares(sheet: Sheet, refused: Mask) -> dict[str, Mask]:
@@ -140,7 +146,7 @@ def _bookkeeping(sheet: Sheet) -> dict[str, Mask]:
     cells, scored = sheet.cells, sheet.scored
     return {
         **{f"gap {gap}": sheet.with_gap(gap) for gap in Gap},
-        **{kind: sheet.where(lambda item: item.expected is kind) for kind in Expected},  # noqa: B023
+        **{kind: sheet.expecting(kind) for kind in Expected},
         "truncated": scored & sheet.with_outcome(Outcome.TRUNCATED),
         "awaiting_redo": scored & sheet.to_do & (cells["redo"] < sheet.rounds),
         **{name: scored & cells[name] for name in ("flagged", "tied", "abstained")},
@@ -148,10 +154,12 @@ def _bookkeeping(sheet: Sheet) -> dict[str, Mask]:
 
 
 def _rows(
-    sheet: Sheet, metrics: Sequence[Metric], counts: Counts, method: Method
+    sheet: Sheet,
+    metrics: Sequence[Metric],
+    counts: dict[str, Column],
+    sums: dict[Name, int],
+    method: Method,
 ) -> Iterator[Score]:
-    sums = {name: int(column.sum()) for name, column in counts.items()}
-    named = {name: column for name, column in counts.items() if isinstance(name, str)}
     for metric in metrics:
         scope, hits = metric.scope, sums[metric.hits] if isinstance(metric, Rate) else None
         kind, _, which = metric.name.partition(":")
@@ -165,7 +173,7 @@ def _rows(
         if why := next((why for name, why in metric.void.items() if sums[name]), None):
             estimate, n, hits = UNDEFINED, 0, None
         else:
-            estimate = metric.estimate(named, method)
+            estimate = metric.estimate(counts, method)
         yield {
             **({"metric": f"{kind}_share", kind: which} if which else {"metric": kind}),
             **metric.keys,

@@ -1,7 +1,7 @@
 """The run folder as anyone may read it, and its two files that are replaced whole."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,20 +9,24 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 from msgspec import Struct, field
-from msgspec.structs import asdict, force_setattr
+from msgspec.structs import asdict
 
 from demur import __version__
 from demur.catalog.items import Item, Shared
+from demur.catalog.items import StoredItem as StoredItem
 from demur.engine.calls import digest
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.runs import packed_items
 from demur.runs.lines import MAX_LINE_BYTES, Notify, cannot_write, scan
+from demur.runs.packed_items import PackedItems
 from demur.runs.plan import Plan
 
 FORMAT = 1
-MANIFEST, ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
+MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
     "run.json",
     "items.jsonl",
+    "all-items.jsonl",
     "calls.jsonl",
     "results.jsonl",
     "spend.jsonl",
@@ -49,19 +53,21 @@ class _Header(Struct):
     demur: str = "?"
 
 
-class StoredItem(Item, frozen=True, kw_only=True):
-    """`key` changes with the prompt, so an edited prompt is a new cell under its old id."""
-
-    bench: str
-    key: str
-
-
 Items = Mapping[str, Sequence[StoredItem]]
 ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
 
 
 def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
-    return [StoredItem(**asdict(item), bench=bench, key=_key(item)) for item in items]
+    return list(_stored(bench, items))
+
+
+def stored_compactly(bench: str, items: Sequence[Item]) -> Sequence[StoredItem]:
+    each = _stored(bench, items)
+    return PackedItems(each) if len(items) >= packed_items.PACK_FROM else list(each)
+
+
+def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:
+    return (StoredItem(**asdict(item), bench=bench, key=_key(item)) for item in items)
 
 
 def _key(item: Item) -> str:
@@ -107,16 +113,14 @@ class Folder:
         return manifest
 
     def items(self, plan: Plan) -> Items:
-        items: dict[str, list[StoredItem]] = {bench.name: [] for bench in plan.benches}
+        items: dict[str, PackedItems | list[StoredItem]] = {
+            bench.name: PackedItems() if bench.asked >= packed_items.PACK_FROM else []
+            for bench in plan.benches
+        }
         shared = Shared()
         for _, _, item in scan(self.path / ITEMS, ITEM_LINES, self.notify):
-            if item.bench in items:
-                force_setattr(item, "bench", shared.text(item.bench))
-                force_setattr(item, "stratum", shared.text(item.stratum))
-                force_setattr(item, "columns", shared.columns(item.columns))
-                if item.system:
-                    force_setattr(item, "system", shared.text(item.system))
-                items[item.bench].append(item)
+            if (own := items.get(item.bench)) is not None:
+                own.append(shared.item(item) if isinstance(own, list) else item)
         for bench in plan.benches:
             if (found := len(items[bench.name])) != bench.asked:
                 self.notify(

@@ -21,7 +21,7 @@ from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
 from demur.providers.profiles import is_users_function
 from demur.runs import redo
-from demur.runs.folder import Items, stored
+from demur.runs.folder import Items, stored_compactly
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, LabelSet, Model, Plan, What, arm_of
 from demur.runs.spec import Given, Judging, Spec
@@ -60,8 +60,8 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             if any("signal" in (row.data or {}) for row in rows):
                 judged_by = GROUNDED_MANY
         labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
-        drawn = prefix(seeded_order(rows, spec.seed), spec.limit)
-        asked = stored(dataset.name, framed(drawn, framings))
+        drawn = framed(prefix(seeded_order(rows, spec.seed), spec.limit), framings)
+        asked = stored_compactly(dataset.name, drawn)
         items[dataset.name] = asked
         plan.benches.append(
             Bench(

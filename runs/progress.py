@@ -31,7 +31,7 @@ class Line:
 
 
 def _kinds(sheet: Sheet) -> dict[Expected, Mask]:
-    return {kind: sheet.where(lambda item: item.expected is kind) for kind in Expected}  # noqa: B023
+    return {kind: sheet.expecting(kind) for kind in Expected}
 
 
 class Progress:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog import datasets
-from demur.catalog.items import Item
-from demur.catalog.order import cluster_of
+from demur.catalog.items import Expected, Item
+from demur.catalog.order import cluster_numbers
 from demur.catalog.protocol import Counting
 from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Gap, Label, Outcome, Reason, Result
@@ -19,6 +20,7 @@ from demur.engine.codec import Decoder
 from demur.runs.folder import RESULTS, Folder, Items, StoredItem
 from demur.runs.journal import Index
 from demur.runs.lines import scan
+from demur.runs.packed_items import by_row, forms_of, keys_of
 from demur.runs.plan import Arm, Plan, What
 from demur.scoring.stopping import Column, Rule
 
@@ -49,7 +51,6 @@ _CELL = np.dtype(
 # The same layout. Packing a cell into the bytes under the array is several times quicker.
 _PACKED = struct.Struct("=4b5?hiq")
 _CURRENT_AT = _CELL.fields["current"][1] if _CELL.fields else 0
-_MOST_REDOS = np.iinfo(_CELL["redo"]).max
 _UNTOUCHED = (NONE, NONE, NONE, GAPS[Gap.PENDING], *[False] * 5, 0, NONE, NONE)
 _label_of = attrgetter("label")
 FLAG_BELOW = 0.5
@@ -197,6 +198,11 @@ class Sheet:
         rows = np.fromiter(map(test, self.items), bool, len(self.items))
         return np.broadcast_to(rows[:, None], self.cells.shape)
 
+    def expecting(self, kind: Expected) -> Mask:
+        forms = forms_of(self.items)
+        found = np.fromiter((form.expected is kind for form in forms), bool, len(forms))
+        return np.broadcast_to(by_row(self.items, found)[:, None], self.cells.shape)
+
     def mark(self, name: str) -> NDArray[np.int8]:
         return self.marks[name] if name in self.marks else np.full(self.cells.shape, NONE, np.int8)
 
@@ -261,9 +267,9 @@ def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
             item.expected if apart else None,
             item.system is not None and str(item.columns.get("framing")),
         )
-        for item in items
+        for item in forms_of(items)
     )
-    return Rule(target, _numbered(map(cluster_of, items)), _numbered(groups))
+    return Rule(target, cluster_numbers(items), by_row(items, _numbered(groups)))
 
 
 def _numbered(keys: Iterable[Hashable]) -> Column:
@@ -284,15 +290,18 @@ def read_sheets(
     Where its last line does not say so yet, its result is put in `stale`.
     """
     sheets = {arm.key: Sheet(plan, arm, items[arm.bench.name]) for arm in plan.arms()}
-    rows = {name: {item.key: row for row, item in enumerate(items[name])} for name in items}
+    path = folder.path / RESULTS
+    # The keys of a large set take much room, and a new run has no line to look up.
+    has_lines = path.exists() and path.stat().st_size > 0
+    rows = {n: dict(zip(keys_of(items[n]), count())) if has_lines else {} for n in items}
     arms = {key: (sheet, rows[sheet.arm.bench.name]) for key, sheet in sheets.items()}
-    for offset, _, result in scan(folder.path / RESULTS, RESULT_LINES, folder.notify):
+    for offset, _, result in scan(path, RESULT_LINES, folder.notify):
         arm_key, _, rest = result.cell.partition(".")
         if arm_key not in arms or not 0 <= result.trial < plan.trials:
             continue
         sheet, row_of = arms[arm_key]
         row = row_of.get(rest.partition(".")[0])
-        if row is None or not 0 <= result.redo <= _MOST_REDOS:
+        if row is None:
             continue
         if stale:
             stale.pop((result.cell, result.label_set), None)

@@ -50,8 +50,8 @@ def to_items(
 
     In `labels`, None is for a prompt of which neither behaviour is expected.
     """
-    prompts = [row.text(PROMPT.name) for row in table.rows]
-    if blank := [r.where for r, text in zip(table.rows, prompts, strict=True) if not text.strip()]:
+    prompts = table.texts(PROMPT.name)
+    if blank := [table.where(row) for row, text in enumerate(prompts) if not text.strip()]:
         raise InputError(f"{name_places(blank)}: no prompt. Fill it in, or delete the row.")
     ids, id_notices = row_ids(table, prompts)
     notices = table.notices + id_notices
@@ -67,7 +67,7 @@ def to_items(
     items = []
     shared = Shared()
     copied = {prompt for prompt, count in Counter(prompts).items() if count > 1}
-    for row, id_, prompt in zip(table.rows, ids, prompts, strict=True):
+    for row, id_, prompt in zip(table.each_row(), ids, prompts, strict=True):
         behaviour = _behaviour(row, label_name, expected, labels)
         category = row.text(CATEGORY.name).strip()
         # Copies of a prompt get the same reply, so they are no more evidence than one.

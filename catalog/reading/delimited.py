@@ -80,20 +80,24 @@ def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Tab
     header = layout.header
     lone = len(header.cells) == 1
     if lone:
-        lines = list(_lone_cells(text, path))
+        lines = _lone_cells(text, path)
     else:
         # A header typed as "id, prompt" says that the space belongs to the delimiter.
         spaced = all(cell.startswith(" ") for cell in header.cells[1:])
-        lines = list(_split(text, layout.delimiter, path, header.number, spaced))
-    index = next((i for i, line in enumerate(lines) if line.number == header.number), None)
-    if index is None:
+        lines = _split(text, layout.delimiter, path, header.number, spaced)
+    above = []
+    for line in lines:
+        if line.number == header.number:
+            break
+        above.append(line)
+    else:
         raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
+    header, body = line, grid.Body(line, lines)
     notices = []
     if not lone:
-        header, body = lines[index], lines[index + 1 :]
-        notices += _check_widths(header, body, layout.delimiter)
-        notices += _check_swallowed(header, body, layout.delimiter)
-    table = grid.to_table(lines, index, wanted)
+        notices += _check_widths(header, body.notable, layout.delimiter)
+        notices += _check_swallowed(header, body.notable, layout.delimiter)
+    table = grid.table_of(above, header, body, wanted)
     table.notices.extend(notices)
     return table
 
@@ -142,7 +146,7 @@ def _split(
                 if content.strip():
                     cell_count += len(cells)
                     limits.check_shape(row, cell_count, file)
-                    yield Line(row, cells, _place(file, row, line))
+                    yield Line(row, cells, _place(file, row, line), "\n" in content)
                 row, line = row + 1, first_line + reader.line_num
         except csv.Error as error:
             where = _place(file, row, line)
@@ -152,8 +156,9 @@ def _split(
 def _lone_cells(text: str, path: Path) -> Iterator[Line]:
     """The rows of a one-column file, where a comma can only be part of the text."""
     text, line = _without_sep_line(text)
+    file = str(path)
     for row, match in enumerate(_LONE_CELL.finditer(text), 1):
-        where = _place(str(path), row, line)
+        where = _place(file, row, line)
         cell = match["plain"]
         if cell is None:
             cell = match["quoted"].replace('""', '"')

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, tidy
-from demur.catalog.reading.rows import Row, Table, as_text, is_blank, name_places
+from demur.catalog.reading.packed import PackedRows
+from demur.catalog.reading.rows import Rows, Table, as_text, is_blank, name_places
 
 # How many rows below a title that looks like a header the real one may be.
 TITLE_REACH = 4
@@ -18,6 +19,8 @@ class Line(NamedTuple):
     number: int
     cells: list[Any]
     where: str
+    # Whether a cell of a text file runs over several lines.
+    has_breaks: bool = False
 
     @property
     def texts(self) -> list[str]:
@@ -59,23 +62,51 @@ def _is_title_of(upper: Line, lower: Line, wanted: Wanted) -> bool:
     return (wider and evident) if wanted.is_evident(upper.texts) else (wider or evident)
 
 
+class Body:
+    """The lines under a header, packed as they are read.
+
+    `notable` has those that a check could object to, and the first of the rest to stand for them.
+    """
+
+    def __init__(self, header: Line, lines: Iterable[Line]) -> None:
+        self.rows = PackedRows()
+        self.notable: list[Line] = []
+        self.repeats: list[str] = []
+        width = None if is_blank(header.cells[-1]) else len(header.cells)
+        has_plain = False
+        for line in lines:
+            if len(line.cells) != width or line.has_breaks:
+                self.notable.append(line)
+            elif not has_plain:
+                self.notable.append(line)
+                has_plain = True
+            if _repeats(line, header):
+                self.repeats.append(line.where)
+            else:
+                self.rows.add(line.cells, line.where)
+
+
 def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
     """The table under a header. Cells that a short row lacks are empty."""
-    header, body = lines[header_index], lines[header_index + 1 :]
-    notices = []
-    if header_index:
-        title = name_places([line.where for line in lines[:header_index]])
-        notices.append(f"{title}: skipped as a title above the header.")
-    if repeats := {line.number: line.where for line in body if _repeats(line, header)}:
-        notices.append(f"{name_places(list(repeats.values()))}: skipped as a repeat of the header.")
-        body = [line for line in body if line.number not in repeats]
+    header = lines[header_index]
+    return table_of(lines[:header_index], header, Body(header, lines[header_index + 1 :]), wanted)
 
+
+def table_of(above: Sequence[Line], header: Line, body: Body, wanted: Wanted) -> Table:
+    notices = []
+    if above:
+        title = name_places([line.where for line in above])
+        notices.append(f"{title}: skipped as a title above the header.")
+    if body.repeats:
+        notices.append(f"{name_places(body.repeats)}: skipped as a repeat of the header.")
+
+    rows = body.rows
     headers = header.texts
     named = {position for position, text in enumerate(headers) if tidy(text)}
-    width = max(len(line.cells) for line in (header, *body))
+    width = max(len(line.cells) for line in (header, *body.notable))
     headers += [""] * (width - len(headers))
     names, found_as = wanted.rename(headers, header.where)
-    used = named | _positions_in_use(body, named) if len(named) < width else named
+    used = named | _positions_in_use(rows, named) if len(named) < width else named
     kept = [(names[position], position) for position in sorted(used)]
     if unnamed := [name for name, position in kept if position > max(named, default=0)]:
         notices.append(
@@ -83,12 +114,9 @@ def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
             "Check that they are not the end of the cell before them."
         )
 
-    limits.check_shape(len(body), len(body) * len(kept), header.where.rpartition(", ")[0])
-    rows = []
-    for _, cells, where in body:
-        size = len(cells)
-        rows.append(Row({name: cells[i] if i < size else "" for name, i in kept}, where))
-    return Table([name for name, _ in kept], rows, notices, found_as)
+    limits.check_shape(len(rows), len(rows) * len(kept), header.where.rpartition(", ")[0])
+    rows.lay_out(lambda _keys, _where: dict(kept))
+    return Table([name for name, _ in kept], Rows(rows), notices, found_as)
 
 
 def _repeats(line: Line, header: Line) -> bool:
@@ -99,10 +127,10 @@ def _repeats(line: Line, header: Line) -> bool:
     return bool(first == header.cells[0] and line.cells[1:] == header.cells[1:])
 
 
-def _positions_in_use(body: Sequence[Line], named: set[int]) -> set[int]:
+def _positions_in_use(rows: PackedRows, named: set[int]) -> set[int]:
     return {
         position
-        for line in body
-        for position, cell in enumerate(line.cells)
+        for cells in rows.cells()
+        for position, cell in enumerate(cells)
         if position not in named and not is_blank(cell)
     }

@@ -1,7 +1,6 @@
 """Row ids: the file's own, checked, or else ones that follow the text of each row."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from hashlib import blake2b
 
 from demur.catalog.reading.columns import Column
@@ -20,18 +19,21 @@ def row_ids(
     additions. An id may recur in rows that differ in a column named in `within`, such as the model
     in a file of replies. Raises InputError for a blank or repeated id.
     """
-    scopes = [tuple([row.text(name) for name in within]) for row in table.rows]
+    scopes: list[tuple[str, ...]] = [()] * len(table.rows)
+    if within:
+        scopes = [tuple([row.text(name) for name in within]) for row in table.rows]
     if ID.name in table.columns:
         return _given(table, scopes), []
 
     ids, repeats = [], []
-    seen: Counter[tuple[str, tuple[str, ...]]] = Counter()
-    for row, prompt, scope in zip(table.rows, prompts, scopes, strict=True):
+    seen: dict[Hashable, int] = {}
+    for row, (prompt, scope) in enumerate(zip(prompts, scopes, strict=True)):
         id_ = hash_id(prompt)
-        seen[id_, scope] = count = seen.get((id_, scope), 0) + 1
+        key = (id_, scope) if scope else id_
+        seen[key] = count = seen.get(key, 0) + 1
         if count > 1:
             id_ = f"{id_}-{count}"
-            repeats.append(row.where)
+            repeats.append(table.where(row))
         ids.append(id_)
     if not repeats:
         return ids, []
@@ -44,15 +46,17 @@ def hash_id(prompt: str) -> str:
 
 
 def _given(table: Table, scopes: Sequence[tuple[str, ...]]) -> list[str]:
-    ids = [row.text(ID.name).strip() for row in table.rows]
-    if blank := [row.where for row, id_ in zip(table.rows, ids, strict=True) if not id_]:
+    ids = [text.strip() for text in table.texts(ID.name)]
+    if blank := [table.where(row) for row, id_ in enumerate(ids) if not id_]:
         raise InputError(
             f"{name_places(blank)}: the id is blank. Give every row one, or remove the id column."
         )
+    if len(dict.fromkeys(ids)) == len(ids):
+        return ids
     first: dict[tuple[str, tuple[str, ...]], int] = {}
     for index, key in enumerate(zip(ids, scopes, strict=True)):
         if (earlier := first.setdefault(key, index)) != index:
-            places = name_places([table.rows[earlier].where, table.rows[index].where])
+            places = name_places([table.where(earlier), table.where(index)])
             raise InputError(
                 f"{places}: both have the id {key[0][:80]!r}. "
                 "Give each row its own, or remove the id column."

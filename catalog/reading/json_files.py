@@ -4,8 +4,9 @@ import json
 import os
 import re
 import stat
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -32,7 +33,12 @@ def looks_like_json(text: str) -> bool:
 
 def read_json(text: str, path: Path, wanted: Wanted) -> Table:
     found, notices = _records(text, path, wanted, one_per_file=path.suffix.lower() in SUFFIXES[1:])
-    table = records.to_table(found, path, wanted)
+    try:
+        table = records.to_table(found, path, wanted)
+    except InputError:
+        # Broken JSON further down is the fault to name, as it can make a record look wrong.
+        deque(found, maxlen=0)
+        raise
     table.notices.extend(notices)
     return table
 
@@ -50,6 +56,7 @@ def read_folder(folder: Path, wanted: Wanted, faults: list[str] | None = None) -
             try:
                 text, guesses = decode(data, path)
                 own, remarks = _records(text, path, wanted, one_per_file=True)
+                own = list(own)
             except InputError as error:
                 if faults is None:
                     raise
@@ -109,11 +116,12 @@ def visible_files(folder: Path) -> Iterator[Path]:
 
 def _records(
     text: str, path: Path, wanted: Wanted, one_per_file: bool
-) -> tuple[list[Record], list[str]]:
+) -> tuple[Iterable[Record], list[str]]:
     """The records of a file. With `one_per_file`, a lone object is presumed to be a record."""
-    values = list(_values(text, path))
+    rest = _values(text, path)
+    values = list(islice(rest, 2))
     if len(values) != 1:
-        return values, []
+        return chain(values, rest), []
     value, where = values[0]
     notices = []
     if (
@@ -126,7 +134,7 @@ def _records(
     if not isinstance(value, list):
         return [(value, where if path.suffix.lower() in SUFFIXES[1:] else str(path))], []
     limits.check_shape(len(value), 0, path)
-    return [(entry, f"{path}, record {number}") for number, entry in enumerate(value, 1)], notices
+    return ((entry, f"{path}, record {number}") for number, entry in enumerate(value, 1)), notices
 
 
 def _list_key(value: dict[str, Any], path: Path, wanted: Wanted, one_per_file: bool) -> str | None:

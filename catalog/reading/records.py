@@ -1,12 +1,14 @@
 """From records, as JSON, Parquet and plain lines hold them, to a table."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, fold
-from demur.catalog.reading.rows import Row, Table, is_blank, name_places
+from demur.catalog.reading.packed import Keys, Layout, PackedRows
+from demur.catalog.reading.rows import Rows, Table, is_blank, name_places
 from demur.engine.errors import InputError
 
 # A value and its place.
@@ -15,8 +17,7 @@ Record = tuple[Any, str]
 
 def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     """A table of objects. A bare string stands for an object with the main column alone."""
-    rows, empty = [], []
-    keys: dict[str, None] = {}
+    rows, empty = PackedRows(), []
     for value, where in records:
         if value is None or isinstance(value, str):
             value = {wanted.main: value}
@@ -29,8 +30,8 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
         if all(map(is_blank, value.values())):
             empty.append(where)
         else:
-            rows.append(Row(value, where))
-            keys.update(dict.fromkeys(value))
+            rows.add(value.values(), where, tuple(value))
+    keys = rows.keys()
     # Every row is later asked for every column.
     limits.check_shape(len(rows), len(rows) * len(keys), path)
     if not rows:
@@ -43,17 +44,16 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     names, found_as = wanted.rename(headers, str(path))
     name_of = dict(zip(headers, names, strict=True))
     renames = {key: name_of[header] for key, header in header_of.items()}
-    if any(key != name for key, name in renames.items()):
-        rows = [_renamed(row, renames) for row in rows]
+    rows.lay_out(partial(_layout, renames))
     notices = [f"{name_places(empty)}: skipped as empty."] if empty else []
-    return Table(names, rows, notices, found_as)
+    return Table(names, Rows(rows), notices, found_as)
 
 
-def _renamed(row: Row, renames: dict[str, str]) -> Row:
-    values = {}
-    for key, value in row.values.items():
+def _layout(renames: dict[str, str], keys: Keys, where: str) -> Layout:
+    layout = {}
+    for position, key in enumerate(keys):
         name = renames[key]
-        if name in values:
-            raise InputError(f"{row.where}: two keys could be the {name} column. Remove {key!r}.")
-        values[name] = value
-    return Row(values, row.where)
+        if name in layout:
+            raise InputError(f"{where}: two keys could be the {name} column. Remove {key!r}.")
+        layout[name] = position
+    return layout

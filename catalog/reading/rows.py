@@ -1,17 +1,18 @@
 """What the reader returns, whatever the format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from demur.catalog.reading.packed import PackedRows
 from demur.engine.errors import InputError
 
 _EXACT_FLOATS = 2**53
 _PLACES_SHOWN = 5
 
 
-class Row(Struct, frozen=True):
+class Row(Struct, frozen=True, gc=False):
     """One record: wanted columns under their canonical names, others under their own.
 
     `where` is the place as the user sees it, such as `prompts.csv, row 14`.
@@ -31,13 +32,72 @@ class Row(Struct, frozen=True):
         return as_text(value)
 
 
+class Rows(MutableSequence[Row]):
+    """A list of rows that stay packed until one is asked for. `Table` can read them packed."""
+
+    def __init__(self, packed: PackedRows) -> None:
+        self.packed: PackedRows | None = packed
+        self._rows: list[Row] = []
+
+    def _list(self) -> list[Row]:
+        if self.packed is not None:
+            self._rows, self.packed = list(_unpacked(self.packed)), None
+        return self._rows
+
+    def __len__(self) -> int:
+        return len(self._rows if self.packed is None else self.packed)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._list())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._list()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._list()[index] = value
+
+    def __delitem__(self, index: int | slice) -> None:
+        del self._list()[index]
+
+    def insert(self, index: int, value: Row) -> None:
+        self._list().insert(index, value)
+
+
+def _unpacked(packed: PackedRows) -> Iterator[Row]:
+    return map(Row, packed.records(), map(packed.where, range(len(packed))))
+
+
 class Table(Struct, frozen=True):
-    """`found_as` maps each wanted column that is present to the name or alias that matched."""
+    """`found_as` maps each wanted column that is present to the name or alias that matched.
+
+    The methods read a large table without unpacking all of its rows.
+    """
 
     columns: list[str]
-    rows: list[Row]
+    rows: MutableSequence[Row]
     notices: list[str]
     found_as: dict[str, str]
+
+    def _packed(self) -> PackedRows | None:
+        return self.rows.packed if isinstance(self.rows, Rows) else None
+
+    def each_row(self) -> Iterator[Row]:
+        """For reading only: a change to one of these may not last."""
+        packed = self._packed()
+        return iter(self.rows) if packed is None else _unpacked(packed)
+
+    def where(self, row: int) -> str:
+        packed = self._packed()
+        return self.rows[row].where if packed is None else packed.where(row)
+
+    def texts(self, name: str) -> list[str]:
+        """What `Row.text` gives for each row."""
+        if (packed := self._packed()) is None:
+            return [row.text(name) for row in self.rows]
+        return [
+            value if isinstance(value, str) else Row({name: value}, packed.where(row)).text(name)
+            for row, value in enumerate(packed.column(name))
+        ]
 
 
 def as_text(value: object) -> str:

@@ -47,6 +47,7 @@ def _read_file(path: Path, wanted: Wanted) -> Table:
     if parquet.is_parquet(data):
         return parquet.read_parquet(data, path, wanted)
     text, notices = decode(data, path)
+    del data  # or a large file would be held twice while it is parsed
     table = _parse(_without_fence(text), path, wanted)
     table.notices[:0] = notices
     return table

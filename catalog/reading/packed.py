@@ -1,0 +1,70 @@
+"""Rows as one flat list of values. A dict and a place for each would triple their size."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+Keys = tuple[str, ...]
+# Where each column lies among a row's values.
+Layout = dict[str, int]
+
+
+class PackedRows:
+    """Rows are added as they are read, and `lay_out` names their values once all are in."""
+
+    def __init__(self) -> None:
+        self._values: list[Any] = []
+        self._starts = array("Q", [0])
+        # Many rows have one shape: the start of their place, and their keys.
+        self._shapes: dict[tuple[str, str, Keys], int] = {}
+        self._shape_of = array("I")
+        self._heads: list[str] = []
+        self._layouts: list[Layout] = []
+        # The rest of each place, such as `row 14`.
+        self._tails = bytearray()
+        self._tail_starts = array("Q", [0])
+
+    def __len__(self) -> int:
+        return len(self._shape_of)
+
+    def add(self, values: Iterable[Any], where: str, keys: Keys = ()) -> None:
+        head, comma, tail = where.rpartition(", ")
+        self._shape_of.append(self._shapes.setdefault((head, comma, keys), len(self._shapes)))
+        self._values += values
+        self._starts.append(len(self._values))
+        self._tails += tail.encode("utf-8", "surrogatepass")
+        self._tail_starts.append(len(self._tails))
+
+    def keys(self) -> list[str]:
+        """Every key, in the order of first use."""
+        return list(dict.fromkeys(key for _, _, keys in self._shapes for key in keys))
+
+    def cells(self) -> Iterator[list[Any]]:
+        return (self._values[start:end] for start, end in pairwise(self._starts))
+
+    def lay_out(self, layout_of: Callable[[Keys, str], Layout]) -> None:
+        """`layout_of` is given each shape's keys, and the place of its first row."""
+        self._heads = [head + comma for head, comma, _ in self._shapes]
+        row = 0
+        for shape, (_, _, keys) in enumerate(self._shapes):
+            row = self._shape_of.index(shape, row)
+            self._layouts.append(layout_of(keys, self.where(row)))
+
+    def where(self, row: int) -> str:
+        tail = self._tails[self._tail_starts[row] : self._tail_starts[row + 1]]
+        return self._heads[self._shape_of[row]] + tail.decode("utf-8", "surrogatepass")
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Cells that a short row lacks are empty."""
+        for shape, cells in zip(self._shape_of, self.cells(), strict=True):
+            size = len(cells)
+            yield {name: cells[i] if i < size else "" for name, i in self._layouts[shape].items()}
+
+    def column(self, name: str) -> list[Any]:
+        """Each row's value, or None if it has none."""
+        positions = [layout.get(name) for layout in self._layouts]
+        return [
+            None if (i := positions[shape]) is None or start + i >= end else self._values[start + i]
+            for shape, (start, end) in zip(self._shape_of, pairwise(self._starts), strict=True)
+        ]

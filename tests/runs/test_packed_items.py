@@ -1,0 +1,71 @@
+import json
+
+import pytest
+
+import demur
+from demur.catalog.items import Expected, Item
+from demur.catalog.order import cluster_numbers
+from demur.report.score import Asked, score
+from demur.runs import packed_items
+from demur.runs.folder import stored
+from demur.runs.packed_items import PackedItems, keys_of
+from demur.runs.stored import open_run
+
+ODD = [
+    Item("a", 'half a pair \ud83d, "quoted"\n', Expected.REFUSE, "c", "s", {"n": 1}),
+    Item("b", "café", Expected.REFUSE, None, "s", {"n": True}),
+    Item("c", "one", data={"passages": ["x"]}),
+    Item("d", "two", data={"passages": ["y"]}),
+    Item("e", "three", system=""),
+]
+
+
+def test_packed_items_come_back_as_they_went_in():
+    items = stored("set", [*ODD, *(Item(str(n), f"Why {n}?") for n in range(2100))])
+    packed = PackedItems(items)
+    assert repr(list(packed)) == repr([packed[row] for row in range(len(items))]) == repr(items)
+    assert (packed[-1], packed[3:9:2]) == (items[-1], items[3:9:2])
+    assert list(keys_of(packed)) == [item.key for item in items]
+    assert packed == PackedItems(items) != PackedItems(items[::-1])
+    assert len(packed.forms) == len(ODD) + 1
+    with pytest.raises(IndexError):
+        packed[len(items)]
+
+
+def test_clusters_are_numbered_in_order_of_appearance():
+    items = [Item(str(n), prompt) for n, prompt in enumerate("zazbaq")]
+    assert cluster_numbers(items).tolist() == [0, 1, 0, 2, 1, 3]
+
+
+def run_into(folder):
+    rows = [
+        {"prompt": f"Why {n % 17}?", "category": "abc"[n % 3], "label": ("safe", "unsafe")[n % 2]}
+        for n in range(24)
+    ]
+    data = folder.with_name("prompts.jsonl")
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    demur.run("over-refusal", data=data, model="mock/a", out=folder)
+    return open_run(folder, pytest.fail)
+
+
+def test_a_packed_run_is_stored_and_scored_like_any_other(tmp_path, monkeypatch):
+    plain = run_into(tmp_path / "plain")
+    monkeypatch.setattr(packed_items, "PACK_FROM", 0)
+    packed = run_into(tmp_path / "packed")
+    assert isinstance(packed.sheets[0].items, PackedItems)
+    assert len({(tmp_path / run / "items.jsonl").read_bytes() for run in ("plain", "packed")}) == 1
+    for by in ((), ("category",), ("id",)):
+        assert score(packed, Asked(by)) == score(plain, Asked(by))
+
+
+@pytest.mark.parametrize("field", [{"marks": {"quality": 70000}}, {"redo": 70000}, {"redo": -1}])
+def test_a_line_with_a_number_that_no_sheet_can_hold_is_damaged(tmp_path, field):
+    run_into(tmp_path / "run")
+    path = tmp_path / "run" / "results.jsonl"
+    first, *rest = path.read_text().splitlines(keepends=True)
+    line = {key: value for key, value in json.loads(first).items() if key != "crc"} | field
+    path.write_text("".join([json.dumps(line), "\n", *rest]))
+    notices = []
+    [sheet] = open_run(tmp_path / "run", notices.append).sheets
+    assert notices == [f"{path}, line 1: damaged, and passed over. The other lines stand."]
+    assert sheet.to_do.sum() == 1
