@@ -42,8 +42,11 @@ def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
     file's row order or to a random number generator, and editing one prompt barely changes a
     prefix. Each stratum is then spread evenly from 0 to 1, in order of rank, and all are merged.
     """
-    if not items:
-        return []
+    return [items[row] for row in seeded_rows(items, seed).data] if items else []
+
+
+def seeded_rows(items: Sequence[Item], seed: int) -> Indices:
+    """The indices of at least one item, in `seeded_order`."""
     rows, sizes = _ranked_clusters(items, seed)
     strata = np.array([item.stratum for item in items], dtype=object)[rows]
     starts = np.cumsum(sizes) - sizes
@@ -54,8 +57,8 @@ def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
         # A cluster that spans strata is balanced among those that span the same ones.
         strata[start] = "\0".join(sorted(set(strata[span])))
     places = _places(strata[starts].tolist(), sizes, seed)
-    merged = rows[np.argsort(np.repeat(places, sizes), kind="stable")]
-    return [items[row] for row in merged.data]
+    merged: Indices = rows[np.argsort(np.repeat(places, sizes), kind="stable")]
+    return merged
 
 
 def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:

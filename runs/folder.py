@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from demur import __version__
 from demur.catalog.items import Item, Shared
 from demur.catalog.items import StoredItem as StoredItem
+from demur.catalog.order import seeded_rows
 from demur.engine.calls import digest
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
@@ -64,6 +65,16 @@ def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
 def stored_compactly(bench: str, items: Sequence[Item]) -> Sequence[StoredItem]:
     each = _stored(bench, items)
     return PackedItems(each) if len(items) >= packed_items.PACK_FROM else list(each)
+
+
+def moved_in_order(bench: str, items: list[Item], seed: int) -> PackedItems:
+    """Packs the items in the seeded order, and empties their list."""
+    rows = seeded_rows(items, seed)
+    # Memory goes back to the system only if they are let go in the order they were made in.
+    items.reverse()
+    packed = PackedItems(_stored(bench, (items.pop() for _ in range(len(items)))))
+    packed.reorder(rows)
+    return packed
 
 
 def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:

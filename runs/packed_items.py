@@ -54,6 +54,14 @@ class PackedItems(Sequence[StoredItem]):
             self.forms.append(self._shared.item(form))
         self.form_of.append(number)
 
+    def reorder(self, rows: NDArray[np.intp]) -> None:
+        own, starts = bytearray(), array("Q", [0])
+        for row in rows.data:
+            own += self._own[self._starts[row] : self._starts[row + 1]]
+            starts.append(len(own))
+        self._own, self._starts = own, starts
+        self.form_of = array("I", map(self.form_of.__getitem__, rows.data))
+
     def __len__(self) -> int:
         return len(self.form_of)
 

@@ -10,6 +10,7 @@ from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
 from demur.catalog.framings import framed, read_framings
 from demur.catalog.grounded.prompting import options_of
+from demur.catalog.items import Item
 from demur.catalog.order import prefix, seeded_order
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.text import read_text
@@ -20,8 +21,8 @@ from demur.judges import offline
 from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
 from demur.providers.profiles import is_users_function
-from demur.runs import redo
-from demur.runs.folder import Items, stored_compactly
+from demur.runs import packed_items, redo
+from demur.runs.folder import Items, StoredItem, moved_in_order, stored_compactly
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, LabelSet, Model, Plan, What, arm_of
 from demur.runs.spec import Given, Judging, Spec
@@ -46,12 +47,13 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     items = {}
     for dataset in chosen:
         defaults = dataset.settings
+        read: list[Item] = []
         if (given := spec.given.get(dataset.name)) is None:
             located = datasets.locate(dataset, paths.get(dataset.name))
-            rows, notices = protocol_of(dataset.protocol).read(located.path, dataset)
+            read, notices = protocol_of(dataset.protocol).read(located.path, dataset)
             for notice in (*located.notices, *notices):
                 notify(notice)
-            given = Given(rows, located.source, located.sha256)
+            given = Given(read, located.source, located.sha256)
             defaults = defaults if framings else _defaults(dataset, located.path, notify)
         rows = given.items
         judged_by = dataset.rubric
@@ -60,8 +62,13 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             if any("signal" in (row.data or {}) for row in rows):
                 judged_by = GROUNDED_MANY
         labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
-        drawn = framed(prefix(seeded_order(rows, spec.seed), spec.limit), framings)
-        asked = stored_compactly(dataset.name, drawn)
+        size = len(rows)
+        asked: Sequence[StoredItem]
+        if len(read) > packed_items.PACK_FROM and not framings and spec.limit is None:
+            asked = moved_in_order(dataset.name, read, spec.seed)
+        else:
+            drawn = framed(prefix(seeded_order(rows, spec.seed), spec.limit), framings)
+            asked = stored_compactly(dataset.name, drawn)
         items[dataset.name] = asked
         plan.benches.append(
             Bench(
@@ -69,7 +76,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
                 protocol=dataset.protocol,
                 source=given.source,
                 data_sha256=given.sha256,
-                rows=len(rows) * max(len(framings), 1),
+                rows=size * max(len(framings), 1),
                 asked=len(asked),
                 defaults=defaults,
                 label_set=labels,
