@@ -27,6 +27,7 @@ FORMAT = 1
 MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
     "run.json",
     "items.jsonl",
+    # Every shard's prompts, so that a merge knows what a missing shard would have asked.
     "all-items.jsonl",
     "calls.jsonl",
     "results.jsonl",

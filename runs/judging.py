@@ -10,7 +10,16 @@ import numpy as np
 from demur.engine.errors import InputError
 from demur.runs import planning, sharding
 from demur.runs.commands import add_rounds, describe
-from demur.runs.folder import CALLS, ITEMS, MANIFEST, RESULTS, SPEND, Folder, replace_file
+from demur.runs.folder import (
+    ALL_ITEMS,
+    CALLS,
+    ITEMS,
+    MANIFEST,
+    RESULTS,
+    SPEND,
+    Folder,
+    replace_file,
+)
 from demur.runs.lines import Notify
 from demur.runs.pace import Pace
 from demur.runs.plan import Plan, What
@@ -112,7 +121,7 @@ def _copy(origin: Folder, folder: Folder) -> None:
     # Results are copied before calls, so that each rests on a copied reply even during a run,
     # and the manifest last, so that half a copy is no run folder.
     with writing(folder):
-        for name in (ITEMS, sharding.ALL_ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
+        for name in (ITEMS, ALL_ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
             if (origin.path / name).exists():
                 with (origin.path / name).open("rb") as file:
                     replace_file(folder.path / name, file)

@@ -9,10 +9,10 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from demur.engine.errors import InputError
-from demur.runs.folder import ITEM_LINES, ITEMS, Folder, Items, Manifest, StoredItem
+from demur.runs.folder import ALL_ITEMS, ITEM_LINES, ITEMS, Folder, Items, Manifest, StoredItem
 from demur.runs.lines import Notify, scan
 from demur.runs.plan import Merged, Plan, Redo
-from demur.runs.sharding import ALL_ITEMS, hash_of
+from demur.runs.sharding import hash_of
 
 _NAMED = 4
 _PROMPTS = "the prompts or their framings (by hash)"

@@ -15,13 +15,11 @@ from demur.engine.calls import Settings
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs import redo
-from demur.runs.folder import Folder, Items, StoredItem, replace_file
+from demur.runs.folder import ALL_ITEMS, Folder, Items, StoredItem, replace_file
 from demur.runs.lines import Notify
 from demur.runs.plan import Plan, Redo, Shard, What
 from demur.runs.sheets import Sheet
 
-# Every shard's prompts, so that a merge knows what a missing shard would have asked.
-ALL_ITEMS = "all-items.jsonl"
 MOST_SHARDS = 10_000
 
 
