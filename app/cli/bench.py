@@ -74,7 +74,7 @@ def bench(
 ) -> None:
     """Measure demur's speed and memory beside a bare aiohttp loop, against a local server.
 
-    With --suite, run every benchmark that has a target, in about 20 minutes.
+    With --suite, run every benchmark that has a target, in about 30 minutes.
     With --model, measure your own endpoint: its rate, latency, best concurrency and cost.
     """
     modes = {"--model": model is not None, "--limits": limits, "--suite": suite, PLAIN: True}
