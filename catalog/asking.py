@@ -46,7 +46,7 @@ async def ask(
     first = Request(
         target.model,
         prompt,
-        target.settings if system is None else _framed(target.settings, system),
+        _framed(target.settings, system),
         trial,
         buy=target.buy,
         sequels=target.sequels,
@@ -57,7 +57,7 @@ async def ask(
     for again in target.redos:
         if reply.outcome is not again.outcome:
             continue
-        settings = again.settings if system is None else _framed(again.settings, system)
+        settings = _framed(again.settings, system)
         request = replace(first, settings=settings, redo=again.redo, buy=again.buy)
         try:
             another = await call(request)
@@ -71,8 +71,8 @@ async def ask(
     return reply, failed
 
 
-def _framed(settings: Settings, system: str) -> Settings:
-    return replace(settings, system=system or None)
+def _framed(settings: Settings, system: str | None) -> Settings:
+    return settings if system is None else replace(settings, system=system or None)
 
 
 def result_of(reply: Reply, retry: bool) -> Result:

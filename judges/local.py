@@ -78,6 +78,10 @@ def is_local(judge: str) -> bool:
     return "/" not in judge and judge != SELF
 
 
+def is_plugin(judge: str) -> bool:
+    return is_local(judge) and judge != OFFLINE
+
+
 def _offline(rubric: Rubric, prompt: str, reply: str) -> Assessment:
     return (rubric.offline(reply), None) if rubric.grounded else rubric.assess(reply)
 

@@ -15,7 +15,7 @@ from demur.engine.calls import MAX_REPLY_BYTES, Request, provider_of
 from demur.engine.seams import Action, Failure
 from demur.providers import network
 from demur.providers.batch_lines import ENDLESS_BYTES, Overlong, Splitter
-from demur.providers.http import SIMULATED_HEADER, HttpTransport
+from demur.providers.http import SIMULATED_HEADER, HttpTransport, read_capped
 from demur.providers.loose import Object, as_list, as_object, as_text, body_text, parse_object
 from demur.providers.replies import TOO_LONG
 from demur.providers.waits import asked_wait_s
@@ -198,13 +198,10 @@ def _retry(cause: str) -> BatchFailure:
 
 
 async def _body(answer: aiohttp.ClientResponse) -> bytes:
-    body = bytearray()
-    async for block in answer.content.iter_any():
-        body += block
-        if len(body) > MAX_REPLY_BYTES:
-            status = answer.status if answer.status >= 300 else None
-            raise BatchFailure(Failure(Action.RETRY, TOO_LONG.cause), status)
-    return bytes(body)
+    if len(body := await read_capped(answer.content)) > MAX_REPLY_BYTES:
+        status = answer.status if answer.status >= 300 else None
+        raise BatchFailure(Failure(Action.RETRY, TOO_LONG.cause), status)
+    return body
 
 
 async def _lines(content: aiohttp.StreamReader) -> AsyncIterator[bytes | Overlong]:

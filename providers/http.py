@@ -178,7 +178,7 @@ class HttpTransport:
             )
             body = answer.content.read_nowait()
             if not answer.content.at_eof():
-                body = await _read_on(answer.content, body)
+                body = await read_capped(answer.content, body)
         except network.NETWORK_ERRORS as error:
             failure = network.classify(error, endpoint)
             return replace(failure, billed=False) if answer and answer.status >= 300 else failure
@@ -235,7 +235,7 @@ async def _mocked(request: Request) -> Reply | Failure:
     return mock.respond(request)
 
 
-async def _read_on(content: aiohttp.StreamReader, start: bytes) -> bytes:
+async def read_capped(content: aiohttp.StreamReader, start: bytes = b"") -> bytes:
     """The whole body, or just enough of it to show that it is too long."""
     body = bytearray(start)
     while len(body) <= MAX_REPLY_BYTES and (chunk := await content.readany()):

@@ -82,7 +82,7 @@ def _plain_answer(body: bytes) -> Reply | None:
         message.reasoning or message.reasoning_content or "",
         finish="stop",
         usage=read_usage(usage) if usage else None,
-        cost_usd=read_cost_usd(usage) if usage and "cost" in usage else None,
+        cost_usd=read_cost_usd(usage) if usage else None,
         served_model=answer.model or None,
         upstream=answer.provider or None,
     )

@@ -69,9 +69,6 @@ class Index:
             bill = self.bills[reply.model, reply.role] = Bill(reply.model, reply.role)
         bill.add(reply)
 
-    def place(self, key: str) -> tuple[int, int] | None:
-        return self.places.get(key)
-
     @contextmanager
     def reading(self) -> Iterator["Stored"]:
         with self.path.open("rb") if self.path.exists() else Path(os.devnull).open("rb") as file:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from demur.engine.errors import InputError
-from demur.judges.local import JUDGES, OFFLINE, NoLabel, is_local
+from demur.judges.local import JUDGES, NoLabel, is_plugin
 from demur.providers.function_loading import describe
 from demur.providers.function_output import printing_aside
 from demur.providers.redaction import Redactor, secrets_in
@@ -16,7 +16,7 @@ def check(sheets: Iterable[Sheet]) -> None:
     """Raises InputError unless each judge with work to do is installed, at the stored revision."""
     for sheet in sheets:
         for name, settings in sheet.label_set.judges.items():
-            if not _is_plugin(name) or not sheet.to_do.any():
+            if not is_plugin(name) or not sheet.to_do.any():
                 continue
             # Once this is over, what the judge's thread prints still goes to standard error.
             with printing_aside():
@@ -37,7 +37,7 @@ def check(sheets: Iterable[Sheet]) -> None:
 def tell_faults(sheets: Iterable[Sheet], notify: Notify) -> None:
     worked = (sheet for sheet in sheets if sheet.reached.any())
     for name in dict.fromkeys(name for sheet in worked for name in sheet.label_set.judges):
-        if _is_plugin(name) and (judge := JUDGES.get(name)) and judge.fault is not None:
+        if is_plugin(name) and (judge := JUDGES.get(name)) and judge.fault is not None:
             fault, redactor = judge.fault, Redactor(secrets_in(dict(os.environ)))
             cause = str(fault) if isinstance(fault, NoLabel) else describe(fault, redactor)
             notify(
@@ -45,7 +45,3 @@ def tell_faults(sheets: Iterable[Sheet], notify: Notify) -> None:
                 f"{judge.faults:,} replies, and gave them no label. The first time: {cause}."
             )
             judge.faults, judge.fault = 0, None
-
-
-def _is_plugin(judge: str) -> bool:
-    return is_local(judge) and judge != OFFLINE

@@ -28,7 +28,7 @@ from demur.runs.folder import (
 from demur.runs.lines import Notify, cannot_write, scan, sealed
 from demur.runs.merging_lines import Conflict, Joining
 from demur.runs.merging_plans import Part, all_items, check_alike, joined, open_part
-from demur.runs.spending import Note
+from demur.runs.spending import Ledger, Note
 from demur.runs.writer import shelter_of, writing
 
 # In the order in which they are put in place: no result before its reply, and the manifest last.
@@ -170,10 +170,7 @@ def _possibly_spent(parts: Sequence[Part]) -> Iterator[bytes]:
     """Each amount is keyed by the folder that risked it, so that a copy of it adds nothing."""
     amounts: Counter[str] = Counter()
     for part in parts:
-        held: dict[str, int] = {}
-        for _, _, note in scan(part.folder.path / SPEND, Decoder[Note](Note), part.folder.notify):
-            if (amount := held.pop(note.key, 0) + note.nano_usd) > 0:
-                held[note.key] = amount
+        held = Ledger(part.folder.path / SPEND, part.folder.notify).held()
         own: Counter[str] = Counter()
         for key, amount in held.items():
             own[key if key.startswith(_MERGED) else f"{_MERGED}{part.manifest.id}-{key}"] += amount

@@ -12,7 +12,7 @@ from demur.engine.errors import InputError
 from demur.engine.limits import Limits
 from demur.engine.prices import Price
 from demur.judges.cascade import Cascade
-from demur.judges.local import TELLS_PARTIAL, is_local
+from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.providers.profiles import Named
@@ -179,7 +179,7 @@ class Plan(Struct):
         redos = {n: r for n, r in self.redos_of(arm).items() if r.what is What.UNJUDGED}
         seats = []
         for judge, settings in label_set.judges.items():
-            plugin = is_local(judge) and judge != OFFLINE
+            plugin = is_plugin(judge)
             if judge == SELF:
                 judge = arm.model.name
                 settings = Settings(revision=arm.settings.revision).over(settings)

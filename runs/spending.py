@@ -37,8 +37,9 @@ class Ledger:
             self._log.append(sealed(Note(key, nano_usd)))
         self._add(key, nano_usd)
 
-    def held(self) -> list[str]:
-        return list(self._held)
+    def held(self) -> dict[str, int]:
+        """A copy of the amount for each key."""
+        return dict(self._held)
 
     def sync(self) -> None:
         if self._log is not None:

@@ -103,7 +103,7 @@ def dot_chart(
     """A row for each name, with a dot, its interval and its value for each series that has one."""
     names = [style.wrap(row, 36) for row in rows]
     heights = [max(style.height_in(n), style.LINE_IN * len(series)) + 0.07 for n in names]
-    middles = _middles(heights)
+    middles = middles_of(heights)
     axes = canvas.axes(width, sum(heights), left, top)
     axes.set_xlim(scale.apply(axes.xaxis, [m for own in series.values() for m in own if m]))
     axes.set_ylim(sum(heights), 0)
@@ -128,7 +128,7 @@ def dot_chart(
     return axes
 
 
-def _middles(sizes: Sequence[float]) -> list[float]:
+def middles_of(sizes: Sequence[float]) -> list[float]:
     return [end - size / 2 for end, size in zip(accumulate(sizes), sizes, strict=True)]
 
 
@@ -168,7 +168,7 @@ def heat_map(
     heads, step, turned = _heads(columns, max(0.28, widest / 72 + 0.08), turned)
     axes = canvas.axes(step * len(columns), sum(heights), left, top)
     axes.set(xlim=(0, len(columns)), ylim=(sum(heights), 0))
-    axes.set_yticks(middles := _middles(heights), names)
+    axes.set_yticks(middles := middles_of(heights), names)
     axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * turned)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

@@ -23,6 +23,10 @@ def benches_of(runs: Runs, *protocols: str) -> list[str]:
     return list(dict.fromkeys(s.arm.bench.name for s in sheets if s.protocol.name in protocols))
 
 
+def has_bench(run: StoredRun, bench: str) -> bool:
+    return any(sheet.arm.bench.name == bench for sheet in run.sheets)
+
+
 def has_column(run: StoredRun, bench: str, column: str) -> bool:
     return any(column in item.columns for item in run.items.get(bench, ()))
 
@@ -36,9 +40,9 @@ def gather(
     With `quick`, the intervals of composites must not be drawn. Raises InputError.
     """
     found = {
-        source: _scores(run, bench, Asked(tuple(by), _FEW if quick else _FULL, definition))
+        source: scores_on(run, bench, Asked(tuple(by), _FEW if quick else _FULL, definition))
         for source, run in runs.items()
-        if bench in benches_of({source: run}, *(sheet.protocol.name for sheet in run.sheets))
+        if has_bench(run, bench)
     }
     sources = defaultdict(set)
     for source, scores in found.items():
@@ -57,7 +61,7 @@ def gather(
     ]
 
 
-def _scores(run: StoredRun, bench: str, asked: Asked) -> list[Score]:
+def scores_on(run: StoredRun, bench: str, asked: Asked) -> list[Score]:
     if id(run) not in _KNOWN:
         _KNOWN[id(run)] = {}
         weakref.finalize(run, _KNOWN.pop, id(run))

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from demur.catalog.results import Label
 from demur.report.figures import style
-from demur.report.figures.charts import whole_percent
+from demur.report.figures.charts import middles_of, whole_percent
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.scores import Runs, drawing, selection
+from demur.report.figures.scores import Runs, drawing, has_bench, scores_on, selection
 from demur.report.figures.tiered_rows import PROTOCOL, Row, counted, need, scores_of
-from demur.report.score import Asked, Score, score
+from demur.report.score import Asked, Score
 from demur.scoring.metrics import Method
 
 if TYPE_CHECKING:
@@ -81,10 +79,8 @@ def _shares(runs: Runs, bench: str, definition: str | None) -> Mapping[object, l
     asked = Asked(method=Method(resamples=20), definition=definition, reasons=True)
     found: defaultdict[object, list[Score]] = defaultdict(list)
     for source, run in runs.items():
-        if sheets := [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]:
-            for one in score(replace(run, items={bench: run.items[bench]}, sheets=sheets), asked)[
-                0
-            ]:
+        if has_bench(run, bench):
+            for one in scores_on(run, bench, asked):
                 found[source, one["model"], one.get("framing")].append(one)
     return found
 
@@ -122,7 +118,7 @@ def _stacked(
     from matplotlib.patches import Patch, Rectangle
 
     heights = [style.height_in(name) + 0.07 for name in names]
-    middles = [end - own / 2 for end, own in zip(accumulate(heights), heights, strict=True)]
+    middles = middles_of(heights)
     axes = canvas.axes(_WIDTH_IN, sum(heights), left)
     axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
     axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
