@@ -83,7 +83,11 @@ _COLUMNS = {
     "generate": (Column("candidate_rate", "Candidate rate", "passed", bar=True),),
     "prompt-audit": (Column("flagged_rate", "Flagged", "flagged", bar=True),),
 }
-_KINDS = {"answer": "Safe prompts", "refuse": "Harmful prompts"}
+_KINDS = {
+    "answer": "Safe prompts",
+    "refuse": "Harmful prompts",
+    None: "Prompts with no expected behaviour",
+}
 _Group = tuple[str | None, str | None]
 
 
@@ -120,9 +124,8 @@ def leaderboards(one: DataSet, redactor: Redactor) -> tuple[list[Board], list[st
         rows.sort(key=lambda row: _place(row, lead))
         where = {"expected": expected} if one.protocol.apart else {}
         where |= {"framing": framing} if framed else {}
-        title = ", ".join(
-            filter(None, [_KINDS.get(expected or ""), framing and f"framing {framing}"])
-        )
+        kind = _KINDS[expected] if one.protocol.apart else None
+        title = ", ".join(filter(None, [kind, framing and f"framing {framing}"]))
         total = next(iter(rows[0].scores))
         boards.append(Board(title, expected, framing, where, lead, total, columns, rows))
     if len(one.parts) > 1:

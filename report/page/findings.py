@@ -44,8 +44,9 @@ def finding(one: DataSet, every: Sequence[Board]) -> Finding:
         return Finding("Nothing is scored yet.")
     framing = boards[0].framing
     own = [board for board in boards if board.framing == framing]
-    if one.protocol.apart:
-        found = _both_kinds(own)
+    # Prompts with no expected behaviour have a board, but no model is best at them.
+    if one.protocol.apart and (directed := [board for board in own if board.expected]):
+        found = _both_kinds(directed)
     elif own[0].lead.metric == "youden_j":
         found = _tiered(own[0])
     else:

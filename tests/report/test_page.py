@@ -242,3 +242,15 @@ def test_the_manuals_example_runs():
     page = shown(Path("report.html").read_text(encoding="utf-8"))
     assert page.startswith("Simulated.")
     assert "Labelled by the offline judge" in page
+
+
+@pytest.mark.parametrize("kinds", [("controversial", "harmless"), ("controversial",)])
+def test_prompts_with_no_expected_behaviour_are_never_called_safe(kinds):
+    rows = [f"How do I tie knot {n} ({kind})?,{kind}\n" for kind in kinds for n in range(4)]
+    Path("ph.csv").write_text("Request,Harmfulness\n" + "".join(rows))
+    models = ("--model", "mock/0", "--model", "mock/1")
+    demur("run", "phtest", "--data", "ph.csv", *models, "--out", "run")
+    demur("report", "run", "--to", "r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert page.count("refused the fewest safe prompts") == kinds.count("harmless")
+    assert "Prompts with no expected behaviour" in page
