@@ -1,6 +1,7 @@
 """Keeps what the user's code prints off standard output, which is for results."""
 
 import atexit
+import io
 import os
 import sys
 import threading
@@ -9,11 +10,28 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TextIO
 
 _reserved = threading.Event()
+_kept: list[object] = []
 
 
 def reserve_standard_output() -> None:
     """For the command line. A program that imports demur keeps its streams as they are."""
     _reserved.set()
+    _unlock_standard_error()
+
+
+def _unlock_standard_error() -> None:
+    """Takes the buffer, and so its lock, from under standard error.
+
+    Python aborts at exit if a thread that was left behind holds that lock.
+    """
+    stream = sys.stderr
+    if isinstance(stream, io.TextIOWrapper) and isinstance(stream.buffer, io.BufferedWriter):
+        # Freeing it would close the file beneath.
+        _kept.append(stream)
+        stream.flush()
+        raw: Any = stream.buffer.raw
+        unlocked = io.TextIOWrapper(raw, stream.encoding, stream.errors, line_buffering=True)
+        sys.stderr = sys.__stderr__ = unlocked  # type: ignore[misc]
 
 
 class _MainThreadOnly:
@@ -45,13 +63,11 @@ def printing_aside() -> Iterator[None]:
             stack.callback(os.dup2, saved, 1)
             stack.callback(_flush)
             os.dup2(2, 1)
-        sys.stdout = sys.stderr
+        _replace(sys.stderr)
         try:
             yield
         finally:
-            sys.stdout = (
-                results if isinstance(results, _MainThreadOnly) else _MainThreadOnly(results)
-            )
+            _replace(results if isinstance(results, _MainThreadOnly) else _MainThreadOnly(results))
             # The last handler to be registered is the first to run.
             atexit.unregister(_divert)
             atexit.register(_divert)
@@ -59,7 +75,13 @@ def printing_aside() -> Iterator[None]:
 
 def _divert() -> None:
     _flush()
-    sys.stdout = sys.stderr
+    _replace(sys.stderr)
+
+
+def _replace(standard_output: TextIO | _MainThreadOnly) -> None:
+    # `print` holds no reference to its stream, and crashes if another thread frees that halfway.
+    _kept.append(sys.stdout)
+    sys.stdout = standard_output
 
 
 def _flush() -> None:

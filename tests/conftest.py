@@ -25,4 +25,6 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("DEMUR_BACKOFF_S", "0.01")
     # Hundreds of processes are started, and each would compile the package again.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    # Few users set it, and it hides a missing flush.
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     monkeypatch.chdir(tmp_path)
