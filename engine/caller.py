@@ -198,7 +198,7 @@ class Caller:
         free = isinstance(attempt, Failure) and not attempt.billed
         # A note that cannot be taken back is safe. The next write will stop the run.
         with suppress(WriteError):
-            purse.settle(came.cost_usd if came else 0.0 if free else None)
+            purse.settle(came.cost_usd if came else 0.0 if free else None, came)
 
     def _timed_out(self, lane: Lane, sent_at: float) -> Failure:
         lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)

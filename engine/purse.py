@@ -139,20 +139,21 @@ class Purse:
             mend,
         )
 
-    def settle(self, cost_usd: float | None) -> None:
+    def settle(self, cost_usd: float | None, came: Reply | None) -> None:
         """An attempt has ended, at this cost or an unknown one."""
         self._give_back(self._worst if cost_usd is None else nano(cost_usd))
-        if cost_usd == 0:
-            self._note(-self._worst)
+        # A block ends its call, so the journal will have a line for it even if it is free.
+        if cost_usd == 0 and not (came and came.outcome is Outcome.BLOCKED):
+            self._note(-self._worst, free=True)
         elif cost_usd is not None:
             self._priced_attempts += 1
 
     def journaled(self) -> None:
         self._note(-self._worst * self._priced_attempts)
 
-    def _note(self, amount: int) -> None:
+    def _note(self, amount: int, free: bool = False) -> None:
         if amount:
-            self._ledger.note(self._key, amount)
+            self._ledger.note(self._key, amount, free)
 
     def _give_back(self, spent: int) -> None:
         if self._budget is not None:

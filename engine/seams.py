@@ -69,8 +69,11 @@ class Journal(Replies, Protocol):
 
 
 class Ledger(Protocol):
-    def note(self, key: str, nano_usd: int) -> None:
-        """Record money that may be spent on a call, or take such a note back. Raises WriteError."""
+    def note(self, key: str, nano_usd: int, free: bool = False) -> None:
+        """Record money that may be spent on a call, or take such a note back. Raises WriteError.
+
+        It is taken back because the cost is in the journal, or else because the attempt was `free`.
+        """
         ...
 
 

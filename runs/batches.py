@@ -26,6 +26,7 @@ from demur.runs.batch_journal import BatchJournal, Closed, Created, Ending, Inte
 from demur.runs.batch_search import Search
 from demur.runs.batch_spool import Load, loads
 from demur.runs.lines import Notify
+from demur.runs.spending import BATCH_PREFIX
 
 LONGEST_POLL_S = 60
 # In units of the backoff: the longest wait between polls, and the time that a batch is given to
@@ -172,7 +173,7 @@ class Batches:
 
     async def _create(self, api: BatchApi, model: str, load: Load) -> None:
         """Raises BatchFailure only if the batch is known not to exist."""
-        name = f"demur-{uuid.uuid4().hex}"
+        name = f"{BATCH_PREFIX}{uuid.uuid4().hex}"
         after = await api.newest()
         self._desk.hold(name, load.requests)
         url = self._base_url(model)

@@ -6,6 +6,7 @@ from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.purse import Tariff, nano
 from demur.runs.batch_journal import BatchJournal
 from demur.runs.identity import Identities
+from demur.runs.spending import BATCH_PREFIX
 from demur.runs.writer import Writer
 
 
@@ -27,7 +28,12 @@ class BatchDesk:
                 reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
             if reply.cost_usd is None:
                 self.doubt(reply.batch or "")
+        # Like a live call's, its cost passes through the ledger, which will miss a lost line.
+        if cost := nano(reply.cost_usd or 0.0):
+            self._writer.ledger.note(reply.key, cost)
         self._writer.journal.put(reply)
+        if cost:
+            self._writer.ledger.note(reply.key, -cost)
 
     def hold(self, batch: str, requests: Sequence[Request]) -> None:
         if worst := sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests):
@@ -46,5 +52,5 @@ class BatchDesk:
         """A kill can fall between holding a batch's money and noting the intent to make it."""
         known = BatchJournal(self._writer.folder.path, lambda _: None).ids
         for key in self._writer.ledger.held():
-            if key.startswith("demur-") and key not in known:
+            if key.startswith(BATCH_PREFIX) and key not in known:
                 self.release(key)

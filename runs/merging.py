@@ -6,12 +6,15 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
 
+from demur.engine.calls import Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
+from demur.engine.purse import nano
 from demur.runs.batch_journal import Event, outstanding
 from demur.runs.checks import Check, Checks, Draw, read_checks
 from demur.runs.folder import (
@@ -29,10 +32,10 @@ from demur.runs.lines import Notify, cannot_write, scan, sealed
 from demur.runs.merging_lines import Conflict, Joining
 from demur.runs.merging_plans import Part, all_items, check_alike, joined, open_part
 from demur.runs.spending import Ledger, Note
-from demur.runs.writer import shelter_of, writing
+from demur.runs.writer import hold_lost, shelter_of, writing
 
 # In the order in which they are put in place: no result before its reply, and the manifest last.
-_FILES = (ITEMS, SPEND, BATCHES, CHECKS, CALLS, RESULTS, MANIFEST)
+_FILES = (ITEMS, BATCHES, CHECKS, CALLS, SPEND, RESULTS, MANIFEST)
 _MERGED = "merged-"
 
 
@@ -109,7 +112,8 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
         draft.save_items(items)
         replace_file(draft.path / CALLS, joining.calls())
         replace_file(draft.path / RESULTS, joining.results(draft, manifest.plan, items))
-        replace_file(draft.path / SPEND, _possibly_spent(parts))
+        held = list(_possibly_spent(parts, joining))
+        replace_file(draft.path / SPEND, chain(held, _settled(draft) if any(joining.paid) else ()))
         for name, lines in ((BATCHES, _batches(parts)), (CHECKS, checks)):
             if lines:
                 replace_file(draft.path / name, lines)
@@ -117,7 +121,7 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
         for part, sizes in zip(parts, before, strict=True):
             if _sizes(part) != sizes:
                 raise InputError(f"{part} changed during the merge. Merge again when it is idle.")
-        _put_in_place(draft.path, out)
+        _put_in_place(draft.path, out, held)
     except OSError as error:
         raise cannot_write(target.path, error) from None
     finally:
@@ -146,7 +150,7 @@ def _sizes(part: Part) -> list[int]:
     return [path.stat().st_size if path.exists() else 0 for path in paths]
 
 
-def _put_in_place(draft: Path, out: Path) -> None:
+def _put_in_place(draft: Path, out: Path, held: list[bytes]) -> None:
     if not out.exists():
         out.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(out)
@@ -154,6 +158,8 @@ def _put_in_place(draft: Path, out: Path) -> None:
     if (out / RESULTS).exists():
         # These hold with the old replies and with the new, so a crash leaves no wrong label.
         replace_file(out / RESULTS, _in_both(draft / RESULTS, out / RESULTS))
+    # The rest of the ledger must follow the replies, or a crash would make them look lost.
+    replace_file(out / SPEND, held)
     for name in _FILES:
         if (draft / name).exists():
             (draft / name).replace(out / name)
@@ -166,16 +172,24 @@ def _in_both(new: Path, old: Path) -> Iterator[bytes]:
         yield from (line for line in file if hash(line) in had)
 
 
-def _possibly_spent(parts: Sequence[Part]) -> Iterator[bytes]:
+def _possibly_spent(parts: Sequence[Part], joining: Joining) -> Iterator[bytes]:
     """Each amount is keyed by the folder that risked it, so that a copy of it adds nothing."""
     amounts: Counter[str] = Counter()
-    for part in parts:
-        held = Ledger(part.folder.path / SPEND, part.folder.notify).held()
+    for part, paid in zip(parts, joining.paid, strict=True):
+        ledger = Ledger(part.folder.path / SPEND, part.folder.notify)
+        hold_lost(part.folder, ledger, paid)
         own: Counter[str] = Counter()
-        for key, amount in held.items():
+        for key, amount in ledger.held().items():
             own[key if key.startswith(_MERGED) else f"{_MERGED}{part.manifest.id}-{key}"] += amount
         amounts |= own
     return (sealed(Note(key, amount)) for key, amount in amounts.items())
+
+
+def _settled(merged: Folder) -> Iterator[bytes]:
+    """A note for each line that has a cost, so that the ledger will miss one that is lost."""
+    for _, _, reply in scan(merged.path / CALLS, Decoder[Reply](Reply), merged.notify):
+        if reply.cost_usd and reply.attempts:
+            yield sealed(Note(reply.key, -nano(reply.cost_usd)))
 
 
 def _batches(parts: Sequence[Part]) -> list[bytes]:

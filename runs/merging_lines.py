@@ -27,6 +27,7 @@ from demur.runs.lines import scan, sealed
 from demur.runs.merging_plans import Part
 from demur.runs.plan import Plan
 from demur.runs.sheets import RESULT_LINES
+from demur.runs.spending import is_settled
 
 T = TypeVar("T")
 _REPLIES: Decoder[Reply] = Decoder(Reply)
@@ -68,6 +69,8 @@ class Joining:
         self.duplicates = 0
         self.repeated_judge_calls = 0
         self.conflicts: dict[str, Conflict] = {}
+        # For each part's ledger, the hashes of the keys of its settled lines.
+        self.paid = [array("q") for _ in parts]
         self._parts = parts
         # The hashes of each part's keys, and the keys for which another reply than its own stands.
         self._keys = [array("q") for _ in parts]
@@ -135,9 +138,11 @@ class Joining:
 
     def _survey_calls(self) -> set[int]:
         kinds: defaultdict[str, dict[bool, Part]] = defaultdict(dict)
-        for part, keys in zip(self._parts, self._keys, strict=True):
+        for part, keys, paid in zip(self._parts, self._keys, self.paid, strict=True):
             for _, _, reply in scan(part.folder.path / CALLS, _REPLIES, part.folder.notify):
                 keys.append(hash(reply.key))
+                if is_settled(reply):
+                    paid.append(hash(reply.key))
                 if reply.outcome is not Outcome.ERROR:
                     kinds[reply.model].setdefault(reply.simulated, part)
         for model, where in kinds.items():

@@ -1,22 +1,38 @@
 """What a folder has cost: known from its journal, and possibly spent by `spend.jsonl`."""
 
+from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.engine.budget import NANO
-from demur.engine.calls import Reply, Role, Usage
+from demur.engine.calls import Outcome, Reply, Role, Usage
 from demur.engine.codec import Decoder
 from demur.engine.prices import BATCH_SHARE, Price
 from demur.runs.lines import Log, Notify, scan, sealed
 
+# How the key of a whole batch's hold begins.
+BATCH_PREFIX = "demur-"
+_LOST = "lost"
 
-class Note(Struct, gc=False):
+
+class Note(Struct, gc=False, omit_defaults=True):
+    """A call's negative amount says that its cost is in the journal, unless it was `free`."""
+
     key: str
     nano_usd: int
+    free: bool = False
+
+
+def is_settled(reply: Reply) -> bool:
+    """Whether an amount is taken back for this line of the journal, if its model has a price."""
+    if reply.cost_usd == 0:
+        return reply.outcome is Outcome.BLOCKED and not reply.batch
+    return reply.cost_usd is not None
 
 
 class Ledger:
@@ -25,16 +41,39 @@ class Ledger:
     def __init__(self, path: Path, notify: Notify, log: Log | None = None) -> None:
         self._log = log
         self._held: dict[str, int] = {}
+        # For each call whose cost went to the journal: its key's hash, and what was taken back.
+        self._settled, self._taken_back = array("q"), array("d")
         for _, _, note in scan(path, Decoder[Note](Note), notify):
             self._add(note.key, note.nano_usd)
+            if note.nano_usd < 0 and not (note.free or note.key.startswith(BATCH_PREFIX)):
+                self._settled.append(hash(note.key))
+                self._taken_back.append(-note.nano_usd)
+
+    def hold_lost(self, paid: "array[int]") -> tuple[int, float]:
+        """Hold again what was taken back for lines that the journal no longer has.
+
+        `paid` has the hash of the key of each line that `is_settled`. Returns the count of lost
+        lines, and their USD. Nothing is written, since the two files will always show the gap.
+        """
+        keys, amounts = np.asarray(self._settled), np.asarray(self._taken_back)
+        self._settled, self._taken_back = array("q"), array("d")
+        if not len(keys) or np.array_equal(np.sort(keys), lines := np.sort(paid)):
+            return 0, 0.0
+        # A key that was bought again has several amounts. Its lines answer for the smallest.
+        order = np.lexsort((amounts, keys))
+        keys = keys[order]
+        nth = np.arange(len(keys)) - keys.searchsorted(keys)
+        lost = amounts[order[nth >= lines.searchsorted(keys, "right") - lines.searchsorted(keys)]]
+        self._add(_LOST, int(lost.sum()))
+        return len(lost), float(lost.sum()) / NANO
 
     @property
     def usd(self) -> float:
         return sum(self._held.values()) / NANO
 
-    def note(self, key: str, nano_usd: int) -> None:
+    def note(self, key: str, nano_usd: int, free: bool = False) -> None:
         if self._log is not None:
-            self._log.append(sealed(Note(key, nano_usd)))
+            self._log.append(sealed(Note(key, nano_usd, free)))
         self._add(key, nano_usd)
 
     def held(self) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import os
 import threading
 import uuid
+from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -48,8 +49,10 @@ class Writer(Books):
 def reading(folder: Folder) -> Iterator[Books]:
     """Takes no lock and writes nothing."""
     manifest = folder.manifest() if folder.exists() else None
+    # The ledger comes first, or the replies that a writer adds in between would look lost.
+    ledger = Ledger(folder.path / SPEND, folder.notify)
     with Index(folder.path / CALLS, folder.notify).reading() as journal:
-        ledger = Ledger(folder.path / SPEND, folder.notify)
+        hold_lost(folder, ledger, journal.index.paid)
         yield Books(folder, manifest.id if manifest else "", manifest, journal, ledger)
 
 
@@ -83,8 +86,20 @@ def writing(folder: Folder) -> Iterator[Writer]:
         spend = Log(folder.path / SPEND, folder.notify)
         stack.callback(spend.close)
         ledger = Ledger(spend.path, folder.notify, spend)
+        hold_lost(folder, ledger, journal.index.paid)
         stack.enter_context(_syncing(journal.log, results, spend))
         yield Writer(folder, run_id, manifest, journal, ledger, results)
+
+
+def hold_lost(folder: Folder, ledger: Ledger, paid: "array[int]") -> None:
+    """Puts the journal's damaged, torn and deleted lines back on the books, with a notice."""
+    count, usd = ledger.hold_lost(paid)
+    if count:
+        calls, cost = ("1 paid call", "Its") if count == 1 else (f"{count:,} paid calls", "Their")
+        folder.notify(
+            f"{folder.path / CALLS} has lost {calls}. {cost} cost, up to ${usd:.6f}, counts as "
+            "possibly spent, and against any budget."
+        )
 
 
 def _refuse_strangers(path: Path) -> None:

@@ -87,7 +87,9 @@ def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
         title += f"{dollars(known)} and {unknown:,} of unknown cost" if known else "cost unknown"
     else:
         title += dollars(known)
-    if doubtful := Ledger(run.folder.path / SPEND, run.folder.notify).usd:
+    ledger = Ledger(run.folder.path / SPEND, run.folder.notify)
+    ledger.hold_lost(index.paid)
+    if doubtful := ledger.usd:
         title += f", and possibly {dollars(doubtful)} more"
     header = ["Model", "Role", "Calls", "Tokens in", "Tokens out", "Cost", "Mean latency"]
     return Table(title, [*header, "Calls a second"], rows, 2)

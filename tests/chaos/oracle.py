@@ -106,8 +106,8 @@ def check_money(server, status, journaled, damage, budget_usd):
     known = sum(cost["known_usd"] for cost in status["costs"])
     due = sum(server.ledger[receipt].cost_usd for receipt in journaled)
     require(abs(known - due) < _ROUNDING_USD, f"${known} is known, for replies that cost ${due}")
-    forgotten = damage.noted_usd + sum(server.ledger[r].cost_usd for r in damage.receipts)
-    bill, possibly = server.bill_usd - forgotten - _ROUNDING_USD, status["possibly_spent_usd"]
+    bill = server.bill_usd - damage.noted_usd - _ROUNDING_USD
+    possibly = status["possibly_spent_usd"]
     require(
         known + possibly >= bill,
         f"${known:.6f} known and ${possibly:.6f} possibly spent do not cover ${bill:.6f}",

@@ -53,7 +53,7 @@ class Rig:
         )
         self.call = partial(self.caller.call, Account(""))
 
-    def note(self, key, nano_usd):
+    def note(self, key, nano_usd, free=False):
         self.notes[key] += nano_usd
 
     async def send(self, request, *, fresh=False):
