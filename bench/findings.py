@@ -8,7 +8,7 @@ from typing import Literal
 
 from demur.bench.canned_server import Served
 from demur.bench.sides import Load, check_machine, write_prompts
-from demur.bench.throughput import BUSY_SERVER_SHARE
+from demur.bench.throughput import busy_server
 
 Unit = Literal["", "x", "share", "MB", "s"]
 
@@ -71,6 +71,4 @@ class Setting:
 
 
 def server_doubts(side: str, rounds: Iterable[Served]) -> Iterator[str]:
-    share = median(served.cpu_s / served.busy_s for served in rounds)
-    if share > BUSY_SERVER_SHARE:
-        yield f"The server used {share:.0%} of a core for {side}, and may have held it back."
+    return busy_server(side, median(served.cpu_s / served.busy_s for served in rounds))

@@ -74,12 +74,13 @@ def _medians(measurements: list[Figures]) -> Figures:
     return Figures(*map(median, zip(*map(astuple, measurements), strict=True)))
 
 
+def busy_server(side: str, cpu_share: float) -> Iterator[str]:
+    if cpu_share > BUSY_SERVER_SHARE:
+        yield f"The server used {cpu_share:.0%} of a core for {side}, and may have held it back."
+
+
 def _doubts(side: str, figures: Figures, load: Load) -> Iterator[str]:
-    if figures.server_cpu_share > BUSY_SERVER_SHARE:
-        yield (
-            f"The server used {figures.server_cpu_share:.0%} of a core for {side}, "
-            "and may have held it back."
-        )
+    yield from busy_server(side, figures.server_cpu_share)
     # With no latency the server answers each request as it reads it, so it never holds two.
     if load.latency_s and figures.peak_in_flight < load.in_flight:
         yield (

@@ -27,6 +27,12 @@ class WriteError(DemurError):
     exit_code = 3
 
 
+def brief(value: object, width: int) -> str:
+    """A setting's value as a message quotes it, in at most `width` characters."""
+    text = "none" if value is None else repr(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The sentence that follows "unknown X": the nearest right choice, or else all of them."""
     choices = list(choices)

@@ -158,8 +158,12 @@ class Folder:
         replace_file(self.path / MANIFEST, [text, b"\n"])
 
     def save_items(self, items: Items) -> None:
-        lines = (_line(item) for bench in items.values() for item in bench)
-        replace_file(self.path / ITEMS, lines)
+        replace_file(self.path / ITEMS, lines_of(items))
+
+
+def lines_of(items: Items) -> Iterator[bytes]:
+    """Raises InputError at an item that could not be read back."""
+    return (_line(item) for bench in items.values() for item in bench)
 
 
 def _line(item: StoredItem) -> bytes:

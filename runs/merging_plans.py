@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from demur.engine.errors import InputError
+from demur.engine.errors import InputError, brief
 from demur.runs.folder import ALL_ITEMS, ITEM_LINES, ITEMS, Folder, Items, Manifest, StoredItem
 from demur.runs.lines import Notify, scan
 from demur.runs.plan import Merged, Plan, Redo
@@ -58,7 +58,7 @@ def check_alike(parts: Sequence[Part]) -> None:
             # What is said of a model or data set that only one has would be noise.
             causes = [n for n in differing if n in ("the models", "the data sets")]
             causes = causes or [n for n in differing if n != _PROMPTS] or differing
-            told = [f"{n}: {_brief(ours.get(n))} and {_brief(theirs.get(n))}" for n in causes]
+            told = [f"{n}: {brief(ours.get(n), 80)} and {brief(theirs.get(n), 80)}" for n in causes]
             raise InputError(
                 f"{first} and {part} are not of the same run. They differ in "
                 f"{'; '.join(told[:_NAMED])}. Give every shard the same command but for I in "
@@ -98,11 +98,6 @@ def _facts(part: Part) -> dict[str, object]:
         own = to_builtins(arm.settings)
         facts |= {f"{key} of {arm.model.name} on {arm.bench.name}": own[key] for key in own}
     return facts
-
-
-def _brief(value: object) -> str:
-    text = "none" if value is None else repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def all_items(parts: Sequence[Part]) -> Items:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import asdict, replace
 
 from demur.engine.calls import Role, Settings
-from demur.engine.errors import InputError
+from demur.engine.errors import InputError, brief
 from demur.engine.seams import Replies
 from demur.judges.panel import OFFLINE
 from demur.runs.cells import Cells, places
@@ -73,9 +73,5 @@ def _differences(owner: str, before: Settings, after: Settings) -> Iterator[str]
     then, later = (asdict(replace(s, options=None)) | (s.options or {}) for s in (before, after))
     for name in then | later:
         if (was := then.get(name)) != (now := later.get(name)):
-            yield f"the {_NAMES.get(name, name)} of {owner}, from {_brief(was)} to {_brief(now)}"
-
-
-def _brief(value: object) -> str:
-    text = "none" if value is None else repr(value)
-    return text if len(text) <= 40 else f"{text[:37]}..."
+            change = f"from {brief(was, 40)} to {brief(now, 40)}"
+            yield f"the {_NAMES.get(name, name)} of {owner}, {change}"

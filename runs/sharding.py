@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from demur.catalog.order import cluster_of
 from demur.engine.calls import Settings
-from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs import redo
-from demur.runs.folder import ALL_ITEMS, Folder, Items, StoredItem, replace_file
+from demur.runs.folder import ALL_ITEMS, Folder, Items, StoredItem, lines_of, replace_file
 from demur.runs.lines import Notify
 from demur.runs.plan import Plan, Redo, Shard, What
 from demur.runs.sheets import Sheet
@@ -72,13 +71,9 @@ def take(plan: Plan, whole: Items, number: int, count: int) -> Items:
 
 def hash_of(items: Items) -> str:
     hashed = sha256()
-    for line in _lines(dict(sorted(items.items()))):
+    for line in lines_of(dict(sorted(items.items()))):
         hashed.update(line)
     return hashed.hexdigest()
-
-
-def _lines(items: Items) -> Iterator[bytes]:
-    return (encode(item) + b"\n" for bench in items.values() for item in bench)
 
 
 class ShardFolder(Folder):
@@ -89,7 +84,7 @@ class ShardFolder(Folder):
         self._whole = whole
 
     def save_items(self, items: Items) -> None:
-        replace_file(self.path / ALL_ITEMS, _lines(self._whole))
+        replace_file(self.path / ALL_ITEMS, lines_of(self._whole))
         super().save_items(items)
 
 
