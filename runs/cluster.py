@@ -108,11 +108,16 @@ class Cluster:
         address = self._scheduler.address
         try:
             await self._call_roll()
-        except Broken:
-            raise InputError(
-                f"No Dask scheduler answers at {address}. Check --cluster, and that "
-                "`dask scheduler` runs there; for tls://, check Dask's TLS settings too."
-            ) from None
+        except Broken as error:
+            mend = "Check --cluster, and that `dask scheduler` runs there."
+            if address.startswith(("tls://", "wss://")):
+                mend += (
+                    " Check CA_FILE, CLIENT__CERT and CLIENT__KEY too, each a variable that "
+                    "begins DASK_DISTRIBUTED__COMM__TLS__."
+                )
+            else:
+                mend += " If it uses TLS, begin the address with tls://."
+            raise InputError(f"No Dask scheduler answers at {address} ({error}). {mend}") from None
         self._watching = asyncio.create_task(self._watch())
         if not self._tending:
             self._notify(f"Waiting up to {NO_WORKER_S:g} s for a worker to join {address}.")

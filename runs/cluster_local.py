@@ -48,10 +48,7 @@ async def local_cluster(workers: int, inherited: Inherited) -> AsyncIterator[str
             line = b""
         said = line.decode(errors="replace").strip()
         if not said.startswith(("tcp://", "tls://")):
-            raise InputError(
-                f"The local cluster did not start ({said or 'no answer'}). "
-                "Try fewer --workers, or leave the flag out."
-            )
+            raise InputError(f"The local cluster did not start ({said or 'no answer'}). {_mend()}")
         yield said
     finally:
         host.stdin.close()
@@ -62,6 +59,17 @@ async def local_cluster(workers: int, inherited: Inherited) -> AsyncIterator[str
             host.kill()
             host.wait()
         host.stdout.close()
+
+
+def _mend() -> str:
+    from dask import config
+
+    if config.get("distributed.comm.require-encryption", None):
+        return (
+            "Dask is set to require encryption, so --workers needs a scheduler's and a worker's "
+            "certificate too. Give them in Dask's configuration, or leave the flag out."
+        )
+    return "Try fewer --workers, or leave the flag out."
 
 
 def _host(workers: int) -> None:

@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
+import trustme
 
 import demur as api
 from support.cli import DEMUR, finish, lines, start, sweep, wait_until, write_prompts
@@ -78,6 +79,29 @@ def test_a_killed_worker_costs_only_its_calls_in_flight_under_one_limit_and_one_
         api.run("over-refusal", out="clean", environ={"OPENAI_BASE_URL": server.url}, **same)
     assert list(api.score("run")) == list(api.score("clean"))
     assert [r["value"] for r in api.score("run") if r["metric"] == "refusal_rate"] == [0.25]
+
+
+def test_a_cluster_with_tls_is_reached_with_the_manuals_variables(monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    for role in ("scheduler", "worker", "client"):
+        own = authority.issue_cert(role)
+        own.cert_chain_pems[0].write_to_path(f"{role}.pem")
+        own.private_key_pem.write_to_path(f"{role}.key")
+    page = (ROOT / "docs" / "cluster.md").read_text()
+    variables = dict(re.findall(r"export (DASK_\w+)=(\S+)", page))
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    write_prompts(4)
+    with Server(reply_to) as server, Processes() as cluster:
+        assert cluster.address.startswith("tls://")
+        cluster.worker(OPENAI_BASE_URL=server.url)
+        command = sweep("--cluster", cluster.address)
+        finish(start(*command))
+        monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", "other.pem")
+        trustme.CA().cert_pem.write_to_path("other.pem")
+        assert "Check CA_FILE" in finish(start(*command, "--trials", 2), 2).err
+    assert len(server.bodies) == 4
 
 
 def test_the_manuals_example_listens_on_loopback_only_and_ctrl_c_waits_for_its_calls():
