@@ -81,11 +81,14 @@ class BatchJournal:
         self.open: dict[str, Outstanding] = {}
         self.ids: set[str] = set()
         self.remote_ids: set[str] = set()
+        # The remote id of each batch that is not closed, and whose intent is on a damaged line.
+        self.forgotten: dict[str, str] = {}
+        self.damaged = False
         self._path = folder / BATCHES
         self._notify = notify
         # Opened before it is read, since opening can mend its last line.
         self._log = Log(self._path, notify) if writing and self._path.exists() else None
-        for _, _, event in scan(self._path, _EVENTS, notify):
+        for _, _, event in scan(self._path, _EVENTS, self._note_damage):
             self._apply(event)
 
     def write(self, event: Event) -> None:
@@ -101,17 +104,24 @@ class BatchJournal:
         if self._log:
             self._log.close()
 
+    def _note_damage(self, notice: str) -> None:
+        self.damaged = True
+        self._notify(notice)
+
     def _apply(self, event: Event) -> None:
+        self.ids.add(event.id)
         match event:
             case Intent():
-                self.ids.add(event.id)
                 self.open[event.id] = Outstanding(event)
             case Created():
                 self.remote_ids.add(event.remote_id)
                 if event.id in self.open:
                     self.open[event.id].remote_id = event.remote_id
+                else:
+                    self.forgotten[event.id] = event.remote_id
             case Closed():
                 self.open.pop(event.id, None)
+                self.forgotten.pop(event.id, None)
 
 
 def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:

@@ -1,10 +1,13 @@
 """Where the replies of batches are priced and journaled, and their money is held."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.errors import InputError
 from demur.engine.purse import Tariff, nano
-from demur.runs.batch_journal import BatchJournal
+from demur.runs.batch_journal import BatchJournal, Closed, Ending
+from demur.runs.folder import BATCHES
 from demur.runs.identity import Identities
 from demur.runs.spending import BATCH_PREFIX
 from demur.runs.writer import Writer
@@ -48,9 +51,27 @@ class BatchDesk:
         self._writer.journal.log.sync()
         self._writer.ledger.release(batch)
 
-    def release_orphans(self) -> None:
-        """A kill can fall between holding a batch's money and noting the intent to make it."""
-        known = BatchJournal(self._writer.folder.path, lambda _: None).ids
-        for key in self._writer.ledger.held():
-            if key.startswith(BATCH_PREFIX) and key not in known:
-                self.release(key)
+
+def settle_orphans(writer: Writer, *, give_up: bool) -> None:
+    """Deals with batches that have no intent. Raises InputError if one may exist, or WriteError."""
+    folder = writer.folder
+    journal = BatchJournal(folder.path, lambda _: None)
+    held = (key for key in writer.ledger.held() if key.startswith(BATCH_PREFIX))
+    orphans = [key for key in held if key not in journal.ids]
+    if not journal.damaged:
+        # A kill can fall between holding a batch's money and noting the intent to make it.
+        for key in orphans:
+            writer.ledger.release(key)
+        orphans = []
+    if not (forgotten := journal.forgotten | {key: key for key in orphans}):
+        return
+    names = ", ".join(forgotten.values())
+    if not give_up:
+        raise InputError(
+            f"{folder.path / BATCHES} no longer says which calls were sent in {names}, so their "
+            "results cannot be fetched. Restore the file, or add --yes to buy those calls again."
+        )
+    with closing(BatchJournal(folder.path, lambda _: None, writing=True)) as journal:
+        for batch in forgotten:
+            journal.write(Closed(batch, Ending.GIVEN_UP))
+    folder.notify(f"Gave up {names}. What was set aside stays possibly spent.")

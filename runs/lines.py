@@ -10,7 +10,7 @@ from io import BytesIO
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Literal, TypeVar
 from zlib import crc32
 
 from msgspec import Struct
@@ -191,7 +191,7 @@ class Log:
         self._file.close()
 
     def _repair(self, notify: Notify) -> None:
-        start = self._last_line_start()
+        start = _last_line_start(self._file, self._size)
         torn = self._size - start
         if not torn:
             return
@@ -199,7 +199,7 @@ class Log:
             # No write of ours left this, so it is kept for whoever can make sense of it.
             self.append(b"\n")
             notify(f"Repaired {self.path}: ended a last line of {torn} bytes, too long to read.")
-        elif self._is_object(start, torn):
+        elif _is_object(self._file, start, torn):
             self.append(b"\n")
             notify(f"Repaired {self.path}: its last line was whole but for the line end.")
         else:
@@ -207,18 +207,34 @@ class Log:
             self._file.truncate(start)
             notify(f"Repaired {self.path}: dropped a torn last line of {torn} bytes.")
 
-    def _last_line_start(self) -> int:
-        for end in range(self._size, 0, -_BLOCK):
-            start = max(0, end - _BLOCK)
-            if (at := self.read(start, end - start).rfind(b"\n")) >= 0:
-                return start + at + 1
-        return 0
 
-    def _is_object(self, start: int, length: int) -> bool:
-        if not self.read(start, min(length, _BLOCK)).lstrip().startswith(b"{"):
-            return False
-        try:
-            Decoder[_AnyObject](_AnyObject).decode(self.read(start, length))
-        except ValueError:
-            return False
-        return True
+def last_line(path: Path) -> Literal["ended", "whole", "torn"]:
+    """A `whole` one lacks only its end: `scan` passes over it until a `Log` has repaired it."""
+    if not path.exists():
+        return "ended"
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        start = _last_line_start(file, size)
+        if not (length := size - start):
+            return "ended"
+        return "whole" if length < MAX_LINE_BYTES and _is_object(file, start, length) else "torn"
+
+
+def _last_line_start(file: BinaryIO, size: int) -> int:
+    for end in range(size, 0, -_BLOCK):
+        start = file.seek(max(0, end - _BLOCK))
+        if (at := file.read(end - start).rfind(b"\n")) >= 0:
+            return start + at + 1
+    return 0
+
+
+def _is_object(file: BinaryIO, start: int, length: int) -> bool:
+    file.seek(start)
+    if not file.read(min(length, _BLOCK)).lstrip().startswith(b"{"):
+        return False
+    file.seek(start)
+    try:
+        Decoder[_AnyObject](_AnyObject).decode(file.read(length))
+    except ValueError:
+        return False
+    return True

@@ -28,7 +28,7 @@ from demur.runs.folder import (
     Folder,
     replace_file,
 )
-from demur.runs.lines import Notify, cannot_write, scan, sealed
+from demur.runs.lines import Notify, cannot_write, last_line, scan, sealed
 from demur.runs.merging_lines import Conflict, Joining
 from demur.runs.merging_plans import Part, all_items, check_alike, joined, open_part
 from demur.runs.spending import Ledger, Note
@@ -138,11 +138,14 @@ def _check_at_rest(part: Part) -> None:
         raise InputError(f"{part} has batches that are still with their providers. {take_in}")
     if any(shelter_of(part.manifest.id).glob("*.jsonl")):
         raise InputError(f"{part} has replies that arrived after a failed write. {take_in}")
-    if (path := part.folder.path / CALLS).exists():
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                part.folder.notify(f"{path}: its last line is torn, and passed over.")
+    for path in (part.folder.path / name for name in (CALLS, SPEND, BATCHES)):
+        if (state := last_line(path)) == "whole":
+            raise InputError(
+                f"The last line of {path} lacks its line end, and would be lost. "
+                f"Repair it with `demur resume {part}`, and merge again."
+            )
+        if state == "torn":
+            part.folder.notify(f"{path}: its last line is torn, and passed over.")
 
 
 def _sizes(part: Part) -> list[int]:

@@ -28,7 +28,7 @@ from demur.runs.batch_journal import outstanding
 from demur.runs.batches import Batches
 from demur.runs.cluster import Cluster, join
 from demur.runs.cluster_messages import Opening
-from demur.runs.desk import BatchDesk
+from demur.runs.desk import BatchDesk, settle_orphans
 from demur.runs.estimate import Estimate, estimate
 from demur.runs.folder import Items, Manifest
 from demur.runs.identity import Checked, Identities, Located, Prober, refuse_simulated_stand_ins
@@ -116,6 +116,7 @@ class Sweep:
         work = Work(plan, self.sheets, asking=self._asking)
         called = work.called()
         awaited = [batch.model for batch in outstanding(writer.folder.path, self._notify)]
+        settle_orphans(writer, give_up=self.pace.yes)
         batched = self._access.batched(called)
         tariff = tariff_for(plan, [*called, *awaited], batched)
         check_budget(plan, tariff, called)
@@ -151,7 +152,6 @@ class Sweep:
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
             budget = None if plan.budget_usd is None else Budget(self._needs_no_money)
             desk = BatchDesk(writer, tariff, identities)
-            desk.release_orphans()
             batches = Batches(
                 writer.folder.path,
                 transport,

@@ -1,4 +1,4 @@
-"""What a lost line of `calls.jsonl` cost stays on the books, by the simulator's own bill."""
+"""What a lost line of a journal cost stays on the books, by the simulator's own bill."""
 
 from pathlib import Path
 
@@ -82,6 +82,33 @@ def test_lines_that_are_lost_before_a_merge_and_after_it_count_once(plan, bill):
     demur.write_report("all", to="report.html")
     told = f"and possibly ${status['possibly_spent_usd']:.4f} more"
     assert told in Path("report.html").read_text()
+
+
+def test_a_merge_does_not_pass_over_a_reply_that_lacks_only_its_line_end(plan, bill):
+    path = run("s1", "1/1", **plan).folder / "calls.jsonl"
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(demur.InputError, match="`demur resume s1`"):
+        demur.merge("s1", out="all")
+    assert run("s1", "1/1", **plan)["sent"] == 0
+    merged = demur.merge("s1", out="all")
+    assert (merged.complete, merged["cost_usd"]) == (True, pytest.approx(bill()))
+
+
+@pytest.mark.parametrize("events", [1, 2], ids=["unconfirmed", "confirmed"])
+def test_a_batch_whose_intent_is_damaged_stays_on_the_books_and_needs_yes(plan, bill, events):
+    run("run", batch=True, **plan)
+    once = bill()
+    # As a kill leaves the folder while the batch is with its provider.
+    for name, count in {"batches": events, "spend": 1, "calls": 0, "results": 0}.items():
+        path = Path(f"run/{name}.jsonl")
+        kept = b"".join(path.read_bytes().splitlines(keepends=True)[:count])
+        path.write_bytes(HARMS["a flipped bit"](kept))
+    with pytest.raises(demur.InputError, match="add --yes to buy those calls again"):
+        run("run", batch=True, **plan)
+    assert bill() == once
+    assert run("run", batch=True, yes=True, **plan).complete
+    check_books(run("run", batch=True, **plan), bill())
+    assert bill() == pytest.approx(2 * once)
 
 
 def test_a_free_block_does_not_stand_in_for_a_lost_reply():
