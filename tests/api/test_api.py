@@ -106,6 +106,8 @@ async def test_cancelling_waits_for_the_calls_in_flight():
 def test_ctrl_c_keeps_the_calls_in_flight_and_is_raised():
     with serve(Config(latency_s=0.5)) as simulator:
         code = (
+            # A suite that is started in the background hands down an ignored SIGINT.
+            "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
             "import demur; demur.run('starter', model='openai/a', concurrency=8, out='run', "
             f"environ={simulator.environ!r})"
         )
