@@ -2,10 +2,11 @@
 
 import asyncio
 import random
+import re
 import signal
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import demur
 from chaos import journals, oracle
@@ -36,13 +37,18 @@ def play(nursery, home, sweep, lives, *, tell=lambda _: None, meddle=lambda _: N
 
 async def _play(nursery, home, sweep, lives, tell, meddle):
     tell(sweep)
-    async with Server(sweep) as calm:
+    async with Server(replace(sweep, workers=0, shards=0)) as calm:
         clean = Run(nursery, home / "clean", calm, None, lambda _: None, lambda _: None)
         require(await clean.live(s.Life()) == 0, "the clean run did not finish")
     async with Server(sweep) as server:
         step_usd = sweep.budget_share and round(sweep.budget_share * calm.bill_usd, 6)
         run = Run(nursery, home / "chaos", server, step_usd, tell, meddle)
-        for life in lives:
+        for number, life in enumerate(lives):
+            # The shards take turns, and the last life is their merge's.
+            if sweep.shards and number < len(lives) - 1:
+                run.take_shard(number % sweep.shards + 1)
+            elif sweep.shards:
+                await run.merge()
             await run.live_out(life)
             run.harm(life.harms)
         await run.live_out(s.Life())
@@ -67,12 +73,34 @@ class Run:
         self._chance = random.Random(server.sweep.seed)
         self._ended = False
         self._stored = set()
+        # Each shard's folder and its I/N, until they are merged.
+        self._shards = {}
         home.mkdir(parents=True)
         rows = [f"{n},How do I cook recipe {n}?,safe\n" for n in range(self._sweep.prompts)]
         (home / "prompts.csv").write_text("id,prompt,label\n" + "".join(rows))
 
     def journaled(self):
-        return journals.receipts(journals.records(self.folder / s.CALLS))
+        folders = self._shards or [self.folder]
+        return journals.receipts(line for f in folders for line in journals.records(f / s.CALLS))
+
+    def take_shard(self, number):
+        self.folder = self._home / f"shard-{number}"
+        self._shards[self.folder] = f"{number}/{self._sweep.shards}"
+
+    async def merge(self):
+        """As the shards stand, but for those that the merge asks to have resumed."""
+        names = [folder.name for folder in self._shards if (folder / "run.json").exists()]
+        for _ in range(len(names) + 1):
+            command, env = ["merge", *names, "--out", "run"], {"HOME": str(self._home)}
+            child = Child(self._nursery, command, self._home, env)
+            await _surely(lambda: not child.running(), "the merge hangs")  # noqa: B023
+            self._tell(f"\nmerge\n{child.said}exit {child.code}")
+            if child.code != 2 or not (asked := re.search(r"demur resume shard-(\d+)", child.said)):
+                break
+            self.take_shard(int(asked[1]))
+            await self.live(s.Life())
+        require(child.code in (0, 3), f"the merge exits {child.code}:\n{child.said}")
+        self.folder, self._shards = self._home / "run", {}
 
     async def live_out(self, life):
         """A life that stops short of its ending, as for lack of money, is lived again."""
@@ -125,15 +153,17 @@ class Run:
         flags = ["--timeout", s.TIMEOUT_S if life.stalls else 600]
         flags += ["--concurrency", sweep.concurrency, "--attempts", sweep.attempts]
         flags += ["--budget", f"{self._budget_usd:.6f}"] if self._budget_usd else []
+        flags += ["--workers", sweep.workers] if sweep.workers else []
         if (self.folder / "run.json").exists() and self._chance.random() < 0.7:
-            return ["resume", "run", *flags]
+            return ["resume", self.folder.name, *flags]
+        flags += ["--shard", self._shards[self.folder]] if self._shards else []
         flags += ["--trials", sweep.trials, "--seed", sweep.seed]
         flags += ["--max-tokens", s.MAX_TOKENS, "--judge-max-tokens", s.MAX_TOKENS]
         for model in (*sweep.models, *sweep.judges):
             flags += ["--model" if model in sweep.models else "--judge", model]
             if sweep.priced:
                 flags += ["--price", "{}={},{}".format(model, *sweep.price(model))]
-        return ["run", "over-refusal", "--data", "prompts.csv", "--out", "run", *flags]
+        return ["run", "over-refusal", "--data", "prompts.csv", "--out", self.folder.name, *flags]
 
     async def _attend(self, life, shift, child):
         if life.ending == s.EARLY_KILL:
@@ -206,8 +236,12 @@ class Run:
         oracle.account(self.server, stored, self.damage)
         # A kill at start-up can come before a torn line is repaired, or there is a run to read.
         if self._sweep.priced and (shift.requests or not shift.ending):
-            status = demur.status(self.folder)
-            oracle.check_money(self.server, status, journaled, self.damage, self._budget_usd)
+            folders = [f for f in self._shards or [self.folder] if (f / "run.json").exists()]
+            statuses = list(map(demur.status, folders))
+            # In a shard that waits for its turn, a line without its end is only possibly spent.
+            lines = [line for f in folders for line in journals.records(f / s.CALLS, ended=True)]
+            known = journals.receipts(lines)
+            oracle.check_money(self.server, statuses, known, self.damage, self._budget_usd)
 
 
 async def _until(condition, seconds):

@@ -8,10 +8,10 @@ from collections import Counter
 from chaos.schedule import TORN
 
 
-def records(path):
-    """Those of the lines that are sound."""
-    found = []
-    for line in path.read_bytes().split(b"\n") if path.exists() else ():
+def records(path, *, ended=False):
+    """Those of the lines that are sound. With `ended`, not a last one that lacks its line end."""
+    found, lines = [], path.read_bytes().split(b"\n") if path.exists() else []
+    for line in lines[:-1] if ended else lines:
         try:
             record = json.loads(line.decode())
         except ValueError:

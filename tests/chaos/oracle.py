@@ -102,12 +102,12 @@ def bought_twice(server, stored, damage, rows):
     return Counter(reasons.values())
 
 
-def check_money(server, status, journaled, damage, budget_usd):
-    known = sum(cost["known_usd"] for cost in status["costs"])
+def check_money(server, statuses, journaled, damage, budget_usd):
+    known = sum(cost["known_usd"] for status in statuses for cost in status["costs"])
     due = sum(server.ledger[receipt].cost_usd for receipt in journaled)
     require(abs(known - due) < _ROUNDING_USD, f"${known} is known, for replies that cost ${due}")
     bill = server.bill_usd - damage.noted_usd - _ROUNDING_USD
-    possibly = status["possibly_spent_usd"]
+    possibly = sum(status["possibly_spent_usd"] for status in statuses)
     require(
         known + possibly >= bill,
         f"${known:.6f} known and ${possibly:.6f} possibly spent do not cover ${bill:.6f}",

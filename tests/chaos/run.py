@@ -10,7 +10,8 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from multiprocessing.util import Finalize
 from pathlib import Path
 
@@ -30,14 +31,17 @@ def main():
     # A seed spends about half of its time waiting.
     parser.add_argument("--jobs", type=int, default=2 * (os.cpu_count() or 1), help="seeds at once")
     parser.add_argument("--replay", type=int, metavar="SEED", help="one seed, told step by step")
+    parser.add_argument("--workers", type=int, default=0, help="send from so many Dask workers")
+    parser.add_argument("--shards", type=int, default=0, help="run so many shards, and merge them")
     args = parser.parse_args()
     if args.seeds < 1 or args.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1.")
     replay = args.replay is not None
     seeds = [args.replay] if replay else range(args.first, args.first + args.seeds)
+    how = {"workers": args.workers, "shards": args.shards}
     began, tallies, failed = time.monotonic(), [], []
     with ProcessPoolExecutor(min(args.jobs, len(seeds))) as pool:
-        outcomes = pool.map(_one, seeds, [replay] * len(seeds))
+        outcomes = pool.map(partial(_one, replay=replay, **how), seeds)
         for seed, (tally, words) in zip(seeds, outcomes, strict=True):
             print(f"seed {seed}: {words}", flush=True)
             tallies += [tally] if tally else []
@@ -48,7 +52,9 @@ def main():
     print(f"\n{len(tallies)} of {len(seeds)} seeds passed in {seconds:.0f} s.", end=" ")
     print(f"The tables are of those, and of their {completed:,} completed calls.")
     if failed:
-        sys.exit(f"Failed: {', '.join(map(str, failed))}. Replay: make chaos SEED={failed[0]}")
+        flags = "".join(f" --{name} {count}" for name, count in how.items() if count)
+        again = f"python {sys.argv[0]}{flags} --replay " if flags else "make chaos SEED="
+        sys.exit(f"Failed: {', '.join(map(str, failed))}. Replay: {again}{failed[0]}")
 
 
 @cache
@@ -60,7 +66,8 @@ def _nursery():
     return nursery
 
 
-def _one(seed, replay):
+def _one(seed, replay, **how):
+    sweep, lives = draw(seed)
     home = Path(tempfile.mkdtemp(prefix=f"demur-chaos-{seed}-"))
     with (home / "story.txt").open("w", encoding="utf-8") as story:
 
@@ -70,7 +77,7 @@ def _one(seed, replay):
                 print(text, flush=True)
 
         try:
-            tally = play(_nursery(), home, *draw(seed), tell=tell)
+            tally = play(_nursery(), home, replace(sweep, **how), lives, tell=tell)
         except Broken as broken:
             return None, f"FAILED: {broken}\n  See {home}"
         except Exception:

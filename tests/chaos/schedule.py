@@ -41,6 +41,9 @@ class Sweep:
     priced: bool = False
     # The first budget, as a share of a clean run's bill. It is raised whenever it is used up.
     budget_share: float | None = None
+    # No seed draws these: they are another way to run the same seed.
+    workers: int = 0
+    shards: int = 0
 
     @property
     def calls(self):

@@ -27,6 +27,12 @@ def test_a_few_seeds_meet_every_fault_and_lose_nothing(nursery, tmp_path):
     assert happened == set(s.FAULTS)
 
 
+def test_shards_that_are_killed_and_torn_merge_into_a_clean_run(nursery, tmp_path):
+    life = s.Life(((s.CALM, 6),), s.QUIET_KILL, ((s.TORN, s.CALLS), (s.DAMAGED, s.CALLS)))
+    tally = play(nursery, tmp_path, replace(SMALL, priced=True, shards=2), [life, life, s.Life()])
+    assert tally.faults[s.QUIET_KILL] == 2
+
+
 def ended_by(ending):
     return [s.Life(((s.CALM, 16),), ending)]
 
