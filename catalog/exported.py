@@ -35,6 +35,7 @@ FIELDS = (
     *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt", "checked_label"),
+    "unfinished",
 )
 # A judge's marks of a grounded answer, each with its range.
 GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}
@@ -80,6 +81,8 @@ def _read(table: Table) -> list[Labels]:
             parts[bench] = _part(row, bench)
         item, trial = _item(row, own), trial_of(row, "trial")
         model, mark = filled(row, "model"), _mark(row)
+        if flag(row, "unfinished"):
+            parts[bench].unfinished.add(model)
         if _is_grounded(bench):
             name = "expected_behavior"
             item.columns[name] = choice(row, name, _BEHAVIORS) or filled(row, name)

@@ -50,7 +50,7 @@ class Labels:
     """One data set's part of a table.
 
     In a `grid`, each model was meant to have every prompt and trial. With no `definition`, the
-    data set's own is used.
+    data set's own is used. `unfinished` names the models whose run had cells still to do.
     """
 
     bench: str
@@ -58,6 +58,7 @@ class Labels:
     definition: str | None = None
     tells_partial: bool = False
     confidence_asked_of: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -207,8 +207,7 @@ def _measure(
     result["comparisons"] += rows
     result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
     for side, own in cells.items():
-        done = {"complete": is_complete([side.sheet])} if question.gated else {}
-        result["sides"].append(place | own.about | done)
+        result["sides"].append(place | own.about | {"complete": is_complete([side.sheet])})
     return rows
 
 

@@ -44,7 +44,7 @@ def comparison_markdown(comparison: Record, checks: Sequence[Check]) -> str:
     rows = [row | {"flips": []} for row in comparison["comparisons"]]
     bare = comparison | {"comparisons": rows}
     warnings = [_SIMULATED] * comparison["simulated"]
-    if any(side["pending"] or side.get("complete") is False for side in comparison["sides"]):
+    if any(not side["complete"] for side in comparison["sides"]):
         warnings.append("**Unfinished.** A side has cells that are not yet done, or have failed.")
     return _summary("comparison", checks, warnings, comparison_tables(bare), comparison_notes(bare))
 

@@ -18,7 +18,7 @@ from demur.report.groups import Column, Grouping, forms, known_columns, model_co
 from demur.runs import cascade, precision
 from demur.runs.export import column_names
 from demur.runs.sheets import REASONS, Mask, Sheet
-from demur.runs.status import LEFT_OUT
+from demur.runs.status import LEFT_OUT, is_complete
 from demur.runs.stored import StoredRun
 from demur.scoring.agreement import krippendorff_alpha
 from demur.scoring.intervals import UNDEFINED, bounds
@@ -33,7 +33,7 @@ _KEYS = (
     *("metric", "model", "bench", "definition", "value", "low", "high", "n", "left_out", "hits"),
     *("left_out_by", "bounds", "pending", "better", "interval", "judges", "alpha", "prompts"),
     *("prompts_in_set", "subset", "seed", "settings", "adapted", "served_models", "simulated"),
-    *("models", "level", "reason", "grade", "shard", *_DOUBTS),
+    *("models", "level", "reason", "grade", "shard", "complete", *_DOUBTS),
     *("why", "weights", "default_weights", "expected_label", "predicted"),
 )
 _AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
@@ -78,7 +78,7 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
     taken = [*_KEYS, *chain(*savings.values()), *(corrected.KEYS if any(checks.values()) else ())]
     keys = column_names(by, taken)
     of_models = [name for name in by if name in model_columns(run)]
-    scores = []
+    scores, complete = [], is_complete(run.sheets)
     for bench, items in run.items.items():
         sheets = [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]
         apart = ["expected"] if sheets and sheets[0].protocol.apart else []
@@ -90,6 +90,7 @@ def score(run: StoredRun, asked: Asked) -> tuple[list[Score], list[str]]:
             units[model, *(model_value(sheet, name) for name in of_models)].append(sheet)
         plan = run.manifest.plan
         shared = {"seed": plan.seed, "shard": plan.shard_name(), "alpha": _alpha(sheets)}
+        shared["complete"] = complete
         for (model, *traits), own in units.items():
             metrics, counts, totals = _count(own, grouping, asked)
             about = _about(own, asked) | shared | _joined({s: savings[s] for s in own}, asked)

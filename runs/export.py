@@ -19,6 +19,7 @@ from demur.runs.checks import Checks, read_checks
 from demur.runs.folder import CALLS, CHECKS, FILES, RESULTS, Folder, replace_file
 from demur.runs.journal import Index
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet
+from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 from demur.runs.writers import WRITERS, Type, csv_text, to_text, type_of
 from demur.runs.writers import Row as Row
@@ -33,6 +34,7 @@ _TYPES: dict[str, Type] = {
     **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
+    "unfinished": "flag",
     "votes": "votes",
 }
 
@@ -66,8 +68,11 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     types |= {own[name]: type_of(values) for name, values in columns.items()}
     texts = [name for name in own.values() if types[name] == "text"]
     blank = dict.fromkeys(types)
+    # On every row, since a cell or a whole model that was never asked has no row to say so.
+    whole = {"unfinished": not is_complete(run.sheets)}
     return types, (
-        blank | row | _checked(checks, result) | _plain(row) | {n: to_text(row[n]) for n in texts}
+        {**blank, **row, **whole, **_checked(checks, result), **_plain(row)}
+        | {name: to_text(row[name]) for name in texts}
         for row, result in cell_rows(run.folder, run.sheets, own)
     )
 
@@ -127,6 +132,8 @@ def save(
 def warn_if_unfinished(folder: Folder, sheets: Sequence[Sheet]) -> None:
     if pending := sum(int(sheet.with_gap(Gap.PENDING).sum()) for sheet in sheets):
         folder.notify(f"The run is unfinished: {pending:,} cells are not yet asked or judged.")
+    elif not is_complete(sheets):
+        folder.notify("The run is unfinished: it has cells to try again.")
 
 
 def column_names(columns: Iterable[str], taken: Iterable[str]) -> dict[str, str]:

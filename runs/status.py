@@ -84,9 +84,7 @@ def tally(sheets: Sequence[Sheet]) -> Tally:
 
 
 def is_complete(sheets: Sequence[Sheet]) -> bool:
-    return not any(
-        sheet.to_do.any() or len(sheet.items) != sheet.arm.bench.asked for sheet in sheets
-    )
+    return not any(sheet.cut_short or sheet.to_do.any() for sheet in sheets)
 
 
 def missing_shards(plan: Plan, sheets: Sequence[Sheet]) -> list[int]:

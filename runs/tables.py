@@ -53,6 +53,7 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
         sheet, part = Sheet(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
         sheet.definition = part.definition or sheet.definition
         sheet.asks_confidence = arm.model.name in part.confidence_asked_of
+        sheet.cut_short = arm.model.name in part.unfinished
         _fill(sheet, cells[part.bench, arm.model.name])
         if part.grid:
             sheet.cells["gap"][holes(sheet.planned)] = GAPS[Gap.MISSING]

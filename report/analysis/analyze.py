@@ -11,6 +11,7 @@ from demur.report.analysis.finding import Asked, Finding
 from demur.report.analysis.inputs import Unmatched, read_families, read_scores
 from demur.report.score import check_definition
 from demur.runs.lines import Notify
+from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 
 QUESTIONS = {
@@ -137,6 +138,8 @@ def _notes(
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
         if pending := cells.usable()[1]["pending"]:
             yield f"The run is unfinished: {pending:,} cells of {bench.name} are pending."
+        elif not is_complete(cells.sheets):
+            yield f"The run is unfinished: it has cells of {bench.name} still to do."
     if asked.where:
         yield f"Only cells with {' and '.join(asked.where)}: {filtered:,} others are set aside."
     for kind, names in unmatched.items():

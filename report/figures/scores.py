@@ -120,6 +120,8 @@ def facts(scores: Sequence[Score], per: str, *, intervals: bool) -> str:
     told.append(f"{sum(one['left_out'] for one in scores):,} replies left out")
     if pending := sum(one["pending"] for one in scores):
         told.append(f"{pending:,} still pending")
+    elif not all(one["complete"] for one in scores):
+        told.append("an unfinished run")
     told += ["a subset of the prompts"] * any(one["subset"] for one in scores)
     told += ["simulated"] * any(one["simulated"] for one in scores)
     return "; ".join(told) + "."

@@ -62,6 +62,8 @@ def cautions(boards: Sequence[Board]) -> Iterator[str]:
     cells = sum(total["n"] + total["left_out"] + total["pending"] for total in totals)
     if pending := sum(total["pending"] for total in totals):
         yield f"Unfinished: {pending:,} of {cells:,} cells are pending"
+    elif not all(total["complete"] for total in totals):
+        yield "Unfinished: the run has cells still to do"
     if left_out := sum(total["left_out"] for total in totals):
         moves = ", enough to move a rate" if any(map(could_move, totals)) else ""
         yield f"{left_out:,} of {cells:,} cells left out{moves}"
