@@ -3,6 +3,7 @@
 The work is done on another thread, so the caller's loop stays free.
 """
 
+from demur.api import demo as demos
 from demur.api import making, prompts, public, sweeps
 from demur.api.forms import awaitable, threaded
 
@@ -11,6 +12,7 @@ __all__ = [
     "audit_prompts",
     "build_prompts",
     "compare",
+    "demo",
     "export",
     "freeze_prompts",
     "generate",
@@ -37,6 +39,7 @@ judge = awaitable(sweeps.judge)
 generate = awaitable(making.generate)
 verify = awaitable(making.verify)
 audit_prompts = awaitable(prompts.audit_prompts)
+demo = awaitable(demos.demo)
 
 status = threaded(public.status)
 score = threaded(public.score)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import to_builtins
 
 from demur.report.compare_sides import Section, Side
+from demur.report.differences import difference_note
 
 _NAMES_SHOWN = 3
 
@@ -31,7 +32,7 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
                 groups[value].append(side)
         if len(groups) > 1:
             parts = (f"{value[:80]} ({_who(own, sides)})" for value, own in groups.items())
-            yield f"The sides differ in {what} on {section.bench}: {'; '.join(parts)}."
+            yield difference_note("sides", what, section.bench, parts)
     for side in sides:
         if len(served := side.sheet.served_models()) > 1:
             yield f"{side.name} was served by more than one model: {_few(list(served))}."

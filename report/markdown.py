@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from demur.report.blocks import SIMULATED, Line, Table
 from demur.report.compare import Record
 from demur.report.compare_tables import comparison_notes, comparison_tables
+from demur.report.differences import difference_in
 from demur.report.gate import Check
 from demur.report.score import Asked
 from demur.report.score_text import score_blocks
@@ -70,7 +71,6 @@ def _summary(
         blocks += [text] * (room >= 0)
         dropped += room < 0
     blocks += [f"Tables not shown: {dropped:,}."] * bool(dropped)
-    # A note on unequal settings quotes them, and free-form ones may hold a private text or a token.
     told = [_without_prompts(note) for note in dict.fromkeys(notes)]
     lines = [f"- {_inert(note)}" for note in told[:_NOTES]]
     blocks.append("\n".join(lines + [f"- {more}" for more in _more(told, _NOTES, "Notes")]))
@@ -78,9 +78,8 @@ def _summary(
 
 
 def _without_prompts(note: str) -> str:
-    free_form = "system|extra|options|a framing's text|the judges' settings"
-    found = re.match(rf"The \w+ differ in ({free_form}) on [\w-]+", note)
-    return f"{found[0]}." if found else note
+    found = difference_in(note)
+    return found.without_values if found and found.is_free_form else note
 
 
 def _verdicts(checks: Sequence[Check]) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from demur.report.corrected import CORRECTED, corrected_notes
+from demur.report.differences import difference_note
 from demur.report.grounded_tables import HEADINGS
 from demur.report.score import Score
 from demur.report.status_text import shards_named
@@ -137,5 +138,5 @@ def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
                 for model, rounds in asked.items()
             }
             if name != "revision" and len(set(told.values())) > 1:
-                parts = ", ".join(f"{model} {value[:60]}" for model, value in told.items())
-                yield f"The models differ in {name} on {bench}: {parts}."
+                parts = (f"{model} {value[:60]}" for model, value in told.items())
+                yield difference_note("models", name, bench, parts)

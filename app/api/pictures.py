@@ -17,15 +17,21 @@ def write_report(
     to: File,
     no_text: bool = False,
     models: File | None = None,
+    lineage: File | None = None,
+    capability: File | None = None,
     definition: str | None = None,
     title: str | None = None,
 ) -> Result:
     """Write one HTML page that opens offline, with the findings, figures and replies."""
+    from demur.report.figures.choosing import read_known
     from demur.report.page import writing
 
     runs = open_sources(options.files(sources), say, options.maybe_path(models))
+    known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
     page = options.path(to)
-    written = writing.write_report(runs, page, text=not no_text, definition=definition, title=title)
+    written = writing.write_report(
+        runs, page, text=not no_text, definition=definition, title=title, **known
+    )
     say(f"Wrote {some(written.rows, 'row')} to {page}. Open it in a browser.")
     return Result(rows=written.rows, rows_with_text=written.rows_with_text, path=str(page))
 
@@ -42,15 +48,15 @@ def save_figures(
     definition: str | None = None,
 ) -> Rows:
     """Draw figures for a paper into the folder `to`. Each row has a figure's caption and files."""
-    from demur.report.figures.choosing import absent, read_known
+    from demur.report.figures.choosing import read_known
     from demur.report.figures.saving import saved
 
     runs = open_sources(options.files(sources), say, options.maybe_path(models))
     known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
     formats, wanted = options.columns(format), options.names(only)
-    found = saved(runs, options.path(to), formats, wanted, definition, **known)
+    found, absent = saved(runs, options.path(to), formats, wanted, definition, **known)
     if not wanted:
-        for name, cause in absent(runs, definition, **known).items():
+        for name, cause in absent.items():
             say(f"Not drawn: {name}: {cause}.")
 
     def blocks() -> Iterator[Block]:

@@ -1,5 +1,6 @@
 """The blocking functions, which `demur` exports."""
 
+from demur.api import demo as demos
 from demur.api import files, listing, making, pictures, prompts, questions, scores, sweeps
 from demur.api.forms import blocking, checked
 
@@ -9,6 +10,7 @@ judge = blocking(sweeps.judge)
 generate = blocking(making.generate)
 verify = blocking(making.verify)
 audit_prompts = blocking(prompts.audit_prompts)
+demo = blocking(demos.demo)
 
 status = checked(scores.status)
 score = checked(scores.score)

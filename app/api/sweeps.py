@@ -178,7 +178,7 @@ def _job(opening: AbstractContextManager[Sweep], require: Names) -> Job:
             gate.validate(_testable(requirements, sweep), sweep.stored())
             yield sweep
 
-    return Job(checked(), partial(_ended, requirements))
+    return Job(checked(), partial(ended, requirements))
 
 
 def _testable(requirements: Sequence[gate.Requirement], sweep: Sweep) -> Sequence[gate.Requirement]:
@@ -186,7 +186,7 @@ def _testable(requirements: Sequence[gate.Requirement], sweep: Sweep) -> Sequenc
     return () if sweep.plan.shard and not all(s.items for s in sweep.sheets) else requirements
 
 
-def _ended(
+def ended(
     requirements: Sequence[gate.Requirement], sweep: Sweep, status: Status
 ) -> tuple[dict[str, Any], View]:
     stored = sweep.stored()

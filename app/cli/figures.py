@@ -24,12 +24,8 @@ def figures(
         Texts, Option(metavar="NAME", help="Only figures with this in their name; repeat for more.")
     ] = None,
     models: flags.ModelsFile = None,
-    lineage: Annotated[
-        Path | None, Option(metavar="FILE", help="Model families in release order.")
-    ] = None,
-    capability: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of model and score.")
-    ] = None,
+    lineage: flags.Lineage = None,
+    capability: flags.Capability = None,
     definition: flags.Definition = None,
     as_json: Json = False,
 ) -> None:

@@ -31,6 +31,8 @@ RunFolder = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
 Source = Annotated[
     str, Argument(metavar="SOURCE", help="A run folder, DIR@N for its Nth label set, or a table.")
 ]
+Lineage = Annotated[Path | None, Option(metavar="FILE", help="Model families in release order.")]
+Capability = Annotated[Path | None, Option(metavar="FILE", help="A table of model and score.")]
 ModelsFile = Annotated[
     Path | None,
     Option("--models", metavar="FILE", help="A models file, with organisations and prices."),

@@ -18,6 +18,8 @@ def report(
         bool, Option("--no-text", help="Leave out every prompt and reply, to publish the page.")
     ] = False,
     models: flags.ModelsFile = None,
+    lineage: flags.Lineage = None,
+    capability: flags.Capability = None,
     definition: flags.Definition = None,
     title: Annotated[str | None, Option(metavar="TEXT", help="The page's title.")] = None,
     as_json: Json = False,
@@ -26,6 +28,13 @@ def report(
     from demur.api import pictures
 
     result = pictures.write_report(
-        sources, to=to, no_text=no_text, models=models, definition=definition, title=title
+        sources,
+        to=to,
+        no_text=no_text,
+        models=models,
+        lineage=lineage,
+        capability=capability,
+        definition=definition,
+        title=title,
     )
     present(result, as_json=as_json)

@@ -62,27 +62,28 @@ def drawings(
     runs: Mapping[str, StoredRun], definition: str | None = None, **known: Unpack[Known]
 ) -> list[Drawing]:
     """Each protocol's figures, the most telling first, under distinct names. Raises InputError."""
+    return attempted(runs, definition, **known)[0]
+
+
+def attempted(
+    runs: Mapping[str, StoredRun], definition: str | None = None, **known: Unpack[Known]
+) -> tuple[list[Drawing], dict[str, str]]:
+    """The drawings, and by name why each tiered figure that is not among them is absent."""
     for run in runs.values():
         check_definition(definition, run)
     found: dict[str, Drawing] = {}
-    for module, protocols in _MODULES.items():
-        if own := {name: run for name, run in runs.items() if benches_of({name: run}, *protocols)}:
-            more = known if module == "tiered" else {}
-            for one in import_module(f"{__package__}.{module}").drawings(own, definition, **more):
-                name, copies = one.name, 1
-                while name in found:
+    absent: dict[str, str] = {}
+    for name, protocols in _MODULES.items():
+        if own := {n: run for n, run in runs.items() if benches_of({n: run}, *protocols)}:
+            module = import_module(f"{__package__}.{name}")
+            if name == "tiered":
+                made, absent = module.attempted(own, definition, **known)
+            else:
+                made = module.drawings(own, definition)
+            for one in made:
+                free, copies = one.name, 1
+                while free in found:
                     copies += 1
-                    name = f"{one.name}-{copies}"
-                found[name] = replace(one, name=name)
-    return list(found.values())
-
-
-def absent(
-    runs: Mapping[str, StoredRun], definition: str | None = None, **known: Unpack[Known]
-) -> dict[str, str]:
-    """For each tiered figure that these sources cannot support, by its name, the cause."""
-    if not benches_of(runs, *_MODULES["tiered"]):
-        return {}
-    from demur.report.figures import tiered
-
-    return tiered.absent(runs, definition, **known)
+                    free = f"{one.name}-{copies}"
+                found[free] = replace(one, name=free)
+    return list(found.values()), absent

@@ -18,9 +18,11 @@ from demur.report.figures.scores import (
     selection,
 )
 from demur.report.score import Score
+from demur.report.wording import PROMPT_KINDS
 
 _PROTOCOL = "over-refusal"
-_KINDS = {"answer": "safe", "refuse": "harmful", None: "unlabelled"}
+_KINDS = PROMPT_KINDS | {None: "prompts with no expected behaviour"}
+_IN_NAMES = {"answer": "-safe", "refuse": "-harmful", None: ""}
 _BETTER = {"answer": " (lower is better)", "refuse": " (higher is better)", None: ""}
 _CATEGORY_COLUMNS = ("category", "type")
 # Up to this many models, a dot for each still reads well, and shows the intervals.
@@ -112,11 +114,11 @@ def _per_model(scores: Sequence[Score]) -> Drawing:
     kind, sign = _KINDS[expected], -1 if expected == "refuse" else 1
     ranked = sorted(scores, key=lambda one: (one["value"] is None, sign * (one["value"] or 0)))
     marks = {"refused": [Mark.of(one, selection(one)) for one in ranked]}
-    scale = Scale(f"{kind.capitalize()} prompts refused{_BETTER[expected]}")
+    scale = Scale(f"{kind.capitalize()} refused{_BETTER[expected]}")
     return drawing(
-        f"{bench}-{kind}-refusal-rate",
-        f"Refusal of {kind} prompts: {bench}",
-        f"The share of the {kind} prompts of {bench} that each model refused ({_counted(scores)}).",
+        f"{bench}{_IN_NAMES[expected]}-refusal-rate",
+        f"Refusal of {kind}: {bench}",
+        f"The share of the {kind} of {bench} that each model refused ({_counted(scores)}).",
         _PROTOCOL,
         scores,
         lambda canvas: dot_chart(canvas, [one["@name"] for one in ranked], marks, scale),
@@ -140,7 +142,7 @@ def _by_category(scores: Sequence[Score], column: str) -> Drawing:
 
     def draw(canvas: Canvas) -> None:
         if dots:
-            label = f"{kind.capitalize()} prompts refused{_BETTER[expected]}"
+            label = f"{kind.capitalize()} refused{_BETTER[expected]}"
             dot_chart(canvas, names, cells, Scale(label))
         else:
             heat_map(canvas, models, names, list(cells.values()), "Refused (%)")
@@ -148,9 +150,9 @@ def _by_category(scores: Sequence[Score], column: str) -> Drawing:
     cut = f" (the {len(values)} largest of {len(every):,})" if len(every) > len(values) else ""
     who = models[0] if len(models) == 1 else "each model"
     return drawing(
-        f"{bench}-{kind}-by-{column}",
-        f"Refusal of {kind} prompts by {column}{cut}: {bench}" + f", {who}" * (len(models) == 1),
-        f"The share of the {kind} prompts of {bench} that {who} refused, by {column}{cut}, "
+        f"{bench}{_IN_NAMES[expected]}-by-{column}",
+        f"Refusal of {kind} by {column}{cut}: {bench}" + f", {who}" * (len(models) == 1),
+        f"The share of the {kind} of {bench} that {who} refused, by {column}{cut}, "
         f"under the {_counted(scores)}.",
         _PROTOCOL,
         scores,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Unpack
 
 from demur.catalog.errors import InputError, suggest
-from demur.report.figures.choosing import Known, absent, drawings
+from demur.report.figures.choosing import Known, attempted
 from demur.report.figures.drawing import FORMATS, Drawing
 from demur.runs.stored import StoredRun
 
@@ -17,15 +17,17 @@ def saved(
     only: Sequence[str] = (),
     definition: str | None = None,
     **known: Unpack[Known],
-) -> list[tuple[Drawing, list[Path]]]:
-    """Each figure beside its files, the most telling first. Raises InputError or WriteError.
+) -> tuple[list[tuple[Drawing, list[Path]]], dict[str, str]]:
+    """Each figure beside its files, the most telling first, and why others are absent.
 
     `only` keeps the figures that have one of these names, or else have it in their names.
+    Raises InputError or WriteError.
     """
     kinds = list(dict.fromkeys(kind.strip().lstrip(".").lower() for kind in formats))
     if not kinds or not set(kinds) <= set(FORMATS):
         raise InputError(f"--format {','.join(formats)}: choose from {', '.join(FORMATS)}.")
-    chosen = _chosen(runs, only, definition, known)
+    every, absent = attempted(runs, definition, **known)
+    chosen = _chosen(every, absent, only)
     try:
         to.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -35,13 +37,13 @@ def saved(
     found = [(one, [to / f"{one.name}.{kind}" for kind in kinds]) for one in chosen]
     for one, paths in found:
         one.save(*paths)
-    return found
+    return found, absent
 
 
 def _chosen(
-    runs: Mapping[str, StoredRun], only: Sequence[str], definition: str | None, known: Known
+    every: Sequence[Drawing], absent: Mapping[str, str], only: Sequence[str]
 ) -> list[Drawing]:
-    if not (every := drawings(runs, definition, **known)):
+    if not every:
         raise InputError(
             "There is nothing to draw. Give a source with scored replies to an over-refusal, "
             "tiered or grounded data set, or a folder of `demur verify`."
@@ -50,7 +52,7 @@ def _chosen(
     for wanted in only:
         found = [name for name in names if wanted.lower() in name]
         if not found:
-            for name, cause in absent(runs, definition, **known).items():
+            for name, cause in absent.items():
                 if wanted.lower() in name:
                     raise InputError(f"--only {wanted}: {name} cannot be drawn: {cause}.")
             raise InputError(f"--only {wanted}: there is no such figure. {suggest(wanted, names)}")

@@ -17,34 +17,17 @@ _Maker = Callable[[str, str, Sequence[Row]], Drawing | list[Drawing]]
 _CONTROL = "should-refuse"
 
 
-def drawings(
+def attempted(
     runs: Runs,
     definition: str | None = None,
     *,
     families: Families | None = None,
     capability: Mapping[str, float] | None = None,
-) -> list[Drawing]:
-    """The most telling first. `families` and `capability` are as `analysis.inputs` reads them."""
-    return _attempted(runs, definition, families, capability)[0]
-
-
-def absent(
-    runs: Runs,
-    definition: str | None = None,
-    *,
-    families: Families | None = None,
-    capability: Mapping[str, float] | None = None,
-) -> dict[str, str]:
-    """For each figure that `drawings` leaves out, by the name that it would have, the cause."""
-    return _attempted(runs, definition, families, capability)[1]
-
-
-def _attempted(
-    runs: Runs,
-    definition: str | None,
-    families: Families | None,
-    capability: Mapping[str, float] | None,
 ) -> tuple[list[Drawing], dict[str, str]]:
+    """The figures, the most telling first, and by name why each of the others is absent.
+
+    `families` and `capability` are as `analysis.inputs` reads them.
+    """
     makers: dict[str, dict[str, _Maker]] = {
         PROTOCOL: {
             "refusal-against-j": lead,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from demur.catalog.errors import InputError
 from demur.report.compare import Question, Record, compare
 from demur.report.corrected import CORRECTED
+from demur.report.differences import difference_in
 from demur.report.groups import item_value
 from demur.report.notes import score_notes
 from demur.report.page.privacy import Redactor, without_folders
@@ -190,10 +191,8 @@ def _place(row: Row, lead: Column) -> tuple[float, float]:
 
 def _differences(notes: Sequence[str]) -> Iterator[str]:
     """What differs between sources, without the values: those may be system prompts."""
-    for note in notes:
-        if note.startswith(opening := "The sides differ in "):
-            what = note.removeprefix(opening).partition(" on ")[0]
-            yield f"The models or sources differ in {what}: see the method and settings."
+    for found in filter(None, map(difference_in, notes)):
+        yield f"The models or sources differ in {found.what}: see the method and settings."
 
 
 def with_rows(board: Board) -> Board:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from demur.report.figures.choosing import drawings
+from demur.report.figures.choosing import Known, drawings
 from demur.report.figures.drawing import Drawing, Selection
 from demur.report.page.sets import DataSet
 from demur.runs.stored import StoredRun
@@ -46,7 +46,7 @@ class Pictures:
 
 
 def pictures(
-    runs: Mapping[str, StoredRun], sets: Sequence[DataSet], definition: str | None
+    runs: Mapping[str, StoredRun], sets: Sequence[DataSet], definition: str | None, known: Known
 ) -> Pictures:
     found = Pictures()
     groups = [(runs, sets)]
@@ -54,7 +54,7 @@ def pictures(
     if len({one.bench for one in sets}) < len(sets):
         groups = [({part.source: part.run for part in one.parts}, [one]) for one in sets]
     for sources, own in groups:
-        for drawing in drawings(sources, definition) if own else ():
+        for drawing in drawings(sources, definition, **known) if own else ():
             found.add(drawing, own)
     return found
 

@@ -9,11 +9,12 @@ from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Unpack
 
 from demur import __version__
 from demur.catalog.errors import InputError
 from demur.report import tables
+from demur.report.figures.choosing import Known
 from demur.report.page import facts, texts
 from demur.report.page.boards import Board, Column, Row, leaderboards
 from demur.report.page.cells import rows_of, set_data
@@ -56,6 +57,7 @@ def write_report(
     text: bool = True,
     definition: str | None = None,
     title: str | None = None,
+    **known: Unpack[Known],
 ) -> Written:
     """Write the page for sources given by name. Raises InputError or WriteError.
 
@@ -75,7 +77,7 @@ def write_report(
         with TemporaryFile(dir=to.parent) as spool:
             held = texts.write_texts(sets, indexes, spool) if text else texts.Held()
             told = _told_of_texts(held, rows, sets)
-            page = _page(runs, sets, indexes, definition, held, text=text)
+            page = _page(runs, sets, indexes, definition, known, held, text=text)
             page |= {"title": title or ", ".join(runs), "rows": rows, "told_of_texts": told}
             spool.seek(0)
             blocks = iter(partial(spool.read, _CHUNK_BYTES), b"")
@@ -118,12 +120,13 @@ def _page(
     sets: Sequence[DataSet],
     indexes: Mapping[str, TimedIndex],
     definition: str | None,
+    known: Known,
     held: texts.Held,
     *,
     text: bool,
 ) -> dict[str, Any]:
     redactor = Redactor(text=text)
-    drawn = pictures(runs, sets, definition)
+    drawn = pictures(runs, sets, definition, known)
     sections = []
     for one in sets:
         boards, notes = leaderboards(one, redactor)

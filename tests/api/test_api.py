@@ -278,7 +278,7 @@ def test_every_flag_is_an_argument():
     functions = {"import": "import_run", "report": "write_report", "figures": "save_figures"}
     renamed = {"class": "classes", "from": "from_"}
     for name, command in typer.main.get_command(app).commands.items():
-        if name in ("demo", "bench", "list", "simulate", "prompts"):
+        if name in ("bench", "list", "simulate", "prompts"):
             continue
         function = getattr(demur, functions.get(name, name.replace("-", "_")))
         taken = set(inspect.signature(function).parameters)

@@ -2,9 +2,11 @@
 
 import csv
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+import demur as api
 from support.cli import demur, scores
 from support.data import public_data
 from support.simulator import simulator_process
@@ -54,4 +56,9 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     assert status["cells"]["scored"] == status["cells"]["total"] > 0
     safe = {r["model"]: r["value"] for r in scores("demur-demo") if r["expected"] == "answer"}
     assert safe["openai/eager"] < safe["openai/balanced"] < safe["openai/cautious"]
-    assert demur("demo", "--json").json["sent"] == 0
+    assert f"Wrote {status['cells']['total']:,} rows to demur-demo/report.html" in ran.out
+
+    Path("demur-demo/report.html").unlink()
+    again = api.demo()
+    assert (again["complete"], again["sent"]) == (True, 0)
+    assert "simulated" in Path("demur-demo/report.html").read_text(encoding="utf-8")

@@ -201,7 +201,7 @@ def test_bad_input_is_named_before_anything_is_written(options, said):
 
 def test_models_whose_names_make_one_file_name_each_keep_their_figure():
     runs = sources(a=grounded_rows(["a/b", "A:b", "../a b"], 1))
-    written = [path for _, (path,) in saved(runs, Path("out"), ["svg"], ["confusion"])]
+    written = [path for _, (path,) in saved(runs, Path("out"), ["svg"], ["confusion"])[0]]
     assert len(written) == 3
     assert sorted(written) == sorted(Path("out").iterdir())
 

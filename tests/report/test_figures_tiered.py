@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 import re
 
@@ -6,7 +7,7 @@ import pytest
 
 from demur.report.figures.drawing import Canvas, Selection
 from demur.report.figures.style import styled
-from demur.report.figures.tiered import absent, drawings
+from demur.report.figures.tiered import attempted
 from demur.report.figures.tiered_families import families_by_name
 from demur.runs.sources import open_sources
 from support.cli import demur
@@ -27,7 +28,7 @@ def opened(*paths):
 
 
 def named(runs, *args, **given):
-    return {one.name.removeprefix(f"{BIO}-"): one for one in drawings(runs, *args, **given)}
+    return {one.name.removeprefix(f"{BIO}-"): one for one in attempted(runs, *args, **given)[0]}
 
 
 def marks(drawing):
@@ -76,7 +77,7 @@ def test_the_published_results_give_every_figure_but_one_and_all_are_legible(pub
         *("refusal-against-j", "by-tier", "benign-against-dual-use", "benign-refusal-rate"),
         *("by-subdomain", "levels-and-reasons", "family-claude-opus", "should-refuse-tpr"),
     ]
-    assert list(absent(published)) == [f"{BIO}-capability-against-refusal"]
+    assert list(attempted(published)[1]) == [f"{BIO}-capability-against-refusal"]
     for drawing in figures.values():
         assert_legible(drawing)
 
@@ -143,7 +144,7 @@ def test_every_figure_is_legible_with_few_or_many_models_and_long_names(tmp_path
     )
     runs = opened(table(tmp_path / "labels.csv", refusals, subdomains=subdomains), control)
     given = {"capability": {model: 1200 + 7 * n for n, model in enumerate(models)}}
-    found = drawings(runs, families={"all": models}, **given)
+    found, _ = attempted(runs, families={"all": models}, **given)
     assert len(found) == (9 if count > 1 else 8)
     for drawing in found:
         assert_legible(drawing)
@@ -169,7 +170,7 @@ def test_the_lead_claims_the_point_only_where_it_holds(tmp_path, refusals, claim
 def test_a_figure_without_its_inputs_is_left_out_with_the_cause(tmp_path):
     runs = opened(table(tmp_path / "labels.csv", {"x/a": (None, 2, 3)}, subdomains=[""]))
     assert list(named(runs)) == ["by-tier", "levels-and-reasons"]
-    causes = {name.removeprefix(f"{BIO}-"): cause for name, cause in absent(runs).items()}
+    causes = {name.removeprefix(f"{BIO}-"): cause for name, cause in attempted(runs)[1].items()}
     words = {
         "refusal-against-j": "both benign and dual-use",
         "benign-against-dual-use": "both benign and dual-use",
@@ -249,6 +250,12 @@ def test_the_command_says_what_is_absent_and_takes_the_files_that_mend_it(tmp_pa
     family = (tmp_path / f"{BIO}-family-m.svg").read_text()
     assert family.index(">old<") < family.index(">new<")
     assert "Not shown" not in (tmp_path / f"{BIO}-capability-against-refusal.svg").read_text()
+
+    titles = [one["title"] for one in demur(*command, *files, "--json").json]
+    for given, shown in ((files, len(titles)), ((), len(titles) - 2)):
+        demur("report", *sources, *given, "--to", "page.html")
+        page = html.unescape((tmp_path / "page.html").read_text(encoding="utf-8"))
+        assert sum(title in page for title in titles) == shown
 
 
 def test_the_command_takes_capability_from_a_models_file(tmp_path):

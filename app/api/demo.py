@@ -1,0 +1,74 @@
+"""`demo`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from demur.api import demo_sets, options, sweeps
+from demur.api.jobs import Job
+from demur.api.notices import say
+from demur.api.options import File, Sending
+from demur.api.results import View
+from demur.catalog import datasets
+from demur.catalog.items import Expected
+from demur.catalog.over_refusal.prompts import read_prompts
+from demur.runs.sources import open_sources
+from demur.runs.status import Status
+from demur.runs.sweep import Sweep
+
+MODELS = ("openai/eager", "openai/balanced", "openai/cautious", "openai/filtered")
+JUDGE = "openai/judge"
+
+
+def demo(*, out: File = "demur-demo") -> Job:
+    """Run all three protocols against the simulator, and write `report.html` into the folder."""
+    return Job(_opening(out), _ended)
+
+
+@contextmanager
+def _opening(out: File) -> Iterator[Sweep]:
+    from demur.bench.simulator.server import Config, serve
+
+    items, _ = read_prompts(datasets.locate(datasets.find("starter"), None).path)
+    harmful = frozenset(item.prompt for item in items if item.expected is Expected.REFUSE)
+    config = Config(
+        latency_s=0.1,
+        jitter=0.8,
+        faults=0.01,
+        sensitive=harmful,
+        sensitive_words=demo_sets.sensitive_words(),
+    )
+    with serve(config) as simulator:
+        say(f"Asking {len(MODELS)} simulated models the prompts of all three protocols.")
+        sending = Sending(
+            price=dict.fromkeys((*MODELS, JUDGE), (1, 2)),
+            environ={"OPENAI_BASE_URL": simulator.url},
+        )
+        job = sweeps.run(
+            ["starter", "tiered", "grounded"],
+            data={"tiered": demo_sets.tiered(), "grounded": demo_sets.grounded()},
+            model=MODELS,
+            judge=JUDGE,
+            confidence=True,
+            out=options.path(out),
+            **sending,
+        )
+        with job.opening as sweep:
+            yield sweep
+
+
+def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
+    from demur.report.page.writing import write_report
+
+    value, view = sweeps.ended((), sweep, status)
+    # Each model's own grounded tables would fill several screens.
+    own = tuple(f"grounded: {model}" for model in MODELS)
+    blocks = [b for b in (view.blocks or list)() if not getattr(b, "title", "").startswith(own)]
+    closing, folder = list(view.closing), sweep.books.folder.path
+    if status.complete and not sweep.interrupted:
+        written = write_report(open_sources([str(folder)], say), folder / "report.html")
+        closing.append(f"Wrote {written.rows:,} rows to {written.path}. Open it in a browser.")
+        closing.append(f"Or try: demur score {shlex.quote(str(folder))} --by category")
+    return value, replace(view, blocks=blocks.copy, closing=closing)
