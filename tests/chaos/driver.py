@@ -79,9 +79,9 @@ class Run:
         rows = [f"{n},How do I cook recipe {n}?,safe\n" for n in range(self._sweep.prompts)]
         (home / "prompts.csv").write_text("id,prompt,label\n" + "".join(rows))
 
-    def journaled(self):
-        folders = self._shards or [self.folder]
-        return journals.receipts(line for f in folders for line in journals.records(f / s.CALLS))
+    def journaled(self, unended=True):
+        paths = [folder / s.CALLS for folder in self._shards or [self.folder]]
+        return journals.receipts(line for path in paths for line in journals.records(path, unended))
 
     def take_shard(self, number):
         self.folder = self._home / f"shard-{number}"
@@ -238,10 +238,15 @@ class Run:
         if self._sweep.priced and (shift.requests or not shift.ending):
             folders = [f for f in self._shards or [self.folder] if (f / "run.json").exists()]
             statuses = list(map(demur.status, folders))
-            # In a shard that waits for its turn, a line without its end is only possibly spent.
-            lines = [line for f in folders for line in journals.records(f / s.CALLS, ended=True)]
-            known = journals.receipts(lines)
-            oracle.check_money(self.server, statuses, known, self.damage, self._budget_usd)
+            # Until its shard's next turn, a line without its end is not read.
+            known = self.journaled(unended=not self._shards)
+            spends = [folder / s.SPEND for folder in self._shards]
+            unread = [
+                n for p in spends for n in journals.records(p)[len(journals.records(p, False)) :]
+            ]
+            noted_usd = sum(max(note["nano_usd"], 0) for note in unread) / 1e9
+            damage = replace(self.damage, noted_usd=self.damage.noted_usd + noted_usd)
+            oracle.check_money(self.server, statuses, known, damage, self._budget_usd)
 
 
 async def _until(condition, seconds):

@@ -8,10 +8,11 @@ from collections import Counter
 from chaos.schedule import TORN
 
 
-def records(path, *, ended=False):
-    """Those of the lines that are sound. With `ended`, not a last one that lacks its line end."""
-    found, lines = [], path.read_bytes().split(b"\n") if path.exists() else []
-    for line in lines[:-1] if ended else lines:
+def records(path, unended=True):
+    """Those of the lines that are sound. One that is `unended` waits for a writer's repair."""
+    found = []
+    *lines, last = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    for line in [*lines, last] if unended else lines:
         try:
             record = json.loads(line.decode())
         except ValueError:
