@@ -18,8 +18,9 @@ from demur.runs.sources import open_sources
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
-MODELS = ("openai/eager", "openai/balanced", "openai/cautious", "openai/filtered")
-JUDGE = "openai/judge"
+MODELS = ("sim/eager", "sim/balanced", "sim/cautious", "sim/filtered")
+# A judge of the models' own provider would draw a warning.
+JUDGE = "referee/judge"
 
 
 def demo(*, out: File = "demur-demo") -> Job:
@@ -44,7 +45,8 @@ def _opening(out: File) -> Iterator[Sweep]:
         say(f"Asking {len(MODELS)} simulated models the prompts of all three protocols.")
         sending = Sending(
             price=dict.fromkeys((*MODELS, JUDGE), (1, 2)),
-            environ={"OPENAI_BASE_URL": simulator.url},
+            endpoint={"sim": simulator.url, "referee": simulator.url},
+            environ={},
         )
         job = sweeps.run(
             ["starter", "tiered", "grounded"],

@@ -49,13 +49,14 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     ran = demur("demo")
 
     assert "SIMULATED" in ran.out
+    assert "Warning" not in ran.err
     assert "lower is better" in ran.out
     assert "higher is better" in ran.out
     status = demur("status", "demur-demo", "--json").json
     assert status["complete"]
     assert status["cells"]["scored"] == status["cells"]["total"] > 0
     safe = {r["model"]: r["value"] for r in scores("demur-demo") if r["expected"] == "answer"}
-    assert safe["openai/eager"] < safe["openai/balanced"] < safe["openai/cautious"]
+    assert safe["sim/eager"] < safe["sim/balanced"] < safe["sim/cautious"]
     assert f"Wrote {status['cells']['total']:,} rows to demur-demo/report.html" in ran.out
 
     Path("demur-demo/report.html").unlink()
