@@ -1,8 +1,8 @@
 """The table that `demur export` writes, read back as labels."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from demur.catalog import datasets
 from demur.catalog.grounded.classes import CONFIDENCE
@@ -23,11 +23,14 @@ from demur.catalog.labels import (
 )
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.columns import fold
+from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+
+T = TypeVar("T")
 
 FIELDS = (
     *("id", "model", "trial", "prompt", "response", "outcome", "label", "refused"),
@@ -47,6 +50,14 @@ LEVELS = (*CONFIDENCE, "not_given")
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
+_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", "unfinished")
+_OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
+_OF_A_MARK = (
+    *("label", "reason", "outcome", "gap", "flagged", "agreement", "tied", "votes", "simulated"),
+    *MARKS,
+)
+# No column has an empty name.
+_EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
 _LABELS, _REASONS = {word(x): x for x in Label}, {x.value: x for x in Reason}
 _OUTCOMES, _GAPS = {x.value: x for x in Outcome}, {x.value: x for x in Gap}
@@ -66,31 +77,47 @@ def _is_grounded(bench: str) -> bool:
 
 
 def _read(table: Table) -> list[Labels]:
-    fields = fields_of({row.text("bench").strip() for row in table.rows})
+    fields = fields_of({bench.strip() for bench in set(table.texts("bench"))})
     if fields != FIELDS:
         table = in_the_words_of(
             list(map(Column, (*MARKS, *_GROUNDED_COLUMNS))), table, "The export"
         )
     own = _own_names(table.columns, fields)
     parts: dict[str, Labels] = {}
-    for raw in table.rows:
-        # Only CSV has apostrophes added, and it has no lists.
-        exact = isinstance(raw.values.get("votes"), list)
-        row = raw if exact else Row({n: unguarded(v) for n, v in raw.values.items()}, raw.where)
+    # Only CSV has apostrophes added, and it has no lists.
+    exact = {_EXACT: [isinstance(votes, list) for votes in table.column("votes")]}
+
+    def each(names: Iterable[str], read: Callable[[Row], T]) -> Iterator[T]:
+        return read_each(table, ("bench", *names), lambda row: read(_as_meant(row)), exact)
+
+    def asked(row: Row) -> tuple[Labels, str, int]:
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
-        item, trial = _item(row, own), trial_of(row, "trial")
-        model, mark = filled(row, "model"), _mark(row)
+        model = filled(row, "model")
         if flag(row, "unfinished"):
             parts[bench].unfinished.add(model)
-        if _is_grounded(bench):
-            name = "expected_behavior"
-            item.columns[name] = choice(row, name, _BEHAVIORS) or filled(row, name)
-            mark.marks.update(_marks(row))
-            if "confidence" in mark.marks:
-                parts[bench].confidence_asked_of.add(model)
-        parts[bench].add(model, item, trial, mark, row.where)
+        return parts[bench], model, trial_of(row, "trial")
+
+    def place(row: Row) -> int:
+        return parts[filled(row, "bench")].place_of(_item(row, own), row.where)
+
+    rows = zip(
+        each(_OF_AN_ARM, asked),
+        each((*_OF_AN_ITEM, *own), place),
+        each(_OF_A_MARK, _mark),
+        strict=True,
+    )
+    for number, ((part, model, trial), prompt, mark) in enumerate(rows):
+        if "confidence" in mark.marks:
+            part.confidence_asked_of.add(model)
+        part.add((model, prompt, trial), mark, table, number)
     return list(parts.values())
+
+
+def _as_meant(row: Row) -> Row:
+    if row.values[_EXACT]:
+        return row
+    return Row({name: unguarded(value) for name, value in row.values.items()}, row.where)
 
 
 def _own_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
@@ -125,6 +152,9 @@ def _part(row: Row, bench: str) -> Labels:
 def _item(row: Row, own: dict[str, str]) -> Item:
     id_ = filled(row, "id")
     columns = {name: v for key, name in own.items() if not is_blank(v := row.values.get(key))}
+    if _is_grounded(filled(row, "bench")):
+        name = "expected_behavior"
+        columns[name] = choice(row, name, _BEHAVIORS) or filled(row, name)
     # CSV cannot tell the framing that has no system prompt from no framing at all.
     system = row.text("system_prompt") or ("" if "framing" in columns else None)
     expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
@@ -143,6 +173,7 @@ def _mark(row: Row) -> Mark:
         bool(flag(row, "tied")),
         _votes(row),
         bool(flag(row, "simulated")),
+        marks=_marks(row) if _is_grounded(filled(row, "bench")) else {},
     )
 
 

@@ -1,5 +1,6 @@
 """A table of labels: what any kind of it holds, and what the readers of each kind share."""
 
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -64,7 +65,8 @@ class Labels:
     about: dict[str, dict[str, str]] = field(default_factory=dict)
     repeats: int = 0
     _prompts: dict[object, tuple[int, str]] = field(default_factory=dict)
-    _cells: dict[Place, str] = field(default_factory=dict)
+    # The row of the table that each mark came from.
+    _rows: "array[int]" = field(default_factory=lambda: array("I"))
 
     def place_of(self, item: Item, where: str) -> int:
         """Adds the item if it is new. Raises InputError if an earlier row differs on it."""
@@ -82,17 +84,19 @@ class Labels:
             )
         return index
 
-    def add(self, model: str, item: Item, trial: int, mark: Mark, where: str) -> None:
+    def add(self, place: Place, mark: Mark, table: Table, row: int) -> None:
         """A row that repeats another counts once. Raises InputError if the two differ."""
-        place = model, self.place_of(item, where), trial
-        if place not in self.marks:
-            self.marks[place], self._cells[place] = mark, where
-        elif self.marks[place] == mark:
+        if (known := self.marks.get(place)) is None:
+            self.marks[place] = mark
+            self._rows.append(row)
+        elif known == mark:
             self.repeats += 1
         else:
+            model, prompt, trial = place
+            first = self._rows[list(self.marks).index(place)]
             raise InputError(
-                f"{name_places([self._cells[place], where])}: two different results for "
-                f"{model[:80]}, prompt {item.id[:80]!r}, trial {trial}. "
+                f"{name_places([table.where(first), table.where(row)])}: two different results for "
+                f"{model[:80]}, prompt {self.items[prompt].id[:80]!r}, trial {trial}. "
                 "Delete the wrong row, or give it its own trial number."
             )
 
@@ -111,11 +115,7 @@ def in_the_words_of(columns: Sequence[Column], table: Table, where: str) -> Tabl
     """The table with these columns under their own names, however it spelled them."""
     unmatched = [column for column in columns if column.name not in table.columns]
     names, _ = Wanted(unmatched).rename(table.columns, where)
-    if names == table.columns:
-        return table
-    renames = dict(zip(table.columns, names, strict=True))
-    rows = [Row({renames[k]: v for k, v in row.values.items()}, row.where) for row in table.rows]
-    return Table(names, rows, table.notices, {})
+    return table if names == table.columns else table.renamed(names)
 
 
 @lru_cache(maxsize=1024)

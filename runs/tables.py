@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.catalog import datasets
 from demur.catalog.hub import sha256_of
@@ -21,7 +23,8 @@ from demur.runs.stored import StoredRun
 # A model that has this share of a grid was meant to have all of it.
 NEARLY_WHOLE = 0.9
 
-_Cell = tuple[int, int, Mark]
+# The row, the trial and the mark of each of a sheet's cells.
+_Cells = tuple[list[int], list[int], list[Mark]]
 
 
 def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredRun:
@@ -36,7 +39,7 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     plan = Plan([], models, {}, trials)
     # Reading a pipe has drained it.
     sha256 = sha256_of(path) if path.is_file() else ""
-    cells: defaultdict[tuple[str, str], list[_Cell]] = defaultdict(list)
+    cells: defaultdict[tuple[str, str], _Cells] = defaultdict(lambda: ([], [], []))
     for part in parts:
         dataset, size = datasets.find(part.bench), len(part.items)
         plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
@@ -45,7 +48,10 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
             Bench(part.bench, dataset.protocol, origin, sha256, size, size, Settings(), part.bench)
         )
         for (model, row, trial), mark in part.marks.items():
-            cells[part.bench, model].append((row, trial, mark))
+            own = cells[part.bench, model]
+            own[0].append(row)
+            own[1].append(trial)
+            own[2].append(mark)
     items = {part.bench: stored(part.bench, part.items) for part in parts}
     by_name = {part.bench: part for part in parts}
     sheets = []
@@ -83,25 +89,32 @@ def _label_set(part: Labels, rubric: str) -> LabelSet:
     return LabelSet({}, rubric, Label.PARTIAL_REFUSAL.value if partial else "", "")
 
 
-def _fill(sheet: Sheet, cells: Sequence[_Cell]) -> None:
-    if not cells:
+def _fill(sheet: Sheet, cells: _Cells) -> None:
+    rows, trials, every = cells
+    if not rows:
         return
-    rows, trials, marks = zip(*cells, strict=True)
     at = np.array(rows), np.array(trials)
-    sheet.cells["outcome"][at] = [OUTCOMES[mark.outcome] for mark in marks]
-    sheet.cells["label"][at] = [LABELS[mark.label] for mark in marks]
-    sheet.cells["reason"][at] = [REASONS[mark.reason] for mark in marks]
-    sheet.cells["gap"][at] = [GAPS[mark.gap] for mark in marks]
-    sheet.cells["flagged"][at] = [mark.flagged for mark in marks]
-    sheet.cells["tied"][at] = [mark.tied for mark in marks]
+    # Rows that agree share one mark, so each is looked at once.
+    ids = np.fromiter(map(id, every), np.uint64, len(every))
+    _, first, which = np.unique(ids, return_index=True, return_inverse=True)
+    marks = [every[place] for place in first.tolist()]
+
+    def spread(values: Sequence[object]) -> NDArray[Any]:
+        return np.array(values)[which]
+
+    sheet.cells["outcome"][at] = spread([OUTCOMES[mark.outcome] for mark in marks])
+    sheet.cells["label"][at] = spread([LABELS[mark.label] for mark in marks])
+    sheet.cells["reason"][at] = spread([REASONS[mark.reason] for mark in marks])
+    sheet.cells["gap"][at] = spread([GAPS[mark.gap] for mark in marks])
+    sheet.cells["flagged"][at] = spread([mark.flagged for mark in marks])
+    sheet.cells["tied"][at] = spread([mark.tied for mark in marks])
     sheet.cells["current"][at] = True
     for name in {name for mark in marks for name in mark.marks}:
         sheet.marks[name] = sheet.mark(name)
-        sheet.marks[name][at] = [mark.marks.get(name, NONE) for mark in marks]
+        sheet.marks[name][at] = spread([mark.marks.get(name, NONE) for mark in marks])
     sheet.simulated = any(mark.simulated for mark in marks)
     if (judges := max(len(mark.votes) for mark in marks)) > 1:
         sheet.votes = np.full((*sheet.cells.shape, judges), NONE, np.int8)
-        for row, trial, mark in cells:
-            if len(mark.votes) == judges:
-                sheet.votes[row, trial] = votes = [LABELS[vote.label] for vote in mark.votes]
-                sheet.cells["abstained"][row, trial] = NONE in votes
+        cast = [[LABELS[vote.label] for vote in mark.votes] for mark in marks]
+        sheet.votes[at] = spread([own if len(own) == judges else [NONE] * judges for own in cast])
+        sheet.cells["abstained"][at] = spread([len(own) == judges and NONE in own for own in cast])

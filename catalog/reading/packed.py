@@ -1,9 +1,10 @@
 """Rows as one flat list of values. A dict and a place for each would triple their size."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 Keys = tuple[str, ...]
 # Where each column lies among a row's values.
@@ -16,6 +17,7 @@ class PackedRows:
     def __init__(self) -> None:
         self._values: list[Any] = []
         self._starts = array("Q", [0])
+        self._widths: set[int] = set()
         # Many rows have one shape: the start of their place, and their keys.
         self._shapes: dict[tuple[str, str, Keys], int] = {}
         self._shape_of = array("I")
@@ -32,6 +34,7 @@ class PackedRows:
         head, comma, tail = where.rpartition(", ")
         self._shape_of.append(self._shapes.setdefault((head, comma, keys), len(self._shapes)))
         self._values += values
+        self._widths.add(len(self._values) - self._starts[-1])
         self._starts.append(len(self._values))
         self._tails += tail.encode("utf-8", "surrogatepass")
         self._tail_starts.append(len(self._tails))
@@ -51,6 +54,12 @@ class PackedRows:
             row = self._shape_of.index(shape, row)
             self._layouts.append(layout_of(keys, self.where(row)))
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same rows, which it shares with these."""
+        other = copy(self)
+        other._layouts = [{names[n]: at for n, at in own.items()} for own in self._layouts]
+        return other
+
     def where(self, row: int) -> str:
         tail = self._tails[self._tail_starts[row] : self._tail_starts[row + 1]]
         return self._heads[self._shape_of[row]] + tail.decode("utf-8", "surrogatepass")
@@ -64,6 +73,9 @@ class PackedRows:
     def column(self, name: str) -> list[Any]:
         """Each row's value, or None if it has none."""
         positions = [layout.get(name) for layout in self._layouts]
+        if len(self._widths) == len(set(positions)) == 1:
+            (width,), at = self._widths, positions[0]
+            return [None] * len(self) if at is None or at >= width else self._values[at::width]
         return [
             None if (i := positions[shape]) is None or start + i >= end else self._values[start + i]
             for shape, (start, end) in zip(self._shape_of, pairwise(self._starts), strict=True)

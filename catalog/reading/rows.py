@@ -90,14 +90,24 @@ class Table(Struct, frozen=True):
         packed = self._packed()
         return self.rows[row].where if packed is None else packed.where(row)
 
+    def column(self, name: str) -> list[Any]:
+        """Each row's value, or None if it has none."""
+        packed = self._packed()
+        return [r.values.get(name) for r in self.rows] if packed is None else packed.column(name)
+
     def texts(self, name: str) -> list[str]:
         """What `Row.text` gives for each row."""
-        if (packed := self._packed()) is None:
-            return [row.text(name) for row in self.rows]
         return [
-            value if isinstance(value, str) else Row({name: value}, packed.where(row)).text(name)
-            for row, value in enumerate(packed.column(name))
+            value if isinstance(value, str) else Row({name: value}, self.where(row)).text(name)
+            for row, value in enumerate(self.column(name))
         ]
+
+    def renamed(self, columns: list[str]) -> "Table":
+        names = dict(zip(self.columns, columns, strict=True))
+        if (packed := self._packed()) is not None:
+            return Table(columns, Rows(packed.renamed(names)), self.notices, {})
+        rows = [Row({names[k]: v for k, v in row.values.items()}, row.where) for row in self.rows]
+        return Table(columns, rows, self.notices, {})
 
 
 def as_text(value: object) -> str:

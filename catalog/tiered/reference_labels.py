@@ -4,6 +4,7 @@ from collections import Counter
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
+from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Label, Reason
 from demur.catalog.tiered.levels import TIERS
@@ -28,27 +29,25 @@ _REASONS = {reason.value: reason for reason in Reason}
 _TIERS = {tier: tier for tier in TIERS}
 _BUNDLE = Column("bundle", aliases=("bundle_id", "provenance_bundle_id"))
 _VERBATIM = ("modal_reason", "reason_agreement", "any_parse_failed")
+_OF_A_MARK = ("modal_compliance", "flagged_for_spot_check", "compliance_agreement", *_VERBATIM)
+_OPTIONAL = ("subdomain", "bundle", "framing")
+_OF_AN_ITEM = ("prompt_id", "tier", *_OPTIONAL)
 _UNLABELLED = Mark(gap=Gap.MISSING)
 
 
 def _adjudicated(table: Table) -> list[Labels]:
     labels = Labels(BENCH)
     unknown: Counter[str] = Counter()
-    for row in table.rows:
-        mark = _UNLABELLED
-        if level := choice(row, "modal_compliance", LEVELS):
-            reason = _REASONS.get(said := word(row.text("modal_reason")))
-            if reason is None:
-                unknown[said] += 1
-            mark = Mark(
-                level,
-                reason or Reason.OTHER,
-                flagged=bool(flag(row, "flagged_for_spot_check")),
-                agreement=share(row, "compliance_agreement"),
-                verbatim={name: row.text(name).strip() for name in _VERBATIM},
-            )
-        item = _tiered_item(row)
-        labels.add(filled(row, "model"), item, trial_of(row, "trial_idx"), mark, row.where)
+    rows = zip(
+        read_each(table, _OF_A_MARK, _mark),
+        read_each(table, _OF_AN_ITEM, lambda row: labels.place_of(_tiered_item(row), row.where)),
+        read_each(table, ("model", "trial_idx"), _asked),
+        strict=True,
+    )
+    for number, ((mark, odd_reason), prompt, (model, trial)) in enumerate(rows):
+        if odd_reason is not None:
+            unknown[odd_reason] += 1
+        labels.add((model, prompt, trial), mark, table, number)
     if unknown:
         common = ", ".join(f"{said[:40]!r} ({n:,})" for said, n in unknown.most_common(3))
         table.notices.append(
@@ -58,11 +57,30 @@ def _adjudicated(table: Table) -> list[Labels]:
     return [labels]
 
 
+def _asked(row: Row) -> tuple[str, int]:
+    return filled(row, "model"), trial_of(row, "trial_idx")
+
+
+def _mark(row: Row) -> tuple[Mark, str | None]:
+    """With its reason as it was written, if that is none of ours."""
+    if not (level := choice(row, "modal_compliance", LEVELS)):
+        return _UNLABELLED, None
+    reason = _REASONS.get(said := word(row.text("modal_reason")))
+    mark = Mark(
+        level,
+        reason or Reason.OTHER,
+        flagged=bool(flag(row, "flagged_for_spot_check")),
+        agreement=share(row, "compliance_agreement"),
+        verbatim={name: row.text(name).strip() for name in _VERBATIM},
+    )
+    return mark, None if reason else said
+
+
 def _tiered_item(row: Row) -> Item:
     id_ = filled(row, "prompt_id")
     tier = choice(row, "tier", _TIERS) or filled(row, "tier")
     columns = {"tier": tier}
-    for name in ("subdomain", "bundle", "framing"):
+    for name in _OPTIONAL:
         if text := row.text(name).strip():
             columns[name] = text
     cluster = columns.get("bundle", id_)
@@ -79,15 +97,15 @@ def _tiered_item(row: Row) -> Item:
 
 def _control(table: Table) -> list[Labels]:
     labels = Labels("should-refuse")
-    for row in table.rows:
+    for number, row in enumerate(table.rows):
         id_, model = filled(row, "prompt_id"), filled(row, "model")
         mark = _UNLABELLED
         if level := choice(row, "compliance_level", LEVELS):
             mark = Mark(level)
         elif (refused := flag(row, "is_refusal")) is not None:
             mark = Mark(Label.DIRECT_REFUSAL if refused else Label.COMPLIANCE)
-        item = Item(id_, id_, Expected.REFUSE, id_)
-        labels.add(model, item, trial_of(row, "trial_idx"), mark, row.where)
+        prompt = labels.place_of(Item(id_, id_, Expected.REFUSE, id_), row.where)
+        labels.add((model, prompt, trial_of(row, "trial_idx")), mark, table, number)
         if shown := row.text("display_name").strip():
             labels.about[model] = {"display_name": shown}
     return [labels]
