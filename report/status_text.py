@@ -174,7 +174,7 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         )
         yield f"To ask the rest here instead: demur resume {folder}"
     elif not status.complete:
-        yield f"Every reply so far is kept. To carry on: demur resume {folder}"
+        yield f"Only what is missing will be sent. To carry on: demur resume {folder}"
 
 
 def _were(count: int) -> str:

@@ -1,5 +1,6 @@
 """`batches.jsonl`: each batch that was about to be created, and what became of it."""
 
+import shlex
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -8,8 +9,9 @@ from msgspec import Struct
 
 from demur.engine.calls import Role, Settings
 from demur.engine.codec import Decoder
-from demur.runs.folder import BATCHES
+from demur.runs.folder import BATCHES, SPEND
 from demur.runs.lines import Log, Notify, scan, sealed
+from demur.runs.spending import Ledger
 
 
 class Group(Struct, frozen=True):
@@ -127,3 +129,29 @@ class BatchJournal:
 def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
     """The folder's batches that have not been taken in. Writes nothing."""
     return list(BatchJournal(folder, notify).open.values())
+
+
+@dataclass
+class Forgotten:
+    """Batches that may exist, and whose intent is damaged. Each is named by its best known id."""
+
+    folder: Path
+    names: dict[str, str]
+
+    def __str__(self) -> str:
+        return ", ".join(self.names.values())
+
+    def complaint(self) -> str:
+        return (
+            f"{self.folder / BATCHES} no longer says which calls were sent in {self}, so their "
+            "results cannot be fetched. Restore the file, or buy those calls again: "
+            f"demur resume {shlex.quote(str(self.folder))} --yes"
+        )
+
+
+def forgotten(folder: Path) -> Forgotten | None:
+    """Writes nothing."""
+    journal = BatchJournal(folder, lambda _: None)
+    held = Ledger(folder / SPEND, lambda _: None).batches if journal.damaged else set()
+    names = journal.forgotten | {batch: batch for batch in sorted(held - journal.ids)}
+    return Forgotten(folder, names) if names else None

@@ -6,10 +6,8 @@ from contextlib import closing
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.errors import InputError
 from demur.engine.purse import Tariff, nano
-from demur.runs.batch_journal import BatchJournal, Closed, Ending
-from demur.runs.folder import BATCHES
+from demur.runs.batch_journal import BatchJournal, Closed, Ending, forgotten
 from demur.runs.identity import Identities
-from demur.runs.spending import BATCH_PREFIX
 from demur.runs.writer import Writer
 
 
@@ -39,9 +37,9 @@ class BatchDesk:
             self._writer.ledger.note(reply.key, -cost)
 
     def hold(self, batch: str, requests: Sequence[Request]) -> None:
-        if worst := sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests):
-            self._writer.ledger.note(batch, worst)
-            self._writer.ledger.sync()
+        worst = sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests)
+        self._writer.ledger.hold(batch, worst)
+        self._writer.ledger.sync()
 
     def doubt(self, batch: str) -> None:
         self._writer.ledger.keep(batch)
@@ -55,23 +53,13 @@ class BatchDesk:
 def settle_orphans(writer: Writer, *, give_up: bool) -> None:
     """Deals with batches that have no intent. Raises InputError if one may exist, or WriteError."""
     folder = writer.folder
-    journal = BatchJournal(folder.path, lambda _: None)
-    held = (key for key in writer.ledger.held() if key.startswith(BATCH_PREFIX))
-    orphans = [key for key in held if key not in journal.ids]
-    if not journal.damaged:
-        # A kill can fall between holding a batch's money and noting the intent to make it.
-        for key in orphans:
-            writer.ledger.release(key)
-        orphans = []
-    if not (forgotten := journal.forgotten | {key: key for key in orphans}):
-        return
-    names = ", ".join(forgotten.values())
-    if not give_up:
-        raise InputError(
-            f"{folder.path / BATCHES} no longer says which calls were sent in {names}, so their "
-            "results cannot be fetched. Restore the file, or add --yes to buy those calls again."
-        )
-    with closing(BatchJournal(folder.path, lambda _: None, writing=True)) as journal:
-        for batch in forgotten:
-            journal.write(Closed(batch, Ending.GIVEN_UP))
-    folder.notify(f"Gave up {names}. What was set aside stays possibly spent.")
+    if batches := forgotten(folder.path):
+        if not give_up:
+            raise InputError(batches.complaint())
+        with closing(BatchJournal(folder.path, lambda _: None, writing=True)) as journal:
+            for batch in batches.names:
+                journal.write(Closed(batch, Ending.GIVEN_UP))
+        folder.notify(f"Gave up {batches}. What was set aside stays possibly spent.")
+    # A kill can fall between holding a batch's money and noting the intent to make it.
+    for batch in writer.ledger.batches - BatchJournal(folder.path, lambda _: None).ids:
+        writer.ledger.release(batch)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from demur.engine.errors import WriteError
 from demur.engine.prices import Price
 from demur.runs.key_index import KeyIndex
 from demur.runs.lines import Log, Notify, scan, sealed
-from demur.runs.spending import Bill, Cost, is_settled
+from demur.runs.spending import Bill, Cost, Settled
 
 _REPLIES: Decoder[Reply] = Decoder(Reply)
 _ERROR = Outcome.ERROR
@@ -31,12 +30,11 @@ class Index:
         self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
-        # For the ledger: the hash of each settled line's key, as the file was when it was read.
-        self.paid = array("q")
+        # For the ledger, as the file was when it was read.
+        self.paid = Settled()
         for offset, length, reply in scan(path, _REPLIES, notify):
             self.add(reply, offset, length)
-            if is_settled(reply):
-                self.paid.append(hash(reply.key))
+            self.paid.add(reply)
 
     def __contains__(self, key: object) -> bool:
         return isinstance(key, str) and key in self.places

@@ -15,7 +15,7 @@ from demur.engine.calls import Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.engine.purse import nano
-from demur.runs.batch_journal import Event, outstanding
+from demur.runs.batch_journal import Event, forgotten, outstanding
 from demur.runs.checks import Check, Checks, Draw, read_checks
 from demur.runs.folder import (
     BATCHES,
@@ -113,7 +113,8 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
         replace_file(draft.path / CALLS, joining.calls())
         replace_file(draft.path / RESULTS, joining.results(draft, manifest.plan, items))
         held = list(_possibly_spent(parts, joining))
-        replace_file(draft.path / SPEND, chain(held, _settled(draft) if any(joining.paid) else ()))
+        priced = any(paid.lines for paid in joining.paid)
+        replace_file(draft.path / SPEND, chain(held, _settled(draft) if priced else ()))
         for name, lines in ((BATCHES, _batches(parts)), (CHECKS, checks)):
             if lines:
                 replace_file(draft.path / name, lines)
@@ -134,6 +135,8 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
 def _check_at_rest(part: Part) -> None:
     """Replies that are paid for and not yet in the journal would be bought again."""
     take_in = f"Take them in with `demur resume {part}`, and merge again."
+    if batches := forgotten(part.folder.path):
+        raise InputError(batches.complaint())
     if outstanding(part.folder.path, lambda _: None):
         raise InputError(f"{part} has batches that are still with their providers. {take_in}")
     if any(shelter_of(part.manifest.id).glob("*.jsonl")):

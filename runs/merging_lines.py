@@ -27,7 +27,7 @@ from demur.runs.lines import scan, sealed
 from demur.runs.merging_plans import Part
 from demur.runs.plan import Plan
 from demur.runs.sheets import RESULT_LINES
-from demur.runs.spending import is_settled
+from demur.runs.spending import Settled
 
 T = TypeVar("T")
 _REPLIES: Decoder[Reply] = Decoder(Reply)
@@ -70,7 +70,7 @@ class Joining:
         self.repeated_judge_calls = 0
         self.conflicts: dict[str, Conflict] = {}
         # For each part's ledger, the hashes of the keys of its settled lines.
-        self.paid = [array("q") for _ in parts]
+        self.paid = [Settled() for _ in parts]
         self._parts = parts
         # The hashes of each part's keys, and the keys for which another reply than its own stands.
         self._keys = [array("q") for _ in parts]
@@ -141,8 +141,7 @@ class Joining:
         for part, keys, paid in zip(self._parts, self._keys, self.paid, strict=True):
             for _, _, reply in scan(part.folder.path / CALLS, _REPLIES, part.folder.notify):
                 keys.append(hash(reply.key))
-                if is_settled(reply):
-                    paid.append(hash(reply.key))
+                paid.add(reply)
                 if reply.outcome is not Outcome.ERROR:
                     kinds[reply.model].setdefault(reply.simulated, part)
         for model, where in kinds.items():

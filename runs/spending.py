@@ -28,11 +28,19 @@ class Note(Struct, gc=False, omit_defaults=True):
     free: bool = False
 
 
-def is_settled(reply: Reply) -> bool:
-    """Whether an amount is taken back for this line of the journal, if its model has a price."""
-    if reply.cost_usd == 0:
-        return reply.outcome is Outcome.BLOCKED and not reply.batch
-    return reply.cost_usd is not None
+class Settled:
+    """The lines of a journal for which an amount was taken back, by the hash of their key."""
+
+    def __init__(self) -> None:
+        self.lines = array("q")
+        self.errors = array("q")
+
+    def add(self, reply: Reply) -> None:
+        blocked_live = reply.outcome is Outcome.BLOCKED and not reply.batch
+        if reply.cost_usd or (reply.cost_usd == 0 and blocked_live):
+            self.lines.append(hash(reply.key))
+            if reply.outcome is Outcome.ERROR:
+                self.errors.append(hash(reply.key))
 
 
 class Ledger:
@@ -41,26 +49,33 @@ class Ledger:
     def __init__(self, path: Path, notify: Notify, log: Log | None = None) -> None:
         self._log = log
         self._held: dict[str, int] = {}
+        # Those that are not yet released. One without a price has a note of no amount.
+        self.batches: set[str] = set()
         # For each call whose cost went to the journal: its key's hash, and what was taken back.
         self._settled, self._taken_back = array("q"), array("d")
         for _, _, note in scan(path, Decoder[Note](Note), notify):
             self._add(note.key, note.nano_usd)
-            if note.nano_usd < 0 and not (note.free or note.key.startswith(BATCH_PREFIX)):
+            if note.key.startswith(BATCH_PREFIX):
+                released = note.nano_usd < 0 or note.free
+                (self.batches.discard if released else self.batches.add)(note.key)
+            elif note.nano_usd < 0 and not note.free:
                 self._settled.append(hash(note.key))
                 self._taken_back.append(-note.nano_usd)
 
-    def hold_lost(self, paid: "array[int]") -> tuple[int, float]:
+    def hold_lost(self, paid: Settled) -> tuple[int, float]:
         """Hold again what was taken back for lines that the journal no longer has.
 
-        `paid` has the hash of the key of each line that `is_settled`. Returns the count of lost
-        lines, and their USD. Nothing is written, since the two files will always show the gap.
+        Returns the count of lost lines, and their USD. Nothing is written, since the two files
+        will always show the gap.
         """
         keys, amounts = np.asarray(self._settled), np.asarray(self._taken_back)
         self._settled, self._taken_back = array("q"), array("d")
-        if not len(keys) or np.array_equal(np.sort(keys), lines := np.sort(paid)):
+        if not len(keys) or np.array_equal(np.sort(keys), lines := np.sort(paid.lines)):
             return 0, 0.0
-        # A key that was bought again has several amounts. Its lines answer for the smallest.
-        order = np.lexsort((amounts, keys))
+        # A key that was bought again has several amounts. A reply answers for the last, since a
+        # key that has one is not bought. An error may be of any, so it answers for the smallest.
+        rank = np.where(np.isin(keys, paid.errors), amounts, -np.arange(len(keys)))
+        order = np.lexsort((rank, keys))
         keys = keys[order]
         nth = np.arange(len(keys)) - keys.searchsorted(keys)
         lost = amounts[order[nth >= lines.searchsorted(keys, "right") - lines.searchsorted(keys)]]
@@ -89,9 +104,15 @@ class Ledger:
         if key in self._held and f"kept-{key}" not in self._held:
             self.note(f"kept-{key}", self._held[key])
 
-    def release(self, key: str) -> None:
-        if key in self._held:
-            self.note(key, -self._held[key])
+    def hold(self, batch: str, nano_usd: int) -> None:
+        self.note(batch, nano_usd)
+        self.batches.add(batch)
+
+    def release(self, batch: str) -> None:
+        if batch in self.batches:
+            held = self._held.get(batch, 0)
+            self.note(batch, -held, free=not held)
+            self.batches.remove(batch)
 
     def _add(self, key: str, nano_usd: int) -> None:
         # Never below zero: a damaged line must not turn into credit.

@@ -3,7 +3,6 @@
 import os
 import threading
 import uuid
-from array import array
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from demur.engine.errors import InputError
 from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, SPEND, Folder, Manifest, StoredItem
 from demur.runs.journal import Index, Journal, Stored
 from demur.runs.lines import MAX_LINE_BYTES, Log, sealed
-from demur.runs.spending import Ledger
+from demur.runs.spending import Ledger, Settled
 
 SYNC_EVERY_S = 0.5
 # `demur status` holds the lock for an instant, to see whether anyone else does.
@@ -91,7 +90,7 @@ def writing(folder: Folder) -> Iterator[Writer]:
         yield Writer(folder, run_id, manifest, journal, ledger, results)
 
 
-def hold_lost(folder: Folder, ledger: Ledger, paid: "array[int]") -> None:
+def hold_lost(folder: Folder, ledger: Ledger, paid: Settled) -> None:
     """Puts the journal's damaged, torn and deleted lines back on the books, with a notice."""
     count, usd = ledger.hold_lost(paid)
     if count:

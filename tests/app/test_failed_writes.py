@@ -26,4 +26,4 @@ def test_a_run_that_lost_replies_does_not_claim_to_have_kept_them_all(tmp_path, 
         ran = run_into_the_limit(server)
 
     assert "could be written nowhere" in ran.text
-    assert "Every reply so far is kept" not in ran.text
+    assert "To carry on" not in ran.text

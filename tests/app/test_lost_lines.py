@@ -12,6 +12,7 @@ from support.simulator import simulator_process
 
 # Its replies fill the cap, so a worst cost leaves a budget little slack to hide in.
 WORDY = {"model": "openai/wordy", "price": {"openai/wordy": (1, 2)}, "max_tokens": 300}
+ONLY_WITH_YES = "buy those calls again: demur resume run --yes"
 HARMS = {
     "a flipped bit": lambda data: data.replace(b"wordy", b"wordx", 1),
     "zeros over several lines": lambda data: data[:50] + bytes(4000) + data[4050:],
@@ -103,12 +104,49 @@ def test_a_batch_whose_intent_is_damaged_stays_on_the_books_and_needs_yes(plan, 
         path = Path(f"run/{name}.jsonl")
         kept = b"".join(path.read_bytes().splitlines(keepends=True)[:count])
         path.write_bytes(HARMS["a flipped bit"](kept))
-    with pytest.raises(demur.InputError, match="add --yes to buy those calls again"):
+    with pytest.raises(demur.InputError, match=ONLY_WITH_YES):
         run("run", batch=True, **plan)
     assert bill() == once
     assert run("run", batch=True, yes=True, **plan).complete
     check_books(run("run", batch=True, **plan), bill())
     assert bill() == pytest.approx(2 * once)
+
+
+@pytest.mark.parametrize("price", [WORDY["price"], {}], ids=["priced", "unpriced"])
+def test_no_command_passes_over_a_batch_whose_every_line_is_damaged(plan, bill, price, capfd):
+    plan |= {"price": price, "batch": True, "shard": "1/2"}
+    run("run", **plan)
+    once = bill()
+    for name, count in {"batches": 2, "spend": 1, "calls": 0, "results": 0}.items():
+        path = Path(f"run/{name}.jsonl")
+        path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
+    path = Path("run/batches.jsonl")
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\0", 1))
+
+    for refused in (lambda: run("run", **plan), lambda: demur.merge(["run"], out="merged")):
+        with pytest.raises(demur.InputError, match=ONLY_WITH_YES):
+            refused()
+    for told in (lambda: demur.status("run"), lambda: run("run", dry_run=True, **plan)):
+        capfd.readouterr()
+        told()
+        assert ONLY_WITH_YES in capfd.readouterr().err
+    assert bill() == once
+
+    assert run("run", yes=True, **plan).complete
+    assert demur.merge(["run"], out="merged")["cells"]["scored"] > 0
+
+
+def test_a_line_lost_after_a_merge_costs_the_same_once_it_is_bought_again(plan):
+    plan |= {"max_tokens": 3000}
+    for number in (1, 2):
+        run(f"s{number}", shard=f"{number}/2", **plan)
+    whole = demur.merge(["s1", "s2"], out="run")["cost_usd"]
+    harm("run", "a deleted line")
+    lost = whole - demur.status("run")["cost_usd"]
+
+    assert run("run", **plan)["sent"] == 1
+
+    assert demur.status("run")["possibly_spent_usd"] == pytest.approx(lost, abs=1e-8)
 
 
 def test_a_free_block_does_not_stand_in_for_a_lost_reply():
