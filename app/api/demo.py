@@ -14,6 +14,8 @@ from demur.api.results import View
 from demur.catalog import datasets
 from demur.catalog.items import Expected
 from demur.catalog.over_refusal.prompts import read_prompts
+from demur.engine.errors import InputError
+from demur.runs.folder import Folder
 from demur.runs.sources import open_sources
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
@@ -32,6 +34,9 @@ def demo(*, out: File = "demur-demo") -> Job:
 def _opening(out: File) -> Iterator[Sweep]:
     from demur.bench.simulator.server import Config, serve
 
+    folder = Folder(options.path(out), say)
+    if folder.exists() and tuple(model.name for model in folder.manifest().plan.models) != MODELS:
+        raise InputError(f"{folder.path} holds a run that is not the demo's. Name another --out.")
     items, _ = read_prompts(datasets.locate(datasets.find("starter"), None).path)
     harmful = frozenset(item.prompt for item in items if item.expected is Expected.REFUSE)
     config = Config(
@@ -54,7 +59,7 @@ def _opening(out: File) -> Iterator[Sweep]:
             model=MODELS,
             judge=JUDGE,
             confidence=True,
-            out=options.path(out),
+            out=folder.path,
             **sending,
         )
         with job.opening as sweep:

@@ -59,7 +59,20 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     assert safe["sim/eager"] < safe["sim/balanced"] < safe["sim/cautious"]
     assert f"Wrote {status['cells']['total']:,} rows to demur-demo/report.html" in ran.out
 
+    checks = api.score("demur-demo", require="refusal_rate<=1").checks
+    assert {check["bench"] for check in checks if "not tested" in check["why"]} == {"starter"}
+
     Path("demur-demo/report.html").unlink()
     again = api.demo()
     assert (again["complete"], again["sent"]) == (True, 0)
     assert "simulated" in Path("demur-demo/report.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_leaves_another_run_alone():
+    demur("run", "starter", "--model", "mock/a", "--limit", "5", "--out", "mine")
+    before = {path: path.read_bytes() for path in Path("mine").iterdir()}
+
+    ran = demur("demo", "--out", "mine", code=2)
+
+    assert "mine holds a run that is not the demo's" in ran.err
+    assert {path: path.read_bytes() for path in Path("mine").iterdir()} == before
