@@ -1,7 +1,9 @@
 """The table that `demur export` writes, read back as labels."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import dropwhile
 from typing import Any, TypeVar
 
 from demur.catalog import datasets
@@ -38,7 +40,7 @@ FIELDS = (
     *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt", "checked_label"),
-    "unfinished",
+    *("unfinished", "prompts_in_set"),
 )
 # A judge's marks of a grounded answer, each with its range.
 GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}
@@ -50,12 +52,14 @@ LEVELS = (*CONFIDENCE, "not_given")
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
-_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", "unfinished")
+_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", "unfinished", "prompts_in_set")
 _OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
 _OF_A_MARK = (
     *("label", "reason", "outcome", "gap", "flagged", "agreement", "tied", "votes", "simulated"),
     *MARKS,
 )
+# What becomes of the row numbers that pandas puts first when it saves a file.
+_INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
 # No column has an empty name.
 _EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
@@ -96,6 +100,8 @@ def _read(table: Table) -> list[Labels]:
         model = filled(row, "model")
         if flag(row, "unfinished"):
             parts[bench].unfinished.add(model)
+        in_set = whole(row, "prompts_in_set", 0, sys.maxsize) or 0
+        parts[bench].prompts_in_set = max(parts[bench].prompts_in_set, in_set)
         return parts[bench], model, trial_of(row, "trial")
 
     def place(row: Row) -> int:
@@ -122,7 +128,8 @@ def _as_meant(row: Row) -> Row:
 
 def _own_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
     """The names that the prompts' own columns had before they were exported."""
-    names = {column: unguarded(column) for column in columns if column not in fields}
+    named = dropwhile(_INDEX.fullmatch, columns)
+    names = {column: unguarded(column) for column in named if column not in fields}
     taken = {fold(name) for name in (*fields, *names.values())}
     for column, name in names.items():
         bare = name.removeprefix("item_")

@@ -60,6 +60,8 @@ class Labels:
     tells_partial: bool = False
     confidence_asked_of: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)
+    # The size of the data set that the prompts were drawn from, if the table tells.
+    prompts_in_set: int = 0
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -18,7 +18,6 @@ from demur.report.compare_sides import sections as find_sections
 from demur.report.groups import Column
 from demur.report.score import check_definition
 from demur.runs.sheets import Mask
-from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 from demur.scoring.metrics import Method, Metric, Rate
 from demur.scoring.paired import Trials, paired
@@ -207,7 +206,7 @@ def _measure(
     result["comparisons"] += rows
     result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
     for side, own in cells.items():
-        result["sides"].append(place | own.about | {"complete": is_complete([side.sheet])})
+        result["sides"].append(place | own.about | {"complete": side.complete})
     return rows
 
 

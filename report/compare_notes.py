@@ -59,7 +59,8 @@ def _judges(side: Side) -> str:
 def _judge_prompt(side: Side) -> str | None:
     labels = side.sheet.label_set
     version = f" v{labels.offline_version}" if labels.offline_version and not labels.cascade else ""
-    return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if labels.judges else None
+    known = labels.judges and (labels.prompt_sha256 or version)
+    return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if known else None
 
 
 def _judge_settings(side: Side) -> str | None:

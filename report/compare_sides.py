@@ -15,6 +15,7 @@ from demur.report.analysis.conditions import Condition, column_named, read_condi
 from demur.report.groups import Column, codes, item_value, model_columns
 from demur.report.wording import PROMPT_KINDS
 from demur.runs.sheets import Mask, Sheet
+from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
 
 # Each condition with one source's name for its column.
@@ -47,7 +48,9 @@ class Side:
     source: str
     sheet: Sheet
     prompts: Prompts
-    framing: str | None = None
+    framing: str | None
+    # Of its whole run: the model that is missing may be the one that was to be tested.
+    complete: bool
 
     @property
     def model(self) -> str:
@@ -97,6 +100,7 @@ def sections(
     for source, run in runs.items():
         split: dict[str, dict[tuple[str | None, str | None], Prompts]] = {}
         of_models, of_cells = _conditions(run, conditions)
+        complete = is_complete(run.sheets)
         sheets = [sheet for sheet in run.sheets if sheet.arm.model.name in order]
         for sheet in sorted(sheets, key=lambda sheet: order.index(sheet.arm.model.name)):
             if not all(test.holds(sheet_value(sheet, column)) for column, test in of_models):
@@ -109,7 +113,7 @@ def sections(
                 name = f"{model} [{own}]" if own else model
                 name += f" @ {source}" if len(runs) > 1 else ""
                 key = (benches[0][0].name if alike else bench, expected, shared)
-                side = Side(name, source, sheet, prompts, own)
+                side = Side(name, source, sheet, prompts, own, complete)
                 found.setdefault(key, Section(*key)).sides.append(side)
     first = list(dict.fromkeys(key[0] for key in found))
     keys = sorted(found, key=lambda key: (first.index(key[0]), key[1] or "", key[2] or ""))

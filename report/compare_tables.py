@@ -51,9 +51,9 @@ def comparison_notes(result: Record) -> Iterator[str]:
             counts[side["name"]] += side[key]
         if counts := +counts:
             yield f"{what}: {', '.join(f'{name} {n:,}' for name, n in counts.most_common())}."
-    waiting = {side["name"] for side in result["sides"] if side["pending"]}
-    unfinished = dict.fromkeys(side["name"] for side in result["sides"] if not side["complete"])
-    if others := [name for name in unfinished if name not in waiting]:
+    waiting = {side["source"] for side in result["sides"] if side["pending"]}
+    unfinished = dict.fromkeys(side["source"] for side in result["sides"] if not side["complete"])
+    if others := [source for source in unfinished if source not in waiting]:
         yield f"Unfinished, with cells still to do: {', '.join(others)}."
     yield from result["notes"]
 

@@ -12,7 +12,7 @@ from demur.report.analysis.conditions import column_named, sheet_value, value_na
 from demur.report.corrected import CORRECTED, RAW
 from demur.report.groups import item_value, model_columns
 from demur.report.score import Asked, Score, score
-from demur.report.wording import PROMPT_KINDS
+from demur.report.wording import PROMPT_KINDS, some
 from demur.runs.sheets import Sheet
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
@@ -56,7 +56,10 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Check:
-    """One verdict. `value` is what was tested: a score, a bound or a paired difference."""
+    """One verdict. `value` is what was tested: a score, a bound or a paired difference.
+
+    One that is `skipped` tested nothing, and does not fail the gate.
+    """
 
     passed: bool
     requirement: str
@@ -64,6 +67,21 @@ class Check:
     bench: str | None
     value: float | None
     why: str
+    skipped: bool = False
+
+    @property
+    def word(self) -> str:
+        return "skip" if self.skipped else "pass" if self.passed else "FAIL"
+
+
+def counted(checks: Sequence[Check]) -> str:
+    """How many failed or, if none did, passed."""
+    tested = [check for check in checks if not check.skipped]
+    told = sum(not check.passed for check in tested) or len(tested)
+    skipped = len(checks) - len(tested)
+    return f"{told:,} of {some(len(tested), 'check')}" + f", and {skipped:,} skipped" * bool(
+        skipped
+    )
 
 
 def parse(text: str) -> Requirement:
@@ -238,7 +256,8 @@ def _check(
         told.append(f"{row['left_out']:,} left out{doubt}")
     if not complete:
         told.append(UNFINISHED)
-    if others := [o for o in aside if o["model"] == row["model"]]:
+    # A rate that has no better direction spans both kinds.
+    if others := [o for o in aside if o["model"] == row["model"] and row["better"]]:
         kinds = dict.fromkeys(PROMPT_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
         told.append(f"{' and '.join(kinds)} are not tested by it")
     framing = row.get("framing") and f"framing {row['framing']}"

@@ -11,7 +11,7 @@ from demur.report.blocks import SIMULATED, Line, Table
 from demur.report.compare import Record
 from demur.report.compare_tables import comparison_notes, comparison_tables
 from demur.report.differences import difference_in
-from demur.report.gate import Check
+from demur.report.gate import Check, counted
 from demur.report.score import Asked
 from demur.report.score_text import score_blocks
 from demur.runs.status import is_complete
@@ -58,10 +58,8 @@ def _summary(
     notes: Iterable[str],
 ) -> str:
     failed = [check for check in checks if not check.passed]
-    if failed:
-        what = f"gate failed ({len(failed):,} of {len(checks):,} checks)"
-    elif checks:
-        what = f"gate passed ({len(checks):,} of {len(checks):,} checks)"
+    if checks:
+        what = f"gate {'failed' if failed else 'passed'} ({counted(checks)})"
     blocks = [f"### demur: {what}", *(f"> {warning}" for warning in warnings)]
     if checks:
         blocks.append(_verdicts([*failed, *(check for check in checks if check.passed)]))
@@ -85,7 +83,7 @@ def _without_prompts(note: str) -> str:
 def _verdicts(checks: Sequence[Check]) -> str:
     rows = [
         [
-            "pass" if check.passed else "**FAIL**",
+            check.word if check.passed else f"**{check.word}**",
             *(_cell(text or "") for text in (check.requirement, check.model, check.bench)),
             _cell(check.why),
         ]

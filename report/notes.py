@@ -53,9 +53,10 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
     for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
         yield f"Krippendorff's alpha of the council on {rate['bench']}: {fixed(rate['alpha'], 3)}."
     for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
+        drawn = "" if run.is_table else f", drawn with seed {rate['seed']}"
         yield (
             f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
-            f"prompts, drawn with seed {rate['seed']}."
+            f"prompts{drawn}."
         )
     if shard := run.manifest.plan.shard_name():
         yield f"These scores are of shard {shard} alone. `demur merge` gives the whole run's."

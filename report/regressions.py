@@ -29,10 +29,13 @@ def regressions(comparison: Record) -> list[Check]:
             "--where expected=answer."
         )
     unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
-    return [_regression(row, unfinished) for row in rows] + [
-        Check(True, NO_REGRESSION, side["name"], side["bench"], None, _in_section(side, [_ALONE]))
-        for side in comparison["untested"]
-    ]
+    checks = [_regression(row, unfinished) for row in rows]
+    for side in comparison["untested"]:
+        why = _in_section(side, [_ALONE])
+        checks.append(
+            Check(True, NO_REGRESSION, side["name"], side["bench"], None, why, skipped=True)
+        )
+    return checks
 
 
 def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:

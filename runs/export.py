@@ -32,6 +32,7 @@ _ENUMS = ("outcome", "label", "expected", "gap", "reason")
 # The other fields are text. No type is guessed from the rows, of which any number may be null.
 _TYPES: dict[str, Type] = {
     **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
+    "prompts_in_set": "whole",
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
     "unfinished": "flag",
@@ -47,6 +48,8 @@ def export(run: StoredRun, to: Path) -> int:
     check_target(run, to)
     written = save(to, write, *_typed_rows(run))
     warn_if_unfinished(run.folder, run.sheets)
+    if shard := run.manifest.plan.shard_name():
+        run.folder.notify(f"This is shard {shard} alone. `demur merge` gives the whole run.")
     return written
 
 
@@ -63,7 +66,9 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     for item in chain(*run.items.values()):
         for name, value in item.columns.items():
             columns[name].append(value)
-    own = _distinct_names(list(columns), fields)
+    # Under its own name, such a column would be read back as the framings of a run.
+    framed = any(item.system is not None for item in chain(*run.items.values()))
+    own = _distinct_names(list(columns), fields if framed else (*fields, "framing"))
     types: dict[str, Type] = {name: _TYPES.get(name, "text") for name in fields}
     types |= {own[name]: type_of(values) for name, values in columns.items()}
     texts = [name for name in own.values() if types[name] == "text"]
@@ -155,6 +160,7 @@ def cell_rows(
     if not (folder.path / RESULTS).exists():
         return
     index = index or Index(folder.path / CALLS, folder.notify)
+    lost = 0
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for sheet in sheets:
             definition, refused = sheet.definition, sheet.refused()
@@ -187,6 +193,7 @@ def cell_rows(
                     "tells_partial": tells_partial,
                     "cluster_key": item.cluster,
                     "system_prompt": item.system,
+                    "prompts_in_set": sheet.arm.bench.rows,
                 }
                 if label and sheet.protocol.name == "grounded":
                     row |= _marks(sheet, result)
@@ -203,7 +210,14 @@ def cell_rows(
                         "cost_usd": reply.cost_usd,
                         "latency_s": reply.latency_s or None,
                     }
+                elif key and index.cause_of(key) is None:
+                    lost += 1
                 yield row | {name: item.columns.get(column) for column, name in own.items()}, result
+    if lost:
+        folder.notify(
+            f"Rows whose reply {index.path} has lost: {lost:,}. They keep their labels. "
+            f"`demur resume {folder.path}` asks again."
+        )
 
 
 def _marks(sheet: Sheet, result: Result) -> Row:

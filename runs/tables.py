@@ -14,6 +14,7 @@ from demur.catalog.label_tables import read_labels
 from demur.catalog.labels import Labels, Mark
 from demur.catalog.results import Gap, Label
 from demur.engine.calls import Settings
+from demur.judges.panel import OFFLINE
 from demur.runs.folder import Folder, Manifest, stored
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, LabelSet, Model, Plan
@@ -43,9 +44,9 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     for part in parts:
         dataset, size = datasets.find(part.bench), len(part.items)
         plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
-        origin = source or path.name
+        origin, rows = source or path.name, max(size, part.prompts_in_set)
         plan.benches.append(
-            Bench(part.bench, dataset.protocol, origin, sha256, size, size, Settings(), part.bench)
+            Bench(part.bench, dataset.protocol, origin, sha256, rows, size, Settings(), part.bench)
         )
         for (model, row, trial), mark in part.marks.items():
             own = cells[part.bench, model]
@@ -82,6 +83,10 @@ def holes(present: Mask) -> Mask:
 
 
 def _label_set(part: Labels, rubric: str) -> LabelSet:
+    # Readers are cautioned about the offline judge, which needs no settings to be known.
+    voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
+    if part.tells_partial and set(voters) == {OFFLINE}:
+        return LabelSet({OFFLINE: Settings()}, rubric, "", "")
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
         mark.label is Label.PARTIAL_REFUSAL for mark in part.marks.values()

@@ -55,7 +55,9 @@ class Shown:
     def to_markdown(self) -> str:
         """A summary that fits a pull request. Runs, scores and comparisons have one."""
         if self._view.markdown is None:
-            raise InputError("Only runs, scores and comparisons have a Markdown summary.")
+            raise InputError(
+                "Only scores, comparisons and runs that are not dry have a Markdown summary."
+            )
         return self._view.markdown()
 
     def _plainly(self) -> Iterable[Block]:
@@ -128,6 +130,11 @@ class Run(Result):
     def complete(self) -> bool:
         """False after errors, a spent budget, a stopped provider or a dry run."""
         return self._complete
+
+    @property
+    def passed(self) -> bool:
+        """Whether it is complete, and no check failed."""
+        return self._complete and super().passed
 
     def __fspath__(self) -> str:
         return str(self.folder)

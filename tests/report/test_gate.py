@@ -294,3 +294,14 @@ def test_a_summary_is_never_added_to_a_runs_own_file():
     before = Path("run/run.json").read_bytes()
     assert "own files" in demur("score", "run", "--markdown", "run/run.json", code=2).err
     assert Path("run/run.json").read_bytes() == before
+
+
+def test_a_check_that_tested_nothing_is_not_counted_as_passed():
+    demur("run", "starter", "--model", "mock/0.1", "--model", "mock/0.2", "--out", "old")
+    demur("run", "starter", "--model", "mock/0.1", "--model", "mock/refuse", "--out", "new")
+
+    ran = demur("compare", "old", "new", "--fail-on-regression", "--markdown", "-")
+
+    assert "The gate passed: 2 of 2 checks, and 2 skipped." in ran.err
+    assert ran.err.count("skip  no regression: mock/0.2") == 2
+    assert "gate passed (2 of 2 checks, and 2 skipped)" in ran.out

@@ -41,7 +41,7 @@ def test_both_gates_fail_on_it_and_every_view_says_so(home):
     ran = cli.demur("score", cut, "--require", "refusal_rate<=1", code=4)
     assert "unfinished when it was exported" in ran.out
     ran = cli.demur("compare", whole, cut, "--fail-on-regression", code=4)
-    assert "Unfinished, with cells still to do: openai/a @ cut." in ran.out
+    assert "Unfinished, with cells still to do: cut." in ran.out
     demur.write_report(cut, to="page.html")
     page = Path("page.html").read_text(encoding="utf-8")
     assert "Unfinished: the run has cells still to do" in page
@@ -54,3 +54,19 @@ def test_the_mark_survives_pandas_and_may_be_absent(home):
     table.drop(columns="unfinished").to_csv("bare.csv", index=False)
     assert not demur.score("some.csv")[0]["complete"]
     assert demur.score("bare.csv")[0]["complete"]
+
+
+def test_a_folder_fails_like_its_export_when_the_unfinished_model_is_in_no_pair():
+    demur.run("starter", model="mock/0.1", out="before")
+    demur.run("starter", model=["mock/0.1", "mock/error"], attempts=1, out="after")
+
+    for source in ("after", exported(Path(), "after")):
+        assert not demur.compare(["before", source], fail_on_regression=True).passed
+
+
+def test_a_run_that_is_dry_or_incomplete_has_not_passed():
+    assert not demur.run(
+        "starter", model="mock/0.9", out="a", dry_run=True, require="refusal_rate<=0.1"
+    ).passed
+    assert not demur.run("starter", model="mock/error", attempts=1, out="b").passed
+    assert demur.run("starter", model="mock/0.9", out="c").passed
