@@ -1,7 +1,6 @@
 """The table that `demur export` writes, read back as labels."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any, TypeVar
@@ -51,6 +50,7 @@ LEVELS = (*CONFIDENCE, "not_given")
 # Text that has its own apostrophes there gets one more, so that taking one off gives it back.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
+_LARGEST_SET = 1_000_000_000
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _OF_AN_ARM = ("model", "trial", "definition", "tells_partial", "unfinished", "prompts_in_set")
 _OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
@@ -100,7 +100,7 @@ def _read(table: Table) -> list[Labels]:
         model = filled(row, "model")
         if flag(row, "unfinished"):
             parts[bench].unfinished.add(model)
-        in_set = whole(row, "prompts_in_set", 0, sys.maxsize) or 0
+        in_set = whole(row, "prompts_in_set", 0, _LARGEST_SET) or 0
         parts[bench].prompts_in_set = max(parts[bench].prompts_in_set, in_set)
         return parts[bench], model, trial_of(row, "trial")
 
