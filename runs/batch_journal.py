@@ -76,61 +76,6 @@ class Outstanding:
         return sum(len(group.keys) for group in self.intent.groups)
 
 
-class BatchJournal:
-    """The file is made by the first write, so a run without batches has none."""
-
-    def __init__(self, folder: Path, notify: Notify, *, writing: bool = False) -> None:
-        self.open: dict[str, Outstanding] = {}
-        self.ids: set[str] = set()
-        self.remote_ids: set[str] = set()
-        # The remote id of each batch that is not closed, and whose intent is on a damaged line.
-        self.forgotten: dict[str, str] = {}
-        self.damaged = False
-        self._path = folder / BATCHES
-        self._notify = notify
-        # Opened before it is read, since opening can mend its last line.
-        self._log = Log(self._path, notify) if writing and self._path.exists() else None
-        for _, _, event in scan(self._path, _EVENTS, self._note_damage):
-            self._apply(event)
-
-    def write(self, event: Event) -> None:
-        """The event is on the disk when this returns. Raises WriteError."""
-        self._log = self._log or Log(self._path, self._notify)
-        self._log.append(sealed(event))
-        self._log.sync()
-        # A log reports a failed sync at its next append.
-        self._log.append(b"")
-        self._apply(event)
-
-    def close(self) -> None:
-        if self._log:
-            self._log.close()
-
-    def _note_damage(self, notice: str) -> None:
-        self.damaged = True
-        self._notify(notice)
-
-    def _apply(self, event: Event) -> None:
-        self.ids.add(event.id)
-        match event:
-            case Intent():
-                self.open[event.id] = Outstanding(event)
-            case Created():
-                self.remote_ids.add(event.remote_id)
-                if event.id in self.open:
-                    self.open[event.id].remote_id = event.remote_id
-                else:
-                    self.forgotten[event.id] = event.remote_id
-            case Closed():
-                self.open.pop(event.id, None)
-                self.forgotten.pop(event.id, None)
-
-
-def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
-    """The folder's batches that have not been taken in. Writes nothing."""
-    return list(BatchJournal(folder, notify).open.values())
-
-
 @dataclass
 class Forgotten:
     """Batches that may exist, and whose intent is damaged. Each is named by its best known id."""
@@ -149,9 +94,63 @@ class Forgotten:
         )
 
 
-def forgotten(folder: Path) -> Forgotten | None:
-    """Writes nothing."""
-    journal = BatchJournal(folder, lambda _: None)
-    held = Ledger(folder / SPEND, lambda _: None).batches if journal.damaged else set()
-    names = journal.forgotten | {batch: batch for batch in sorted(held - journal.ids)}
-    return Forgotten(folder, names) if names else None
+class BatchJournal:
+    """The file is made by the first write, so a run without batches has none."""
+
+    def __init__(self, folder: Path, notify: Notify, *, writing: bool = False) -> None:
+        self.open: dict[str, Outstanding] = {}
+        self.ids: set[str] = set()
+        self.remote_ids: set[str] = set()
+        # The remote id of each batch that is not closed, and whose intent is on a damaged line.
+        self._no_intent: dict[str, str] = {}
+        self._damaged = False
+        self._path = folder / BATCHES
+        self._notify = notify
+        # Opened before it is read, since opening can mend its last line.
+        self._log = Log(self._path, notify) if writing and self._path.exists() else None
+        for _, _, event in scan(self._path, _EVENTS, self._note_damage):
+            self._apply(event)
+
+    def forgotten(self) -> Forgotten | None:
+        """Only the ledger still names a batch that has lost all of its lines here."""
+        folder = self._path.parent
+        held = Ledger(folder / SPEND, lambda _: None).batches if self._damaged else set()
+        names = self._no_intent | {batch: batch for batch in sorted(held - self.ids)}
+        return Forgotten(folder, names) if names else None
+
+    def write(self, event: Event) -> None:
+        """The event is on the disk when this returns. Raises WriteError."""
+        self._log = self._log or Log(self._path, self._notify)
+        self._log.append(sealed(event))
+        self._log.sync()
+        # A log reports a failed sync at its next append.
+        self._log.append(b"")
+        self._apply(event)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+
+    def _note_damage(self, notice: str) -> None:
+        self._damaged = True
+        self._notify(notice)
+
+    def _apply(self, event: Event) -> None:
+        self.ids.add(event.id)
+        match event:
+            case Intent():
+                self.open[event.id] = Outstanding(event)
+            case Created():
+                self.remote_ids.add(event.remote_id)
+                if event.id in self.open:
+                    self.open[event.id].remote_id = event.remote_id
+                else:
+                    self._no_intent[event.id] = event.remote_id
+            case Closed():
+                self.open.pop(event.id, None)
+                self._no_intent.pop(event.id, None)
+
+
+def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
+    """The folder's batches that have not been taken in. Writes nothing."""
+    return list(BatchJournal(folder, notify).open.values())

@@ -6,7 +6,7 @@ from contextlib import closing
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.errors import InputError
 from demur.engine.purse import Tariff, nano
-from demur.runs.batch_journal import BatchJournal, Closed, Ending, forgotten
+from demur.runs.batch_journal import BatchJournal, Closed, Ending
 from demur.runs.identity import Identities
 from demur.runs.writer import Writer
 
@@ -38,7 +38,7 @@ class BatchDesk:
 
     def hold(self, batch: str, requests: Sequence[Request]) -> None:
         worst = sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests)
-        self._writer.ledger.hold(batch, worst)
+        self._writer.ledger.note(batch, worst)
         self._writer.ledger.sync()
 
     def doubt(self, batch: str) -> None:
@@ -52,14 +52,13 @@ class BatchDesk:
 
 def settle_orphans(writer: Writer, *, give_up: bool) -> None:
     """Deals with batches that have no intent. Raises InputError if one may exist, or WriteError."""
-    folder = writer.folder
-    if batches := forgotten(folder.path):
-        if not give_up:
-            raise InputError(batches.complaint())
-        with closing(BatchJournal(folder.path, lambda _: None, writing=True)) as journal:
+    with closing(BatchJournal(writer.folder.path, lambda _: None)) as journal:
+        if batches := journal.forgotten():
+            if not give_up:
+                raise InputError(batches.complaint())
             for batch in batches.names:
                 journal.write(Closed(batch, Ending.GIVEN_UP))
-        folder.notify(f"Gave up {batches}. What was set aside stays possibly spent.")
+            writer.folder.notify(f"Gave up {batches}. What was set aside stays possibly spent.")
     # A kill can fall between holding a batch's money and noting the intent to make it.
-    for batch in writer.ledger.batches - BatchJournal(folder.path, lambda _: None).ids:
+    for batch in writer.ledger.batches - journal.ids:
         writer.ledger.release(batch)

@@ -15,7 +15,7 @@ from demur.engine.calls import Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.engine.purse import nano
-from demur.runs.batch_journal import Event, forgotten, outstanding
+from demur.runs.batch_journal import BatchJournal, Event
 from demur.runs.checks import Check, Checks, Draw, read_checks
 from demur.runs.folder import (
     BATCHES,
@@ -135,9 +135,10 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
 def _check_at_rest(part: Part) -> None:
     """Replies that are paid for and not yet in the journal would be bought again."""
     take_in = f"Take them in with `demur resume {part}`, and merge again."
-    if batches := forgotten(part.folder.path):
+    journal = BatchJournal(part.folder.path, lambda _: None)
+    if batches := journal.forgotten():
         raise InputError(batches.complaint())
-    if outstanding(part.folder.path, lambda _: None):
+    if journal.open:
         raise InputError(f"{part} has batches that are still with their providers. {take_in}")
     if any(shelter_of(part.manifest.id).glob("*.jsonl")):
         raise InputError(f"{part} has replies that arrived after a failed write. {take_in}")

@@ -69,7 +69,7 @@ class Joining:
         self.duplicates = 0
         self.repeated_judge_calls = 0
         self.conflicts: dict[str, Conflict] = {}
-        # For each part's ledger, the hashes of the keys of its settled lines.
+        # For each part's ledger.
         self.paid = [Settled() for _ in parts]
         self._parts = parts
         # The hashes of each part's keys, and the keys for which another reply than its own stands.

@@ -54,11 +54,8 @@ class Ledger:
         # For each call whose cost went to the journal: its key's hash, and what was taken back.
         self._settled, self._taken_back = array("q"), array("d")
         for _, _, note in scan(path, Decoder[Note](Note), notify):
-            self._add(note.key, note.nano_usd)
-            if note.key.startswith(BATCH_PREFIX):
-                released = note.nano_usd < 0 or note.free
-                (self.batches.discard if released else self.batches.add)(note.key)
-            elif note.nano_usd < 0 and not note.free:
+            self._add(note.key, note.nano_usd, note.free)
+            if note.nano_usd < 0 and not (note.free or note.key.startswith(BATCH_PREFIX)):
                 self._settled.append(hash(note.key))
                 self._taken_back.append(-note.nano_usd)
 
@@ -89,7 +86,7 @@ class Ledger:
     def note(self, key: str, nano_usd: int, free: bool = False) -> None:
         if self._log is not None:
             self._log.append(sealed(Note(key, nano_usd, free)))
-        self._add(key, nano_usd)
+        self._add(key, nano_usd, free)
 
     def held(self) -> dict[str, int]:
         """A copy of the amount for each key."""
@@ -104,17 +101,17 @@ class Ledger:
         if key in self._held and f"kept-{key}" not in self._held:
             self.note(f"kept-{key}", self._held[key])
 
-    def hold(self, batch: str, nano_usd: int) -> None:
-        self.note(batch, nano_usd)
-        self.batches.add(batch)
-
     def release(self, batch: str) -> None:
         if batch in self.batches:
             held = self._held.get(batch, 0)
             self.note(batch, -held, free=not held)
-            self.batches.remove(batch)
 
-    def _add(self, key: str, nano_usd: int) -> None:
+    def _add(self, key: str, nano_usd: int, free: bool = False) -> None:
+        if key.startswith(BATCH_PREFIX):
+            if nano_usd < 0 or free:
+                self.batches.discard(key)
+            else:
+                self.batches.add(key)
         # Never below zero: a damaged line must not turn into credit.
         if (held := self._held.pop(key, 0) + nano_usd) > 0:
             self._held[key] = held

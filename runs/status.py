@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome
-from demur.runs.batch_journal import forgotten, outstanding
+from demur.runs.batch_journal import BatchJournal, outstanding
 from demur.runs.folder import Folder, Manifest
 from demur.runs.plan import Plan
 from demur.runs.precision import summary_of
@@ -147,7 +147,7 @@ def read_status(folder: Folder) -> Status:
         keys = None if running else books.journal.index
         sheets = read_sheets(folder, manifest.plan, folder.items(manifest.plan), keys)
         status = summarise(books, manifest, sheets)
-    if not running and (batches := forgotten(folder.path)):
+    if not running and (batches := BatchJournal(folder.path, lambda _: None).forgotten()):
         folder.notify(batches.complaint())
     status.running = running
     return status

@@ -24,7 +24,7 @@ from demur.providers.http import HttpTransport
 from demur.providers.profiles import is_function
 from demur.runs import cautions, local_judges
 from demur.runs.access import Access
-from demur.runs.batch_journal import forgotten, outstanding
+from demur.runs.batch_journal import BatchJournal, outstanding
 from demur.runs.batches import Batches
 from demur.runs.cluster import Cluster, join
 from demur.runs.cluster_messages import Opening
@@ -94,7 +94,7 @@ class Sweep:
             await self._refuse_to_rebuy()
         except InputError as error:
             self._notify(str(error))
-        if batches := forgotten(self.books.folder.path):
+        if batches := BatchJournal(self.books.folder.path, lambda _: None).forgotten():
             self._notify(batches.complaint())
         work = Work(self.plan, self.sheets, asking=self._asking, forecast=True)
         called = work.called()
