@@ -79,9 +79,8 @@ def counted(checks: Sequence[Check]) -> str:
     tested = [check for check in checks if not check.skipped]
     told = sum(not check.passed for check in tested) or len(tested)
     skipped = len(checks) - len(tested)
-    return f"{told:,} of {some(len(tested), 'check')}" + f", and {skipped:,} skipped" * bool(
-        skipped
-    )
+    rest = f", and {skipped:,} skipped" if skipped else ""
+    return f"{told:,} of {some(len(tested), 'check')}{rest}"
 
 
 def parse(text: str) -> Requirement:
@@ -257,7 +256,7 @@ def _check(
     if not complete:
         told.append(UNFINISHED)
     # A rate that has no better direction spans both kinds.
-    if others := [o for o in aside if o["model"] == row["model"] and row["better"]]:
+    if row["better"] and (others := [o for o in aside if o["model"] == row["model"]]):
         kinds = dict.fromkeys(PROMPT_KINDS.get(o["expected"]) or str(o["bench"]) for o in others)
         told.append(f"{' and '.join(kinds)} are not tested by it")
     framing = row.get("framing") and f"framing {row['framing']}"
