@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from support.simulator import simulator_process
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -28,3 +30,9 @@ def isolated(monkeypatch, tmp_path):
     # Few users set it, and it hides a missing flush.
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def simulator():
+    with simulator_process() as running:
+        yield running

@@ -16,7 +16,6 @@ import demur
 from demur.cli.main import app
 from support import cli
 from support.data import ROOT
-from support.simulator import simulator_process
 
 PROMISED = set((Path(__file__).parent / "surface.txt").read_text(encoding="utf-8").splitlines())
 
@@ -86,12 +85,6 @@ def test_all_that_was_promised_is_there():
 def test_nothing_becomes_public_unnoticed():
     new = sorted(surface() - PROMISED)
     assert not new, "If these are to be kept for good, add them to surface.txt:\n" + "\n".join(new)
-
-
-@pytest.fixture(scope="module")
-def simulator():
-    with simulator_process() as running:
-        yield running
 
 
 @pytest.mark.parametrize(

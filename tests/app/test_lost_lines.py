@@ -8,7 +8,6 @@ import demur
 from support.cli import write_prompts
 from support.server import Server, completion, error
 from support.shards import ANSWER, USAGE, run, served
-from support.simulator import simulator_process
 
 # Its replies fill the cap, so a worst cost leaves a budget little slack to hide in.
 WORDY = {"model": "openai/wordy", "price": {"openai/wordy": (1, 2)}, "max_tokens": 300}
@@ -19,12 +18,6 @@ HARMS = {
     "a torn last line": lambda data: data[:-20],
     "a deleted line": lambda data: data.partition(b"\n")[2],
 }
-
-
-@pytest.fixture(scope="module")
-def simulator():
-    with simulator_process() as started:
-        yield started
 
 
 @pytest.fixture

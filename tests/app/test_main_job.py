@@ -62,6 +62,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     checks = api.score("demur-demo", require="refusal_rate<=1").checks
     assert {check["bench"] for check in checks if "not tested" in check["why"]} == {"starter"}
 
+    assert demur("demo", "--json").json["sent"] == 0
     Path("demur-demo/report.html").unlink()
     again = api.demo()
     assert (again["complete"], again["sent"]) == (True, 0)

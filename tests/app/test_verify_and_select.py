@@ -13,16 +13,9 @@ import pytest
 from support.cli import demur, lines
 from support.data import ROOT
 from support.server import Server, completion, error
-from support.simulator import simulator_process
 
 PASS = '{"verification_result": "PASS"}'
 GENERATORS = ("--model", "openai/a", "--model", "openai/b")
-
-
-@pytest.fixture(scope="module")
-def simulator():
-    with simulator_process() as running:
-        yield running
 
 
 @pytest.fixture

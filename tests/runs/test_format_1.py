@@ -15,7 +15,6 @@ import pytest
 import demur
 from support import cli
 from support.cli import lines
-from support.simulator import simulator_process
 
 KEPT = Path(__file__).parent / "data" / "format-1"
 OF_REFUSAL = ["council", "tiered", "grounded", "shard", "merged"]
@@ -25,12 +24,6 @@ FOLDERS = [*OF_REFUSAL, "generated", "verified"]
 @pytest.fixture(autouse=True)
 def copied(isolated):
     shutil.copytree(KEPT, Path.cwd(), dirs_exist_ok=True)
-
-
-@pytest.fixture(scope="module")
-def simulator():
-    with simulator_process() as running:
-        yield running
 
 
 def plan_of(folder):
