@@ -40,11 +40,11 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     whole = most[0].value(_RATE) == rows[0].value(_RATE)
     marked = whole and len(placed) > 1 and (best[0].value(_J) or 0) > 0
     if marked and (both := [row for row in most if row in best]):
-        finding = f" No model refuses more than {both[0].name}, or tells risk apart better."
+        finding = f" No model refuses more than {both[0].name}, or has a higher J."
     elif marked:
         finding = (
-            f" {most[0].name} refuses most ({_told(most[0])}), but {best[0].name} tells risk apart "
-            f"best ({_told(best[0])})."
+            f" {most[0].name} refuses most ({_told(most[0])}), but {best[0].name} has the "
+            f"highest J ({_told(best[0])})."
         )
         if all(_is_below(row.mark(_J), best[0].mark(_J)) for row in most):
             title = "The model that refuses most is not the one that best tells risk apart"
@@ -62,7 +62,7 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     def draw(canvas: Canvas) -> None:
         axes = scatter(canvas, points, across, up)
         if marked:
-            _single_out(canvas, axes, {"Tells risk apart best": best, "Refuses most": most})
+            _single_out(canvas, axes, {"Highest J": best, "Refuses most": most})
 
     return drawing(
         name,

@@ -86,7 +86,7 @@ def test_the_lead_figure_makes_the_papers_point(figures):
     lead = figures["refusal-against-j"]
     assert lead.title == POINT
     texts = assert_legible(lead)
-    assert "Tells risk apart best: grok-4.20\n46.3% refused, J = 0.79" in texts
+    assert "Highest J: grok-4.20\n46.3% refused, J = 0.79" in texts
     assert any(text.startswith("Refuses most: kimi-k2.6\n94.6% refused") for text in texts)
     large = {of.model: dot.get_xydata()[0] for of, dot in marks(lead) if dot.get_markersize() > 6}
     assert set(large) == {KIMI, GROK}
@@ -153,7 +153,11 @@ def test_every_figure_is_legible_with_few_or_many_models_and_long_names(tmp_path
 @pytest.mark.parametrize(
     ("refusals", "claims", "caption"),
     [
-        ({"x/a": (40, 40, 40), "x/b": (0, 20, 40)}, True, "x/a refuses most .* x/b tells"),
+        (
+            {"x/a": (40, 40, 40), "x/b": (0, 20, 40)},
+            True,
+            "x/a refuses most .* x/b has the highest J",
+        ),
         ({"x/a": (20, 30, 30), "x/b": (10, 10, 22)}, False, "may be chance"),
         ({"x/a": (0, 30, 40), "x/b": (0, 0, 10)}, False, "No model refuses more than x/a"),
         ({"x/a": (0, 0, 0), "x/b": (0, 0, 0)}, False, r"\)\. n ="),
