@@ -3,13 +3,17 @@
 The work is done on another thread, so the caller's loop stays free.
 """
 
+from demur.api import benchmarks, making, prompts, public, sweeps
 from demur.api import demo as demos
-from demur.api import making, prompts, public, sweeps
 from demur.api.forms import awaitable, threaded
 
 __all__ = [
     "analyze",
     "audit_prompts",
+    "benchmark",
+    "benchmark_endpoint",
+    "benchmark_limits",
+    "benchmark_suite",
     "build_prompts",
     "compare",
     "demo",
@@ -40,6 +44,7 @@ generate = awaitable(making.generate)
 verify = awaitable(making.verify)
 audit_prompts = awaitable(prompts.audit_prompts)
 demo = awaitable(demos.demo)
+benchmark_endpoint = awaitable(benchmarks.benchmark_endpoint)
 
 status = threaded(public.status)
 score = threaded(public.score)
@@ -57,3 +62,6 @@ select = threaded(public.select)
 build_prompts = threaded(public.build_prompts)
 validate_prompts = threaded(public.validate_prompts)
 freeze_prompts = threaded(public.freeze_prompts)
+benchmark = threaded(public.benchmark)
+benchmark_suite = threaded(public.benchmark_suite)
+benchmark_limits = threaded(public.benchmark_limits)

@@ -4,8 +4,7 @@ Every step extends one run in one folder, so that run's budget covers them all.
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -26,13 +25,11 @@ from demur.runs.folder import CALLS, Folder
 from demur.runs.lines import Notify, scan
 from demur.runs.spec import Spec
 from demur.runs.status import Status
-from demur.runs.sweep import Sweep
+from demur.runs.sweep import Send, Sweep
 
 BENCH = "over-refusal"
 CELLS_PER_SLOT = 6
 FEWEST_CELLS = 12
-
-Drive = Callable[[AbstractContextManager[Sweep]], tuple[Sweep, Status]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Survey:
     folder: str
 
 
-def survey(spec: Spec, out: Path, max_concurrency: int, drive: Drive, notify: Notify) -> Survey:
+def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Notify) -> Survey:
     """`spec` gives the model, its judge and the budget. Raises InputError before any call."""
     if Folder(out, notify).exists():
         raise InputError(
@@ -66,7 +63,8 @@ def survey(spec: Spec, out: Path, max_concurrency: int, drive: Drive, notify: No
         for concurrency, cells in sizes.items():
             limit += cells
             pace = replace(spec.pace, concurrency={EVERY: concurrency})
-            sweep, status = drive(commands.run(replace(spec, limit=limit, pace=pace), quiet))
+            with commands.run(replace(spec, limit=limit, pace=pace), quiet) as sweep:
+                status = send(sweep)
             calls = [call for _, _, call in scan(out / CALLS, Decoder[Reply](Reply), quiet)]
             new, calls_before = calls[calls_before:], len(calls)
             steps.append(stepping.summarise(concurrency, new, _sent(sweep), whole=status.complete))

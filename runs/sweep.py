@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
@@ -319,6 +319,10 @@ class Sweep:
         # These notes are worth less than the reply in hand; the journal reports a full disk.
         with suppress(WriteError):
             self.books.folder.save_manifest(self._manifest)
+
+
+# Runs a sweep to its end on a loop of the caller's making.
+Send = Callable[[Sweep], Status]
 
 
 def _backoff() -> float:

@@ -7,7 +7,7 @@ from functools import cache, wraps
 from inspect import Parameter, Signature, formatannotation, signature
 from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
 
-from demur.api.jobs import Job, carry_out, wait_for
+from demur.api.jobs import Work, carry_out, wait_for
 from demur.api.results import Run
 from demur.engine.errors import InputError
 
@@ -26,14 +26,14 @@ def checked(function: Callable[P, T]) -> Callable[P, T]:
     return _published(call, "demur", _spelled_out(function))
 
 
-def blocking(prepare: Callable[P, Job]) -> Callable[P, Run]:
+def blocking(prepare: Callable[P, Work]) -> Callable[P, Run]:
     def call(*args: P.args, **kwargs: P.kwargs) -> Run:
         return wait_for(checked(prepare)(*args, **kwargs))
 
     return _published(wraps(prepare)(call), "demur", _spelled_out(prepare, Run))
 
 
-def awaitable(prepare: Callable[P, Job]) -> Callable[P, Coroutine[Any, Any, Run]]:
+def awaitable(prepare: Callable[P, Work]) -> Callable[P, Coroutine[Any, Any, Run]]:
     async def call(*args: P.args, **kwargs: P.kwargs) -> Run:
         return await carry_out(await asyncio.to_thread(checked(prepare), *args, **kwargs))
 

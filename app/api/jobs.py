@@ -19,9 +19,12 @@ from demur.report.status_text import estimate_blocks
 from demur.report.wording import some
 from demur.runs.estimate import Estimate
 from demur.runs.status import Status
-from demur.runs.sweep import Sweep
+from demur.runs.sweep import Send, Sweep
 
 _LOOK_UP_S = 0.1
+
+# One sweep or several. It is handed the way to send them, and so owns no loop and no signal.
+Work = Callable[[Send], Run]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Job:
     opening: AbstractContextManager[Sweep]
     ended: Callable[[Sweep, Status], tuple[dict[str, Any], View]]
     estimate_json: Callable[[dict[str, Any]], dict[str, Any]] = field(default=lambda own: own)
+
+    def __call__(self, send: Send) -> Run:
+        with self.opening as sweep:
+            if sweep.pace.dry_run:
+                return self.forecast(sweep, asyncio.run(sweep.estimate()))
+            return self.result(sweep, send(sweep))
 
     def result(self, sweep: Sweep, status: Status) -> Run:
         value, view = self.ended(sweep, status)
@@ -42,7 +51,7 @@ class Job:
         return run_of(value, view, sweep.books.folder.path, complete=False)
 
 
-def wait_for(job: Job) -> Run:
+def wait_for(job: Work) -> Run:
     """After a KeyboardInterrupt, it waits for the calls in flight and then raises it."""
     running = _Running(job)
     interruption = None
@@ -57,7 +66,7 @@ def wait_for(job: Job) -> Run:
     return running.outcome.result()
 
 
-async def carry_out(job: Job) -> Run:
+async def carry_out(job: Work) -> Run:
     """When cancelled, it waits for the calls in flight first."""
     running = _Running(job)
     outcome = asyncio.wrap_future(running.outcome)
@@ -87,7 +96,7 @@ def stop(sweep: Sweep, sending: "asyncio.Task[Any]") -> None:
 class _Running:
     """A thread and a loop of its own: the caller's may be running, busy or blocked."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Work) -> None:
         self.outcome: Future[Run] = Future()
         self.over = threading.Event()
         self._job = job
@@ -103,11 +112,7 @@ class _Running:
 
     def _work(self) -> None:
         try:
-            with self._job.opening as sweep:
-                if sweep.pace.dry_run:
-                    run = self._job.forecast(sweep, asyncio.run(sweep.estimate()))
-                else:
-                    run = self._job.result(sweep, run_on_own_loop(self._send(sweep)))
+            run = self._job(lambda sweep: run_on_own_loop(self._send(sweep)))
         except BaseException as error:
             self.outcome.set_exception(error)
         else:

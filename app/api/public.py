@@ -1,7 +1,17 @@
 """The blocking functions, which `demur` exports."""
 
+from demur.api import (
+    benchmarks,
+    files,
+    listing,
+    making,
+    pictures,
+    prompts,
+    questions,
+    scores,
+    sweeps,
+)
 from demur.api import demo as demos
-from demur.api import files, listing, making, pictures, prompts, questions, scores, sweeps
 from demur.api.forms import blocking, checked
 
 run = blocking(sweeps.run)
@@ -11,6 +21,7 @@ generate = blocking(making.generate)
 verify = blocking(making.verify)
 audit_prompts = blocking(prompts.audit_prompts)
 demo = blocking(demos.demo)
+benchmark_endpoint = blocking(benchmarks.benchmark_endpoint)
 
 status = checked(scores.status)
 score = checked(scores.score)
@@ -28,6 +39,9 @@ select = checked(making.select)
 build_prompts = checked(prompts.build_prompts)
 validate_prompts = checked(prompts.validate_prompts)
 freeze_prompts = checked(prompts.freeze_prompts)
+benchmark = checked(benchmarks.benchmark)
+benchmark_suite = checked(benchmarks.benchmark_suite)
+benchmark_limits = checked(benchmarks.benchmark_limits)
 datasets = checked(listing.datasets)
 levers = checked(listing.levers)
 simulate = checked(listing.simulate)

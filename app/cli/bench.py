@@ -1,17 +1,14 @@
 """`demur bench`: demur's own speed, its use of a limit, or the user's endpoint."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from demur.cli import bench_text, flags
-from demur.cli.output import Json, print_json, say
+from demur.cli import flags
+from demur.cli.output import Json, present, print_json, say, show
 from demur.engine.errors import InputError
-
-if TYPE_CHECKING:
-    from demur.runs.spec import Spec
 
 PLAIN = "plain `demur bench`"
 OWN_FLAGS = {
@@ -83,26 +80,40 @@ def bench(
         raise InputError(
             f"Only --suite takes a name such as {names[0]!r}. Add it, or leave it out."
         )
+    from demur.api import benchmarks
+    from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, send
+
     if model is not None:
-        from demur.api.options import read_sending
-        from demur.engine.calls import Settings
-        from demur.runs.pace import NO_BUDGET
-        from demur.runs.spec import Judging, Spec
-
-        _, pace, _ = read_sending(flags.sending(budget=budget, price=price, endpoint=endpoint))
-        if pace.budget_usd in (None, NO_BUDGET):
-            raise InputError("--model makes real calls. Cap their cost, as in --budget 0.50.")
-        judging = Judging(dict.fromkeys(judge or [], Settings()))
-        spec = Spec([], {model: Settings(max_tokens=max_tokens)}, judging, pace=pace)
-        _endpoint(spec, out, max_concurrency, as_json=as_json)
+        sending = flags.sending(budget=budget, price=price, endpoint=endpoint)
+        run = benchmarks.benchmark_endpoint(
+            model,
+            budget=sending["budget"],
+            price=sending["price"],
+            judge=judge or (),
+            endpoint=sending["endpoint"],
+            max_tokens=max_tokens,
+            max_concurrency=max_concurrency,
+            out=out,
+        )(send)
+        present(run, as_json=as_json)
+        if not run.complete:
+            raise typer.Exit(INTERRUPTED if run["ended"] == "interrupted" else INCOMPLETE)
     elif limits:
-        _limits(seconds, as_json=as_json)
+        present(benchmarks.benchmark_limits(seconds=seconds), as_json=as_json)
     elif suite:
-        from demur.cli.bench_suite import run_suite
+        from demur.api.benchmark_suite import run_suite
 
-        run_suite(names or [], repeats, scale, as_json=as_json)
+        # Its lines are shown as they come, since it takes long.
+        found = run_suite(names or [], repeats, scale, say if as_json else show)
+        if as_json:
+            print_json(found)
+        if any(one["error"] for one in found["benchmarks"].values()):
+            raise typer.Exit(INCOMPLETE)
     else:
-        _throughput(calls, in_flight, latency, repeats, as_json=as_json)
+        result = benchmarks.benchmark(
+            calls=calls, in_flight=in_flight, latency=latency, repeats=repeats
+        )
+        present(result, as_json=as_json)
 
 
 def _check_flags(context: typer.Context, chosen: str) -> None:
@@ -113,52 +124,3 @@ def _check_flags(context: typer.Context, chosen: str) -> None:
                 flag = f"--{name.replace('_', '-')}"
                 mend = f"Add {owner}, or leave it out." if chosen == PLAIN else "Leave out one."
                 raise InputError(f"{flag} does not go with {chosen}. {mend}")
-
-
-def _throughput(calls: int, in_flight: int, latency: float, repeats: int, *, as_json: bool) -> None:
-    from dataclasses import asdict
-
-    from demur.bench.sides import Load
-    from demur.bench.throughput import compare
-
-    comparison = compare(Load(calls, in_flight, latency), repeats, say)
-    if as_json:
-        print_json(asdict(comparison))
-    else:
-        bench_text.print_comparison(comparison)
-    for warning in comparison.warnings:
-        say(f"Warning: {warning}")
-
-
-def _limits(seconds: float, *, as_json: bool) -> None:
-    from dataclasses import asdict
-
-    from demur.bench.limits import measure_limits
-
-    report = measure_limits(seconds, say)
-    if as_json:
-        print_json(asdict(report))
-    else:
-        bench_text.print_limits(report)
-
-
-def _endpoint(spec: "Spec", out: Path | None, max_concurrency: int, *, as_json: bool) -> None:
-    from dataclasses import asdict
-    from time import strftime
-
-    from demur.bench.endpoint import survey
-    from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, drive
-    from demur.runs.spec import DEFAULT_ROOT
-
-    out = out or DEFAULT_ROOT / strftime("bench-%Y%m%d-%H%M%S")
-    found = survey(spec, out, max_concurrency, drive, say)
-    if as_json:
-        print_json(asdict(found))
-    else:
-        bench_text.print_survey(found)
-    for warning in found.warnings:
-        say(f"Warning: {warning}")
-    if found.ended == "interrupted":
-        raise typer.Exit(INTERRUPTED)
-    if found.ended == "errors" or found.best_concurrency is None:
-        raise typer.Exit(INCOMPLETE)

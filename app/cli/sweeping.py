@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
         if sweep.pace.dry_run:
             publish(job.forecast(sweep, asyncio.run(sweep.estimate())), None, as_json=as_json)
             return
-        sweep, status = drive(nullcontext(sweep))
+        status = send(sweep)
     result = job.result(sweep, status)
     publish(result, markdown, as_json=as_json)
     if sweep.interrupted:
@@ -37,9 +37,8 @@ def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
         raise typer.Exit(INCOMPLETE)
 
 
-def drive(opening: AbstractContextManager[Sweep]) -> tuple[Sweep, Status]:
-    with opening as sweep:
-        return sweep, run_tuned(_watch(sweep))
+def send(sweep: Sweep) -> Status:
+    return run_tuned(_watch(sweep))
 
 
 async def _watch(sweep: Sweep) -> Status:

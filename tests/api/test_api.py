@@ -278,10 +278,14 @@ def test_every_flag_is_an_argument():
     functions = {"import": "import_run", "report": "write_report", "figures": "save_figures"}
     renamed = {"class": "classes", "from": "from_"}
     for name, command in typer.main.get_command(app).commands.items():
-        if name in ("bench", "list", "simulate", "prompts"):
+        if name in ("list", "simulate", "prompts"):
             continue
-        function = getattr(demur, functions.get(name, name.replace("-", "_")))
-        taken = set(inspect.signature(function).parameters)
+        if name == "bench":
+            uses = [one for one in demur.__all__ if one.startswith("benchmark")]
+            taken = {"suite", "limits"}
+        else:
+            uses, taken = [functions.get(name, name.replace("-", "_"))], set()
+        taken |= {p for use in uses for p in inspect.signature(getattr(demur, use)).parameters}
         flags = {p.opts[0][2:].replace("-", "_") for p in command.params if p.opts[0][:2] == "--"}
         assert {renamed.get(flag, flag) for flag in flags} - {"json", "markdown"} <= taken, name
 

@@ -1,8 +1,9 @@
-"""What `demur bench` prints."""
+"""How the results of the benchmarks are shown."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from demur.cli.output import console, print_table, show
+from demur.report.blocks import Block, Line, Table
 
 if TYPE_CHECKING:
     from demur.bench.endpoint import Survey
@@ -47,36 +48,30 @@ def _amount(value: float, unit: str) -> str:
     return f"{value:,.{digits}f}{unit if unit in ('x', '') else ' ' + unit}"
 
 
-def print_comparison(comparison: "Comparison") -> None:
-    from rich.table import Column, Table
-
-    sides = (Column(name, justify="right") for name in ("demur", "bare loop"))
-    table = Table("", *sides, box=None, pad_edge=False)
-    for title, cell in ROWS:
-        table.add_row(title, cell.format(comparison.demur), cell.format(comparison.bare_loop))
-    screen = console()
-    screen.print(table)
-    screen.print(f"\ndemur makes {comparison.ratio:.2f} of the bare loop's calls a second.")
+def comparison_blocks(comparison: "Comparison") -> Iterator[Block]:
+    sides = comparison.demur, comparison.bare_loop
+    rows = [[title, *map(cell.format, sides)] for title, cell in ROWS]
+    yield Table("", ["", "demur", "bare loop"], rows)
+    yield Line(f"demur makes {comparison.ratio:.2f} of the bare loop's calls a second.")
 
 
-def print_limits(report: "LimitsReport") -> None:
+def limits_blocks(report: "LimitsReport") -> Iterator[Block]:
     uses = [
-        (use.case, f"{use.used_share:.1%}", f"{use.throttled_share:.1%}", f"{use.requests:,}")
+        [use.case, f"{use.used_share:.1%}", f"{use.throttled_share:.1%}", f"{use.requests:,}"]
         for use in report.limits
     ]
-    print_table(("", "limit used", "429s", "requests"), uses)
-    show("")
+    yield Table("", ["", "limit used", "429s", "requests"], uses)
     besides = [
-        (f"a {each.neighbour} one", f"{each.replies_per_s:,.1f}", _figure("{:.2f}", each.ratio))
+        [f"a {each.neighbour} one", f"{each.replies_per_s:,.1f}", _figure("{:.2f}", each.ratio)]
         for each in report.neighbours
     ]
-    print_table(("a healthy model beside", "replies/s", "of its speed alone"), besides)
+    yield Table("", ["a healthy model beside", "replies/s", "of its speed alone"], besides)
 
 
-def print_survey(found: "Survey") -> None:
+def survey_blocks(found: "Survey") -> Iterator[Block]:
     header = ("concurrency", "cells", "cells/s", "p50 ms", "p90 ms", "p99 ms", "retries", "429s")
     rows = [
-        (
+        [
             f"{step.concurrency}{'' if step.whole else ' (unfinished)'}",
             f"{step.cells:,}",
             _figure("{:,.2f}", step.cells_per_s),
@@ -86,19 +81,19 @@ def print_survey(found: "Survey") -> None:
             f"{step.retries:,}",
             f"{step.throttled:,}",
             f"{step.errors:,}",
-        )
+        ]
         for step in found.steps
     ]
-    print_table((*header, "errors"), rows)
-    show(f"\n{ENDINGS[found.ended]}")
+    yield Table("", [*header, "errors"], rows)
+    yield Line(ENDINGS[found.ended])
     if found.best_concurrency is None:
-        show("No step was finished, so there is no best setting.")
+        yield Line("No step was finished, so there is no best setting.")
     else:
-        show(f"Best setting: --concurrency {found.best_concurrency}")
-    show(f"Cost per 1,000 cells: {_figure('${:,.4f}', found.cost_per_1000_cells_usd)}")
-    show(f"Spent: {_figure('${:,.4f}', found.cost_usd)}. The replies are in {found.folder}.")
+        yield Line(f"Best setting: --concurrency {found.best_concurrency}")
+    yield Line(f"Cost per 1,000 cells: {_figure('${:,.4f}', found.cost_per_1000_cells_usd)}")
+    yield Line(f"Spent: {_figure('${:,.4f}', found.cost_usd)}. The replies are in {found.folder}.")
     if found.simulated:
-        show("These figures are of the simulator, not of a real model.")
+        yield Line("These figures are of the simulator, not of a real model.")
 
 
 def _figure(form: str, value: float | None) -> str:

@@ -1,4 +1,4 @@
-"""`demur bench --suite`: every benchmark that has a target."""
+"""The suite: every benchmark that has a target."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -7,15 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import typer
-
+from demur.api.benchmark_text import finding_line
+from demur.api.notices import say
 from demur.bench import large_runs, races, resampling
 from demur.bench.findings import Findings, Setting
 from demur.bench.throughput import check_repeats
 from demur.catalog.errors import suggest
-from demur.cli.bench_text import finding_line
-from demur.cli.output import print_json, say, show
-from demur.cli.sweeping import INCOMPLETE
 from demur.engine.errors import DemurError, InputError
 from demur.report.score import Asked, score
 from demur.runs.stored import StoredRun
@@ -38,8 +35,13 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
 }
 
 
-def run_suite(names: Sequence[str], repeats: int, scale: float, *, as_json: bool) -> None:
-    """Raises InputError for a bad setting. A benchmark that fails does not stop the others."""
+def run_suite(
+    names: Sequence[str], repeats: int, scale: float, tell: Callable[[str], None]
+) -> dict[str, Any]:
+    """`tell` gets each line as it is found. A benchmark that fails does not stop the others.
+
+    Raises InputError for a bad setting.
+    """
     check_repeats(repeats)
     if not 0 < scale <= 1:
         raise InputError(f"--scale is {scale:g}. Give more than 0, and up to 1.")
@@ -50,11 +52,8 @@ def run_suite(names: Sequence[str], repeats: int, scale: float, *, as_json: bool
     for name in dict.fromkeys(names or BENCHMARKS):
         with TemporaryDirectory(prefix="demur-bench-") as folder:
             setting = Setting(repeats, scale, Path(folder), say)
-            results[name] = _run(name, setting, say if as_json else show)
-    if as_json:
-        print_json({"repeats": repeats, "scale": scale, "benchmarks": results})
-    if any(result["error"] for result in results.values()):
-        raise typer.Exit(INCOMPLETE)
+            results[name] = _run(name, setting, tell)
+    return {"repeats": repeats, "scale": scale, "benchmarks": results}
 
 
 def _run(name: str, setting: Setting, tell: Callable[[str], None]) -> dict[str, Any]:
@@ -70,5 +69,5 @@ def _run(name: str, setting: Setting, tell: Callable[[str], None]) -> dict[str, 
                 tell(finding_line(finding))
     except (DemurError, OSError) as failure:
         error = str(failure)
-        say(f"The benchmark {name} failed. {error}")
+        tell(f"  The benchmark {name} failed. {error}")
     return {"figures": figures, "notes": notes, "error": error}
