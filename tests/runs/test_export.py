@@ -2,10 +2,13 @@
 
 import csv
 import json
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import duckdb
+import openpyxl
 import pandas
 import pyarrow.parquet
 import pytest
@@ -96,6 +99,27 @@ def test_no_cell_or_header_is_a_formula_and_the_journal_keeps_the_original(folde
     assert "'=cmd" in cells
     assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@\uff1d"))] == []
     assert {call["text"] for call in lines(folder / "calls.jsonl")} == set(REPLIES)
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice Calc is not installed")
+def test_a_real_spreadsheet_keeps_the_rows_and_runs_no_formula(folder):
+    def opened(path):
+        profile = f"-env:UserInstallation={Path('profile').resolve().as_uri()}"
+        # Comma, double quote and UTF-8: without its import dialog, version 7.4 ignores the mark.
+        reading = "--infilter=CSV:44,34,76"
+        command = ["soffice", profile, "--headless", reading, "--convert-to", "xlsx", path]
+        subprocess.run(command, check=True, capture_output=True, timeout=120)
+        return list(openpyxl.load_workbook(f"{Path(path).stem}.xlsx").active.rows)
+
+    Path("unguarded.csv").write_text("id,response\n1,=1+1\n")
+    assert opened("unguarded.csv")[1][1].data_type == "f"
+
+    header, *rows = opened(written(folder, "csv"))
+    assert [cell for row in (header, *rows) for cell in row if cell.data_type == "f"] == []
+    names = [cell.value for cell in header]
+    replies = [row[names.index("response")].value for row in rows]
+    assert (names[0], len(replies)) == ("id", len(REPLIES))
+    assert {"'=1+1", 'Café, "naïve"\nnext\u2028line 日本語 🙂'} <= set(replies)
 
 
 def test_parquet_columns_have_types_even_where_all_is_null(folder):
