@@ -7,6 +7,7 @@ from statistics import median
 from typing import Literal
 
 from demur.bench.canned_server import Served
+from demur.bench.halting import check_halt
 from demur.bench.sides import Load, check_machine, write_prompts
 from demur.bench.throughput import busy_server
 
@@ -51,6 +52,7 @@ class Setting:
 
     def rounds(self) -> Iterator[int]:
         for number in range(1, self.repeats + 1):
+            check_halt()
             self.notify(f"  Round {number} of {self.repeats}...")
             yield number
 

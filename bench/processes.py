@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,10 +15,12 @@ from typing import Any
 
 from demur.bench import meter
 from demur.bench.canned_server import REPLY_BYTES, Served
+from demur.bench.halting import check_halt
 from demur.engine.errors import DemurError
 
 STOP_WITHIN_S = 10
 
+_LOOK_UP_S = 0.25
 _DEMUR = (sys.executable, "-P", "-m", "demur")
 _PROVIDERS = ("OPENAI_", "ANTHROPIC_", "AWS_", "BEDROCK_", "INSPECT_")
 
@@ -84,7 +87,7 @@ def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used
         start_new_session=True,
     ) as process:
         try:
-            report, notices = process.communicate()
+            report, notices = _output_of(process)
         except BaseException:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -94,6 +97,13 @@ def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used
         last_lines = "\n".join(notices.splitlines()[-5:])
         raise DemurError(f"`python -m {module}` failed, so nothing was measured:\n{last_lines}")
     return used
+
+
+def _output_of(process: subprocess.Popen[str]) -> tuple[str, str]:
+    while True:
+        check_halt()
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_LOOK_UP_S)
 
 
 class Simulator:
@@ -130,10 +140,14 @@ class Running:
 
     def keep_going(self, seconds: float) -> None:
         """Waits that long. Raises DemurError if the command ends meanwhile."""
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(seconds)
-            last_lines = "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])
-            raise DemurError(f"`demur run` ended early, so nothing was measured:\n{last_lines}")
+        until = time.monotonic() + seconds
+        while self.process.poll() is None:
+            check_halt()
+            if (left := until - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, _LOOK_UP_S))
+        last_lines = "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])
+        raise DemurError(f"`demur run` ended early, so nothing was measured:\n{last_lines}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
 
 from demur.api.jobs import Work, carry_out, wait_for
 from demur.api.results import Run
+from demur.bench.halting import halted_on_leaving
 from demur.engine.errors import InputError
 
 P = ParamSpec("P")
@@ -41,9 +42,12 @@ def awaitable(prepare: Callable[P, Work]) -> Callable[P, Coroutine[Any, Any, Run
 
 
 def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """When cancelled, a benchmark ends. Any other function is short, and runs to its end."""
+
     @wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(function, *args, **kwargs)
+        with halted_on_leaving():
+            return await asyncio.to_thread(function, *args, **kwargs)
 
     return _published(call, "demur.aio", signature(function))
 
