@@ -64,8 +64,10 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
             limit += cells
             pace = replace(spec.pace, concurrency={EVERY: concurrency})
             with commands.run(replace(spec, limit=limit, pace=pace), quiet) as sweep:
+                if len(_calls(out, quiet)) != calls_before:
+                    raise InputError(f"Another command has written to {out}. Name another --out.")
                 status = send(sweep)
-            calls = [call for _, _, call in scan(out / CALLS, Decoder[Reply](Reply), quiet)]
+                calls = _calls(out, quiet)
             new, calls_before = calls[calls_before:], len(calls)
             steps.append(stepping.summarise(concurrency, new, _sent(sweep), whole=status.complete))
             notify(f"Concurrency {concurrency}: {steps[-1].cells} of {cells} cells.")
@@ -82,6 +84,10 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
         warnings=list(_doubts(steps, status)),
         folder=str(out),
     )
+
+
+def _calls(folder: Path, notify: Notify) -> list[Reply]:
+    return [call for _, _, call in scan(folder / CALLS, Decoder[Reply](Reply), notify)]
 
 
 def _doubling(most: int) -> list[int]:

@@ -69,5 +69,15 @@ def _run(name: str, setting: Setting, tell: Callable[[str], None]) -> dict[str, 
                 tell(finding_line(finding))
     except (DemurError, OSError) as failure:
         error = str(failure)
-        tell(f"  The benchmark {name} failed. {error}")
+        say(_failure(name, error))
     return {"figures": figures, "notes": notes, "error": error}
+
+
+def failures(found: dict[str, Any]) -> list[str]:
+    """A line for each benchmark of `run_suite`'s result that failed."""
+    errors = {name: own["error"] for name, own in found["benchmarks"].items()}
+    return [_failure(name, error) for name, error in errors.items() if error is not None]
+
+
+def _failure(name: str, error: str) -> str:
+    return f"The benchmark {name} failed. {error}"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from secrets import token_hex
 from time import strftime
 from typing import Annotated
 
@@ -36,9 +37,10 @@ def benchmark(
 def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) -> Result:
     """Run the benchmarks that have a target: those named, or all, in about 30 minutes.
 
-    One that fails has its cause under `error`, and the others still run.
+    One that fails has its cause under `error` and makes `passed` false; the others still run.
+    A missed target is no failure: see each figure's `met`.
     """
-    from demur.api.benchmark_suite import run_suite
+    from demur.api.benchmark_suite import failures, run_suite
 
     lines: list[Line] = []
 
@@ -46,7 +48,9 @@ def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) 
         lines.append(Line(text))
         tell_progress(text)
 
-    return shown(run_suite(options.names(names), repeats, scale, tell), View(lines.copy))
+    found = run_suite(options.names(names), repeats, scale, tell)
+    failed = failures(found)
+    return shown(found, View(lines.copy, closing=failed, failed=bool(failed)))
 
 
 def benchmark_limits(*, seconds: float = 15) -> Result:
@@ -71,7 +75,8 @@ def benchmark_endpoint(
 ) -> Work:
     """Find a model's rate, latency, best concurrency and cost. It needs a `budget`: calls are real.
 
-    The result is not `complete` after errors, or if no step was finished.
+    The result is not `complete` after errors, or if no step was finished. The budget is one of
+    its normal ends: `ended` says which it came to.
     """
     from demur.bench.endpoint import survey
 
@@ -81,7 +86,8 @@ def benchmark_endpoint(
         raise InputError("--model makes real calls. Cap their cost, as in --budget 0.50.")
     judging = Judging(dict.fromkeys(options.names(judge), Settings()))
     spec = Spec([], {model: Settings(max_tokens=max_tokens)}, judging, pace=pace)
-    folder = options.maybe_path(out) or DEFAULT_ROOT / strftime("bench-%Y%m%d-%H%M%S")
+    own_name = strftime("bench-%Y%m%d-%H%M%S-") + token_hex(3)
+    folder = options.maybe_path(out) or DEFAULT_ROOT / own_name
 
     def work(send: Send) -> Run:
         found = survey(spec, folder, max_concurrency, send, say)

@@ -31,12 +31,13 @@ class View:
     closing: Sequence[str] = ()
     checks: Sequence["Check"] = ()
     markdown: Callable[[], str] | None = None
+    failed: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a deep copy holds the text as laid out, and not the run behind it."""
         blocks = None if self.blocks is None else list(self.blocks()).copy
         markdown = self.markdown and partial(str, self.markdown())
-        return View, (blocks, self.closing, self.checks, markdown)
+        return View, (blocks, self.closing, self.checks, markdown, self.failed)
 
 
 class Shown:
@@ -49,8 +50,8 @@ class Shown:
 
     @property
     def passed(self) -> bool:
-        """Whether no check failed."""
-        return all(check.passed for check in self._view.checks)
+        """Whether no check failed, nor any part of the work."""
+        return not self._view.failed and all(check.passed for check in self._view.checks)
 
     def to_markdown(self) -> str:
         """A summary that fits a pull request. Runs, scores and comparisons have one."""
@@ -108,7 +109,8 @@ class Result(Shown, dict[str, Any]):
         """One of its lists of rows, such as a comparison's `comparisons`."""
         tables = [k for k, v in self.items() if isinstance(v, list) and all(map(_is_row, v))]
         if key not in tables:
-            raise InputError(f"This result has no rows at {key!r}. It has: {', '.join(tables)}.")
+            mend = f"It has: {', '.join(tables)}." if tables else "Read it as a dict."
+            raise InputError(f"This result has no rows at {key!r}. {mend}")
         return Rows(self[key]).to_pandas()
 
     def _plainly(self) -> Iterator[Block]:

@@ -65,7 +65,9 @@ def bench(
     ] = 256,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="With --model: a new folder. Default: demur-runs/bench-TIME."),
+        Option(
+            metavar="DIR", help="With --model: a new folder. Default: demur-runs/bench-TIME-ID."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -101,13 +103,13 @@ def bench(
     elif limits:
         present(benchmarks.benchmark_limits(seconds=seconds), as_json=as_json)
     elif suite:
-        from demur.api.benchmark_suite import run_suite
+        from demur.api.benchmark_suite import failures, run_suite
 
         # Its lines are shown as they come, since it takes long.
         found = run_suite(names or [], repeats, scale, say if as_json else show)
         if as_json:
             print_json(found)
-        if any(one["error"] for one in found["benchmarks"].values()):
+        if failures(found):
             raise typer.Exit(INCOMPLETE)
     else:
         result = benchmarks.benchmark(

@@ -4,10 +4,13 @@ import asyncio
 import json
 import pickle
 
+import psutil
 import pytest
 
 import demur
+from demur.api.benchmark_suite import BENCHMARKS
 from demur.bench.simulator.server import Config, serve
+from demur.runs import commands
 from support import cli
 
 PRICED = {"price": {"openai/a": (1, 10)}, "budget": 5, "out": "run"}
@@ -27,7 +30,7 @@ async def test_a_benchmark_of_the_suite_can_be_awaited():
     found = await demur.aio.benchmark_suite("bootstrap", repeats=1, scale=0.001)
 
     [(name, own)] = found["benchmarks"].items()
-    assert (name, own["error"]) == ("bootstrap", None)
+    assert (name, own["error"], found.passed) == ("bootstrap", None, True)
     assert own["figures"][0]["measure"] in repr(found)
 
 
@@ -55,6 +58,62 @@ async def test_cancelling_keeps_the_calls_in_flight_and_starts_no_further_step()
         status = demur.status("run")
         assert 0 < status["calls"] == simulator.stats()["requests"] < 12
         assert not status["running"]
+
+
+def one_step(model):
+    return {"model": model, "price": {model: (1, 10)}, "budget": 5, "max_concurrency": 1}
+
+
+async def test_two_endpoints_timed_at_once_get_a_folder_each():
+    timings = (demur.aio.benchmark_endpoint(**one_step(model)) for model in ("mock/a", "mock/b"))
+    runs = await asyncio.gather(*timings)
+
+    assert [demur.status(run)["calls"] for run in runs] == [12, 12]
+
+
+def test_another_commands_calls_are_never_timed_as_its_own(monkeypatch):
+    opening = commands.run
+
+    def after_another(*given):
+        monkeypatch.setattr(commands, "run", opening)
+        demur.benchmark_endpoint(**one_step("mock/b"), out="run")
+        return opening(*given)
+
+    monkeypatch.setattr(commands, "run", after_another)
+    with pytest.raises(demur.InputError, match="Another command has written to run"):
+        demur.benchmark_endpoint(**one_step("mock/a"), out="run")
+
+
+def test_a_suite_with_a_failed_benchmark_has_not_passed(monkeypatch, capsys):
+    def no_room(setting):
+        raise OSError("No room.")
+
+    monkeypatch.setitem(BENCHMARKS, "wide", no_room)
+    found = pickle.loads(pickle.dumps(demur.benchmark_suite("wide")))
+
+    assert (found.passed, found["benchmarks"]["wide"]["error"]) == (False, "No room.")
+    assert "The benchmark wide failed. No room." in repr(found)
+    assert "The benchmark wide failed. No room." in capsys.readouterr().err
+    with pytest.raises(demur.InputError, match="Read it as a dict"):
+        found.to_pandas("benchmarks")
+
+
+@pytest.mark.parametrize(
+    "hours_long",
+    [
+        lambda: demur.aio.benchmark(calls=8, in_flight=2, latency=60, repeats=50),
+        lambda: demur.aio.benchmark_suite("bootstrap", scale=0.001, repeats=100_000),
+        lambda: demur.aio.benchmark_limits(seconds=600),
+    ],
+    ids=["race", "suite", "limits"],
+)
+def test_a_cancelled_benchmark_ends_and_leaves_no_process(hours_long):
+    before = set(psutil.Process().children(recursive=True))
+    with pytest.raises(TimeoutError):
+        # It returns only when the benchmark's thread has ended.
+        asyncio.run(asyncio.wait_for(hours_long(), 3))
+
+    assert set(psutil.Process().children(recursive=True)) <= before
 
 
 @pytest.mark.parametrize(
