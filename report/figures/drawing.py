@@ -68,7 +68,14 @@ class Canvas:
 
     def extent(self) -> tuple[float, float, float, float]:
         """The left, top, right and bottom of all that is drawn so far, as `axes` counts them."""
-        box = self.figure.get_tightbbox()
+        from matplotlib.transforms import Bbox
+
+        tight = self.figure.get_tightbbox()
+        # Up to 3.11.0, matplotlib leaves out the ends of a label that is longer than its axis.
+        labels = [axis.label for axes in self.figure.axes for axis in (axes.xaxis, axes.yaxis)]
+        inches = self.figure.dpi_scale_trans.inverted()
+        ends = [one.get_window_extent().transformed(inches) for one in labels if one.get_text()]
+        box = Bbox.union([tight, *ends])
         return box.x0, -box.y1, box.x1, -box.y0
 
     def finish(self, title: str | None, simulated: bool) -> None:
