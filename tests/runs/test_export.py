@@ -67,7 +67,7 @@ def written(folder, kind):
 
 
 def in_duckdb(path):
-    return duckdb.connect().sql(f"from '{path}'").df()
+    return duckdb.sql(f"from '{path}'").df()
 
 
 @pytest.mark.parametrize("kind", PANDAS)
@@ -123,7 +123,7 @@ def test_a_real_spreadsheet_keeps_the_rows_and_runs_no_formula(folder):
 
 
 def test_parquet_columns_have_types_even_where_all_is_null(folder):
-    described = duckdb.connect().sql(f"describe from '{written(folder, 'parquet')}'").fetchall()
+    described = duckdb.sql(f"describe from '{written(folder, 'parquet')}'").fetchall()
     types = {name: kind for name, kind, *_ in described}
     expected = {"id": "VARCHAR", "trial": "BIGINT", "refused": "BOOLEAN", "cost_usd": "DOUBLE"}
     expected |= {"count": "BIGINT", "weight": "DOUBLE", "huge": "VARCHAR", "tags": "VARCHAR[]"}
