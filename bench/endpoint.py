@@ -55,7 +55,7 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
     sizes = {c: max(FEWEST_CELLS, CELLS_PER_SLOT * c) for c in _doubling(max_concurrency)}
     quiet = _once(notify)
     steps: list[Step] = []
-    limit = calls_before = 0
+    limit = calls_before = stored = 0
     with TemporaryDirectory(prefix="demur-bench-") as scratch:
         prompts = Path(scratch) / "numbered-starter-prompts.jsonl"
         _write_prompts(prompts, sum(sizes.values()))
@@ -64,11 +64,11 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
             limit += cells
             pace = replace(spec.pace, concurrency={EVERY: concurrency})
             with commands.run(replace(spec, limit=limit, pace=pace), quiet) as sweep:
-                if len(_calls(out, quiet)) != calls_before:
+                if sweep.books.journal.index.calls != stored:
                     raise InputError(f"Another command has written to {out}. Name another --out.")
                 status = send(sweep)
-                calls = _calls(out, quiet)
-            new, calls_before = calls[calls_before:], len(calls)
+                calls = [call for _, _, call in scan(out / CALLS, Decoder[Reply](Reply), quiet)]
+            new, calls_before, stored = calls[calls_before:], len(calls), status.calls
             steps.append(stepping.summarise(concurrency, new, _sent(sweep), whole=status.complete))
             notify(f"Concurrency {concurrency}: {steps[-1].cells} of {cells} cells.")
             if ended := _reason_to_end(sweep, status, steps):
@@ -84,10 +84,6 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
         warnings=list(_doubts(steps, status)),
         folder=str(out),
     )
-
-
-def _calls(folder: Path, notify: Notify) -> list[Reply]:
-    return [call for _, _, call in scan(folder / CALLS, Decoder[Reply](Reply), notify)]
 
 
 def _doubling(most: int) -> list[int]:
