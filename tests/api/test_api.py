@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace as Stand
 
@@ -89,17 +90,25 @@ async def test_awaited_runs_go_together(environ):
     assert await demur.aio.score(runs[0]) == demur.score("run")
 
 
-async def test_cancelling_waits_for_the_calls_in_flight():
+@pytest.mark.parametrize(
+    ("start", "uncut"),
+    [
+        (partial(demur.aio.run, "starter", concurrency=8), 120),
+        # Its first step has 12 calls, and no further one may start.
+        (partial(demur.aio.benchmark_endpoint, price={"openai/a": (1, 10)}, budget=5), 12),
+    ],
+    ids=["run", "benchmark_endpoint"],
+)
+async def test_cancelling_waits_for_the_calls_in_flight(start, uncut):
     with serve(Config(latency_s=0.5)) as simulator:
-        asked = {"model": "openai/a", "concurrency": 8, "environ": simulator.environ}
-        task = asyncio.create_task(demur.aio.run("starter", out="run", **asked))
+        task = asyncio.create_task(start(model="openai/a", environ=simulator.environ, out="run"))
         while not simulator.stats()["requests"]:
             await asyncio.sleep(0.01)
         task.cancel()
         with pytest.raises(asyncio.CancelledError):
             await task
         status = demur.status("run")
-        assert 0 < status["calls"] == simulator.stats()["requests"] < 120
+        assert 0 < status["calls"] == simulator.stats()["requests"] < uncut
         assert not status["running"]
 
 

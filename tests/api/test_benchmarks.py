@@ -46,20 +46,6 @@ def test_an_endpoint_is_timed_step_by_step_in_one_folder():
     assert f"Best setting: --concurrency {run['best_concurrency']}" in repr(run)
 
 
-async def test_cancelling_keeps_the_calls_in_flight_and_starts_no_further_step():
-    with serve(Config(latency_s=0.3)) as simulator:
-        timing = demur.aio.benchmark_endpoint("openai/a", environ=simulator.environ, **PRICED)
-        task = asyncio.create_task(timing)
-        while not simulator.stats()["requests"]:
-            await asyncio.sleep(0.01)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-        status = demur.status("run")
-        assert 0 < status["calls"] == simulator.stats()["requests"] < 12
-        assert not status["running"]
-
-
 def one_step(model):
     return {"model": model, "price": {model: (1, 10)}, "budget": 5, "max_concurrency": 1}
 
