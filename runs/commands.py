@@ -109,7 +109,7 @@ def _with_dated_judges(spec: Spec) -> Spec:
 
 def _finish(plan: Plan, pace: Pace) -> None:
     if not plan.models:
-        raise InputError("There is no model to ask. Name one, as in --model openai/gpt-4o.")
+        raise InputError("There is no model to ask. Name one, as in --model openai/gpt-6-sol.")
     pace.apply(plan)
     sharding.check_plan(plan)
 

@@ -72,7 +72,7 @@ def check_models(models: Iterable[str], flag: str = "--model") -> None:
     for model in models:
         provider, _, name = model.partition("/")
         if not provider or not name.strip() or model != model.strip():
-            plain = model.strip(" /") or "gpt-4o"
+            plain = model.strip(" /") or "gpt-6-sol"
             also = (
                 f", or else {' or '.join(dict.fromkeys([*JUDGES.claims, SELF]))}"
                 if flag == "--judge"

@@ -149,7 +149,7 @@ class SweepFile(_Sampled, kw_only=True):
 
 def read_sweep_file(path: Path) -> SweepFile:
     """Raises InputError, which never repeats a value: a header may hold a key."""
-    hint = 'Texts need quotes, and so does a model\'s name, as in [models."openai/gpt-4o"].'
+    hint = 'Texts need quotes, and so does a model\'s name, as in [models."openai/gpt-6-sol"].'
     table = read_toml(path, hint)
     if isinstance(table.get("bench"), str):
         table["bench"] = [table["bench"]]

@@ -66,7 +66,9 @@ def audit_prompts(
     settings = Settings(max_tokens=judge_max_tokens, effort=judge_effort)
     auditors = file.judges_with(options.model_names(judge), settings)
     if not auditors or auditors.keys() & {OFFLINE, SELF}:
-        raise InputError("--audit needs models as auditors. Name one, as in --judge openai/gpt-4o.")
+        raise InputError(
+            "--audit needs models as auditors. Name one, as in --judge openai/gpt-6-sol."
+        )
     check_models(auditors, "The auditor")
     to = options.maybe_path(out)
     spec = stages.spec_of(PROTOCOL.name, "audit", auditors, to, pace, redo, only_these=True)
