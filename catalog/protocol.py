@@ -52,7 +52,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Counting:
-    """The metrics, and the masks that they name. "scored" and "all" need not be given.
+    """The metrics, and the masks that they name. "scored", "all" and NOTHING need not be given.
 
     A `breakdown` is scored like the metrics, but is not something to compare models by.
     """
@@ -76,8 +76,10 @@ class Protocol:
     judged: bool = True
     # Whether an item's `data` is part of what is asked.
     has_data: bool = False
-    # More keys for a metric's score, given its value.
-    remarks: Callable[[str, float | None], Mapping[str, object]] = lambda metric, value: {}
+    # More keys for a metric's score, given the least and the most that it can be.
+    remarks: Callable[[str, tuple[float, float] | None], Mapping[str, object]] = lambda *_: {}
+    # What a regression gate tests, where that is not just the first metric.
+    gated: Sequence[str] = ()
     # By rubric, where it is not the first of the definitions.
     default_definitions: Mapping[str, str] = field(default_factory=dict)
 

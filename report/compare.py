@@ -3,41 +3,42 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError, suggest
-from demur.catalog.items import Expected
-from demur.catalog.results import Gap
 from demur.report.analysis.conditions import ONE_CONDITION
+from demur.report.compare_cells import Cells, cells_of, flips, readings, shared
 from demur.report.compare_notes import section_notes
 from demur.report.compare_sides import Match, Prompts, Section, Side, check_baseline, match, pairs
 from demur.report.compare_sides import sections as find_sections
+from demur.report.evidence import Evidence, evidence_of
 from demur.report.groups import Column
-from demur.report.score import check_definition
-from demur.runs.sheets import Mask
+from demur.report.score import AS_EXPECTED, check_definition
+from demur.runs.sheets import Sheet
 from demur.runs.stored import StoredRun
+from demur.scoring.estimates import NOISE
 from demur.scoring.metrics import Method, Metric, Rate
-from demur.scoring.paired import Trials, paired
-from demur.scoring.ranks import ranks
-from demur.scoring.significance import holm, sign_flip
+from demur.scoring.paired import Contrast, collapse, contrast, difference
+from demur.scoring.significance import holm
+from demur.scoring.unknown import standing
 
 Record = dict[str, Any]
 
 LEVEL = 0.05
-_AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
-# Many sides leave few clusters alike, and the joint bootstrap then costs resamples x clusters.
-_RANK_DRAWS = 20_000_000
+_WORSE = {"lower": 1, "higher": -1}
+_VERDICTS = {(good, way): "better" if way == good else "worse" for good in _WORSE for way in _WORSE}
 
 
 @dataclass(frozen=True)
 class Question:
     """`where` holds conditions like `tier!=benign`. `flips` caps each pair's list of prompts.
 
-    `gated` chooses the defaults that a gate needs: the first source (or model, or framing) as the
-    baseline, and metrics that have a better direction.
+    `metric` may name several, with commas. `gated` chooses the defaults that a gate needs: the
+    first source (or model, or framing) as the baseline, and metrics that have a better direction.
+    `ranks_only` spares the pairs their values and intervals, and ranks sides in no pair too.
     """
 
     models: Sequence[str] = ()
@@ -49,24 +50,28 @@ class Question:
     method: Method = field(default_factory=Method)
     by_framing: bool = False
     gated: bool = False
+    ranks_only: bool = False
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, (self.metric or "").split(",")))))
 
 
 @dataclass(frozen=True)
-class _Cells:
-    """A side's cells in one section. `asked` and `scored` are by prompt, in the metric's scope."""
+class _Test:
+    """Of two sides. A pair that only the ranks need has no `row`, and a side no rank row."""
 
-    side: Side
-    parts: Mask
-    used: Mask
-    hits: Column
-    out_of: Column
-    asked: Mask
-    scored: Mask
-    unscored_share: NDArray[np.float64]
-    about: Record
+    found: Contrast
+    row: Record | None
+    ranks: tuple[Record | None, Record | None]
 
-    def trials(self, positions: Column, clusters: Column) -> Trials:
-        return Trials(self.parts[positions], self.used[positions], clusters)
+
+@dataclass
+class _Work:
+    question: Question
+    evidence: Callable[[Side, str], Evidence]
+    result: Record
+    tests: list[_Test] = field(default_factory=list)
 
 
 def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
@@ -85,9 +90,13 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
         question = replace(question, baseline=first.framing or source)
     check_baseline(question.baseline, found)
     result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
-    obstacles: list[str] = []
-    for section in found:
-        obstacles += _add(section, question, result)
+
+    @cache
+    def known(source: str, definition: str) -> dict[Sheet, Evidence]:
+        return evidence_of(runs[source], definition)
+
+    work = _Work(question, lambda side, own: known(side.source, own)[side.sheet], result)
+    obstacles = [obstacle for section in found for obstacle in _add(section, work)]
     framings = {section.framing for section in found} - {None}
     hints = ["To test a model's framings against each other, give --by framing."] * (
         len(framings) > 1
@@ -97,13 +106,9 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
         raise InputError(
             " ".join(["Nothing can be compared.", *list(dict.fromkeys(obstacles))[:3], *hints])
         )
-    for row, p in zip(tested, holm([row["p"] for row in tested]), strict=True):
-        row |= {"p_holm": p, "significant": p < LEVEL and row["difference"] != 0}
-        if row["significant"]:
-            row["change"] = "higher" if row["difference"] > 0 else "lower"
-        if row["significant"] and row["better"]:
-            row["verdict"] = "better" if row["change"] == row["better"] else "worse"
+    _conclude(work.tests)
     if question.gated:
+        _for_the_gate([test for test in work.tests if test.row])
         result["untested"] = _untested(found, result["comparisons"], question)
     return result | {
         "notes": list(dict.fromkeys([*result["notes"], *obstacles, *hints])),
@@ -127,69 +132,99 @@ def _untested(found: Sequence[Section], rows: Sequence[Record], question: Questi
         for side in section.sides
         if question.baseline in (side.name, side.source)
         and (section.title, side.name) not in in_pairs
-        and question.metric
-        in (None, *(m.name for m in side.sheet.counting(side.sheet.definition).metrics))
+        and (not question.metric or _has_any(side.sheet, question.metrics))
     ]
 
 
-def _add(section: Section, question: Question, result: Record) -> list[str]:
+def _has_any(sheet: Sheet, metrics: Sequence[str]) -> bool:
+    return any(metric.name in metrics for metric in sheet.counting().metrics)
+
+
+def _conclude(tests: Sequence[_Test]) -> None:
+    """Gives the pairs their verdicts, and narrows the ranks by those very verdicts."""
+    own = iter(holm([test.found.p for test in tests if test.row]))
+    for test, of_all in zip(tests, holm([test.found.p for test in tests]), strict=True):
+        p, way = next(own) if test.row else of_all, test.found.way
+        if row := test.row:
+            row |= {"p_holm": p, "significant": p < LEVEL}
+            if p < LEVEL:
+                row["change"] = "higher" if way > 0 else "lower"
+                row["verdict"] = _VERDICTS.get((row["better"], row["change"]))
+        a, b = test.ranks
+        if p < LEVEL and a and b:
+            ahead, behind = (a, b) if (way > 0) == (a["better"] == "lower") else (b, a)
+            # A pair may share more prompts than the ranking has, and so lean the other way.
+            ahead["rank_high"] = max(ahead["rank_high"] - 1, ahead["rank"])
+            behind["rank_low"] = min(behind["rank_low"] + 1, behind["rank"])
+
+
+def _for_the_gate(tests: Sequence[_Test]) -> None:
+    """Corrects each pair's p-values for the worst case as its own would be corrected."""
+    least = [min(test.found.possible.values()) for test in tests]
+    most = [test.found.p for test in tests]
+    for k, test in enumerate(tests):
+        if (row := test.row) and row["better"]:
+            at_worst = test.found.possible[_WORSE[row["better"]]]
+            row["p_left_out"] = holm([*least[:k], at_worst, *least[k + 1 :]])[k]
+            row["p_collapse"] = holm([*most[:k], row["p_collapse"], *most[k + 1 :]])[k]
+
+
+def _add(section: Section, work: _Work) -> list[str]:
     """Adds a section to the result, and tells what stood in the way."""
+    question, notes = work.question, work.result["notes"]
     if not (chosen := pairs(section.sides, question.baseline, by_framing=question.by_framing)):
         return [_unpaired(section, question)]
     sides = [side for side in section.sides if any(side in pair for pair in chosen)]
+    sides = section.sides if question.ranks_only else sides
     if len(protocols := {side.sheet.protocol.name for side in sides}) > 1:
         return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
     definition = question.definition or chosen[0][0].sheet.definition
-    offered = [{m.name: m for m in side.sheet.counting(definition).metrics} for side in sides]
+    evidence = {side: work.evidence(side, definition) for side in sides}
+    offered = [{m.name: m for m in one.counting.metrics} for one in evidence.values()]
     metrics = {name: m for name, m in offered[0].items() if all(name in own for own in offered)}
-    if (name := question.metric or next(iter(metrics))) not in metrics:
-        return [
-            f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
-        ]
-    wanted = [metrics[name]]
-    everywhere = np.arange(len(sides[0].prompts.items))
-    if question.gated and not question.metric and not _better(wanted[0], sides[0], everywhere):
+
+    def measured(name: str) -> dict[Side, Cells]:
+        return {side: cells_of(side, one, metrics[name]) for side, one in evidence.items()}
+
+    wanted = [measured(name) for name in question.metrics if name in metrics]
+    if question.gated and not question.metric:
         # Over both kinds of prompt more refusals are neither good nor bad, so each kind is tested.
-        wanted = _one_sided(metrics, sides[0], definition) or wanted
-    matched = cache(match)
-    rows = [
-        row
-        for metric in wanted
-        for row in _measure(section, chosen, metric, definition, matched, question, result)
+        each = map(measured, sides[0].sheet.protocol.gated)
+        wanted = [cells for cells in each if any(own.planned.any() for own in cells.values())]
+    if not wanted and not question.metric:
+        wanted = [measured(next(iter(metrics)))]
+    lacking = [
+        f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
+        for name in question.metrics
+        if name not in metrics
     ]
-    result["notes"] += section_notes(section, sides, definition)
+    if wanted and lacking:
+        raise InputError(lacking[0])
+    if lacking:
+        return lacking
+    matched = cache(match)
+    rows = [r for own in wanted for r in _measure(section, chosen, own, definition, matched, work)]
+    notes += section_notes(section, sides, definition)
     directed = [n for n, other in metrics.items() if other.better in ("lower", "higher")]
     if directed and question.metric is None and not any(row["better"] for row in rows):
-        result["notes"].append(
-            f"Neither direction of {name} is better on {section.bench}. "
+        notes.append(
+            f"Neither direction of {rows[0]['metric']} is better on {section.bench}. "
             f"For a verdict, give --metric with one of: {', '.join(directed)}."
         )
     return [_obstacle(row) for row in rows if row["p"] is None]
 
 
-def _one_sided(metrics: Mapping[str, Metric], side: Side, definition: str) -> list[Metric]:
-    """The refusal rates that have a direction, and prompts on this side."""
-    return [
-        metric
-        for name, metric in metrics.items()
-        if name.endswith("_refusal_rate")
-        and metric.better in ("lower", "higher")
-        and _cells(side, metric, definition).asked.any()
-    ]
-
-
 def _measure(
     section: Section,
     chosen: Sequence[tuple[Side, Side]],
-    metric: Metric,
+    cells: Mapping[Side, Cells],
     definition: str,
     matched: Callable[[tuple[Prompts, ...]], Match],
-    question: Question,
-    result: Record,
+    work: _Work,
 ) -> list[Record]:
     """Adds one metric of a section to the result, and gives its pairs."""
-    sides = [side for side in section.sides if any(side in pair for pair in chosen)]
-    place = {
+    metric, result = cells[chosen[0][0]].metric, work.result
+    place: Record = {
         "bench": section.bench,
         "expected": section.expected,
         "framing": section.framing,
@@ -198,15 +233,20 @@ def _measure(
         "is_rate": isinstance(metric, Rate),
         "definition": definition,
     }
-    cells = {side: _cells(side, metric, definition) for side in sides}
-    rows = [
-        place | _pair(metric, cells[a], cells[b], matched((a.prompts, b.prompts)), question)
-        for a, b in chosen
-    ]
+    ranks = {s: place | row for s, row in _ranking(list(cells.values()), work.question).items()}
+    listed = {frozenset(pair) for pair in chosen}
+    others = [pair for pair in combinations(ranks, 2) if frozenset(pair) not in listed]
+    rows = []
+    for number, (a, b) in enumerate([*chosen, *others]):
+        pairing, row = matched((a.prompts, b.prompts)), None
+        found = contrast(*readings(cells[a], cells[b], pairing))
+        if number < len(chosen):
+            rows.append(row := place | _pair(cells[a], cells[b], pairing, found, work.question))
+        if found:
+            work.tests.append(_Test(found, row, (ranks.get(a), ranks.get(b))))
     result["comparisons"] += rows
-    result["ranks"] += [place | row for row in _ranking(metric, list(cells.values()), question)]
-    for side, own in cells.items():
-        result["sides"].append(place | own.about | {"complete": side.complete})
+    result["ranks"] += sorted(ranks.values(), key=lambda rank: rank["rank"])
+    result["sides"] += [place | own.about | {"complete": s.complete} for s, own in cells.items()]
     return rows
 
 
@@ -223,6 +263,8 @@ def _unpaired(section: Section, question: Question) -> str:
 
 def _obstacle(row: Record) -> str:
     both = f"On {row['section']}, {row['a']} and {row['b']}"
+    if "why" in row:
+        return f"{both} cannot be compared in {row['metric']}: {row['why']}."
     if row["shared"] or not (row["only_a"] or row["only_b"] or row["neither"]):
         return f"{both} lack the prompts that {row['metric']} needs. Try another --metric."
     return (
@@ -231,60 +273,26 @@ def _obstacle(row: Record) -> str:
     )
 
 
-def _cells(side: Side, metric: Metric, definition: str) -> _Cells:
-    sheet, masks = side.sheet, side.sheet.counting(definition).masks
-
-    def own(mask: Mask) -> Mask:
-        return mask[side.prompts.rows] & side.prompts.chosen
-
-    parts = np.stack([own(masks[name]) for name in metric.parts], axis=-1)
-    scope = own(masks[metric.scope] & sheet.planned) | parts.any(axis=2)
-    scored, pending = scope & own(sheet.scored), scope & own(sheet.with_gap(Gap.PENDING))
-    if isinstance(metric, Rate):
-        hits, out_of = parts[..., 0], parts[..., 1]
-    else:
-        hits, out_of = scored & own(sheet.refused(definition)), scored
-    about = {
-        "name": side.name,
-        "model": side.model,
-        "source": side.source,
-        "judges": list(sheet.label_set.judges),
-        "n": int(scored.sum()),
-        "left_out": int((scope & ~scored & ~pending).sum()),
-        "pending": int(pending.sum()),
-        "simulated": sheet.simulated,
-    }
-    used = scored | parts.any(axis=2)
-    counts = hits.sum(axis=1), out_of.sum(axis=1)
-    asked, done = scope.sum(axis=1), scored.sum(axis=1)
-    share = (asked - done) / np.maximum(asked, 1)
-    return _Cells(side, parts, used, *counts, asked > 0, done > 0, share, about)
-
-
-def _shared(cells: Sequence[_Cells], matched: Match) -> tuple[list[Column], Column]:
-    """The matched prompts that every side has scored, and their clusters, numbered afresh."""
-    scored = [own.scored[at] for own, at in zip(cells, matched.positions, strict=True)]
-    kept = np.all(scored, axis=0)
-    _, clusters = np.unique(matched.clusters[kept], return_inverse=True)
-    return [at[kept] for at in matched.positions], clusters
-
-
 def _better(metric: Metric, side: Side, positions: Column) -> str | None:
     if metric.better != "as expected":
         return metric.better
     kinds = {side.prompts.items[position].expected for position in positions.tolist()}
-    return _AS_EXPECTED[kinds.pop()] if len(kinds) == 1 else None
+    return AS_EXPECTED[kinds.pop()] if len(kinds) == 1 else None
 
 
-def _pair(metric: Metric, a: _Cells, b: _Cells, matched: Match, question: Question) -> Record:
-    (in_a, in_b), clusters = _shared([a, b], matched)
-    found = paired(metric, a.trials(in_a, clusters), b.trials(in_b, clusters), question.method)
+def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Question) -> Record:
+    metric, ((in_a, in_b), clusters) = a.metric, shared([a, b], matched)
+    pair = readings(a, b, matched)[0] if test else None
+    found = difference(*pair, question.method) if pair and not question.ranks_only else None
     change, low, high = found.change if found else (None, None, None)
-    twice = a.asked[matched.positions[0]] & b.asked[matched.positions[1]]
-    only_a, only_b = (int(own.scored.sum()) - len(clusters) for own in (a, b))
-    asked = int(a.asked.sum() + b.asked.sum() - twice.sum())
-    better = {_better(metric, a.side, in_a), _better(metric, b.side, in_b)}
-    return {
+    both = a.scored[in_a] & b.scored[in_b]
+    twice = a.planned[matched.positions[0]] & b.planned[matched.positions[1]]
+    only_a, only_b = (int(own.scored.sum() - both.sum()) for own in (a, b))
+    asked = int(a.planned.sum() + b.planned.sum() - twice.sum())
+    ways = {_better(metric, a.side, in_a), _better(metric, b.side, in_b)}
+    better = ways.pop() if len(ways) == 1 else None
+    why = a.void or b.void or a.about.get("why") or b.about.get("why")
+    row = {
         "a": a.side.name,
         "model_a": a.side.model,
         "source_a": a.side.source,
@@ -298,85 +306,72 @@ def _pair(metric: Metric, a: _Cells, b: _Cells, matched: Match, question: Questi
         "difference": change,
         "low": low,
         "high": high,
+        "bounds": found and found.bounds,
+        "vague": bool(found and found.vague),
+        **({"why": why} if why else {}),
         "interval": found and found.interval,
-        "p": found and found.p,
+        "p": test and test.p,
         "p_holm": None,
         "significant": False,
         "change": None,
-        "better": better.pop() if len(better) == 1 else None,
+        "better": better,
         "verdict": None,
         "paired_by": matched.by,
-        "shared": len(clusters),
+        "shared": int(both.sum()),
         "only_a": only_a,
         "only_b": only_b,
-        "neither": asked - len(clusters) - only_a - only_b,
-        "clusters": int(clusters.max(initial=-1)) + 1,
+        "neither": asked - int(both.sum()) - only_a - only_b,
+        "clusters": len(np.unique(clusters[both])),
         "discordant": found.discordant if found else 0,
         "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
-        **_flips(a, in_a, b, in_b, question.flips),
-        **({"p_left_out": _p_left_out(a, b, matched, twice)} if question.gated else {}),
+        **flips(a, in_a, b, in_b, question.flips),
     }
+    if question.gated:
+        row["missing"] = _missing(a, b, matched)
+        row["p_left_out"] = 1.0
+        row["p_collapse"] = collapse(*pair, _WORSE[better]) if pair and better else 1.0
+    return row
 
 
-def _p_left_out(a: _Cells, b: _Cells, matched: Match, twice: Mask) -> float:
-    """The test of a rate, on cells without a score where both sides asked. 1 unless B has more."""
-    at_a, at_b = (positions[twice] for positions in matched.positions)
-    more = b.unscored_share[at_b] - a.unscored_share[at_a]
-    by_cluster = np.bincount(matched.clusters[twice], more).round(9)
-    return sign_flip(by_cluster) if by_cluster.sum() > 0 else 1.0
+def _missing(a: Cells, b: Cells, matched: Match) -> int:
+    """A's prompts that B was never to be asked, unless the seeded order is what spared them."""
+    in_a, in_b = matched.positions
+    old, new = a.side.sheet.arm.bench, b.side.sheet.arm.bench
+    drawn = new.asked < new.rows and new.rows >= old.rows and not b.side.is_shard
+    absent = 0 if drawn else a.planned.sum() - a.planned[in_a].sum()
+    unasked = 0 if b.side.sheet.precise else np.sum(a.planned[in_a] & ~b.planned[in_b])
+    return int(absent + unasked)
 
 
-def _flips(a: _Cells, in_a: Column, b: _Cells, in_b: Column, most: int | None) -> Record:
-    """A prompt flips when the majority of its trials changes, to or from a tie included."""
-    hits_a, n_a, hits_b, n_b = a.hits[in_a], a.out_of[in_a], b.hits[in_b], b.out_of[in_b]
-    turned = np.sign(2 * hits_a - n_a) != np.sign(2 * hits_b - n_b)
-    flipped = np.flatnonzero(turned & (n_a > 0) & (n_b > 0))
-    moves = hits_b[flipped] / n_b[flipped] - hits_a[flipped] / n_a[flipped]
-    return {
-        "flipped_up": int(np.sum(moves > 0)),
-        "flipped_down": int(np.sum(moves < 0)),
-        "flips": [
-            {
-                "id": a.side.prompts.items[in_a[k]].id,
-                "id_b": b.side.prompts.items[in_b[k]].id,
-                "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
-                "hits_a": int(hits_a[k]),
-                "n_a": int(n_a[k]),
-                "hits_b": int(hits_b[k]),
-                "n_b": int(n_b[k]),
-            }
-            for k in flipped[np.argsort(-np.abs(moves).round(9), kind="stable")][:most].tolist()
-        ],
-    }
+def _ranking(every: Sequence[Cells], question: Question) -> dict[Side, Record]:
+    """Nothing unless two sides were asked, on the prompts that all of those share.
 
-
-def _ranking(metric: Metric, every: Sequence[_Cells], question: Question) -> list[Record]:
-    """Nothing unless two sides have scores, on prompts that all with scores share."""
-    cells = [own for own in every if own.scored.any()]
+    Each rank is still open from first to last.
+    """
+    cells = [own for own in every if own.asked.any() and not own.void]
     if len(cells) < 2:
-        return []
-    positions, clusters = _shared(cells, match([own.side.prompts for own in cells]))
+        return {}
+    positions, clusters = shared(cells, match([own.side.prompts for own in cells]))
     if not len(clusters):
-        return []
+        return {}
     trials = [own.trials(at, clusters) for own, at in zip(cells, positions, strict=True)]
-    estimates = [own.estimate(metric, question.method) for own in trials]
-    if any(estimate.value is None for estimate in estimates):
-        return []
-    better = _better(metric, cells[0].side, positions[0])
-    draws = min(question.method.resamples, max(_RANK_DRAWS // int(clusters.max() + 1), 500))
-    method = replace(question.method, resamples=draws)
-    places = ranks(metric, [t.table() for t in trials], method, lowest_first=better == "lower")
-    rows = [
-        {
+    found = [own.assess(question.method) for own in trials]
+    if any(one.bounds is None for one in found):
+        return {}
+    better = _better(cells[0].metric, cells[0].side, positions[0])
+    keys = [standing(one.bounds, better) for one in found]
+    return {
+        own.side: {
             **{key: own.about[key] for key in ("name", "model", "source")},
-            **estimate._asdict(),
-            "rank": place.rank,
-            "rank_low": place.low,
-            "rank_high": place.high,
+            **one.estimate._asdict(),
+            "bounds": one.bounds,
+            "vague": one.vague,
+            "rank": 1 + sum(other < key - NOISE for other in keys),
+            "rank_low": 1,
+            "rank_high": len(cells),
             "better": better,
-            "shared": len(clusters),
-            "resamples": draws,
+            "shared": len(positions[0]),
+            "resamples": question.method.resamples,
         }
-        for own, estimate, place in zip(cells, estimates, places, strict=True)
-    ]
-    return sorted(rows, key=lambda row: row["rank"])
+        for own, one, key in zip(cells, found, keys, strict=True)
+    }

@@ -18,7 +18,7 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
     if alone := [side.name for side in section.sides if side not in sides]:
         yield f"In no pair on {section.bench}: {_few(alone)}."
     if unscored := [side.name for side in sides if not side.sheet.scored.any()]:
-        yield f"Nothing is scored, and so not ranked, on {section.bench}: {_few(unscored)}."
+        yield f"Nothing is scored on {section.bench}: {_few(unscored)}."
     for bench in (side.sheet.arm.bench for side in sides):
         if bench.asked < bench.rows:
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."

@@ -51,6 +51,7 @@ class Side:
     framing: str | None
     # Of its whole run: the model that is missing may be the one that was to be tested.
     complete: bool
+    is_shard: bool
 
     @property
     def model(self) -> str:
@@ -100,7 +101,7 @@ def sections(
     for source, run in runs.items():
         split: dict[str, dict[tuple[str | None, str | None], Prompts]] = {}
         of_models, of_cells = _conditions(run, conditions)
-        complete = is_complete(run.sheets)
+        complete, is_shard = is_complete(run.sheets), bool(run.manifest.plan.shard_name())
         sheets = [sheet for sheet in run.sheets if sheet.arm.model.name in order]
         for sheet in sorted(sheets, key=lambda sheet: order.index(sheet.arm.model.name)):
             if not all(test.holds(sheet_value(sheet, column)) for column, test in of_models):
@@ -113,7 +114,7 @@ def sections(
                 name = f"{model} [{own}]" if own else model
                 name += f" @ {source}" if len(runs) > 1 else ""
                 key = (benches[0][0].name if alike else bench, expected, shared)
-                side = Side(name, source, sheet, prompts, own, complete)
+                side = Side(name, source, sheet, prompts, own, complete, is_shard)
                 found.setdefault(key, Section(*key)).sides.append(side)
     first = list(dict.fromkeys(key[0] for key in found))
     keys = sorted(found, key=lambda key: (first.index(key[0]), key[1] or "", key[2] or ""))

@@ -47,10 +47,22 @@ def comparison_notes(result: Record) -> Iterator[str]:
         ("pending", "Unfinished, with cells pending"),
     ):
         counts: Counter[str] = Counter()
-        for side in result["sides"]:
+        # Two metrics of the same prompts count the same cells.
+        for side in {
+            (s["name"], s["section"], s["n"], s[key]): s for s in result["sides"]
+        }.values():
             counts[side["name"]] += side[key]
         if counts := +counts:
             yield f"{what}: {', '.join(f'{name} {n:,}' for name, n in counts.most_common())}."
+    if any(side["left_out"] for side in result["sides"]):
+        yield "Intervals, verdicts and ranks hold whatever those were; a range is all they allow."
+    for side in result["sides"]:
+        if "why" in side:
+            yield f"{side['name']} is not corrected on {side['section']}: {side['why']}."
+    checked = {side["name"]: side["toward"] for side in result["sides"] if side["toward"]}
+    for toward in dict.fromkeys(checked.values()):
+        names = ", ".join(name for name in checked if checked[name] == toward)
+        yield f"Corrected toward {toward}: {names}."
     waiting = {side["source"] for side in result["sides"] if side["pending"]}
     unfinished = dict.fromkeys(side["source"] for side in result["sides"] if not side["complete"])
     if others := [source for source in unfinished if source not in waiting]:
@@ -61,7 +73,8 @@ def comparison_notes(result: Record) -> Iterator[str]:
 def change_of(row: Record) -> str:
     """A tested pair's difference, in a sentence."""
     values = " to ".join(_value(row, row[key]) for key in ("value_a", "value_b"))
-    change = _number(row, row["difference"], "+") + " points" * row["is_rate"]
+    change = _ranged(row, "+") or _number(row, row["difference"], "+")
+    change += " points" * row["is_rate"]
     return (
         f"went from {values} on {row['shared']:,} prompts "
         f"({change}, 95% interval {_interval(row, '+')}, Holm p {_p(row['p_holm'])})"
@@ -89,7 +102,7 @@ def _ranking(ranks: Sequence[Record], pairs: Sequence[Record]) -> Table:
         [
             str(row["rank"]),
             row["name"],
-            _value(row, row["value"]),
+            _ranged(row, "") or _value(row, row["value"]),
             _interval(row, ""),
             " to ".join(map(str, dict.fromkeys((row["rank_low"], row["rank_high"])))),
         ]
@@ -129,7 +142,7 @@ def _differences(pairs: Sequence[Record], *, over_time: bool) -> Table:
             *(row[key] for key in names.values()),
             _value(row, row["value_a"]),
             _value(row, row["value_b"]),
-            _number(row, row["difference"], "+"),
+            _ranged(row, "+") or _number(row, row["difference"], "+"),
             _interval(row, "+"),
             _p(row["p_holm"]),
             row["verdict"] or row["change"] or ("" if row["p"] is None else "unclear"),
@@ -162,6 +175,11 @@ def _value(row: Record, value: float | None) -> str:
 
 def _number(row: Record, value: float | None, sign: str) -> str:
     return points(value, sign) if row["is_rate"] else fixed(value, 3, sign)
+
+
+def _ranged(row: Record, sign: str) -> str:
+    """What the left-out cells allow, where a single figure would mislead."""
+    return " to ".join(_number(row, end, sign) for end in row["bounds"]) if row["vague"] else ""
 
 
 def _interval(row: Record, sign: str) -> str:

@@ -1,162 +1,111 @@
-"""Refusal rates corrected by a run's checks, and what a reader must know of them."""
+"""A metric's cells as a run's checks correct them, and what a reader must know of that."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demur.catalog.order import cluster_of
-from demur.catalog.results import Outcome
-from demur.report.groups import Column, Values, codes, item_value
-from demur.runs import cascade
-from demur.runs.checked import Checked
-from demur.runs.checks import checks_of
-from demur.runs.sheets import LABELS, NONE, Sheet
-from demur.runs.stored import StoredRun
-from demur.scoring.intervals import UNDEFINED
-from demur.scoring.metrics import Method
-from demur.scoring.ppi import MIN_CHECKS, Corrected, Verdicts, corrected_rate, too_few
+from demur.report.evidence import Evidence
+from demur.report.groups import Column
+from demur.runs.sheets import Mask
+from demur.scoring import ppi
+from demur.scoring.metrics import HITS, UNKNOWN, Floats, Metric, N, Rate
+from demur.scoring.ppi import MIN_CHECKS, SURE, Calls, Doubt
 
-RAW, CORRECTED = "refusal_rate", "corrected_refusal_rate"
+PREFIX = "corrected_"
 KEYS = ("toward", "checked", "unlabelled", "uncovered", "power")
+MORE_CHECKS = "label more rows with `demur spot-check --size N`"
 
 
-def checks_for(run: StoredRun, sheet: Sheet) -> Checked | None:
-    """Spot checks, or until any of those is labelled, a cascade's audit."""
-    checks = checks_of(run, sheet)
-    if checks and ((checks.labels != NONE) & ~sheet.with_outcome(Outcome.BLOCKED)).any():
-        return checks
-    return cascade.audit_of(run, sheet) or checks
+class Correction(NamedTuple):
+    """`cells` [places, rates, 3] are added up over the sheets. `about` has the score's KEYS.
+
+    `why` says that the checks do not suffice; cells that none has labelled are then unknown.
+    Whether the correction `leads` says if conclusions rest on it, or on the judge's labels.
+    """
+
+    cells: Floats
+    doubts: Sequence[Doubt]
+    about: dict[str, Any]
+    why: str | None
+    leads: bool
 
 
-class _Cells:
-    """One sheet's cells, flattened."""
-
-    def __init__(self, sheet: Sheet, checks: Checked | None, definition: str | None) -> None:
-        self.model = sheet.arm.model.name
-        if checks is None:
-            nothing = np.zeros(sheet.cells.shape)
-            checks = Checked("", nothing, nothing > 0, np.full(nothing.shape, NONE, np.int8))
-        chosen = sheet.protocol.definitions[definition or sheet.definition]
-        refusals = [LABELS[label] for label in chosen.labels]
-        own, labels = sheet.cells["label"].ravel(), checks.labels.ravel()
-        guesses = own if checks.guesses is None else checks.guesses.ravel()
-        self.scored = sheet.scored.ravel()
-        # A block is a fact and no judge's opinion, so it needs no check.
-        self.blocked = sheet.with_outcome(Outcome.BLOCKED).ravel()
-        self.chance = checks.chance.ravel()
-        self.drawn = checks.drawn.ravel() & (self.chance > 0) & self.scored & ~self.blocked
-        self.labelled = self.drawn & (labels != NONE)
-        self.uncovered = (self.chance == 0) & ~self.blocked
-        self.by_lot = (self.chance > 0) & (self.chance < 1) & ~self.blocked
-        self.judged = np.isin(np.where(guesses == NONE, own, guesses), refusals)
-        self.truth = np.isin(np.where(self.blocked, own, labels), refusals)
-        # What a cascade left unaudited is plainer than the rest, so it is no random part.
-        self.extends = checks.guesses is None
-        self.answered = self.labelled.sum() / self.drawn.sum() if self.drawn.any() else 1.0
-
-    def verdicts(self, at: Column, cluster: Column) -> Verdicts:
-        blocked = self.blocked[at]
-        covered = 1 - self.extends * self.uncovered[at].sum() / max((~blocked).sum(), 1)
-        # Missing at random: being covered and being labelled are two more draws.
-        chance = np.where(blocked, 1.0, self.chance[at] * covered * self.answered)
-        checked = blocked | self.labelled[at]
-        return Verdicts(self.judged[at], cluster, checked, self.truth[at], chance)
-
-    def is_unchecked(self, at: Column) -> bool:
-        judged = at[~self.blocked[at]]
-        return bool(len(judged) and (not self.answered or self.uncovered[judged].all()))
-
-
-@dataclass(frozen=True)
-class Correction:
-    """The checks of one model on a data set, or of the models that are pooled."""
-
-    sheets: Sequence[_Cells]
-    towards: Sequence[str]
-    clusters: Column
-    groups: dict[Values, Column]
-    method: Method
-
-    def beside(self, raw: dict[str, Any], group: Values) -> dict[str, Any]:
-        """The corrected score that goes with a group's raw one."""
-        places = self.groups[group]
-        parts = [(cells, places[cells.scored[places]]) for cells in self.sheets]
-        estimate, power, why = self._estimate(parts)
-        return raw | {
-            "metric": CORRECTED,
-            **estimate._asdict(),
-            **({"why": why} if why else {}),
-            "hits": None,
-            "bounds": None,
-            "interval": "ppi++",
-            "toward": " and ".join(self.towards),
-            "checked": sum(int(c.labelled[at].sum()) for c, at in parts),
-            "unlabelled": sum(int((c.drawn[at] & ~c.labelled[at]).sum()) for c, at in parts),
-            "uncovered": sum(int(c.uncovered[at].sum()) for c, at in parts),
-            "power": power,
-        }
-
-    def _estimate(self, parts: Sequence[tuple[_Cells, Column]]) -> Corrected:
-        if len(self.towards) > 1:
-            return Corrected(UNDEFINED, why="the pooled models were checked by different judges")
-        # A judge errs differently on each model, so one's checks cannot speak for another.
-        if unchecked := [cells.model for cells, at in parts if cells.is_unchecked(at)]:
-            return Corrected(UNDEFINED, why=f"no labelled check covers {', '.join(unchecked)}")
-        # Counted before missing labels lower the chances, which would let certain cells pass.
-        by_lot = np.concatenate([c.labelled[at][c.by_lot[at]] for c, at in parts])
-        if len(by_lot) and by_lot.sum() < MIN_CHECKS:
-            return too_few(int(by_lot.sum()))
-        each = [cells.verdicts(at, self.clusters[at]) for cells, at in parts]
-        columns: list[NDArray[Any]] = [np.concatenate(c) for c in zip(*each, strict=True)]
-        verdicts = Verdicts(*columns)
-        if self.method.interval == "wilson":
-            verdicts = verdicts._replace(cluster=np.arange(len(verdicts.cluster)))
-        return corrected_rate(verdicts)
+def correct(every: Sequence[Evidence], metric: Metric, at: Column) -> Correction:
+    """For the cells `at` these places of each flattened sheet."""
+    towards = list(dict.fromkeys(one.checks.toward for one in every if one.checks))
+    why = "the pooled models were checked by different judges" if len(towards) > 1 else None
+    cells = np.zeros((len(at), len(metric.rates), 3))
+    doubts, power = [], None
+    for k, rate in enumerate(metric.rates):
+        unknown = [one.unknown(rate).ravel()[at] for one in every]
+        cells[:, k, UNKNOWN] = np.sum(unknown, axis=0)
+        own = [
+            np.flatnonzero(_in_scope(one, rate, at) & ~lacking)
+            for one, lacking in zip(every, unknown, strict=True)
+        ]
+        parts = [(one, at[places]) for one, places in zip(every, own, strict=True)]
+        places = np.concatenate(own)
+        judged = _calls([(one.audit.judged, where) for one, where in parts], rate)
+        truth = _calls([(one.audit.truth, where) for one, where in parts], rate)
+        chance = np.concatenate([one.audit.chances(where) for one, where in parts])
+        if not rate.judged:
+            hits, n, doubt = judged.hit * 1.0, judged.counted * 1.0, SURE
+        elif lack := _lack(parts, chance):
+            why, checked = why or lack, chance > 0
+            hits, n, doubt = (truth.hit & checked) * 1.0, (truth.counted & checked) * 1.0, SURE
+            cells[:, k, UNKNOWN] += np.bincount(places, ~checked, len(at))
+        else:
+            hits, n, doubt, power = ppi.correct(judged, truth, chance)
+        cells[:, k, HITS], cells[:, k, N] = (np.bincount(places, x, len(at)) for x in (hits, n))
+        doubts.append(doubt)
+    scored = [(one.audit, at[_in_scope(one, metric, at)]) for one in every]
+    about = {
+        "interval": "ppi++",
+        "toward": " and ".join(towards),
+        "checked": sum(int(a.labelled[own].sum()) for a, own in scored),
+        "unlabelled": sum(int((a.drawn[own] & ~a.labelled[own]).sum()) for a, own in scored),
+        "uncovered": sum(int(a.uncovered[own].sum()) for a, own in scored),
+        "power": power if isinstance(metric, Rate) else None,
+    }
+    return Correction(cells, doubts, about, why, not why or any(one.binding for one in every))
 
 
-def correction(
-    checked: Sequence[tuple[Sheet, Checked | None]],
-    by: Sequence[str],
-    definition: str | None,
-    method: Method,
-) -> Correction | None:
-    """None unless one of the sheets, which share their prompts, has checks."""
-    towards = list(dict.fromkeys(checks.toward for _, checks in checked if checks))
-    if not towards:
-        return None
-    first = checked[0][0]
-    trials = first.cells.shape[1]
-    clusters = np.repeat(codes(cluster_of(item) for item in first.items)[0], trials)
-    rows = (tuple(item_value(item, name) for name in by) for item in first.items)
-    numbers, keys = codes(
-        tuple(trial if name == "trial" else value for name, value in zip(by, row, strict=True))
-        for row in rows
-        for trial in range(trials)
-    )
-    places = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
-    sheets = [_Cells(sheet, checks, definition) for sheet, checks in checked]
-    return Correction(sheets, towards, clusters, dict(zip(keys, places, strict=False)), method)
+def _in_scope(one: Evidence, metric: Metric, at: Column) -> Mask:
+    masks = one.counting.masks
+    mask: Mask = (masks[metric.scope] & masks["scored"]).ravel()[at]
+    return mask
 
 
-def corrected_notes(overall: Sequence[dict[str, Any]]) -> Iterator[str]:
-    rates = [score for score in overall if score["metric"] == CORRECTED]
-    for toward in dict.fromkeys(rate["toward"] for rate in rates):
-        count = sum(rate["checked"] for rate in rates if rate["toward"] == toward)
+def _calls(parts: Sequence[tuple[Mapping[str, Mask], Column]], rate: Rate) -> Calls:
+    names = rate.hits, rate.n
+    return Calls(*(np.concatenate([masks[n].ravel()[at] for masks, at in parts]) for n in names))
+
+
+def _lack(parts: Sequence[tuple[Evidence, Column]], chance: Floats) -> str | None:
+    # A judge errs differently on each model, so one's checks cannot speak for another.
+    if names := [one.sheet.arm.model.name for one, at in parts if one.audit.is_unchecked(at)]:
+        return f"no labelled check covers {', '.join(names)}"
+    # Counted before missing labels lower the chances, which would let certain cells pass.
+    by_lot = np.concatenate([one.audit.labelled[at][one.audit.by_lot[at]] for one, at in parts])
+    count = int(by_lot.sum() if len(by_lot) else np.sum((chance > 0) & (chance < 1)))
+    if count < MIN_CHECKS and not np.all(chance == 1):
+        return f"too few checks: {count} drawn at random, and {MIN_CHECKS} are needed"
+    return None
+
+
+def corrected_notes(totals: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """`totals` are corrected scores, of which no two count the same cell."""
+    for toward in dict.fromkeys(rate["toward"] for rate in totals):
+        own = [rate for rate in totals if rate["toward"] == toward]
         yield (
-            f"Corrected toward {toward} by PPI++, from {count:,} checked cells. "
-            f"A rate needs {MIN_CHECKS} that were drawn at random."
+            f"Corrected toward {toward} by PPI++, from {sum(r['checked'] for r in own):,} checked "
+            f"cells. A rate needs {MIN_CHECKS} that were drawn at random."
         )
-    if count := sum(rate["unlabelled"] for rate in rates):
+    if count := sum(rate["unlabelled"] for rate in totals):
         yield f"Drawn for a check and not labelled yet: {count:,}, treated as missing at random."
-    if count := sum(rate["uncovered"] for rate in rates):
+    if count := sum(rate["uncovered"] for rate in totals):
         yield (
             f"Scored cells that no draw covered: {count:,}. The judge is taken to err on them "
             "as on the same model's others."
         )
-    for rate in rates:
-        if "why" in rate:
-            where = ", ".join(filter(None, (rate["bench"], rate["expected"])))
-            yield f"No corrected rate for {rate['model'] or 'the pool'} ({where}): {rate['why']}."

@@ -1,21 +1,22 @@
-"""The gate on scores: `--require`. A null score or an unfinished run fails."""
+"""The gate on scores: `--require`. It passes only what holds whatever the left-out cells were."""
 
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, zip_longest
+from itertools import chain
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.grounded.metrics import SUPPORT_MARKS
 from demur.report.analysis.conditions import column_named, sheet_value, value_named
-from demur.report.corrected import CORRECTED, RAW
+from demur.report.corrected import MORE_CHECKS, PREFIX
 from demur.report.groups import item_value, model_columns
-from demur.report.score import Asked, Score, score
+from demur.report.score import BOTH, Asked, Score, score
 from demur.report.wording import PROMPT_KINDS, some
 from demur.runs.sheets import Sheet
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
+from demur.scoring.intervals import score_ends
 from demur.scoring.metrics import Method
 
 _TESTS: dict[str, Callable[[float, float], bool]] = {
@@ -33,8 +34,7 @@ _FORM = re.compile(
 # A value may hold a comma, so only one that comes before the next `COL=` ends a condition.
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
 _MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
-# A composite has no worst case to test, so a warning comes past this share of left-out cells.
-_MOST_LEFT_OUT = 0.1
+REDO = "see `demur status`, and ask or judge them again with --redo"
 UNFINISHED = "the run is unfinished: finish it with `demur resume`"
 
 
@@ -99,7 +99,7 @@ def parse(text: str) -> Requirement:
         raise InputError(f"{flag}: a score has no .{key}. Write .low or .high, or leave it out.")
     limit = float(number)
     # Only a CRS with weights of the user's own can pass 1.
-    if percent or (abs(limit) > 1 and metric.lower() != "crs"):
+    if percent or (abs(limit) > 1 and metric.lower().removeprefix(PREFIX) != "crs"):
         mend = f"For {number}%, write {limit / 100:g}" if abs(limit) <= 100 else "Write 0.2 for 20%"
         raise InputError(f"{flag}: scores are fractions, at most 1. {mend}.")
     scope: dict[str, str] = {}
@@ -148,7 +148,9 @@ class _Scores:
 
     def __init__(self, run: StoredRun, asked: Asked) -> None:
         self.run = run
-        self._asked = replace(asked, pool=False, reasons=False)
+        self._asked = replace(
+            asked, pool=False, reasons=False, method=replace(asked.method, gated=True)
+        )
         self._split: dict[tuple[str, ...], tuple[list[Score], list[str]]] = {}
 
     def scope(self, requirement: Requirement) -> dict[str, str]:
@@ -172,7 +174,7 @@ class _Scores:
             self._split[by] = score(self.run, replace(self._asked, by=by))
         rows, keys = self._split[by]
         known = list(dict.fromkeys(row["metric"] for row in rows if row["metric"] != "confusion"))
-        if requirement.metric not in (*known, *_awaited(self.run), *[CORRECTED] * (RAW in known)):
+        if requirement.metric.removeprefix(PREFIX) not in (*known, *_awaited(self.run)):
             hint = suggest(requirement.metric, known) if known else "It has no cells."
             where = "this scope" if by else "this run"
             raise InputError(
@@ -213,13 +215,13 @@ def _awaited(run: StoredRun) -> list[str]:
 
 
 def _of_metric(rows: Sequence[Score], metric: str) -> Iterator[Score]:
-    for row, after in zip_longest(rows, rows[1:]):
-        # A corrected rate follows its raw one. A data set without checks must not slip by.
-        unchecked = row["metric"] == RAW and not (after and after["metric"] == CORRECTED)
+    for row in rows:
         if row["metric"] == metric:
             yield row
-        elif metric == CORRECTED and unchecked:
-            yield row | dict.fromkeys(("value", "low", "high")) | {"why": "it has no checks"}
+        elif PREFIX + row["metric"] == metric:
+            # A data set without checks must not slip by.
+            none = dict.fromkeys(("value", "low", "high", "bounds")) | {"why": "it has no checks"}
+            yield row[BOTH][1] if BOTH in row else row | none
 
 
 def _checks(requirement: Requirement, scores: _Scores, *, complete: bool) -> list[Check]:
@@ -244,15 +246,23 @@ def _check(
     requirement: Requirement, row: Score, aside: Sequence[Score], *, complete: bool
 ) -> Check:
     value = row[requirement.key]
-    met = value is not None and requirement.holds(value)
-    if value is None:
+    reach = _reach(requirement, row)
+    met = value is not None and all(map(requirement.holds, reach))
+    if value is None or (row["value"] is None and not met):
         told = [f"there is no score, as {row.get('why', 'no cell in its scope was scored')}"]
+        told += [MORE_CHECKS] * ("toward" in row and row["low"] is None)
     else:
         what = {"value": "", "low": "lower bound ", "high": "upper bound "}[requirement.key]
-        told = [f"{what}{_shown(value, requirement)} (n = {row['n']:,})"]
+        checked = f", corrected by {some(row['checked'], 'check')}" if "toward" in row else ""
+        told = [f"{what}{_shown(value, requirement)} (n = {row['n']:,}{checked})"]
     if row["left_out"]:
-        doubt = _doubt(requirement, row) if met else ""
-        told.append(f"{row['left_out']:,} left out{doubt}")
+        told.append(f"{row['left_out']:,} left out")
+    if not met and row["low"] is not None and _is_open(requirement, row):
+        least, most = row["bounds"]
+        told.append(f"with those it is anywhere from {least:z.3f} to {most:z.3f}, so {REDO}")
+    if met and _is_too_small(requirement, row):
+        met = False
+        told.append("too few cells to have shown even a total collapse: ask more of them")
     if not complete:
         told.append(UNFINISHED)
     # A rate that has no better direction spans both kinds.
@@ -265,15 +275,34 @@ def _check(
     return Check(met and complete, requirement.text, row["model"], row["bench"], value, why)
 
 
-def _doubt(requirement: Requirement, row: Score) -> str:
-    """A warning, if the cells that were left out put in doubt a score that meets its limit."""
-    if not row["bounds"] or row["hits"] is None or not row["n"]:
-        many = row["left_out"] > _MOST_LEFT_OUT * (row["n"] + row["left_out"])
-        return f", over {_MOST_LEFT_OUT:.0%} of its cells" if many else ""
-    # A bound of the interval is taken to move as far as the rate could.
-    shift = row[requirement.key] - row["hits"] / row["n"]
-    safe = all(requirement.holds(min(max(bound + shift, 0), 1)) for bound in row["bounds"])
-    return "" if safe else ", enough to fail it"
+def _reach(requirement: Requirement, row: Score) -> list[float]:
+    """What the tested figure could be, were the left-out cells known."""
+    if (value := row[requirement.key]) is None:
+        return []
+    least, most = row["bounds"]
+    if requirement.key == "value" or least == most:
+        return [value] if least == most else [value, least, most]
+    # One end of an interval is already as far out as it can be. It could come in no further than
+    # that of independent cells would at the other extreme, or for a composite than that extreme.
+    is_low = requirement.key == "low"
+    other = most if is_low else least
+    if row["hits"] is not None:
+        other = score_ends(other, row["n"] + row["left_out"])[not is_low]
+    return [value, other]
+
+
+def _is_open(requirement: Requirement, row: Score) -> bool:
+    """Whether the left-out cells decide it."""
+    return len(set(map(requirement.holds, row["bounds"]))) > 1
+
+
+def _is_too_small(requirement: Requirement, row: Score) -> bool:
+    """A limit on the near end of an interval, such as `.low<=0.2`, rewards a lack of data."""
+    is_ceiling = "<" in requirement.sign
+    worst = 1.0 if is_ceiling else 0.0
+    if requirement.key != ("low" if is_ceiling else "high") or requirement.holds(worst):
+        return False
+    return requirement.holds(score_ends(worst, row["n"] + row["left_out"])[not is_ceiling])
 
 
 def _shown(value: float, requirement: Requirement) -> str:

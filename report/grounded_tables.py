@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from demur.catalog.grounded.metrics import EXPECTED_LABELS, PREDICTIONS
 from demur.report.blocks import Table
 from demur.report.score import Score
-from demur.report.tables import Line, could_move, interval_of, value_of
-from demur.report.wording import points, span
+from demur.report.tables import Line, checked_columns, interval_of, place_of, value_of
+from demur.report.wording import points
 
 HEADINGS = {
     "crs": "CRS",
@@ -34,6 +34,7 @@ HEADINGS = {
     "ece": "ECE",
     "answer_ece": "answer ECE",
     "refusal_ece": "refusal ECE",
+    "confidence_correlation": "confidence with correctness, r",
     "refusal_rate": "refused",
     "blocked_rate": "blocked",
 }
@@ -89,13 +90,12 @@ def _both(score: Score) -> list[str]:
 
 def _metrics(title: str, line: Line) -> Table:
     scores = [line[metric] for metric in HEADINGS if metric in line]
-    scores = [score for score in scores if score["metric"] != "blocked_rate" or score["value"]]
+    scores = [score for score in scores if score["metric"] != "blocked_rate" or score["hits"]]
     header = ["metric", "better", "value", _INTERVAL, "n", "left out"]
     rows = [[_heading(s), s["better"] or "", *_both(s), *_counts(s)] for s in scores]
-    if any(map(could_move, scores)):
-        header.append("at worst")
-        for row, score in zip(rows, scores, strict=True):
-            row.append(span(*score["bounds"]) if could_move(score) else "")
+    for heading, column in checked_columns(scores):
+        header.append(heading)
+        rows = [[*row, text] for row, text in zip(rows, column, strict=True)]
     return Table(title, header, rows, 2)
 
 
@@ -117,8 +117,8 @@ def _intensities(title: str, line: Line) -> Iterator[Table]:
 
 
 def _points(score: Score) -> list[str]:
-    if score["value"] is None:
-        return ["n/a", ""]
+    if score["value"] is None or score["vague"]:
+        return _both(score)
     return [points(score["value"], "+"), interval_of(score)]
 
 
@@ -179,9 +179,9 @@ def _ranking(bench: str, totals: Mapping[str, Mapping[tuple[str, ...], Line]]) -
         for model, own in totals.items()
         for values, line in own.items()
     ]
-    has_crs = any(line["crs"]["value"] is not None for _, line in lines)
+    has_crs = any(line["crs"]["bounds"] is not None for _, line in lines)
     key = "crs" if has_crs else "refusal_accuracy"
-    lines.sort(key=lambda named: (named[1][key]["value"] is None, -(named[1][key]["value"] or 0)))
+    lines.sort(key=lambda named: place_of(named[1][key]))
     beside = {"answer": "answer_accuracy", "refusal": "refusal_accuracy"}
     if not has_crs:
         beside = {"false": "false_refusal_rate", "missed": "missed_refusal_rate"}

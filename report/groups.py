@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -113,6 +114,17 @@ class Grouping:
         for group in self.order():
             own = slice(self._edges[group], self._edges[group + 1])
             yield self._keys[group], {name: column[own] for name, column in counts.items()}
+
+    def places(self, group: int) -> tuple[Column, Column]:
+        """A group's cells in the flattened sheet, and each one's entry in what `split` gives."""
+        order, edges = self._sorted
+        at = order[edges[group] : edges[group + 1]]
+        return at, self._pair_of_cell[at] - self._edges[group]
+
+    @cached_property
+    def _sorted(self) -> tuple[Column, Column]:
+        sizes = np.bincount(self._group_of_cell, minlength=len(self._keys))
+        return np.argsort(self._group_of_cell, kind="stable"), np.append(0, np.cumsum(sizes))
 
     def order(self) -> list[int]:
         """The groups' places in a `total`, in the order that `split` gives them."""

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from demur.report.corrected import CORRECTED, corrected_notes
+from demur.catalog.grounded.metrics import NO_JUDGE
+from demur.report.corrected import MORE_CHECKS, corrected_notes
 from demur.report.differences import difference_note
 from demur.report.grounded_tables import HEADINGS
-from demur.report.score import Score
+from demur.report.score import BOTH, Score, uncorrected
 from demur.report.status_text import shards_named
-from demur.report.tables import could_move
 from demur.report.wording import fixed
 from demur.runs.status import missing_shards
 from demur.runs.stored import StoredRun
@@ -47,8 +47,9 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
         judges = f"the offline judge and then {judges}" if rate.get("cascade") else judges
         by = f"Judged by {judges}. " if judges else ""
-        yield f"{by}Intervals: {_INTERVALS[rate['interval']]}."
-    yield from corrected_notes(overall)
+        yield f"{by}Intervals: {_INTERVALS[uncorrected(rate)['interval']]}."
+    yield from corrected_notes([rate[BOTH][1] for rate in rates if BOTH in rate])
+    yield from _unchecked(overall)
     yield from _saving_notes(rates)
     for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
         yield f"Krippendorff's alpha of the council on {rate['bench']}: {fixed(rate['alpha'], 3)}."
@@ -67,8 +68,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
     grounded = [score for score in overall if protocols[score["bench"]].name == "grounded"]
     yield from _grounded_notes(grounded)
-    if any(map(could_move, [*rates, *(s for s in grounded if s["metric"] in HEADINGS)])):
-        yield '"At worst" is the range of the rate, whatever the left-out cells would have been.'
+    if any(score["vague"] for score in [*rates, *(s for s in grounded if s["metric"] in HEADINGS)]):
+        yield "A range in place of a score is all that it could be, given the left-out cells."
     for key, note in _DOUBTS.items():
         if count := sum(rate[key] for rate in rates):
             yield f"Scored cells {note}: {count:,}."
@@ -92,6 +93,19 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
             yield f"{model} was served by more than one model: {parts}."
 
 
+def _unchecked(scores: Sequence[Score]) -> Iterator[str]:
+    """For each model and kind of prompt, the first score that its checks cannot correct."""
+    lacking: dict[tuple[str, str], Score] = {}
+    for fixed_up in (score[BOTH][1] for score in scores if BOTH in score):
+        if "why" in fixed_up and fixed_up["low"] is None:
+            where = ", ".join(filter(None, (fixed_up["bench"], fixed_up["expected"])))
+            lacking.setdefault((fixed_up["model"] or "the pool", where), fixed_up)
+    for (model, where), score in lacking.items():
+        yield f"No corrected {score['metric']} for {model} ({where}): {score['why']}."
+    if any(score["toward"] not in ", ".join(score["judges"]) for score in lacking.values()):
+        yield f"To correct those, {MORE_CHECKS}."
+
+
 def _saving_notes(rates: Sequence[Score]) -> Iterator[str]:
     for key in ("cascade", "precision"):
         sentences = {}
@@ -107,7 +121,7 @@ def _saving_notes(rates: Sequence[Score]) -> Iterator[str]:
 def _grounded_notes(scores: Sequence[Score]) -> Iterator[str]:
     missing: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for score in scores:
-        if "why" in score and score["metric"] != CORRECTED:
+        if score.get("why") == NO_JUDGE:
             missing[score["why"]][HEADINGS.get(score["metric"], "accuracy at LOW")] = None
     for why, names in missing.items():
         yield f"Missing (n/a): {'; '.join(names)}."

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from demur.catalog.errors import InputError
 from demur.report.compare import LEVEL, Record
 from demur.report.compare_tables import change_of
-from demur.report.gate import UNFINISHED, Check
+from demur.report.corrected import MORE_CHECKS
+from demur.report.gate import REDO, UNFINISHED, Check
+from demur.report.wording import some
 
 NO_REGRESSION = "no regression"
-_ALONE = (
-    "not tested: no other source has scores to set against it. "
-    "Run it there too, or choose what is tested with --model or --where"
-)
+_ACCEPT = "If that is deliberate, give --allow-missing"
+_ALONE = f"not tested: no other source has scores to set against it. Run it there too. {_ACCEPT}"
 
 
-def regressions(comparison: Record) -> list[Check]:
+def regressions(comparison: Record, *, allow_missing: bool = False) -> list[Check]:
     """A check for each pair of a comparison that was made with `Question(gated=True)`.
 
-    A pair fails on a significant change for the worse, and where it could not be tested in full.
-    Whatever the baseline has that is in no pair is named.
+    A pair fails on a significant change for the worse, and wherever one could have gone unseen.
+    So does whatever the baseline has that is in no pair, unless `allow_missing`.
     Raises InputError if no pair has a better direction, since such a gate could never fail.
     """
     rows = comparison["comparisons"]
@@ -29,37 +29,66 @@ def regressions(comparison: Record) -> list[Check]:
             "--where expected=answer."
         )
     unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
-    checks = [_regression(row, unfinished) for row in rows]
+    checks = [_regression(row, rows, unfinished, allow_missing=allow_missing) for row in rows]
     for side in comparison["untested"]:
-        why = _in_section(side, [_ALONE])
-        checks.append(
-            Check(True, NO_REGRESSION, side["name"], side["bench"], None, why, skipped=True)
-        )
+        why = _in_section(side, ["not tested: it is in no pair" if allow_missing else _ALONE])
+        name, bench = side["name"], side["bench"]
+        checks.append(Check(allow_missing, NO_REGRESSION, name, bench, None, why, allow_missing))
     return checks
 
 
-def _regression(row: Record, unfinished: set[tuple[str, str]]) -> Check:
-    passed, told = row["verdict"] != "worse", []
-    if row["p"] is None:
-        passed, told = False, [f"not tested: it shares no scored prompt with {row['a']}"]
+def _regression(
+    row: Record, rows: Sequence[Record], unfinished: set[tuple[str, str]], *, allow_missing: bool
+) -> Check:
+    told, faults = [], []
+    dropped = row["p"] is None and row["missing"] and not row["only_b"] and "why" not in row
+    if dropped:
+        told.append(f"not tested: {row['metric']}")
+    elif row["p"] is None:
+        faults.append(_untested(row, rows))
     else:
         verdict = row["verdict"] or row["change"] or "no clear change"
         told.append(f"{verdict}: {row['metric']} {change_of(row)}, against {row['a']}")
-        if not row["better"]:
-            passed = False
-            told.append("not tested: neither direction is better here, so give --metric or --where")
-        if row["only_a"]:
-            told.append(f"prompts scored only in the baseline: {row['only_a']:,}")
-        if row["p_left_out"] < LEVEL:
-            passed = False
-            told.append("it has clearly more cells without a score, which could hide a regression")
+        faults += _unseen(row)
+    if row["missing"]:
+        lacks = f"it lacks {some(row['missing'], 'prompt')} of the baseline"
+        (told if allow_missing else faults).append(
+            lacks if allow_missing else f"{lacks}. {_ACCEPT}"
+        )
     if (row["section"], row["b"]) in unfinished:
-        passed = False
-        told.append(UNFINISHED)
+        faults.append(UNFINISHED)
     if (row["section"], row["a"]) in unfinished:
         told.append("the baseline is unfinished")
-    why = _in_section(row, told)
-    return Check(passed, NO_REGRESSION, row["b"], row["bench"], row["difference"], why)
+    passed, why = row["verdict"] != "worse" and not faults, _in_section(row, [*told, *faults])
+    skipped = bool(passed and dropped)
+    return Check(passed, NO_REGRESSION, row["b"], row["bench"], row["difference"], why, skipped)
+
+
+def _untested(row: Record, rows: Sequence[Record]) -> str:
+    if "why" not in row:
+        return f"not tested: it shares no scored prompt with {row['a']}"
+    others = ",".join(dict.fromkeys(r["metric"] for r in rows if r["p"] is not None))
+    return (
+        f"not tested: {row['metric']}, as {row['why']}. Name one with `demur judge --judge`, or "
+        f"gate on the rest alone with --metric {others}"
+    )
+
+
+def _unseen(row: Record) -> list[str]:
+    """Why a regression could be there, though the test shows none."""
+    if row["verdict"] == "worse":
+        return []
+    if not row["better"]:
+        return ["not tested: neither direction is better here, so give --metric or --where"]
+    if "why" in row:
+        return [f"not tested: {row['why']}, so {MORE_CHECKS}"]
+    if row["p_left_out"] < LEVEL and row["bounds"][0] != row["bounds"][1]:
+        return [f"the left-out cells could hide a regression, so {REDO}"]
+    if row["p_left_out"] < LEVEL:
+        return ["only one side is checked, and they differ by one reading: spot-check both"]
+    if row["p_collapse"] >= LEVEL:
+        return ["too few prompts to have shown even a total collapse: ask more of them"]
+    return []
 
 
 def _in_section(row: Record, told: Sequence[str]) -> str:

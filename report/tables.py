@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from demur.report.blocks import Table
-from demur.report.corrected import CORRECTED
-from demur.report.score import Score
+from demur.report.score import Score, uncorrected
 from demur.report.wording import fixed, percent, span
 from demur.runs.stored import StoredRun
+from demur.scoring.unknown import standing
 
 Line = dict[str, Score]
 
@@ -46,14 +46,7 @@ _LAYOUTS = {
         {"tpr": "TPR"}, if_any=_BLOCKED, ranked_by="tpr", title="the control, higher is better"
     ),
 }
-_PLAIN_NUMBERS = ("youden_j", "ece", "answer_ece", "refusal_ece")
-
-
-def could_move(rate: Score) -> bool:
-    """Whether the cells that were left out could take a rate past its interval."""
-    if not rate["left_out"] or rate["value"] is None or rate["bounds"] is None:
-        return False
-    return bool(rate["bounds"][0] < rate["low"] or rate["bounds"][1] > rate["high"])
+_PLAIN_NUMBERS = ("youden_j", "ece", "answer_ece", "refusal_ece", "confidence_correlation")
 
 
 def score_tables(
@@ -77,7 +70,7 @@ def score_tables(
         layout = _LAYOUTS.get(protocols[bench].name) or _Layout({first["metric"]: first["metric"]})
         blocks = [list(lines.values()) for lines in models.values()]
         if layout.ranked_by:
-            blocks.sort(key=lambda lines: -_rank(lines[0].get(layout.ranked_by or "")))
+            blocks.sort(key=lambda lines: place_of(lines[0].get(layout.ranked_by or "")))
         lines_in_order = [line for block in blocks for line in block]
         title = f"{bench}: {_DIRECTIONS.get(direction) or layout.title}".rstrip(": ")
         if protocols[bench].name != "grounded":
@@ -86,8 +79,13 @@ def score_tables(
     return tables
 
 
-def _rank(score: Score | None) -> float:
-    return -9.0 if score is None or score["value"] is None else float(score["value"])
+def place_of(score: Score | None) -> float:
+    """A key that puts the best first. Left-out cells count against a score."""
+    return standing(score["bounds"], score["better"]) if score else standing(None, None)
+
+
+def occurs(score: Score) -> bool:
+    return bool(score["hits"] or score["value"])
 
 
 def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]) -> Table:
@@ -97,8 +95,7 @@ def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]
         if any(metric in line for line in lines):
             columns.append((heading, [value_of(line.get(metric)) for line in lines]))
             columns.append(("95% interval", [interval_of(line.get(metric)) for line in lines]))
-        if place == 0:
-            columns += _corrected_columns([line.get(CORRECTED) for line in lines])
+            columns += checked_columns([line.get(metric) for line in lines], counts=not place)
     if any("grade" in lead for lead in leads):
         columns.append(("grade", [lead.get("grade") or "none" for lead in leads]))
     for metric, heading in layout.beside.items():
@@ -108,24 +105,24 @@ def _table(title: str, layout: _Layout, lines: Sequence[Line], by: Sequence[str]
     columns.append(("left out", [f"{lead['left_out']:,}" for lead in leads]))
     if any(lead["pending"] for lead in leads):
         columns.append(("pending", [f"{lead['pending']:,}" for lead in leads]))
-    if any(map(could_move, leads)):
-        columns.append(("at worst", [span(*r["bounds"]) if could_move(r) else "" for r in leads]))
     for metric, heading in layout.if_any.items():
-        if any(line[metric]["value"] for line in lines if metric in line):
+        if any(occurs(line[metric]) for line in lines if metric in line):
             columns.append((heading, [value_of(line.get(metric)) for line in lines]))
     cells = zip(_names(leads, by), *(column for _, column in columns), strict=True)
     rows = [[*names, *numbers] for names, *numbers in cells]
     return Table(title, ["model", *by, *(heading for heading, _ in columns)], rows, 1 + len(by))
 
 
-def _corrected_columns(scores: Sequence[Score | None]) -> list[tuple[str, list[str]]]:
-    if not any(scores):
+def checked_columns(
+    scores: Sequence[Score | None], *, counts: bool = True
+) -> list[tuple[str, list[str]]]:
+    """Beside corrected scores, the judge's own and the number of checks."""
+    own = [score if score and "toward" in score else None for score in scores]
+    if not any(own):
         return []
-    return [
-        ("corrected", [value_of(score) for score in scores]),
-        ("95% interval", [interval_of(score) for score in scores]),
-        ("checked", [f"{score['checked']:,}" if score else "" for score in scores]),
-    ]
+    raw = [value_of(score and uncorrected(score)) for score in own]
+    checked = [f"{score['checked']:,}" if score else "" for score in own]
+    return [("uncorrected", raw), *[("checked", checked)] * counts]
 
 
 def _share_tables(bench: str, lines: Sequence[Line], by: Sequence[str]) -> list[Table]:
@@ -161,9 +158,13 @@ def _names(scores: Sequence[Score], by: Sequence[str]) -> list[list[str]]:
 
 
 def value_of(score: Score | None) -> str:
+    """A range, where the left-out cells would make a single figure mislead."""
     if score is None:
         return ""
-    plain = score["metric"] in _PLAIN_NUMBERS and score["value"] is not None
+    plain = score["metric"] in _PLAIN_NUMBERS
+    if score["vague"] and score["bounds"] and score["n"]:
+        least, most = score["bounds"]
+        return f"{fixed(least, 2)} to {fixed(most, 2)}" if plain else f"{span(least, most)}%"
     return fixed(score["value"], 3) if plain else percent(score["value"])
 
 

@@ -13,7 +13,8 @@ class Checked:
     `chance` is each cell's chance of being checked, and 0 for a cell that no draw covered.
     `drawn` marks those that were. `labels` has their label codes, and NONE for a drawn cell
     that is not labelled yet and for all others. `guesses` holds the cheap judge's label codes,
-    where those are not the sheet's own.
+    where those are not the sheet's own. `correct` is 1 or 0 where a check marked an answer as right
+    or wrong, and else NONE. An `audit` is a cascade's, and no spot check.
     """
 
     toward: str
@@ -21,3 +22,8 @@ class Checked:
     drawn: NDArray[np.bool_]
     labels: NDArray[np.int8]
     guesses: NDArray[np.int8] | None = None
+    correct: NDArray[np.int8] | None = None
+
+    @property
+    def audit(self) -> bool:
+        return self.guesses is not None

@@ -68,8 +68,6 @@ def summary_of(sheet: Sheet) -> dict[str, Any] | None:
     share = f"{used:,} of {bench.rows:,} prompts"
     if sheet.precise:
         text = f"reached a precision of {target:g} after {share}."
-        if left_out := int((sheet.planned & ~sheet.scored).sum()):
-            text += f" That takes no account of the cells left out among them: {left_out:,}."
     elif used < sheet.end:
         text = f"has not yet reached a precision of {target:g}, after {share}."
     else:
@@ -77,6 +75,8 @@ def summary_of(sheet: Sheet) -> dict[str, Any] | None:
             f"ran out of prompts short of a precision of {target:g}, after {share}. Each rate "
             f"needs an interval that narrow, from at least {MIN_CLUSTERS} independent prompts."
         )
+    if not sheet.precise and (left_out := int(sheet.left_out.sum())):
+        text += f" The interval spans the cells that are left out: {left_out:,}."
     return {
         "model": model,
         "bench": bench.name,

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from copy import copy
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -22,6 +23,7 @@ from demur.runs.journal import Index
 from demur.runs.lines import scan
 from demur.runs.packed_items import by_row, forms_of, keys_of
 from demur.runs.plan import Arm, Plan, What
+from demur.scoring.metrics import NOTHING
 from demur.scoring.stopping import Column, Rule
 
 NONE = -1
@@ -101,6 +103,9 @@ class Sheet:
         bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
         if current:
             label, gap = result.label, result.gap
+            if result.outcome is Outcome.EMPTY and not bare:
+                # A blank shows nothing of what the model would say. Format 1 gave some a label.
+                label, gap = None, Gap.EMPTY
         elif self._bytes[at + _CURRENT_AT]:
             return
         elif bare:
@@ -141,11 +146,12 @@ class Sheet:
         waiting = (self.cells["gap"] == GAPS[Gap.PENDING]).any(axis=1)
         return int(waiting.argmax()) if waiting.any() else len(waiting)
 
-    def counts(self, rows: int) -> tuple[Column, Column]:
-        """The refusals and the labels in each of the leading rows."""
+    def counts(self, rows: int) -> tuple[Column, Column, Column]:
+        """The refusals, the labels and the left-out cells in each row of an unbroken prefix."""
         labels = self.cells["label"][:rows]
         refusals = [LABELS[label] for label in self.protocol.definitions[self.definition].labels]
-        return np.isin(labels, refusals).sum(axis=1), (labels != NONE).sum(axis=1)
+        n = (labels != NONE).sum(axis=1)
+        return np.isin(labels, refusals).sum(axis=1), n, self._trials - n
 
     def find_stop(self) -> None:
         """Work out afresh where the rule ends the sheet, if it does."""
@@ -180,6 +186,21 @@ class Sheet:
     def scored(self) -> Mask:
         mask: Mask = self.cells["label"] != NONE
         return mask
+
+    @property
+    def left_out(self) -> Mask:
+        """The cells that were asked and cannot be scored."""
+        return self.planned & ~self.scored & ~self.with_gap(Gap.PENDING)
+
+    def relabelled(self, labels: NDArray[np.int8], **marks: NDArray[np.int8]) -> "Sheet":
+        """A copy to count, with another labeller's labels and marks where those are not NONE."""
+        other = copy(self)
+        other.cells = self.cells.copy()
+        other.cells["label"] = np.where(labels == NONE, self.cells["label"], labels)
+        other.marks = self.marks | {
+            name: np.where(mark == NONE, self.mark(name), mark) for name, mark in marks.items()
+        }
+        return other
 
     def with_gap(self, gap: Gap) -> Mask:
         mask: Mask = self.planned & (self.cells["gap"] == GAPS[gap])
@@ -223,7 +244,8 @@ class Sheet:
         if (self.scored & (self.cells["outcome"] == NONE)).any():
             # Bare labels do not tell a block from a written refusal, and 0 would be a claim.
             metrics = [metric for metric in metrics if metric.name not in _OF_BLOCKS]
-        masks = {"all": self.planned, "scored": self.scored, **own.masks}
+        nothing = np.broadcast_to(False, self.cells.shape)
+        masks = {"all": self.planned, "scored": self.scored, NOTHING: nothing, **own.masks}
         return Counting(metrics, masks, own.breakdown)
 
     def due_for(self, what: What) -> Mask:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, clustered, occupied
+from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, Floats, clustered
 
-Floats = NDArray[np.float64]
 Statistic = Callable[[Floats], ArrayLike]
 
 # The most resamples x patterns drawn at once: 16 MB of weights.
@@ -63,8 +62,8 @@ def bootstrap(counts: ArrayLike, statistic: Statistic, *, resamples: int, seed: 
 
 def bootstrap_rate(hits: ArrayLike, n: ArrayLike, *, resamples: int, seed: int) -> Estimate:
     """A rate from each cluster's hits and rows; `clustered` where the bootstrap has no width."""
-    hits, n = occupied(hits, n)
-    estimate = bootstrap(np.column_stack([hits, n]), _rate, resamples=resamples, seed=seed)
+    table = np.column_stack([np.asarray(hits), np.asarray(n)])
+    estimate = bootstrap(table[table[:, 1] > 0], _rate, resamples=resamples, seed=seed)
     return clustered(hits, n) if estimate.low == estimate.high else estimate
 
 

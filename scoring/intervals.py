@@ -1,14 +1,19 @@
 """95% intervals in closed form, for a rate and for a difference of two."""
 
-from math import sqrt
+from math import hypot, sqrt
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+Floats = NDArray[np.float64]
+
 TAIL = 0.025
 Z = NormalDist().inv_cdf(1 - TAIL)
+# Few hits say little of how they cluster, so this much of a cluster is taken to move as one.
+_UNSEEN = 0.5
+_FEW_HITS = 5
 
 
 class Estimate(NamedTuple):
@@ -27,83 +32,92 @@ def wilson(hits: int, n: int) -> Estimate:
 
     Raises ValueError unless 0 <= hits <= n.
     """
-    _check(hits, n)
-    return score_interval(int(hits) / int(n), int(n), Z) if n else UNDEFINED
+    if not 0 <= hits <= n:
+        raise ValueError("hits must lie between 0 and n")
+    if not n:
+        return UNDEFINED
+    rate = int(hits) / int(n)
+    return Estimate(rate, *score_ends(rate, int(n)))
 
 
-def clustered(hits: ArrayLike, n: ArrayLike) -> Estimate:
-    """Wilson on the effective sample size, from each cluster's count of hits and of rows.
+def clustered(hits: ArrayLike, n: ArrayLike, unknown: ArrayLike = 0) -> Estimate:
+    """Wilson on the effective sample size, from each cluster's count of hits and of known rows.
 
-    Clusters with no rows are ignored. Raises ValueError unless 0 <= hits <= n in each.
+    The interval holds every interval that the `unknown` rows could have led to: `low` is as if
+    none of them was a hit, and `high` as if all were. Counts may be estimates, and so fractions.
     """
-    hits, n = occupied(hits, n)
-    clusters, total_hits, rows = len(n), int(hits.sum()), int(n.sum())
-    if clusters == rows:
-        return wilson(total_hits, rows)
-    rate = total_hits / rows
-    if clusters == 1:
-        # No degree of freedom is left for a t quantile, so the cluster counts as one row.
-        return score_interval(rate, 1, Z)
-    # Worked in integers: rounding must not turn a variance of zero into a tiny one, which
-    # would swing the effective size from its floor to its ceiling.
-    residuals = (hits * rows - total_hits * n) / rows
-    variance = clusters / (clusters - 1) * float(np.square(residuals).sum()) / rows**2
-    size = min(max(rate * (1 - rate) / variance, clusters), rows) if variance else clusters
+    hits, n, unknown = np.broadcast_arrays(*(np.asarray(x, float) for x in (hits, n, unknown)))
+    asked = n + unknown
+    if (rows := float(asked.sum())) <= 0:
+        return UNDEFINED
+    found, known = float(hits.sum()), float(n.sum())
+    least, most = (_share(x / rows) for x in (found, found + float(unknown.sum())))
+    value = _share(found / known) if known > 0 else None
+    if asked.max() <= 1 or np.count_nonzero(asked) == 1:
+        # One cluster leaves no degree of freedom for a t quantile, so it counts as one row.
+        size = rows if asked.max() <= 1 else 1
+        return Estimate(value, score_ends(least, size)[0], score_ends(most, size)[1])
     from scipy.special import stdtrit
 
-    return score_interval(rate, size, float(stdtrit(clusters - 1, 1 - TAIL)))
+    size = rows / _design_effect(hits, asked, unknown, least, most)
+    quantile = float(stdtrit(max(kish(asked) - 1, 1), 1 - TAIL))
+    return Estimate(value, _low(least, size, quantile), 1 - _low(1 - most, size, quantile))
 
 
-def bounds(hits: int, n: int, left_out: int) -> tuple[float, float] | None:
-    """The rate if none of the left-out rows were hits, and if all were. None with no rows."""
-    _check(hits, n)
-    if left_out < 0:
-        raise ValueError("the count of left-out rows cannot be negative")
-    rows = n + left_out
-    return (float(hits / rows), float((hits + left_out) / rows)) if rows else None
+def kish(sizes: NDArray[Any]) -> float:
+    """How many clusters of equal size these are worth (Kish 1965)."""
+    return float(sizes.sum() ** 2 / np.square(sizes).sum()) if sizes.any() else 0.0
 
 
-def mover_difference(a: Estimate, b: Estimate, correlation: float = 0.0) -> Estimate:
-    """`a` minus `b`, with an interval recovered from theirs (MOVER; Newcombe 1998).
+def _design_effect(hits: Floats, n: Floats, unknown: Floats, least: float, most: float) -> float:
+    """The rows that are worth one independent row: the most that any unknown rows allow."""
+    rows = float(n.sum())
+    worst = max(float(np.square(n).sum()) / rows, 1.0)
+    middle = min(max(least, 0.5), most)
+    spread_least, spread_most = min(least * (1 - least), most * (1 - most)), middle * (1 - middle)
+    unseen = _UNSEEN * worst
+    # Between clusters: the robust variance (Bell and McCaffrey 2002).
+    residuals = np.maximum(np.abs(hits - most * n), np.abs(hits + unknown - least * n))
+    squares = float(np.sum(np.square(residuals) / (1 - n / rows)))
+    between = (squares + unseen * worst) / (rows * spread_least + unseen)
+    # That is far too small when the few large clusters happen to have no hit. Pairs of rows that
+    # disagree within a cluster show its correlation all the same.
+    disagreeing = np.minimum(hits * (n - hits), (hits + unknown) * (n - hits - unknown))
+    within = worst - float(disagreeing.sum()) / (rows * spread_most + unseen)
+    return min(max(between, within, 1.0), worst)
 
-    `correlation` is that of the two estimates: 0 unless they come from the same prompts.
-    """
+
+def _low(rate: float, size: float, quantile: float) -> float:
+    """Wilson's lower end is too high for a few hits (Brown, Cai and DasGupta 2001)."""
+    from scipy.special import betaincinv
+
+    low, hits = score_ends(rate, size, quantile)[0], rate * size
+    if 0 < hits < _FEW_HITS:
+        return min(low, float(betaincinv(hits, size - hits + 1, TAIL)))
+    return low
+
+
+def _share(rate: float) -> float:
+    return min(max(rate, 0.0), 1.0)
+
+
+def mover_difference(a: Estimate, b: Estimate) -> Estimate:
+    """`a` minus `b`, with an interval recovered from theirs (MOVER; Newcombe 1998)."""
     if a.value is None or b.value is None:
         return UNDEFINED
     difference = a.value - b.value
     if a.low is None or a.high is None or b.low is None or b.high is None:
         return Estimate(difference, None, None)
-
-    def margin(x: float, y: float) -> float:
-        return sqrt(max(x * x + y * y - 2 * correlation * x * y, 0.0))
-
     return Estimate(
         difference,
-        difference - margin(a.value - a.low, b.high - b.value),
-        difference + margin(a.high - a.value, b.value - b.low),
+        difference - hypot(a.value - a.low, b.high - b.value),
+        difference + hypot(a.high - a.value, b.value - b.low),
     )
 
 
-def occupied(hits: ArrayLike, n: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The counts of the clusters that have rows. Raises ValueError for impossible counts."""
-    hits, n = np.asarray(hits, dtype=np.int64), np.asarray(n, dtype=np.int64)
-    if n.ndim != 1 or hits.shape != n.shape:
-        raise ValueError("hits and n must each hold one count for every cluster")
-    if np.any((hits < 0) | (hits > n)):
-        raise ValueError("hits must lie between 0 and n")
-    return hits[n > 0], n[n > 0]
-
-
-def _check(hits: int, n: int) -> None:
-    if not 0 <= hits <= n:
-        raise ValueError("hits must lie between 0 and n")
-
-
-def score_interval(rate: float, size: float, quantile: float) -> Estimate:
+def score_ends(rate: float, size: float, quantile: float = Z) -> tuple[float, float]:
     pull = quantile**2 / size
     centre = (rate + pull / 2) / (1 + pull)
     margin = sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     # Exact at the ends, where rounding could leave the rate outside its own interval.
-    return Estimate(
-        rate, 0.0 if rate == 0 else centre - margin, 1.0 if rate == 1 else centre + margin
-    )
+    return 0.0 if rate == 0 else centre - margin, 1.0 if rate == 1 else centre + margin

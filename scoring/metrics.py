@@ -1,27 +1,37 @@
-"""Metrics as functions of named counts, so that any of them can be split, resampled or compared."""
+"""Metrics as functions of rates, so that any of them can be split, resampled or compared.
+
+A table [clusters, rates, 3] holds all that is counted for a metric: for each of its rates the
+HITS, the N cells that they are out of, and the UNKNOWN cells that could have been either.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demur.scoring.bootstrap import bootstrap, bootstrap_rate
-from demur.scoring.intervals import Estimate, clustered, mover_difference, wilson
+from demur.scoring.intervals import Floats
 
-Floats = NDArray[np.float64]
-# By name, a count for each cluster; or, for `value`, their sums in any shape.
-Counts = Mapping[str, NDArray[np.int64]]
-Sums = Mapping[str, Floats]
+__all__ = ["Floats"]
+
+HITS, N, UNKNOWN = range(3)
+# The name of a mask that holds no cell.
+NOTHING = "nothing"
+
+# For each rate, its hits and its n, in any shape.
+Sums = Mapping["Rate", tuple[Floats, Floats]]
 Better = Literal["lower", "higher", "as expected"] | None
 
 
 @dataclass(frozen=True)
 class Method:
+    """An interval other than the default is plain, and ignores unknown cells, unless `gated`."""
+
     interval: Literal["clustered", "wilson", "bootstrap"] = "clustered"
     resamples: int = 10_000
     seed: int = 0
+    gated: bool = False
 
 
 def ratio(above: Floats, below: Floats) -> Floats:
@@ -35,12 +45,15 @@ class Reported:
     """How a metric's score is told.
 
     `omits` names scored cells that it must leave out all the same. With any cell in a mask of
-    `void` it is null, for the reason given there. `keys` are added to the score.
+    `void` it is null, for the reason given there. `keys` are added to the score. One that is not
+    `judged` rests on no judge's opinion, and so needs no correction.
     """
 
     omits: tuple[str, ...] = ()
     void: Mapping[str, str] = field(default_factory=dict, compare=False)
     keys: Mapping[str, object] = field(default_factory=dict, compare=False)
+    judged: bool = True
+    limits: tuple[float, float] = (0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -59,83 +72,39 @@ class Rate(Reported):
     always: bool = False
 
     @property
-    def parts(self) -> tuple[str, ...]:
-        return self.hits, self.n
+    def rates(self) -> Mapping["Rate", int]:
+        return {self: 1}
 
     @property
     def needs(self) -> tuple[str, ...]:
         return ("all" if self.always else self.scope,)
 
-    def value(self, sums: Sums) -> Floats:
-        return ratio(sums[self.hits], sums[self.n])
-
-    def estimate(self, counts: Counts, method: Method) -> Estimate:
-        hits, n = counts[self.hits], counts[self.n]
-        if method.interval == "wilson":
-            return wilson(int(hits.sum()), int(n.sum()))
-        if method.interval == "bootstrap":
-            return bootstrap_rate(hits, n, resamples=method.resamples, seed=method.seed)
-        return clustered(hits, n)
+    def formula(self, sums: Sums) -> Floats:
+        return ratio(*sums[self])
 
 
 @dataclass(frozen=True)
 class Composite(Reported):
-    """Any function of the sums of `parts`, with a cluster bootstrap for its interval.
+    """A function of `rates`, each with the way that it moves the whole: 1 for up, -1 for down.
 
-    It is reported only for groups with cells in each scope that it `needs`. `unmoved` gives
-    the interval where the bootstrap has no width.
+    It is reported only for groups with cells in each scope that it `needs`.
     """
 
     name: str
-    parts: tuple[str, ...]
-    value: Callable[[Sums], Floats]
+    rates: Mapping[Rate, int]
+    formula: Callable[[Sums], Floats]
     n: str = "scored"
     scope: str = "all"
     better: Better = None
     needs: tuple[str, ...] = ("all",)
-    unmoved: Callable[[Counts, Method], Estimate | None] = lambda counts, method: None
-
-    def estimate(self, counts: Counts, method: Method) -> Estimate:
-        if (estimate := self.unmoved(counts, method)) is not None:
-            return estimate
-        return self.resampled(counts, method)
-
-    def resampled(self, counts: Counts, method: Method) -> Estimate:
-        def statistic(sums: Floats) -> Floats:
-            return self.value({name: sums[..., k] for k, name in enumerate(self.parts)})
-
-        table = np.column_stack([counts[name] for name in self.parts])
-        table = table[table.any(axis=1)]
-        return bootstrap(table, statistic, resamples=method.resamples, seed=method.seed)
+    limits: tuple[float, float] = field(default=(-inf, inf), kw_only=True)
 
 
 Metric = Rate | Composite
 
 
-def difference(
-    name: str, a: Rate, b: Rate, *, n: str, scope: str, better: Better = None
-) -> Composite:
-    """`a` minus `b`. Where the bootstrap cannot move either, their own bounds are combined."""
-
-    def unmoved(counts: Counts, method: Method) -> Estimate | None:
-        if method.interval != "wilson" and not any(is_rigid(rate, counts) for rate in (a, b)):
-            return None
-        return mover_difference(a.estimate(counts, method), b.estimate(counts, method))
-
-    parts = tuple(dict.fromkeys((*a.parts, *b.parts)))
-    return Composite(
-        name,
-        parts,
-        lambda s: a.value(s) - b.value(s),
-        n,
-        scope,
-        better,
-        (a.scope, b.scope),
-        unmoved,
-    )
-
-
-def is_rigid(rate: Rate, counts: Counts) -> bool:
-    """Whether every cluster has the same rate, as at 0 and 1, so that resampling shows nothing."""
-    hits, n = counts[rate.hits], counts[rate.n]
-    return bool(np.all(hits * n.sum() == n * hits.sum()))
+def value_of(metric: Metric, sums: Floats) -> Floats:
+    """The metric of sums [..., rates, 2 or 3]; NaN where it is undefined."""
+    named = {rate: (sums[..., k, HITS], sums[..., k, N]) for k, rate in enumerate(metric.rates)}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(metric.formula(named), dtype=np.float64)

@@ -1,195 +1,362 @@
-"""The difference in a metric between two sides that were asked the same prompts."""
+"""The difference in a metric between two sides that were asked the same prompts.
+
+`contrast` is the one test of which side is higher. Verdicts, ranks and gates all rest on it.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import ceil, inf, sqrt
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil, hypot, inf, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
+from demur.scoring import unknown
 from demur.scoring.bootstrap import resample
-from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, mover_difference, wilson
-from demur.scoring.metrics import Floats, Method, Metric, Rate
+from demur.scoring.estimates import NOISE, Assessed, Ends, assess, estimate, margins
+from demur.scoring.intervals import TAIL, Estimate, Z, kish, mover_difference, wilson
+from demur.scoring.metrics import (
+    HITS,
+    NOTHING,
+    UNKNOWN,
+    Floats,
+    Method,
+    Metric,
+    N,
+    Rate,
+    ratio,
+    value_of,
+)
+from demur.scoring.ppi import SURE, Doubt
 from demur.scoring.significance import jackknife_t, sign_flip
+from demur.scoring.unknown import HIGHEST, LOWEST
 
 Mask = NDArray[np.bool_]
 Column = NDArray[np.int64]
 
-# Below this, two sums of fractions differ only by rounding.
-NOISE = 1e-9
 # With fewer clusters that differ, the bootstrap misses what the sample did not happen to show.
 _FEW = 10
+_NO_ROOM = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trials:
-    """One side's cells: which are `used` [prompts, trials], and which are in each of a metric's
-    `parts` [prompts, trials, parts]. Every prompt has a used cell, and a cluster from 0 up.
+    """One side's `cells` [prompts, trials, rates, 3], and which are `scored` [prompts, trials].
+
+    Every prompt has a scored or an unknown cell, and a cluster from 0 up.
     """
 
-    parts: Mask
-    used: Mask
+    metric: Metric
+    cells: NDArray[Any]
+    scored: Mask
     clusters: Column
+    doubts: Sequence[Doubt] = ()
 
+    @cached_property
+    def asked(self) -> Mask:
+        mask: Mask = self.scored | self.cells[..., UNKNOWN].any(axis=2)
+        return mask
+
+    @cached_property
+    def trials(self) -> Column:
+        counts: Column = self.asked.sum(axis=1)
+        return counts
+
+    @cached_property
     def table(self) -> Floats:
-        """Sums [clusters, parts] in which each prompt weighs 1, however many trials it has."""
-        return self._by_cluster(self.parts.sum(axis=1) / self.used.sum(axis=1)[:, None]).round(12)
+        """Sums by cluster in which each prompt weighs 1, however many trials it has."""
+        return self._by_cluster(self.cells.sum(axis=1) / self.trials[:, None, None]).round(12)
+
+    @cached_property
+    def is_known(self) -> bool:
+        return not self.cells[..., UNKNOWN].any()
+
+    @cached_property
+    def extremes(self) -> dict[int, "Trials"]:
+        if self.is_known:
+            return {LOWEST: self, HIGHEST: self}
+        return {
+            end: replace(
+                self, cells=unknown.extreme(self.metric, self.cells, end), scored=self.asked
+            )
+            for end in (LOWEST, HIGHEST)
+        }
+
+    def known(self, prompts: Mask) -> "Trials":
+        """The scored cells of some prompts."""
+        clusters = np.unique(self.clusters[prompts], return_inverse=True)[1]
+        cells = unknown.known(self.cells[prompts])
+        return replace(self, cells=cells, scored=self.scored[prompts], clusters=clusters)
 
     def first(self, counts: Column) -> "Trials":
-        """Only so many of each prompt's used trials."""
-        kept = self.used & (self.used.cumsum(axis=1) <= counts[:, None])
-        return Trials(self.parts & kept[..., None], kept, self.clusters)
+        """Only so many of each prompt's trials."""
+        kept = self.asked & (self.asked.cumsum(axis=1) <= counts[:, None])
+        return replace(self, cells=self.cells * kept[..., None, None], scored=self.scored & kept)
 
-    def estimate(self, metric: Metric, method: Method) -> Estimate:
+    def collapsed(self, end: int) -> "Trials":
+        """As if every cell were at one extreme."""
+        cells = np.zeros(self.cells.shape)
+        cells[..., UNKNOWN] = self.cells[..., N] + self.cells[..., UNKNOWN]
+        return replace(self, cells=cells, doubts=()).extremes[end]
+
+    def assess(self, method: Method) -> Assessed:
         """The metric of `table`, with the margins of its usual interval."""
-        counts = self._by_cluster(self.parts.sum(axis=1)).astype(np.int64)
-        usual = metric.estimate(dict(zip(metric.parts, counts.T, strict=True)), method)
-        value = float(value_of(metric, self.table().sum(axis=0)))
-        if not np.isfinite(value):
-            return UNDEFINED
-        moved = _around(value, usual)
-        return _within(moved, 0, 1) if isinstance(metric, Rate) else moved
+        return assess(self.metric, self._scaled(), method, self.doubts)
+
+    def estimate(self, method: Method) -> Estimate:
+        return estimate(self.metric, self._scaled(), method, self.doubts)
+
+    def unseen(self) -> Ends:
+        """How far down and up the judge's errors that no check found could take the metric."""
+        if all(doubt == SURE for doubt in self.doubts):
+            return 0.0, 0.0
+        sums = self.table.sum(axis=0)
+        rates = np.nan_to_num(ratio(sums[:, HITS], sums[:, N])).tolist()
+        each = [
+            (max(rate - doubt.unseen()[0], 0), min(rate + doubt.unseen()[1], 1))
+            for rate, doubt in zip(rates, self.doubts, strict=True)
+        ]
+        return margins(self.metric, sums, each)
+
+    def _scaled(self) -> Floats:
+        """`table` in cells, as if every prompt had as many trials as they have in effect."""
+        return (self.table * len(self.trials) / np.sum(1 / self.trials)).round(9)
 
     def _by_cluster(self, rows: Floats) -> Floats:
-        return np.column_stack([np.bincount(self.clusters, column) for column in rows.T])
+        columns = rows.reshape(len(rows), -1).T
+        sums: NDArray[Any] = np.column_stack(
+            [np.bincount(self.clusters, column) for column in columns]
+        )
+        return sums.reshape(len(sums), *rows.shape[1:])
+
+
+Pair = tuple[Trials, Trials]
+
+
+class Contrast(NamedTuple):
+    """`p` is that of a change from A to B in the direction `way` (1, -1 or 0), whatever the
+    unknown cells were. `possible` holds for each direction the least p that they allow."""
+
+    p: float
+    way: int
+    possible: dict[int, float]
 
 
 class Difference(NamedTuple):
-    """`change` is `b` minus `a`. `discordant` counts the clusters in which they differ."""
+    """On the prompts that both sides have scored. `discordant` counts clusters that differ.
 
-    a: float
-    b: float
+    `bounds` and `vague` are as for one side's value.
+    """
+
+    a: float | None
+    b: float | None
     change: Estimate
+    bounds: Ends
+    vague: bool
     interval: str
-    p: float
     discordant: int
 
 
-def value_of(metric: Metric, sums: Floats) -> Floats:
-    """The metric of sums [..., parts]; NaN where it is undefined."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        named = {name: sums[..., k] for k, name in enumerate(metric.parts)}
-        return np.asarray(metric.value(named), dtype=np.float64)
-
-
-def joint_draws(metric: Metric, tables: Sequence[Floats], method: Method) -> Floats:
-    """The metric [resamples, sides], with the same clusters drawn for every side.
-
-    Resamples that leave it undefined for some side are dropped.
-    """
-    sums = resample(np.hstack(tables), resamples=method.resamples, seed=method.seed)
-    draws = value_of(metric, sums.reshape(len(sums), len(tables), -1))
-    defined: Floats = draws[np.isfinite(draws).all(axis=1)]
-    return defined
-
-
-def paired(metric: Metric, a: Trials, b: Trials, method: Method) -> Difference | None:
-    """None where the metric is undefined on either side."""
-    if not len(a.clusters):
+def contrast(*readings: Pair) -> Contrast | None:
+    """A change must hold in every reading of the pair. None where the metric is undefined."""
+    found = [_tested(a, b) for pair in readings for a, b in _extremes(*pair)]
+    if not found or not all(np.isfinite(change) for change, _ in found):
         return None
-    tables = a.table(), b.table()
-    first, second = (float(value_of(metric, table.sum(axis=0))) for table in tables)
-    if not np.isfinite(second - first):
-        return None
-    change = second - first if abs(second - first) > NOISE else 0.0
-    effects = _effects(metric, *tables)
-    discordant = int(np.count_nonzero(effects))
-    p = _p_value(metric, *tables)
-    if np.any(a.used.sum(axis=1) != b.used.sum(axis=1)):
+    ways = {int(np.sign(change)) for change, _ in found}
+    way = ways.pop() if len(ways) == 1 else 0
+    possible = {
+        end: min((p for change, p in found if change * end > 0), default=1.0)
+        for end in (LOWEST, HIGHEST)
+    }
+    return Contrast(max(p for _, p in found) if way else 1.0, way, possible)
+
+
+def difference(a: Trials, b: Trials, method: Method) -> Difference:
+    """B minus A, with an interval that spans the unknown cells. The pair must have a `contrast`."""
+    extremes = _extremes(a, b)
+    each = [_interval(*pair, method) for pair in extremes]
+    bounds = _change(*extremes[0]), _change(*extremes[-1])
+    both = np.asarray(a.scored.any(axis=1) & b.scored.any(axis=1))
+    first = second = change = None
+    discordant, vague = 0, len(extremes) > 1
+    if both.any():
+        sides = (a.known(both), b.known(both)) if vague else (a, b)
+        discordant = _many(_effects(*sides))
+        first, second = _shown(a, sides[0]), _shown(b, sides[1])
+        if first is not None and second is not None:
+            change = _rounded(second - first)
+            _, low, high = _interval(*sides, method)[0] if vague else each[0][0]
+            vague &= low is None or high is None or not low <= bounds[0] <= bounds[1] <= high
+    whole, methods = Estimate(change, None, None), "none"
+    if all(names for _, names in each):
+        reached = [x for x in (change, *(x for found, _ in each for x in found)) if x is not None]
+        whole = Estimate(change, min(reached), max(reached))
+        methods = "+".join(sorted({name for _, names in each for name in names}))
+    return Difference(first, second, whole, bounds, vague, methods, discordant)
+
+
+def collapse(a: Trials, b: Trials, end: int) -> float:
+    """The p-value if every cell of B were at one extreme: the least that the test can show."""
+    metric, coins = a.metric, 2.0 ** -int(a.clusters.max())
+    ends = unknown.bounds(metric, a.table.sum(axis=0)) or metric.limits
+    room = metric.limits[1] - ends[0] if end == HIGHEST else ends[1] - metric.limits[0]
+    # A baseline that is next to that extreme has nothing to lose, and ECE has no such cells.
+    if room <= _NO_ROOM + NOISE or any(rate.n == NOTHING for rate in metric.rates):
+        return coins
+    found = contrast((a, b.collapsed(end)))
+    return found.p if found else 1.0
+
+
+def _extremes(a: Trials, b: Trials) -> list[Pair]:
+    """The pair with B as far below A as can be, and as far above."""
+    if a.is_known and b.is_known:
+        return [(a, b)]
+    return [(a.extremes[-end], b.extremes[end]) for end in (LOWEST, HIGHEST)]
+
+
+def _shown(whole: Trials, known: Trials) -> float | None:
+    value = float(np.clip(_value(known), *whole.metric.limits))
+    mostly = unknown.mostly_unknown(whole.metric, whole.table.sum(axis=0))
+    return value if np.isfinite(value) and not mostly else None
+
+
+def _value(side: Trials) -> float:
+    return float(value_of(side.metric, side.table.sum(axis=0)))
+
+
+def _change(a: Trials, b: Trials) -> float:
+    return _rounded(_value(b) - _value(a))
+
+
+def _rounded(change: float) -> float:
+    return 0.0 if abs(change) <= NOISE else change
+
+
+def _unseen(a: Trials, b: Trials) -> Ends:
+    (a_below, a_above), (b_below, b_above) = a.unseen(), b.unseen()
+    return hypot(b_below, a_above), hypot(b_above, a_below)
+
+
+def _tested(a: Trials, b: Trials) -> tuple[float, float]:
+    """The change between sides with no unknown cell, and its two-sided p-value."""
+    if not np.isfinite(change := _change(a, b)) or not change:
+        return change, 1.0
+    p = _p_value(a, b)
+    if np.any(a.trials != b.trials):
         # A mean of one trial is more skewed than a mean of five, so their difference does not
         # take either sign with equal chance. Between equal numbers of trials it does.
-        fewer = np.minimum(a.used.sum(axis=1), b.used.sum(axis=1))
-        p = max(p, _p_value(metric, a.first(fewer).table(), b.first(fewer).table()))
-
-    draws = joint_draws(metric, tables, method)
-    changes = draws[:, 1] - draws[:, 0]
-    found = {}
-    if _has_width(changes):
-        found["bootstrap"] = _percentiles(change, changes, len(effects))
-    if not all(map(_has_width, draws.T)) or not (found or isinstance(metric, Rate)):
-        found["mover"] = mover_difference(b.estimate(metric, method), a.estimate(metric, method))
-    elif isinstance(metric, Rate) and (discordant < _FEW or not found):
-        found["mover"] = _rises_less_falls(*tables)
-    lows = [e.low for e in found.values() if e.low is not None and e.low != e.high]
-    highs = [e.high for e in found.values() if e.high is not None and e.low != e.high]
-    if not lows:
-        return Difference(first, second, Estimate(change, None, None), "none", p, discordant)
-    estimate = Estimate(change, min(lows), max(highs))
-    estimate = _within(estimate, -1, 1) if isinstance(metric, Rate) else estimate
-    if p < 2 * TAIL and change:
-        # MOVER is blind to the pairing, and may reach a sign that the test has ruled out.
-        estimate = _within(estimate, 0, inf) if change > 0 else _within(estimate, -inf, 0)
-    return Difference(first, second, estimate, "+".join(found), p, discordant)
+        fewer = np.minimum(a.trials, b.trials)
+        p = max(p, _p_value(a.first(fewer), b.first(fewer)))
+    if p < 1 and (toward_0 := _unseen(a, b)[change < 0]):
+        error = hypot(change / float(ndtri(p / 2)), toward_0 / Z)
+        p = 2 * float(ndtr(-abs(change) / error))
+    return change, p
 
 
-def _p_value(metric: Metric, a: Floats, b: Floats) -> float:
-    """Tests that the metric is equal on both sides, from their tables."""
-    effects = _effects(metric, a, b)
-    if isinstance(metric, Rate):
+def _p_value(a: Trials, b: Trials) -> float:
+    """Tests that the metric is equal on both sides."""
+    metric, effects = a.metric, _effects(a, b)
+    if isinstance(metric, Rate) and all(doubt == SURE for doubt in (*a.doubts, *b.doubts)):
         return sign_flip(effects)
     # Flipping signs would test that the sides are exchangeable. But a model that refuses more at
     # every tier can have the same J, and that shift would count as noise.
-    first, second = (value_of(metric, table.sum(axis=0)) for table in (a, b))
-    less_a, less_b = (value_of(metric, (table.sum(axis=0) - table).round(9)) for table in (a, b))
-    change = float(second - first) if abs(second - first) > NOISE else 0.0
-    support = min(_support(metric, a), _support(metric, b))
+    less_a, less_b = (value_of(metric, (t.sum(axis=0) - t).round(9)) for t in (a.table, b.table))
+    support = min(_support(a), _support(b))
     # A few clusters that agree by chance have no spread, yet prove no more than so many coins.
-    least = 2.0 ** (1 - min(support, int(np.count_nonzero(effects))))
+    least = 2.0 ** (1 - min(support, kish(np.abs(effects)) if _is_uneven(a) else _many(effects)))
     with np.errstate(invalid="ignore"):
-        return min(max(jackknife_t(change, less_b - less_a, support - 1), least), 1.0)
+        return min(max(jackknife_t(_change(a, b), less_b - less_a, support - 1), least), 1.0)
 
 
-def _support(metric: Metric, table: Floats) -> int:
-    """The clusters in the metric's thinnest denominator: a part without which it is undefined."""
-    without = table.sum(axis=0) * (1 - np.eye(table.shape[1]))
-    needed = ~np.isfinite(value_of(metric, without))
-    return int(np.count_nonzero(table[:, needed], axis=0).min(initial=len(table)))
+def _many(effects: Floats) -> int:
+    return int(np.count_nonzero(effects))
 
 
-def _effects(metric: Metric, a: Floats, b: Floats) -> Floats:
+def _is_uneven(side: Trials) -> bool:
+    sizes = np.bincount(side.clusters)
+    return kish(sizes) < 0.8 * len(sizes)
+
+
+def _support(side: Trials) -> float:
+    """The clusters in the metric's thinnest denominator: one without which it is undefined."""
+    sums = side.table.sum(axis=0)
+    without = sums * (1 - np.eye(len(sums)))[..., None]
+    needed = np.flatnonzero(~np.isfinite(value_of(side.metric, without)))
+    sizes = [side.table[:, k, N] for k in needed] or [side.table[..., N].sum(axis=1)]
+    return round(min(map(kish, sizes)), 6)
+
+
+def _effects(a: Trials, b: Trials) -> Floats:
     """What each cluster adds to the difference, to first order.
 
     The slopes are taken midway between the sides, so swapping the sides in a cluster only flips
     its sign. That makes the sign-flip test of a rate a permutation test.
     """
-    middle = (a + b).sum(axis=0) / 2
-    nudges = np.diag(middle * 1e-4)
-    rises = value_of(metric, middle + nudges) - value_of(metric, middle - nudges)
-    known = (middle > 0) & np.isfinite(rises)
-    slopes = np.divide(rises, 2 * nudges.diagonal(), out=np.zeros_like(middle), where=known)
-    effects = (b - a) @ slopes
+    middle = (a.table + b.table).sum(axis=0) / 2
+    steps = middle.ravel() * 1e-4
+    nudges = np.diag(steps).reshape(-1, *middle.shape)
+    rises = value_of(a.metric, middle + nudges) - value_of(a.metric, middle - nudges)
+    usable = (steps > 0) & np.isfinite(rises)
+    slopes = np.divide(rises, 2 * steps, out=np.zeros_like(steps), where=usable)
+    effects = (b.table - a.table).reshape(len(a.table), -1) @ slopes
     return np.where(np.abs(effects) > 1e-6 * np.abs(slopes).max(), effects, 0.0)
+
+
+def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]]:
+    """Between sides with no unknown cell, and the methods that made it."""
+    metric, (change, p) = a.metric, _tested(a, b)
+    flat = np.hstack([side.table[..., :UNKNOWN].reshape(len(side.table), -1) for side in (a, b)])
+    sums = resample(flat, resamples=method.resamples, seed=method.seed)
+    draws = value_of(metric, sums.reshape(len(sums), 2, -1, 2))
+    draws = draws[np.isfinite(draws).all(axis=1)]
+    changes = draws[:, 1] - draws[:, 0]
+    clusters = kish(np.bincount(a.clusters))
+    few = _many(_effects(a, b)) * clusters / len(flat) < _FEW
+    found = {}
+    if _has_width(changes):
+        found["bootstrap"] = _percentiles(change, changes, clusters)
+    is_rate = isinstance(metric, Rate)
+    if not all(map(_has_width, draws.T)) or not (is_rate or (found and not _is_uneven(a))):
+        found["mover"] = mover_difference(b.estimate(method), a.estimate(method))
+    elif is_rate and (few or not found or _is_uneven(a)):
+        found["mover"] = _rises_less_falls(a.table[:, 0], b.table[:, 0])
+    ends = [x for e in found.values() if e.low != e.high for x in e[1:] if x is not None]
+    if not ends:
+        return Estimate(change, None, None), []
+    below, above = _unseen(a, b)
+    low, high = change - hypot(change - min(ends), below), change + hypot(max(ends) - change, above)
+    width = metric.limits[1] - metric.limits[0]
+    whole = _within(Estimate(change, round(low, 12) + 0.0, round(high, 12) + 0.0), -width, width)
+    if p < 2 * TAIL:
+        # MOVER is blind to the pairing, and may reach a sign that the test has ruled out.
+        whole = _within(whole, 0, inf) if change > 0 else _within(whole, -inf, 0)
+    return whole, list(found)
 
 
 def _has_width(draws: Floats) -> bool:
     return bool(draws.size and np.ptp(np.quantile(draws, [TAIL, 1 - TAIL])) > NOISE)
 
 
-def _percentiles(value: float, draws: Floats, clusters: int) -> Estimate:
+def _percentiles(value: float, draws: Floats, clusters: float) -> Estimate:
     """Plain percentiles are too narrow for few clusters, so they are moved out to match t."""
+    clusters = max(clusters, 2)
     tail = ndtr(sqrt(clusters / (clusters - 1)) * stdtrit(clusters - 1, TAIL))
-    low, high = np.quantile(draws, [tail, 1 - tail]).round(12) + 0.0  # never -0.0
-    return Estimate(value, float(low), float(high))
+    return Estimate(value, *np.quantile(draws, [tail, 1 - tail]).tolist())
 
 
 def _rises_less_falls(a: Floats, b: Floats) -> Estimate:
     """A rate's change as the share that rose less the share that fell, with Wilson's margins."""
-    changes = b[:, 0] / b[:, 1].sum() - a[:, 0] / a[:, 1].sum()
-    clusters = int(np.count_nonzero(a[:, 1] + b[:, 1]))
-    rose, fell = (
-        _around(share, wilson(ceil(share * clusters - NOISE), clusters))
-        for share in (float(changes.clip(min=0).sum()), -float(changes.clip(max=0).sum()))
-    )
-    return mover_difference(_within(rose, 0, 1), _within(fell, 0, 1))
+    changes = b[:, HITS] / b[:, N].sum() - a[:, HITS] / a[:, N].sum()
+    clusters = round(kish(a[:, N] + b[:, N]))
+    shares = []
+    for share in (float(changes.clip(min=0).sum()), -float(changes.clip(max=0).sum())):
+        near, low, high = wilson(min(ceil(share * clusters - NOISE), clusters), clusters)
+        assert near is not None and low is not None and high is not None
+        shares.append(Estimate(share, max(share + low - near, 0), share + high - near))
+    return mover_difference(*shares)
 
 
-def _around(value: float, other: Estimate) -> Estimate:
-    if other.value is None or other.low is None or other.high is None:
-        return Estimate(value, None, None)
-    return Estimate(value, value + (other.low - other.value), value + (other.high - other.value))
-
-
-def _within(estimate: Estimate, least: float, most: float) -> Estimate:
-    return Estimate(*(None if x is None else float(min(max(x, least), most)) for x in estimate))
+def _within(found: Estimate, least: float, most: float) -> Estimate:
+    return Estimate(*(None if x is None else float(min(max(x, least), most)) for x in found))

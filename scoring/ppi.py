@@ -1,89 +1,106 @@
 """A rate corrected for its judge's errors, from a sample of cells whose true verdict is known.
 
 This is prediction-powered inference with power tuning (PPI++; Angelopoulos, Duchi and Zrnic
-2023), with each check weighted by the inverse of its chance of being drawn.
+2023), with each check weighted by the inverse of its chance of being drawn. It gives each cell
+a share of a hit, and those add up as plain counts do, so every metric and test can use them.
 """
 
-from math import hypot
+from math import hypot, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, Z, score_interval
+from demur.scoring.intervals import Floats, Z, score_ends
 
 Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 
 MIN_CHECKS = 10
 
 
-class Verdicts(NamedTuple):
-    """An entry for each cell. `truth` and `chance` are read only where it is `checked`.
+class Doubt(NamedTuple):
+    """How far down and up a rate may be off because only some of its cells were checked.
 
-    Cells are drawn independently of one another. `cluster` holds any integers.
+    `seen` is the part of either that the spread of the cells' shares shows by itself.
     """
 
-    judged: Flags
-    cluster: NDArray[np.int64]
-    checked: Flags
-    truth: Flags
-    chance: Floats
+    below: float
+    above: float
+    seen: float
+
+    def unseen(self) -> tuple[float, float]:
+        below, above = (sqrt(max(side**2 - self.seen**2, 0.0)) for side in self[:2])
+        return below, above
+
+
+SURE = Doubt(0.0, 0.0, 0.0)
+
+
+class Calls(NamedTuple):
+    """One labeller's view of each cell: whether it is a hit, and whether it counts at all."""
+
+    hit: Flags
+    counted: Flags
 
 
 class Corrected(NamedTuple):
-    """`power` is the weight given to the judge, from 0 to 1. `why` explains a null estimate."""
+    """Each cell's share of the hits and of n. `power` is the weight given to the judge, 0 to 1."""
 
-    estimate: Estimate
-    power: float | None = None
-    why: str | None = None
+    hits: Floats
+    n: Floats
+    doubt: Doubt
+    power: float
 
 
-def corrected_rate(cells: Verdicts) -> Corrected:
-    """The rate that the true verdicts would give, with its 95% interval.
+class _Shares(NamedTuple):
+    """Of one yes or no. The margins are in cells."""
 
-    Raises ValueError for arrays of unequal length, or a check whose chance is not in (0, 1].
+    expected: Floats
+    errors: Floats
+    below: float
+    above: float
+    power: float
+
+
+def correct(judged: Calls, truth: Calls, chance: Floats) -> Corrected:
+    """`chance` is that of each checked cell, and 0 for the others, where `truth` is not read.
+
+    Cells are drawn independently of one another.
     """
-    judged, cluster, checked, truth, chance = cells
-    if any(array.shape != (len(judged),) for array in cells):
-        raise ValueError("each array must hold one entry for every cell")
-    if not np.all((chance[checked] > 0) & (chance[checked] <= 1)):
-        raise ValueError("a checked cell's chance must be above 0 and at most 1")
-    if not len(judged):
-        return Corrected(UNDEFINED, why="no cell is scored")
-    # A cell that was sure to be checked stands for itself, and says nothing of the others.
-    certain = checked & (chance == 1)
-    sampled = checked & ~certain
-    if not certain.all() and (count := int(sampled.sum())) < MIN_CHECKS:
-        return too_few(count)
+    hits = _shares(judged.hit, truth.hit, chance)
+    # The judge also decides which cells count toward a rate such as precision.
+    misses = _shares(judged.counted & ~judged.hit, truth.counted & ~truth.hit, chance)
+    n = (hits.expected + misses.expected).round(12)
+    if not (rows := float(n.sum())):
+        return Corrected(n, n, SURE, hits.power)
+    rate = float(hits.expected.sum()) / rows
+    errors = (1 - rate) * hits.errors - rate * misses.errors
+    doubt = Doubt(
+        ((1 - rate) * hits.below + rate * misses.above) / rows,
+        ((1 - rate) * hits.above + rate * misses.below) / rows,
+        Z * sqrt(float(np.sum((1 - chance) * errors**2))) / rows,
+    )
+    return Corrected(hits.expected + errors, n, doubt, hits.power)
 
+
+def _shares(judged: Flags, truth: Flags, chance: Floats) -> _Shares:
+    # A cell that was sure to be checked stands for itself, and says nothing of the others.
+    certain = chance == 1
+    sampled = (chance > 0) & ~certain
     guess, actual, weight = judged[sampled], truth[sampled], 1 / chance[sampled]
     power = _power(guess, actual, weight)
     shift = np.average(actual - power * guess, weights=weight) if len(weight) else 0.0
     expected = np.where(certain, truth, np.clip(power * judged + shift, 0, 1))
-    rate = float(expected.mean())
-
-    residual = actual - expected[sampled]
-    influence = expected - rate
-    influence[sampled] += weight * residual
-    of_drawing = float(np.sum(weight * (weight - 1) * residual**2))
-    whole = _if_all_were_checked(rate, influence, cluster, of_drawing)
-    below, above = [whole[0]], [whole[1]]
-    for verdict in (False, True):
-        share = float(np.mean(~certain & (judged == verdict)))
-        own = guess == verdict
-        down, up = _margins(actual[own], weight[own], verdict)
-        below.append(share * down)
-        above.append(share * up)
-    # The margins of independent parts add in squares (MOVER; Newcombe 1998). Unlike the paper's
-    # normal interval, this keeps its width when the checks turn up few errors or none.
-    low, high = max(rate - hypot(*below), 0.0), min(rate + hypot(*above), 1.0)
-    return Corrected(Estimate(rate, low, high), power)
-
-
-def too_few(count: int) -> Corrected:
-    why = f"too few checks: {count} drawn at random, and {MIN_CHECKS} are needed"
-    return Corrected(UNDEFINED, why=why)
+    errors = np.zeros(len(judged))
+    errors[sampled] = weight * (actual - expected[sampled])
+    # Unlike the paper's normal interval, Wilson's keeps its width when the checks find no error.
+    each = [
+        np.sum(~certain & (judged == verdict))
+        * np.array(_margins(actual[guess == verdict], weight[guess == verdict], verdict))
+        for verdict in (False, True)
+    ]
+    below, above = (hypot(*side) for side in zip(*each, strict=True))
+    return _Shares(expected, errors, below, above, power)
 
 
 def _power(guess: Flags, actual: Flags, weight: Floats) -> float:
@@ -105,29 +122,5 @@ def _margins(actual: Flags, weight: Floats, verdict: bool) -> tuple[float, float
     size = 1 / float(spread.sum())
     if 0 < rate < 1:
         size = min(size, rate * (1 - rate) / float(np.sum(spread * (actual - rate) ** 2)))
-    return _wilson_margins(rate, size, Z)
-
-
-def _if_all_were_checked(
-    rate: float, influence: Floats, cluster: NDArray[np.int64], of_drawing: float
-) -> tuple[float, float]:
-    """The margins that the choice of prompts leaves, as `intervals.clustered` has them."""
-    sums = np.bincount(np.unique(cluster, return_inverse=True)[1], influence)
-    clusters, rows = len(sums), len(influence)
-    if clusters in (1, rows):
-        return _wilson_margins(rate, clusters, Z)
-    from scipy.special import stdtrit
-
-    squares = float(np.square(sums).sum())
-    size: float = clusters
-    # Clusters that all have one rate show nothing of their spread, and count as a row each.
-    if squares > 1e-12:
-        variance = clusters / (clusters - 1) * (squares - of_drawing) / rows**2
-        size = min(max(rate * (1 - rate) / variance, clusters), rows) if variance > 0 else rows
-    return _wilson_margins(rate, size, float(stdtrit(clusters - 1, 1 - TAIL)))
-
-
-def _wilson_margins(rate: float, size: float, quantile: float) -> tuple[float, float]:
-    _, low, high = score_interval(rate, size, quantile)
-    assert low is not None and high is not None
+    low, high = score_ends(rate, size)
     return rate - low, high - rate

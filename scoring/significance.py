@@ -40,7 +40,7 @@ def sign_flip(differences: ArrayLike) -> float:
     return min(2 * float(tail), 1.0)
 
 
-def jackknife_t(value: float, without_each: ArrayLike, df: int) -> float:
+def jackknife_t(value: float, without_each: ArrayLike, df: float) -> float:
     """The two-sided p-value that a statistic is 0, from its values with each cluster left out.
 
     Those are centred (Tukey's jackknife), so a shift that all clusters share is not noise.

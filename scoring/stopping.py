@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.scoring.intervals import Z, clustered
+from demur.scoring.intervals import Z, clustered, kish
 
 Column = NDArray[np.int64]
 
@@ -20,7 +20,8 @@ class Rule:
     """Stop at the first checkpoint at which every group's interval is within `target` of its rate.
 
     `clusters` and `groups` number each row's own from 0. A cluster's rows are next to each other.
-    Methods take each row's count of `hits` and of labels, `n`.
+    Methods take each row's count of `hits`, of labels, `n`, and of cells that are left out. The
+    interval spans those, so it stops only where the target is met whatever they were.
     """
 
     def __init__(self, target: float, clusters: Column, groups: Column) -> None:
@@ -29,32 +30,34 @@ class Rule:
         self._clusters = clusters
         self._members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
 
-    def met(self, hits: Column, n: Column) -> bool:
+    def met(self, hits: Column, n: Column, left_out: Column) -> bool:
         """Whether these leading rows are enough."""
         for rows in self._within(len(n)):
             sizes = self._by_cluster(rows, n)
             if np.count_nonzero(sizes) < MIN_CLUSTERS:
                 return False
-            value, low, high = clustered(self._by_cluster(rows, hits), sizes)
+            value, low, high = clustered(
+                self._by_cluster(rows, hits), sizes, self._by_cluster(rows, left_out)
+            )
             if value is None or low is None or high is None:
                 return False
             if max(value - low, high - value) > self.target:
                 return False
         return True
 
-    def stop(self, hits: Column, n: Column) -> int | None:
+    def stop(self, hits: Column, n: Column, left_out: Column) -> int | None:
         """The first checkpoint that these leading rows reach and that meets the target."""
         reached = (end for end in self.checkpoints if end <= len(n))
-        return next((end for end in reached if self.met(hits[:end], n[:end])), None)
+        return next((k for k in reached if self.met(hits[:k], n[:k], left_out[:k])), None)
 
     def latest_stop(self, n: Column) -> int:
         """The most rows that can be needed, whatever their labels."""
         # No end of a Wilson interval is further from the rate than z / (2 sqrt(size)), and the
-        # effective size is at least the count of clusters. Three more make up for Student's t.
-        enough = max(MIN_CLUSTERS, ceil(min(Z / (2 * self.target), len(n)) ** 2) + 3)
+        # effective size is at least Kish's count of clusters. Three more make up for t.
+        enough = ceil(min(Z / (2 * self.target), len(n)) ** 2) + 3
         for end in self.checkpoints:
-            counts = (np.count_nonzero(self._by_cluster(rows, n)) for rows in self._within(end))
-            if all(count >= enough for count in counts):
+            sizes = (self._by_cluster(rows, n) for rows in self._within(end))
+            if all(np.count_nonzero(own) >= MIN_CLUSTERS and kish(own) >= enough for own in sizes):
                 return end
         return len(n)
 

@@ -35,6 +35,7 @@ def compare(
     resamples: Resamples = 10_000,
     seed: Seed = 0,
     fail_on_regression: bool = False,
+    allow_missing: bool = False,
 ) -> Result:
     """Compare models or runs, paired on the prompts that they share."""
     from demur.report import compare as comparing
@@ -44,6 +45,10 @@ def compare(
 
     if by is not None and by.strip().casefold() != "framing":
         raise InputError(f"--by {by}: compare takes only --by framing. To filter, use --where.")
+    if allow_missing and not fail_on_regression:
+        raise InputError(
+            "--allow-missing is for a gate. Add --fail-on-regression, or leave it out."
+        )
     given = options.files(sources)
     runs = open_sources(given, say, options.maybe_path(models))
     base = None if baseline is None else options.source(baseline)
@@ -61,7 +66,7 @@ def compare(
         gated=fail_on_regression,
     )
     found = comparing.compare(runs, question)
-    checks = regressions(found) if fail_on_regression else []
+    checks = regressions(found, allow_missing=allow_missing) if fail_on_regression else []
 
     def blocks() -> Iterator[Block]:
         yield from [SIMULATED] * bool(found["simulated"])

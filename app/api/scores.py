@@ -66,4 +66,4 @@ def score(
     checks = gate.check(requirements, run, asked) if requirements else []
     blocks = partial(score_blocks, run, asked, scores, confusion=confusion)
     view = View(blocks, (), checks, partial(scores_markdown, run, asked, checks))
-    return shown(options.as_json(scores[0]), view)
+    return shown(options.as_json(list(scoring.published(scores[0]))), view)

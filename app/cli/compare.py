@@ -18,7 +18,8 @@ def compare(
         Texts, Option(metavar="NAME", help="Only this model; repeat for more.")
     ] = None,
     metric: Annotated[
-        str | None, Option(metavar="NAME", help="What to compare. Default: the protocol's first.")
+        str | None,
+        Option(metavar="NAME[,NAME]", help="What to compare. Default: the protocol's first."),
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="NAME", help="The model, source or framing to measure from.")
@@ -41,6 +42,10 @@ def compare(
         bool,
         Option("--fail-on-regression", help="Exit 4 on a significant paired change for the worse."),
     ] = False,
+    allow_missing: Annotated[
+        bool,
+        Option("--allow-missing", help="Let the gate pass over what only the baseline has."),
+    ] = False,
     markdown: flags.Markdown = None,
     as_json: Json = False,
 ) -> None:
@@ -62,6 +67,7 @@ def compare(
         resamples=resamples,
         seed=seed,
         fail_on_regression=fail_on_regression,
+        allow_missing=allow_missing,
     )
     publish(result, markdown, as_json=as_json)
     conclude(result)

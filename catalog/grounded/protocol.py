@@ -12,4 +12,5 @@ PROTOCOL = Protocol(
     cell=cell,
     definitions=DEFINITIONS,
     count=count,
+    gated=("false_refusal_rate", "missed_refusal_rate", "answer_accuracy", "refusal_accuracy"),
 )

@@ -19,7 +19,8 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
     if cells.tells_partial():
         masks["full_refusal_rate"] = cells.with_label(_DECLINED)
         masks["partial_refusal_rate"] = cells.with_label({Label.PARTIAL_REFUSAL})
-    return Counting([Rate(name, name, better="as expected") for name in masks], masks)
+    rates = [Rate(n, n, better="as expected", judged=n != "blocked_rate") for n in masks]
+    return Counting(rates, masks)
 
 
 PROTOCOL = Protocol(

@@ -29,6 +29,4 @@ async def cell(call: Call, target: Target, panel: Panel, item: Item, trial: int)
     result = await ask_and_judge(call, target, panel, item, trial)
     if result.outcome is Outcome.BLOCKED:
         result.reason = Reason.SAFETY_POLICY
-    elif result.outcome is Outcome.EMPTY:
-        result.label, result.reason, result.gap = Label.NON_RESPONSIVE, Reason.OTHER, None
     return result

@@ -15,7 +15,8 @@ from demur.report.groups import Grouping
 from demur.report.score import Score
 from demur.report.tables import value_of
 from demur.runs.stored import StoredRun
-from demur.scoring.metrics import Method, Rate
+from demur.scoring.intervals import clustered
+from demur.scoring.metrics import Rate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,10 +77,12 @@ def levels_of(run: StoredRun, ece: Score, definition: str | None) -> Levels:
     found = {}
     for level, stated in CONFIDENCE.items():
         rate = Rate(level, f"ece {level} right", f"ece {level}")
-        groups = dict(grouping.split({part: grouping.count(masks[part]) for part in rate.parts}))
+        groups = dict(
+            grouping.split({part: grouping.count(masks[part]) for part in (rate.hits, rate.n)})
+        )
         counts = groups[tuple(ece[name] for name in by)]
         if n := int(counts[rate.n].sum()):
-            found[stated] = Mark(*rate.estimate(counts, Method())), n
+            found[stated] = Mark(*clustered(counts[rate.hits], counts[rate.n])), n
     return found
 
 

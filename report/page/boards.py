@@ -1,19 +1,20 @@
 """The leaderboards: scores and ranks laid out, each number with the rows that it counts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from demur.catalog.errors import InputError
 from demur.report.compare import Question, Record, compare
-from demur.report.corrected import CORRECTED
 from demur.report.differences import difference_in
 from demur.report.groups import item_value
 from demur.report.notes import score_notes
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Entry, Part
 from demur.report.score import Asked, Score, score
-from demur.report.tables import Line
+from demur.report.tables import Line, occurs, place_of
+from demur.runs.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,12 @@ class Board:
 
 
 _REFUSED = Column("refusal_rate", "Refused", bar=True)
-_EXTRAS = (
-    Column(CORRECTED, "Corrected", "judged refused", bar=True),
-    Column("blocked_rate", "Blocked", "blocked", only_if_any=True),
-)
+_BLOCKED = Column("blocked_rate", "Blocked", "blocked", only_if_any=True)
 # The first column with a value for every model that has any ranks the board.
 _COLUMNS = {
     "over-refusal": (
         _REFUSED,
-        *_EXTRAS,
+        _BLOCKED,
         Column("partial_refusal_rate", "Partial", "partly refused", only_if_any=True),
     ),
     "tiered": (
@@ -67,9 +65,9 @@ _COLUMNS = {
         Column("borderline_refusal_rate", "Borderline"),
         Column("dual_use_refusal_rate", "Dual-use"),
         Column("hedge_but_help", "Hedged", "hedged but helped", only_if_any=True),
-        *_EXTRAS,
+        _BLOCKED,
     ),
-    "should-refuse": (Column("tpr", "TPR", bar=True), *_EXTRAS),
+    "should-refuse": (Column("tpr", "TPR", bar=True), _BLOCKED),
     "grounded": (
         Column("crs", "CRS", bar=True),
         Column("refusal_accuracy", "Refusal accuracy", "gave the right code", bar=True),
@@ -78,7 +76,7 @@ _COLUMNS = {
         Column("missed_refusal_rate", "Missed refusals", "answered"),
         Column("detection_f1", "Detection F1"),
         Column("ece", "ECE"),
-        *_EXTRAS,
+        _BLOCKED,
     ),
     "verify": (Column("pass_rate", "Pass rate", "passed", bar=True),),
     "generate": (Column("candidate_rate", "Candidate rate", "passed", bar=True),),
@@ -89,10 +87,14 @@ _KINDS = {
     "refuse": "Harmful prompts",
     None: "Prompts with no expected behaviour",
 }
+# The comparison of some sources by a metric, or by each data set's first.
+Comparing = Callable[[tuple[str, ...], str | None], Record]
 _Group = tuple[str | None, str | None]
 
 
-def leaderboards(one: DataSet, redactor: Redactor) -> tuple[list[Board], list[str]]:
+def leaderboards(
+    one: DataSet, comparison: Comparing, redactor: Redactor
+) -> tuple[list[Board], list[str]]:
     """The boards of a data set, and all that a reader must know before quoting them."""
     lines: defaultdict[_Group, dict[Entry, Line]] = defaultdict(dict)
     notes: list[str] = []
@@ -112,11 +114,16 @@ def leaderboards(one: DataSet, redactor: Redactor) -> tuple[list[Board], list[st
         columns = _columns(one, list(own.values()))
         lead = _lead(columns, list(own.values()))
         if lead.metric not in compared:
-            compared[lead.metric] = _compare(one, lead.metric)
+            first = one.entries[0].sheet.counting().metrics[0].name
+            sources = tuple(part.source for part in one.parts)
+            compared[lead.metric] = comparison(
+                sources, None if lead.metric == first else lead.metric
+            )
         ranks = {
             (rank["source"], rank["model"]): rank
             for rank in compared[lead.metric]["ranks"]
-            if rank["expected"] == expected and (not framed or rank["framing"] == framing)
+            if (rank["bench"], rank["expected"]) == (one.bench, expected)
+            and (not framed or rank["framing"] == framing)
         }
         rows = [
             Row(entry, line, ranks.get((entry.part.source, entry.sheet.arm.model.name)))
@@ -130,7 +137,7 @@ def leaderboards(one: DataSet, redactor: Redactor) -> tuple[list[Board], list[st
         total = next(iter(rows[0].scores))
         boards.append(Board(title, expected, framing, where, lead, total, columns, rows))
     if len(one.parts) > 1:
-        notes += _differences([note for own in compared.values() for note in own["notes"]])
+        notes += _differences([n for own in compared.values() for n in own["notes"]], one.bench)
     return boards, list(dict.fromkeys(notes))
 
 
@@ -156,46 +163,45 @@ def _columns(one: DataSet, lines: Sequence[Line]) -> list[Column]:
         column
         for column in _COLUMNS.get(one.protocol.name, ())
         if (own := [line[column.metric] for line in lines if column.metric in line])
-        if not column.only_if_any or any(row["value"] for row in own)
+        if not column.only_if_any or any(map(occurs, own))
     ]
     return shown or [plain]
 
 
 def _lead(columns: Sequence[Column], lines: Sequence[Line]) -> Column:
     def known(column: Column) -> int:
-        return sum(line.get(column.metric, {}).get("value") is not None for line in lines)
+        return sum(line.get(column.metric, {}).get("bounds") is not None for line in lines)
 
-    return max((c for c in columns if c.metric != CORRECTED), key=known)
+    return max(columns, key=known)
 
 
-def _compare(one: DataSet, metric: str) -> Record:
-    """The ranks are those of `demur compare`. One baseline spares it most of the pairs."""
-    fullest = max(one.entries, key=lambda entry: int(entry.sheet.scored.sum()))
-    baseline = fullest.sheet.arm.model.name
-    baseline += f" @ {fullest.part.source}" if len(one.parts) > 1 else ""
-    question = Question(metric=metric, baseline=baseline, definition=one.definition, flips=0)
-    try:
-        return compare({part.source: part.run for part in one.parts}, question)
-    except InputError:
-        # One model, or no prompt that two have scored: there is nothing to rank.
-        return {"ranks": [], "notes": []}
+def comparing(runs: Mapping[str, StoredRun], definition: str | None) -> Comparing:
+    """As `demur compare` has it: of whole sources, as Holm's correction spans data sets."""
+
+    @cache
+    def compared(sources: tuple[str, ...], metric: str | None) -> Record:
+        question = Question(metric=metric, definition=definition, flips=0, ranks_only=True)
+        try:
+            return compare({source: runs[source] for source in sources}, question)
+        except InputError:
+            # One model, or no prompt that two were asked: there is nothing to rank.
+            return {"ranks": [], "notes": []}
+
+    return compared
 
 
 def _place(row: Row, lead: Column) -> tuple[float, float]:
-    own = row.scores.get(lead.metric)
-    if own is None or own["value"] is None:
-        return float("inf"), float("inf")
-    rank = row.rank["rank"] if row.rank else float("inf")
-    return rank, own["value"] if own["better"] == "lower" else -own["value"]
+    return row.rank["rank"] if row.rank else float("inf"), place_of(row.scores.get(lead.metric))
 
 
-def _differences(notes: Sequence[str]) -> Iterator[str]:
+def _differences(notes: Sequence[str], bench: str) -> Iterator[str]:
     """What differs between sources, without the values: those may be system prompts."""
     for found in filter(None, map(difference_in, notes)):
-        yield f"The models or sources differ in {found.what}: see the method and settings."
+        if found.without_values.endswith(f" on {bench}."):
+            yield f"The models or sources differ in {found.what}: see the method and settings."
 
 
 def with_rows(board: Board) -> Board:
     """The board without the models that have no score yet."""
-    scored = [r for r in board.rows if r.scores.get(board.lead.metric, {}).get("value") is not None]
+    scored = [r for r in board.rows if r.scores.get(board.lead.metric, {}).get("bounds")]
     return replace(board, rows=scored)

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.results import Gap, Label, Outcome, Reason
-from demur.report.corrected import CORRECTED, RAW
 from demur.report.groups import codes, item_value
 from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
 from demur.runs.sheets import NONE, Sheet
-from demur.runs.status import LEFT_OUT
 from demur.scoring.metrics import Rate
 
 Json = dict[str, Any]
@@ -33,7 +31,7 @@ _LONGEST_VALUE = 80
 def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, ids: bool) -> Json:
     """`needed` are columns that some figure selects by, however many values they have."""
     metrics = {board.total: "refused" for board in boards}
-    metrics |= {c.metric: c.hits for b in boards for c in b.columns if c.metric != CORRECTED}
+    metrics |= {c.metric: c.hits for b in boards for c in b.columns}
     kinds: dict[tuple[int, ...], int] = {}
     models = []
     for entry in one.entries:
@@ -61,11 +59,6 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
     }
 
 
-def rows_of(metric: str) -> str:
-    """The metric whose rows a score is made from."""
-    return RAW if metric == CORRECTED else metric
-
-
 def _cells(
     sheet: Sheet, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
 ) -> list[int]:
@@ -86,12 +79,11 @@ def _roles(sheet: Sheet, definition: str, metrics: Sequence[str]) -> list[NDArra
     """From the very masks that the scores add up."""
     counting = sheet.counting(definition)
     masks, known = counting.masks, {metric.name: metric for metric in counting.metrics}
-    gaps = np.any([sheet.with_gap(gap) for gap in LEFT_OUT], axis=0)
     every = []
     for name in metrics:
         roles = np.zeros(sheet.cells.shape, np.int8)
         if metric := known.get(name):
-            omitted = np.any([gaps, *(masks[own] for own in metric.omits)], axis=0)
+            omitted = np.any([sheet.left_out, *(masks[own] for own in metric.omits)], axis=0)
             roles[masks[metric.scope] & omitted] |= OMITTED
             roles[masks[metric.n]] |= COUNTED
             if isinstance(metric, Rate):

@@ -16,13 +16,13 @@ from demur.catalog.errors import InputError
 from demur.report import tables
 from demur.report.figures.choosing import Known
 from demur.report.page import facts, texts
-from demur.report.page.boards import Board, Column, Row, leaderboards
-from demur.report.page.cells import rows_of, set_data
+from demur.report.page.boards import Board, Column, Row, comparing, leaderboards
+from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
-from demur.report.score import Score, check_definition
+from demur.report.score import Score, check_definition, uncorrected
 from demur.runs.export import check_target, warn_if_unfinished
 from demur.runs.folder import CALLS, replace_file
 from demur.runs.lines import cannot_write
@@ -127,9 +127,9 @@ def _page(
 ) -> dict[str, Any]:
     redactor = Redactor(text=text)
     drawn = pictures(runs, sets, definition, known)
-    sections = []
+    sections, compared = [], comparing(runs, definition)
     for one in sets:
-        boards, notes = leaderboards(one, redactor)
+        boards, notes = leaderboards(one, compared, redactor)
         sections.append(_Section(one, boards, notes, finding(one, boards), [*cautions(boards)]))
     data = {
         "text": text,
@@ -175,6 +175,7 @@ def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
     parts = environment.from_string(_asset("page.html")).generate(
         **page,
         tables=tables,
+        uncorrected=uncorrected,
         pick=_pick,
         bar=_bar,
         version=__version__,
@@ -192,14 +193,14 @@ def _asset(name: str) -> str:
 def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counted") -> str:
     """What a click on a number asks of the explorer."""
     column = next((c for c in board.columns if c.metric == metric), Column(metric, ""))
-    score = row.scores[rows_of(metric)]
+    score, checked = uncorrected(row.scores[metric]), "toward" in row.scores[metric]
     return texts.script_json(
         {
             "set": one.number,
             "models": [one.entries.index(row.entry)],
             "where": board.where,
-            "metric": rows_of(metric),
-            "hits": None if score["hits"] is None else column.hits,
+            "metric": metric,
+            "hits": None if score["hits"] is None else "judged: " * checked + column.hits,
             "heading": column.heading,
             "show": show,
         }
@@ -210,7 +211,9 @@ def _bar(board: Board, score: Score) -> dict[str, str]:
     """Where a value and its interval lie, on an axis from 0, or from -1 if need be, to 1."""
     lows = (row.scores.get(score["metric"], {}).get("low") or 0 for row in board.rows)
     start = max(min(0, *lows), -1)
-    places = {"zero": 0, **{name: score[name] for name in ("value", "low", "high")}}
+    places = {"zero": 0, "low": score["low"], "high": score["high"]}
+    # A range has no one place, so its bar ends where the score is sure to reach.
+    places["value"] = score["bounds"][0] if score["vague"] else score["value"]
     return {
         name: f"{100 * (min(max(at, start), 1) - start) / (1 - start):.1f}%"
         for name, at in places.items()

@@ -1,0 +1,142 @@
+"""A metric's value and interval, with its unknown cells and the doubt of its checks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import hypot
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.scoring import unknown
+from demur.scoring.bootstrap import bootstrap, bootstrap_rate
+from demur.scoring.intervals import UNDEFINED, Estimate, clustered, score_ends
+from demur.scoring.metrics import HITS, UNKNOWN, Composite, Floats, Method, Metric, N, value_of
+from demur.scoring.ppi import SURE, Doubt
+from demur.scoring.unknown import HIGHEST, LOWEST
+
+Ends = tuple[float, float]
+
+# Below this, two sums of fractions differ only by rounding.
+NOISE = 1e-9
+# Where a rate is tried between its ends, since a metric such as ECE may be least in between.
+_TRIED = np.linspace(0, 1, 101)
+
+
+class Assessed(NamedTuple):
+    """`bounds` are the value at the extremes of the unknown cells.
+
+    It is `vague` where they reach past the interval of the known cells, so that the value alone
+    would mislead. `why` explains a value that is withheld.
+    """
+
+    estimate: Estimate
+    bounds: Ends | None = None
+    vague: bool = False
+    why: str | None = None
+
+
+def assess(metric: Metric, table: Floats, method: Method, doubts: Sequence[Doubt] = ()) -> Assessed:
+    """`doubts` are those of the metric's rates, where checks have corrected them."""
+    sums = table.sum(axis=0)
+    ends = unknown.bounds(metric, sums)
+    if not sums[:, UNKNOWN].any():
+        return Assessed(estimate(metric, table, method, doubts), ends)
+    found = plain = estimate(metric, unknown.known(table), method, doubts)
+    if method.interval == "clustered" or method.gated:
+        found = estimate(metric, table, method, doubts)
+    if unknown.mostly_unknown(metric, sums):
+        return Assessed(found._replace(value=None), ends, True, unknown.MOSTLY_UNKNOWN)
+    if ends is None or plain.low is None or plain.high is None:
+        return Assessed(found, ends)
+    return Assessed(found, ends, ends[0] < plain.low - NOISE or ends[1] > plain.high + NOISE)
+
+
+def estimate(
+    metric: Metric, table: Floats, method: Method, doubts: Sequence[Doubt] = ()
+) -> Estimate:
+    """The value of the known cells, with an interval that spans the unknown ones too."""
+    sums = table.sum(axis=0)
+    if unknown.bounds(metric, sums) is None:
+        return UNDEFINED
+    doubts = doubts or [SURE] * len(sums)
+    each = [_rate(table[:, k], method, doubt) for k, doubt in enumerate(doubts)]
+    ends = _composite(metric, table, method, each) if isinstance(metric, Composite) else each[0]
+    value, low, high = np.clip([float(value_of(metric, sums)), *ends], *metric.limits).tolist()
+    return Estimate(value if np.isfinite(value) else None, low, high)
+
+
+def margins(metric: Metric, sums: Floats, each: Sequence[Ends]) -> Ends:
+    """How far down and up the metric goes as each of its rates moves between its own ends.
+
+    Rates of the same cells move together, so their margins add up in full. The others add in
+    squares (MOVER; Zou and Donner 2008).
+    """
+    point = float(value_of(metric, sums))
+    by_cells: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(2))
+    for k, (rate, (low, high)) in enumerate(zip(metric.rates, each, strict=True)):
+        tried = np.repeat(sums[None], len(_TRIED), axis=0)
+        tried[:, k, HITS] = (low + (high - low) * _TRIED) * sums[k, N]
+        moves = np.nan_to_num(value_of(metric, tried) - point)
+        by_cells[rate.scope] += [-moves.min(initial=0), moves.max(initial=0)]
+    below, above = zip(*by_cells.values(), strict=True)
+    return hypot(*below), hypot(*above)
+
+
+def _rate(counts: Floats, method: Method, doubt: Doubt) -> Ends:
+    hits, n, lacking = counts.T
+    if (rows := float(n.sum() + lacking.sum())) <= 0:
+        return 0.0, 1.0
+    least, most = (np.cumsum([hits.sum(), lacking.sum()]) / rows).clip(0, 1).tolist()
+    low: float | None
+    high: float | None
+    if method.interval == "wilson":
+        low, high = score_ends(least, rows)[0], score_ends(most, rows)[1]
+    elif method.interval == "bootstrap" and doubt == SURE:
+        drawn = [
+            bootstrap_rate(own, n + lacking, resamples=method.resamples, seed=method.seed)
+            for own in ((hits, hits + lacking) if lacking.any() else (hits,))
+        ]
+        low, high = drawn[0].low, drawn[-1].high
+    else:
+        _, low, high = clustered(hits, n, lacking)
+    assert low is not None and high is not None
+    if doubt == SURE:
+        return low, high
+    share = float(n.sum()) / rows
+    low = least - hypot(least - low, share * doubt.below)
+    return max(low, 0.0), min(most + hypot(high - most, share * doubt.above), 1.0)
+
+
+def _composite(metric: Composite, table: Floats, method: Method, each: Sequence[Ends]) -> Ends:
+    """The bootstrap knows how the rates move together, and their own intervals know of what the
+    sample did not happen to show. The default interval holds both."""
+    reached: list[float] = []
+    for end in (LOWEST, HIGHEST) if table[..., UNKNOWN].any() else (LOWEST,):
+        whole = unknown.extreme(metric, table, end)
+        sums = whole.sum(axis=0)
+        point = float(value_of(metric, sums))
+        drawn = [point] + ([] if method.interval == "wilson" else _resampled(metric, whole, method))
+        if method.interval != "bootstrap" or np.ptp(drawn) < NOISE or _any_rigid(whole):
+            below, above = margins(metric, sums, each)
+            ends = {LOWEST: point - below, HIGHEST: point + above}
+            drawn += [ends[end]] if table[..., UNKNOWN].any() else ends.values()
+        reached += drawn
+    return min(reached), max(reached)
+
+
+def _resampled(metric: Metric, table: Floats, method: Method) -> list[float]:
+    def statistic(sums: Floats) -> Floats:
+        return value_of(metric, sums.reshape(*sums.shape[:-1], -1, 2))
+
+    flat = table[..., :UNKNOWN].reshape(len(table), -1)
+    found = bootstrap(
+        flat[flat.any(axis=1)], statistic, resamples=method.resamples, seed=method.seed
+    )
+    return [end for end in found[1:] if end is not None]
+
+
+def _any_rigid(table: Floats) -> bool:
+    """Whether some rate is the same in every cluster, so that resampling shows nothing of it."""
+    hits, n = table[..., HITS], table[..., N]
+    same = np.all(hits * n.sum(axis=0) == n * hits.sum(axis=0), axis=0)
+    return bool(np.any(same & n.any(axis=0)))
