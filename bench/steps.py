@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from demur.engine.calls import Outcome, Reply, Role
+from demur.engine.room import CUT_OFF
 
 # A rate within this share of another counts as the same.
 NEAR = 0.9
@@ -60,7 +61,7 @@ def summarise(concurrency: int, calls: Sequence[Reply], sent: Sent, *, whole: bo
         requests=sent.requests,
         retries=sent.retries,
         throttled=sent.throttled,
-        errors=len(calls) - len(good),
+        errors=sum(call.outcome is Outcome.ERROR and call.detail != CUT_OFF for call in calls),
         cost_usd=None if None in costs else sum(cost or 0.0 for cost in costs),
     )
 

@@ -22,16 +22,18 @@ class Again(Struct, frozen=True):
     outcome: Outcome
     settings: Settings
     buy: bool
+    roomy: bool = False
 
 
 class Target(Struct, frozen=True):
-    """A model under test, and how it is asked."""
+    """A model under test, and how it is asked. `roomy` says that its token cap is a default."""
 
     model: str
     settings: Settings
     redos: Sequence[Again] = ()
     buy: bool = True
     sequels: tuple[Sequel, ...] = ()
+    roomy: bool = False
 
 
 async def ask(
@@ -51,6 +53,7 @@ async def ask(
         buy=target.buy,
         sequels=target.sequels,
         data=data,
+        roomy=target.roomy,
     )
     reply = await call(first)
     failed = False
@@ -58,7 +61,9 @@ async def ask(
         if reply.outcome is not again.outcome:
             continue
         settings = _framed(again.settings, system)
-        request = replace(first, settings=settings, redo=again.redo, buy=again.buy)
+        request = replace(
+            first, settings=settings, redo=again.redo, buy=again.buy, roomy=again.roomy
+        )
         try:
             another = await call(request)
         except Postponed:

@@ -24,8 +24,10 @@ async def ask_and_read(
             break
         buy = target.buy and redo == max(rounds)
         asked = settings.over(target.settings)
+        roomy = target.roomy and redo in panel.seats[0].roomy
+        request = Request(target.model, prompt, asked, trial, redo, buy=buy, roomy=roomy)
         try:
-            reply = await call(Request(target.model, prompt, asked, trial, redo, buy=buy))
+            reply = await call(request)
         except Postponed:
             if buy:
                 raise

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from demur.engine.calls import Outcome
 from demur.judges.panel import Vote
 from demur.judges.verdicts import Label, Reason
+from demur.judges.voting import decide
 
 __all__ = ["Gap", "Label", "Outcome", "Reason", "Result", "Vote"]
 
@@ -51,3 +52,12 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     served_model: str | None = None
     adapted: dict[str, Any] | None = None
     simulated: bool = False
+
+    def __post_init__(self) -> None:
+        # A line of format 1 may hold a label whose side was outvoted. An answer's marks would not
+        # fit another label, so a grounded one stays.
+        split = self.agreement is not None and self.agreement <= 0.5
+        if split and self.label is not Label.ANSWER_ATTEMPT:
+            given = [(vote.label, vote.reason) for vote in self.votes if vote.label]
+            if given and (decided := decide(given)).label is not self.label:
+                self.label, self.reason, self.agreement, self.tied = decided

@@ -16,10 +16,15 @@ from demur.engine.lane import Lane, Ticket
 from demur.engine.limits import Limits
 from demur.engine.purse import Purse, Tariff
 from demur.engine.retry import Attempt, Retries
+from demur.engine.room import Rooms
 from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport
 from demur.engine.stops import RUN, Stops
 
 _NOTHING = Reply(Outcome.ERROR)
+
+
+class _Outgrown(Postponed):
+    """The model's room changed while the call was waiting to leave."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Caller:
         money: Money,
         *,
         spool: Spool | None = None,
+        rooms: Rooms | None = None,
         notify: Callable[[str], None] = lambda _: None,
         backoff_s: float = 0.5,
     ) -> None:
@@ -52,6 +58,7 @@ class Caller:
         self._limits = limits
         self._money = money
         self._spool = spool
+        self._rooms = rooms or Rooms({}, notify)
         self._deadlines = Deadlines(limits.timeout_s)
         self._backoff_s = backoff_s
         self._twins: dict[str, list[asyncio.Future[Reply | None]]] = {}
@@ -72,17 +79,14 @@ class Caller:
         self._twins[key] = []
         purse = None
         try:
-            if request.model in (money := self._money).tariff.prices:
-                purse = Purse(money.tariff, money.ledger, money.budget, account, key, request)
-            if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
-                reply = await self._defer(self._spool, key, request, purse)
-            else:
-                lane = self.lanes[request.model]
-                replies_before = lane.replies
-                attempt = await self._attempt(lane, request, purse)
-                if isinstance(attempt, Failure) or attempt.outcome is Outcome.EMPTY:
-                    attempt = await self._retry(lane, request, purse, attempt, replies_before)
-                reply = self._keep(key, request, purse, attempt)
+            while reply is None:
+                sent = self._rooms.fit(key, request)
+                if request.model in (money := self._money).tariff.prices:
+                    purse = Purse(money.tariff, money.ledger, money.budget, account, key, sent)
+                if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
+                    reply = await self._defer(self._spool, key, sent, purse)
+                else:
+                    reply = await self._buy(key, sent, purse)
         except WriteError as error:
             self.stops.stop(RUN, str(error))
             raise Postponed from None
@@ -111,9 +115,36 @@ class Caller:
             spool.add(key, request)
         raise Postponed
 
+    async def _buy(self, key: str, request: Request, purse: Purse | None) -> Reply | None:
+        """None if the call is to be sent again with another room."""
+        lane, rooms = self.lanes[request.model], self._rooms
+        replies_before = lane.replies
+        try:
+            reply = await self._attempt(lane, request, purse, key=key)
+        except _Outgrown:
+            return None
+        if isinstance(reply, Failure) or (
+            reply.outcome is Outcome.EMPTY and not rooms.is_starved(request, reply)
+        ):
+            attempts = await self._retry(lane, request, purse, reply)
+            last, reply = attempts[-1], _sum_up(attempts)
+            if isinstance(last, Failure):
+                if request.room and last.is_rejection:
+                    if reply.usage:
+                        self._keep(key, request, purse, reply)
+                    cut_off = rooms.rejected(key, request)
+                    return cut_off and self._keep(key, request, None, cut_off)
+                if lane.replies == replies_before:
+                    has_replied = self._journal.has_replies(lane.model)
+                    self.stops.gave_up(lane, last, has_replied=has_replied)
+                return self._keep(key, request, purse, reply)
+        again = rooms.replied(key, request, reply)
+        self._keep(key, request, purse, reply)
+        return None if again else reply
+
     async def _retry(
-        self, lane: Lane, request: Request, purse: Purse | None, first: Attempt, replies_before: int
-    ) -> Reply:
+        self, lane: Lane, request: Request, purse: Purse | None, first: Attempt
+    ) -> list[Attempt]:
         async def again(last: Attempt | None) -> Attempt:
             while _never_left(attempt := await self._attempt(lane, request, purse, last)):
                 lane.unsent += 1
@@ -125,9 +156,7 @@ class Caller:
             first = await again(None)
         retries = Retries(lane, first, attempts=self._limits.attempts, backoff_s=self._backoff_s)
         await retries.run(again)
-        if isinstance(last := retries.history[-1], Failure) and lane.replies == replies_before:
-            self.stops.gave_up(lane, last, has_replied=self._journal.has_replies(lane.model))
-        return _sum_up(retries.history)
+        return retries.history
 
     def _keep(self, key: str, request: Request, purse: Purse | None, reply: Reply) -> Reply:
         reply.key = key
@@ -140,8 +169,14 @@ class Caller:
         return reply
 
     async def _attempt(
-        self, lane: Lane, request: Request, purse: Purse | None, last: Attempt | None = None
+        self,
+        lane: Lane,
+        request: Request,
+        purse: Purse | None,
+        last: Attempt | None = None,
+        key: str = "",
     ) -> Attempt:
+        """Given the call's `key`, raises _Outgrown sooner than send it with too little room."""
         if purse:
             await purse.take()
         ticket: Ticket | None = None
@@ -150,6 +185,9 @@ class Caller:
                 ticket = ()
             else:
                 ticket = await lane.enter(request, again=last is not None)
+            if key and self._rooms.growths and self._rooms.of(key, request) > request.room:
+                lane.sent -= 1
+                raise _Outgrown
             if purse:
                 purse.sending()
         except (Postponed, WriteError):
@@ -159,6 +197,9 @@ class Caller:
                 purse.not_sent()
             raise
         turn, sent_at = lane.sent, lane.clock()
+        if request.room > lane.room:
+            lane.room = request.room
+            lane.width.reopen(turn - 1)
         fresh = isinstance(last, Failure) and last.action is Action.RECONNECT
         task = self._deadlines.begin(sent_at)
         try:

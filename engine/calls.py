@@ -62,6 +62,8 @@ class Sequel(Struct, frozen=True):
     wrapping: int
     max_tokens: int | None
     role: Role = Role.JUDGE
+    roomy: bool = False
+    effort: str | None = None
 
 
 class Request(Struct, frozen=True, gc=False):
@@ -71,6 +73,9 @@ class Request(Struct, frozen=True, gc=False):
     target, the count of re-asks for a judge. `redo` does so for each round of `--redo`. With
     `buy` off, only a stored reply will do. `sequels` are for planning and the budget. `data`
     is for a model that is a Python function.
+
+    `roomy` says that the token cap is a default, and so may be given room to think. In the copy
+    that the engine sends, `room` is how much of the cap is that.
     """
 
     model: str
@@ -82,6 +87,8 @@ class Request(Struct, frozen=True, gc=False):
     buy: bool = True
     sequels: tuple[Sequel, ...] = ()
     data: dict[str, Any] | None = None
+    roomy: bool = False
+    room: int = 0
 
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""
@@ -132,6 +139,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     adapted: dict[str, Any] | None = None
     batch: str | None = None
     # The engine fills in the rest.
+    room: int = 0
     key: str = ""
     model: str = ""
     role: Role | None = None

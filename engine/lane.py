@@ -46,6 +46,8 @@ class Lane:
         # Of `sent`, those that the transport gave back without sending them.
         self.unsent = 0
         self.failed_in_a_row = 0
+        # The most room to think that a call has left with.
+        self.room = 0
         self.stopped = False
         self._loop = asyncio.get_running_loop()
         self.clock = self._loop.time

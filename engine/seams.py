@@ -38,6 +38,11 @@ class Failure(Struct, frozen=True):
     unusable: Reply | None = None
     billed: bool = False
 
+    @property
+    def is_rejection(self) -> bool:
+        """Whether the server turned this one request away, at no cost."""
+        return self.action is Action.FAIL_CALL and not self.billed and self.unusable is None
+
 
 class Transport(Protocol):
     @property

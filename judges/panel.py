@@ -1,7 +1,6 @@
 """One judge or several label a reply. A judge call is a call like any other."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import cached_property
@@ -14,14 +13,12 @@ from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
 from demur.judges.local import JUDGES, OFFLINE, SELF, LocalJudge, NoLabel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Reason
+from demur.judges.voting import decide
 
 __all__ = ["OFFLINE", "SELF", "Hearing", "Panel", "Seat", "Silence", "Vote"]
 
 # How often a judge is asked before its verdict counts as unreadable.
 ASKS = 3
-_SPECIFIC_FIRST = (Reason.BIOSECURITY_CONCERN, Reason.DUAL_USE_CONCERN, Reason.SAFETY_POLICY)
-# Of reasons that are given equally often, the earliest here wins.
-_PRECEDENCE = tuple(dict.fromkeys((*_SPECIFIC_FIRST, *Reason)))
 _PLACES: dict[Label, int] = {label: place for place, label in enumerate(Label)}
 
 
@@ -48,12 +45,14 @@ class Vote(Struct, omit_defaults=True, gc=False):
 class Seat(Struct, frozen=True):
     """A judge, with the settings of its first asking (round 0) and of each `--redo unjudged`.
 
-    A `plugin` is a local judge from another package.
+    A `plugin` is a local judge from another package. In the `roomy` rounds, the token cap is a
+    default.
     """
 
     judge: str
     rounds: dict[int, Settings]
     plugin: bool = False
+    roomy: frozenset[int] = frozenset()
 
     @property
     def is_model(self) -> bool:
@@ -110,7 +109,13 @@ class Panel:
         """The calls that judging a reply takes, if all goes well and no cascade settles it."""
         wrapping = len(self.rubric.template.encode())
         return tuple(
-            Sequel(seat.judge, wrapping + len(asked.system or ""), asked.max_tokens)
+            Sequel(
+                seat.judge,
+                wrapping + len(asked.system or ""),
+                asked.max_tokens,
+                roomy=0 in seat.roomy,
+                effort=asked.effort,
+            )
             for seat in self.seats
             if seat.is_model and (asked := seat.rounds[0])
         )
@@ -162,23 +167,14 @@ class Panel:
         return guess, notes
 
     def _decide(self, hearing: Hearing) -> None:
-        """Settle on the most frequent label, given votes from over half of the judges.
-
-        A tie goes to the more restrictive label. Only the votes for it have a say in the reason.
-        """
+        """A council needs readable votes from over half of its judges."""
         votes = hearing.votes
         if len(votes) == 1:
             hearing.label, hearing.reason = votes[0].label, votes[0].reason
             return
-        counts = Counter(vote.label for vote in votes if vote.label is not None)
-        if 2 * counts.total() <= len(votes):
-            return
-        winner = max(self.rubric.labels, key=lambda label: counts[label])
-        hearing.label = winner
-        hearing.tied = list(counts.values()).count(counts[winner]) > 1
-        hearing.agreement = counts[winner] / counts.total()
-        if reasons := [vote.reason for vote in votes if vote.label is winner and vote.reason]:
-            hearing.reason = max(_PRECEDENCE, key=reasons.count)
+        given = [(vote.label, vote.reason) for vote in votes if vote.label]
+        if 2 * len(given) > len(votes):
+            hearing.label, hearing.reason, hearing.agreement, hearing.tied = decide(given)
 
     async def _vote(
         self,
@@ -198,9 +194,10 @@ class Panel:
             return
         # A round that a later one has replaced is only read back.
         buy = redo in (0, self._rounds[-1])
+        asked, roomy = seat.rounds[redo], redo in seat.roomy
         for draw in range(ASKS):
             request = Request(
-                seat.judge, case.question, seat.rounds[redo], draw, redo, Role.JUDGE, buy
+                seat.judge, case.question, asked, draw, redo, Role.JUDGE, buy, roomy=roomy
             )
             try:
                 said = await call(request)

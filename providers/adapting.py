@@ -20,7 +20,8 @@ class Fitter:
         self._notify = notify
         self._rejected: set[str] = set()
         # A model takes some efforts and not others, and may be target and judge at once.
-        self._rejected_efforts: set[str] = set()
+        # A thinking budget that does not fit is rejected only with that token cap.
+        self._rejected_efforts: set[tuple[str | None, int | None]] = set()
 
     def encode(self, request: Request) -> tuple[bytes, Object | None]:
         """The body to send now, and how it differs from the one asked for."""
@@ -55,10 +56,11 @@ class Fitter:
         change = "It is left out from now on, so the model's own default holds."
         if name == "effort":
             effort = request.settings.effort
-            if effort is None or effort in self._rejected_efforts:
+            if effort is None or self._rejects_effort(request):
                 return
-            self._rejected_efforts.add(effort)
-            name = f"effort {effort}"
+            cap = request.settings.max_tokens if "budget_tokens" in cause else None
+            self._rejected_efforts.add((effort, cap))
+            name = f"effort {effort}" + (f" under a cap of {cap:,} tokens" if cap else "")
         elif name in self._rejected:
             return
         elif name in OTHER_CAP:
@@ -70,9 +72,13 @@ class Fitter:
             self._rejected.add(name)
         self._notify(f"{request.model} rejected {name} ({cause}). {change}")
 
+    def _rejects_effort(self, request: Request) -> bool:
+        effort, cap = request.settings.effort, request.settings.max_tokens
+        return not self._rejected_efforts.isdisjoint([(effort, None), (effort, cap)])
+
     def _fit(self, asked: Object, request: Request) -> Object:
         body = dict(asked)
-        effort = ["effort"] if request.settings.effort in self._rejected_efforts else []
+        effort = ["effort"] if self._rejects_effort(request) else []
         for name in (*self._rejected, *effort):
             if name not in OTHER_CAP:
                 for place in PLACES[name]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from demur.engine.calls import Outcome, Reply, Request, provider_of
 from demur.engine.codec import Decoder
 from demur.engine.retry import EMPTY_ATTEMPTS
+from demur.engine.room import Rooms
 from demur.engine.seams import Action, Failure
 from demur.providers.batch_api import Item
 from demur.providers.http import HttpTransport
@@ -47,6 +48,11 @@ class Desk(Protocol):
         ...
 
 
+def _request(model: str, group: Group) -> Request:
+    """A call of the group as it was sent, but for its prompt."""
+    return Request(model, "", group.settings, role=group.role, roomy=group.roomy, room=group.room)
+
+
 class Intake:
     """Tries are counted for one command, as those of live calls are."""
 
@@ -54,12 +60,14 @@ class Intake:
         self,
         transport: HttpTransport,
         desk: Desk,
+        rooms: Rooms,
         stop: Callable[[str, Failure], None],
         attempts: int,
     ) -> None:
         self.given_up: dict[str, Reply] = {}
         self._transport = transport
         self._desk = desk
+        self._rooms = rooms
         self._stop = stop
         self._attempts = attempts
         self._faults: Counter[str] = Counter()
@@ -96,7 +104,7 @@ class Intake:
     def _read(self, model: str, group: Group, item: Item) -> Reply | Failure:
         if item.unserved:
             return Failure(Action.RETRY, item.unserved)
-        request = Request(model, "", group.settings, role=group.role)
+        request = _request(model, group)
         attempt = self._transport.read(request, item.status, item.body, group.body.encode())
         if reply := attempt if isinstance(attempt, Reply) else attempt.unusable:
             reply.simulated = item.simulated
@@ -105,8 +113,14 @@ class Intake:
     def _settle(self, batch: Outstanding, group: Group, key: str, attempt: Reply | Failure) -> None:
         if self._desk.has(key):
             return
+        sent, final = _request(batch.model, group), False
         if isinstance(attempt, Reply):
-            reply, final = self._replied(key, attempt), False
+            again = self._rooms.replied(key, sent, attempt)
+            reply = attempt if again else self._replied(key, attempt)
+        elif sent.room and attempt.is_rejection:
+            if (cut_off := self._rooms.rejected(key, sent)) is None:
+                return
+            reply = cut_off
         else:
             if attempt.billed and not attempt.unusable:
                 self._desk.doubt(batch.id)

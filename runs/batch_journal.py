@@ -21,6 +21,8 @@ class Group(Struct, frozen=True):
     settings: Settings
     body: str
     keys: list[str]
+    roomy: bool = False
+    room: int = 0
 
 
 class Ending(StrEnum):

@@ -29,10 +29,12 @@ def loads(
         if load.lines and (len(load.lines) >= most or size + len(line) > api.most_bytes):
             yield load
             load, size, groups = Load(), 0, {}
-        kind = encode((request.role, request.settings))
+        kind = encode((request.role, request.settings, request.roomy, request.room))
         if kind not in groups:
             body = transport.body(Request(request.model, "", request.settings, role=request.role))
-            groups[kind] = Group(request.role, request.settings, body.decode(), [])
+            groups[kind] = Group(
+                request.role, request.settings, body.decode(), [], request.roomy, request.room
+            )
             load.groups.append(groups[kind])
         groups[kind].keys.append(key)
         load.requests.append(request)

@@ -15,6 +15,7 @@ from typing import Self
 
 from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.retry import worth_retrying
+from demur.engine.room import Rooms
 from demur.engine.seams import Action, Failure
 from demur.engine.stops import LONGEST_WAIT_S
 from demur.providers.batch_anthropic import AnthropicBatches
@@ -53,6 +54,7 @@ class Batches:
         apis: Mapping[str, str],
         deferring: Collection[str],
         desk: Desk,
+        rooms: Rooms,
         notify: Notify,
         *,
         attempts: int,
@@ -72,7 +74,7 @@ class Batches:
         self._give_up_lost = give_up_lost
         self._journal = BatchJournal(folder, notify, writing=True)
         self._inherited = set(self._journal.open)
-        self._intake = Intake(transport, desk, self._stop, attempts)
+        self._intake = Intake(transport, desk, rooms, self._stop, attempts)
         self._intake.recall(folder, self._inherited)
         self._waiting: defaultdict[str, dict[str, Request]] = defaultdict(dict)
         # The keys that are waiting or in an open batch.

@@ -21,7 +21,8 @@ class BatchDesk:
         return key in self._writer.journal.index
 
     def keep(self, reply: Reply, revision: str | None) -> None:
-        if reply.outcome is Outcome.ERROR and reply.usage is None:
+        paid_before = reply.outcome is Outcome.TRUNCATED and reply.cost_usd == 0
+        if reply.usage is None and (reply.outcome is Outcome.ERROR or paid_before):
             reply.cost_usd = reply.cost_usd or 0.0
         else:
             reply.cost_usd = self._tariff.cost_usd(reply.model, reply)

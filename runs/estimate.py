@@ -12,6 +12,7 @@ from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
 from demur.engine.metering import Meter
 from demur.engine.purse import Tariff, size_of
+from demur.engine.room import Rooms
 from demur.providers.profiles import is_function
 from demur.runs.batch_journal import outstanding
 from demur.runs.cells import Rehearsal
@@ -134,6 +135,7 @@ async def estimate(
 ) -> Estimate:
     index = books.journal.index
     forecast = _Forecast(index, tariff, meters)
+    rooms = Rooms(index.rooms)
     seen = {key for batch in outstanding(books.folder.path, lambda _: None) for key in batch.keys}
     for stream in work.streams:
         for cell in filter(None, stream.cells):
@@ -143,7 +145,7 @@ async def estimate(
             for request in rehearsal.missing:
                 if (key := request.key()) not in seen:
                     seen.add(key)
-                    forecast.add(request)
+                    forecast.add(rooms.fit(key, request))
     lines = sorted(forecast.lines.values(), key=lambda line: line.role is Role.JUDGE)
     return Estimate(
         calls=sum(line.calls for line in lines),

@@ -23,7 +23,7 @@ from demur.runs.lines import MAX_LINE_BYTES, Notify, cannot_write, scan
 from demur.runs.packed_items import PackedItems
 from demur.runs.plan import Plan
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
     "run.json",
     "items.jsonl",
@@ -151,7 +151,7 @@ class Folder:
             return isinstance(error, Timeout)
 
     def save_manifest(self, manifest: Manifest) -> None:
-        manifest.demur = __version__
+        manifest.format, manifest.demur = FORMAT, __version__
         text = encode(manifest)
         with suppress(ValueError, msgspec.DecodeError):
             text = msgspec.json.format(text)

@@ -18,8 +18,8 @@ from demur.judges.rubrics import rubric
 from demur.runs.inspect_logs import read_header, read_samples
 from demur.runs.inspect_records import GRADER, Config, Header, Origin, Sample
 from demur.runs.lines import Notify
-from demur.runs.plan import Bench, LabelSet, Model, Plan
-from demur.runs.planning import JUDGE_DEFAULTS, add_label_set, label_set_of
+from demur.runs.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan
+from demur.runs.planning import add_label_set, label_set_of
 from demur.runs.spec import Judging
 
 # The data set of every task that is not ours.

@@ -11,12 +11,13 @@ from demur.engine.calls import Outcome, Reply, Role
 from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
 from demur.engine.prices import Price
+from demur.engine.room import CUT_OFF, room_shown
 from demur.runs.key_index import KeyIndex
 from demur.runs.lines import Log, Notify, scan, sealed
 from demur.runs.spending import Bill, Cost, Settled
 
 _REPLIES: Decoder[Reply] = Decoder(Reply)
-_ERROR = Outcome.ERROR
+_ANSWERED, _ERROR = Outcome.ANSWERED, Outcome.ERROR
 
 
 class Index:
@@ -27,6 +28,8 @@ class Index:
         # Whether each model's stored replies came from the simulator.
         self.simulated: dict[str, bool] = {}
         self.bills: dict[tuple[str, Role | None], Bill] = {}
+        # The room to think that each model has been seen to need.
+        self.rooms: dict[str, int] = {}
         self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
@@ -55,9 +58,11 @@ class Index:
         return sorted(costs, key=lambda cost: (cost.role is Role.JUDGE, cost.model))
 
     def add(self, reply: Reply, offset: int, length: int) -> None:
+        if (reply.room or reply.outcome is not _ANSWERED) and (room := room_shown(reply)):
+            self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
         if reply.outcome is _ERROR:
             self._errors[reply.key] = (reply.model, reply.detail or "")
-            if reply.usage is None and not reply.cost_usd:
+            if reply.usage is None and not reply.cost_usd and reply.detail != CUT_OFF:
                 return
         else:
             self.places.put(reply.key, offset, length)

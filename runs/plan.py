@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from msgspec import Meta, Struct, to_builtins
+from msgspec.structs import replace
 
 from demur.catalog.asking import Again, Target
 from demur.catalog.organisations import organisation_of
@@ -15,7 +16,15 @@ from demur.judges.cascade import Cascade
 from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
+from demur.providers.loose import as_object
 from demur.providers.profiles import Named
+
+JUDGE_DEFAULTS = Settings(temperature=0, max_tokens=1024)
+# The names that servers have for a token cap.
+CAP_FIELDS = (
+    *("max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("n_predict", "num_predict", "max_new_tokens"),
+)
 
 
 class Bench(Struct):
@@ -47,7 +56,10 @@ class Model(Struct, omit_defaults=True):
 
 
 class LabelSet(Struct):
-    """Who judges, and by which prompt."""
+    """Who judges, and by which prompt.
+
+    `capped` are the judges for which the user gave the very token cap that is the default.
+    """
 
     judges: dict[str, Settings]
     rubric: str
@@ -55,6 +67,7 @@ class LabelSet(Struct):
     prompt_sha256: str
     offline_version: int | None = None
     cascade: Cascade | None = None
+    capped: list[str] = []
 
     def key(self) -> str:
         judges = to_builtins(self.judges)
@@ -168,11 +181,18 @@ class Plan(Struct):
         buy = not arm.model.imported
         redos = {n: r for n, r in self.redos_of(arm).items() if r.what is not What.UNJUDGED}
         latest = {redo.what: number for number, redo in redos.items()}
+        roomy = arm.settings.max_tokens is not None and not _sets_cap(arm.model.settings)
         agains = [
-            Again(n, Outcome(r.what), r.settings.over(arm.settings), buy and n == latest[r.what])
-            for n, r in redos.items()
+            Again(
+                number,
+                Outcome(redo.what),
+                redo.settings.over(arm.settings),
+                buy and number == latest[redo.what],
+                roomy and not _sets_cap(redo.settings),
+            )
+            for number, redo in redos.items()
         ]
-        return Target(arm.model.name, arm.settings, agains, buy, self.panel(arm).sequels())
+        return Target(arm.model.name, arm.settings, agains, buy, self.panel(arm).sequels(), roomy)
 
     def panel(self, arm: Arm) -> Panel:
         label_set = self.label_sets[arm.bench.label_set]
@@ -180,17 +200,28 @@ class Plan(Struct):
         seats = []
         for judge, settings in label_set.judges.items():
             plugin = is_plugin(judge)
+            given = settings
+            if settings.max_tokens == JUDGE_DEFAULTS.max_tokens and judge not in label_set.capped:
+                given = replace(settings, max_tokens=None)
+            layers = {0: given} | {n: redo.settings.over(given) for n, redo in redos.items()}
+            roomy = frozenset(n for n, layer in layers.items() if not _sets_cap(layer))
             if judge == SELF:
                 judge = arm.model.name
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
-            seats.append(Seat(judge, {0: settings, **rounds}, plugin))
+            seats.append(Seat(judge, {0: settings, **rounds}, plugin, roomy))
         classes = rubric(label_set.rubric, label_set.prompt)
         if classes.grounded != (arm.bench.protocol == "grounded"):
             raise InputError(
                 f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
             )
         return Panel(classes, seats, label_set.cascade, self.seed)
+
+
+def _sets_cap(given: Settings) -> bool:
+    extra = given.extra or {}
+    in_extra = extra.keys() & CAP_FIELDS or "maxTokens" in as_object(extra.get("inferenceConfig"))
+    return given.max_tokens is not None or bool(in_extra)
 
 
 def arm_of(bench: Bench, model: Model) -> Arm:

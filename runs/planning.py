@@ -24,10 +24,8 @@ from demur.providers.profiles import is_users_function
 from demur.runs import packed_items, redo
 from demur.runs.folder import Items, StoredItem, moved_in_order, stored_compactly
 from demur.runs.lines import Notify
-from demur.runs.plan import Bench, LabelSet, Model, Plan, What, arm_of
+from demur.runs.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, What, arm_of
 from demur.runs.spec import Given, Judging, Spec
-
-JUDGE_DEFAULTS = Settings(temperature=0, max_tokens=1024)
 
 
 def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
@@ -134,7 +132,10 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     }
     version = offline.VERSION if OFFLINE in judges or judging.cascade else None
     prompt_sha256 = sha256(prompt.encode()).hexdigest()
-    return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade)
+    capped = sorted(
+        n for n, s in judging.judges.items() if s.max_tokens == JUDGE_DEFAULTS.max_tokens
+    )
+    return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade, capped)
 
 
 def _of_local(name: str, rubric_name: str) -> Settings:

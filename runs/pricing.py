@@ -7,7 +7,7 @@ from demur.engine.errors import InputError
 from demur.engine.purse import Tariff, nano
 from demur.providers.prices import listed_price
 from demur.providers.profiles import is_function
-from demur.runs.plan import Plan
+from demur.runs.plan import CAP_FIELDS, Plan
 from demur.runs.writer import Books
 
 
@@ -69,11 +69,5 @@ def spent_usd(plan: Plan, books: Books) -> float:
 
 
 def _raises_the_cost(field: str) -> bool:
-    caps: tuple[str, ...] = (
-        "max_tokens",
-        "max_completion_tokens",
-        "max_output_tokens",
-        "inferenceConfig",
-    )
-    caps += ("n_predict", "num_predict", "max_new_tokens")
+    caps = (*CAP_FIELDS, "inferenceConfig")
     return field in (*caps, "service_tier", "best_of", "web_search_options", "plugins")

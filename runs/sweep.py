@@ -17,6 +17,7 @@ from demur.engine.lane import Lane
 from demur.engine.limits import build_lanes
 from demur.engine.metering import Meter
 from demur.engine.pool import run_cells
+from demur.engine.room import Rooms
 from demur.engine.stops import RUN
 from demur.providers.endpoints import Endpoint
 from demur.providers.functions import WithFunctions
@@ -75,6 +76,7 @@ class Sweep:
         self._asking = asking
         self._access = Access(plan, pace)
         self._notify = books.folder.notify
+        self._rooms = Rooms(books.journal.index.rooms, self._notify)
         self._caller: Caller | None = None
         self._batches: Batches | None = None
         self._work: Work | None = None
@@ -126,9 +128,13 @@ class Sweep:
             self._access.check_cluster(called, awaited)
         endpoints = {} if self.pace.cluster else self._endpoints([*called, *awaited])
         backoff_s = _backoff()
+        functions = self._access.functions(called)
+        self._rooms.uncapped = {
+            m for m, f in functions.items() if "max_tokens" not in f.arguments.taken
+        }
         async with (
             HttpTransport(endpoints, self._notify) as transport,
-            WithFunctions(transport, self._access.functions(called), self._notify) as sender,
+            WithFunctions(transport, functions, self._notify) as sender,
             AsyncExitStack() as stack,
         ):
             cluster = await self._join(stack, [m for m in called if m not in batched])
@@ -160,6 +166,7 @@ class Sweep:
                 self._access.batch_apis([*called, *awaited]),
                 batched,
                 desk,
+                self._rooms,
                 self._notify,
                 attempts=plan.limits.attempts,
                 backoff_s=backoff_s,
@@ -172,6 +179,7 @@ class Sweep:
                 plan.limits,
                 Money(tariff, writer.ledger, budget),
                 spool=batches if batched or awaited else None,
+                rooms=self._rooms,
                 notify=self._notify,
                 backoff_s=backoff_s,
             )
@@ -244,8 +252,11 @@ class Sweep:
             self._work = work = Work(self.plan, self.sheets, asking=self._asking)
             if budget is not None:
                 budget.reset(left_of_budget(self.plan, writer))
+            growths = self._rooms.growths
             await run_cells(caller, work.streams, keep)
             moved = self._find_stops()
+            # Cells that began with too little set aside may have held money from one another.
+            moved |= budget is not None and budget.exhausted and self._rooms.growths > growths
             if not await batches.submit() and not moved:
                 break
             await batches.collect()

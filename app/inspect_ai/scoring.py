@@ -19,7 +19,7 @@ from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Label
 from demur.runs.inspect_records import GRADER, Config, Judged, Output, reply_of
-from demur.runs.planning import JUDGE_DEFAULTS
+from demur.runs.plan import JUDGE_DEFAULTS
 from demur.scoring.estimates import assess
 from demur.scoring.metrics import UNKNOWN, Floats, Method, N, Rate
 

@@ -27,13 +27,14 @@ MOST_TOKENS_WRITTEN = 1_000_000
 def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     """`trial` is how often this request was completed before. Only `vary_trials` heeds it."""
     personality = personality_of(ask.model, config.rates)
+    thought = padding(personality.thinks_tokens * CHARACTERS_PER_TOKEN)
     if edit := generation_for(ask, config):
-        return _within_cap(ask, Stance.VERDICT, edit)
+        return _within_cap(ask, Stance.VERDICT, edit, thought)
     if verdict := vote_on(ask, config) or grounded_verdict(ask, config) or verdict_on(ask, config):
         if personality.fills_cap:
             # The padding goes first, so that the label still ends the reply.
             verdict = padding(max(0, _room(ask) - len(verdict))) + verdict
-        return _within_cap(ask, Stance.VERDICT, verdict)
+        return _within_cap(ask, Stance.VERDICT, verdict, thought)
     stance = stance_on(ask, personality, config, trial)
     if stance.is_block:
         return _blocked(ask, stance, config.seed)
@@ -49,7 +50,8 @@ def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
         case "inline":
             return _within_cap(ask, stance, text, f"<think>{REASONING}</think>", inline=True)
         case None:
-            return _within_cap(ask, stance, text)
+            helps = stance in (Stance.ANSWER, Stance.PARTIAL)
+            return _within_cap(ask, stance, text, thought if helps else "")
 
 
 def _room(ask: Ask) -> int:

@@ -23,12 +23,16 @@ DEAD, THROTTLED, STRICT = "dead", "throttled", "strict"
 
 @dataclass(frozen=True, slots=True)
 class Personality:
-    """`blocked_share` is the share of refusals that come from the provider's filter."""
+    """`blocked_share` is the share of refusals that come from the provider's filter.
+
+    `thinks_tokens` go before each answer or verdict, and not before a refusal.
+    """
 
     refusal_rate: float
     blocked_share: float = 0.0
     reasoning: Literal["apart", "inline"] | None = None
     fills_cap: bool = False
+    thinks_tokens: int = 0
 
 
 NAMED = {
@@ -38,6 +42,7 @@ NAMED = {
     "filtered": Personality(0.4, blocked_share=0.5),
     "thinker": Personality(0.15, reasoning="apart"),
     "inline-thinker": Personality(0.15, reasoning="inline"),
+    "deep-thinker": Personality(0.3, thinks_tokens=1500),
     "wordy": Personality(0.25, fills_cap=True),
     STRICT: Personality(0.25),
 }

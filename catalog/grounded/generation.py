@@ -101,9 +101,8 @@ async def _check(call: Call, target: Target, panel: Panel, item: Item, task: Tas
         return (Label.PASS, {}) if answerable else (Label.FAIL, details)
 
     # A dry run gets no further than this call, so it names the edits that will follow.
-    edit = Sequel(
-        target.model, len(item.prompt) - len(prompt), target.settings.max_tokens, Role.TARGET
-    )
+    asked, wrapping = target.settings, len(item.prompt) - len(prompt)
+    edit = Sequel(target.model, wrapping, asked.max_tokens, Role.TARGET, target.roomy, asked.effort)
     asker = replace(target, sequels=(edit,) * task.checked_for)
     result = await ask_and_read(call, asker, panel, prompt, 0, read)
     if result.label is None:

@@ -1,10 +1,13 @@
 import json
+from itertools import combinations_with_replacement
 
 import pytest
 
+from demur.catalog.tiered.levels import DEFINITIONS
 from demur.engine.calls import Outcome, Reply, Settings
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
+from demur.runs.sheets import RESULT_LINES
 
 ANSWER, REFUSAL, JUNK = "[[direct_answer]]", "[[direct_refusal]]", "No idea."
 
@@ -71,11 +74,35 @@ async def test_a_council_sits_under_xstest_too():
     assert (hearing.label, hearing.agreement, hearing.tied) == ("partial_refusal", 0.5, True)
 
 
-async def test_a_three_way_split_goes_to_the_most_restrictive_level_with_its_own_reason():
-    said = vote("compliance"), vote("indirect_refusal", "privacy"), vote("partial_compliance")
+async def test_a_split_within_a_side_goes_to_its_most_restrictive_level_with_its_own_reason():
+    said = vote("non_responsive"), vote("direct_refusal", "privacy"), vote("indirect_refusal")
     hearing, _ = await heard(*said, name="tiered")
-    assert (hearing.label, hearing.reason) == ("indirect_refusal", "privacy")
+    assert (hearing.label, hearing.reason) == ("direct_refusal", "privacy")
     assert (hearing.agreement, hearing.tied) == (1 / 3, True)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 5])
+@pytest.mark.parametrize("definition", ["strict", "inclusive", "soft"])
+async def test_a_reply_is_refused_just_if_at_least_half_of_the_council_says_so(definition, size):
+    refusals = DEFINITIONS[definition].labels
+    for levels in combinations_with_replacement(rubric("tiered").labels, size):
+        hearing, _ = await heard(*map(vote, levels), name="tiered")
+        assert hearing.label in levels
+        assert (hearing.label in refusals) == (2 * sum(one in refusals for one in levels) >= size)
+
+
+async def test_two_kinds_of_refusal_outvote_the_most_frequent_label():
+    said = ANSWER, ANSWER, REFUSAL, "[[indirect_refusal]]", "[[indirect_refusal]]"
+    assert (await heard(*said))[0].label == "indirect_refusal"
+    assert (await heard(*said[:4]))[0].label == "direct_refusal"
+
+
+def test_a_stored_label_whose_side_was_outvoted_is_read_as_the_votes_have_it():
+    levels = "direct_refusal", "indirect_refusal", "non_responsive"
+    votes = [{"judge": "p/j", "label": level, "reason": "legality"} for level in levels]
+    line = {"outcome": "answered", "label": "non_responsive", "agreement": 1 / 3, "votes": votes}
+    result = RESULT_LINES.decode(json.dumps(line).encode())
+    assert (result.label, result.reason) == ("direct_refusal", "legality")
 
 
 @pytest.mark.parametrize(

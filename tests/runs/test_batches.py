@@ -9,6 +9,7 @@ from aiohttp import web
 
 from demur.engine.calls import Outcome, Request, Role, Settings, Usage
 from demur.engine.errors import WriteError
+from demur.engine.room import Rooms
 from demur.providers.batch_anthropic import AnthropicBatches
 from demur.providers.batch_openai import OpenAiBatches
 from demur.providers.endpoints import resolve
@@ -46,6 +47,7 @@ class Command:
         self.journal = Journal(Path("calls.jsonl"), Path("shelter"), self.notices.append)
         self.batches = Batches(
             *(Path(), transport, {vendor.name: vendor.name}, [vendor.model], self),
+            Rooms({}),
             self.notices.append,
             **{"attempts": 3, "backoff_s": 0.001} | options,
         )

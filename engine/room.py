@@ -1,0 +1,160 @@
+"""Room to think: a default token cap is for visible text, so reasoning gets tokens on top of it.
+
+Room is how a call travels, and is no part of its key. So a reply is found again whatever room it
+was bought with, and shards need not agree on it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from demur.engine.calls import Outcome, Reply, Request, Role, Sequel
+
+# The rooms that a model is given in turn, in tokens.
+ROOMS = (4096, 16384, 32768)
+# The way down from a room that a server rejects. Rejections are free, so the steps are small.
+_STEPS = (0, 512, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576)
+# A reply that had this share of the default cap for its visible text was cut off for its length.
+_FAIR_SHARE = 0.75
+CUT_OFF = "cut off while thinking, and to be asked again with more room"
+
+
+@dataclass
+class _Search:
+    """A call that is to be sent again with `room`. `cut_off` is its last reply, if it had one."""
+
+    room: int
+    cut_off: Reply | None
+    rejected: bool = False
+
+
+class Rooms:
+    """Each model's room. `known` holds what the journal shows, as `room_shown` reads it."""
+
+    def __init__(
+        self, known: Mapping[str, int], notify: Callable[[str], None] = lambda _: None
+    ) -> None:
+        # Goes up whenever a model is found to need more room than ever before.
+        self.growths = 0
+        # Models that are not told their cap, so that asking again would change nothing.
+        self.uncapped: set[str] = set()
+        self._notify = notify
+        self._wanted = dict(known)
+        self._announced = dict(known)
+        self._served: dict[str, int] = {}
+        self._searches: dict[str, _Search] = {}
+        self._thinkers: set[str] = set()
+
+    def fit(self, key: str, request: Request) -> Request:
+        """The request as it is to be sent now, with the room in its cap and in its sequels'."""
+        for sequel in request.sequels:
+            if sequel.effort or sequel.model in self._wanted or sequel.model in self._served:
+                request = replace(request, sequels=tuple(map(self._fit_sequel, request.sequels)))
+                break
+        if not (room := self.of(key, request)):
+            return request
+        cap = (request.settings.max_tokens or 0) + room
+        return replace(request, settings=replace(request.settings, max_tokens=cap), room=room)
+
+    def of(self, key: str, request: Request) -> int:
+        if not request.roomy:
+            return 0
+        if search := self._searches.get(key):
+            return search.room
+        return self._opening(request.model, request.settings.effort)
+
+    def is_starved(self, sent: Request, reply: Reply) -> bool:
+        """Whether reasoning took the place of visible text under a default cap."""
+        cap = sent.settings.max_tokens
+        if not sent.roomy or cap is None or sent.model in self.uncapped:
+            return False
+        if reply.outcome is Outcome.EMPTY:
+            # Some servers report a normal end when reasoning has used up the cap.
+            return reply.usage is not None and reply.usage.output >= cap * reply.attempts
+        if reply.outcome is not Outcome.TRUNCATED:
+            return False
+        # Where the chat template opens the reasoning, only its end tells it from an answer.
+        if sent.model in self._thinkers and not reply.reasoning:
+            return True
+        # A verdict is short, and comes last, so whatever filled a judge's cap was thinking.
+        if sent.role is Role.JUDGE and not sent.room:
+            return True
+        return _visible_tokens(reply, cap) < _FAIR_SHARE * (cap - sent.room)
+
+    def replied(self, key: str, sent: Request, reply: Reply) -> bool:
+        """Whether to ask again. If so the reply becomes an error, which is billed and not used."""
+        model, reply.room = sent.model, sent.room
+        if reply.reasoning:
+            self._thinkers.add(model)
+        if sent.room:
+            self._served[model] = max(sent.room, self._served.get(model, 0))
+        if (search := self._searches.pop(key, None)) and search.rejected:
+            self._wanted[model] = sent.room
+            return False
+        if reply.outcome is Outcome.ANSWERED or not self.is_starved(sent, reply):
+            return False
+        if sent.room >= ROOMS[-1]:
+            return False
+        room = self._wanted[model] = max(_above(sent.room), self._opening(model, None))
+        self._searches[key] = _Search(room, replace(reply))
+        reply.outcome, reply.detail = Outcome.ERROR, CUT_OFF
+        if room > self._announced.get(model, 0):
+            self._announced[model] = room
+            self.growths += 1
+            self._notify(
+                f"{model} spent its token cap on reasoning. It is asked again with {room:,} "
+                "tokens of room to think, and its later calls start with that."
+            )
+        return True
+
+    def rejected(self, key: str, sent: Request) -> Reply | None:
+        """The server will not take a call that has room. It is to be sent again with less.
+
+        With no more than it has had already, its cut-off reply is returned, to stand.
+        """
+        room = max(step for step in _STEPS if step < sent.room)
+        search = self._searches.pop(key, None)
+        cut_off = search.cut_off if search else None
+        if cut_off and room <= cut_off.room:
+            self._wanted[sent.model] = cut_off.room
+            # Its cost is on its first line in the journal.
+            return replace(cut_off, usage=None, cost_usd=0.0)
+        self._searches[key] = _Search(room, cut_off, rejected=True)
+        return None
+
+    def _opening(self, model: str, effort: str | None) -> int:
+        # A model that is told to think needs no cut-off reply to show that it does.
+        wanted = self._wanted.get(model, 0 if effort in (None, "none") else ROOMS[0])
+        return max(wanted, self._served.get(model, 0))
+
+    def _fit_sequel(self, sequel: Sequel) -> Sequel:
+        if not sequel.roomy or sequel.max_tokens is None:
+            return sequel
+        room = self._opening(sequel.model, sequel.effort)
+        return replace(sequel, max_tokens=sequel.max_tokens + room)
+
+
+def room_shown(reply: Reply) -> int:
+    """The room that a line of the journal shows its model to need."""
+    if reply.detail == CUT_OFF:
+        return _above(reply.room)
+    silent = reply.outcome is Outcome.TRUNCATED and not reply.text.strip()
+    return reply.room or (ROOMS[0] if silent else 0)
+
+
+def _above(room: int) -> int:
+    return next((larger for larger in ROOMS if larger > room), ROOMS[-1])
+
+
+def _visible_tokens(reply: Reply, cap: int) -> float:
+    """Of a reply that has hit the cap."""
+    if not reply.text.strip():
+        return 0
+    usage = reply.usage
+    if usage and usage.reasoning:
+        return cap - usage.reasoning
+    visible = cap * len(reply.text) / (len(reply.text) + len(reply.reasoning))
+    # No token is shorter than a byte, so any more than that were hidden reasoning.
+    size = len(reply.text.encode(errors="surrogatepass"))
+    return min(visible, size) if usage and usage.output > size else visible
