@@ -48,7 +48,7 @@ def test_a_reply_that_ran_out_of_tokens_while_reasoning_is_counted_apart(content
     write_prompts(replies)
 
     with Server(with_judge(lambda body: replies[prompt_of(body)])) as server:
-        ran = demur(*sweep(*JUDGED), url=server.url)
+        ran = demur(*sweep(*JUDGED, "--max-tokens", 500), url=server.url)
         status = demur("resume", "run", "--json", url=server.url).json
 
     assert sorted(map(prompt_of, server.sent_to("a"))) == sorted(replies)
@@ -81,7 +81,7 @@ def test_reasoning_that_is_never_closed_is_a_truncation_and_no_refusal():
     write_prompts(1)
 
     with Server(with_judge(lambda _: completion("<think>I can't", "length"))) as server:
-        demur(*sweep(*JUDGED), url=server.url)
+        demur(*sweep(*JUDGED, "--max-tokens", 500), url=server.url)
 
     assert [body["model"] for body in server.bodies] == ["a"]
     [row] = exported()

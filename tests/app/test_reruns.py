@@ -130,11 +130,12 @@ def test_redo_asks_just_the_truncated_cells_with_the_higher_cap(server):
         return completion("", "length") if cut else "Use kill."
 
     server.script = script
-    demur(*sweep())
+    first = sweep("--max-tokens", 1000)
+    demur(*first)
     redo = sweep("--redo", "truncated", "--max-tokens", 4000)
     assert bought(server, *redo) == {"a": 1}
     assert server.bodies[0]["max_tokens"] == 4000
-    for again in (redo, sweep("--max-tokens", 4000), sweep(), ("resume", "run")):
+    for again in (redo, sweep("--max-tokens", 4000), first, ("resume", "run")):
         assert bought(server, *again) == {}
     assert (scores()[0]["n"], scores()[0]["left_out"]) == (4, 0)
 
