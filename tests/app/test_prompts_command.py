@@ -80,6 +80,14 @@ def test_unreadable_marks_are_never_guessed_and_can_be_asked_for_again():
     assert len(server.bodies) == 4
 
 
+def test_an_auditor_that_thinks_past_the_default_cap_is_given_room():
+    def script(body):
+        return json.dumps(GOOD) if body["max_tokens"] > 1500 else completion("<think>So", "length")
+
+    with Server(script) as server:
+        assert audit(server, "a", "--json").json["audit"]["audited"] == 3
+
+
 def test_an_audit_that_meets_errors_is_unfinished_until_it_is_given_again():
     with Server(
         lambda body: error(500) if "flour" in prompt_of(body) else json.dumps(GOOD)
