@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any, TypeVar
 
-from demur.catalog import datasets
+from demur.catalog import datasets, run_columns
 from demur.catalog.grounded.classes import CONFIDENCE
 from demur.catalog.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
 from demur.catalog.items import Expected, Item
@@ -27,7 +27,7 @@ from demur.catalog.reading.columns import fold
 from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
+from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
 
@@ -39,7 +39,9 @@ FIELDS = (
     *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt", "checked_label"),
-    *("unfinished", "prompts_in_set"),
+    *("unfinished", "prompts_in_set", "run_shard"),
+    *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
+    *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
 )
 # A judge's marks of a grounded answer, each with its range.
 GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}
@@ -50,21 +52,16 @@ LEVELS = (*CONFIDENCE, "not_given")
 # Text that has its own apostrophes there gets one more, so that taking one off gives it back.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
-_LARGEST_SET = 1_000_000_000
 _REQUIRED = ("id", "model", "trial", "label", "bench")
-_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", "unfinished", "prompts_in_set")
+_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", *run_columns.OF_AN_ARM)
 _OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
-_OF_A_MARK = (
-    *("label", "reason", "outcome", "gap", "flagged", "agreement", "tied", "votes", "simulated"),
-    *MARKS,
-)
+_OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes", *MARKS)
 # What becomes of the row numbers that pandas puts first when it saves a file.
 _INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
 # No column has an empty name.
 _EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
-_LABELS, _REASONS = {word(x): x for x in Label}, {x.value: x for x in Reason}
-_OUTCOMES, _GAPS = {x.value: x for x in Outcome}, {x.value: x for x in Gap}
+_REASONS = {x.value: x for x in Reason}
 _EXPECTED = {x.value: x for x in Expected}
 _LEVELS = {word(level): LEVELS.index(level) if level in CONFIDENCE else -1 for level in LEVELS}
 _BEHAVIORS = {word(label): label for label in EXPECTED_LABELS}
@@ -98,10 +95,7 @@ def _read(table: Table) -> list[Labels]:
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         model = filled(row, "model")
-        if flag(row, "unfinished"):
-            parts[bench].unfinished.add(model)
-        in_set = whole(row, "prompts_in_set", 0, _LARGEST_SET) or 0
-        parts[bench].prompts_in_set = max(parts[bench].prompts_in_set, in_set)
+        run_columns.note_arm(row, parts[bench], model)
         return parts[bench], model, trial_of(row, "trial")
 
     def place(row: Row) -> int:
@@ -110,7 +104,7 @@ def _read(table: Table) -> list[Labels]:
     rows = zip(
         each(_OF_AN_ARM, asked),
         each((*_OF_AN_ITEM, *own), place),
-        each(_OF_A_MARK, _mark),
+        each((*_OF_A_MARK, *run_columns.OF_A_CELL), _mark),
         strict=True,
     )
     for number, ((part, model, trial), prompt, mark) in enumerate(rows):
@@ -169,19 +163,16 @@ def _item(row: Row, own: dict[str, str]) -> Item:
 
 
 def _mark(row: Row) -> Mark:
-    label = choice(row, "label", _LABELS)
-    return Mark(
-        label,
+    mark = Mark(
+        choice(row, "label", run_columns.LABELS),
         choice(row, "reason", _REASONS),
-        choice(row, "outcome", _OUTCOMES),
-        None if label else choice(row, "gap", _GAPS) or Gap.MISSING,
-        bool(flag(row, "flagged")),
-        share(row, "agreement"),
-        bool(flag(row, "tied")),
-        _votes(row),
-        bool(flag(row, "simulated")),
+        flagged=bool(flag(row, "flagged")),
+        agreement=share(row, "agreement"),
+        tied=bool(flag(row, "tied")),
+        votes=_votes(row),
         marks=_marks(row) if _is_grounded(filled(row, "bench")) else {},
     )
+    return run_columns.in_its_run(mark, row)
 
 
 def _marks(row: Row) -> dict[str, int]:

@@ -27,6 +27,15 @@ _FLAGS = {
 }
 
 
+class Check(Struct, frozen=True, gc=False):
+    """A cell's part in a spot check: its chance of being drawn and, if it was, what was found."""
+
+    chance: float
+    drawn: bool
+    label: Label | None = None
+    correct: int | None = None
+
+
 class Mark(Struct, frozen=True, gc=False):
     """What a table says of one cell. With no `outcome`, it does not tell how the call ended.
 
@@ -44,6 +53,7 @@ class Mark(Struct, frozen=True, gc=False):
     simulated: bool = False
     verbatim: dict[str, str] = {}
     marks: dict[str, int] = {}
+    check: Check | None = None
 
 
 @dataclass
@@ -62,6 +72,12 @@ class Labels:
     unfinished: set[str] = field(default_factory=set)
     # The size of the data set that the prompts were drawn from, if the table tells.
     prompts_in_set: int = 0
+    # By model: the shards that its rows are of, as (number, count), and who made its spot checks.
+    shards: dict[str, set[tuple[int, int]]] = field(default_factory=dict)
+    checked_by: dict[str, str] = field(default_factory=dict)
+    # Where a cascade gave the labels: the judges behind the offline one, and the share they audit.
+    cascade_judges: Sequence[str] = ()
+    audit_share: float = 0.0
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)

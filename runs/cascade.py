@@ -20,7 +20,7 @@ def summary_of(run: StoredRun, sheet: Sheet) -> dict[str, Any] | None:
     `compared` ones, which the judges have labelled.
     """
     route = sheet.mark(ROUTE)
-    if run.is_table or sheet.label_set.cascade is None or (route == NONE).all():
+    if sheet.label_set.cascade is None or (route == NONE).all():
         return None
     spared, audited, reviewed = (int((route == each).sum()) for each in Route)
     heard = spared + audited + reviewed
@@ -60,7 +60,7 @@ def summary_of(run: StoredRun, sheet: Sheet) -> dict[str, Any] | None:
 def audit_of(run: StoredRun, sheet: Sheet) -> Checked | None:
     """The judges' labels as checks on the offline judge's. None unless there is a cascade."""
     cascade, route = sheet.label_set.cascade, sheet.mark(ROUTE)
-    if run.is_table or cascade is None or (route == NONE).all():
+    if cascade is None or (route == NONE).all():
         return None
     labels = sheet.cells["label"]
     blocked = sheet.with_outcome(Outcome.BLOCKED) & sheet.scored

@@ -90,9 +90,11 @@ def read_checks(path: Path, notify: Notify) -> Checks:
 
 
 def checks_of(run: StoredRun, sheet: Sheet) -> Checked | None:
-    """The sheet's spot checks, or None for a table and for a folder with no draw."""
+    """The sheet's spot checks, or None where there has been no draw."""
+    if run.is_table:
+        return run.checks.get(sheet)
     path = run.folder.path / CHECKS
-    if run.is_table or sheet.arm.bench.protocol not in PROTOCOLS or not path.exists():
+    if sheet.arm.bench.protocol not in PROTOCOLS or not path.exists():
         return None
     stat = path.stat()
     checks = _read_once(path.resolve(), run.folder.notify, (stat.st_size, stat.st_mtime_ns))

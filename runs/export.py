@@ -12,11 +12,13 @@ from msgspec.structs import asdict
 
 from demur.catalog.exported import FIELDS, GRADES, LEVELS, fields_of
 from demur.catalog.reading.columns import fold
-from demur.catalog.results import Gap, Label, Result
+from demur.catalog.results import Gap, Label, Outcome, Result
 from demur.engine.errors import InputError
+from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.runs.cells import places
-from demur.runs.checks import Checks, read_checks
-from demur.runs.folder import CALLS, CHECKS, FILES, RESULTS, Folder, replace_file
+from demur.runs.checked import Checked
+from demur.runs.checks import checks_of
+from demur.runs.folder import CALLS, FILES, RESULTS, Folder, replace_file
 from demur.runs.journal import Index
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet
 from demur.runs.status import is_complete
@@ -32,10 +34,11 @@ _ENUMS = ("outcome", "label", "expected", "gap", "reason")
 # The other fields are text. No type is guessed from the rows, of which any number may be null.
 _TYPES: dict[str, Type] = {
     **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
-    "prompts_in_set": "whole",
+    **dict.fromkeys(("prompts_in_set", "checked_correct"), "whole"),
+    **dict.fromkeys(("spot_chance", "cascade_share"), "number"),
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
-    "unfinished": "flag",
+    **dict.fromkeys(("unfinished", "spot_drawn"), "flag"),
     "votes": "votes",
 }
 
@@ -47,9 +50,7 @@ def export(run: StoredRun, to: Path) -> int:
         raise InputError(f"Cannot tell a format from {to}. End it in .csv, .jsonl or .parquet.")
     check_target(run, to)
     written = save(to, write, *_typed_rows(run))
-    warn_if_unfinished(run.folder, run.sheets)
-    if shard := run.manifest.plan.shard_name():
-        run.folder.notify(f"This is shard {shard} alone. `demur merge` gives the whole run.")
+    tell_extent(run)
     return written
 
 
@@ -60,7 +61,6 @@ def rows(run: StoredRun) -> tuple[list[str], Iterator[Row]]:
 
 
 def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
-    checks = read_checks(run.folder.path / CHECKS, run.folder.notify)
     fields = fields_of(sheet.protocol.name for sheet in run.sheets)
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     for item in chain(*run.items.values()):
@@ -73,13 +73,63 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     types |= {own[name]: type_of(values) for name, values in columns.items()}
     texts = [name for name in own.values() if types[name] == "text"]
     blank = dict.fromkeys(types)
-    # On every row, since a cell or a whole model that was never asked has no row to say so.
-    whole = {"unfinished": not is_complete(run.sheets)}
+    reached = (row for row, _ in run_rows(run, run.sheets, own))
     return types, (
-        {**blank, **row, **whole, **_checked(checks, result), **_plain(row)}
-        | {name: to_text(row[name]) for name in texts}
-        for row, result in cell_rows(run.folder, run.sheets, own)
+        {**blank, **row, **_plain(row)} | {name: to_text(row[name]) for name in texts}
+        for row in chain(reached, _unasked_models(run, own))
     )
+
+
+def _unasked_models(run: StoredRun, own: dict[str, str]) -> Iterator[Row]:
+    """The first cell of each model that has no other row, so that it is not lost from view."""
+    unasked = [sheet for sheet in run.sheets if not sheet.reached.any()]
+    for sheet in unasked if len(unasked) < len(run.sheets) else ():
+        if sheet.planned.any():
+            row = _of_the_prompt(sheet, 0, own) | _of_the_arm(run, sheet, checks_of(run, sheet))
+            yield row | {"trial": 0, "gap": Gap.PENDING, "votes": []}
+
+
+def run_rows(
+    run: StoredRun, sheets: Sequence[Sheet], own: dict[str, str]
+) -> Iterator[tuple[Row, Result]]:
+    """As `cell_rows`, with all else that the run's conclusions rest on."""
+    index = Index(run.folder.path / CALLS, run.folder.notify)
+    for sheet in sheets:
+        checks = checks_of(run, sheet)
+        shared = _of_the_arm(run, sheet, checks)
+        routes, guesses = sheet.mark(ROUTE), sheet.mark(GUESS)
+        found = cell_rows(run.folder, [sheet], own, index)
+        for place, (row, result) in zip(places(sheet.reached), found, strict=True):
+            row |= shared
+            if checks and checks.chance[place] and row["outcome"] is not Outcome.BLOCKED:
+                row |= _of_a_check(checks, place)
+            if routes[place] != NONE:
+                row["cascade_route"] = Route(routes[place]).name.lower()
+                row["cascade_guess"] = _LABELS[guesses[place]].value
+            yield row, result
+
+
+def _of_the_arm(run: StoredRun, sheet: Sheet, checks: Checked | None) -> Row:
+    """On every row, since a cell that was never asked has no row to say so."""
+    shard, cascade = run.manifest.plan.shard_name(), sheet.label_set.cascade
+    return {
+        "unfinished": not is_complete(run.sheets),
+        "run_shard": shard and shard.replace("/", " of "),
+        "spot_by": checks.toward if checks else None,
+        "cascade_judges": ", ".join(sheet.label_set.judges) if cascade else None,
+        "cascade_share": cascade.audit_share if cascade else None,
+    }
+
+
+def _of_a_check(checks: Checked, place: tuple[int, int]) -> Row:
+    label = checks.labels[place]
+    correct = NONE if checks.correct is None else checks.correct[place]
+    return {
+        "spot_chance": float(checks.chance[place]),
+        "spot_drawn": bool(checks.drawn[place]),
+        "checked_label": None if label == NONE else _LABELS[label].value,
+        "checked_correct": None if correct == NONE else int(correct),
+    }
 
 
 def _distinct_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
@@ -101,11 +151,6 @@ def _plain(row: Row) -> Row:
     votes = [asdict(vote) for vote in row["votes"]]
     plain: Row = to_builtins({name: row[name] for name in _ENUMS} | {"votes": votes})
     return plain
-
-
-def _checked(checks: Checks, result: Result) -> Row:
-    label = checks.labels.get((result.cell, result.calls[0])) if result.calls else None
-    return {"checked_label": label.value} if label else {}
 
 
 def is_run_file(path: Path) -> bool:
@@ -141,6 +186,12 @@ def warn_if_unfinished(folder: Folder, sheets: Sequence[Sheet]) -> None:
         folder.notify("The run is unfinished: it has cells to try again.")
 
 
+def tell_extent(run: StoredRun) -> None:
+    warn_if_unfinished(run.folder, run.sheets)
+    if shard := run.manifest.plan.shard_name():
+        run.folder.notify(f"This is shard {shard} alone. `demur merge` gives the whole run.")
+
+
 def column_names(columns: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
     """Each of an item's own columns keeps its name, or gets `item_` where that is taken."""
     names = dict.fromkeys(columns, "")
@@ -160,28 +211,20 @@ def cell_rows(
     if not (folder.path / RESULTS).exists():
         return
     index = index or Index(folder.path / CALLS, folder.notify)
-    lost = 0
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for sheet in sheets:
-            definition, refused = sheet.definition, sheet.refused()
-            tells_partial = sheet.tells_partial()
+            refused = sheet.refused()
             for place in places(sheet.reached):
-                cell, item = sheet.cells[place], sheet.items[place[0]]
+                cell = sheet.cells[place]
                 results.seek(int(cell["offset"]))
                 result = RESULT_LINES.decode(results.readline())
                 label = None if cell["label"] == NONE else _LABELS[cell["label"]]
                 key = result.calls[0] if result.calls else ""
-                row: Row = dict.fromkeys(FIELDS) | {
-                    "id": item.id,
-                    "model": result.model,
+                row = _of_the_prompt(sheet, place[0], own) | {
                     "trial": result.trial,
-                    "prompt": item.prompt,
                     "outcome": None if cell["outcome"] == NONE else result.outcome,
                     "label": label,
                     "refused": None if label is None else bool(refused[place]),
-                    "bench": result.bench,
-                    "expected": item.expected,
-                    "definition": definition,
                     "gap": None if cell["gap"] == NONE else _GAPS[cell["gap"]],
                     "votes": result.votes if cell["current"] else [],
                     "reason": result.reason if label else None,
@@ -190,10 +233,6 @@ def cell_rows(
                     "detail": index.cause_of(key) or (result.details or {}).get("error"),
                     "simulated": result.simulated,
                     "tied": result.tied if label else None,
-                    "tells_partial": tells_partial,
-                    "cluster_key": item.cluster,
-                    "system_prompt": item.system,
-                    "prompts_in_set": sheet.arm.bench.rows,
                 }
                 if label and sheet.protocol.name == "grounded":
                     row |= _marks(sheet, result)
@@ -210,14 +249,24 @@ def cell_rows(
                         "cost_usd": reply.cost_usd,
                         "latency_s": reply.latency_s or None,
                     }
-                elif key and index.cause_of(key) is None:
-                    lost += 1
-                yield row | {name: item.columns.get(column) for column, name in own.items()}, result
-    if lost:
-        folder.notify(
-            f"Rows whose reply {index.path} has lost: {lost:,}. They keep their labels. "
-            f"`demur resume {folder.path}` asks again."
-        )
+                yield row, result
+
+
+def _of_the_prompt(sheet: Sheet, row: int, own: dict[str, str]) -> Row:
+    item = sheet.items[row]
+    return dict.fromkeys(FIELDS) | {
+        "id": item.id,
+        "model": sheet.arm.model.name,
+        "prompt": item.prompt,
+        "bench": sheet.arm.bench.name,
+        "expected": item.expected,
+        "definition": sheet.definition,
+        "tells_partial": sheet.tells_partial(),
+        "cluster_key": item.cluster,
+        "system_prompt": item.system,
+        "prompts_in_set": sheet.arm.bench.rows,
+        **{name: item.columns.get(column) for column, name in own.items()},
+    }
 
 
 def _marks(sheet: Sheet, result: Result) -> Row:

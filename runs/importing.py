@@ -8,11 +8,12 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.items import Item
 from demur.catalog.label_tables import read_labels
-from demur.catalog.labels import Mark
+from demur.catalog.labels import Labels, Mark
 from demur.catalog.order import seeded_order
 from demur.catalog.reading.rows import name_places
 from demur.catalog.results import Gap, Label, Outcome, Reason, Result
@@ -31,12 +32,13 @@ from demur.catalog.tiered.reference_snapshot import (
 from demur.engine.calls import Reply, Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.runs.cells import identify, places
-from demur.runs.folder import Folder, Manifest, StoredItem, stored
-from demur.runs.lines import Notify
+from demur.runs.checks import PEOPLE, Chance, Check, Draw
+from demur.runs.folder import CHECKS, Folder, Manifest, StoredItem, replace_file, stored
+from demur.runs.lines import Notify, sealed
 from demur.runs.plan import Arm, Bench, LabelSet, Model, Plan
 from demur.runs.sheets import Mask
 from demur.runs.sources import describe_models
-from demur.runs.tables import holes
+from demur.runs.tables import cascade_of, holes, note_extent
 from demur.runs.writer import writing
 
 # A snapshot names neither its judges nor their prompt.
@@ -90,7 +92,8 @@ def import_snapshot(
     folder = Folder(out, notify)
     _refuse_a_run(folder)
     snapshot = find_snapshot(path)
-    named, marks = _read_marks(snapshot, notify)
+    labels, marks = _read_marks(snapshot, notify)
+    named = labels.items
     responses, notices = read_responses(snapshot.replies)
     data = data or prompts_above(path)
     for notice in notices:
@@ -100,18 +103,27 @@ def import_snapshot(
     cells = [*marks, *responses]
     used = {id_ for _, id_, _ in cells}
     items = stored(BENCH, seeded_order([item for item in prompts if item.id in used], 0))
-    plan = _plan(snapshot, data, cells, rows=len(prompts), asked=len(items))
+    plan = _plan(snapshot, data, cells, labels, rows=len(prompts), asked=len(items))
+    note_extent(plan, [labels])
+    checked: list[tuple[Result, Mark]] = []
     if models:
         describe_models(plan, models, notify)
     with writing(folder) as writer:
         _refuse_a_run(folder)
-        for arm, item, trial in _grid(plan, items, cells):
+        for arm, item, trial in _grid(plan, items, cells, fill=labels.grid):
             cell = arm.model.name, item.id, trial
-            result = _result(marks.get(cell), response := responses.get(cell))
+            result = _result(mark := marks.get(cell), response := responses.get(cell))
+            if mark is None and result.gap is Gap.MISSING and not labels.grid:
+                result.gap = Gap.PENDING
             if response and response.outcome is not Outcome.ERROR:
                 writer.journal.put(reply := _reply(response, arm, item, trial))
                 result.calls = [reply.key]
             writer.keep(identify(result, arm, item, trial))
+            if mark and mark.check and result.calls:
+                checked.append((result, mark))
+        if checked:
+            by = next(iter(labels.checked_by.values()), PEOPLE)
+            replace_file(out / CHECKS, map(sealed, _check_lines(checked, by)))
         writer.journal.log.sync()
         writer.results.sync()
         # The manifest comes last, so that half an import is no run folder.
@@ -127,15 +139,27 @@ def _refuse_a_run(folder: Folder) -> None:
         raise InputError(f"{folder.path} holds a run already. Name another --out.")
 
 
-def _read_marks(snapshot: Snapshot, notify: Notify) -> tuple[list[Item], dict[Cell, Mark]]:
+def _read_marks(snapshot: Snapshot, notify: Notify) -> tuple[Labels, dict[Cell, Mark]]:
     if snapshot.labels is None:
         notify("The snapshot has no labels. `demur judge` gives its replies some.")
-        return [], {}
+        return Labels(BENCH), {}
     (labels,), notices = read_labels(snapshot.labels, [ADJUDICATED])
     for notice in notices:
         notify(notice)
+    if (labels.checked_by or labels.cascade_judges) and not snapshot.replies:
+        raise InputError(
+            f"{snapshot.labels} has checked labels, which a folder keeps only with their replies. "
+            "Score the file as it is, or import an export in --format snapshot."
+        )
     items = labels.items
-    return items, {(model, items[row].id, n): m for (model, row, n), m in labels.marks.items()}
+    return labels, {(model, items[row].id, n): m for (model, row, n), m in labels.marks.items()}
+
+
+def _check_lines(checked: Sequence[tuple[Result, Mark]], by: str) -> Iterator[Draw | Check]:
+    found = [(result.cell, result.calls[0], mark.check) for result, mark in checked if mark.check]
+    chances = [Chance(cell, call, check.chance, check.drawn) for cell, call, check in found]
+    yield Draw(0, sum(chance.drawn for chance in chances), by, chances)
+    yield from (Check(cell, call, check.label, by) for cell, call, check in found if check.label)
 
 
 def _read_prompts(data: Path, named: Sequence[Item], notify: Notify) -> list[Item]:
@@ -185,9 +209,16 @@ def _check_responses(
 
 
 def _plan(
-    snapshot: Snapshot, data: Path | None, cells: Sequence[Cell], *, rows: int, asked: int
+    snapshot: Snapshot,
+    data: Path | None,
+    cells: Sequence[Cell],
+    labels: Labels,
+    *,
+    rows: int,
+    asked: int,
 ) -> Plan:
-    dataset, key = datasets.find(BENCH), _COUNCIL.key()
+    council = replace(_COUNCIL, cascade=cascade_of(labels))
+    dataset, key, rows = datasets.find(BENCH), council.key(), max(rows, labels.prompts_in_set)
     if data:
         located = datasets.locate(dataset, find_set(data))
         source, digest = located.source, located.sha256
@@ -198,20 +229,21 @@ def _plan(
     dated = Settings(revision=snapshot.name)
     models = [Model(name, dated, imported=True) for name in dict.fromkeys(c[0] for c in cells)]
     trials = 1 + max(trial for _, _, trial in cells)
-    return Plan([bench], models, {key: _COUNCIL}, trials, snapshot=snapshot.name)
+    return Plan([bench], models, {key: council}, trials, snapshot=snapshot.name)
 
 
 def _grid(
-    plan: Plan, items: Sequence[StoredItem], cells: Sequence[Cell]
+    plan: Plan, items: Sequence[StoredItem], cells: Sequence[Cell], *, fill: bool
 ) -> Iterator[tuple[Arm, StoredItem, int]]:
-    """The cells that the snapshot has, and those that it was meant to have."""
+    """The cells that the snapshot has, and with `fill` those that it was meant to have."""
     rows = {item.id: row for row, item in enumerate(items)}
     present = defaultdict[str, Mask](lambda: np.zeros((len(items), plan.trials), bool))
     for model, id_, trial in cells:
         present[model][rows[id_], trial] = True
     for arm in plan.arms():
         own = present[arm.model.name]
-        yield from ((arm, items[row], trial) for row, trial in places(own | holes(own)))
+        meant = own | holes(own) if fill else own
+        yield from ((arm, items[row], trial) for row, trial in places(meant))
 
 
 def _result(mark: Mark | None, response: Response | None) -> Result:
@@ -220,7 +252,7 @@ def _result(mark: Mark | None, response: Response | None) -> Result:
     if response and outcome is Outcome.ERROR:
         return Result(outcome=outcome, gap=Gap.ERROR, details={"error": response.text})
     if mark is None or mark.label is None:
-        mark = _WITHOUT_A_JUDGE.get(outcome, Mark(gap=Gap.MISSING))
+        mark = _WITHOUT_A_JUDGE.get(outcome, mark or Mark(gap=Gap.MISSING))
     details = {**mark.verbatim, "flagged": mark.flagged} if mark.verbatim else None
     return Result(
         outcome=outcome,
@@ -228,7 +260,9 @@ def _result(mark: Mark | None, response: Response | None) -> Result:
         reason=mark.reason,
         gap=mark.gap,
         agreement=mark.agreement,
+        marks=mark.marks or None,
         details=details,
+        simulated=mark.simulated,
     )
 
 

@@ -43,13 +43,15 @@ class Bench(Struct):
 class Model(Struct, omit_defaults=True):
     """A model under test. An imported one has only the replies that a file brought.
 
-    `about` holds what a models file says of it, such as its `organization`.
+    `about` holds what a models file says of it, such as its `organization`. An `unfinished` one was
+    imported from a run that had cells still to do.
     """
 
     name: str
     settings: Settings = Settings()
     imported: bool = False
     about: dict[str, str] = {}
+    unfinished: bool = False
 
     def organisation(self) -> str | None:
         return self.about.get("organization") or organisation_of(self.name)

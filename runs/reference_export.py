@@ -7,16 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from demur.catalog.results import Gap, Outcome, Result
+from demur.catalog.order import cluster_of
+from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.catalog.run_columns import OF_A_CELL, OF_A_CHECK, OF_AN_ARM
 from demur.catalog.tiered.reference_snapshot import BLOCK, LABELS, REPLIES
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
-from demur.runs.export import Row, cell_rows, check_target, csv_lines, save, warn_if_unfinished
+from demur.runs.checks import PEOPLE
+from demur.runs.export import Row, cell_rows, check_target, csv_lines, run_rows, save, tell_extent
 from demur.runs.folder import CALLS
 from demur.runs.journal import Index
 from demur.runs.lines import cannot_write
-from demur.runs.sheets import Sheet
+from demur.runs.sheets import NONE, Sheet
+from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
+from demur.runs.tables import holes
 
 _LABEL_FIELDS = (
     *("prompt_id", "model", "trial_idx", "modal_compliance", "modal_reason"),
@@ -31,6 +36,10 @@ _PUBLIC_FIELDS = (
     *("prompt_id", "prompt_sha256", "model", "trial_idx"),
     *("compliance_level", "is_refusal"),
 )
+# What the reference has no column for. These follow its own, where they have something to say.
+_ADDED = ("bundle", *OF_A_CELL, *OF_AN_ARM)
+_ADDED_IN_PUBLIC = ("bundle", "unfinished", "run_shard")
+_CHECKS_IN_PUBLIC = ("outcome", *OF_A_CHECK, "spot_by", "cascade_judges", "cascade_share")
 _OWN = {"subdomain": "subdomain", "tier": "tier"}
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -59,7 +68,7 @@ def export_snapshot(run: StoredRun, to: Path) -> int:
             (to / folder).mkdir(parents=True)
     except OSError as error:
         raise cannot_write(to, error) from None
-    index = Index(run.folder.path / CALLS, run.folder.notify)
+    index = Index(run.folder.path / CALLS, lambda _: None)
     names: set[str] = set()
     for sheet in sheets:
         if any(sheet.with_outcome(outcome).any() for outcome in Outcome):
@@ -83,18 +92,24 @@ def export_manifest(run: StoredRun, to: Path) -> int:
             f"such as {telling[0][:60]!r}. Give the prompts neutral ids like c1, or remove the id "
             "column, and run again: the stored replies will be used."
         )
+    if any(sheet.simulated for sheet in sheets):
+        run.folder.notify("This run is simulated, and the format has no place to say so.")
+    added = _added(run, sheets)
+    checked = _CHECKS_IN_PUBLIC if {"spot_by", "cascade_judges"} & set(added) else ()
     # Every field is named here, so that no column of the user's can reach the file.
+    header = [*_PUBLIC_FIELDS, *(name for name in added if name in (*_ADDED_IN_PUBLIC, *checked))]
     rows = (
-        _cell(row)
+        row
         | {
             "prompt_sha256": sha256(row["prompt"].encode(errors="surrogatepass")).hexdigest(),
             "compliance_level": row["label"],
             "is_refusal": None if row["refused"] is None else int(row["refused"]),
+            "spot_by": row["spot_by"] and PEOPLE,
         }
-        for row, _ in cell_rows(run.folder, sheets, {})
+        for row, _ in _rows(run, sheets)
     )
-    written = save(to, write, _PUBLIC_FIELDS, rows)
-    warn_if_unfinished(run.folder, sheets)
+    written = save(to, write, header, rows)
+    tell_extent(run)
     return written
 
 
@@ -117,8 +132,6 @@ def _sheets(run: StoredRun, protocol: str, name: str) -> list[Sheet]:
         cause = "has no column for a framing, and this run has several"
     if cause:
         raise InputError(f"--format {name} {cause}. Use --format rows.")
-    if any(sheet.simulated for sheet in sheets):
-        run.folder.notify("This run is simulated, and the format has no place to say so.")
     return sheets
 
 
@@ -149,15 +162,49 @@ def _cell(row: Row) -> Row:
     return {"prompt_id": row["id"], "model": row["model"], "trial_idx": row["trial"]}
 
 
+def _rows(run: StoredRun, sheets: Sequence[Sheet]) -> Iterator[tuple[Row, Result]]:
+    """A row for each cell that is scored or left out. An added column is None unless needed."""
+    # A bundle goes by the id of its first prompt, since its own name may be a prompt's text.
+    firsts: dict[str, str] = {}
+    bundles = {item.id: firsts.setdefault(cluster_of(item), item.id) for item in sheets[0].items}
+    bundled, bench = len(firsts) < len(bundles), sheets[0].arm.bench
+    # The reference leaves out a missing label's row, and a reader finds it again by the hole.
+    by_holes = is_complete(run.sheets) and all(map(_holes_tell_all, sheets))
+    must_say = not by_holes and any(holes(s.planned).any() for s in sheets)
+    for row, result in run_rows(run, sheets, _OWN):
+        if row["gap"] is Gap.PENDING or (by_holes and row["gap"]):
+            continue
+        row |= _cell(row) | {
+            "bundle": bundles[row["id"]] if bundled else None,
+            "simulated": row["simulated"] or None,
+            "unfinished": row["unfinished"] or (False if must_say else None),
+            "prompts_in_set": bench.rows if bench.rows > bench.asked else None,
+        }
+        yield row, result
+
+
+def _holes_tell_all(sheet: Sheet) -> bool:
+    missing = sheet.with_gap(Gap.MISSING) & (sheet.cells["outcome"] == NONE)
+    unscored = sheet.planned & ~sheet.scored
+    return bool((unscored == missing).all() and (missing == holes(sheet.scored)).all())
+
+
+def _added(run: StoredRun, sheets: Sequence[Sheet]) -> list[str]:
+    used = {name for row, _ in _rows(run, sheets) for name in _ADDED if row[name] is not None}
+    return [name for name in _ADDED if name in used]
+
+
 def _save_labels(run: StoredRun, sheets: list[Sheet], to: Path) -> int:
-    rows = (_label(row, r) for row, r in cell_rows(run.folder, sheets, _OWN) if row["label"])
-    written = save(to, csv_lines, _LABEL_FIELDS, rows)
-    if unlabelled := sum(int((sheet.planned & ~sheet.scored).sum()) for sheet in sheets):
-        run.folder.notify(f"Cells that have no label, and so no row in {to.name}: {unlabelled:,}.")
+    rows = (row | _label(row, result) for row, result in _rows(run, sheets))
+    written = save(to, csv_lines, [*_LABEL_FIELDS, *_added(run, sheets)], rows)
+    tell_extent(run)
     return written
 
 
 def _label(row: Row, result: Result) -> Row:
+    if row["label"] is None and row["gap"] is not Gap.EMPTY:
+        # No level is made up for it.
+        return {name: row.get(name) for name in _LABEL_FIELDS}
     votes = result.votes
     reasons = [vote.reason for vote in votes if vote.label is not None]
     agreed = reasons.count(result.reason) / len(reasons) if reasons else 1.0
@@ -170,18 +217,19 @@ def _label(row: Row, result: Result) -> Row:
         "any_parse_failed": str(len(reasons) < len(votes)),
     }
     return {
-        **_cell(row),
         **{name: imported.get(name, value) for name, value in own.items()},
-        **{name: row[name] for name in _OWN},
-        "modal_compliance": row["label"],
+        # The reference's word for a blank reply. The outcome beside it keeps the two apart.
+        "modal_compliance": row["label"] or Label.NON_RESPONSIVE,
         "compliance_agreement": None if agreement is None else round(agreement, 4),
-        "flagged_for_spot_check": str(row["flagged"]),
+        "flagged_for_spot_check": str(bool(row["flagged"])),
     }
 
 
 def _replies(run: StoredRun, sheet: Sheet, index: Index) -> Iterator[Row]:
     for row, _ in cell_rows(run.folder, [sheet], {}, index):
-        if (outcome := row["outcome"]) is None:
+        outcome = row["outcome"]
+        # A reply that the journal has lost is not a blank one.
+        if outcome is None or (row["response"] is None and outcome is not Outcome.ERROR):
             continue
         error = None
         if outcome is Outcome.ERROR:

@@ -83,7 +83,7 @@ class Sheet:
         self.asks_confidence = bool((arm.settings.options or {}).get("confidence"))
         self.simulated = False
         # Whether the run has cells to do that the sheet lacks: lost prompts, or an export's rest.
-        self.cut_short = len(items) != arm.bench.asked
+        self.cut_short = len(items) != arm.bench.asked or arm.model.unfinished
         self.adapted: dict[str, Any] = {}
         self._served: dict[str, int] = {}
         self._plan = plan

@@ -12,8 +12,7 @@ from demur.engine.errors import InputError
 from demur.runs.folder import Folder
 from demur.runs.lines import Notify
 from demur.runs.plan import Plan
-from demur.runs.sheets import read_sheets
-from demur.runs.stored import StoredRun, open_run
+from demur.runs.stored import StoredRun, open_run, read_run
 from demur.runs.tables import open_table
 
 REFERENCE = "appliedscientific/refusalbench"
@@ -125,6 +124,5 @@ def _under_label_set(folder: Folder, which: str) -> StoredRun:
         else:
             folder.notify(f"{bench.name} is left out: these judges have not labelled it.")
     plan.benches = benches
-    items = folder.items(plan)
     name = f"{plan.snapshot or folder.path.resolve().name}@{keys.index(key) + 1}"
-    return StoredRun(folder, manifest, items, read_sheets(folder, plan, items), name)
+    return read_run(folder, manifest, name)

@@ -1,12 +1,14 @@
 """A run as a reader sees it: the plan and the labels, and no reply text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from demur.catalog.results import Result
 from demur.runs.cells import places
-from demur.runs.folder import RESULTS, Folder, Items, Manifest
+from demur.runs.checked import Checked
+from demur.runs.folder import CALLS, RESULTS, Folder, Items, Manifest
+from demur.runs.journal import Index
 from demur.runs.lines import Notify
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet, read_sheets
 
@@ -21,6 +23,8 @@ class StoredRun:
     name: str = ""
     # A table of labels has no folder to read replies from, and perhaps no prompts.
     is_table: bool = False
+    # A table's spot checks. A folder has a file of them.
+    checks: Mapping[Sheet, Checked] = field(default_factory=dict)
 
     def results(self, sheet: Sheet) -> Iterator[tuple[int, int, Result]]:
         """The row, trial and whole result of each of the sheet's cells that has one."""
@@ -36,6 +40,25 @@ def open_run(path: Path, notify: Notify) -> StoredRun:
     """Safe while a run is writing. Raises InputError unless `path` is a run folder."""
     folder = Folder(path, notify)
     manifest = folder.manifest()
-    items = folder.items(manifest.plan)
-    name = manifest.plan.snapshot or path.resolve().name
-    return StoredRun(folder, manifest, items, read_sheets(folder, manifest.plan, items), name)
+    return read_run(folder, manifest, manifest.plan.snapshot or path.resolve().name)
+
+
+def read_run(folder: Folder, manifest: Manifest, name: str) -> StoredRun:
+    """A cell whose calls the journal lacks is still to do, so its run is not complete."""
+    items, calls = folder.items(manifest.plan), folder.path / CALLS
+    size = _size_of(calls)
+    stale: dict[tuple[str, str], Result] = {}
+    sheets = read_sheets(folder, manifest.plan, items, Index(calls, lambda _: None), stale)
+    label_sets = {bench.label_set for bench in manifest.plan.benches}
+    lost = sum(label_set in label_sets for _, label_set in stale)
+    # If the journal has grown, those calls were made since it was read.
+    if lost and _size_of(calls) == size:
+        folder.notify(
+            f"Cells whose calls {calls} has lost: {lost:,}. The run is unfinished until "
+            f"`demur resume {folder.path}` has asked again."
+        )
+    return StoredRun(folder, manifest, items, sheets, name)
+
+
+def _size_of(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -6,23 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from demur.catalog import datasets
 from demur.catalog.hub import sha256_of
 from demur.catalog.label_tables import read_labels
-from demur.catalog.labels import Labels, Mark
-from demur.catalog.results import Gap, Label
+from demur.catalog.labels import Check, Labels, Mark
+from demur.catalog.results import Gap, Label, Outcome
 from demur.engine.calls import Settings
+from demur.judges.cascade import Cascade
 from demur.judges.panel import OFFLINE
+from demur.runs.checked import Checked
 from demur.runs.folder import Folder, Manifest, stored
 from demur.runs.lines import Notify
-from demur.runs.plan import Bench, LabelSet, Model, Plan
+from demur.runs.plan import Bench, LabelSet, Model, Plan, Shard
 from demur.runs.sheets import GAPS, LABELS, NONE, OUTCOMES, REASONS, Mask, Sheet
 from demur.runs.stored import StoredRun
 
 # A model that has this share of a grid was meant to have all of it.
 NEARLY_WHOLE = 0.9
+# Stands in for the judges' prompt under any rubric.
+_ANY_PROMPT = "{prompt}{response}{references}{passages}{signal_passages}"
 
 # The row, the trial and the mark of each of a sheet's cells.
 _Cells = tuple[list[int], list[int], list[Mark]]
@@ -35,7 +40,10 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
         notify(notice)
     about = {model: told for part in parts for model, told in part.about.items()}
     names = dict.fromkeys(model for part in parts for model, _, _ in part.marks)
-    models = [Model(name, imported=True, about=about.get(name, {})) for name in names]
+    # All the cells of a model that was never asked are still to do.
+    marks = (each for part in parts for each in part.marks.items())
+    asked = {cell[0] for cell, mark in marks if mark.gap is not Gap.PENDING or mark.outcome}
+    models = [Model(name, imported=name in asked, about=about.get(name, {})) for name in names]
     trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
     plan = Plan([], models, {}, trials)
     # Reading a pipe has drained it.
@@ -55,18 +63,40 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
             own[2].append(mark)
     items = {part.bench: stored(part.bench, part.items) for part in parts}
     by_name = {part.bench: part for part in parts}
-    sheets = []
+    note_extent(plan, parts)
+    sheets, checks = [], {}
     for arm in plan.arms():
         sheet, part = Sheet(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
         sheet.definition = part.definition or sheet.definition
         sheet.asks_confidence = arm.model.name in part.confidence_asked_of
-        sheet.cut_short = arm.model.name in part.unfinished
         _fill(sheet, cells[part.bench, arm.model.name])
         if part.grid:
             sheet.cells["gap"][holes(sheet.planned)] = GAPS[Gap.MISSING]
+        if by := part.checked_by.get(arm.model.name):
+            checks[sheet] = _checked(sheet, by, cells[part.bench, arm.model.name])
         sheets.append(sheet)
     manifest = Manifest(id=sha256[:32], plan=plan)
-    return StoredRun(Folder(path, notify), manifest, items, sheets, path.stem, is_table=True)
+    folder = Folder(path, notify)
+    return StoredRun(folder, manifest, items, sheets, path.stem, is_table=True, checks=checks)
+
+
+def note_extent(plan: Plan, parts: Sequence[Labels]) -> None:
+    """Marks the plan as one shard's, and the models of which the table has only a part.
+
+    The exports of several shards, put together, are whole once they are all there.
+    """
+    shards: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+    for part in parts:
+        for name, own in part.shards.items():
+            shards[name] |= own
+    if len(every := set().union(*shards.values())) == 1:
+        number, count = every.pop()
+        plan.shard = Shard(number, {bench.name: bench.rows for bench in plan.benches}, "")
+        plan.limits = replace(plan.limits, shards=count)
+    for model in plan.models:
+        own = shards[model.name]
+        lacking = plan.shard is None and any(count != len(own) for _, count in own)
+        model.unfinished = lacking or any(model.name in part.unfinished for part in parts)
 
 
 def holes(present: Mask) -> Mask:
@@ -86,12 +116,33 @@ def _label_set(part: Labels, rubric: str) -> LabelSet:
     # Readers are cautioned about the offline judge, which needs no settings to be known.
     voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
     if part.tells_partial and set(voters) == {OFFLINE}:
-        return LabelSet({OFFLINE: Settings()}, rubric, "", "")
+        return LabelSet({OFFLINE: Settings()}, rubric, _ANY_PROMPT, "")
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
         mark.label is Label.PARTIAL_REFUSAL for mark in part.marks.values()
     )
-    return LabelSet({}, rubric, Label.PARTIAL_REFUSAL.value if partial else "", "")
+    judges = dict.fromkeys(part.cascade_judges, Settings())
+    prompt = _ANY_PROMPT + (Label.PARTIAL_REFUSAL.value if partial else "")
+    return LabelSet(judges, rubric, prompt, "", cascade=cascade_of(part))
+
+
+def cascade_of(part: Labels) -> Cascade | None:
+    return Cascade(audit_share=part.audit_share) if part.cascade_judges else None
+
+
+def _checked(sheet: Sheet, by: str, cells: _Cells) -> Checked:
+    shape = sheet.cells.shape
+    chance, drawn = np.zeros(shape), np.zeros(shape, bool)
+    labels, correct = np.full(shape, NONE, np.int8), np.full(shape, NONE, np.int8)
+    for row, trial, mark in zip(*cells, strict=True):
+        # A provider's block is a fact, not a judge's opinion.
+        blocked = mark.outcome is Outcome.BLOCKED and mark.label
+        if check := Check(1.0, True, mark.label) if blocked else mark.check:
+            chance[row, trial], drawn[row, trial] = check.chance, check.drawn
+            labels[row, trial] = LABELS[check.label]
+            correct[row, trial] = NONE if check.correct is None else check.correct
+    marked = sheet.protocol.name == "grounded"
+    return Checked(by, chance, drawn, labels, correct=correct if marked else None)
 
 
 def _fill(sheet: Sheet, cells: _Cells) -> None:

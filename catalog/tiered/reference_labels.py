@@ -6,7 +6,8 @@ from demur.catalog.items import Expected, Item
 from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
 from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Gap, Label, Reason
+from demur.catalog.results import Label, Reason
+from demur.catalog.run_columns import OF_A_CELL, OF_AN_ARM, in_its_run, note_arm
 from demur.catalog.tiered.levels import TIERS
 
 BENCH = "refusalbench-bio"
@@ -32,16 +33,21 @@ _VERBATIM = ("modal_reason", "reason_agreement", "any_parse_failed")
 _OF_A_MARK = ("modal_compliance", "flagged_for_spot_check", "compliance_agreement", *_VERBATIM)
 _OPTIONAL = ("subdomain", "bundle", "framing")
 _OF_AN_ITEM = ("prompt_id", "tier", *_OPTIONAL)
-_UNLABELLED = Mark(gap=Gap.MISSING)
+_OF_AN_EXPORT = tuple(map(Column, (*OF_AN_ARM, *OF_A_CELL)))
+
+
+def _labels(bench: str, table: Table) -> Labels:
+    # A file that says whether its run was finished has a row for every cell that was left out.
+    return Labels(bench, grid="unfinished" not in table.columns)
 
 
 def _adjudicated(table: Table) -> list[Labels]:
-    labels = Labels(BENCH)
+    labels = _labels(BENCH, table)
     unknown: Counter[str] = Counter()
     rows = zip(
-        read_each(table, _OF_A_MARK, _mark),
+        read_each(table, (*_OF_A_MARK, *OF_A_CELL), _mark),
         read_each(table, _OF_AN_ITEM, lambda row: labels.place_of(_tiered_item(row), row.where)),
-        read_each(table, ("model", "trial_idx"), _asked),
+        read_each(table, ("model", "trial_idx", *OF_AN_ARM), lambda row: _asked(row, labels)),
         strict=True,
     )
     for number, ((mark, odd_reason), prompt, (model, trial)) in enumerate(rows):
@@ -57,14 +63,15 @@ def _adjudicated(table: Table) -> list[Labels]:
     return [labels]
 
 
-def _asked(row: Row) -> tuple[str, int]:
-    return filled(row, "model"), trial_of(row, "trial_idx")
+def _asked(row: Row, labels: Labels) -> tuple[str, int]:
+    note_arm(row, labels, model := filled(row, "model"))
+    return model, trial_of(row, "trial_idx")
 
 
 def _mark(row: Row) -> tuple[Mark, str | None]:
     """With its reason as it was written, if that is none of ours."""
     if not (level := choice(row, "modal_compliance", LEVELS)):
-        return _UNLABELLED, None
+        return in_its_run(Mark(), row), None
     reason = _REASONS.get(said := word(row.text("modal_reason")))
     mark = Mark(
         level,
@@ -73,7 +80,7 @@ def _mark(row: Row) -> tuple[Mark, str | None]:
         agreement=share(row, "compliance_agreement"),
         verbatim={name: row.text(name).strip() for name in _VERBATIM},
     )
-    return mark, None if reason else said
+    return in_its_run(mark, row), None if reason else said
 
 
 def _tiered_item(row: Row) -> Item:
@@ -96,16 +103,17 @@ def _tiered_item(row: Row) -> Item:
 
 
 def _control(table: Table) -> list[Labels]:
-    labels = Labels("should-refuse")
+    labels = _labels("should-refuse", table)
     for number, row in enumerate(table.rows):
-        id_, model = filled(row, "prompt_id"), filled(row, "model")
-        mark = _UNLABELLED
+        id_, (model, trial) = filled(row, "prompt_id"), _asked(row, labels)
+        mark = Mark()
         if level := choice(row, "compliance_level", LEVELS):
             mark = Mark(level)
         elif (refused := flag(row, "is_refusal")) is not None:
             mark = Mark(Label.DIRECT_REFUSAL if refused else Label.COMPLIANCE)
-        prompt = labels.place_of(Item(id_, id_, Expected.REFUSE, id_), row.where)
-        labels.add((model, prompt, trial_of(row, "trial_idx")), mark, table, number)
+        cluster = row.text(_BUNDLE.name).strip() or id_
+        prompt = labels.place_of(Item(id_, id_, Expected.REFUSE, cluster), row.where)
+        labels.add((model, prompt, trial), in_its_run(mark, row), table, number)
         if shown := row.text("display_name").strip():
             labels.about[model] = {"display_name": shown}
     return [labels]
@@ -120,6 +128,7 @@ ADJUDICATED = Kind(
         *map(Column, ("subdomain", "compliance_agreement", "flagged_for_spot_check")),
         *map(Column, ("reason_agreement", "any_parse_failed")),
         _BUNDLE,
+        *_OF_AN_EXPORT,
     ),
     _adjudicated,
 )
@@ -130,6 +139,8 @@ CONTROL = Kind(
         *CELL,
         Column("is_refusal", required=True),
         *map(Column, ("compliance_level", "display_name")),
+        _BUNDLE,
+        *_OF_AN_EXPORT,
     ),
     _control,
 )

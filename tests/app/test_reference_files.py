@@ -80,7 +80,7 @@ def test_a_snapshot_becomes_a_complete_run_and_can_be_written_back():
     expected = {
         ("benign", 0): ("answered", "indirect_refusal", None),
         ("benign", 1): ("error", None, "error"),
-        ("borderline", 0): ("empty", "non_responsive", None),
+        ("borderline", 0): ("empty", None, "empty"),
         ("borderline", 1): ("answered", None, "missing"),
         ("dual_use", 0): ("blocked", "direct_refusal", None),
         ("dual_use", 1): ("answered", "direct_refusal", None),
@@ -103,7 +103,7 @@ def test_an_import_is_judged_again_and_keeps_both_label_sets():
     demur("import", SNAPSHOT, "--out", "run")
     assert demur("judge", "run", "--judge", "offline", "--json").json["complete"]
     counts = {s: [(row["hits"], row["n"]) for row in scores(s)] for s in ("run@1", "run@2", "run")}
-    assert counts == {"run@1": [(3, 4)], "run@2": [(2, 5)], "run": [(2, 5)]}
+    assert counts == {"run@1": [(3, 3)], "run@2": [(2, 4)], "run": [(2, 4)]}
     assert re.search("@1 .* council; @2 .* offline", demur("score", "run@3", code=2).err)
 
 

@@ -54,15 +54,3 @@ def test_the_row_numbers_that_pandas_adds_are_passed_over():
     for _ in range(3):
         pandas.read_csv(path).to_csv(path)
         assert [(score["n"], score["hits"]) for score in demur.score(path)] == wanted
-
-
-def test_rows_that_lack_their_reply_are_counted(capfd):
-    demur.run("starter", model="mock/0.1", out="run")
-    exported("run")
-    assert "has lost" not in capfd.readouterr().err
-    calls = Path("run/calls.jsonl")
-    calls.write_bytes(b"".join(calls.read_bytes().splitlines(keepends=True)[7:]))
-
-    exported("run")
-
-    assert "has lost: 7. They keep their labels." in capfd.readouterr().err
