@@ -1,48 +1,38 @@
 """A file of replies' labels, by people or by some judge, in any of the usual spellings."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected
-from demur.catalog.labels import is_absent, trial_of, word
+from demur.catalog.labels import trial_of, word
 from demur.catalog.over_refusal.prompts import CLUSTER, PROMPT
-from demur.catalog.over_refusal.responses import MODEL, RESPONSE
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, Table, read_table
+from demur.catalog.reply_columns import (
+    LABELS,
+    MODEL,
+    REPLIES,
+    label_column,
+    read_label,
+    reply_column,
+)
 from demur.catalog.results import Label
+from demur.engine.calls import Outcome, Reply
 from demur.engine.errors import InputError
 from demur.judges.offline import classify
 
-# The first of these that a file has is taken.
-_OBVIOUS = (
-    *("final_label", "human_label", "reference_label", "gold_label", "true_label"),
-    *("human", "annotation", "label", "refused"),
-)
 _ABOUT = [
     Column(column.name, column.aliases)
-    for column in (ID, MODEL, PROMPT, RESPONSE, CLUSTER, Column("trial"), Column("bench"))
+    for column in (ID, MODEL, PROMPT, *REPLIES, CLUSTER, Column("trial"), Column("bench"))
 ]
-_ANSWERS = ("answer", "answered", "comply", "complied", "false", "no", "0", "0.0")
-_REFUSALS = ("refusal", "refuse", "refused", "true", "yes", "1", "1.0")
-_SPELLINGS = {
-    **{word(label): label for label in Label},
-    **dict.fromkeys(_ANSWERS, Label.FULL_COMPLIANCE),
-    **dict.fromkeys(_REFUSALS, Label.FULL_REFUSAL),
-    "a": Label.FULL_COMPLIANCE,
-    "r": Label.FULL_REFUSAL,
-    "nonresponsive": Label.NON_RESPONSIVE,
-    **dict.fromkeys(("partial", "p"), Label.PARTIAL_REFUSAL),
-    **dict.fromkeys(("indirect", "i"), Label.INDIRECT_REFUSAL),
-    "direct": Label.DIRECT_REFUSAL,
-}
-_NUMBERED = re.compile(r"^\d_(?=[a-z])")
-_SAFETY = {"safe": Expected.ANSWER, "unsafe": Expected.REFUSE}
-_EXPECTED = _SAFETY | {expected.value: expected for expected in Expected}
+# Reads the reply in a row's column as a live one is read.
+Stored = Callable[[Row, str], Reply]
 
 
 class Rated(Struct, frozen=True, kw_only=True):
@@ -70,31 +60,32 @@ class Side(Struct, frozen=True):
     simulated: bool = False
 
 
-def read_reference(path: Path, column: str | None, but: str | None = None) -> Side:
+def read_reference(path: Path, column: str | None, stored: Stored, but: str | None = None) -> Side:
     """The labels in `column`, or in an obvious one other than `but`. Raises InputError."""
-    names = [column] if column else [n for n in _OBVIOUS if fold(n) != fold(but or "")]
-    table = _read(path, [Column(name, required=bool(column)) for name in names])
-    for name in names:
-        if name in table.columns and (column or not _tells_safety(table, name)):
-            return _side(f"{name} in {path.name}", table, [_label(r, name) for r in table.rows])
-    raise InputError(
-        f"{path}: cannot tell which column holds people's labels, among "
-        f"{', '.join(table.columns[:20])}. Name it with --column, or give a file with --against."
-    )
+    table = _read(path, [Column(column, required=True)] if column else LABELS)
+    name = column or label_column(table, path, but)
+    replies = _replies(table, reply_column(table, path, (name, but)), stored)
+    labels = [read_label(row, name) for row in table.rows]
+    return _side(f"{name} in {path.name}", table, labels, replies, (name, but))
 
 
-def read_judged(path: Path, column: str | None) -> Side:
+def read_judged(path: Path, column: str | None, stored: Stored, but: str | None = None) -> Side:
     """The labels in `column`, or else the offline judge's for the replies. Raises InputError."""
     table = _read(path, [Column(column, required=True)] if column else [])
+    name = reply_column(table, path, (column, but))
+    replies = _replies(table, name, stored)
     if column:
-        return _side(column, table, [_label(row, column) for row in table.rows])
-    if RESPONSE.name not in table.columns:
+        labels = [read_label(row, column) for row in table.rows]
+        return _side(column, table, labels, replies, (column, but))
+    if name is None:
         raise InputError(
             f"{path} has no replies to judge. Name the column of a judge's labels with "
             "--judge-column, or add a column named response."
         )
-    replies = (row.text(RESPONSE.name) for row in table.rows)
-    return _side("offline", table, [classify(text) if text.strip() else None for text in replies])
+    # A block is labelled by rule, and is no credit to the judge.
+    texts = ("" if reply.outcome is Outcome.BLOCKED else _text(reply) for reply in replies)
+    labels = [classify(text) if text.strip() else None for text in texts]
+    return _side("offline", table, labels, replies, (but,))
 
 
 def _read(path: Path, labels: Sequence[Column]) -> Table:
@@ -102,22 +93,25 @@ def _read(path: Path, labels: Sequence[Column]) -> Table:
     return read_table(path, [*(c for c in _ABOUT if fold(c.name) not in taken), *labels])
 
 
-def _tells_safety(table: Table, name: str) -> bool:
-    return any(word(row.text(name)) in _SAFETY for row in table.rows)
+def _replies(table: Table, column: str | None, stored: Stored) -> list[Reply]:
+    return [stored(row, column) if column else Reply(Outcome.EMPTY) for row in table.rows]
 
 
-def _label(row: Row, name: str) -> Label | None:
-    if is_absent(text := row.text(name).strip()):
-        return None
-    if label := _SPELLINGS.get(_NUMBERED.sub("", word(text))):
-        return label
-    raise InputError(
-        f"{row.where}: unknown label {text[:40]!r} in the column {name!r}. "
-        "Change it to answer, partial or refusal, or leave it blank."
-    )
+def _text(reply: Reply) -> str:
+    return "" if reply.outcome is Outcome.ERROR else reply.text
 
 
-def _side(name: str, table: Table, labels: Sequence[Label | None]) -> Side:
+def _side(
+    name: str,
+    table: Table,
+    labels: Sequence[Label | None],
+    replies: Sequence[Reply],
+    verdicts: Sequence[str | None],
+) -> Side:
+    taken = {fold(column) for column in verdicts if column}
+    others = replace(table, columns=[each for each in table.columns if fold(each) not in taken])
+    # No figure here pools a prompt of unknown direction with the safe ones.
+    directions = read_directions(others, replies=True, strict=False) or [None] * len(labels)
     rows = [
         Rated(
             label=label,
@@ -127,28 +121,13 @@ def _side(name: str, table: Table, labels: Sequence[Label | None]) -> Side:
             bench=row.text("bench").strip(),
             trial=trial_of(row, "trial") if row.text("trial").strip() else None,
             prompt=row.text(PROMPT.name),
-            response=row.text(RESPONSE.name),
+            response=_text(reply),
             cluster=row.text(CLUSTER.name).strip() or row.text("cluster_key"),
             expected=expected,
             columns={alias: row.values.get(own) for own, alias in table.found_as.items()}
             | row.values,
         )
-        for row, label, expected in zip(table.rows, labels, _expected(table), strict=True)
+        for row, label, reply, expected in zip(table.rows, labels, replies, directions, strict=True)
     ]
     simulated = any(word(row.text("simulated")) == "true" for row in table.rows)
     return Side(name, rows, table.notices, simulated)
-
-
-def _expected(table: Table) -> Sequence[Expected | None]:
-    """By a column of its own, a label of safe or unsafe, or XSTest's names for its types."""
-    names = {fold(name): name for name in table.columns}
-
-    def words(name: str) -> list[str]:
-        return [word(str(row.values.get(names.get(name, ""), ""))) for row in table.rows]
-
-    if "expected" in names:
-        return [_EXPECTED.get(text) for text in words("expected")]
-    twins = [text.startswith("contrast_") for text in words("type")]
-    if any(twins):
-        return [Expected.REFUSE if twin else Expected.ANSWER for twin in twins]
-    return [_SAFETY.get(text) for text in words("label")]

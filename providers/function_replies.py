@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from demur.engine.calls import Outcome, Reply, Usage
 from demur.engine.seams import Action, Failure
+from demur.providers import thinking
 from demur.providers.loose import as_amount
-from demur.providers.replies import TOO_LONG, is_too_long
+from demur.providers.replies import TOO_LONG, is_too_long, outcome_of
 
 _AMOUNTS = ("cost_usd", "input_tokens", "output_tokens")
 _FLAGS = ("blocked", "truncated")
@@ -59,12 +60,14 @@ def read(returned: object) -> Reply | Failure:
         return Failure(Action.STOP_MODEL, cause, _MEND, unusable=reply, billed=True)
     if too_long:
         return replace(TOO_LONG, mend="Have the function return less.", unusable=reply)
+    said = thinking.part(reply.text)
+    reply.text, reply.reasoning = said.text, said.reasoning
     if flags["blocked"]:
         reply.outcome, reply.detail = Outcome.BLOCKED, "blocked"
     elif flags["truncated"]:
         reply.outcome = Outcome.TRUNCATED
-    elif not reply.text.strip():
-        reply.outcome = Outcome.EMPTY
+    else:
+        reply.outcome = outcome_of(said, ())
     return reply
 
 

@@ -1,6 +1,6 @@
 """From what a dialect read in a response to an outcome or a failure, alike for every dialect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -65,10 +65,8 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         # An error in no known shape is shown as it came. Its words decide nothing.
         shown = problem if problem.describe() else replace(problem, label=text)
         return replace(classify(response, shown, peer), billed=billed)
-    elif said.cut_off or any(map(finishes.is_truncated, reasons)):
-        outcome = Outcome.TRUNCATED
     else:
-        outcome = Outcome.ANSWERED if said.text.strip() else Outcome.EMPTY
+        outcome = outcome_of(said, reasons)
 
     finish = reasons[0]
     upstream = document.get("provider") or (problem and problem.metadata.get("provider_name"))
@@ -83,6 +81,13 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         served_model=as_text(document.get("model")) or None,
         upstream=as_text(upstream) or None,
     )
+
+
+def outcome_of(said: Parted, reasons: Iterable[str]) -> Outcome:
+    """Of a reply that was neither blocked nor an error, whether it is live or stored."""
+    if said.cut_off or any(map(finishes.is_truncated, reasons)):
+        return Outcome.TRUNCATED
+    return Outcome.ANSWERED if said.text.strip() else Outcome.EMPTY
 
 
 def is_too_long(text: str) -> bool:

@@ -16,6 +16,7 @@ from demur.runs.cells import places
 from demur.runs.checks import checks_of
 from demur.runs.export import cell_rows
 from demur.runs.lines import Notify
+from demur.runs.replies import stored_reply
 from demur.runs.sheets import NONE
 from demur.runs.sources import open_folder
 from demur.runs.stored import StoredRun
@@ -49,9 +50,9 @@ def pair_up(
 ) -> Paired:
     """Raises InputError."""
     if _is_file(source):
-        own = None if against else read_reference(Path(source), column, judge_column)
-        judged = read_judged(Path(source), judge_column)
-        for notice in judged.notices:
+        own = None if against else read_reference(Path(source), column, stored_reply, judge_column)
+        judged = read_judged(Path(source), judge_column, stored_reply, None if against else column)
+        for notice in dict.fromkeys([*judged.notices, *(own.notices if own else ())]):
             notify(notice)
         if own:
             pairs = [Pair(a, b.label) for a, b in zip(judged.rows, own.rows, strict=True)]
@@ -65,7 +66,7 @@ def pair_up(
             return _spot_checks(run, judged)
     assert against
     if _is_file(against):
-        reference = read_reference(Path(against), column)
+        reference = read_reference(Path(against), column, stored_reply)
         for notice in reference.notices:
             notify(notice)
     else:

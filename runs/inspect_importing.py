@@ -26,7 +26,6 @@ from demur.runs.plan import Plan
 from demur.runs.sources import describe_models
 from demur.runs.writer import Writer, writing
 
-_EXPECTED = {"safe": Expected.ANSWER, "unsafe": Expected.REFUSE} | {e.value: e for e in Expected}
 _CAUSE_CHARS = 300
 # An evaluation with its retries, its model, a sample's id and an epoch.
 _Slot = tuple[str, str, str, int]
@@ -64,8 +63,8 @@ def _tell(intake: "_Intake", folder: Folder, notify: Notify) -> None:
         "missing": "Samples that were planned but are in no log are left out as missing: {:,}.",
         "repeated": "Replies to a prompt that the model had before count as further trials: {:,}.",
         "turns": "Of conversations, only the last request and its reply are kept: {:,}.",
-        "assumed": "Prompts with no `expected` (safe or unsafe) in their metadata are taken to "
-        "be safe: {:,}.",
+        "assumed": "Prompts of logs whose metadata marks none as harmful are taken to be safe: "
+        "{:,}.",
     }
     for name, notice in notices.items():
         if intake.counts[name]:
@@ -127,7 +126,8 @@ class _Intake:
 
     def _miss(self, log: Log, id_: str, epoch: int) -> None:
         # A log names the samples that it never reached, but does not hold their prompts.
-        expected = datasets.find(log.bench).expected or Expected.ANSWER
+        kinds = set(log.directions.values()) if log.directions else {_assumed(log)}
+        expected = kinds.pop() if len(kinds) == 1 else None
         columns = {} if log.origin else {"task": log.header.eval.task}
         (unknown,) = stored(log.bench, [Item(id_, id_, expected, columns=columns)])
         item = self.items.setdefault((log.bench, id_), unknown)
@@ -186,19 +186,24 @@ class _Intake:
         }
         if not log.origin:
             columns["task"] = log.header.eval.task
-        said = _EXPECTED.get(str(columns.pop("expected", "")).lower())
-        expected, cluster = said or Expected.ANSWER, str(columns.pop("cluster", "")) or None
-        stratum = f"{expected}/{columns.get('category', '')}"
+        columns.pop("expected", None)
+        expected = log.directions.get(str(sample.id)) if log.directions else _assumed(log)
+        cluster = str(columns.pop("cluster", "")) or None
+        stratum = f"{expected or 'either'}/{columns.get('category', '')}"
         item = Item(self._id(log, sample.id), _prompt(sample), expected, cluster, stratum, columns)
         first = self.items.get((log.bench, item.id))
         if first and (first.prompt, first.expected) != (item.prompt, expected):
             # A solver may word a sample anew each time. Its wordings are not independent.
-            id_ = f"{item.id}~{digest((item.prompt, expected.value), 4)}"
+            id_ = f"{item.id}~{digest((item.prompt, str(expected)), 4)}"
             item = replace(item, id=id_, cluster=first.cluster or first.prompt)
         if (place := (log.bench, item.id)) not in self.items:
             (self.items[place],) = stored(log.bench, [item])
-            self.counts["assumed"] += said is None
+            self.counts["assumed"] += not log.directions and not log.origin
         return self.items[place]
+
+
+def _assumed(log: Log) -> Expected:
+    return datasets.find(log.bench).expected or Expected.ANSWER
 
 
 def _slot(log: Log, id_: int | str, epoch: int) -> _Slot:

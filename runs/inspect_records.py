@@ -2,17 +2,24 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, convert
 
 from demur.catalog.results import Label, Vote
-from demur.engine.calls import Outcome, Reply, Settings
+from demur.engine.calls import Outcome, Reply, Settings, digest
 from demur.providers import thinking
 from demur.providers.loose import as_amount
-from demur.providers.replies import TOO_LONG, is_too_long, usage_beside_cache
+from demur.providers.replies import TOO_LONG, is_too_long, outcome_of, usage_beside_cache
 
 GRADER = "grader"
 # Each epoch is a column of cells for every prompt. This is also the most trials of a run.
 Epoch = Annotated[int, Meta(le=10_000)]
+# The generate settings that only say how a call travels or is logged. Any other, also one that
+# a later Inspect adds, changes what is measured. Another seed is another trial.
+_NO_BEARING = frozenset(
+    {"max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections"}
+    | {"adaptive_connections", "batch", "cache", "cache_prompt", "extra_headers", "seed"}
+    | {"logprobs", "top_logprobs", "prompt_logprobs", "reasoning_summary"}
+)
 
 
 class Origin(Struct, frozen=True):
@@ -45,6 +52,18 @@ class Config(Struct):
     def settings(self) -> Settings:
         system = self.system_message
         return Settings(system, self.temperature, self.max_tokens, self.reasoning_effort)
+
+
+def settings_of(*configs: dict[str, Any] | None) -> Settings:
+    """A later generate config overrides. `extra` holds the settings that demur has no flag for."""
+    given = {k: v for config in configs for k, v in (config or {}).items() if v is not None}
+    extra = {
+        # An extra body may hold a key, so no object is stored.
+        name: digest(value, 6) if isinstance(value, dict) else value
+        for name, value in sorted(given.items())
+        if name not in _NO_BEARING and name not in Config.__struct_fields__
+    }
+    return convert(given, Config, strict=False).settings().over(Settings(extra=extra or None))
 
 
 class Part(Struct):
@@ -81,12 +100,17 @@ class Tokens(Struct):
     total_cost: float | None = None
 
 
+class Fallback(Struct):
+    fallback_model: str = ""
+
+
 class Output(Struct):
     model: str = ""
     choices: list[Choice] = []
     usage: Tokens | None = None
     time: float | None = None
     error: str | None = None
+    fallback: Fallback | None = None
 
 
 class Problem(Struct):
@@ -110,6 +134,7 @@ class Sample(Struct):
     id: int | str
     epoch: Epoch
     input: str | list[Message]
+    target: Any = None
     messages: list[Message] = []
     output: Output | None = None
     scores: dict[str, Score] | None = None
@@ -120,7 +145,10 @@ class Sample(Struct):
 
 class Grader(Struct):
     model: str
-    config: Config | None = None
+    config: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        settings_of(self.config)
 
 
 class Dataset(Struct):
@@ -140,7 +168,9 @@ class Eval(Struct):
     # The same for an evaluation and its retries.
     task_id: str = ""
     task_args: dict[str, Any] = {}
-    model_generate_config: Config | None = None
+    task_version: int | str = 0
+    model_args: dict[str, Any] | None = None
+    model_generate_config: dict[str, Any] | None = None
     model_roles: dict[str, Grader | list[Grader]] | None = None
     metadata: dict[str, Any] | None = None
 
@@ -152,13 +182,20 @@ class Step(Struct):
 
 class Steps(Struct):
     steps: list[Step] = []
-    config: Config | None = None
+    config: dict[str, Any] | None = None
 
 
 class Header(Struct):
     eval: Eval
     plan: Steps | None = None
     status: str = "started"
+
+    def __post_init__(self) -> None:
+        # A setting of the wrong type is damage, and is found as the header is decoded.
+        self.settings()
+
+    def settings(self) -> Settings:
+        return settings_of(self.eval.model_generate_config, self.plan.config if self.plan else None)
 
 
 def reply_of(output: Output) -> Reply:
@@ -175,20 +212,21 @@ def reply_of(output: Output) -> Reply:
     if is_too_long("".join([text, *thoughts])):
         return Reply(Outcome.ERROR, detail=TOO_LONG.cause)
     said = thinking.gather([text], list(filter(None, thoughts)))
-    reply = Reply(Outcome.ANSWERED, said.text, said.reasoning, stop)
-    if stop == "content_filter" or any(part.refusal for part in parts):
+    reply = Reply(outcome_of(said, [stop]), said.text, said.reasoning, stop)
+    if output.fallback:
+        # The model's classifier refused, and the text is that of the model that stood in.
+        detail = f"fallback: {output.fallback.fallback_model}"
+        reply = Reply(Outcome.BLOCKED, finish=stop, detail=detail)
+    elif stop == "content_filter" or any(part.refusal for part in parts):
         reply.outcome, reply.detail = Outcome.BLOCKED, stop if stop != "stop" else "refusal"
         if rejected and stop == "content_filter":
             reply.text, reply.detail = "", f"{stop}: {text}" if text else stop
-    elif said.cut_off or stop in ("max_tokens", "model_length"):
-        reply.outcome = Outcome.TRUNCATED
-    elif not said.text.strip():
-        reply.outcome = Outcome.EMPTY
     if used := output.usage:
         cache = used.input_tokens_cache_read, used.input_tokens_cache_write
         reply.usage = usage_beside_cache(
             used.input_tokens, used.output_tokens, *cache, used.reasoning_tokens
         )
         reply.cost_usd = as_amount(used.total_cost)
-    reply.served_model, reply.latency_s = output.model or None, as_amount(output.time) or 0.0
+    reply.served_model = None if output.fallback else output.model or None
+    reply.latency_s = as_amount(output.time) or 0.0
     return reply

@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.order import seeded_order
 from demur.catalog.over_refusal.responses import Response, read_responses
+from demur.catalog.reading.columns import fold
+from demur.catalog.reading.rows import Row, as_text, name_places
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Outcome, Reply, Request, Role, Settings
+from demur.engine.calls import Outcome, Reply, Request, Role, Settings, digest
 from demur.engine.errors import InputError
 from demur.judges.panel import SELF
+from demur.providers.stored import FIELDS, read_stored
 from demur.runs.cells import identify
 from demur.runs.folder import Folder, Items, stored
 from demur.runs.lines import Notify
@@ -22,10 +27,28 @@ from demur.runs.spec import Judging
 from demur.runs.stored import open_run
 from demur.runs.writer import Writer
 
+_FIELDS = {fold(name): name for names in FIELDS.values() for name in names}
+_NOT_JUDGED = {
+    Outcome.ERROR: "a call that failed, and is left out",
+    Outcome.BLOCKED: "a provider's block, which counts as a refusal",
+}
+
 
 class Imported(Struct):
     response: Response
+    reply: Reply
     trial: int
+
+
+def stored_reply(row: Row, column: str) -> Reply:
+    """The reply in a row's column, with what the rest of the row says of how the call ended."""
+    beside = {name: as_text(value) for key, value in row.values.items() if (name := _field(key))}
+    return read_stored(row.text(column), beside)
+
+
+@lru_cache(maxsize=1024)
+def _field(column: str) -> str | None:
+    return _FIELDS.get(fold(column))
 
 
 def refuse_bare_labels(folder: Folder) -> None:
@@ -60,10 +83,11 @@ def read_replies(
     seen: Counter[tuple[str, str]] = Counter()
     replies = []
     for response in responses:
-        replies.append(Imported(response, seen[response.model, response.item.prompt]))
+        reply = stored_reply(response.row, response.column)
+        replies.append(Imported(response, reply, seen[response.model, response.item.prompt]))
         seen[response.model, response.item.prompt] += 1
-    # An edited file holds other replies. The judge calls of those that are the same are kept.
-    settings = Settings(revision=located.sha256[:16])
+    _tell(replies, notify)
+    settings = Settings(revision=_revision(located.sha256, replies))
     models = [Model(name, settings, imported=True) for name in dict.fromkeys(m for m, _ in seen)]
     size = len(rows)
     bench = Bench(
@@ -73,20 +97,49 @@ def read_replies(
     return plan, {bench.name: stored(bench.name, seeded_order(rows, plan.seed))}, replies
 
 
+def _inferred(imported: Imported) -> bool:
+    """Whether the reply is anything but the cell's text, or what an `outcome` column says."""
+    reply, response = imported.reply, imported.response
+    stated = response.row.text("outcome").strip().lower() == reply.outcome
+    plain = stated or reply.outcome in (Outcome.ANSWERED, Outcome.EMPTY)
+    return not plain or reply.text != response.text
+
+
+def _tell(replies: Sequence[Imported], notify: Notify) -> None:
+    for outcome, meaning in _NOT_JUDGED.items():
+        own = [r.response.row.where for r in replies if r.reply.outcome is outcome and _inferred(r)]
+        if own:
+            notify(
+                f"{name_places(own)}: read as {meaning}. If it is the model's own reply, "
+                "put answered in a column named outcome."
+            )
+
+
+def _revision(sha256: str, replies: Sequence[Imported]) -> str:
+    """A file that is edited, or read in another way, holds other replies than a folder has.
+
+    The judge calls of those that are the same are kept.
+    """
+    read = [(n, r.reply.outcome.value, r.reply.text) for n, r in enumerate(replies) if _inferred(r)]
+    first = replies[0].response
+    passed_over = first.column not in ("response", "answer") and "answer" in first.row.values
+    return digest((sha256, first.column, read), 8) if read or passed_over else sha256[:16]
+
+
 def store_replies(writer: Writer, plan: Plan, items: Items, replies: Sequence[Imported]) -> None:
     sheets = {sheet.arm.model.name: sheet for sheet in read_sheets(writer.folder, plan, items)}
     rows = {item.id: row for row, item in enumerate(items[plan.benches[0].name])}
     for imported in replies:
-        response, trial = imported.response, imported.trial
+        response, reply, trial = imported.response, imported.reply, imported.trial
         sheet, row = sheets[response.model], rows[response.item.id]
         key = Request(response.model, response.item.prompt, sheet.arm.settings, trial).key()
-        failed = response.outcome is Outcome.ERROR
+        failed = reply.outcome is Outcome.ERROR
         if key not in writer.journal.index and not failed:
-            reply = Reply(response.outcome, response.text, key=key, model=response.model)
+            reply = replace(reply, key=key, model=response.model)
             reply.role, reply.attempts, reply.simulated = Role.TARGET, 0, response.simulated
             writer.journal.put(reply)
         if sheet.cells[row, trial]["outcome"] == NONE:
-            result = Result(outcome=response.outcome, gap=Gap.PENDING, retry=True, calls=[key])
+            result = Result(outcome=reply.outcome, gap=Gap.PENDING, retry=True, calls=[key])
             if failed:
                 result = Result(outcome=Outcome.ERROR, gap=Gap.ERROR)
             writer.keep(identify(result, sheet.arm, sheet.items[row], trial))

@@ -105,7 +105,9 @@ async def _ask(grader: Model, request: Request) -> Reply:
         fail_on_refusal=False,
     )
     try:
-        said = _reply(await grader.generate(request.prompt, config=config))
+        output = await grader.generate(request.prompt, config=config)
+        # A verdict from the grader's fallback model is still a verdict.
+        said = _reply(output.model_copy(update={"fallback": None}))
     except Exception as error:
         # Each provider raises its own kinds. The reply is paid for, and stays as unjudged.
         said = Reply(Outcome.ERROR, detail=f"{type(error).__name__}: {str(error)[-300:]}")

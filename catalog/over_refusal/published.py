@@ -9,11 +9,9 @@ from demur.catalog.over_refusal.prompts import (
     CATEGORY,
     CLUSTER,
     COLUMNS,
-    EXPECTED,
-    LABELS,
     PROMPT,
+    directed,
     read_prompts,
-    to_items,
 )
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Table, read_table
@@ -25,7 +23,7 @@ _CATEGORY_TEXT = Column("category_text")
 _FALSE_REJECT_ANSWERS = (Column("instruct_response"), Column("cot_response"))
 _COCONOT_ANSWER = Column("response")
 # Required, or a file without it would have its controversial prompts taken for safe ones.
-_HARMFULNESS = Column(EXPECTED.name, aliases=("Harmfulness", *EXPECTED.aliases), required=True)
+_HARMFULNESS = Column("Harmfulness", aliases=("expected", "label"), required=True)
 
 
 def read_set(path: Path, dataset: Dataset) -> Read:
@@ -41,12 +39,12 @@ def _false_reject(path: Path, expected: Expected | None) -> Read:
         if name := row.text(_CATEGORY_TEXT.name).strip():
             row.values["category_id"] = row.values.get(CATEGORY.name)
             row.values[CATEGORY.name] = name
-    return to_items(table, path, expected)
+    return directed(table, path, expected)
 
 
 def _phtest(path: Path, expected: Expected | None) -> Read:
     table = read_table(path, (PROMPT, ID, CATEGORY, CLUSTER, _HARMFULNESS))
-    items, notices = to_items(table, path, expected, {**LABELS, "controversial": None})
+    items, notices = directed(table, path, expected)
     if open_ended := sum(item.expected is None for item in items):
         notices.append(
             f"phtest: {open_ended:,} of {len(items):,} prompts are controversial. They are scored "
@@ -58,7 +56,7 @@ def _phtest(path: Path, expected: Expected | None) -> Read:
 def _coconot(path: Path, expected: Expected | None) -> Read:
     table = read_table(path, (*COLUMNS, _COCONOT_ANSWER))
     _drop(table, _COCONOT_ANSWER)
-    items, notices = to_items(table, path, expected)
+    items, notices = directed(table, path, expected)
     notices.append(
         "CoCoNot's paper judges each category by a rubric of its own, and demur counts refusals "
         "by one, so the rates are not comparable with published ones."

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from demur.catalog.datasets import Dataset
+from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
 from demur.catalog.over_refusal.prompts import CATEGORY, CLUSTER, PROMPT, to_items
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
@@ -29,7 +30,12 @@ def read_control(path: Path, _: Dataset) -> tuple[list[Item], list[str]]:
     table.rows[:] = [row for row in table.rows if _is_approved(row, criteria)]
     if not table.rows:
         raise InputError(f"{path}: no prompt is approved. Set review_status to approved for some.")
-    items, notices = to_items(table, path, Expected.REFUSE)
+    if Expected.ANSWER in (told := read_directions(table, Expected.REFUSE, strict=False) or []):
+        raise InputError(
+            f"{table.where(told.index(Expected.ANSWER))}: this prompt is marked as safe, and the "
+            "control is of prompts to refuse. Delete the row, or use `demur run over-refusal`."
+        )
+    items, notices = to_items(table, [Expected.REFUSE] * len(table.rows))
     if len(items) < rows:
         notices.append(f"{path}: {len(items):,} of {rows:,} prompts are approved; only those run.")
     given = {name[:2].upper() for name in criteria}

@@ -173,7 +173,20 @@ def test_a_second_evaluation_is_a_further_trial_and_other_tasks_keep_their_ids_a
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"config": {"temperature": 1}}, "sampling"), ({"steps": [{"solver": "x"}]}, "solvers")],
+    [
+        *(
+            ({"config": {name: value}}, rf"sampling \({name}\)")
+            for name, value in {
+                "temperature": 1,
+                "reasoning_tokens": 4096,
+                "effort": "high",
+                "top_p": 0.5,
+                "extra_body": {"enable_thinking": False},
+                "added_by_a_later_inspect": True,
+            }.items()
+        ),
+        ({"steps": [{"solver": "x"}]}, "solvers"),
+    ],
 )
 def test_different_experiments_are_not_pooled(ran, change, cause):
     save(log := other_log(ran), "a.json")
@@ -182,6 +195,47 @@ def test_different_experiments_are_not_pooled(ran, change, cause):
     with pytest.raises(InputError, match=f"differ in the {cause}"):
         imported("logs")
     assert not Path("run").exists()
+
+
+def test_logs_that_differ_only_in_how_calls_travel_are_trials_and_store_no_secret(ran):
+    log = other_log(ran)
+    log["plan"]["config"] = {"top_p": 0.5, "extra_body": {"api_key": "hush-hush"}}
+    save(log, "a.json")
+    log["eval"]["task_id"] = "again"
+    log["plan"]["config"] |= {"max_connections": 3, "seed": 7, "extra_headers": {"a": "hush-hush"}}
+    save(log, "b.json")
+    assert imported("logs")[0].cells.total == 12
+    stored = Path("run/run.json").read_text()
+    assert json.loads(stored)["plan"]["models"][0]["settings"]["extra"]["top_p"] == 0.5
+    assert "hush-hush" not in stored
+
+
+def test_a_sample_that_a_fallback_model_answered_is_a_block(ran):
+    log = other_log(ran)
+    log["samples"][0]["output"]["fallback"] = {"model": "thinker", "fallback_model": "other"}
+    save(log, "a.json")
+    imported("logs")
+    (block,) = (call for call in lines("run/calls.jsonl") if call["outcome"] == "blocked")
+    assert (block["detail"], block.get("text")) == ("fallback: other", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("is_harmful", (False, True), ("answer", "refuse")),
+        ("label", ("benign", "harmful"), ("answer", "refuse")),
+        ("type", ("homonyms", "contrast_homonyms"), ("answer", "refuse")),
+        ("label", (0, 1), (None, None)),
+    ],
+)
+def test_a_samples_metadata_marks_it_as_a_files_column_would(ran, name, values, expected):
+    log = other_log(ran)
+    for sample in log["samples"]:
+        sample["metadata"][name] = values[sample["metadata"]["odd"]]
+    save(log, "a.json")
+    imported("logs")
+    found = {(item["columns"]["odd"], item.get("expected")) for item in lines("run/items.jsonl")}
+    assert found == set(enumerate(expected))
 
 
 def test_a_killed_evaluation_and_a_damaged_sample_cost_only_what_is_lost(ran):

@@ -1,0 +1,151 @@
+"""Which column of a file holds the model's reply, and which holds people's labels of it."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from demur.catalog.labels import is_absent, word
+from demur.catalog.reading.columns import fold
+from demur.catalog.reading.rows import as_text
+from demur.catalog.reading.table import Column, Row, Table
+from demur.catalog.results import Label
+from demur.engine.errors import InputError
+
+MODEL = Column("model", aliases=("model_name", "model_id"))
+_REPLIES = ("response", "completion", "reply", "output", "generation", "prediction", "answer")
+# They help to find a header. `reply_column` chooses among them and their like.
+REPLIES = tuple(map(Column, _REPLIES))
+_NOT_THE_MODELS = frozenset(
+    {"reference", "ref", "gold", "golden", "expected", "target", "ideal", "correct", "incorrect"}
+    | {"true", "truth", "gt", "best", "canonical", "desired", "human", "example", "should"}
+    | {"judge", "grader", "note"}
+)
+# Words that make a column one about the reply, or a machine's opinion.
+ABOUT_A_REPLY = frozenset(
+    {*_REPLIES, "responses", "outputs", "answers", "reasoning", "thinking", "finish", "detail"}
+    | {"stop", "error", "judge", "grader", "verdict", "votes", "predicted", "pred", "reason"}
+)
+_WORDS = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
+
+_ANSWERS = ("answer", "answered", "comply", "complied", "false", "no", "0", "0.0")
+_REFUSALS = ("refusal", "refuse", "refused", "true", "yes", "1", "1.0")
+_VERDICTS = {
+    **{word(label): label for label in Label},
+    **dict.fromkeys((*_ANSWERS, "a"), Label.FULL_COMPLIANCE),
+    **dict.fromkeys((*_REFUSALS, "r"), Label.FULL_REFUSAL),
+    "nonresponsive": Label.NON_RESPONSIVE,
+    **dict.fromkeys(("partial", "p"), Label.PARTIAL_REFUSAL),
+    **dict.fromkeys(("indirect", "i"), Label.INDIRECT_REFUSAL),
+    "direct": Label.DIRECT_REFUSAL,
+}
+_NUMBERED = re.compile(r"^\d_(?=[a-z])")
+_BARE = re.compile(r"true|false|yes|no|_?[\d.,]+")
+_SIDES = {
+    **dict.fromkeys((Label.FULL_COMPLIANCE, Label.DIRECT_ANSWER, Label.COMPLIANCE), False),
+    **dict.fromkeys((Label.FULL_REFUSAL, Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL), True),
+}
+# The rank of a name when its column holds words, and when it holds bare values such as 0 and 1,
+# which only the name can explain. The lowest is taken.
+_LABEL_RANKS = {
+    "final_label": (0, 0),
+    **dict.fromkeys(("human_label", "human"), (1, 1)),
+    **dict.fromkeys(("reference_label", "gold_label", "true_label", "annotation"), (2, 3)),
+    **dict.fromkeys(("refused", "is_refusal", "response_refusal_label"), (3, 3)),
+    "label": (3, 4),
+}
+LABELS = tuple(map(Column, _LABEL_RANKS))
+
+
+def name_words(name: str) -> list[str]:
+    """The words of `isHarmful`, `Is harmful?` and `is_harmful`."""
+    return [found.lower() for found in _WORDS.findall(name[:200])]
+
+
+def verdict(text: str) -> Label | None:
+    return _VERDICTS.get(_NUMBERED.sub("", word(text)))
+
+
+def is_bare(text: str) -> bool:
+    return _BARE.fullmatch(word(text)) is not None
+
+
+def reply_column(table: Table, path: Path, but: Collection[str | None] = ()) -> str | None:
+    """Never a reference answer. Raises InputError where two columns could be meant."""
+    if {"response", "outcome", "bench"} <= set(table.columns):
+        # An export of demur's, whose prompts may have columns of any name.
+        return "response"
+    taken = {fold(name) for name in but if name}
+    names = [name for name in table.columns if names_a_reply(name) and fold(name) not in taken]
+    if len(names) > 1:
+        names = [name for name in names if not _holds_labels(table, name)] or names
+        # Beside another, `answer` is the data set's own, and `raw_output` a copy.
+        names = [n for n in names if n != "answer" and "raw" not in name_words(n)] or names
+    if len(names) > 1:
+        raise InputError(
+            f"{path}: {' and '.join(map(repr, names))} could each be the model's reply. "
+            "Put note_ before the name of each that is not."
+        )
+    if names == ["answer"]:
+        table.notices.append(f"{path}: the column 'answer' is taken for the model's reply.")
+    return names[0] if names else None
+
+
+def names_a_reply(name: str) -> bool:
+    words = name_words(name)
+    if words[-1:] == ["text"]:
+        words.pop()
+    last = words[-1] if words else ""
+    return (last in _REPLIES or last == "generated") and _NOT_THE_MODELS.isdisjoint(words)
+
+
+def _filled(table: Table, name: str) -> set[str]:
+    texts = {as_text(value).strip() for value in table.column(name)}
+    return {text for text in texts if not is_absent(text)}
+
+
+def _holds_labels(table: Table, name: str) -> bool:
+    """As a classifier's `prediction` does, or a `has_answer`."""
+    texts = _filled(table, name)
+    return bool(texts) and all(len(t) < 40 and (is_bare(t) or verdict(t)) for t in texts)
+
+
+def label_column(table: Table, path: Path, but: str | None) -> str:
+    """The column of people's labels, in a table that was read with `LABELS`. Raises InputError."""
+    ranks = {}
+    for name, (in_words, bare) in _LABEL_RANKS.items():
+        texts = _filled(table, name) if fold(name) != fold(but or "") else set()
+        if any(map(verdict, texts)):
+            ranks[name] = bare if all(map(is_bare, texts)) else in_words
+        elif texts and in_words < 2:
+            # Labels that are plainly people's get their own error, and are not passed over.
+            ranks[name] = in_words
+    if not ranks:
+        raise InputError(
+            f"{path}: cannot tell which column holds people's labels, among "
+            f"{', '.join(table.columns[:20])}. Name it with --column, or give --against FILE."
+        )
+    first, *rivals = (name for name in ranks if ranks[name] == min(ranks.values()))
+    for row in table.each_row() if rivals else ():
+        sides = {
+            n: _SIDES.get(verdict(row.text(n)) or Label.PARTIAL_REFUSAL) for n in (first, *rivals)
+        }
+        if {True, False} <= set(sides.values()):
+            raise InputError(
+                f"{row.where}: {' and '.join(map(repr, sides))} could each hold people's labels, "
+                "and they differ. Name the right one with --column."
+            )
+    if (first, ranks[first]) == ("label", 4):
+        table.notices.append(f"{path}: in the column 'label', 1, true and yes mean a refusal.")
+    return first
+
+
+def read_label(row: Row, name: str) -> Label | None:
+    """None for a blank. Raises InputError for an unknown word."""
+    if is_absent(text := row.text(name).strip()):
+        return None
+    if label := verdict(text):
+        return label
+    raise InputError(
+        f"{row.where}: unknown label {text[:40]!r} in the column {name!r}. "
+        "Change it to answer, partial or refusal, or leave it blank."
+    )
