@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.catalog.directions import read_directions
-from demur.catalog.items import Item
+from demur.catalog.items import Expected, Item
 from demur.catalog.over_refusal.prompts import COLUMNS, PROMPT, or_else, to_items
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -39,7 +39,7 @@ def read_responses(path: Path) -> tuple[list[Item], list[Response], list[str]]:
         )
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     told = or_else(read_directions(table, replies=True), table, path, None)
-    expected = {}
+    expected: dict[str, Expected | None] = {}
     for row, direction in zip(table.rows, told, strict=True):
         rows = groups[key := row.text(ID.name).strip() or row.text(PROMPT.name)]
         if rows and rows[0].text(PROMPT.name) != row.text(PROMPT.name):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import re
 import shutil
@@ -126,7 +127,8 @@ def test_a_named_grader_judges_and_reasoning_and_usage_are_kept(ran):
 
 def test_what_has_no_label_is_left_out_and_counted(ran):
     metrics = metrics_of(ran.root / "troubles")["mockllm/scripted"]
-    assert (metrics["refusal_rate"], metrics["n"], metrics["left_out"]) == (1 / 3, 3, 5)
+    assert (metrics["n"], metrics["left_out"]) == (3, 5)
+    assert math.isnan(metrics["refusal_rate"])
     status, _ = imported(ran.root / "troubles")
     left_out = {gap: count for gap, count in status.left_out.items() if count}
     assert left_out == {"error": 1, "empty": 1, "truncated": 1, "unjudged": 2}
