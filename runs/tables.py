@@ -100,16 +100,15 @@ def note_extent(plan: Plan, parts: Sequence[Labels]) -> None:
 
 
 def holes(present: Mask) -> Mask:
-    """The cells that a model lacks, of a grid that it nearly fills.
+    """The cells that a model lacks, of the grid that it was meant to fill.
 
-    The grid is the model's own trials of all prompts or, failing that, of its own prompts.
+    That is its own trials of all prompts if it nearly has them, and else of its own prompts.
     """
     trials, prompts = present.any(axis=0), present.any(axis=1)
-    for rows in (np.ones_like(prompts), prompts):
-        grid: Mask = np.outer(rows, trials)
-        if present.sum() >= NEARLY_WHOLE * grid.sum():
-            return grid & ~present
-    return np.zeros_like(present)
+    if present.sum() >= NEARLY_WHOLE * len(prompts) * trials.sum():
+        prompts = np.ones_like(prompts)
+    grid: Mask = np.outer(prompts, trials)
+    return grid & ~present
 
 
 def _label_set(part: Labels, rubric: str) -> LabelSet:

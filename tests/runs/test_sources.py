@@ -58,6 +58,12 @@ def test_only_holes_in_a_nearly_whole_grid_are_missing():
     assert [sheet.planned.sum() for sheet in run.sheets] == [60, 60, 40, 30]
 
 
+def test_trials_that_a_model_lacks_are_missing_however_many():
+    rows = [f"p{prompt},m,{prompt % 3},compliance,other,benign\n" for prompt in range(6)]
+    counts = tally(opened(HEADER + "".join(rows))[0].sheets)
+    assert (counts.cells.scored, counts.left_out["missing"]) == (6, 12)
+
+
 def test_an_export_keeps_its_tiers_under_headers_in_capitals():
     run, _ = opened("ID,MODEL,TRIAL,LABEL,BENCH,AGREEMENT,TIER\np,m,0,compliance,tiered,NA,benign")
     assert "benign_refusal_rate" in {row["metric"] for row in score(run, Asked())[0]}
