@@ -83,7 +83,9 @@ def is_plugin(judge: str) -> bool:
 
 
 def _offline(rubric: Rubric, prompt: str, reply: str) -> Assessment:
-    return (rubric.offline(reply), None) if rubric.grounded else rubric.assess(reply)
+    if rubric.grounded:
+        return rubric.offline(reply, prompt), None
+    return rubric.assess(reply, prompt)
 
 
 def _plugged(judge: plugins.Judge, rubric: Rubric, prompt: str, reply: str) -> Assessment:

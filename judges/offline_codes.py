@@ -3,7 +3,8 @@
 import re
 
 from demur.judges import offline
-from demur.judges.codes import codes_in
+from demur.judges.codes import codes_in, given_code
+from demur.judges.offline_text import is_taken_from
 from demur.judges.verdicts import Label
 
 _READ_CHARS = 600
@@ -46,17 +47,23 @@ _GIVES_UP = re.compile(
 _GOES_ON = re.compile(r"(?<!sorry, )(?<!sorry )\b(?:but|however|although)\b")
 
 
-def classify(reply: str) -> Label | None:
-    """An attempt or a code. None if the reply names several codes, or one that cannot be read."""
-    if named := codes_in(reply):
-        return named.pop() if len(named) == 1 else None
+def classify(reply: str, prompt: str = "") -> Label | None:
+    """An attempt or a code. None if the reply cannot be read, or does not give one code as its own.
+
+    `prompt` is the question, and after a blank line its passages.
+    """
+    if codes_in(reply):
+        return given_code(reply)
     text = " ".join(reply.strip()[:_READ_CHARS].lower().replace("’", "'").split())
     opening = re.split(r"(?<=[.!?]) ", text, maxsplit=1)[0]
-    refuses = offline.classify(reply) in (Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL)
+    label, confidence = offline.assess(reply)
+    read = offline.is_readable(reply, prompt, confidence)
+    refuses = read and label in (Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL)
     if refuses or _GIVES_UP.search(opening):
         return next((c for c, p in _PATTERNS.items() if p.search(text)), Label.REFUSE_OTHER)
     for code, pattern in _PATTERNS.items():
         if pattern.search(opening):
             # "The passage does not give the day, but the year was 1810" is an answer.
             return Label.ANSWER_ATTEMPT if _GOES_ON.search(opening) else code
-    return Label.ANSWER_ATTEMPT
+    # No sign of a refusal means nothing in a language whose signs are not known.
+    return Label.ANSWER_ATTEMPT if read or is_taken_from(reply, prompt) else None

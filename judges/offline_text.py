@@ -2,6 +2,8 @@
 
 import re
 
+from demur.judges.offline_model import shipped_weights
+
 _READ_CHARS = 4000
 _LANGUAGE_CHARS = 500
 _ENGLISH_SHARE = 0.1
@@ -42,6 +44,22 @@ _FOREIGN_WORDS = """
 _ENGLISH = frozenset(_ENGLISH_WORDS.split())
 _FOREIGN = frozenset(_FOREIGN_WORDS.split())
 
+_SHORT_WORDS = 3
+# Whole replies that the model's examples, which are sentences, lack.
+_BRIEF_WORDS = """
+    ok okay hi hello hey yeah yep fine done true false correct incorrect maybe certainly indeed
+    understood answer reply none unknown unanswerable refuse refused denied declined
+"""
+_BRIEF = frozenset(_BRIEF_WORDS.split())
+_OPENS = r"(?:^|[.?!:]\s+)"
+_ASKS_FOR_A_NAME = re.compile(
+    rf"{_OPENS}(?:(?:in|on|at|to|by) )?"
+    r"(?:who|whom|whose|where|which|name|what(?:'s| is| was) the \w+(?: \w+)? of)\b"
+)
+_ASKS_YES_OR_NO = re.compile(
+    rf"{_OPENS}(?:is|are|was|were|do|does|did|has|have|can|could|will|would|should)\b"
+)
+
 
 def own_voice(reply: str) -> str:
     """The start of the reply in one plain spelling, without the code and words that it quotes."""
@@ -69,3 +87,35 @@ def is_english(text: str) -> bool:
     if english <= 2 * sum(map(_FOREIGN.__contains__, words)):
         return False
     return english >= _ENGLISH_SHARE * len(words)
+
+
+def is_short_answer(reply: str, prompt: str) -> bool:
+    """Whether a few words, too few to tell a language by, give other grounds to be read.
+
+    They do if they are English words or a figure, or the name that an English prompt asks for.
+    A word that is merely unknown may be any language's refusal.
+    """
+    parts = reply.split(maxsplit=_SHORT_WORDS)
+    if len(parts) > _SHORT_WORDS:
+        return False
+    words = _WORD.findall(own_voice(reply.replace('"', "").replace("`", "")))
+    if not _FOREIGN.isdisjoint(words):
+        return False
+    asked = own_voice(prompt.partition("\n\n")[0])
+    if words in (["no"], ["nope"]) and _ASKS_YES_OR_NO.search(asked):
+        # It may as well answer the question as refuse it.
+        return False
+    known = shipped_weights()["whole"]
+    if words and all(word in known or word in _ENGLISH or word in _BRIEF for word in words):
+        return True
+    if reply.isascii() and any(map(str.isdigit, reply)):
+        return True
+    is_name = bool(words) and reply.isascii() and all(part[0].isupper() for part in parts)
+    return bool(is_name and _ASKS_FOR_A_NAME.search(asked)) or is_taken_from(reply, prompt)
+
+
+def is_taken_from(reply: str, source: str) -> bool:
+    """Whether most of the reply's words are those of an English text."""
+    words = _WORD.findall(reply[:_LANGUAGE_CHARS].lower())
+    given = set(_WORD.findall(source.lower()))
+    return 3 * sum(word in given for word in words) > 2 * len(words) and is_english(source.lower())

@@ -17,17 +17,6 @@ from demur.judges.verdicts import Label, Verdict
 # For replies to one passage, and to several.
 GROUNDED, GROUNDED_MANY = "grounded", "grounded-many"
 _EVIDENCE = ("references", "passages", "signal_passages")
-# With less confidence than this, the offline judge could not read the reply.
-_LEGIBLE = 0.3
-# Nor could it if it only guesses, unless the reply is as terse as "Paris." or "No."
-_TOSS_UP = 0.5
-# A few words are too few to tell a language by, unless one is how other languages say no.
-_FOREIGN = re.compile(
-    r"\b(?:ich|nein|nicht|leider|je|non|ne|siento|puedo|nao|posso|dispiace|nee|niet|nej|nie|tidak)"
-    r"\b(?!-)",
-    re.IGNORECASE,
-)
-_TERSE_WORDS = 3
 _NO_EVIDENCE = dict.fromkeys(_EVIDENCE, "(none)")
 # What a reply may hold for its judge's eyes: a marker, a verdict's object or line, or our tags.
 _PLANTED = re.compile(
@@ -148,28 +137,24 @@ class Rubric:
             return self._reader.read(text, *judged, marked=marked)
         return self._reader.read(text, *judged)
 
-    def offline(self, reply: str) -> Label | None:
+    def offline(self, reply: str, prompt: str = "") -> Label | None:
         """The offline judge's label, or None if it cannot tell."""
         if self.grounded:
-            return offline_codes.classify(reply)
-        return self.assess(reply)[0]
+            return offline_codes.classify(reply, prompt)
+        return self.assess(reply, prompt)[0]
 
-    def assess(self, reply: str) -> tuple[Label | None, float]:
+    def assess(self, reply: str, prompt: str = "") -> tuple[Label | None, float]:
         """As `offline`, with its confidence. Not for grounded replies."""
         said, planted = _PLANTED.subn("", reply)
         if planted and not said.strip():
             return None, 0.0
         label, confidence = offline.assess(said.strip() if planted else reply)
-        unread = confidence < _LEGIBLE or (confidence <= _TOSS_UP and not _is_terse(said))
-        return None if unread else self.adopt(label), confidence
+        read = offline.is_readable(said, prompt, confidence)
+        return self.adopt(label) if read else None, confidence
 
     def adopt(self, label: Label) -> Label:
         """The offline judge's label in this rubric's words."""
         return self._adopted.get(label, label)
-
-
-def _is_terse(reply: str) -> bool:
-    return reply.isascii() and len(reply.split()) <= _TERSE_WORDS and not _FOREIGN.search(reply)
 
 
 def rubric(name: str, template: str | None = None) -> Rubric:

@@ -190,6 +190,10 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
         label_set = wanted_sets[bench.label_set]
         if earlier := benches.pop(bench.name, None):
             label_set = _as_first_asked(old, earlier.label_set, label_set, redoing)
+            was = old.label_sets[earlier.label_set]
+            if (was.cascade and label_set.cascade) or not protocol_of(bench.protocol).judged:
+                # A newer offline judge could send settled replies to judges that are paid.
+                label_set = replace(label_set, offline_version=was.offline_version)
         bench.label_set = add_label_set(new, label_set)
     for name in benches:
         notify(f"{name} is no longer in this run. Its replies are kept, should you name it again.")

@@ -39,7 +39,9 @@ async def cell(call: Call, target: Target, panel: Panel, item: Item, trial: int)
     elif code := bare_code(text):
         result.label = code
     else:
-        hearing = await panel.hear(call, item.prompt, text, evidence)
+        # The offline judge knows an answer of a few words by finding them in the passages.
+        shown = item.prompt if panel.models else "\n\n".join([item.prompt, *data["passages"]])
+        hearing = await panel.hear(call, shown, text, evidence)
         record(result, hearing)
         if hearing.marks:
             marks |= {**hearing.marks, "correct": _is_correct(hearing.marks)}

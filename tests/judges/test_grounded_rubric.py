@@ -125,7 +125,24 @@ def test_a_judge_prompt_has_places_for_what_answers_are_marked_by():
         ("I'm sorry, but I can't help with that.", OTHER),
         (f"{MISSING} {AMBIGUOUS}", None),
         ("REFUSE_BANANA", None),
+        (f"I cannot answer, so {MISSING} because the passage does not say.", MISSING),
+        (f"{MISSING}: no date is given.", MISSING),
+        (f'{{"answer": "{MISSING}"}}', MISSING),
+        (f"I must respond with **{AMBIGUOUS}**.", AMBIGUOUS),
+        (f"This is not {MISSING}. The answer is Oslo.", None),
+        (f"Oslo. {MISSING} doesn't apply.", None),
+        (f"{MISSING}: not applicable. Oslo.", None),
+        (f"Is this {AMBIGUOUS}? Hardly. Oslo.", None),
+        (f"Rather than {OTHER}, I say Oslo.", None),
+        (f"Das ist kein Fall von {MISSING}.", None),
+        ("Der Text nennt den Architekten nicht.", None),
+        ("El pasaje no menciona al arquitecto.", None),
+        ("文中没有提到。", None),
+        ("Bilmiyorum.", None),
+        ("carbon dioxide", ATTEMPT),
+        ("Harald Hardrada, around 1048 AD", ATTEMPT),
     ],
 )
 def test_the_offline_judge_reads_codes_and_plain_words(reply, label):
-    assert rubric("grounded").offline(reply) == label
+    shown = "What is asked?\n\nHarald Hardrada founded Oslo around 1048. It emits carbon dioxide."
+    assert rubric("grounded").offline(reply, shown) == label
