@@ -64,10 +64,10 @@ class Replies(Protocol):
         """The stored reply, unless there is none or it is an error."""
         ...
 
-
-class Journal(Replies, Protocol):
     def has_replies(self, model: str) -> bool: ...
 
+
+class Journal(Replies, Protocol):
     def put(self, reply: Reply) -> None:
         """Hand the reply to the operating system. Raises WriteError."""
         ...

@@ -66,7 +66,11 @@ def finish_body(body: Object, request: Request, peer: Peer) -> Object:
     if asked.effort is not None:
         name = request.model.partition("/")[2]
         body = _merged(body, peer.effort(asked.effort, name, asked.max_tokens))
-    return _merged(body, asked.extra) if asked.extra else body
+    if not asked.extra:
+        return body
+    # A server may quote the body in its error.
+    peer.redactor.add_from(asked.extra)
+    return _merged(body, asked.extra)
 
 
 def _merged(under: Object, over: Object) -> Object:

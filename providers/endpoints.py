@@ -15,7 +15,7 @@ from dotenv import dotenv_values
 from yarl import URL
 
 from demur.engine.errors import InputError
-from demur.providers import aws, routing
+from demur.providers import aws, concealing, routing
 from demur.providers.dialect import Dialect, Peer
 from demur.providers.profiles import Named, Profile, profile_of
 from demur.providers.redaction import DISTINCTIVE_LENGTH, Redactor
@@ -129,6 +129,7 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
     if own:
         _add_own_headers(headers, provider, own, environ, redactor)
         public_url = _hide_filled_path(public_url, own, environ, redactor)
+    redactor.add_from(public_url)
 
     signer = None
     if profile.platform == "aws" and "Authorization" not in headers:
@@ -139,7 +140,7 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
     cap_field = (profile.official_cap_field if official else None) or profile.cap_field
     return Endpoint(
         provider,
-        public_url,
+        concealing.concealed_url(public_url),
         local=routing.is_local(host) if own is None or own.local is None else own.local,
         address=address,
         dialect=profile.dialect,
@@ -164,7 +165,10 @@ def _base(
     """Where the base URL is set, and what it is."""
     if own:
         place = f"the url of the endpoint {provider!r}"
-        return place, _fill(own.url, place, environ).strip()
+        concealing.recall(concealing.unknown_in(own.url), environ.values())
+        if concealing.unknown_in(own.url):
+            raise concealing.not_kept(f"The URL of the endpoint {provider}")
+        return place, _fill(concealing.revealed(own.url), place, environ).strip()
     variable, text = _first_set(profile.base_variables, environ)
     if not text and profile.platform == "azure":
         raise InputError(f"{variable} is not set. Set it like {profile.base_url}.")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
 from demur.engine.calls import Reply
+from demur.providers.concealing import secrets_of
 
 MASK = "[redacted]"
 EXCERPT_LENGTH = 200
@@ -36,7 +37,14 @@ class Redactor:
         self._secrets: re.Pattern[str] | None = None
         self._keys: list[str] = []
         self._key_marks: list[bytes] = []
+        self._searched: list[object] = []
         self.add(secrets)
+
+    def add_from(self, setting: object) -> None:
+        """The secrets in an extra body or a URL. Each is searched once, not for every call."""
+        if setting not in self._searched:
+            self._searched.append(setting)
+            self.add(secrets_of(setting))
 
     def add(self, secrets: Iterable[str]) -> None:
         new = set(filter(None, secrets)) - self._known

@@ -6,11 +6,13 @@ from contextlib import suppress
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Meter
+from demur.providers.concealing import not_kept, recall, unknown_in
 from demur.providers.endpoints import Endpoint, load_environment, resolve
 from demur.providers.function_loading import Function, bind, load
 from demur.providers.profiles import Named, Profile, is_function, profile_of
+from demur.runs.concealing import extras_of
 from demur.runs.pace import Pace
-from demur.runs.plan import Plan
+from demur.runs.plan import Arm, Plan
 
 
 class Access:
@@ -18,6 +20,14 @@ class Access:
         self._plan = plan
         self._pace = pace
         self._named: Mapping[str, Named] = plan.endpoints | pace.endpoints
+        if wanted := unknown_in(plan):
+            recall(wanted, self._environ().values())
+
+    def check_secrets(self, arm: Arm) -> None:
+        """Raises InputError. Even a stored reply is found by a key that its secret is part of."""
+        for model, extra in extras_of(self._plan, arm):
+            if unknown_in(extra):
+                raise not_kept(f"The extra body of {model}")
 
     def profile(self, model: str) -> Profile:
         """Raises InputError for an unknown provider."""

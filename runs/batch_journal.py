@@ -6,9 +6,12 @@ from enum import StrEnum
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from demur.engine.calls import Role, Settings
-from demur.engine.codec import Decoder
+from demur.engine.codec import Decoder, encode
+from demur.providers.concealing import concealed, concealed_json, concealed_url
+from demur.providers.loose import parse_object
 from demur.runs.folder import BATCHES, SPEND
 from demur.runs.lines import Log, Notify, scan, sealed
 from demur.runs.spending import Ledger
@@ -24,6 +27,11 @@ class Group(Struct, frozen=True):
     roomy: bool = False
     room: int = 0
 
+    def __post_init__(self) -> None:
+        if self.settings.extra:
+            force_setattr(self, "settings", concealed(self.settings))
+            force_setattr(self, "body", encode(concealed_json(parse_object(self.body))).decode())
+
 
 class Ending(StrEnum):
     TAKEN_IN = "taken_in"
@@ -38,6 +46,10 @@ class Intent(Struct, frozen=True, omit_defaults=True, tag_field="event", tag="in
     base_url: str
     groups: list[Group]
     after: str | None = None
+
+    def __post_init__(self) -> None:
+        # Format 1 kept a token in the path.
+        force_setattr(self, "base_url", concealed_url(self.base_url))
 
 
 class Created(Struct, frozen=True, tag_field="event", tag="created"):

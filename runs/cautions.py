@@ -16,7 +16,10 @@ from demur.runs.sheets import Sheet
 def give(
     plan: Plan, sheets: Sequence[Sheet], called: Collection[str], access: Access, notify: Notify
 ) -> bool:
-    """Returns whether there was a warning."""
+    """Returns whether there was a warning. Raises InputError for work that lacks a secret."""
+    for sheet in sheets:
+        if sheet.to_do.any():
+            access.check_secrets(sheet.arm)
     if plan.batch and called:
         batched = access.batched(called)
         if batched:

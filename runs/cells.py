@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Result
 from demur.engine.calls import Call, Postponed, Reply, Request
 from demur.engine.seams import Replies
+from demur.providers.concealing import stand_ins, unknown_in
+from demur.runs.concealing import extras_of, with_secrets
 from demur.runs.folder import StoredItem
 from demur.runs.plan import Arm, Plan
 from demur.runs.sheets import Mask, cell_key
@@ -23,9 +26,12 @@ class Cells:
         self._target = plan.target(arm)
         self._panel = plan.panel(arm)
         self._redo = len(plan.redos)
+        self._has_secrets = bool(stand_ins(extras_of(plan, arm)))
         self.judges = self._panel.models
 
     async def run(self, call: Call, item: StoredItem, trial: int) -> Result:
+        if self._has_secrets:
+            call = partial(with_secrets, call)
         result = await self._cell(call, self._target, self._panel, item, trial)
         result.redo = self._redo
         return identify(result, self._arm, item, trial)
@@ -65,7 +71,11 @@ class Rehearsal:
     async def call(self, request: Request) -> Reply:
         reply = self._journal.get(request.key())
         if reply is None:
-            if request.buy:
+            extra = request.settings.extra
+            # With its secret gone, a call of an earlier command cannot be looked up.
+            if extra and unknown_in(extra) and self._journal.has_replies(request.model):
+                self.stored.append(request)
+            elif request.buy:
                 self.missing.append(request)
             raise Postponed
         self.stored.append(request)

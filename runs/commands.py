@@ -13,10 +13,10 @@ from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError
 from demur.judges.local import JUDGES, SELF, is_local
 from demur.providers.profiles import PROFILES, is_users_function
-from demur.runs import planning, redo, sharding
-from demur.runs.folder import Folder
+from demur.runs import consent, planning, redo, sharding
+from demur.runs.folder import FILES, Folder
 from demur.runs.lines import Notify
-from demur.runs.pace import Pace
+from demur.runs.pace import Pace, mark_of
 from demur.runs.plan import Model, Plan, What
 from demur.runs.spec import (
     DEFAULT_ROOT,
@@ -42,6 +42,11 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
     path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
     folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
+    for own in (path / name for name in FILES):
+        if mark_of(own) in spec.pace.inputs:
+            raise InputError(
+                f"{own} is an input, and the run would write to it. Name another --out."
+            )
     if folder.exists():
         # Ahead of the lock, which another shard that was given the same --out may hold.
         sharding.check_folder(path, folder.manifest().plan, plan)
@@ -60,6 +65,13 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             planning.carry_over(books.manifest.plan, plan, spec.redo, notify)
             planning.drop(plan, spec.drop, books.journal.index.simulated)
             _finish(plan, spec.pace)
+            named = spec.models.keys() - spec.unnamed
+            if not spec.pace.yes and (
+                why := consent.objection(folder, books.manifest.plan, plan, items, named)
+            ):
+                if not spec.pace.dry_run:
+                    raise InputError(why)
+                notify(why)
             if (before := books.manifest.plan.precision) and spec.pace.precision is None:
                 notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)

@@ -1,6 +1,5 @@
 """One row for each cell that was reached, streamed to a file."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
@@ -15,11 +14,13 @@ from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Label, Outcome, Result
 from demur.engine.errors import InputError
 from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.providers.concealing import without_secrets
 from demur.runs.cells import places
 from demur.runs.checked import Checked
 from demur.runs.checks import checks_of
-from demur.runs.folder import CALLS, FILES, RESULTS, Folder, replace_file
+from demur.runs.folder import CALLS, RESULTS, Folder, replace_file
 from demur.runs.journal import Index
+from demur.runs.outputs import check_output
 from demur.runs.sheets import NONE, RESULT_LINES, Sheet
 from demur.runs.status import is_complete
 from demur.runs.stored import StoredRun
@@ -153,19 +154,8 @@ def _plain(row: Row) -> Row:
     return plain
 
 
-def is_run_file(path: Path) -> bool:
-    """Also by way of a link, or in another case, which some file systems take for the same."""
-    return any(
-        own.name.lower() in FILES and Folder(own.parent, lambda _: None).exists()
-        for own in (path, Path(os.path.realpath(path)))
-    )
-
-
 def check_target(run: StoredRun, to: Path) -> None:
-    if is_run_file(to):
-        raise InputError(f"{to} is one of a run's own files. Give --to another name.")
-    if not to.parent.is_dir() or to.is_dir():
-        raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
+    check_output(to, "--to", [run.folder.path])
 
 
 def save(
@@ -241,7 +231,7 @@ def cell_rows(
                         "response": reply.text,
                         "reasoning": reply.reasoning,
                         "finish": reply.finish,
-                        "detail": reply.detail,
+                        "detail": reply.detail and without_secrets(reply.detail),
                         "served_model": reply.served_model,
                         "upstream": reply.upstream,
                         "input_tokens": reply.usage.input if reply.usage else None,

@@ -1,6 +1,7 @@
 """The run folder as anyone may read it, and its two files that are replaced whole."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -18,8 +19,10 @@ from demur.catalog.order import seeded_rows
 from demur.engine.calls import digest
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.providers.concealing import concealed_url, without_secrets
 from demur.runs import packed_items
-from demur.runs.lines import MAX_LINE_BYTES, Notify, cannot_write, scan
+from demur.runs.concealing import conceal
+from demur.runs.lines import MAX_LINE_BYTES, Notify, cannot_write, private, scan
 from demur.runs.packed_items import PackedItems
 from demur.runs.plan import Plan
 
@@ -122,6 +125,9 @@ class Folder:
                 f"{path} is damaged ({error}). Restore it, or delete it and give the same "
                 "`demur run` command again: the stored replies will be used."
             ) from None
+        conceal(manifest.plan)
+        manifest.base_urls = {name: concealed_url(url) for name, url in manifest.base_urls.items()}
+        manifest.stops = {name: without_secrets(why) for name, why in manifest.stops.items()}
         return manifest
 
     def items(self, plan: Plan) -> Items:
@@ -179,7 +185,9 @@ def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
     """Readers see the old file or the new one, never a part. Raises WriteError."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb", opener=private if path.name in FILES else None) as file:
+            with suppress(OSError):
+                shutil.copymode(path, draft)
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())

@@ -12,6 +12,7 @@ from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
 from demur.engine.prices import Price
 from demur.engine.room import CUT_OFF, room_shown
+from demur.providers.concealing import without_secrets
 from demur.runs.key_index import KeyIndex
 from demur.runs.lines import Log, Notify, scan, sealed
 from demur.runs.spending import Bill, Cost, Settled
@@ -61,7 +62,7 @@ class Index:
         if (reply.room or reply.outcome is not _ANSWERED) and (room := room_shown(reply)):
             self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
         if reply.outcome is _ERROR:
-            self._errors[reply.key] = (reply.model, reply.detail or "")
+            self._errors[reply.key] = (reply.model, without_secrets(reply.detail or ""))
             if reply.usage is None and not reply.cost_usd and reply.detail != CUT_OFF:
                 return
         else:

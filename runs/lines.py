@@ -32,6 +32,11 @@ _body_of = itemgetter(slice(-_SEAL_SIZE))
 _digits_of = itemgetter(slice(-len(b'00000000"}\n'), -len(b'"}\n')))
 
 
+def private(path: str, flags: int) -> int:
+    """An opener under which a new file is for its owner alone."""
+    return os.open(path, flags, 0o600)
+
+
 def sealed(record: object) -> bytes:
     """The record's line, ending in a checksum: damage can leave a line that is still JSON."""
     body = encode(record)[:-1]
@@ -147,7 +152,7 @@ class Log:
         self.path = path
         self._failed_sync: OSError | None = None
         try:
-            self._file = path.open("a+b", buffering=0)
+            self._file = open(path, "a+b", buffering=0, opener=private)  # noqa: SIM115
             self._size = self._synced = self._file.seek(0, os.SEEK_END)
             self._repair(notify)
         except OSError as error:

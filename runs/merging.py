@@ -108,7 +108,7 @@ def _merge(parts: Sequence[Part], target: Folder) -> Merge:
     home = next(path for path in (out, *out.parents) if path.exists())
     draft = Folder(home / f".merge-{uuid.uuid4().hex[:8]}.draft", notify)
     try:
-        draft.path.mkdir()
+        draft.path.mkdir(mode=0o700)
         draft.save_items(items)
         replace_file(draft.path / CALLS, joining.calls())
         replace_file(draft.path / RESULTS, joining.results(draft, manifest.plan, items))

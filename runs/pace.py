@@ -1,6 +1,7 @@
 """How a command sends its calls. None of it changes what is asked, so none of it is in a key."""
 
 import math
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,10 +10,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from demur.catalog.protocols import protocol_of
-from demur.engine.calls import provider_of
+from demur.engine.calls import digest, provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY, Limits
 from demur.engine.prices import Price
+from demur.providers.concealing import concealed_url
 from demur.providers.profiles import Named
 from demur.runs.plan import Plan
 
@@ -49,6 +51,11 @@ class Pace:
     yes: bool = False
     # A sweep file may describe models that this command does not run.
     described: Collection[str] = ()
+    # The `mark_of` each file that the command reads.
+    inputs: set[str] = field(default_factory=set)
+
+    def reads(self, *paths: str | os.PathLike[str] | None) -> None:
+        self.inputs.update(mark_of(path) for path in paths if path)
 
     def over(self, other: "Pace") -> "Pace":
         """This, with its gaps filled from `other`."""
@@ -75,6 +82,7 @@ class Pace:
             dry_run=self.dry_run,
             yes=self.yes,
             described=other.described,
+            inputs=self.inputs | other.inputs,
         )
 
     def apply(self, plan: Plan) -> None:
@@ -103,9 +111,17 @@ class Pace:
             plan.precision = self.precision or None
         plan.prices = plan.prices | self.prices
         public = {name: _without_secrets(named) for name, named in self.endpoints.items()}
-        plan.endpoints = plan.endpoints | public
+        plan.inputs = sorted({*plan.inputs, *self.inputs})
+        plan.endpoints = plan.endpoints | {
+            name: replace(named, url=concealed_url(named.url)) for name, named in public.items()
+        }
         plan.withheld = [name for name in plan.withheld if name not in public]
         plan.withheld += [name for name in public if public[name] != self.endpoints[name]]
+
+
+def mark_of(path: str | os.PathLike[str]) -> str:
+    """Tells a file by its place, which a folder that may be shared should not give away."""
+    return digest(os.path.realpath(os.path.expanduser(path)), 8)  # noqa: PTH111 (never raises)
 
 
 def _over(new: dict[str, T], old: dict[str, T]) -> dict[str, T]:

@@ -52,6 +52,8 @@ class Model(Struct, omit_defaults=True):
     imported: bool = False
     about: dict[str, str] = {}
     unfinished: bool = False
+    # The stored key of each arm whose settings held a secret when that key was made.
+    keys: dict[str, str] = {}
 
     def organisation(self) -> str | None:
         return self.about.get("organization") or organisation_of(self.name)
@@ -148,6 +150,7 @@ class Plan(Struct):
     past_settings: dict[str, list[Settings]] = {}
     shard: Shard | None = None
     merged: Merged | None = None
+    inputs: list[str] = []
 
     def shard_name(self) -> str | None:
         return f"{self.shard.number}/{self.limits.shards}" if self.shard else None
@@ -228,4 +231,5 @@ def _sets_cap(given: Settings) -> bool:
 
 def arm_of(bench: Bench, model: Model) -> Arm:
     settings = model.settings.over(bench.defaults)
-    return Arm(digest((bench.name, model.name, to_builtins(settings)), 6), bench, model, settings)
+    key = digest((bench.name, model.name, to_builtins(settings)), 6)
+    return Arm(model.keys.get(key, key), bench, model, settings)

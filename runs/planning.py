@@ -153,7 +153,9 @@ def _of_local(name: str, rubric_name: str) -> Settings:
 
 
 def add_label_set(plan: Plan, label_set: LabelSet) -> str:
-    plan.label_sets[key := label_set.key()] = label_set
+    # One that held a secret in format 1 lies under a key that was made from the secret.
+    same = (key for key, own in plan.label_sets.items() if own.key() == label_set.key())
+    plan.label_sets[key := next(same, label_set.key())] = label_set
     return key
 
 
@@ -166,7 +168,7 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
     if not new.models:
         new.snapshot = new.snapshot or old.snapshot
     new.endpoints, new.withheld = old.endpoints, old.withheld
-    new.merged = old.merged
+    new.merged, new.inputs = old.merged, old.inputs
     named = {model.name: model for model in new.models}
     for before in old.models:
         if before.name in named and not before.imported:
@@ -174,9 +176,8 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[What], notify: Notify) 
             wanted = named[before.name].settings
             asking = What.TRUNCATED in redoing or What.EMPTY in redoing
             settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
-            named[before.name] = Model(
-                before.name, settings, about=named[before.name].about or before.about
-            )
+            about = named[before.name].about or before.about
+            named[before.name] = replace(before, settings=settings, about=about)
     new.models = list(({model.name: model for model in old.models} | named).values())
 
     new.past_settings = {name: list(past) for name, past in old.past_settings.items()}

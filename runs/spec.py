@@ -1,5 +1,6 @@
 """What a command asks for, and the checks that it passes before anything is sent."""
 
+import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,6 +67,14 @@ class Spec:
     pace: Pace = field(default_factory=Pace)
     drop: list[str] = field(default_factory=list)
     redo: Collection[What] = ()
+    # Those of the models that the folder chose, and not the command.
+    unnamed: Collection[str] = ()
+
+
+def names_a_file(text: str, folder: Path = Path()) -> bool:
+    """Whether a text that would be sent as it is was likely meant as a file, or as @FILE."""
+    names = (os.path.expanduser(name) for name in (text, text.removeprefix("@")))  # noqa: PTH111
+    return "\0" not in text and any(os.path.isfile(folder / name) for name in names)  # noqa: PTH113
 
 
 def check_models(models: Iterable[str], flag: str = "--model") -> None:

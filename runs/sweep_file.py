@@ -15,8 +15,10 @@ from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
 from demur.judges.cascade import Cascade
+from demur.providers.concealing import concealed_json
 from demur.providers.profiles import PROFILES, Named, is_function
 from demur.runs.pace import Pace
+from demur.runs.spec import names_a_file
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 Positive = Annotated[float, Meta(ge=1e-3, le=1e15)]
@@ -37,7 +39,7 @@ class _Sampled(_Rates, kw_only=True):
     extra_body: dict[str, Any] | None = None
 
     def settings(self, revision: str | None = None) -> Settings:
-        extra = msgspec.to_builtins(self.extra_body) or None
+        extra = concealed_json(msgspec.to_builtins(self.extra_body)) or None
         return Settings(
             self.system or None, self.temperature, self.max_tokens, self.effort, extra, revision
         )
@@ -170,6 +172,12 @@ def read_sweep_file(path: Path) -> SweepFile:
         described = endpoint.like or endpoint.key_variable or endpoint.headers
         if not endpoint.url and (name not in PROFILES or described or endpoint.local is not None):
             raise InputError(f'{path}, [endpoints."{name}"]: add its address, as url = "...".')
+    for own in (file, *file.models.values(), *file.judges.values()):
+        if own.system and (names_a_file(own.system) or names_a_file(own.system, path.parent)):
+            raise InputError(
+                f"{path}: system takes the text of a prompt, and {own.system} is a file. "
+                "Put its text there, between ''' and '''."
+            )
     file.data = {name: _beside(path, data) for name, data in file.data.items()}
     file.out = file.out and _beside(path, file.out)
     file.judge_prompt = file.judge_prompt and _beside(path, file.judge_prompt)

@@ -14,7 +14,19 @@ from demur.catalog.results import Result
 from demur.engine.calls import Reply, digest
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.runs.folder import CALLS, ITEMS, LOCK, RESULTS, SPEND, Folder, Manifest, StoredItem
+from demur.runs.folder import (
+    ALL_ITEMS,
+    BATCHES,
+    CALLS,
+    CHECKS,
+    ITEMS,
+    LOCK,
+    RESULTS,
+    SPEND,
+    Folder,
+    Manifest,
+    StoredItem,
+)
 from demur.runs.journal import Index, Journal, Stored
 from demur.runs.lines import MAX_LINE_BYTES, Log, sealed
 from demur.runs.spending import Ledger, Settled
@@ -64,7 +76,8 @@ def writing(folder: Folder) -> Iterator[Writer]:
         _refuse_strangers(folder.path)
     with ExitStack() as stack:
         try:
-            folder.path.mkdir(parents=True, exist_ok=True)
+            folder.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+            (folder.path / LOCK).touch(0o600)
             stack.enter_context(FileLock(folder.path / LOCK, timeout=LOCK_WAIT_S))
         except Timeout:
             raise InputError(
@@ -111,9 +124,15 @@ def _refuse_strangers(path: Path) -> None:
         except OSError:
             continue
         except ValueError:
-            raise InputError(
-                f"{path / name} exists and demur did not write it. Name another --out."
-            ) from None
+            raise _stranger(path / name) from None
+    # demur writes these only once it has a journal.
+    for name in () if os.path.lexists(path / CALLS) else (ALL_ITEMS, SPEND, BATCHES, CHECKS):
+        if os.path.lexists(path / name):
+            raise _stranger(path / name)
+
+
+def _stranger(path: Path) -> InputError:
+    return InputError(f"{path} exists and demur did not write it. Name another --out.")
 
 
 def shelter_of(run_id: str) -> Path:

@@ -25,7 +25,7 @@ demur --install-completion    # Tab then completes commands and flags, in a new 
 | Exit code | Meaning |
 |---|---|
 | 0 | complete |
-| 1 | an unexpected failure |
+| 1 | an unexpected failure, or a `generate`, `verify` or audit that came to nothing |
 | 2 | bad input or settings |
 | 3 | incomplete, and can be resumed |
 | 4 | a [gate](ci.md) failed |

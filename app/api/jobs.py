@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from msgspec import to_builtins
 from demur.api.notices import say
 from demur.api.progress import progress_lines
 from demur.api.results import Run, View, run_of
+from demur.api.stages import fruitless
 from demur.engine.tuning import run_on_own_loop
 from demur.report.status_text import estimate_blocks
 from demur.report.wording import some
@@ -43,6 +44,8 @@ class Job:
 
     def result(self, sweep: Sweep, status: Status) -> Run:
         value, view = self.ended(sweep, status)
+        if why := fruitless(sweep.stored(), status):
+            view = replace(view, closing=[*view.closing, f"Error: {why}"], failed=True)
         return run_of(value, view, sweep.books.folder.path, complete=status.complete)
 
     def forecast(self, sweep: Sweep, estimate: Estimate) -> Run:

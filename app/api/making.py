@@ -57,6 +57,7 @@ def generate(
     models = stages.models_of(options.model_names(model), temperature, max_tokens, file, revision)
     stage, path = generating.STAGE, options.path(source)
     spec = stages.spec_of(stage, "generation", models, options.maybe_path(out), pace, redo)
+    pace.reads(path, *options.files(levers))
     catalogue = load_levers(list(map(Path, options.files(levers))))
     read = read_sources(path, seed)
     drawn = sample(read.sources, limit, seed)
@@ -106,6 +107,9 @@ def verify(
     models = stages.models_of(names, temperature, max_tokens, file, revision)
     spec = stages.spec_of(verifying.STAGE, "verification", models, to, pace, redo, only_these=True)
     spec.given = {verifying.STAGE: candidates}
+    pace.inputs.update(generated.manifest.plan.inputs)
+    if not options.model_names(model):
+        spec.unnamed = set(names) - {one.name for one in generated.manifest.plan.models}
     return Job(commands.run(spec, say), _verified)
 
 
@@ -160,5 +164,9 @@ def select(
         ]
     simulated = any(sheet.simulated for sheet in run.sheets)
     value = {"file": str(target) if chosen.selected else None, "simulated": simulated}
-    view = View(lambda: [*[SIMULATED] * simulated, *sample_tables(drawn)], closing)
+    view = View(
+        lambda: [*[SIMULATED] * simulated, *sample_tables(drawn)],
+        closing,
+        failed=not chosen.selected,
+    )
     return shown({**value, **to_builtins(drawn)}, view)

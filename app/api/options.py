@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,9 +20,11 @@ from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
+from demur.providers.concealing import concealed_json
 from demur.providers.profiles import PROFILES, Named, is_function
 from demur.runs.pace import NO_BUDGET, Pace
 from demur.runs.plan import What
+from demur.runs.spec import names_a_file
 from demur.runs.sweep_file import SweepFile, read_sweep_file
 
 T = TypeVar("T")
@@ -84,6 +87,7 @@ def read_sending(
         yes=given.get("yes", False),
     )
     _check_cluster(pace)
+    pace.reads(config)
     file = read_sweep_file(path(config)) if config else SweepFile()
     return file, pace.over(file.pace()), [What(kind) for kind in names(given.get("redo"))]
 
@@ -146,9 +150,18 @@ def as_json(value: T) -> T:
 
 def plain(extra_body: Mapping[str, Any] | None) -> dict[str, Any] | None:
     try:
-        return as_json(dict(extra_body or {})) or None
+        return concealed_json(as_json(dict(extra_body or {}))) or None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"extra_body is not JSON ({error}). Give plain values.") from None
+
+
+def check_system(system: str | None) -> None:
+    if system and names_a_file(system):
+        file = shlex.quote(system.removeprefix("@"))
+        raise InputError(
+            f"--system takes the text of a prompt, and {system} is a file. To send what it holds, "
+            f'write --system "$(cat {file})", or in Python give the text that you read from it.'
+        )
 
 
 def check_temperature(temperature: float | None) -> None:

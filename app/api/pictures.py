@@ -8,6 +8,7 @@ from demur.api.options import File, Files, Names
 from demur.api.results import Result, Rows, View, shown
 from demur.report.blocks import SIMULATED, Block, Line
 from demur.report.wording import some
+from demur.runs.outputs import check_output
 from demur.runs.sources import open_sources
 
 
@@ -29,6 +30,7 @@ def write_report(
     runs = open_sources(options.files(sources), say, options.maybe_path(models))
     known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
     page = options.path(to)
+    check_output(page, "--to", (models, lineage, capability))
     written = writing.write_report(
         runs, page, text=not no_text, definition=definition, title=title, **known
     )

@@ -13,7 +13,7 @@ from demur.api.options import File
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs import commands
-from demur.runs.spec import Spec
+from demur.runs.spec import Spec, names_a_file
 from demur.runs.sweep import Sweep
 
 
@@ -37,6 +37,7 @@ def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
                 passing.append(str(paths[bench]))
             else:
                 paths[bench] = options.path(given)
+                spec.pace.reads(paths[bench])
 
         def told(text: str) -> str:
             for path in passing:
@@ -64,6 +65,11 @@ def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> by
                 orient="records", lines=True, date_format="iso", double_precision=15
             )
             return str(text).encode()
+        if rows and all(isinstance(row, str) and names_a_file(row) for row in rows):
+            raise InputError(
+                f"A list as data holds prompts, and {rows[0]} is a file. Give one file by itself, "
+                "or a dict of a file for each data set."
+            )
         records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
         return b"".join(encode(record) + b"\n" for record in records)
     except (TypeError, ValueError) as error:

@@ -73,6 +73,7 @@ def audit_prompts(
     to = options.maybe_path(out)
     spec = stages.spec_of(PROTOCOL.name, "audit", auditors, to, pace, redo, only_these=True)
     spec.data = {"": Path(valid["path"])}
+    pace.reads(valid["path"])
 
     def notify(text: str) -> None:
         if text not in valid["warnings"]:
@@ -89,7 +90,9 @@ def _result(report: checks.Report, done: str) -> Result:
         counts = f"{some(report.prompts, 'prompt')} in {some(report.bundles, 'bundle')}"
         warnings = some(len(report.warnings), "warning")
         lines.append(Line(f"{done} {report.path}, {counts}, with {warnings}."))
-    return shown({"valid": not report.errors, **asdict(report)}, View(lines.copy))
+    return shown(
+        {"valid": not report.errors, **asdict(report)}, View(lines.copy, failed=bool(report.errors))
+    )
 
 
 def _audited(

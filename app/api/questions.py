@@ -17,6 +17,7 @@ from demur.engine.errors import InputError
 from demur.report.blocks import SIMULATED, Block, Line
 from demur.report.wording import some
 from demur.runs.folder import Folder, replace_file
+from demur.runs.outputs import check_output
 from demur.runs.sources import open_source, open_sources
 from demur.scoring.metrics import Method
 
@@ -167,9 +168,6 @@ def measure(
 def _check_target(to: Path, inputs: list[Path]) -> None:
     if to.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(f"Cannot tell a format from {to}. End it in .csv or .jsonl.")
-    if not to.parent.is_dir() or to.is_dir():
-        raise InputError(f"Cannot write a file at {to}. Give --to a file in a folder that exists.")
-    if to.resolve() in [path.resolve() for path in inputs]:
-        raise InputError(f"{to} holds the labels that are measured. Give --to another name.")
+    check_output(to, "--to", inputs)
     if Folder(to.parent, say).exists():
         raise InputError(f"{to} is among a run's own files. Give --to a file in another folder.")

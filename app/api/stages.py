@@ -1,6 +1,7 @@
 """What the runs share whose models make or check something, and whose replies code reads."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE
 from demur.report.status_text import status_sentences
+from demur.runs import generating
 from demur.runs.folder import Folder
 from demur.runs.pace import Pace
 from demur.runs.plan import What
 from demur.runs.spec import DEFAULT_ROOT, Judging, Spec
 from demur.runs.status import Status
+from demur.runs.stored import StoredRun
 from demur.runs.sweep_file import SweepFile
 
 
@@ -37,6 +40,28 @@ def closing(status: Status, next_step: str = "") -> list[str]:
     """`next_step` is a command with {} for the folder."""
     hint = f"Next: {next_step.format(shlex.quote(status.folder))}"
     return [*status_sentences(status, stops=False), *[hint] * bool(next_step and status.complete)]
+
+
+def fruitless(run: StoredRun, status: Status) -> str | None:
+    """What to tell of a stage that has ended with nothing to pass on."""
+    if status.judged or not status.complete:
+        return None
+    stage = run.manifest.plan.benches[0].protocol
+    if stage == generating.STAGE:
+        yields, _ = generating.outcome_of(run)
+        if any(one.candidates for one in yields):
+            return None
+        causes = sum((Counter(one.failures) for one in yields), Counter[str]()).most_common()
+        nothing = f"No candidate was made ({', '.join(f'{c}: {n:,}' for c, n in causes)})"
+    elif status.cells.scored:
+        return None
+    else:
+        nothing = "Not one reply could be read"
+    return (
+        f"{nothing}, and the same command would only read the same replies. Name an abler model "
+        "or give other input. For replies that were cut off or blank, add --redo truncated or "
+        "--redo empty, with a higher token cap."
+    )
 
 
 def spec_of(

@@ -77,6 +77,7 @@ def run(
     """
     options.check_temperature(temperature)
     options.check_snapshot(snapshot)
+    options.check_system(system)
     file, pace, redo = options.read_sending(more, precision)
     if not (benches := options.names(bench) or file.bench):
         raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
@@ -87,6 +88,7 @@ def run(
         Settings(system or None, temperature, max_tokens, effort, options.plain(extra_body)),
     )
     asked, panel = _judging(file, more, asked)
+    pace.reads(models, framings, template or file.template, more.get("council"), panel.prompt)
     part = None if shard is None else sharding.read_shard(shard)
     # A sweep file is the same for every shard, and so is its `out`.
     shared = options.maybe_path(file.out)
@@ -148,6 +150,7 @@ def judge(
     _, panel = _judging(file, more, {})
     where = options.path(source)
     to = options.maybe_path(out)
+    pace.reads(None if where.is_dir() else where, more.get("council"), panel.prompt)
     return _job(judging.judge(where, panel, pace, say, out=to, rubric=rubric, redoing=redo), ())
 
 

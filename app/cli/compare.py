@@ -53,7 +53,7 @@ def compare(
     from demur.api import questions
     from demur.cli.concluding import check_markdown, conclude, publish
 
-    check_markdown(markdown, as_json=as_json)
+    check_markdown(markdown, *sources, models, as_json=as_json)
     result = questions.compare(
         sources,
         model=model or (),

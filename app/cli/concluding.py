@@ -1,25 +1,34 @@
 """How a command that can gate ends: its result, its Markdown summary and its checks."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from demur.api.results import Result, Rows, view_of
 from demur.cli import gating
 from demur.cli.output import present, say, show
 from demur.engine.errors import InputError
-from demur.runs.export import is_run_file
 from demur.runs.lines import cannot_write
+from demur.runs.outputs import check_output
+from demur.runs.plan import Plan
 
 _STANDARD_OUTPUT = Path("-")
 
 
-def check_markdown(to: Path | None, *, as_json: bool) -> None:
+def check_markdown(
+    to: Path | None, *inputs: str | Path | None, as_json: bool, plans: Iterable[Plan] = ()
+) -> None:
     """Ahead of the work, so that a wrong path costs nothing."""
     if to == _STANDARD_OUTPUT and as_json:
         raise InputError("--json and --markdown - both want standard output. Name a file.")
-    if to and to != _STANDARD_OUTPUT and (to.is_dir() or not to.parent.is_dir()):
-        raise InputError(f"Cannot write {to}. Give --markdown a file in a folder that exists.")
-    if to and is_run_file(to):
-        raise InputError(f"{to} is one of a run's own files. Give --markdown another name.")
+    if to and to != _STANDARD_OUTPUT:
+        check_output(to, "--markdown", inputs, plans)
+        # Every other output is replaced, which leaves the other names of a file as they were.
+        if os.path.isfile(to) and to.stat().st_nlink > 1:  # noqa: PTH113 (never raises)
+            raise InputError(
+                f"{to} is a hard link, so another file would change too. "
+                "Give --markdown another name."
+            )
 
 
 def publish(result: Rows | Result, markdown: Path | None, *, as_json: bool) -> None:

@@ -192,7 +192,8 @@ def sending(
         bool, Option("--dry-run", help="Send nothing; give the calls, cost and time.")
     ] = False,
     yes: Annotated[
-        bool, Option("--yes", help="Go ahead even if stored replies are bought again.")
+        bool,
+        Option("--yes", help="Go ahead: buy replies again, or send new prompts to unnamed models."),
     ] = False,
 ) -> "Sending":
     return {

@@ -68,7 +68,7 @@ def score(
     from demur.api import scores
     from demur.cli.concluding import check_markdown, conclude, publish
 
-    check_markdown(markdown, as_json=as_json)
+    check_markdown(markdown, source, models, as_json=as_json)
     result = scores.score(
         source,
         by=by or (),

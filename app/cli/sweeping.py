@@ -16,6 +16,7 @@ from demur.engine.tuning import run_tuned
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
+FRUITLESS = 1
 INCOMPLETE = 3
 INTERRUPTED = 130
 WARNING_S = 5
@@ -24,6 +25,7 @@ WARNING_S = 5
 def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
     check_markdown(markdown, as_json=as_json)
     with job.opening as sweep:
+        check_markdown(markdown, as_json=as_json, plans=[sweep.plan])
         if sweep.pace.dry_run:
             publish(job.forecast(sweep, asyncio.run(sweep.estimate())), None, as_json=as_json)
             return
@@ -35,6 +37,8 @@ def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
     conclude(result)
     if not status.complete:
         raise typer.Exit(INCOMPLETE)
+    if not result.passed:
+        raise typer.Exit(FRUITLESS)
 
 
 def send(sweep: Sweep) -> Status:

@@ -7,6 +7,7 @@ from typing import Unpack
 from demur.catalog.errors import InputError, suggest
 from demur.report.figures.choosing import Known, attempted
 from demur.report.figures.drawing import FORMATS, Drawing
+from demur.runs.outputs import check_output
 from demur.runs.stored import StoredRun
 
 
@@ -35,6 +36,8 @@ def saved(
             f"--to {to}: cannot make this folder ({error.strerror}). Name another."
         ) from None
     found = [(one, [to / f"{one.name}.{kind}" for kind in kinds]) for one in chosen]
+    for path in (path for _, paths in found for path in paths):
+        check_output(path, "--to", [run.folder.path for run in runs.values()])
     for one, paths in found:
         one.save(*paths)
     return found, absent

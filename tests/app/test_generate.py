@@ -95,7 +95,7 @@ def test_the_check_is_bought_once_and_an_unanswerable_source_costs_no_more(url):
 
 def test_cut_off_replies_are_failures_until_they_are_asked_for_again(url):
     write([question(0)])
-    report = generate(url, "--model", "openai/a", "--max-tokens", 10, "--json").json
+    report = generate(url, "--model", "openai/a", "--max-tokens", 10, "--json", code=1).json
     assert report["generators"][0]["failures"] == {"truncated": 18}
     demur("resume", "g", "--redo", "truncated", "--max-tokens", 2000, url=url)
     assert len(candidates_of(stored())) > 14

@@ -15,7 +15,7 @@ from demur.report.gate import check, parse, validate
 from demur.report.markdown import comparison_markdown, scores_markdown
 from demur.report.regressions import regressions
 from demur.report.score import Asked
-from demur.runs.export import is_run_file
+from demur.runs.outputs import is_run_file
 from demur.runs.sources import open_source
 from demur.scoring.metrics import Method
 from support.cli import demur, sweep, write_prompts
