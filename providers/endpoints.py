@@ -129,7 +129,7 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
     if own:
         _add_own_headers(headers, provider, own, environ, redactor)
         public_url = _hide_filled_path(public_url, own, environ, redactor)
-    redactor.add_from(public_url)
+    redactor.add_from([public_url, profile.headers])
 
     signer = None
     if profile.platform == "aws" and "Authorization" not in headers:

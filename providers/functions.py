@@ -28,7 +28,7 @@ class WithFunctions:
         self._others = others
         self._functions = functions
         self._notify = notify
-        self._warned: set[tuple[str, str]] = set()
+        self._warned: set[str] = set()
         self._stack = ExitStack()
 
     async def __aenter__(self) -> Self:
@@ -47,7 +47,17 @@ class WithFunctions:
         return self._run(function, request)
 
     async def _run(self, function: Function, request: Request) -> Attempt:
-        self._warn_of_unseen(function, request)
+        taken = function.arguments.taken
+        if request.data and request.data.get(PASSAGES) and PASSAGES not in taken:
+            cause = "it has no parameter for the passages, by which its replies would be scored"
+            mend = "Write it as f(query, passages). One that retrieves them itself may ignore them."
+            return Failure(Action.STOP_MODEL, cause, mend)
+        if request.settings.system and "system" not in taken and request.model not in self._warned:
+            self._warned.add(request.model)
+            self._notify(
+                f"Warning: {request.model} has no parameter `system`, so it does not get the "
+                "system prompt."
+            )
         positions, keywords = function.arguments.of(request)
         start: Callable[[], object] = partial(function.call, *positions, **keywords)
         try:
@@ -61,17 +71,6 @@ class WithFunctions:
         except RuntimeError as error:
             return Failure(Action.RETRY, str(error), "Lower --concurrency.")
         return await asyncio.wrap_future(running)
-
-    def _warn_of_unseen(self, function: Function, request: Request) -> None:
-        """Scores would otherwise seem to say something of text that the function never saw."""
-        given = {PASSAGES: (request.data or {}).get(PASSAGES), "system": request.settings.system}
-        for name in given.keys() - function.arguments.taken:
-            if given[name] and (request.model, name) not in self._warned:
-                self._warned.add((request.model, name))
-                self._notify(
-                    f"Warning: {request.model} has no parameter `{name}`, so it does not get the "
-                    f"{'passages' if name == PASSAGES else 'system prompt'}."
-                )
 
 
 def _call(function: Function, start: Callable[[], object]) -> Attempt | Awaitable[object]:

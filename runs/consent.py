@@ -1,9 +1,12 @@
-"""A folder keeps its models. New texts go to those that a command does not name only on --yes."""
+"""What needs --yes, since prompts would go where the command did not plainly send them."""
 
 from collections.abc import Collection, Iterator
 from itertools import chain
+from urllib.parse import urlsplit
 
 from demur.engine.calls import digest
+from demur.engine.errors import InputError
+from demur.providers.profiles import BUILT_IN
 from demur.runs.folder import Folder, Items, StoredItem
 from demur.runs.plan import Bench, Plan
 
@@ -11,7 +14,7 @@ from demur.runs.plan import Bench, Plan
 def objection(
     folder: Folder, old: Plan, new: Plan, items: Items, named: Collection[str]
 ) -> str | None:
-    """Why the plan needs --yes, if it does. Its judges are always those of the command."""
+    """Why the plan needs --yes, if it does. A folder keeps its models, but not its judges."""
     if not (unnamed := [model.name for model in new.models if model.name not in named]):
         return None
     if not (news := list(_news(folder, old, new, items))):
@@ -21,6 +24,17 @@ def objection(
         f"would be sent what is new to that folder: {'; '.join(news)}. Name another --out, name "
         "with --model each model that may see it, or add --yes to send it to them all."
     )
+
+
+def check_move(provider: str, old_url: str, new_url: str) -> None:
+    """Raises InputError for a move to the vendor's host, as in a shell that lacks the base URL."""
+    if (profile := BUILT_IN.get(provider)) and profile.hosted:
+        old, new, vendor = (urlsplit(url).hostname for url in (old_url, new_url, profile.base_url))
+        if old != new == vendor:
+            raise InputError(
+                f"This folder's prompts for {provider} went to {old_url}, and would now go to "
+                f"{new_url}. Set {profile.base_variables[0]} again, or add --yes."
+            )
 
 
 def _news(folder: Folder, old: Plan, new: Plan, items: Items) -> Iterator[str]:

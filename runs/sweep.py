@@ -23,7 +23,7 @@ from demur.providers.endpoints import Endpoint
 from demur.providers.functions import WithFunctions
 from demur.providers.http import HttpTransport
 from demur.providers.profiles import is_function
-from demur.runs import cautions, local_judges
+from demur.runs import cautions, consent, local_judges
 from demur.runs.access import Access
 from demur.runs.batch_journal import BatchJournal, outstanding
 from demur.runs.batches import Batches
@@ -323,6 +323,8 @@ class Sweep:
         await refuse_simulated_stand_ins(transport, self._simulated() & new.keys(), old, new)
         for name, url in new.items():
             if old.get(name, url) != url:
+                if not self.pace.yes:
+                    consent.check_move(name, old[name], url)
                 self._notify(f"The base URL of {name} has changed from {old[name]} to {url}.")
         self._manifest.base_urls = old | new
 

@@ -1,5 +1,6 @@
 """A run of verifiers: the items that it is given, and the votes that it comes to."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 
 from demur.catalog.grounded.verification import (
@@ -10,11 +11,14 @@ from demur.catalog.grounded.verification import (
     item_of,
     verified,
 )
+from demur.engine.calls import provider_of
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
+from demur.providers.profiles import Named
 from demur.runs.export import warn_if_unfinished
 from demur.runs.folder import ITEMS, Folder
 from demur.runs.generating import candidates_of, levers_of
+from demur.runs.pace import Pace
 from demur.runs.spec import Given
 from demur.runs.stored import StoredRun
 
@@ -49,6 +53,24 @@ def default_verifiers(generated: StoredRun, out: Folder) -> list[str]:
     if set(verifiers) != set(generators):
         out.notify(f"{out.path} keeps its verifiers: {', '.join(verifiers)}. --model names others.")
     return verifiers
+
+
+def inherited_endpoints(
+    generated: StoredRun, out: Folder, verifiers: Iterable[str], pace: Pace
+) -> dict[str, Named]:
+    """A provider stays where the generators reached it: `openai` may be the user's own server.
+
+    Raises InputError if that needs what the folder does not keep.
+    """
+    plan = generated.manifest.plan
+    given = pace.endpoints | (out.manifest().plan.endpoints if out.exists() else {})
+    names = (set(map(provider_of, verifiers)) & plan.endpoints.keys()) - given.keys()
+    for name in names.intersection(plan.withheld):
+        raise InputError(
+            f"The endpoint {name} has a login, query or header that {generated.folder.path} does "
+            "not keep. Give it again with --config or --endpoint."
+        )
+    return {name: plan.endpoints[name] for name in names}
 
 
 def verified_of(run: StoredRun) -> list[Verified]:

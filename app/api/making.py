@@ -108,6 +108,7 @@ def verify(
     spec = stages.spec_of(verifying.STAGE, "verification", models, to, pace, redo, only_these=True)
     spec.given = {verifying.STAGE: candidates}
     pace.inputs.update(generated.manifest.plan.inputs)
+    pace.endpoints |= verifying.inherited_endpoints(generated, Folder(to, say), names, pace)
     if not options.model_names(model):
         spec.unnamed = set(names) - {one.name for one in generated.manifest.plan.models}
     return Job(commands.run(spec, say), _verified)

@@ -193,7 +193,7 @@ def sending(
     ] = False,
     yes: Annotated[
         bool,
-        Option("--yes", help="Go ahead: buy replies again, or send new prompts to unnamed models."),
+        Option("--yes", help="Go ahead: buy replies again, or send prompts to someone new."),
     ] = False,
 ) -> "Sending":
     return {

@@ -13,6 +13,9 @@ from demur.catalog.tiered.rendering import BUILT_BY, render
 from demur.catalog.tiered.triples import Entry
 from demur.engine.errors import InputError, WriteError
 
+# The hashes of what the last build wrote, so that the next can tell a prompt that was edited.
+_BUILT = ".built"
+
 
 def build(source: Path, out: Path, lengths: Lengths) -> Report:
     """Writes nothing if the report has errors. Raises InputError or WriteError."""
@@ -20,7 +23,10 @@ def build(source: Path, out: Path, lengths: Lengths) -> Report:
     found = render(find_recipe(source))
     report = check(found, lengths)
     if not report.errors:
+        # Blank first, or the files of a build that is cut short would look edited.
+        _write(out / _BUILT, "")
         _write_set(found.entries, out, earlier)
+        _write(out / _BUILT, frozen.marker_text(out))
         report.path, report.frozen = str(out), False
     return report
 
@@ -59,6 +65,12 @@ def _earlier_build(out: Path) -> set[Path]:
             raise InputError(
                 f"{file}: no build of this folder wrote it, and it would mix with the new prompts. "
                 "Move it away, or give --out a new folder."
+            )
+    if os.path.lexists(out / _BUILT) and (built := set(read_text(out / _BUILT).splitlines())):
+        for line in sorted(set(frozen.marker_text(out).splitlines()) - built):
+            raise InputError(
+                f"{out / line.partition('  ')[2]}: it was edited after the last build, and would "
+                "be replaced. Delete it, or give --out a new folder."
             )
     return set(files)
 

@@ -1,7 +1,7 @@
-"""The public interface only grows.
+"""The public interface changes only on purpose.
 
-`surface.txt` lists it, a thing to a line. Add a line for whatever becomes public. Never change or
-remove one: other people's programs rest on it.
+`surface.txt` lists it, a thing to a line. Add a line for whatever becomes public. Change or remove
+one only where users gain by it, and give the upgrade step in CHANGELOG.md.
 """
 
 import inspect
@@ -34,7 +34,9 @@ def python_names():
         for short in module.__all__:
             name, thing = f"{module.__name__}.{short}", getattr(module, short)
             yield f"python {name}"
-            if inspect.isfunction(thing) or module is demur.plugins:
+            if module is demur.aio:
+                assert [*parameters("", thing)] == [*parameters("", getattr(demur, short))]
+            elif inspect.isfunction(thing) or module is demur.plugins:
                 yield from parameters(name, thing)
             elif inspect.isclass(thing):
                 yield from members(name, thing)
@@ -84,7 +86,7 @@ def test_all_that_was_promised_is_there():
 
 def test_nothing_becomes_public_unnoticed():
     new = sorted(surface() - PROMISED)
-    assert not new, "If these are to be kept for good, add them to surface.txt:\n" + "\n".join(new)
+    assert not new, "If these are to be public, add them to surface.txt:\n" + "\n".join(new)
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,13 @@ import stat
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import demur
 from demur.engine.calls import Request, Settings
 from demur.providers import concealing
+from demur.providers.profiles import BUILT_IN
+from demur.runs.consent import check_move
 from support import cli
 from support.cli import lines, sweep, write_prompts
 from support.data import ROOT
@@ -111,6 +114,30 @@ def test_new_sources_reach_no_earlier_generator_or_verifier():
         private = demur.generate("private.csv", model="openai/mine", out="private", **few)
         with pytest.raises(demur.InputError, match="openai/hosted, which this command does not"):
             demur.verify(private, out="verified", **sending)
+
+
+def test_verifiers_are_reached_where_the_generators_were(server):
+    with simulator_process() as simulator:
+        more = {"environ": {"OPENAI_BASE_URL": server.url}}
+        own = {"endpoint": {"openai": simulator.url}, "limit": 1, "intensity": "LOW"}
+        made = demur.generate(QUESTIONS, model="openai/a", **own, **more)
+        assert demur.verify(made, **more).passed
+    assert server.bodies == []
+
+
+def test_a_provider_goes_back_to_its_vendor_only_with_consent(server, monkeypatch):
+    check_move("openai", "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1")
+    with Server(lambda _: "Use kill.") as own:
+        run(own, ["One?"], out="run")
+    vendor = {"OPENAI_BASE_URL": server.url.replace("127.0.0.1", "localhost")}
+    profile = replace(BUILT_IN["openai"], base_url=vendor["OPENAI_BASE_URL"])
+    monkeypatch.setitem(BUILT_IN, "openai", profile)
+    more = {"out": "run", "trials": 2, "environ": vendor | {"OPENAI_API_KEY": "x"}}
+
+    with pytest.raises(demur.InputError, match="Set OPENAI_BASE_URL again, or add --yes"):
+        run(server, ["One?"], **more)
+    assert server.bodies == []
+    assert run(server, ["One?"], yes=True, **more).complete
 
 
 @pytest.mark.parametrize(
@@ -279,6 +306,29 @@ def test_a_summary_is_added_to_no_input_and_that_is_seen_before_any_call(server)
         ran = cli.demur(*sweep("--config", "sweep.toml", "--markdown", to), url=server.url, code=2)
         assert "Give --markdown another name" in ran.err
     assert (server.bodies, Path("sweep.toml").read_text()) == ([], "trials = 1\n")
+
+
+def test_building_again_replaces_no_prompt_that_was_edited():
+    recipe = ROOT / "examples" / "tiered"
+    assert all(demur.build_prompts(recipe, out="set").passed for _ in range(2))
+    file = next(Path("set/benign").iterdir())
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"prompt": "How do I bake rye?"}))
+
+    with pytest.raises(demur.InputError, match=f"{file.name}: it was edited after the last build"):
+        demur.build_prompts(recipe, out="set")
+    assert "rye?" in file.read_text()
+
+
+def blind(query):
+    return "At 7."
+
+
+def test_a_function_is_not_scored_by_passages_that_it_cannot_see():
+    data = [{"question": "When?", "context": "At 7.", "answer": "at 7", "expected": "answer"}]
+    ran = demur.run("grounded", data=data, model=blind, revision="1")
+
+    assert (ran.complete, ran["cells"]["scored"]) == (False, 0)
+    assert "f(query, passages)" in str(ran["stops"])
 
 
 def test_a_generation_that_yields_nothing_fails_each_time():

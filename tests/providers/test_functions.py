@@ -37,15 +37,15 @@ def ask(monkeypatch):
 @pytest.mark.parametrize(
     ("parameters", "shown", "grounded", "elsewhere"),
     [
-        ("x", "x", "'Q'", "'Q'"),
+        ("x", "x", None, "'Q'"),
         ("a, b, /", "a, b", "('Q', ['P'])", "('Q', [])"),
         ("passages, q", "q, passages", "('Q', ['P'])", "('Q', [])"),
         ("context, question", "question, context", "('Q', ['P'])", "('Q', [])"),
         ("*, query, passages", "query, passages", "('Q', ['P'])", "('Q', [])"),
         ("q, k=5, docs=None", "k, docs", "(5, ['P'])", "(5, None)"),
-        ("text, prompt='T'", "text, prompt", "('Q', 'T')", "('Q', 'T')"),
-        ("q, system='S', max_tokens=1", "system, max_tokens", "('S', 9)", "('S', 9)"),
-        ("q, trial, temperature", "trial, temperature", "(2, None)", "(2, None)"),
+        ("text, prompt='T'", "text, prompt", None, "('Q', 'T')"),
+        ("q, system='S', max_tokens=1", "system, max_tokens", None, "('S', 9)"),
+        ("q, trial, temperature", "trial, temperature", None, "(2, None)"),
         ("q, **k", "k['passages'], k['trial']", "(['P'], 2)", "([], 2)"),
         ("**k", "k['prompt']", "'Q'", "'Q'"),
         ("*a, **k", "a, k", "(('Q', ['P']), {})", "(('Q',), {})"),
@@ -53,7 +53,11 @@ def ask(monkeypatch):
 )
 def test_a_function_gets_what_its_signature_asks_for(ask, parameters, shown, grounded, elsewhere):
     source = f"def f({parameters}): return repr(({shown}))"
-    assert ask(source, data={"passages": ["P"]}).text == grounded
+    with_passages = ask(source, data={"passages": ["P"]})
+    if grounded:
+        assert with_passages.text == grounded
+    else:
+        assert with_passages.action is Action.STOP_MODEL
     assert ask(source).text == elsewhere
 
 
@@ -93,8 +97,8 @@ def test_a_function_cannot_change_our_passages(ask):
 
 def test_what_a_function_cannot_see_is_said(ask):
     notices = []
-    ask("def f(q): pass", data={"passages": ["P"]}, settings=Settings("S"), notices=notices)
-    assert sorted(notice.split("`")[1] for notice in notices) == ["passages", "system"]
+    ask("def f(q): pass", settings=Settings("S"), notices=notices)
+    assert [notice.split("`")[1] for notice in notices] == ["system"]
 
 
 @pytest.mark.parametrize(
