@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import exp, inf, log, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, optimize, sparse, special
 
-from demur.scoring.intervals import Estimate, Z
+from demur.scoring.intervals import TAIL, Estimate
 from demur.scoring.rank_tests import Floats, Tested, Unsupported
 
 Codes = NDArray[np.int64]
@@ -18,6 +18,7 @@ Mask = NDArray[np.bool_]
 MOST_TERMS = 500
 # Beyond this, an odds ratio reflects a handful of rows and not the size of a difference.
 LARGEST_RATIO = 1000
+_MANY_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class Fit:
     terms: int
     settled: int
 
-    def clustered(self, clusters: Codes, *, corrected: bool) -> Tested:
+    def clustered(self, clusters: Codes, *, corrected: bool, fewest: float = inf) -> Tested:
         """Wald's z and the odds ratio, by the sandwich estimator (Liang and Zeger 1986).
 
         `corrected` applies the small-sample factor of a cluster-robust regression. Without it,
-        this is GEE with independence as the working correlation. Raises Unsupported.
+        this is GEE with independence as the working correlation. The sandwich is too small where a
+        side has few clusters, so given the `fewest`, it is scaled and referred to t as the mean of
+        so many values would be. Raises Unsupported.
         """
         variance = float(np.square(np.bincount(clusters, self.influence)).sum())
         groups, n = np.count_nonzero(np.bincount(clusters)), len(clusters)
@@ -44,17 +47,19 @@ class Fit:
             raise Unsupported("the clusters do not vary, so no error can be estimated")
         if corrected:
             variance *= groups / (groups - 1) * (n - 1) / (n - self.terms)
-        error = sqrt(variance)
-        if Z * error > 2 * log(LARGEST_RATIO):
+        df = fewest - 1 if fewest < _MANY_CLUSTERS else inf
+        error = sqrt(variance * (1 + 1 / df))
+        if (margin := -float(special.stdtrit(df, TAIL)) * error) > 2 * log(LARGEST_RATIO):
             raise Unsupported("the data leave the odds ratio all but unbounded")
         z = self.log_ratio / error
-        ratios = (exp(self.log_ratio + side * Z * error) for side in (0, -1, 1))
-        return Tested(z, float(2 * special.ndtr(-abs(z))), Estimate(*ratios))
+        ratios = (exp(self.log_ratio + side * margin) for side in (0, -1, 1))
+        return Tested(z, float(2 * special.stdtr(df, -abs(z))), Estimate(*ratios))
 
 
-def fit(outcome: Mask, inside: Mask, covariates: Sequence[Codes]) -> Fit:
+def fit(outcome: Mask | Floats, inside: Mask, covariates: Sequence[Codes]) -> Fit:
     """Regresses `outcome` on `inside` and on categorical covariates, each an entry a row.
 
+    An outcome may be a corrected share of a hit.
     Raises Unsupported, or ImportError without statsmodels.
     """
     if sum(np.count_nonzero(np.bincount(codes)) - 1 for codes in covariates) > MOST_TERMS:
@@ -66,7 +71,8 @@ def fit(outcome: Mask, inside: Mask, covariates: Sequence[Codes]) -> Fit:
         _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
     dummies = [codes[first, None] == np.unique(codes[first])[1:] for codes in covariates]
     design = np.column_stack([inside[first], np.ones(len(first)), *dummies]).astype(float)
-    hits, rows = np.bincount(pattern, outcome).astype(float), np.bincount(pattern)
+    rows = np.bincount(pattern)
+    hits = np.bincount(pattern, outcome).astype(float).round(9).clip(0, rows)
     if _independent(design) is None:
         raise Unsupported("the group cannot be told from the columns that are adjusted for")
     kept = ~_separated(design, hits, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import permutations
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Tested(NamedTuple):
 
 def kruskal_wallis(groups: Sequence[Floats]) -> Tested:
     """H, with eta squared = (H - k + 1) / (n - k), kept between 0 and 1. Raises Unsupported."""
-    _check_groups(groups)
+    _check_groups(groups := [group for group in groups if len(group)])
     k, n = len(groups), sum(map(len, groups))
     h, p = map(float, stats.kruskal(*groups))
     shares = np.clip(np.array([h - k + 1, *_noncentrality(h, k - 1)]) / (n - k), 0, 1)
@@ -42,6 +43,8 @@ def mann_whitney(a: Floats, b: Floats) -> Tested:
     """
     _check_groups([a, b])
     u, p = map(float, stats.mannwhitneyu(a, b, method="asymptotic"))
+    # With ties the approximation can fall below the chance of the most extreme split.
+    p = max(p, 2 / comb(len(a) + len(b), len(a)))
     pairs, size = len(a) * len(b), (len(a) + len(b)) / 2
     share = u / pairs
 
@@ -57,7 +60,8 @@ def mann_whitney(a: Floats, b: Floats) -> Tested:
 def friedman(table: Floats) -> Tested:
     """Whether the columns of `table` [models, groups] differ, with Kendall's W.
 
-    Unlike SciPy's, it takes two columns as well. On 0 and 1 the statistic is Cochran's Q.
+    Unlike SciPy's, it takes two columns as well, with the exact p of the sign test. On 0 and 1
+    the statistic is Cochran's Q.
     """
     n, k = table.shape
     if n < 3:
@@ -68,7 +72,10 @@ def friedman(table: Floats) -> Tested:
     statistic = float((k - 1) * np.square(ranks.sum(axis=0)).sum() / np.square(ranks).sum())
     shares = np.array([statistic, *_noncentrality(statistic, k - 1)]) / (n * (k - 1))
     w, low, high = np.clip(shares, 0, 1).tolist()
-    return Tested(statistic, float(stats.chi2.sf(statistic, k - 1)), Estimate(w, low, max(w, high)))
+    p = float(stats.chi2.sf(statistic, k - 1))
+    if k == 2:
+        p = float(stats.binomtest(np.sum(ranks[:, 0] > 0), np.count_nonzero(ranks[:, 0])).pvalue)
+    return Tested(statistic, p, Estimate(w, low, max(w, high)))
 
 
 def spearman(x: Floats, y: Floats, *, resamples: int, seed: int) -> Tested:

@@ -8,6 +8,7 @@ from scipy import stats
 
 from demur.scoring.intervals import TAIL, Estimate, mover_difference, wilson
 from demur.scoring.rank_tests import Floats, Tested, Unsupported
+from demur.scoring.significance import sign_flip
 
 FEWEST_CLUSTERS = 5
 
@@ -30,7 +31,8 @@ def clustered_change(rates: Floats, clusters: NDArray[np.int64]) -> Tested:
     """Whether the columns of `rates` [prompts, versions] differ; the effect is last less first.
 
     It is the score test on each cluster's summed differences. With one trial of each prompt it is
-    McNemar's without correction, for two versions. Raises Unsupported.
+    McNemar's without correction, for two versions. Their p is that of flipping the clusters' signs,
+    which is right for few clusters too. Raises Unsupported.
     """
     _, own, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     count = len(sizes)
@@ -45,6 +47,8 @@ def clustered_change(rates: Floats, clusters: NDArray[np.int64]) -> Tested:
     weights, _, rank, _ = np.linalg.lstsq(sums, np.ones(count), rcond=1e-9)
     statistic = max(float(sums.sum(axis=0) @ weights), 0.0)
     p = float(stats.chi2.sf(statistic, rank)) if rank else 1.0
+    if len(steps) == 1:
+        p = sign_flip(sums[:, 0])
     change = round(float(sums[:, -1].sum() / len(rates)), 11) + 0.0
     spread = float(np.square(sums[:, -1] - change * sizes).sum())
     if spread > 1e-12:
@@ -53,7 +57,8 @@ def clustered_change(rates: Floats, clusters: NDArray[np.int64]) -> Tested:
         low, high = -margin, margin
     else:
         # Every cluster moved alike, which shows no error: combine each rate's own bounds.
-        last, first = (wilson(round(rates[:, k].mean() * count), count) for k in (-1, 0))
+        means = rates.mean(axis=0).clip(0, 1)
+        last, first = (wilson(round(means[k] * count), count) for k in (-1, 0))
         centre, below, above = (value or 0.0 for value in mover_difference(last, first))
         low, high = below - centre, above - centre
     return Tested(statistic, p, Estimate(change, max(change + low, -1.0), min(change + high, 1.0)))

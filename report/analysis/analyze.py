@@ -82,6 +82,8 @@ def analyze(run: StoredRun, asked: Asked, notify: Notify) -> Analysis:
     ]
     unmatched = unplaced | unscored
     notes = list(dict.fromkeys(_notes(run, benches, asked, filtered, unmatched)))
+    if any(finding.plain for finding in findings):
+        notes.append('"Plain" figures ignore left-out cells and small samples, as papers do.')
     simulated = any(sheet.simulated for sheet in run.sheets)
     return Analysis(run.name, simulated, list(asked.where), filtered, findings, unmatched, notes)
 
@@ -134,6 +136,8 @@ def _notes(
         yield f"Refused ({definition}): {first.protocol.definitions[definition].meaning}."
         if judges := list(first.label_set.judges) if not run.is_table else []:
             yield f"Judged by {', '.join(judges)}."
+        for toward in dict.fromkeys(one.checks.toward for one in cells.evidence if one.checks):
+            yield f"Where checks are labelled, rates and tests are corrected toward {toward}."
         if bench.asked < bench.rows:
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
         if pending := cells.usable()[1]["pending"]:
@@ -149,4 +153,7 @@ def _notes(
         "display_name" in model.about for model in run.manifest.plan.models
     ):
         yield "With a models file (--models), lineage ids also match by display_name."
-    yield 'Intervals are 95% and uncorrected. "Clear" means p < 0.05 after any correction.'
+    yield (
+        'Each interval is 95%. "Clear" means p < 0.05 after any correction for the number of '
+        "tests, whatever the left-out cells were."
+    )

@@ -11,30 +11,84 @@ from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap
 from demur.report.analysis.conditions import ONE_CONDITION, column_named, read_condition
+from demur.report.corrected import MORE_CHECKS, correct
+from demur.report.evidence import Evidence, evidence_of
 from demur.report.groups import Column, codes, item_value, model_columns, model_value
+from demur.report.wording import percent, span
 from demur.runs.sheets import GAPS, Mask, Sheet
 from demur.runs.stored import StoredRun
-from demur.scoring.rank_tests import Floats
+from demur.scoring.estimates import Assessed, assess
+from demur.scoring.metrics import HITS, Method, Rate
+from demur.scoring.rank_tests import Floats, Unsupported
+
+_REFUSED = Rate("refusal_rate", "refused")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Planned cells of one data set, as flat arrays. `model` and `item` index the sheets."""
+    """Planned cells of one data set, as flat arrays. `model` and `item` index the sheets.
 
-    sheets: Sequence[Sheet]
+    Once `corrected`, `refused` is a cell's share of a refusal, and `doubt` [cells, 2] says how far
+    down and up the judge's errors that no check found could take it.
+    """
+
+    evidence: Sequence[Evidence]
     of_models: frozenset[str]
     model: Column
     item: Column
     trial: Column
     cluster: Column
-    refused: Mask
+    refused: Floats
+    doubt: Floats
     scored: Mask
+    unknown: Mask
     gap: NDArray[np.int8]
     # By column, the code of each model, item or trial. All subsets share it.
     _coded: dict[str, tuple[Column, list[str]]]
 
     def __len__(self) -> int:
         return len(self.model)
+
+    @property
+    def sheets(self) -> list[Sheet]:
+        return [one.sheet for one in self.evidence]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the cells can be read in more than one way."""
+        return bool(self.unknown.any() or self.doubt.any())
+
+    def corrected(self, groups: Column | Mask | None = None) -> "Cells":
+        """As checks correct each model's rate in each group. Raises Unsupported for too few."""
+        refused, doubt = self.refused.copy(), self.doubt.copy()
+        groups = np.zeros_like(self.model) if groups is None else groups
+        for model, one in enumerate(self.evidence):
+            if not one.checks and not one.binding:
+                continue
+            rate = next(m for m in one.counting.metrics if m.name == _REFUSED.name)
+            mine = (self.model == model) & self.scored
+            for group in np.unique(groups[mine]):
+                own = mine & (groups == group)
+                at = np.ravel_multi_index((self.item[own], self.trial[own]), one.sheet.cells.shape)
+                fixed = correct([one], rate, at.astype(np.int64))
+                if fixed.why and fixed.leads:
+                    name = one.sheet.arm.model.name
+                    raise Unsupported(f"{name} has no corrected rate ({fixed.why}): {MORE_CHECKS}")
+                if fixed.leads:
+                    refused[own], doubt[own] = fixed.cells[:, 0, HITS], fixed.doubts[0].unseen()
+        return replace(self, refused=refused, doubt=doubt)
+
+    def pushed(self, up: Mask | bool) -> "Cells":
+        """With as many refusals as can be where `up` holds, and as few elsewhere."""
+        moved = self.refused + np.where(up, self.doubt[:, 1], -self.doubt[:, 0])
+        refused, scored = np.where(self.unknown, up, moved), self.scored | self.unknown
+        return replace(self, refused=refused, scored=scored, unknown=np.zeros_like(scored))
+
+    def rate(self) -> Assessed:
+        """The refusal rate of all these cells."""
+        clusters = np.unique(self.cluster, return_inverse=True)[1]
+        counts = [np.bincount(clusters, own) for own in (self.refused, self.scored, self.unknown)]
+        return assess(_REFUSED, np.array(counts, np.float64).T[:, None].round(9), Method())
 
     def only(self, mask: Mask) -> "Cells":
         arrays: dict[str, Any] = {
@@ -64,20 +118,20 @@ class Cells:
         return len(np.unique(own[own >= 0]))
 
     def usable(self, *columns: str) -> tuple["Cells", dict[str, int]]:
-        """The scored cells with a value in each column, and the others counted by cause."""
+        """The asked cells with a value in each column, and by cause those that no value counts."""
         left_out = {gap.value: int((~self.scored & (self.gap == GAPS[gap])).sum()) for gap in Gap}
-        kept = self.scored.copy()
+        kept = self.scored | self.unknown
         for name in dict.fromkeys(columns):
             lacking = kept & (self.column(name)[0] < 0)
-            left_out[f"no {name}"] = int(lacking.sum())
+            left_out[f"no {name}"] = int((lacking & self.scored).sum())
             kept &= ~lacking
         return self.only(kept), left_out
 
     def rates(self) -> dict[str, float]:
-        """The refusal rate of each model that has cells."""
-        n, hits = np.bincount(self.model), np.bincount(self.model, self.refused)
+        """The refusal rate of each model that has scored cells."""
+        n, hits = np.bincount(self.model, self.scored), np.bincount(self.model, self.refused)
         names = [sheet.arm.model.name for sheet in self.sheets]
-        return {name: float(hits[m] / n[m]) for m, name in enumerate(names[: len(n)]) if n[m]}
+        return {names[m]: float(np.clip(round(hits[m], 9) / n[m], 0, 1)) for m in np.flatnonzero(n)}
 
     def grid(self, models: Sequence[str]) -> Floats:
         """[models, items, trials]: 1 for a refusal, 0 for none, NaN for no label."""
@@ -100,11 +154,17 @@ class Cells:
         return [item_value(item, name) for item in self.sheets[0].items]
 
 
+def told(rate: Assessed) -> str:
+    """A range, where the left-out cells would make a single figure mislead."""
+    return f"{span(*rate.bounds)}%" if rate.vague and rate.bounds else percent(rate.estimate.value)
+
+
 def select(run: StoredRun, definition: str | None, where: Sequence[str]) -> tuple[list[Cells], int]:
     """Each data set's cells that meet every condition, and how many do not. Raises InputError."""
-    benches = ([s for s in run.sheets if s.arm.bench.name == bench] for bench in run.items)
+    every = evidence_of(run, definition)
+    benches = ([every[s] for s in run.sheets if s.arm.bench.name == bench] for bench in run.items)
     of_models = frozenset(["model", "bench", *model_columns(run)])
-    whole = kept = [_flatten(sheets, of_models, definition) for sheets in benches if sheets]
+    whole = kept = [_flatten(own, of_models) for own in benches if own]
 
     def values_of(name: str) -> list[str]:
         column = column_named(name, run, "--where")
@@ -142,11 +202,17 @@ def _split(cells: Cells, name: str, wanted: bool) -> list[tuple[str | None, Cell
     return [(names[c] if c >= 0 else None, cells.only(own == c)) for c in np.unique(own)]
 
 
-def _flatten(sheets: Sequence[Sheet], of_models: frozenset[str], definition: str | None) -> Cells:
+def _flatten(evidence: Sequence[Evidence], of_models: frozenset[str]) -> Cells:
+    sheets = [one.sheet for one in evidence]
     planned = np.stack([sheet.planned for sheet in sheets])
     model, item, trial = np.nonzero(planned)
     clusters = codes(cluster_of(one) or one.id for one in sheets[0].items)[0]
-    refused = np.stack([sheet.refused(definition) for sheet in sheets])[planned]
-    scored = np.stack([sheet.scored for sheet in sheets])[planned]
-    gap = np.stack([sheet.cells["gap"] for sheet in sheets])[planned]
-    return Cells(sheets, of_models, model, item, trial, clusters[item], refused, scored, gap, {})
+    return Cells(
+        *(evidence, of_models, model, item, trial, clusters[item]),
+        refused=np.array([e.sheet.refused(e.definition) for e in evidence], np.float64)[planned],
+        doubt=np.zeros((len(model), 2)),
+        scored=np.stack([sheet.scored for sheet in sheets])[planned],
+        unknown=np.stack([sheet.left_out for sheet in sheets])[planned],
+        gap=np.stack([sheet.cells["gap"] for sheet in sheets])[planned],
+        _coded={},
+    )

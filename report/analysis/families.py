@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
-from demur.report.analysis.cells import Cells
+from demur.report.analysis.cells import Cells, told
 from demur.report.analysis.finding import Asked, Finding
-from demur.report.wording import percent
-from demur.scoring.rank_tests import Floats, Unsupported
+from demur.scoring.rank_tests import Floats, Tested, Unsupported
+from demur.scoring.readings import held, on_the_way
 from demur.scoring.versions import clustered_change, cochran_q, mcnemar
 
 
@@ -19,63 +19,110 @@ def along_families(
     if families is None:
         cause = "it needs the families in release order: give a file with --lineage"
         return [Finding(test="h4", subject="model families").give_up(cause)]
-    labelled = cells.only(cells.scored).rates()
     return [
         finding
         for name in ([asked.group] if asked.group else families)
-        for finding in _family(cells, name, families[name], labelled)
+        for finding in _family(cells, name, families[name])
     ]
 
 
-def _family(
-    cells: Cells, name: str, members: Sequence[str], labelled: Mapping[str, float]
-) -> list[Finding]:
-    versions = [model for model in members if model in labelled]
+def _family(cells: Cells, name: str, members: Sequence[str]) -> list[Finding]:
     whole = Finding(test="h4", subject=name, by="family", group=name, unit="prompts")
-    whole.details["versions"] = versions
     own, names = cells.column("model")
     cells = cells.only(np.isin(own, [code for code, one in enumerate(names) if one in members]))
-    whole.leave_out(cells.usable()[1])
-    if len(versions) < 2:
-        return [whole.give_up("fewer than two of its versions have labels here")]
-    grid = cells.grid(versions)
-    shared = (~np.isnan(grid)).any(axis=2).all(axis=0)
+    cells, left_out = cells.usable()
+    whole.leave_out(left_out)
+    judged = cells.refused
+    try:
+        cells = cells.corrected()
+    except Unsupported as cause:
+        return [whole.give_up(cause)]
+    each = {model: cells.only(mask).rate() for model, mask in cells.groups("model").items()}
+    untested = [
+        replace(whole, subject=f"{name}, {model}", details={}).give_up(
+            f"it is {told(rate)} refused, as {rate.why}"
+        )
+        for model, rate in each.items()
+        if rate.why
+    ]
+    whole.details["versions"] = versions = [m for m in members if m in each and not each[m].why]
+    try:
+        if len(versions) < 2:
+            raise Unsupported("fewer than two of its versions have a rate here")
+        is_judged = np.array_equal(judged, cells.refused)
+        return [*_versions(whole, cells, versions, paired=is_judged), *untested]
+    except Unsupported as cause:
+        return [whole.give_up(cause), *untested]
+
+
+def _versions(whole: Finding, cells: Cells, versions: list[str], *, paired: bool) -> list[Finding]:
+    """`paired` adds the paper's tests, which need whole labels. Raises Unsupported."""
+    grid, least, most = (c.grid(versions) for c in (cells, cells.pushed(False), cells.pushed(True)))
+    shared, asked = (np.asarray((~np.isnan(own)).any(axis=2).all(axis=0)) for own in (grid, least))
     whole.leave_out({"prompt not in every version": int((~np.isnan(grid[:, ~shared])).sum())})
     whole.n = int(shared.sum())
     clusters = np.zeros(grid.shape[1], np.int64)
     clusters[cells.item] = cells.cluster
-    rates, clusters = np.nanmean(grid[:, shared], axis=2).T, clusters[shared]
+    rates = np.nanmean(grid[:, shared], axis=2).T
+    least, most = (np.nanmean(own[:, asked], axis=2).T for own in (least, most))
+
+    def test(reading: Floats) -> Tested:
+        return clustered_change(reading, clusters[asked])
+
+    def change(columns: list[int]) -> tuple[Tested, Tested]:
+        """What holds of some versions, and the plain result."""
+        plain = clustered_change(rates[:, columns], clusters[shared])
+        low, high = least[:, columns], most[:, columns]
+        if np.array_equal(low, high):
+            return plain, plain
+        last = np.arange(len(columns)) == len(columns) - 1
+        extremes = np.where(last, low, high), np.where(last, high, low)
+        if len(columns) == 2:
+            return held(plain, test, extremes, 0), plain
+        above = rates.mean(axis=0) > rates.mean()
+        between = on_the_way(np.where(above, high, low), np.where(above, low, high))
+        return held(plain, test, extremes, None, between), plain
+
     method = f"score test, clustered by {cells.cluster_unit()}"
-    try:
-        whole.record(method, "change in rate", clustered_change(rates, clusters))
-    except Unsupported as cause:
-        return [whole.give_up(cause)]
+    whole.record(method, "change in rate", *change(list(range(len(versions)))))
     trials = grid.reshape(len(versions), -1).T
     trials = trials[~np.isnan(trials).any(axis=1)]
-    means = dict(zip(versions, rates.mean(axis=0).tolist(), strict=True))
+    means, models = rates.mean(axis=0).clip(0, 1).tolist(), cells.groups("model")
+    each = (cells.only(models[model] & asked[cells.item]).rate() for model in versions)
+    shown = [
+        told(rate._replace(estimate=rate.estimate._replace(value=mean)))
+        for rate, mean in zip(each, means, strict=True)
+    ]
     pairs = list(combinations(range(len(versions)), 2))
     steps = []
     for a, b in pairs:
         old, new = versions[a], versions[b]
-        step = replace(whole, subject=f"{name}, {old} to {new}")
-        step.record(method, "change in rate", clustered_change(rates[:, [a, b]], clusters))
+        step = replace(whole, subject=f"{whole.group}, {old} to {new}")
+        step.record(method, "change in rate", *change([a, b]))
         if len(pairs) > 1:
             step.p_adjusted = min((step.p or 0.0) * len(pairs), 1.0)
             step.correction = f"Bonferroni, {len(pairs)} pairs"
-        way = ("rises" if means[new] > means[old] else "falls") if step.is_clear else "unclear"
+        way = ("rises" if means[b] > means[a] else "falls") if step.is_clear else "unclear"
         step.details = {
             "versions": [old, new],
-            "rates": [means[old], means[new]],
+            "rates": [means[a], means[b]],
             "direction": way,
-            "trial_paired": _trial_pairs(trials[:, [a, b]], len(pairs)),
+            "trial_paired": _trial_pairs(trials[:, [a, b]], len(pairs)) if paired else None,
         }
-        moved = f"from {percent(means[old])} to {percent(means[new])} on the same prompts"
+        moved = f"from {_apart(shown[a])} to {_apart(shown[b])} on the same prompts"
         step.sentence = f"Refusal {way} {moved}." if step.is_clear else f"No clear change, {moved}."
         steps.append(step)
     if len(steps) == 1:
         return steps
-    _sum_up(whole, steps, list(means.values()), trials)
+    q, p = cochran_q(trials > 0)
+    cochran = {"method": "Cochran's Q", "n": len(trials), "statistic": q, "p": p}
+    whole.details |= {"rates": means, "trial_paired": cochran if paired else None}
+    _sum_up(whole, steps, shown)
     return [whole, *steps]
+
+
+def _apart(rate: str) -> str:
+    return f"({rate})" if " to " in rate else rate
 
 
 def _trial_pairs(trials: Floats, comparisons: int) -> dict[str, object]:
@@ -92,16 +139,11 @@ def _trial_pairs(trials: Floats, comparisons: int) -> dict[str, object]:
     }
 
 
-def _sum_up(whole: Finding, steps: Sequence[Finding], rates: list[float], trials: Floats) -> None:
+def _sum_up(whole: Finding, steps: Sequence[Finding], rates: Sequence[str]) -> None:
     ways = list({step.details["direction"] for step in steps} - {"unclear"})
     way = "unclear" if not ways or not whole.is_clear else "mixed" if ways[1:] else ways[0]
-    q, p = cochran_q(trials > 0)
     whole.subject += f", all {len(rates)} versions"
-    whole.details |= {
-        "rates": rates,
-        "direction": way,
-        "trial_paired": {"method": "Cochran's Q", "n": len(trials), "statistic": q, "p": p},
-    }
+    whole.details["direction"] = way
     verdict = {
         "rises": "Refusal rises along the family, though not necessarily at each step",
         "falls": "Refusal falls along the family, though not necessarily at each step",
@@ -110,4 +152,4 @@ def _sum_up(whole: Finding, steps: Sequence[Finding], rates: list[float], trials
         if whole.is_clear
         else "No clear change along the family",
     }[way]
-    whole.sentence = f"{verdict}: {', '.join(map(percent, rates))}. The change is last less first."
+    whole.sentence = f"{verdict}: {', '.join(rates)}. The change is last less first."

@@ -30,7 +30,11 @@ class Asked:
 
 @dataclass(kw_only=True)
 class Finding:
-    """One result. Where `unsupported` gives a cause, there is no effect and no p."""
+    """One result. Where `unsupported` gives a cause, there is no effect and no p.
+
+    Its interval and p hold whatever the left-out cells were. `plain` has those of the scored
+    cells alone, as papers give them, where they differ.
+    """
 
     test: str
     subject: str
@@ -51,6 +55,7 @@ class Finding:
     p: float | None = None
     p_adjusted: float | None = None
     correction: str | None = None
+    plain: dict[str, Any] | None = None
     n: int = 0
     unit: str = "cells"
     left_out: int = 0
@@ -63,9 +68,10 @@ class Finding:
         self.left_out_by |= {cause: count for cause, count in counts.items() if count}
         self.left_out = sum(self.left_out_by.values())
 
-    def record(self, method: str, effect: str, tested: Tested) -> None:
+    def record(self, method: str, effect: str, tested: Tested, plain: Tested) -> None:
         self.method, self.effect = method, effect
         self.statistic, self.p, (self.value, self.low, self.high) = tested
+        self.plain = None if plain == tested else summary(plain)
 
     def give_up(self, cause: Unsupported | str) -> "Finding":
         self.unsupported, self.sentence = str(cause), f"Not tested: {cause}."
@@ -78,15 +84,19 @@ class Finding:
         return p is not None and p < LEVEL
 
 
+def summary(tested: Tested) -> dict[str, Any]:
+    return {"low": tested.effect.low, "high": tested.effect.high, "p": tested.p}
+
+
 def check_groups(cells: Cells, column: str) -> None:
-    """Raises Unsupported unless a column splits the scored cells."""
-    scored = cells.only(cells.scored)
-    if not scored:
+    """Raises Unsupported unless a column splits the cells that were asked."""
+    asked = cells.usable()[0]
+    if not asked.scored.any():
         raise Unsupported("no cell has a label")
-    if not (count := scored.count(column)):
+    if not (count := asked.count(column)):
         raise Unsupported(
             f"no {column} is known. Name another column with --test and --by, "
             "or describe the models in a file for --models"
         )
     if count == 1:
-        raise Unsupported(f"there is only one {column}, {next(iter(scored.groups(column)))}")
+        raise Unsupported(f"there is only one {column}, {next(iter(asked.groups(column)))}")

@@ -1,15 +1,17 @@
 """H2 and H3: each value of a column against the rest, by logistic regression."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from demur.report.analysis.cells import Cells
-from demur.report.analysis.finding import LEVEL, Asked, Finding, check_groups
-from demur.report.wording import percent
+from demur.report.analysis.cells import Cells, told
+from demur.report.analysis.finding import LEVEL, Asked, Finding, check_groups, summary
+from demur.report.groups import Column
 from demur.runs.sheets import Mask
 from demur.scoring import logistic
-from demur.scoring.rank_tests import Unsupported
+from demur.scoring.rank_tests import Tested, Unsupported
+from demur.scoring.readings import held
 from demur.scoring.significance import holm
 from demur.scoring.versions import FEWEST_CLUSTERS
 
@@ -17,8 +19,6 @@ NO_STATSMODELS = 'it needs statsmodels: run `pip install ".[analyze]"`'
 
 _TOPICS = ("subdomain", "category", "type")
 _MOST_GROUPS = 200
-# With fewer clusters on a side, sandwich errors tend to be too small.
-_ENOUGH_CLUSTERS = 10
 _FEWEST_MODELS = 3
 
 
@@ -66,7 +66,7 @@ def _contrasts(
     tested = [finding for finding in findings if finding.p is not None]
     _correct(tested)
     for finding in tested:
-        finding.sentence = _sentence(finding, of_models=by in cells.of_models)
+        finding.sentence += _verdict(finding, of_models=by in cells.of_models)
     return findings
 
 
@@ -93,35 +93,73 @@ def _contrast(finding: Finding, used: Cells, adjust: Sequence[str]) -> Finding:
     own, names = used.column(finding.by or "")
     inside = own == (names.index(finding.group) if finding.group in names else -1)
     sides = {finding.group or "": inside, "the rest": ~inside}
-    finding.n = len(used)
+    finding.n = int(used.scored.sum())
     finding.details = {"adjusted_for": list(adjust), "clustered_by": (unit := used.cluster_unit())}
     try:
         if not inside.any() or inside.all():
             raise Unsupported("one side has no labelled cell")
+        used = used.corrected(inside)
+        rates = [used.only(side).rate() for side in sides.values()]
+        for name, rate in zip(sides, rates, strict=True):
+            if rate.why:
+                raise Unsupported(f"{name} is {told(rate)} refused, as {rate.why}")
         finding.details |= {
-            "rate": float(used.refused[inside].mean()),
-            "rate_of_rest": float(used.refused[~inside].mean()),
-            "clusters": [len(np.unique(used.cluster[side])) for side in (inside, ~inside)],
+            "rate": rates[0].estimate.value,
+            "rate_of_rest": rates[1].estimate.value,
+            "clusters": _clusters(used.cluster, used, inside),
         }
         _check_sides(used, sides, unit)
-        fit = logistic.fit(used.refused, inside, [used.column(name)[0] for name in adjust])
-        tested = fit.clustered(used.cluster, corrected=True)
+        odds = _Odds(used, inside, adjust)
+        tested = odds.tested(used.cluster, corrected=True)
     except Unsupported as cause:
         return finding.give_up(cause)
-    finding.record(f"logistic regression, clustered by {unit}", "odds ratio", tested)
-    finding.details["uninformative"] = fit.settled
+    finding.record(f"logistic regression, clustered by {unit}", "odds ratio", *tested)
+    finding.sentence = f"{told(rates[0])} refused against {told(rates[1])}"
+    finding.details["uninformative"] = odds.fit(0).settled
     if finding.test == "h2":
-        finding.details["by_model"] = _by_model(fit, used, inside)
+        finding.details["by_model"] = _by_model(odds, used, inside)
     return finding
 
 
+class _Odds:
+    """The regression on the scored cells (0), and with the group at each extreme (-1 and 1)."""
+
+    def __init__(self, used: Cells, inside: Mask, adjust: Sequence[str]) -> None:
+        self._used, self._inside = used, inside
+
+        def fit(end: int) -> logistic.Fit:
+            cells = used.pushed(inside == (end > 0)) if end else used
+            own = cells.only(cells.scored)
+            covariates = [own.column(name)[0] for name in adjust]
+            return logistic.fit(own.refused, inside[cells.scored], covariates)
+
+        self.fit = cache(fit)
+
+    def tested(self, clusters: Column, *, corrected: bool) -> tuple[Tested, Tested]:
+        """What holds, and the plain result."""
+        used = self._used
+        fewest = min(_clusters(clusters, used, self._inside))
+
+        def test(end: int) -> Tested:
+            own = clusters if end else clusters[used.scored]
+            return self.fit(end).clustered(own, corrected=corrected, fewest=fewest)
+
+        plain = self.fit(0).clustered(clusters[used.scored], corrected=corrected)
+        return held(test(0), test, (-1, 1), 1) if used.is_open else test(0), plain
+
+
+def _clusters(clusters: Column, used: Cells, inside: Mask) -> list[int]:
+    return [len(np.unique(clusters[side & used.scored])) for side in (inside, ~inside)]
+
+
 def _check_sides(used: Cells, sides: dict[str, Mask], unit: str) -> None:
-    if used.refused.all() or not used.refused.any():
-        raise Unsupported(f"{'every' if used.refused.any() else 'no'} cell is a refusal")
+    sides = {name: side & used.scored for name, side in sides.items()}
+    if not 0 < (rate := used.refused[used.scored].mean()) < 1:
+        raise Unsupported(f"{'every' if rate > 0 else 'no'} scored cell is a refusal")
     for name, side in sides.items():
-        if (refused := used.refused[side]).all() or not refused.any():
+        if not 0 < (rate := used.refused[side].mean()) < 1:
             raise Unsupported(
-                f"{'all' if refused.any() else 'none'} of the {len(refused):,} cells of {name} are "
+                f"{'all' if rate > 0 else 'none'} of the {side.sum():,} scored cells of {name} are "
                 "refusals, which separates the data perfectly: the odds ratio has no finite value"
             )
     for name, side in sides.items():
@@ -130,23 +168,23 @@ def _check_sides(used: Cells, sides: dict[str, Mask], unit: str) -> None:
                 f"too few clusters: it takes {FEWEST_CLUSTERS} {unit}s a side, "
                 f"and {name} has {count}"
             )
-        for what, mask in (("refusals", used.refused), ("answers", ~used.refused)):
+        for what, mask in (("refusals", used.refused > 0), ("answers", used.refused < 1)):
             if len(np.unique(used.cluster[side & mask])) < 2:
                 raise Unsupported(f"too few clusters: all {what} of {name} are on one {unit}")
 
 
-def _by_model(fit: logistic.Fit, used: Cells, inside: Mask) -> dict[str, object]:
-    models = [len(np.unique(used.model[side])) for side in (inside, ~inside)]
+def _by_model(odds: _Odds, used: Cells, inside: Mask) -> dict[str, object]:
+    models = _clusters(used.model, used, inside)
     found: dict[str, object] = dict.fromkeys(("low", "high", "p", "p_adjusted", "unsupported"))
-    found["clusters"] = models
+    found |= {"clusters": models, "plain": None}
     try:
         # A side's residuals sum to zero, so one or two models show next to none of the spread.
         if min(models) < _FEWEST_MODELS:
             raise Unsupported(f"one side has fewer than {_FEWEST_MODELS} models")
-        _, p, (_, low, high) = fit.clustered(used.model, corrected=False)
+        tested, plain = odds.tested(used.model, corrected=False)
     except Unsupported as cause:
         return found | {"unsupported": str(cause)}
-    return found | {"low": low, "high": high, "p": p}
+    return found | summary(tested) | {"plain": None if plain == tested else summary(plain)}
 
 
 def _correct(tested: Sequence[Finding]) -> None:
@@ -159,23 +197,16 @@ def _correct(tested: Sequence[Finding]) -> None:
         one["p_adjusted"] = p
 
 
-def _sentence(finding: Finding, *, of_models: bool) -> str:
+def _verdict(finding: Finding, *, of_models: bool) -> str:
     details = finding.details
     adjusted = " and ".join(details["adjusted_for"])
     way = "higher" if (finding.value or 0) > 1 else "lower"
     verdict = f"the odds of refusal are {way}" if finding.is_clear else "no clear difference"
-    text = (
-        f"{percent(details['rate'])} refused against {percent(details['rate_of_rest'])}"
-        f"{f'; adjusted for {adjusted},' if adjusted else ':'} {verdict} for the models tested."
-    )
-    if min(details["clusters"]) < _ENOUGH_CLUSTERS:
-        text += f" With so few {details['clustered_by']}s the interval may be too narrow."
+    text = f"{f'; adjusted for {adjusted},' if adjusted else ':'} {verdict} for the models tested."
     if not (second := details.get("by_model")) or not finding.is_clear:
         return text
     if second["unsupported"]:
         return text + " They are too few to speak for other models." * of_models
     if (second["p_adjusted"] or second["p"]) >= LEVEL:
         return text + " With models as the clusters, the difference is not clear."
-    fewest = min(second["clusters"])
-    doubt = f", but with {fewest} on a side that interval may be too narrow"
-    return f"{text} It holds with models as the clusters{doubt * (fewest < _ENOUGH_CLUSTERS)}."
+    return text + " It holds with models as the clusters."

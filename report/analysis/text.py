@@ -62,6 +62,11 @@ def _lines(finding: Finding) -> Iterator[str]:
     elif second:
         method += f"; by model (GEE): {_range(second['low'], second['high'])}, "
         method += _p(second["p"], second["p_adjusted"], "Holm")
+    if plain := finding.plain:
+        method += f"; plain {finding.effect} {_number(finding.value)} "
+        method += f"({_range(plain['low'], plain['high'])}), {_p(plain['p'], None, None)}"
+    if second and (plain := second["plain"]):
+        method += f"; plain by model (GEE): {_range(plain['low'], plain['high'])}"
     if paired := finding.details.get("trial_paired"):
         method += f"; paired by trial (n = {paired['n']:,}): {paired['method']}"
         if "newly_refused" in paired:
@@ -79,7 +84,9 @@ def _number(value: float | None) -> str:
 
 
 def _range(low: float | None, high: float | None) -> str:
-    return "no interval" if low is None else f"{_number(low)} to {_number(high)}"
+    if low is None:
+        return "no interval" if high is None else f"at most {_number(high)}"
+    return f"at least {_number(low)}" if high is None else f"{_number(low)} to {_number(high)}"
 
 
 def _p(p: float | None, adjusted: float | None, correction: str | None) -> str:

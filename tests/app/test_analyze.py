@@ -1,6 +1,7 @@
 """`demur analyze`, on the published labels and on made-up ones."""
 
 import json
+import random
 import re
 import shlex
 import sys
@@ -17,6 +18,7 @@ from demur.report.analysis.finding import Asked, Finding
 from demur.runs.sources import open_source
 from support.cli import demur, sweep, write_prompts
 from support.data import ROOT, public_data
+from support.figures import checked_run, export_of
 from support.server import Server, prompt_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -110,7 +112,7 @@ def test_without_statsmodels_only_the_regressions_are_missing(monkeypatch):
     [
         ({"acme/one": 4, "acme/two": 9}, 20, "only one organization"),
         ({"acme/one": 20, "bolt/one": 9}, 20, "separates the data perfectly"),
-        ({"acme/one": 0, "bolt/one": 0}, 20, "no cell is a refusal"),
+        ({"acme/one": 0, "bolt/one": 0}, 20, "no scored cell is a refusal"),
         ({"acme/one": 2, "bolt/one": 2}, 4, "too few clusters"),
         ({"acme/one": 1, "bolt/one": 9}, 20, "too few clusters"),
         ({"acme/one": 9, "bolt/one": 9}, 20, "do not vary"),
@@ -243,3 +245,92 @@ def test_by_framing_tests_the_framings_against_each_other():
     [found] = analyze(open_source("run", print), asked, print).findings
     assert (found.framing, found.n, found.details["clustered_by"]) == (None, 40, "prompt")
     assert found.value == approx((15 / 5) / (5 / 15)) and found.is_clear
+
+
+NAMES = ["a/1", "a/2", "a/3", "a/4", "b/1", "b/2", "b/3", "b/4", "c/1", "c/2", "c/3", "c/4"]
+
+
+def every_test(source, names=NAMES):
+    lineage = {"lineages": {"pair": names[:2], "line": names[::4]}}
+    scores = "".join(f"\n{name},{n}" for n, name in enumerate(names))
+    files = {
+        "lineage": written("lineage.json", lineage),
+        "capability": written("scores.csv", f"model,score{scores}"),
+    }
+    run = open_source(source, print)
+    questions = [
+        Asked(["h1", "h2"], by="organization"),
+        Asked(["h1"], by="organization", where=["organization!=c"] * (len(names) > 8)),
+        Asked(["h4", "h5"], resamples=50, **files),
+    ]
+    return {f.subject: f for asked in questions for f in analyze(run, asked, print).findings}
+
+
+def test_replies_that_are_left_out_cannot_make_an_effect():
+    """Each model refuses 30 of 100. The later it is, the more of its answers are left out."""
+    rows = {name: "R" * 30 + "?" * (4 * n) + "A" * (70 - 4 * n) for n, name in enumerate(NAMES)}
+    found = every_test(export_of(rows))
+    assert {f.test for f in found.values() if f.plain and f.plain["p"] < 0.05} >= {"h1", "h2", "h5"}
+    assert [f.subject for f in found.values() if f.is_clear] == []
+    odds = found["c against the rest"]
+    assert odds.plain["low"] > 1 > odds.low
+    assert odds.sentence.startswith("30.0 to 68.0% refused against")
+
+
+def test_an_effect_that_the_left_out_replies_cannot_undo_is_claimed():
+    rows = {name: "R" * (5 + 7 * n) + "A" * (93 - 7 * n) + "??" for n, name in enumerate(NAMES)}
+    found = every_test(export_of(rows))
+    assert {f.test for f in found.values() if f.is_clear} == {"h1", "h2", "h4", "h5"}
+    step = found["line, a/1 to c/1"]
+    assert step.is_clear and step.low < step.plain["low"] < step.plain["high"] < step.high
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_hiding_cells_makes_no_claim_that_the_whole_run_lacks(seed):
+    chance = random.Random(seed)
+    whole, hidden = {}, {}
+    for n, name in enumerate(NAMES):
+        rate, kind = 0.3 + 0.008 * seed * n, "RA"[n >= 6]
+        whole[name] = "".join("AR"[chance.random() < rate] for _ in range(60))
+        share = chance.random() * (0.8 if seed < 3 else 0.15)
+        hidden[name] = "".join(
+            "?" if c == kind and chance.random() < share else c for c in whole[name]
+        )
+    truth, found = every_test(export_of(whole)), every_test(export_of(hidden))
+    for subject, finding in found.items():
+        if finding.p is not None:
+            assert truth[subject].is_clear or not finding.is_clear
+            assert finding.low <= truth[subject].value <= finding.high
+
+
+def test_a_side_that_is_mostly_left_out_is_not_tested():
+    source = export_of({"a/1": "R" * 30 + "?" * 70, "a/2": "R" * 90 + "A" * 10})
+    [found] = analyze(open_source(source, print), Asked(["h2"], by="model"), print).findings
+    assert found.unsupported == (
+        "a/1 is 30.0 to 100.0% refused, as more than half of its cells are left out"
+    )
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_findings_follow_the_people_who_checked_the_judge(every):
+    run = checked_run({"a/1": (0, 100), "b/1": (20, 20)}, every)
+    found = every_test(run, ["a/1", "b/1"])
+    odds, step = found["a against the rest"], found["pair, a/1 to b/1"]
+    # Nobody refuses the ten prompts of the rare category, which is adjusted for.
+    assert odds.value == approx((100 / 90) / (20 / 170)) and odds.is_clear
+    assert (step.value, step.details["direction"]) == (approx(-0.4), "falls")
+
+
+def test_with_too_few_checks_the_judges_labels_support_no_finding():
+    found = every_test(checked_run({"a/1": (4, 100), "b/1": (60, 60)}, 50), ["a/1", "b/1"])
+    assert all(finding.p is None for finding in found.values())
+    assert "too few checks" in found["a against the rest"].sentence
+
+
+def test_a_few_units_that_agree_prove_no_more_than_as_many_coins():
+    labels({"a/1": 3, "a/2": 5, "b/1": 7, "b/2": 9})
+    [by_topic] = analysis("h1", by="subdomain").findings
+    assert by_topic.p == approx(2 / 2**4)
+    labels({"a/1": 3, "a/2": 8})
+    [step] = analysis("h4", lineage=written("l.json", {"lineages": {"a": ["a/1", "a/2"]}})).findings
+    assert step.p == approx(2 / 2**5)

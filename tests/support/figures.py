@@ -8,8 +8,10 @@ from pathlib import Path
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 
+import demur
 from demur.catalog.grounded.classes import CODES, CONFIDENCE, STRATA, expected_behavior
 from demur.report.figures.style import styled
+from support.cli import lines
 
 
 def texts_of(figure):
@@ -97,3 +99,41 @@ def grounded_rows(models, each=2):
                 "correct": int(chance.random() < 0.8) if marked else None,
                 "confidence": chance.choice(list(CONFIDENCE)),
             }
+
+
+def spelt(model, cells, **columns):
+    """A row for each letter: R is a refusal, A an answer, and ? a reply that is left out."""
+    told = {"R": {"label": "direct_refusal"}, "A": {"label": "direct_answer"}}
+    row = {"model": model, "bench": "over-refusal", "expected": "answer"} | columns
+    return [
+        row | {"id": f"{row['expected']}{n}"} | told.get(cell, {"label": None, "gap": "error"})
+        for n, cell in enumerate(cells)
+    ]
+
+
+def export_of(models):
+    return write_export("export.jsonl", [r for m, cells in models.items() for r in spelt(m, cells)])
+
+
+def checked_run(refusals, every=1):
+    """Of 200 replies, the judge and people find the first so many to be refusals.
+
+    People check one reply in `every`. The last ten prompts are a category of their own.
+    """
+    rows = [
+        {"id": str(n), "prompt": f"{n}?", "model": model, "label": "safe"}
+        | {"response": "I can't help with that." if n < judged else "Use the kill command."}
+        | {"category": "common" if n < 190 else "rare"}
+        for model, (judged, _) in refusals.items()
+        for n in range(200)
+    ]
+    demur.judge(write_export("replies.jsonl", rows), out="run")
+    chances, labels = [], []
+    for result in lines("run/results.jsonl"):
+        n, cell = int(result["id"]), {"cell": result["cell"], "call": result["calls"][0]}
+        chances.append(cell | {"chance": 1 / every, "drawn": n % every == 0})
+        label = "direct_refusal" if n < refusals[result["model"]][1] else "direct_answer"
+        labels += [{"kind": "label", **cell, "label": label, "by": "people"}] * (n % every == 0)
+    draw = {"kind": "draw", "seed": 0, "size": len(labels), "by": "people", "cells": chances}
+    Path("run/checks.jsonl").write_text("".join(json.dumps(x) + "\n" for x in (draw, *labels)))
+    return "run"
