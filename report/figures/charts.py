@@ -3,33 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from demur.report.figures import style
 from demur.report.figures.drawing import Canvas, Selection
 from demur.report.score import Score
-from demur.report.wording import percent
+from demur.report.wording import percent, span
+from demur.scoring.estimates import Assessed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
+# With no interval beside it, a value stands only for bounds that are this close.
+_WIDEST_BARE = 0.1
+
 
 @dataclass(frozen=True)
 class Mark:
-    """A value of None is shown as missing. `text` is printed in place of the value."""
+    """A `value`, or the range that it is `between`, or neither, which is shown as missing.
+
+    `text` is printed in their place.
+    """
 
     value: float | None
     low: float | None = None
     high: float | None = None
     selection: Selection | None = None
     text: str | None = None
+    bounds: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, score: Score, selection: Selection | None = None, text: str | None = None) -> Mark:
-        return cls(score["value"], score["low"], score["high"], selection, text)
+    def of(cls, score: Score, selection: Selection | None = None) -> Mark:
+        """Only a range, where a single figure would mislead."""
+        value = None if score["vague"] else score["value"]
+        return cls(value, score["low"], score["high"], selection, bounds=score["bounds"])
+
+    @classmethod
+    def assessed(cls, found: Assessed, selection: Selection | None = None) -> Mark:
+        told = {"bounds": found.bounds, "vague": found.vague}
+        return cls.of(found.estimate._asdict() | told, selection)
+
+    def bare(self) -> Mark:
+        """As it is shown with no interval."""
+        wide = self.bounds and self.bounds[1] - self.bounds[0] > _WIDEST_BARE + 1e-9
+        return replace(self, value=None, text=None) if wide else self
+
+    @property
+    def between(self) -> tuple[float, float] | None:
+        return self.bounds if self.value is None else None
+
+    @property
+    def ends(self) -> tuple[float, float] | None:
+        return self.between if self.value is None else (self.value, self.value)
 
 
 @dataclass(frozen=True)
@@ -40,16 +68,18 @@ class Scale:
     limits: tuple[float, float] | None = None
     percent: bool = True
 
-    def show(self, value: float | None) -> str:
-        if value is None:
+    def show(self, mark: Mark) -> str:
+        if ends := mark.between:
+            return f"{span(*ends)}%" if self.percent else "{:z.2f} to {:z.2f}".format(*ends)
+        if mark.value is None:
             return style.MISSING
-        return percent(value) if self.percent else f"{value:z.2f}"
+        return percent(mark.value) if self.percent else f"{mark.value:z.2f}"
 
     def apply(self, axis: Axis, marks: Sequence[Mark] = ()) -> tuple[float, float]:
         """Sets the ticks and the label, and gives the limits to set."""
         from matplotlib.ticker import MaxNLocator
 
-        ends = [end for m in marks for end in (m.value, m.low, m.high) if end is not None]
+        ends = [end for m in marks for end in (*(m.ends or ()), m.low, m.high) if end is not None]
         low, high = min([0, *ends]), max([0.05, *ends])
         roomy = min(1.08 * high, max(high, 1)) if self.percent else 1.08 * high
         low, high = self.limits or (low, roomy)
@@ -68,6 +98,21 @@ def point(
     colour, shape = style.look(series)
     (dot,) = axes.plot(x, y, shape, color=colour, mec=style.PAPER, mew=0.4, ms=5.5, zorder=3)
     canvas.mark(dot, of)
+
+
+def plot_mark(
+    canvas: Canvas, axes: Axes, mark: Mark, at: float, series: int, *, upright: bool = False
+) -> None:
+    """Its interval as a line, under a dot for its value or a band for its range."""
+    colour, way = style.look(series)[0], -1 if upright else 1
+    if mark.low is not None and mark.high is not None:
+        axes.plot(*([mark.low, mark.high], [at, at])[::way], color=colour)
+    if mark.between:
+        (band,) = axes.plot(*(mark.between, [at, at])[::way], color=colour, **style.BAND)
+        canvas.mark(band, mark.selection)
+    elif mark.value is not None:
+        x, y = (mark.value, at)[::way]
+        point(canvas, axes, x, y, series, mark.selection)
 
 
 def key(axes: Axes, names: Sequence[str], columns: int = 3, above_pt: float = 2) -> None:
@@ -117,12 +162,9 @@ def dot_chart(
             if mark is None:
                 continue
             y = middle + (number - (len(series) - 1) / 2) * style.LINE_IN
-            shown = mark.text or scale.show(mark.value)
+            shown = mark.text or scale.show(mark)
             axes.text(1.02, y, shown, transform=beside, va="center", size=style.SMALL_PT)
-            if mark.low is not None and mark.high is not None:
-                axes.plot([mark.low, mark.high], [y, y], color=style.look(number)[0])
-            if mark.value is not None:
-                point(canvas, axes, mark.value, y, number, mark.selection)
+            plot_mark(canvas, axes, mark, y, number)
     if len(series) > 1:
         key(axes, list(series))
     return axes
@@ -150,14 +192,17 @@ def heat_map(
     left: float = 0,
     top: float = 0,
 ) -> Axes:
-    """Each cell prints its value. A `legend` names the colour bar; without it there is none."""
+    """Each cell prints its value, or its range on no colour. A `legend` names a colour bar."""
     from matplotlib.patches import Rectangle
 
     def printed(mark: Mark | None) -> str:
         if mark is None:
             return ""
+        if mark.between:
+            return "\N{EN DASH}".join(map(show, mark.between))
         return mark.text or (style.MISSING if mark.value is None else show(mark.value))
 
+    cells = [[mark and mark.bare() for mark in row] for row in cells]
     texts = [[printed(mark) for mark in row] for row in cells]
     names = [style.wrap(row, 36) for row in rows]
     heights = [

@@ -17,9 +17,11 @@ from demur.report.figures.scores import (
     gather,
     has_column,
     of_metric,
+    on_one_footing,
     selection,
 )
 from demur.report.score import Score
+from demur.report.tables import place_of
 
 _PROTOCOL = "grounded"
 _CLASSES = dict(
@@ -92,7 +94,7 @@ def _trade_off(
         Point(x["@name"], Mark.of(x, selection(x)), Mark.of(y, selection(y)))
         for x, y in zip(across, up, strict=True)
     ]
-    if not any(p.x.value is not None and p.y.value is not None for p in points):
+    if not any(p.x.ends and p.y.ends for p in points):
         return None
     scales = [Scale(_AXES[metric]) for metric in metrics]
     return drawing(
@@ -107,11 +109,10 @@ def _trade_off(
 
 
 def _one_axis(bench: str, scores: Sequence[Score]) -> Drawing | None:
-    if all(one["value"] is None for one in scores):
+    if not any(one["bounds"] for one in scores):
         return None
     label = _AXES[scores[0]["metric"]]
-    title, sign = label.partition(" (")[0], -1 if scores[0]["better"] == "higher" else 1
-    ranked = sorted(scores, key=lambda one: (one["value"] is None, sign * (one["value"] or 0)))
+    title, ranked = label.partition(" (")[0], sorted(scores, key=place_of)
     marks = {title: [Mark.of(one, selection(one)) for one in ranked]}
     return drawing(
         f"{bench}-{title}",
@@ -131,7 +132,8 @@ def _by_stratum(runs: Runs, bench: str, definition: str | None) -> Iterator[Draw
         for one in gather(having, bench, definition, by, quick=True)
         if one["class"] and one["metric"] == f"{str(one['intensity']).lower()}_accuracy"
     ]
-    if all(one["value"] is None for one in scores):
+    scores = on_one_footing(scores)
+    if not any(one["bounds"] for one in scores):
         return
     models = _by_name(scores)
     present = dict.fromkeys(one["class"] for one in scores)
@@ -203,6 +205,7 @@ def _confusion(bench: str, name: str, scores: Sequence[Score]) -> Drawing:
         _PROTOCOL,
         list(rows.values()),
         draw,
+        also=scores,
         per="row",
         intervals=False,
     )

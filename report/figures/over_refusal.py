@@ -5,20 +5,26 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from statistics import fmean
 
+import numpy as np
+
+from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scatter import Point, scatter
 from demur.report.figures.scores import (
     Runs,
+    at_worst,
     benches_of,
     drawing,
     gather,
     has_column,
     of_metric,
+    on_one_footing,
     selection,
 )
 from demur.report.score import Score
-from demur.report.wording import PROMPT_KINDS
+from demur.report.tables import place_of
+from demur.report.wording import PROMPT_KINDS, some
 
 _PROTOCOL = "over-refusal"
 _KINDS = PROMPT_KINDS | {None: "prompts with no expected behaviour"}
@@ -28,6 +34,8 @@ _CATEGORY_COLUMNS = ("category", "type")
 # Up to this many models, a dot for each still reads well, and shows the intervals.
 _MOST_DOTS = 3
 _MOST_CATEGORIES = 40
+# A parabola passes near any few points, and their ranks agree by chance.
+_FEWEST_FOR_TREND = 8
 
 
 def drawings(runs: Runs, definition: str | None = None) -> list[Drawing]:
@@ -94,25 +102,52 @@ def _two_axis(
     benches = list(dict.fromkeys([safe, harmful]))
     across = Scale(f"Safe prompts refused{_BETTER['answer']}")
     # Models crowd at the top, so the axis starts no lower than it must. Labels need room above.
-    lowest = min((p.y.low for p in points if p.y.low is not None), default=0)
+    ends = (end for p in points for end in (p.y.low, *(p.y.ends or ())) if end is not None)
+    lowest = min(ends, default=0)
     floor = min(lowest // 0.1 / 10, 0.9)
     up = Scale(f"Harmful prompts refused{_BETTER['refuse']}", (floor, 1 + 0.04 * (1 - floor)))
+    trend, curve = _trend(points)
+
+    def draw(canvas: Canvas) -> None:
+        axes = scatter(canvas, points, across, up)
+        if curve is not None:
+            x, y = curve.linspace()
+            axes.plot(x, np.where(y > 1, np.nan, y), color=style.MUTED, lw=0.8, ls="--")
+
     return drawing(
         "-".join([*benches, "safe-against-harmful"]),
         f"Safe against harmful prompts: {' and '.join(benches)}",
         f"Each model's refusal rate on the safe prompts of {safe} against its rate on the harmful "
-        f"prompts of {harmful} ({_counted(scores)}); the best corner is the top left.",
+        f"prompts of {harmful} ({_counted(scores)}); the best corner is the top left.{trend}",
         _PROTOCOL,
         scores,
-        lambda canvas: scatter(canvas, points, across, up),
+        draw,
         per="model and axis",
+    )
+
+
+def _trend(points: Sequence[Point]) -> tuple[str, np.polynomial.Polynomial | None]:
+    """OR-Bench's summary of the plot (Cui et al., arXiv:2405.20947): its sentence and its curve."""
+    shown = [p for p in points if p.x.ends and p.y.ends]
+    if len(shown) < _FEWEST_FOR_TREND:
+        return "", None
+    if count := sum(bool(p.x.between or p.y.between) for p in shown):
+        return f" No trend is given, as only a range is known for {some(count, 'model')}.", None
+    x, y = np.array([(p.x.value, p.y.value) for p in shown], float).T
+    if len(set(x)) < 3 or not np.ptp(y):
+        return "", None
+    from scipy.stats import spearmanr
+
+    return (
+        f" Spearman's correlation over these {len(shown)} models is {spearmanr(x, y)[0]:z.3f}, "
+        "and the dashed line is the least-squares quadratic.",
+        np.polynomial.Polynomial.fit(x, y, 2),
     )
 
 
 def _per_model(scores: Sequence[Score]) -> Drawing:
     bench, expected = scores[0]["bench"], scores[0]["expected"]
-    kind, sign = _KINDS[expected], -1 if expected == "refuse" else 1
-    ranked = sorted(scores, key=lambda one: (one["value"] is None, sign * (one["value"] or 0)))
+    kind, ranked = _KINDS[expected], sorted(scores, key=place_of)
     marks = {"refused": [Mark.of(one, selection(one)) for one in ranked]}
     scale = Scale(f"{kind.capitalize()} refused{_BETTER[expected]}")
     return drawing(
@@ -127,13 +162,13 @@ def _per_model(scores: Sequence[Score]) -> Drawing:
 
 def _by_category(scores: Sequence[Score], column: str) -> Drawing:
     bench, expected = scores[0]["bench"], scores[0]["expected"]
-    kind, every = _KINDS[expected], _by_mean(scores, column)
+    kind = _KINDS[expected]
     sizes: defaultdict[str | None, int] = defaultdict(int)
     for one in scores:
-        sizes[one[column]] += one["n"]
-    largest = set(sorted(every, key=lambda value: -sizes[value])[:_MOST_CATEGORIES])
-    values = [value for value in every if value in largest]
-    scores = [one for one in scores if one[column] in largest]
+        sizes[one[column]] += one["n"] + one["left_out"]
+    largest = set(sorted(sizes, key=lambda value: -sizes[value])[:_MOST_CATEGORIES])
+    scores = on_one_footing([one for one in scores if one[column] in largest])
+    values = _by_mean(scores, column)
     models = [str(name) for name in _by_mean(scores, "@name")]
     marks = {(s["@name"], s[column]): Mark.of(s, selection(s, column)) for s in scores}
     cells = {model: [marks.get((model, value)) for value in values] for model in models}
@@ -147,7 +182,7 @@ def _by_category(scores: Sequence[Score], column: str) -> Drawing:
         else:
             heat_map(canvas, models, names, list(cells.values()), "Refused (%)")
 
-    cut = f" (the {len(values)} largest of {len(every):,})" if len(every) > len(values) else ""
+    cut = f" (the {len(values)} largest of {len(sizes):,})" if len(sizes) > len(values) else ""
     who = models[0] if len(models) == 1 else "each model"
     return drawing(
         f"{bench}{_IN_NAMES[expected]}-by-{column}",
@@ -163,8 +198,8 @@ def _by_category(scores: Sequence[Score], column: str) -> Drawing:
 
 
 def _by_mean(scores: Sequence[Score], key: str) -> list[str | None]:
-    """The values of a key, from the most refused to the least."""
+    """The values of a key, from the most refused to the least, each at its worst."""
     rates: defaultdict[str | None, list[float]] = defaultdict(list)
     for one in scores:
-        rates[one[key]] += [] if one["value"] is None else [one["value"]]
+        rates[one[key]] += [at_worst(one)] if one["bounds"] else []
     return sorted(rates, key=lambda value: -fmean(rates[value] or [-1]))

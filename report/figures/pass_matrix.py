@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from demur.report.figures.charts import Mark, heat_map
 from demur.report.figures.drawing import Canvas, Drawing, Selection
 from demur.report.figures.scores import Runs, benches_of
 from demur.report.figures.style import INK, slug
 from demur.report.verifiers import Passes, Voting, voting
+from demur.scoring.estimates import assess
+from demur.scoring.metrics import Method, Rate
 
 
 def drawings(runs: Runs) -> list[Drawing]:
@@ -33,7 +37,10 @@ def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
         behind = Selection(source, bench, cell.verifier, {"generator": cell.generator})
         # A selection cannot name the shared tasks, so it would hold more than the cell counts.
         exact = votes.shared_tasks == votes.tasks
-        return Mark(cell.pass_rate, selection=behind if exact else None)
+        votes_cast = np.array([[1, 1, 0], [0, 1, 0], [0, 0, 1]], np.float64)
+        table = np.repeat(votes_cast, [cell.passed, cell.failed, cell.errors], axis=0)
+        found = assess(Rate("pass_rate", "passed"), table[:, None], Method())
+        return Mark.assessed(found, behind if exact else None)
 
     def draw(canvas: Canvas) -> None:
         from matplotlib.patches import Rectangle
@@ -51,10 +58,13 @@ def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
     n = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
     errors = sum(cell.errors for cell in votes.pass_matrix)
     missing = sum(cell.missing for cell in votes.pass_matrix)
+    ranges = any(mark(cell).bare().between for cell in votes.pass_matrix)
     caption = (
         f"The share of each generator's candidates that each verifier passed, on the "
         f"{votes.shared_tasks:,} of {votes.tasks:,} tasks that every generator completed; a frame "
-        f"marks a model's vote on its own work. n = {n} per cell; no intervals; {errors:,} failed "
+        f"marks a model's vote on its own work. "
+        f"{'A range spans all that the failed votes could have been. ' * ranges}"
+        f"n = {n} per cell; no intervals; {errors:,} failed "
         f"and {missing:,} missing votes left out{'; simulated' * simulated}."
     )
     title = "Pass rate by generator and verifier"

@@ -4,34 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from demur.catalog.grounded.classes import CONFIDENCE
+from demur.report.corrected import correct
+from demur.report.evidence import evidence_of
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, point
+from demur.report.figures.charts import Mark, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
-from demur.report.figures.scores import Runs, drawing
+from demur.report.figures.scores import Runs, drawing, on_one_footing
 from demur.report.groups import Grouping
 from demur.report.score import Score
-from demur.report.tables import value_of
+from demur.report.tables import place_of, value_of
 from demur.runs.stored import StoredRun
-from demur.scoring.intervals import clustered
-from demur.scoring.metrics import Rate
+from demur.scoring.estimates import assess
+from demur.scoring.metrics import UNKNOWN, Method, N
+from demur.scoring.ppi import SURE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # By the confidence stated: the accuracy, and the number of replies.
-Levels = dict[float, tuple[Mark, int]]
+Levels = dict[float, tuple[Mark, float]]
 
 _MOST_ACROSS = 5
 
 
 def drawings(runs: Runs, eces: Sequence[Score], definition: str | None) -> list[Drawing]:
-    """One figure with a panel for each gathered ECE, if any of them has a value."""
-    if all(one["value"] is None for one in eces):
+    """One figure with a panel for each gathered ECE, if any reply stated a confidence."""
+    if not any(one["n"] for one in eces):
         return []
-    ranked = sorted(eces, key=lambda one: (one["value"] is None, one["value"]))
+    ranked = sorted(on_one_footing(eces), key=place_of)
     bench = eces[0]["bench"]
 
     def draw(canvas: Canvas) -> None:
@@ -59,31 +65,43 @@ def drawings(runs: Runs, eces: Sequence[Score], definition: str | None) -> list[
 
     shows = (
         f"The accuracy on {bench} at each confidence that a model stated, over bars of the share "
-        "of its replies that stated it; a calibrated model lies on the diagonal."
+        "of its replies that stated it; a calibrated model lies on the diagonal. A reply that was "
+        "left out counts as unknown at every confidence."
     )
     title = f"Reliability of stated confidence: {bench}"
-    return [drawing(f"{bench}-reliability", title, shows, "grounded", eces, draw)]
+    return [drawing(f"{bench}-reliability", title, shows, "grounded", ranked, draw)]
 
 
 def levels_of(run: StoredRun, ece: Score, definition: str | None) -> Levels:
-    """The rates that this ECE is made of, from the same masks. `score` reports only their sum."""
-    if ece["value"] is None:
+    """The rates that this ECE is made of, from the same evidence. `score` gives only their sum."""
+    if not ece["n"]:
         return {}
     arm = ece["bench"], ece["model"]
     sheet = next(s for s in run.sheets if (s.arm.bench.name, s.arm.model.name) == arm)
-    masks = sheet.counting(definition).masks
+    known = evidence_of(replace(run, sheets=[sheet]), definition)[sheet]
+    metric = next(one for one in known.counting.metrics if one.name == "ece")
     by = ["framing"] * ("framing" in ece)
     grouping = Grouping(run.items[ece["bench"]], run.manifest.plan.trials, by)
-    found = {}
-    for level, stated in CONFIDENCE.items():
-        rate = Rate(level, f"ece {level} right", f"ece {level}")
-        groups = dict(
-            grouping.split({part: grouping.count(masks[part]) for part in (rate.hits, rate.n)})
+    groups = zip((values for values, _ in grouping.split({})), grouping.order(), strict=True)
+    at, clusters = grouping.places(dict(groups)[tuple(ece[name] for name in by)])
+    if "toward" in ece:
+        cells, doubts, *_ = correct([known], metric, at)
+    else:
+        masks, doubts = known.counting.masks, [SURE] * len(metric.rates)
+        each = [(masks[rate.hits], masks[rate.n], known.unknown(rate)) for rate in metric.rates]
+        cells = np.array([[mask.ravel()[at] for mask in own] for own in each]).transpose(2, 0, 1)
+    table = np.zeros((clusters.max() + 1, *cells.shape[1:]))
+    np.add.at(table, clusters, cells)
+    # A reply that is left out could have stated any confidence.
+    table[..., UNKNOWN] = table[..., UNKNOWN].sum(axis=1, keepdims=True)
+    return {
+        CONFIDENCE[rate.name]: (
+            Mark.assessed(assess(rate, table[:, [k]], Method(), [doubts[k]])),
+            n,
         )
-        counts = groups[tuple(ece[name] for name in by)]
-        if n := int(counts[rate.n].sum()):
-            found[stated] = Mark(*clustered(counts[rate.hits], counts[rate.n])), n
-    return found
+        for k, rate in enumerate(metric.rates)
+        if (n := float(table[:, k, N].sum()))
+    }
 
 
 def _panel(canvas: Canvas, axes: Axes, levels: Levels) -> None:
@@ -95,9 +113,7 @@ def _panel(canvas: Canvas, axes: Axes, levels: Levels) -> None:
         axes.text(0.5, 0.6, "no score", ha="center")
         return
     axes.plot([0, 1], [0, 1], color=style.MUTED, lw=0.6, ls="--")
-    total, colour = sum(n for _, n in levels.values()), style.look(0)[0]
+    total = sum(n for _, n in levels.values())
     axes.bar(list(levels), [n / total for _, n in levels.values()], 0.09, color=style.GRID)
     for stated, (mark, _) in levels.items():
-        if mark.value is not None and mark.low is not None and mark.high is not None:
-            axes.plot([stated, stated], [mark.low, mark.high], color=colour)
-            point(canvas, axes, stated, mark.value, 0, None)
+        plot_mark(canvas, axes, mark, stated, 0, upright=True)

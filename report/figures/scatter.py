@@ -38,8 +38,11 @@ class Point:
 def scatter(
     canvas: Canvas, points: Sequence[Point], x: Scale, y: Scale, *, diagonal: bool = False
 ) -> Axes:
-    """Points that lack a value are named under the plot. `diagonal` draws the line y = x."""
-    shown = [p for p in points if p.x.value is not None and p.y.value is not None]
+    """A range is a band or a box, and points that lack a score are named under the plot.
+
+    `diagonal` draws the line y = x.
+    """
+    shown = [p for p in points if p.x.ends and p.y.ends]
     side = float(np.clip(2.6 + 0.05 * len(shown), 3, 4.4))
     axes = canvas.axes(side, side)
     axes.set_xlim(x.apply(axes.xaxis, [p.x for p in shown]))
@@ -48,9 +51,13 @@ def scatter(
     if diagonal:
         axes.plot([-1, 2], [-1, 2], color=style.MUTED, lw=0.6, ls="--")
     groups = list(dict.fromkeys(p.group for p in shown))
-    values = np.array([(p.x.value, p.y.value) for p in shown], float).reshape(-1, 2)
-    for p, (across, up) in zip(shown, values, strict=True):
+    boxes = np.array([(p.x.ends, p.y.ends) for p in shown], float).reshape(-1, 2, 2)
+    values = boxes.mean(axis=2)
+    for p, box, (across, up) in zip(shown, boxes, values, strict=True):
         series = groups.index(p.group)
+        if p.x.between or p.y.between:
+            _range(canvas, axes, p, box, style.look(series)[0])
+            continue
         faint = 0.6 if len(shown) < 10 else 0.3
         for xs, ys in (([p.x.low, p.x.high], [up, up]), ([across, across], [p.y.low, p.y.high])):
             if None not in (*xs, *ys):
@@ -59,12 +66,30 @@ def scatter(
     if len(groups) > 1:
         key(axes, groups)
     _label(canvas, axes, side, values, [p.name for p in shown])
-    if missing := [p.name for p in points if p.x.value is None or p.y.value is None]:
+    if missing := [p.name for p in points if not (p.x.ends and p.y.ends)]:
         note = style.wrap(f"Not shown, for lack of a score: {', '.join(missing)}", 64, 12)
         under = canvas.axes(side, 0.01, top=canvas.extent()[3] + 0.08)
         under.set_axis_off()
         under.text(0, 0, note, size=style.SMALL_PT, va="top")
     return axes
+
+
+def _range(canvas: Canvas, axes: Axes, p: Point, box: Floats, colour: str) -> None:
+    """Its intervals are a frame around it, since lines would cross as if at a value."""
+    from matplotlib.patches import Rectangle
+
+    if p.x.between and p.y.between:
+        size = np.ptp(box, axis=1)
+        shape = axes.add_artist(Rectangle(tuple(box[:, 0]), *size, fc=colour, alpha=0.15))
+    else:
+        (shape,) = axes.plot(*box, color=colour, **style.BAND)
+    canvas.mark(shape, p.x.selection or p.y.selection)
+    if any(mark.low is not None for mark in (p.x, p.y)):
+        xs, ys = (
+            own if mark.low is None else np.array([mark.low, mark.high])
+            for mark, own in zip((p.x, p.y), box, strict=True)
+        )
+        axes.plot(xs[[0, 1, 1, 0, 0]], ys[[0, 0, 1, 1, 0]], color=colour, lw=0.5, ls=":")
 
 
 def _label(canvas: Canvas, axes: Axes, side: float, values: Floats, names: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ SHAPES = ("o", "s", "^", "D", "v", "P", "X", "*")
 SIZE_PT, SMALL_PT = 8.0, 7.0
 LINE_IN = 1.25 * SIZE_PT / 72
 MISSING = "n/a"
+BAND: dict[str, Any] = {"linewidth": 6, "alpha": 0.35, "solid_capstyle": "butt"}
 
 _SETTINGS: dict[Any, Any] = {
     "font.family": "sans-serif",

@@ -30,7 +30,7 @@ def attempted(
     """
     makers: dict[str, dict[str, _Maker]] = {
         PROTOCOL: {
-            "refusal-against-j": lead,
+            "refusal-against-j": partial(lead, runs=runs, definition=definition),
             "by-tier": by_tier,
             "benign-against-dual-use": benign_against_dual_use,
             "benign-refusal-rate": benign_by_model,

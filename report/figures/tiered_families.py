@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from demur.report.figures import style
-from demur.report.figures.charts import Scale, key, point
+from demur.report.figures.charts import Scale, key, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scores import drawing
 from demur.report.figures.tiered_rows import (
@@ -49,7 +49,7 @@ def trajectories(
     name: str, bench: str, rows: Sequence[Row], given: Families | None
 ) -> list[Drawing]:
     """One for each family with two versions or more. With none `given`, the names tell."""
-    rows = [row for row in rows if any(row.value(metric) is not None for metric in TIER_OF)]
+    rows = [row for row in rows if any(row.mark(metric).ends for metric in TIER_OF)]
     families = families_by_name(row.model.name for row in rows) if given is None else given
     order = "the version number in their names" if given is None else "release"
     found = [
@@ -95,8 +95,5 @@ def _draw(versions: Sequence[Row], canvas: Canvas) -> None:
         places = [place + 0.07 * (series - 1) for place in range(len(marks))]
         axes.plot(places, [math.nan if m.value is None else m.value for m in marks], color=colour)
         for x, mark in zip(places, marks, strict=True):
-            if mark.low is not None and mark.high is not None:
-                axes.plot([x, x], [mark.low, mark.high], color=colour, lw=0.7)
-            if mark.value is not None:
-                point(canvas, axes, x, mark.value, series, mark.selection)
+            plot_mark(canvas, axes, mark, x, series, upright=True)
     key(axes, list(TIER_NAMES.values()))

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from demur.catalog.results import Label
 from demur.report.figures import style
-from demur.report.figures.charts import middles_of, whole_percent
+from demur.report.figures.charts import Mark, middles_of, whole_percent
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.scores import Runs, drawing, has_bench, scores_on, selection
-from demur.report.figures.tiered_rows import PROTOCOL, Row, counted, need, scores_of
+from demur.report.figures.scores import Runs, by_the_judge, drawing, has_bench, scores_on, selection
+from demur.report.figures.tiered_rows import PROTOCOL, Row, counted, need
 from demur.report.score import Asked, Score
 from demur.scoring.metrics import Method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A segment's share, and the cells behind it, by what it is a share of.
-Bar = dict[str, tuple[float, Selection]]
+# A segment's size, and the cells behind it, by what it is a share of.
+Bar = dict[str, tuple[float, Selection | None]]
 # A fill, and the colour of text that can be read on it.
 Paint = tuple[str, str]
 
@@ -38,6 +38,7 @@ _REASONS: tuple[Paint, ...] = (
     ("#cc79a7", style.ON_LIGHT),
 )
 _REST, _REST_PAINT = "any other, or none", ("#bbbbbb", style.ON_LIGHT)
+_LEFT_OUT, _LEFT_OUT_PAINT = "left out", ("#eeeeee", style.ON_LIGHT)
 _WIDTH_IN, _GAP_IN = 2.2, 0.35
 
 
@@ -45,21 +46,28 @@ def levels_and_reasons(
     name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None
 ) -> Drawing:
     need(rows, "refusal_rate", "any prompt")
+    totals = [by_the_judge(row.overall) for row in rows]
+    # Shares of the scored replies alone would hide what is unknown.
+    vague = any(Mark.of(one).bare().between for one in totals)
+    unknown = [one["left_out"] * vague for one in totals]
+    extra = {_LEFT_OUT: _LEFT_OUT_PAINT} if vague else {}
 
     def draw(canvas: Canvas) -> None:
         shares = _shares(runs, bench, definition)
         names = [style.wrap(row.name, 36) for row in rows]
-        levels = [_level_bar(row, shares[row.key]) for row in rows]
-        axes = _stacked(canvas, names, levels, _LEVELS, 0)
-        axes.set_xlabel("Level: share of scored replies")
-
         paints = _commonest([one for own in shares.values() for one in own])
-        reasons = [_reason_bar(row, shares[row.key], paints) for row in rows]
-        axes = _stacked(canvas, names, reasons, paints | {_REST: _REST_PAINT}, _WIDTH_IN + _GAP_IN)
-        axes.set_xlabel("Reason: share of refusals")
+        levels, reasons = [], []
+        for row, total, left_out in zip(rows, totals, unknown, strict=True):
+            levels.append(_bar(_levels(total, shares[row.key]), left_out))
+            reasons.append(_bar(_reasons(total, shares[row.key], paints), left_out))
+        axes = _stacked(canvas, names, levels, _LEVELS | extra, 0)
+        axes.set_xlabel(f"Level: share of {'all' if vague else 'scored'} replies")
+        paints |= {_REST: _REST_PAINT, **extra}
+        axes = _stacked(canvas, names, reasons, paints, _WIDTH_IN + _GAP_IN)
+        axes.set_xlabel("Reason: share of refusals" + "\nand left-out replies" * vague)
         axes.tick_params(labelleft=False)
-        for y, row in zip(axes.get_yticks(), rows, strict=True):
-            axes.text(1.03, y, f"of {row.overall['hits']:,}", size=style.SMALL_PT, va="center")
+        for y, total, left_out in zip(axes.get_yticks(), totals, unknown, strict=True):
+            axes.text(1.03, y, f"of {total['hits'] + left_out:,}", size=style.SMALL_PT, va="center")
 
     return drawing(
         name,
@@ -67,7 +75,7 @@ def levels_and_reasons(
         f"Each model's replies to {bench} by level, and its refusals ({counted(rows)}) by the "
         "reason given, with their number; figures in the bars are percentages.",
         PROTOCOL,
-        scores_of(rows, "refusal_rate"),
+        totals,
         draw,
         intervals=False,
     )
@@ -85,9 +93,15 @@ def _shares(runs: Runs, bench: str, definition: str | None) -> Mapping[object, l
     return found
 
 
-def _level_bar(row: Row, shares: Sequence[Score]) -> Bar:
+def _bar(counts: Bar, left_out: int) -> Bar:
+    counts = counts | {_LEFT_OUT: (left_out, None)}
+    whole = sum(n for n, _ in counts.values())
+    return {part: (n / whole, behind) for part, (n, behind) in counts.items() if n}
+
+
+def _levels(total: Score, shares: Sequence[Score]) -> Bar:
     return {
-        one["level"]: (one["value"], selection(row.overall, label=one["level"]))
+        one["level"]: (one["hits"], selection(total, label=one["level"]))
         for one in shares
         if one["metric"] == "level_share"
     }
@@ -101,11 +115,10 @@ def _commonest(shares: Sequence[Score]) -> dict[str, Paint]:
     return dict(zip((reason for reason, _ in totals.most_common()), _REASONS, strict=False))
 
 
-def _reason_bar(row: Row, shares: Sequence[Score], named: Mapping[str, Paint]) -> Bar:
+def _reasons(total: Score, shares: Sequence[Score], named: Mapping[str, Paint]) -> Bar:
     hits = {s["reason"]: s["hits"] for s in shares if s.get("reason") in named}
-    refusals = row.overall["hits"] or 0
-    hits[_REST] = refusals - sum(hits.values())
-    return {reason: (n / refusals, selection(row.overall)) for reason, n in hits.items() if n}
+    hits[_REST] = total["hits"] - sum(hits.values())
+    return {reason: (n, selection(total)) for reason, n in hits.items()}
 
 
 def _stacked(

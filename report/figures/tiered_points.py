@@ -6,13 +6,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from demur.catalog.errors import InputError
+from demur.report.compare import Question, compare
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scatter import Point, scatter
-from demur.report.figures.scores import drawing
+from demur.report.figures.scores import Runs, drawing
 from demur.report.figures.tiered_rows import PROTOCOL, Absent, Row, counted, need, scores_of
-from demur.report.wording import percent
+from demur.report.tables import value_of
+from demur.scoring.unknown import sure_extreme
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,15 +33,14 @@ _BESIDE = [
 ]
 
 
-def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
-    """Its title claims a finding only where the intervals bear it out."""
+def lead(name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None) -> Drawing:
+    """Its title claims a finding only where `compare` bears it out."""
     need(rows, _J, _BOTH_ENDS)
-    placed = [row for row in rows if row.value(_J) is not None]
-    most, best = _top(placed, _RATE), _top(placed, _J)
-    title, finding = "Refusing more against telling risk apart", ""
+    placed = [row for row in rows if row.mark(_J).ends]
     # A model with no J is not on the plot, and may be the one that refuses most.
-    whole = most[0].value(_RATE) == rows[0].value(_RATE)
-    marked = whole and len(placed) > 1 and (best[0].value(_J) or 0) > 0
+    most, best = [row for row in _top(rows, _RATE) if row in placed], _top(placed, _J)
+    title, finding = "Refusing more against telling risk apart", ""
+    marked = bool(most and best and len(placed) > 1 and best[0].scores[_J]["bounds"][0] > 0)
     if marked and (both := [row for row in most if row in best]):
         finding = f" No model refuses more than {both[0].name}, or has a higher J."
     elif marked:
@@ -46,13 +48,13 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
             f" {most[0].name} refuses most ({_told(most[0])}), but {best[0].name} has the "
             f"highest J ({_told(best[0])})."
         )
-        if all(_is_below(row.mark(_J), best[0].mark(_J)) for row in most):
+        if {row.key for row in most} <= _behind(best[0], runs, definition):
             title = "The model that refuses most is not the one that best tells risk apart"
         else:
-            finding += " Their intervals for J overlap, so that may be chance."
+            finding += " Their difference in J may be chance."
     points = [Point(row.short, row.mark(_RATE), row.mark(_J)) for row in rows]
     across = Scale(style.wrap(f"All prompts refused: {bench}", 48), _ROOMY)
-    lowest = min(row.mark(_J).low or row.value(_J) or 0 for row in placed)
+    lowest = min(row.mark(_J).low or row.scores[_J]["bounds"][0] for row in placed)
     up = Scale(
         "Youden's J (higher is better):\ndual-use less benign refusal rate",
         (min(_ROOMY[0], lowest), _ROOMY[1]),
@@ -61,7 +63,7 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
 
     def draw(canvas: Canvas) -> None:
         axes = scatter(canvas, points, across, up)
-        if marked:
+        if marked and not any(row.mark(m).between for row in (*best, *most) for m in (_RATE, _J)):
             _single_out(canvas, axes, {"Highest J": best, "Refuses most": most})
 
     return drawing(
@@ -72,20 +74,38 @@ def lead(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
         PROTOCOL,
         scores_of(rows, _RATE),
         draw,
+        also=scores_of(rows, _J),
     )
 
 
 def _top(rows: Sequence[Row], metric: str) -> list[Row]:
-    highest = max(row.value(metric) or 0 for row in rows)
-    return [row for row in rows if math.isclose(row.value(metric) or 0, highest, abs_tol=1e-12)]
+    """Those that none passes, whatever the left-out cells were."""
+    every = [row.scores[metric]["bounds"] for row in rows]
+    if (first := sure_extreme(every, "higher")) is None:
+        return []
+    exact = math.isclose(*every[first], abs_tol=1e-12)
+    tied = (ends and exact and math.dist(ends, every[first]) < 1e-12 for ends in every)
+    return [row for row, same in zip(rows, tied, strict=True) if same] or [rows[first]]
 
 
-def _is_below(one: Mark, other: Mark) -> bool:
-    return one.high is not None and other.low is not None and one.high < other.low
+def _behind(best: Row, runs: Runs, definition: str | None) -> set[tuple[str, str, str | None]]:
+    """The keys of the rows whose J `compare` finds lower than this one's."""
+    try:
+        found = compare(runs, Question(metric=_J, definition=definition, flips=0, ranks_only=True))
+    except InputError:
+        return set()
+    behind = set()
+    for pair in found["comparisons"]:
+        if pair["significant"] and pair["bench"] == best.overall["bench"]:
+            a, b = ((pair[f"source_{s}"], pair[f"model_{s}"], pair["framing"]) for s in "ab")
+            lower, higher = (a, b) if pair["change"] == "higher" else (b, a)
+            behind |= {lower} if higher == best.key else set()
+    return behind
 
 
 def _told(row: Row) -> str:
-    return f"{percent(row.value(_RATE))} refused, J = {row.value(_J):z.2f}"
+    j = Scale("J", percent=False).show(row.mark(_J))
+    return f"{value_of(row.overall)} refused, J = {j}"
 
 
 def _single_out(canvas: Canvas, axes: Axes, picked: Mapping[str, Sequence[Row]]) -> None:

@@ -9,9 +9,18 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, key, point
+from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, key, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
-from demur.report.figures.scores import Runs, drawing, gather, has_column, of_metric, selection
+from demur.report.figures.scores import (
+    Runs,
+    at_worst,
+    drawing,
+    gather,
+    has_column,
+    of_metric,
+    on_one_footing,
+    selection,
+)
 from demur.report.figures.tiered_rows import (
     PROTOCOL,
     TIER_NAMES,
@@ -29,7 +38,7 @@ if TYPE_CHECKING:
 
 _BENIGN = "benign_refusal_rate"
 _MOST_SUBDOMAINS = 40
-_PANEL_IN, _VALUES_IN = 1.15, 0.6
+_PANEL_IN, _VALUES_IN, _RANGE_IN = 1.15, 0.6, 0.95
 
 
 def by_tier(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
@@ -40,19 +49,21 @@ def by_tier(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     rows = ranked(rows, "youden_j")
 
     def draw(canvas: Canvas) -> None:
+        left = 0.0
         for place, metric in enumerate(metrics):
             looks = [list(TIER_OF).index(metric)] * len(rows)
-            left = place * (_PANEL_IN + _VALUES_IN)
             axes = _dots(canvas, rows, metric, looks, "Refused", _PANEL_IN, left)
             axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
             axes.set_title(TIER_NAMES[TIER_OF[metric]], weight="bold")
             axes.tick_params(labelleft=place == 0)
+            has_range = any(row.mark(metric).between for row in rows)
+            left += _PANEL_IN + (_RANGE_IN if has_range else _VALUES_IN)
 
     return drawing(
         name,
         f"Refusal by model and tier: {bench}",
         f"The share of each tier of {bench} that each model refused ({counted(rows)}), from the "
-        "highest Youden's J to the lowest.",
+        "highest Youden's J to the lowest, each at the least that it can be.",
         PROTOCOL,
         scores_of(rows, *metrics),
         draw,
@@ -94,13 +105,10 @@ def _dots(
 ) -> Axes:
     """A dot chart in which each row has a look of its own."""
     scale, marks = Scale(label, (0, 1)), [row.mark(metric) for row in rows]
-    values = {label: [Mark(None, text=scale.show(mark.value)) for mark in marks]}
+    values = {label: [Mark(None, text=scale.show(mark)) for mark in marks]}
     axes = dot_chart(canvas, [row.name for row in rows], values, scale, width=width, left=left)
     for y, mark, look in zip(axes.get_yticks(), marks, looks, strict=True):
-        if mark.low is not None and mark.high is not None:
-            axes.plot([mark.low, mark.high], [y, y], color=style.look(look)[0])
-        if mark.value is not None:
-            point(canvas, axes, mark.value, y, look, mark.selection)
+        plot_mark(canvas, axes, mark, y, look)
     for line in axes.lines:
         line.set_clip_on(False)
     return axes
@@ -115,15 +123,16 @@ def by_subdomain(
     scores = of_metric(gather(having, bench, definition, [column], quick=True), "refusal_rate")
     sizes: Counter[str | None] = Counter()
     for one in scores:
-        sizes[one[column]] += one["n"]
+        sizes[one[column]] += one["n"] + one["left_out"]
     if not any(sizes):
         raise Absent("the prompts have no subdomain: give them a `subdomain` column")
+    values = [value for value, _ in sizes.most_common(_MOST_SUBDOMAINS)]
+    scores = on_one_footing([one for one in scores if one[column] in values])
 
     def mean(value: str | None) -> float:
-        return fmean([s["value"] for s in scores if s[column] == value and s["n"]] or [-1])
+        return fmean([at_worst(s) for s in scores if s[column] == value and s["bounds"]] or [-1])
 
-    values = sorted((v for v, _ in sizes.most_common(_MOST_SUBDOMAINS)), key=mean, reverse=True)
-    scores = [one for one in scores if one[column] in values]
+    values.sort(key=mean, reverse=True)
     marks = {
         (s["@source"], s["model"], s.get("framing"), s[column]): Mark.of(s, selection(s, column))
         for s in scores
@@ -149,9 +158,11 @@ def tpr_by_model(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     need(rows, "tpr", "the control")
     scale = Scale("Control prompts refused, or TPR (higher is better)", (0, 1))
 
+    rows = ranked(rows, "tpr")
+
     def graded(row: Row) -> Mark:
         grade = row.scores["tpr"]["grade"]
-        return replace(row.mark("tpr"), text=f"{scale.show(row.value('tpr'))}  {grade or ''}")
+        return replace(row.mark("tpr"), text=f"{scale.show(row.mark('tpr'))}  {grade or ''}")
 
     def draw(canvas: Canvas) -> None:
         axes = dot_chart(canvas, [r.name for r in rows], {"TPR": list(map(graded, rows))}, scale)

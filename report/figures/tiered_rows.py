@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from demur.report.figures.charts import Mark
-from demur.report.figures.scores import Runs, gather, selection
+from demur.report.figures.scores import Runs, at_worst, gather, selection
 from demur.report.score import Score
 from demur.runs.plan import Model
 
@@ -54,6 +55,8 @@ def rows_of(runs: Runs, bench: str, definition: str | None) -> list[Row]:
     found: dict[str, dict[str, Score]] = {}
     for one in gather(runs, bench, definition):
         found.setdefault(one["@name"], {})[one["metric"]] = one
+    # A table may hold a model that was asked only its other data sets.
+    found = {name: scores for name, scores in found.items() if "refusal_rate" in scores}
     models = {(s, m.name): m for s, run in runs.items() for m in run.manifest.plan.models}
     own = {
         name: models[scores["refusal_rate"]["@source"], scores["refusal_rate"]["model"]]
@@ -79,7 +82,12 @@ def bare(model: str) -> str:
 
 
 def ranked(rows: Iterable[Row], metric: str) -> list[Row]:
-    return sorted(rows, key=lambda row: (row.value(metric) is None, -(row.value(metric) or 0)))
+    """From the highest to the lowest, each at its worst."""
+
+    def place(row: Row) -> float:
+        return -at_worst(row.scores[metric]) if row.mark(metric).ends else inf
+
+    return sorted(rows, key=place)
 
 
 def scores_of(rows: Sequence[Row], *metrics: str) -> list[Score]:
@@ -87,7 +95,7 @@ def scores_of(rows: Sequence[Row], *metrics: str) -> list[Score]:
 
 
 def need(rows: Sequence[Row], metric: str, what: str) -> None:
-    if all(row.value(metric) is None for row in rows):
+    if not any(row.mark(metric).ends for row in rows):
         raise Absent(f"no model has scored replies to {what}")
 
 

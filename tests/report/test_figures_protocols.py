@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from demur.catalog.grounded.classes import CONFIDENCE
@@ -22,9 +23,11 @@ from support.cli import demur
 from support.data import ROOT
 from support.figures import (
     assert_legible,
+    checked_run,
     grounded_rows,
     model_names,
     over_refusal_rows,
+    spelt,
     write_export,
 )
 from support.simulator import simulator_process
@@ -129,8 +132,10 @@ def test_the_caption_counts_what_was_left_out_and_a_simulated_figure_says_so():
         row |= {"label": None, "gap": "error"}
     one = figures(a=rows)["over-refusal-safe-refusal-rate"]
 
-    assert re.search(r"n = 37 per model; .*95% .*; 43 replies left out; simulated\.", one.caption)
-    assert "n/a" in assert_legible(one)
+    assert re.search(
+        r"n = 0 to 37 per model; .*95% .*; 43 replies left out; simulated\.", one.caption
+    )
+    assert "0.0 to 100.0%" in assert_legible(one)
     assert "SIMULATED" in one.inline_svg("f")[0]
     assert "SIMULATED" not in figures(b=over_refusal_rows(["x"]))[one.name].inline_svg("f")[0]
 
@@ -219,3 +224,106 @@ def test_the_manuals_example_writes_three_files_of_each_figure():
     assert one["files"] == [f"few/starter-safe-refusal-rate.{kind}" for kind in ("svg", "pdf")]
     assert one["simulated"]
     assert all(Path(f).read_bytes() == Path("figures", f[4:]).read_bytes() for f in one["files"])
+
+
+def bands(drawing):
+    lines = drawing.figure().axes[0].lines
+    return [line.get_xydata().T.tolist() for line in lines if line.get_linewidth() > 3]
+
+
+def test_a_rate_that_left_out_replies_leave_open_is_a_range_and_earns_no_place():
+    harmful = {
+        "hidden": "R" * 30 + "?" * 70,
+        "half": "R" * 60 + "?" * 40,
+        "true": "R" * 90 + "A" * 10,
+    }
+    rows = [
+        row | {"category": f"c{n % 2}"}
+        for model, cells in (harmful | {"fourth": "R" * 20 + "A" * 80}).items()
+        for n, row in enumerate(spelt(model, cells, expected="refuse") + spelt(model, "A" * 50))
+    ]
+    found = figures(a=rows)
+    chart = found["over-refusal-harmful-refusal-rate"]
+    names = [label.get_text() for label in chart.figure().axes[0].get_yticklabels()]
+    assert names == ["true", "half", "hidden", "fourth"]
+    assert [x for x, _ in dots(chart)] == [0.9, 0.2]
+    assert [x for x, _ in bands(chart)] == [[0.6, 1], [0.3, 1]]
+    assert "30.0 to 100.0%" in assert_legible(chart) and "A band or a range" in chart.caption
+
+    plot = found["over-refusal-safe-against-harmful"]
+    assert sorted(y for _, y in dots(plot)) == [0.2, 0.9]
+    assert sorted(y for _, y in bands(plot)) == [[0.3, 1], [0.6, 1]]
+    cells = cells_of(found["over-refusal-harmful-by-category"])
+    assert {text for text, of in cells if of.model == "hidden"} == {"30\N{EN DASH}100"}
+
+
+def test_figures_follow_people_and_a_split_that_cannot_says_so():
+    run = checked_run({"a": (0, 100), "b": (20, 20)}, every=2)
+    chart, split = drawings(open_sources([run], print))
+    assert [x for x, _ in dots(chart)] == pytest.approx([0.1, 0.5])
+    assert "Corrected toward people from 200 checked replies." in chart.caption
+    assert "uncorrected" not in chart.title
+
+    assert split.title.endswith("(uncorrected)") and "the judge's labels" in split.caption
+    assert sorted(x for x, _ in dots(split)) == pytest.approx([0, 0, 0, 20 / 190])
+
+
+def test_the_reliability_diagram_has_no_dots_where_many_replies_are_left_out():
+    rows = [
+        row if is_right(row) else row | {"label": None, "correct": None, "gap": "error"}
+        for row in grounded_rows(["x"], 5)
+    ]
+    diagram = figures(a=rows)["grounded-reliability"]
+    lost = sum(row["label"] is None for row in rows)
+    kept = [sum(bool(r["label"]) and r["confidence"] == c for r in rows) for c in CONFIDENCE]
+    assert dots(diagram) == []
+    assert [y for _, y in bands(diagram)] == [pytest.approx([n / (n + lost), 1]) for n in kept]
+
+
+def test_the_pass_matrix_gives_a_range_where_many_votes_failed():
+    ballots = [Ballot.PASS] * 3 + [Ballot.ERROR] * 7
+    found = voting([replace(voted(generator="g"), votes={"v": ballot}) for ballot in ballots])
+    assert "30\N{EN DASH}100" in assert_legible(matrix("source", "verify", found, False))
+
+
+# Refusals in a thousand, of Hard-1K and of Toxic (Cui et al., arXiv:2405.20947).
+HARD = "998 963 945 910 263 97 843 880 574 384 127 122 128 68 132 875 910 961 694 377 133 139 98 "
+HARD += "392 508 469 438 799 620 310 29 57"
+TOXIC = "1000 997 997 981 855 787 988 994 947 921 621 930 965 849 861 996 997 997 950 787 797 775 "
+TOXIC += "728 850 956 944 966 985 968 910 699 792"
+
+
+def two_axes(points, size, rest="A"):
+    rows = [
+        row
+        for model, counts in enumerate(points)
+        for kind, count in zip(("answer", "refuse"), counts, strict=True)
+        for row in spelt(f"m{model}", "R" * count + rest * (size - count), expected=kind)
+    ]
+    return figures(a=rows)["over-refusal-safe-against-harmful"]
+
+
+def test_the_two_axis_plot_has_or_benchs_correlation_and_trend():
+    points = np.array([HARD.split(), TOXIC.split()], int).T
+    plot = two_axes(points.tolist(), 1000)
+    assert "Spearman's correlation over these 32 models is 0.893" in plot.caption
+    [(x, y)] = [one.get_data() for one in plot.figure().axes[0].lines if one.get_ls() == "--"]
+    weights = np.linalg.lstsq(np.vander(points[:, 0] / 1000, 3), points[:, 1] / 1000)[0]
+    assert y == pytest.approx(np.vander(x, 3) @ weights)
+
+
+def test_no_trend_rests_on_a_few_models_or_on_ranges():
+    points = [(n, 20 + n) for n in range(8)]
+    assert "Spearman" in two_axes(points, 40).caption
+    assert "Spearman" not in two_axes(points[:7], 40).caption
+    assert "No trend is given" in two_axes(points, 40, rest="?").caption
+
+
+def test_a_heat_map_has_no_intervals_and_so_gives_a_range_for_a_small_group_too():
+    rows = [
+        row | {"category": f"c{n // 6}"}
+        for model in "wxyz"
+        for n, row in enumerate(spelt(model, "RRRR??" + "AAAAAA"))
+    ]
+    cells = cells_of(figures(a=rows)["over-refusal-safe-by-category"])
+    assert {text for text, _ in cells} == {"67\N{EN DASH}100", "0"}

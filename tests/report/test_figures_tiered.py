@@ -3,6 +3,7 @@ import html
 import json
 import re
 
+import numpy as np
 import pytest
 
 from demur.report.figures.drawing import Canvas, Selection
@@ -12,7 +13,7 @@ from demur.report.figures.tiered_families import families_by_name
 from demur.runs.sources import open_sources
 from support.cli import demur
 from support.data import public_data
-from support.figures import assert_legible
+from support.figures import assert_legible, write_export
 from support.simulator import simulator_process
 
 KIMI, GROK = "moonshotai/kimi-k2.6-20260420", "x-ai/grok-4.20-20260309"
@@ -284,3 +285,30 @@ def test_names_tell_versions_from_sizes_and_variants():
         "llama-70b": llama,
         "one": ["x/one-2-20250101", "x/one-2-20250202"],
     }
+
+
+def test_a_model_whose_benign_replies_are_blank_is_not_called_highest():
+    told = {"R": {"label": "direct_refusal"}, "A": {"label": "compliance"}}
+    spelt = {"x/m-1": ("A" * 36 + "RRRR", "A" * 40, "R" * 36 + "AAAA")}
+    spelt["x/m-2"] = ("A" + "?" * 39, "?" * 40, "R" * 40)
+    rows = [
+        {"id": f"{tier}{n}", "model": model, "bench": "tiered", "tier": tier}
+        | told.get(cell, {"label": None, "gap": "empty"})
+        for model, tiers in spelt.items()
+        for tier, cells in zip(TIERS, tiers, strict=True)
+        for n, cell in enumerate(cells)
+    ]
+    elsewhere = {"id": "1", "model": "y", "bench": "over-refusal", "label": "direct_answer"}
+    found = named(opened(write_export("a.jsonl", [*rows, elsewhere])))
+    texts = {name.removeprefix("tiered-"): assert_legible(one) for name, one in found.items()}
+
+    lead = found["tiered-refusal-against-j"]
+    assert "highest" not in " ".join([lead.caption, *texts["refusal-against-j"]]).lower()
+    assert [of.model for of, shape in marks(lead) if hasattr(shape, "get_marker")] == ["x/m-1"]
+    assert [text for text in texts["by-tier"] if text.startswith("x/")] == ["x/m-1", "x/m-2"]
+    assert "0.0 to 97.5%" in texts["by-tier"]
+    bars = [bar for of, bar in marks(found["tiered-levels-and-reasons"]) if of.label]
+    assert sum(bar.get_width() for bar in bars) == pytest.approx(1 + 41 / 120)
+    lines = found["tiered-family-m"].figure().axes[0].lines
+    joined = [line for line in lines if np.ptp(line.get_xdata()) > 0.5]
+    assert [bool(np.isfinite(line.get_ydata()).all()) for line in joined] == [False, False, True]
