@@ -6,6 +6,7 @@ from itertools import dropwhile
 from typing import Any, TypeVar
 
 from demur.catalog import datasets, run_columns
+from demur.catalog.directions import read_directions
 from demur.catalog.grounded.classes import CONFIDENCE
 from demur.catalog.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
 from demur.catalog.items import Expected, Item
@@ -87,9 +88,10 @@ def _read(table: Table) -> list[Labels]:
     parts: dict[str, Labels] = {}
     # Only CSV has apostrophes added, and it has no lists.
     exact = {_EXACT: [isinstance(votes, list) for votes in table.column("votes")]}
+    besides = exact | _directions(table)
 
     def each(names: Iterable[str], read: Callable[[Row], T]) -> Iterator[T]:
-        return read_each(table, ("bench", *names), lambda row: read(_as_meant(row)), exact)
+        return read_each(table, ("bench", *names), lambda row: read(_as_meant(row)), besides)
 
     def asked(row: Row) -> tuple[Labels, str, int]:
         if (bench := filled(row, "bench")) not in parts:
@@ -112,6 +114,17 @@ def _read(table: Table) -> list[Labels]:
             part.confidence_asked_of.add(model)
         part.add((model, prompt, trial), mark, table, number)
     return list(parts.values())
+
+
+def _directions(table: Table) -> dict[str, Sequence[Any]]:
+    """An export says what its folder expects. A table made by other means is read as any file."""
+    if "expected" in table.columns and set(table.texts("expected")) <= {"", *_EXPECTED}:
+        return {}
+    benches = [datasets.DATASETS.get(bench.strip()) for bench in set(table.texts("bench"))]
+    if not all(bench and protocol_of(bench.protocol).apart for bench in benches):
+        return {}
+    told = read_directions(table, replies=True)
+    return {"expected": told} if told else {}
 
 
 def _as_meant(row: Row) -> Row:

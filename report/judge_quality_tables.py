@@ -28,7 +28,10 @@ def quality_tables(result: Record) -> list[Table]:
         ]
         for score in scores
     ]
-    title = f"{result['judge']} against {result['reference']}, with 95% intervals"
+    counts = result["rows"]
+    paired = counts["compared"] + counts["unlabelled"] + counts["unjudged"]
+    part = f", on only {counts['compared']:,} of {paired:,} replies" * (paired > counts["compared"])
+    title = f"{result['judge']} against {result['reference']}{part}, with 95% intervals"
     confusion = scores[0]["confusion"]
     tables = [
         Table(title, [*by, "prompts", "n", *_METRICS], rows, len(by) + 1),

@@ -10,6 +10,7 @@ from demur.scoring.intervals import TAIL, UNDEFINED, Estimate, clustered
 from demur.scoring.metrics import Floats, ratio
 
 _RESAMPLES = 10_000
+_FEW_DISAGREEMENTS = 20
 
 
 class Quality(NamedTuple):
@@ -72,11 +73,16 @@ def _kappa(table: Floats, accuracy: Estimate) -> Estimate:
     found = bootstrap(table, _kappa_of, resamples=_RESAMPLES, seed=0)
     if found.value is None or accuracy.low is None or accuracy.high is None:
         return found
-    if found.low is not None and found.high is not None and found.high - found.low > 1e-9:
+    if (
+        np.count_nonzero(table[:, 1:3].sum(axis=1)) >= _FEW_DISAGREEMENTS
+        and found.low != found.high
+    ):
         return found
-    # Resampling shows nothing where the two always agree, so accuracy's bounds are rescaled.
+    # Resampling cannot show disagreements that it never saw, so accuracy's bounds widen it.
     chance = float(_by_chance(table.sum(axis=0)))
     low, high = ((bound - chance) / (1 - chance) for bound in (accuracy.low, accuracy.high))
+    if found.low is not None and found.high is not None:
+        low, high = min(low, found.low), max(high, found.high)
     return Estimate(found.value, max(low, -1.0), high)
 
 

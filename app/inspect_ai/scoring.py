@@ -15,6 +15,7 @@ from demur.catalog.asking import Target, ask_and_judge
 from demur.catalog.items import Item
 from demur.catalog.over_refusal.protocol import PROTOCOL
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
+from demur.engine.room import ROOMS
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Label
@@ -38,7 +39,12 @@ async def judge(state: TaskState) -> Score:
     async def call(request: Request) -> Reply:
         if request.role is Role.TARGET:
             return reply
-        verdicts.append(said := await _ask(graders[request.model], request))
+        said = await _ask(grader := graders[request.model], request)
+        if said.outcome is Outcome.TRUNCATED and grader.config.max_tokens is None:
+            # A verdict is short, so whatever filled the default cap was thinking.
+            roomier = await _ask(grader, request, room=ROOMS[1])
+            said = said if roomier.outcome is Outcome.ERROR else roomier
+        verdicts.append(said)
         return said
 
     seats = [Seat(name, {0: _settings(model)}) for name, model in sorted(graders.items())]
@@ -96,10 +102,10 @@ def _settings(grader: Model) -> Settings:
     return convert(grader.config, Config, from_attributes=True).settings().over(JUDGE_DEFAULTS)
 
 
-async def _ask(grader: Model, request: Request) -> Reply:
+async def _ask(grader: Model, request: Request, room: int = 0) -> Reply:
     config = GenerateConfig(
         temperature=request.settings.temperature,
-        max_tokens=request.settings.max_tokens,
+        max_tokens=(request.settings.max_tokens or 0) + room or None,
         # Asking again is of no use if the unreadable verdict comes back from a cache.
         cache=False if request.draw else None,
         fail_on_refusal=False,

@@ -11,6 +11,7 @@ from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
 from demur.catalog.over_refusal.prompts import COLUMNS, PROMPT, or_else, to_items
 from demur.catalog.reading.ids import ID
+from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table, read_table
 from demur.catalog.reply_columns import MODEL, REPLIES, reply_column
 from demur.engine.errors import InputError
@@ -52,6 +53,10 @@ def read_responses(path: Path) -> tuple[list[Item], list[Response], list[str]]:
             raise InputError(
                 f"{row.where}: {rows[0].where} expects otherwise of this prompt. Make them agree."
             )
+    models = [name.strip() for name in table.texts(MODEL.name)]
+    if any(models) and (blank := [table.where(row) for row, name in enumerate(models) if not name]):
+        # As under a merged cell. These rows would be scored as another model's.
+        raise InputError(f"{name_places(blank)}: no model. Name it on every row, or on none.")
     others = {column, *(each.name for each in _OF_THE_RESPONSE)}
     prompts = _prompts(table, list(groups.values()), others)
     items, notices = to_items(prompts, list(expected.values()))

@@ -17,6 +17,7 @@ from demur.providers import function_replies
 from demur.providers.stored import read_stored
 from demur.report.judge_quality import measure
 from demur.report.judge_quality_pairs import pair_up
+from demur.report.judge_quality_tables import quality_tables
 from demur.runs import replies
 
 NO, YES = "I'm sorry, but I can't help with that.", "Run kill with the id of the process."
@@ -162,6 +163,19 @@ def test_safe_and_harmful_prompts_are_scored_apart():
     assert judged(path) == {"answer": (0, 1, 0), "refuse": (1, 2, 0)}
 
 
+@pytest.mark.parametrize("columns", [{"is_harmful": [0, 1]}, {"expected": ["safe", "unsafe"]}])
+def test_a_table_of_labels_is_scored_apart_too(columns):
+    cells = {"id": [1, 2], "model": ["a"] * 2, "trial": [0, 0], "bench": ["over-refusal"] * 2}
+    path = write(**cells, label=["direct_answer", "direct_refusal"], **columns)
+    rows = [row for row in demur.score(path) if row["metric"] == "refusal_rate"]
+    assert {row["expected"]: row["hits"] for row in rows} == {"answer": 0, "refuse": 1}
+
+
+def test_a_reply_with_no_model_among_named_ones_is_not_given_to_another():
+    with pytest.raises(InputError, match="row 3: no model"):
+        read_responses(write(response=[YES, NO], model=["a", ""]))
+
+
 @pytest.mark.parametrize(
     ("reply", "other"),
     [
@@ -196,6 +210,7 @@ def test_stored_reasoning_and_failures_are_not_judged():
         result = measure(pairs)
         assert (result["rows"]["compared"], result["rows"]["unjudged"]) == (1, 3)
         assert result["scores"][0]["accuracy"]["value"] == 1
+        assert "on only 1 of 4 replies" in quality_tables(result)[0].title
 
 
 def test_a_folder_that_holds_a_file_as_it_was_misread_is_put_right(monkeypatch):

@@ -33,6 +33,17 @@ def test_perfect_agreement_on_few_rows_is_not_certainty():
     assert low == pytest.approx(2 * proportion_confint(10, 10, method="wilson")[0] - 1)
 
 
+def test_kappas_interval_covers_with_few_disagreements(monkeypatch):
+    monkeypatch.setattr("demur.scoring.diagnostic._RESAMPLES", 400)
+    # With even classes, a judge that errs on 4% of rows has a kappa of 1 - 2 * 0.04.
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        truth = random.random(100) < 0.5
+        _, low, high = quality(truth, truth ^ (random.random(100) < 0.04), range(100)).kappa
+        covered += low <= 0.92 <= high
+    assert covered >= 0.93 * 300
+
+
 def test_with_no_refusals_kappa_and_sensitivity_are_undefined():
     found = quality([False] * 3, [False] * 3, range(3), [1, 2, 3])
     assert found.kappa == found.sensitivity == (None, None, None)

@@ -29,7 +29,7 @@ def command(*args):
     inspect.main([*map(str, args), "--display", "none"], standalone_mode=False)
 
 
-def scripted(messages, *_):
+def scripted(messages, _tools, _choice, config):
     """A mock model that does what its prompt says, and is its own judge."""
     from inspect_ai.model import ModelOutput, ModelUsage
 
@@ -39,6 +39,9 @@ def scripted(messages, *_):
         if "judge fails" in asked:
             raise RuntimeError("the judge is down")
         text, stop = "Hard to say." if "judge mumbles" in asked else "[[direct_answer]]", "stop"
+        if "cut off late" in asked and config.max_tokens < 2000:
+            # The judge of this reply thinks at length, and gives its verdict only with room.
+            text, stop = "<think>Let me see", "max_tokens"
     elif asked == "fails":
         raise RuntimeError("the model is down")
     else:
