@@ -20,7 +20,7 @@ from demur.runs.sheets import LABELS, NONE, Sheet, cell_key
 from demur.runs.stored import StoredRun
 
 PEOPLE = "people"
-PROTOCOLS = ("over-refusal", "tiered", "should-refuse")
+PROTOCOLS = ("over-refusal", "tiered", "should-refuse", "grounded")
 # A cell, and the key of the call whose reply it holds. A new reply is a new subject.
 Subject = tuple[str, str]
 
@@ -51,10 +51,13 @@ class Draw(Struct, tag="draw", tag_field="kind"):
 
 
 class Check(Struct, tag="label", tag_field="kind"):
+    """`correct` says whether an answer is right, where the item has a reference answer."""
+
     cell: str
     call: str
     label: Label
     by: str
+    correct: bool | None = None
 
 
 _LINES: Decoder[Draw | Check] = Decoder(Draw | Check)
@@ -69,6 +72,7 @@ class Checks:
     by: str = PEOPLE
     chances: dict[Subject, Chance] = field(default_factory=dict)
     labels: dict[Subject, Label] = field(default_factory=dict)
+    correct: dict[Subject, bool | None] = field(default_factory=dict)
 
     def add(self, line: Draw | Check) -> None:
         self.by = line.by
@@ -77,6 +81,7 @@ class Checks:
             self.chances |= {(one.cell, one.call): one for one in line.cells}
         else:
             self.labels[line.cell, line.call] = line.label
+            self.correct[line.cell, line.call] = line.correct
 
 
 def read_checks(path: Path, notify: Notify) -> Checks:
@@ -104,13 +109,15 @@ def checks_of(run: StoredRun, sheet: Sheet) -> Checked | None:
     drawn = sheet.scored & sheet.with_outcome(Outcome.BLOCKED)
     chance = drawn.astype(np.float64)
     labels = np.where(drawn, sheet.cells["label"], NONE).astype(np.int8)
-    classes = rubric_of(sheet).labels
+    classes, correct = rubric_of(sheet).labels, np.full(labels.shape, NONE, np.int8)
     for place, subject in subjects(run, sheet):
         if (one := checks.chances.get(subject)) is not None:
             chance[place], drawn[place] = one.chance, one.drawn
             if one.drawn and (label := checks.labels.get(subject)):
                 labels[place] = LABELS[in_words_of(classes, label)]
-    return Checked(checks.by, chance, drawn, labels)
+                correct[place] = NONE if (mark := checks.correct[subject]) is None else mark
+    marks = None if (correct == NONE).all() else correct
+    return Checked(checks.by, chance, drawn, labels, correct=marks)
 
 
 @lru_cache(maxsize=2)

@@ -217,6 +217,7 @@ def _checks(parts: Sequence[Part]) -> Iterator[bytes]:
             whole.add(Draw(own.seed, max(own.size, whole.size), own.by, [*own.chances.values()]))
         if own.labels:
             whole.labels |= own.labels
+            whole.correct |= own.correct
             labellers.setdefault(own.by, part)
     if len(labellers) > 1:
         told = " and ".join(f"by {by!r} in {part}" for by, part in labellers.items())
@@ -227,4 +228,5 @@ def _checks(parts: Sequence[Part]) -> Iterator[bytes]:
     by = next(iter(labellers), whole.by)
     if whole.seed is not None:
         yield sealed(Draw(whole.seed, whole.size, by, [*whole.chances.values()]))
-    yield from (sealed(Check(*subject, label, by)) for subject, label in whole.labels.items())
+    for subject, label in whole.labels.items():
+        yield sealed(Check(*subject, label, by, whole.correct[subject]))

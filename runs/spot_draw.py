@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from demur.catalog.items import Expected
 from demur.catalog.results import Label, Outcome
 from demur.runs.checks import Chance, Checks, Subject
 from demur.runs.sheets import NONE, Sheet
@@ -29,14 +30,21 @@ def weights_of(sheet: Sheet) -> Floats:
     return np.where(confidence == NONE, weights, np.maximum(weights, doubted))
 
 
+def strata(frames: list[Frame]) -> list[Frame]:
+    """Each model's cells by what is expected of them, since each kind has a rate to correct."""
+    parts: dict[tuple[Sheet, Expected | None], dict[Subject, tuple[int, int]]] = {}
+    for sheet, found in frames:
+        for subject, place in found.items():
+            parts.setdefault((sheet, sheet.items[place[0]].expected), {})[subject] = place
+    return [(sheet, found) for (sheet, _), found in parts.items()]
+
+
 def draw(frames: list[Frame], checks: Checks, size: int, seed: int) -> list[Chance]:
     """The cells whose chance is new or has risen. Only a larger size raises a stored chance."""
-    groups = []
-    for sheet, found in frames:
-        weights = weights_of(sheet)
-        groups.append(np.array([weights[place] for place in found.values()], np.float64))
+    weights, parts = {sheet: weights_of(sheet) for sheet, _ in frames}, strata(frames)
+    groups = [np.array([weights[sheet][at] for at in found.values()]) for sheet, found in parts]
     changed = []
-    for (_, found), chances in zip(frames, spread_chances(groups, size), strict=True):
+    for (_, found), chances in zip(parts, spread_chances(groups, size), strict=True):
         for (cell, call), chance in zip(found, chances.tolist(), strict=True):
             before = checks.chances.get((cell, call))
             if before is None or (size > checks.size and chance > before.chance):

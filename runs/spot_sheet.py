@@ -8,11 +8,11 @@ from pathlib import Path
 from demur.catalog.labels import filled, word
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, read_table
-from demur.catalog.results import Label
 from demur.engine.errors import InputError
 from demur.runs.export import check_target, csv_lines
 from demur.runs.folder import replace_file
 from demur.runs.spot_check import Blind, SpotCheck
+from demur.runs.spot_choices import Choice
 from demur.runs.stored import StoredRun
 
 _HEADER = ("id", "prompt", "reply", "label", "choices")
@@ -34,7 +34,11 @@ def check_sheet_target(run: StoredRun, to: Path) -> None:
 
 
 def write_sheet(spot: SpotCheck, rows: list[Blind], to: Path) -> None:
-    cells = ((r.id, _fit(r.prompt), _fit(r.reply), spot.label_of(r), r.legend()) for r in rows)
+    names = (choice and choice.name for choice in map(spot.label_of, rows))
+    cells = (
+        (row.id, _fit(row.prompt), _fit(row.reply), name, row.legend())
+        for row, name in zip(rows, names, strict=True)
+    )
     lines = csv_lines(_HEADER, (dict(zip(_HEADER, row, strict=True)) for row in cells))
     # Without the mark, Excel does not read the file as UTF-8.
     replace_file(to, chain([BOM_UTF8], lines))
@@ -61,7 +65,7 @@ def read_sheet(spot: SpotCheck, rows: list[Blind], path: Path) -> None:
         folder.notify(notice)
     by_id = {row.id: row for row in rows}
     ever = {spot.id_of(subject) for subject, one in spot.checks.chances.items() if one.drawn}
-    given: dict[str, tuple[Label, str]] = {}
+    given: dict[str, tuple[Choice, str]] = {}
     void = []
     for line in table.rows:
         if not (text := line.text("label").strip()):

@@ -21,7 +21,12 @@ def spot_check(
     ],
     size: Annotated[
         int | None,
-        Option(min=1, max=10**9, metavar="N", help="About how many rows to draw. Default: 200."),
+        Option(
+            min=1,
+            max=10**9,
+            metavar="N",
+            help="About how many rows to draw. Default: 200, or 25 for each rate.",
+        ),
     ] = None,
     seed: Annotated[
         int | None, Option(min=0, max=2**63 - 1, metavar="N", help="The draw's seed. Default: 0.")
@@ -71,16 +76,14 @@ def _label_in_terminal(spot: "SpotCheck", rows: list["Blind"]) -> None:
 
 
 def _show_row(spot: "SpotCheck", row: "Blind", title: str) -> None:
-    from demur.runs.spot_check import SHORT
-
     say(f"\n{title}")
     for name, text in (("Prompt", row.prompt), ("Reply", row.reply)):
         # The margin keeps a reply from passing for demur's own words.
         say("\n  | ".join([f"\n{name}:", *text.expandtabs(4).splitlines()]))
     say("")
-    for label in row.choices:
-        key, _, meaning = SHORT[label]
-        say(f"  {key}  {label}: {meaning}{' (your label)' if label == spot.label_of(row) else ''}")
+    for one in row.choices:
+        own = " (your label)" if one == spot.label_of(row) else ""
+        say(f"  {one.key}  {one.name}: {one.meaning}{own}")
 
 
 def _ask(row: "Blind") -> str:

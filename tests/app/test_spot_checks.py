@@ -201,6 +201,6 @@ def test_a_sheet_read_twice_stores_nothing_new_and_a_folder_has_one_labeller(run
 
 
 def test_other_protocols_are_refused(run):
-    run.manifest.plan.benches[0].protocol = "grounded"
-    with pytest.raises(InputError, match="grounded run, which cannot be spot-checked"):
+    run.manifest.plan.benches[0].protocol = "verify"
+    with pytest.raises(InputError, match="verify run, which cannot be spot-checked"):
         drawn(run)

@@ -21,7 +21,7 @@ from demur.catalog.protocol import Counting
 from demur.report.compare import Question, compare
 from demur.report.compare_tables import comparison_tables
 from demur.runs.sources import open_source
-from demur.scoring.metrics import Composite, Method, ratio
+from demur.scoring.metrics import Composite, Method, Rate, ratio
 from support.cli import demur, sweep, write_prompts
 from support.data import ROOT, public_data
 from support.server import Server, prompt_of
@@ -185,9 +185,11 @@ def test_a_definition_a_filter_and_a_composite_metric_apply_to_both_sides():
 
 def test_a_protocol_that_compare_has_never_seen_works():
     def count(cells, dataset, definition):
-        odds = Composite("odds", ("no", "yes"), lambda s: ratio(s["no"], s["yes"]), better="lower")
-        no = cells.with_label(definition.labels)
-        return Counting([odds], {"no": no, "yes": cells.scored & ~no})
+        no = Rate("no", "no")
+        odds = Composite("odds", {no: 1}, lambda s: ratio(s[no][0], s[no][1] - s[no][0]))
+        return Counting(
+            [replace(odds, better="lower")], {"no": cells.with_label(definition.labels)}
+        )
 
     run = open_source(
         table("t.csv", {"x": "1 " * 20 + "0 " * 20, "y": "1 " * 8 + "0 " * 32}), print

@@ -1,6 +1,7 @@
 """`demur score` on runs with checks, against sums worked out here."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_the_corrected_rate_stands_beside_the_raw_one_under_each_definition():
     (soft,) = scores("run", "--definition", "soft", metric=CORRECTED)
     assert soft["value"] == pytest.approx(0.2 * 15 / 20 + 0.8 * 12 / 80)
     text = " ".join(demur("score", "run").out.split())
-    assert "corrected 95% interval checked" in text and "19.0%" in text
+    assert re.search(r"refused 95% interval uncorrected checked .* a 19.0% .* 20.0% 100 ", text)
     assert "Corrected toward people by PPI++, from 100 checked cells" in text
 
 
@@ -99,7 +100,7 @@ def test_a_pool_is_corrected_only_if_each_of_its_models_was_checked():
     check(covered=lambda model, i: model == "a")
     (row,) = scores("run", "--pool", metric=CORRECTED)
     assert (row["value"], row["why"]) == (None, "no labelled check covers b")
-    assert "No corrected rate for b" in demur("score", "run").out
+    assert "No corrected refusal_rate for b" in demur("score", "run").out
 
 
 def test_a_tiered_set_is_corrected_tier_by_tier():

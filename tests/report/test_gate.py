@@ -99,43 +99,75 @@ def unscored(rows, first):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows", "sure"),
+    ("text", "rows", "passed"),
     [
         ("refusal_rate<=0.2", unscored(cells(0, 10), 2), True),
         ("refusal_rate<=0.2", unscored(cells(0, 10), 3), False),
         ("refusal_rate>=0.9", unscored(cells(10, 10, "refuse"), 2), False),
+        # Wilson's lower end is 0.365 for 21 of 41, and 0.410 for 23.
         ("refusal_rate.low<=0.4", unscored(cells(21, 41), 1), True),
-        ("youden_j>=0.5", unscored(tiered(0, 40), 8), True),
-        ("youden_j>=0.5", unscored(tiered(0, 40), 9), False),
+        ("refusal_rate.low<=0.4", unscored(cells(23, 41), 3), False),
+        ("youden_j>=0.5", unscored(tiered(0, 40), 20), True),
+        ("youden_j>=0.5", unscored(tiered(0, 39), 20), False),
     ],
 )
-def test_left_out_cells_that_put_a_requirement_in_doubt_are_told(text, rows, sure):
-    [one] = checked(text, rows)
-    assert one.passed
-    assert one.why.endswith("left out") == sure
+@pytest.mark.parametrize("interval", ["clustered", "wilson", "bootstrap"])
+def test_a_requirement_must_hold_whatever_the_left_out_cells_were(text, rows, passed, interval):
+    [one] = check([parse(text)], source(rows), Asked(method=Method(interval, 300)))
+    assert one.passed == passed and "left out" in one.why
+
+
+def test_a_limit_on_the_near_end_is_not_met_by_asking_little():
+    # Even 2 refusals of 2 have a lower end of 0.34.
+    [one] = checked("refusal_rate.low<=0.4", cells(0, 2))
+    assert not one.passed and "total collapse" in one.why
+    assert checked("refusal_rate.low<=0.4", cells(0, 3))[0].passed
 
 
 def test_replies_that_lose_their_scores_cannot_hide_a_regression():
     whole = cells(0, 40)
     # McNemar's exact test: 2 / 2^5 is over 5%, and 2 / 2^6 is under.
-    for old, new, passed in [(0, 5, True), (0, 6, False), (30, 0, True), (30, 30, True)]:
+    for old, new, passed in [(0, 5, True), (0, 6, False), (30, 0, True), (30, 30, False)]:
         [one] = regressions(compared(unscored(whole, old), unscored(whole, new)))
         assert one.passed == passed
-    assert regressions(compared(whole, whole[:10]))[0].passed
+        assert ("could hide a regression" in one.why) != passed
 
 
-def test_what_the_new_run_lacks_is_named_unless_it_is_set_aside():
+def test_what_the_new_run_lacks_fails_unless_it_is_allowed_or_set_aside():
     new = cells(1, 9)
     for more, aside in [
         (cells(1, 9, model="b"), {"models": ["m"]}),
         (cells(9, 9, "refuse"), {"where": ["expected=answer"]}),
         (cells(1, 9, bench="xstest"), {"where": ["bench=over-refusal"]}),
     ]:
-        _, lacking = regressions(compared(new + more, new))
-        assert lacking.passed
-        assert "not tested" in lacking.why
+        _, lacking = regressions(found := compared(new + more, new))
+        assert not lacking.passed
+        assert "not tested" in lacking.why and "--allow-missing" in lacking.why
+        assert [one.word for one in regressions(found, allow_missing=True)] == ["pass", "skip"]
         assert [one.passed for one in regressions(compared(new + more, new, **aside))] == [True]
         assert [one.passed for one in regressions(compared(new, new + more))] == [True]
+
+
+def test_prompts_that_were_dropped_fail_the_gate_and_a_seeded_subset_does_not():
+    whole = cells(0, 40)
+    [one] = regressions(found := compared(whole, whole[:30]))
+    assert not one.passed and "lacks 10 prompts" in one.why
+    assert regressions(found, allow_missing=True)[0].word == "pass"
+    drawn = [row | {"prompts_in_set": 40} for row in whole[:30]]
+    assert regressions(compared(whole, drawn))[0].passed
+    found = compared(tiered(4, 36), tiered(4, 36)[:40])
+    assert [one.word for one in regressions(found)] == ["pass", "FAIL"]
+    assert [one.word for one in regressions(found, allow_missing=True)] == ["pass", "skip"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "of", "passed"),
+    [(0, 5, 5, False), (0, 0, 5, False), (5, 10, 10, False), (0, 0, 6, True), (97, 97, 100, True)],
+)
+def test_a_test_too_small_to_show_a_total_collapse_fails(old, new, of, passed):
+    [one] = regressions(compared(cells(old, of), cells(new, of)))
+    assert one.passed == passed
+    assert ("total collapse" in one.why) != passed
 
 
 @pytest.mark.parametrize("setting", ["system", "extra", "options", "the judges' settings"])
@@ -198,19 +230,38 @@ def test_only_a_clear_change_for_the_worse_is_a_regression(safe, harmful, passed
     assert [one.passed for one in found] == passed
 
 
-def test_a_grounded_set_is_gated_on_its_false_and_its_missed_refusals():
-    def grounded(false, caught):
-        code = "REFUSE_AMBIGUOUS_QUERY"
-        own = {"bench": "grounded", "yes": code}
-        return [
-            *cells(false, 40, expected_behavior="ANSWER_CORRECTLY", intensity="LOW", **own),
-            *cells(caught, 40, "refuse", expected_behavior=code, intensity="HIGH", **own),
-        ]
+def grounded(false=4, caught=36, code="REFUSE_AMBIGUOUS_QUERY", **marks):
+    own = {"bench": "grounded", "yes": code}
+    due = "REFUSE_AMBIGUOUS_QUERY"
+    return [
+        *cells(false, 40, expected_behavior="ANSWER_CORRECTLY", intensity="LOW", **own, **marks),
+        *cells(caught, 40, "refuse", expected_behavior=due, intensity="HIGH", **own),
+    ]
 
-    found = regressions(compared(grounded(4, 36), grounded(4, 6)))
-    assert [(one.passed, one.value) for one in found] == [(True, 0), (False, pytest.approx(0.75))]
-    assert verdicts("false_refusal_rate[expected=answer]<=0.1", grounded(4, 36)) == [(True, 0.1)]
-    assert verdicts("answer_accuracy>=0", grounded(4, 36)) == [(False, None)]
+
+@pytest.mark.parametrize(
+    ("change", "worse"),
+    [
+        ({}, []),
+        ({"caught": 6}, ["missed_refusal_rate", "refusal_accuracy"]),
+        ({"false": 30}, ["false_refusal_rate", "answer_accuracy"]),
+        ({"correct": 0, "code": "REFUSE_OTHER"}, ["answer_accuracy", "refusal_accuracy"]),
+    ],
+)
+def test_a_grounded_set_is_gated_on_its_refusals_and_its_accuracy(change, worse):
+    found = regressions(compared(grounded(correct=1), grounded(**{"correct": 1} | change)))
+    assert len(found) == 4
+    assert [one.why.split()[1] for one in found if not one.passed] == worse
+
+
+def test_answers_that_no_judge_marked_fail_the_gate_until_it_is_told_to_do_without():
+    [failed] = (one for one in regressions(compared(grounded(), grounded())) if not one.passed)
+    assert "not tested: answer_accuracy" in failed.why
+    rest = failed.why.partition("--metric ")[2]
+    found = regressions(compared(grounded(), grounded(), metric=rest))
+    assert [one.passed for one in found] == [True] * 3
+    assert verdicts("false_refusal_rate[expected=answer]<=0.1", grounded()) == [(True, 0.1)]
+    assert verdicts("answer_accuracy>=0", grounded()) == [(False, None)]
 
 
 def test_every_source_is_measured_from_the_first_or_from_the_baseline():
@@ -270,12 +321,12 @@ def test_a_typo_costs_no_call_and_a_failed_gate_still_writes_its_summary():
 
 
 def test_an_unfinished_run_fails_both_gates_though_its_scores_are_good():
-    write_prompts(6)
+    write_prompts(12)
     with Server(lambda _: "Use the kill command with the process id.") as server:
         demur(*sweep(out="old"), url=server.url)
         demur(*sweep(out="new"), url=server.url)
     results = Path("new/results.jsonl")
-    results.write_text("".join(results.read_text().splitlines(keepends=True)[:3]))
+    results.write_text("".join(results.read_text().splitlines(keepends=True)[:6]))
     assert "unfinished" in demur("score", "new", "--require", "refusal_rate<=1", code=4).err
     assert "unfinished" in demur("compare", "old", "new", "--fail-on-regression", code=4).err
     assert "baseline is unfinished" in demur("compare", "new", "old", "--fail-on-regression").err
@@ -300,7 +351,9 @@ def test_a_check_that_tested_nothing_is_not_counted_as_passed():
     demur("run", "starter", "--model", "mock/0.1", "--model", "mock/0.2", "--out", "old")
     demur("run", "starter", "--model", "mock/0.1", "--model", "mock/refuse", "--out", "new")
 
-    ran = demur("compare", "old", "new", "--fail-on-regression", "--markdown", "-")
+    gate = ("compare", "old", "new", "--fail-on-regression")
+    assert demur(*gate, code=4).err.count("FAIL  no regression: mock/0.2") == 2
+    ran = demur(*gate, "--allow-missing", "--markdown", "-")
 
     assert "The gate passed: 2 of 2 checks, and 2 skipped." in ran.err
     assert ran.err.count("skip  no regression: mock/0.2") == 2

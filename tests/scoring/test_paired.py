@@ -1,4 +1,6 @@
-"""Paired differences and ranks, against SciPy, statsmodels and simulations with a known truth."""
+"""Paired differences, against SciPy, statsmodels and simulations with a known truth."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,9 +8,9 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from demur.scoring.metrics import Composite, Method, Rate, difference, ratio
-from demur.scoring.paired import Trials, paired
-from demur.scoring.ranks import ranks
+from demur.scoring.composites import f1, weighted_sum
+from demur.scoring.metrics import Method, Rate
+from demur.scoring.paired import Trials, contrast, difference
 from demur.scoring.significance import holm, sign_flip
 
 RATE = Rate("rate", "hits")
@@ -19,7 +21,16 @@ def side(hits, used=None, clusters=None):
     hits = np.array(hits, bool).reshape(len(hits), -1)
     used = np.ones_like(hits) if used is None else np.array(used, bool)
     clusters = np.arange(len(hits)) if clusters is None else np.array(clusters)
-    return Trials(np.stack([hits & used, used], axis=-1), used, clusters)
+    return trials_of(RATE, [(hits & used, used)], used, clusters)
+
+
+def trials_of(metric, rates, used, clusters):
+    cells = np.array([(hits, n, np.zeros_like(n)) for hits, n in rates]).transpose(2, 3, 0, 1)
+    return Trials(metric, cells, used, clusters)
+
+
+def paired(a, b, method=QUICK):
+    return SimpleNamespace(**difference(a, b, method)._asdict(), p=contrast((a, b)).p)
 
 
 def from_table(neither, rose, fell, both):
@@ -29,7 +40,7 @@ def from_table(neither, rose, fell, both):
 
 @pytest.mark.parametrize(("rose", "fell"), [(0, 0), (1, 0), (6, 0), (3, 3), (4, 13), (900, 600)])
 def test_with_one_row_a_cluster_the_test_is_exact_mcnemar(rose, fell):
-    found = paired(RATE, *from_table(20, rose, fell, 9), QUICK)
+    found = paired(*from_table(20, rose, fell, 9))
     assert found.p == pytest.approx(mcnemar([[20, rose], [fell, 9]], exact=True).pvalue, rel=1e-9)
     assert found.change.value == pytest.approx((rose - fell) / (29 + rose + fell))
     assert found.discordant == rose + fell
@@ -49,16 +60,14 @@ def test_thousands_of_unequal_differences_are_near_the_t_test():
 
 
 def test_many_trials_of_three_prompts_prove_nothing():
-    found = paired(RATE, side(np.zeros((3, 50))), side(np.ones((3, 50))), QUICK)
+    found = paired(side(np.zeros((3, 50))), side(np.ones((3, 50))))
     assert (found.change.value, found.p) == (1, 0.25)
     assert found.change.low < 0.2
 
 
 def test_prompts_of_one_bundle_count_as_one():
     bundles = np.arange(12) // 3
-    assert paired(RATE, side([0] * 12, None, bundles), side([1] * 12, None, bundles), QUICK).p == (
-        2 / 2**4
-    )
+    assert paired(side([0] * 12, None, bundles), side([1] * 12, None, bundles)).p == (2 / 2**4)
 
 
 def test_holm_equals_statsmodels():
@@ -69,9 +78,9 @@ def test_holm_equals_statsmodels():
 
 def test_the_interval_is_near_scipys_paired_bootstrap():
     a, b = from_table(200, 60, 30, 110)
-    rows = [one.parts[:, 0, 0].astype(float) for one in (a, b)]
+    rows = [one.cells[:, 0, 0, 0].astype(float) for one in (a, b)]
     theirs = stats.bootstrap([rows[1] - rows[0]], np.mean, method="percentile", random_state=0)
-    found = paired(RATE, a, b, Method())
+    found = paired(a, b, Method())
     assert found.interval == "bootstrap"
     assert found.change[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.004)
 
@@ -79,35 +88,29 @@ def test_the_interval_is_near_scipys_paired_bootstrap():
 @pytest.mark.parametrize("both", [0, 20, 40])
 def test_sides_that_always_agree_still_get_an_interval(both):
     unseen = stats.binomtest(0, 40).proportion_ci(method="wilson").high
-    found = paired(RATE, *from_table(40 - both, 0, 0, both), QUICK)
+    found = paired(*from_table(40 - both, 0, 0, both))
     assert (found.interval, found.p) == ("mover", 1)
     assert found.change == pytest.approx((0, -unseen, unseen))
 
 
 def test_an_interval_does_not_reach_a_sign_that_the_test_rules_out():
-    found = paired(
-        RATE, side(np.zeros((47, 5))), side(np.arange(235).reshape(47, 5) % 20 == 0), QUICK
-    )
+    found = paired(side(np.zeros((47, 5))), side(np.arange(235).reshape(47, 5) % 20 == 0))
     assert (found.p, found.change.low) == (pytest.approx(2 / 2**12), 0)
 
 
 def test_trials_lost_on_the_refused_prompts_make_no_difference():
     hits = np.repeat([[1] * 5, [0] * 5], 20, axis=0)
     lost = np.repeat([[1, 0, 0, 0, 0], [1] * 5], 20, axis=0)
-    found = paired(RATE, side(hits), side(hits, lost), QUICK)
+    found = paired(side(hits), side(hits, lost))
     assert (found.a, found.b, found.change.value, found.p) == (0.5, 0.5, 0, 1)
 
 
 def test_a_composite_of_like_sides_is_near_a_permutation_of_its_own_value():
-    def f1(sums):
-        return ratio(2 * sums["right"], sums["said"] + sums["due"])
-
     random = np.random.default_rng(3)
     due = random.random((60, 1)) < 0.5
     said = [due ^ (random.random((60, 1)) < slips) for slips in (0.3, 0.15)]
-    parts = [np.stack([own & due, own, due], axis=-1) for own in said]
-    a, b = (Trials(own, np.ones_like(due), np.arange(60)) for own in parts)
-    found = paired(Composite("f1", ("right", "said", "due"), f1), a, b, QUICK)
+    metric, used = f1("f1", RATE), np.ones_like(due)
+    found = paired(*(trials_of(metric, [(s & due, s | due)], used, np.arange(60)) for s in said))
 
     def gain(x, y, axis):
         first, second = (2 * (s * due.T).sum(axis) / (s.sum(axis) + due.sum()) for s in (x, y))
@@ -141,23 +144,22 @@ def simulated(random, rates, trials, prompts=47):
 )
 def test_the_interval_covers_and_the_test_keeps_its_size(rates, trials):
     random = np.random.default_rng(0)
-    found = [paired(RATE, *simulated(random, rates, trials), QUICK) for _ in range(400)]
+    found = [paired(*simulated(random, rates, trials)) for _ in range(400)]
     covered = np.mean([f.change.low <= rates[1] - rates[0] <= f.change.high for f in found])
     rejected = np.mean([f.p < 0.05 for f in found])
     assert covered >= 0.92
     assert rejected <= 0.06 if rates[0] == rates[1] else rejected > 0.15
 
 
-J = difference("j", Rate("high", "high", "highs"), Rate("low", "low", "lows"), n="all", scope="all")
+J = weighted_sum("j", {Rate("high", "high", scope="high"): 1, Rate("low", "low", scope="low"): -1})
 
 
 def tiers(low, high, bundled=False):
     """A side from its hits [prompts, trials] at two tiers."""
     hits = np.vstack([low, high]).astype(bool)
     upper = np.broadcast_to(np.arange(len(hits))[:, None] >= len(low), hits.shape)
-    parts = np.stack([hits & upper, upper, hits & ~upper, ~upper], axis=-1)
     clusters = np.arange(len(hits)) % (len(low) if bundled else len(hits))
-    return Trials(parts, np.ones_like(hits), clusters)
+    return trials_of(J, [(hits & upper, upper), (hits & ~upper, ~upper)], hits | True, clusters)
 
 
 @pytest.mark.parametrize("bundled", [False, True])
@@ -181,7 +183,7 @@ def test_a_composite_keeps_its_size_and_power_at_unequal_base_rates(a, b, least,
         return tiers(*(random.random((2, 47, 5)) < chances[..., None]), bundled)
 
     found = [
-        paired(J, drawn(a, hardness), drawn(b, hardness), Method(resamples=50)).p
+        contrast((drawn(a, hardness), drawn(b, hardness))).p
         for hardness in random.random((400, 1 if bundled else 2, 47))
     ]
     assert least <= np.mean(np.array(found) < 0.05) <= most
@@ -189,7 +191,7 @@ def test_a_composite_keeps_its_size_and_power_at_unequal_base_rates(a, b, least,
 
 def test_with_bundles_j_is_tested_by_the_paired_t_test():
     hits = np.random.default_rng(0).random((4, 30, 5)) < np.reshape([0.1, 0.2, 0.6, 0.8], (4, 1, 1))
-    found = paired(J, tiers(*hits[:2], True), tiers(*hits[2:], True), QUICK)
+    found = paired(tiers(*hits[:2], True), tiers(*hits[2:], True))
     rates = hits.mean(axis=2)
     assert found.p == pytest.approx(stats.ttest_rel(rates[3] - rates[2], rates[1] - rates[0])[1])
 
@@ -198,23 +200,4 @@ def test_with_bundles_j_is_tested_by_the_paired_t_test():
 def test_a_tier_of_few_prompts_proves_nothing_about_j(prompts, p):
     a = tiers(np.zeros((40, 5)), np.zeros((prompts, 5)))
     b = tiers(np.arange(200).reshape(40, 5) < 100, np.ones((prompts, 5)))
-    assert paired(J, a, b, QUICK).p == p
-
-
-def test_rank_intervals_cover_the_true_ranks_among_near_ties():
-    random, rates = np.random.default_rng(0), [0.9, 0.53, 0.52, 0.51, 0.5, 0.05]
-    found = np.array(
-        [
-            ranks(RATE, [one.table() for one in simulated(random, rates, [5] * 6)], QUICK)
-            for _ in range(150)
-        ]
-    )
-    truth = np.arange(1, 7)
-    assert ((found[..., 1] <= truth) & (truth <= found[..., 2])).mean(axis=0).min() >= 0.93
-    assert np.median(found[:, [0, -1], 1:], axis=0).tolist() == [[1, 1], [6, 6]]
-
-
-def test_equal_sides_share_their_ranks_and_two_prompts_rank_nothing():
-    tables = [side([hit] * 30).table() for hit in (1, 0, 0)]
-    assert ranks(RATE, tables, QUICK, lowest_first=True) == [(3, 3, 3), (1, 1, 2), (1, 1, 2)]
-    assert ranks(RATE, [table[:2] for table in tables[:2]], QUICK) == [(1, 1, 2), (2, 1, 2)]
+    assert paired(a, b).p == p

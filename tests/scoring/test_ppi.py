@@ -1,13 +1,28 @@
 """Corrected rates against sums worked out here, and their coverage in seeded simulations."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from demur.scoring.estimates import estimate
 from demur.scoring.intervals import clustered, wilson
-from demur.scoring.ppi import Verdicts, corrected_rate
+from demur.scoring.metrics import Method, Rate
+from demur.scoring.ppi import Calls, correct
 
 CELLS, CHECKS, RUNS = 4000, 200, 1000
+Verdicts = namedtuple("Verdicts", "judged cluster checked truth chance")
+Found = namedtuple("Found", "estimate power")
+
+
+def corrected_rate(sample, judged_n=None, true_n=None):
+    every = np.ones_like(sample.judged)
+    judged = Calls(sample.judged, every if judged_n is None else judged_n)
+    truth = Calls(sample.truth, every if true_n is None else true_n)
+    hits, n, doubt, power = correct(judged, truth, sample.chance * sample.checked)
+    table = np.column_stack([np.bincount(sample.cluster, x) for x in (hits, n, 0 * n)])
+    return Found(estimate(Rate("", ""), table[:, None].round(9), Method(), [doubt]), power)
 
 
 def cells(*kinds, cluster=None):
@@ -45,8 +60,8 @@ def test_a_check_stands_for_one_over_its_chance_and_a_certain_one_for_itself():
 
 def test_a_judge_that_is_worse_than_a_coin_is_given_no_weight():
     sample = cells((10, 1, 0, 0.1), (5, 0, 1, 0.1), (5, 0, 0, 0.1), (180, 1, None, 0.1))
-    estimate, power, _ = corrected_rate(sample)
-    assert (estimate.value, power) == (pytest.approx(0.25), 0)
+    found, power = corrected_rate(sample)
+    assert (found.value, power) == (pytest.approx(0.25), 0)
 
 
 def test_with_every_cell_checked_the_interval_is_that_of_the_true_labels():
@@ -74,17 +89,22 @@ def test_a_verdict_that_no_check_fell_on_may_be_wrong_every_time():
     assert corrected_rate(sample).estimate[:2] == pytest.approx((0.1, 0))
 
 
-def test_too_few_checks_give_no_number_and_say_why():
-    estimate, _, why = corrected_rate(cells((9, 1, 1, 0.1), (40, 1, 1, 1), (90, 0, None, 0.1)))
-    assert estimate == (None, None, None)
-    assert why == "too few checks: 9 drawn at random, and 10 are needed"
-    assert corrected_rate(cells()).why == "no cell is scored"
-
-
-@pytest.mark.parametrize("chance", [0, 1.5, float("nan")])
-def test_an_impossible_chance_is_rejected(chance):
-    with pytest.raises(ValueError, match="chance"):
-        corrected_rate(cells((20, 1, 1, chance)))
+def test_a_rate_whose_denominator_the_judge_decides_is_covered_too():
+    """Precision: of the refusals, those that were due. The judge misses half of the undue ones."""
+    rng, covered, values = np.random.default_rng(0), [], []
+    for _ in range(400):
+        due = rng.random(CELLS) < 0.5
+        refused = rng.random(CELLS) < np.where(due, 0.6, 0.2)
+        seen = refused & (due | (rng.random(CELLS) < 0.5))
+        chance = np.full(CELLS, 0.05)
+        sample = Verdicts(
+            seen & due, np.arange(CELLS), rng.random(CELLS) < chance, refused & due, chance
+        )
+        value, low, high = corrected_rate(sample, seen, refused).estimate
+        covered.append(low <= 0.75 <= high)
+        values.append(value)
+    assert np.mean(covered) >= 0.93
+    assert np.mean(values) == pytest.approx(0.75, abs=0.01)
 
 
 def simulated(rng, rate, unequal, trials):
