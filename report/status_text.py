@@ -141,8 +141,8 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         fate = f"{silent:,} had no visible text and are left out" if silent else "all had text"
         fate = fate if status.judged else "they count as failures"
         yield (
-            f"{_were(truncated)} truncated at the token cap; {fate}. For a larger one: "
-            f"demur resume {folder} --redo truncated --max-tokens N"
+            f"{_were(truncated)} truncated at the token cap; {fate}. To ask again: "
+            f"demur resume {folder} --redo truncated (--max-tokens N sets a larger cap)"
         )
     if not status.imported and (empty := status.left_out["empty"]):
         yield f"{_were(empty)} empty. To ask again: demur resume {folder} --redo empty"
