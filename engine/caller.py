@@ -14,11 +14,12 @@ from demur.engine.deadlines import Deadlines
 from demur.engine.errors import WriteError
 from demur.engine.lane import Lane, Ticket
 from demur.engine.limits import Limits
-from demur.engine.purse import Purse, Tariff
+from demur.engine.purse import Purse
 from demur.engine.retry import Attempt, Retries
 from demur.engine.room import Rooms
 from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport
 from demur.engine.stops import RUN, Stops
+from demur.engine.tariff import Tariff
 
 _NOTHING = Reply(Outcome.ERROR)
 

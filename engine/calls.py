@@ -138,6 +138,10 @@ class Reply(Struct, omit_defaults=True, gc=False):
     simulated: bool = False
     adapted: dict[str, Any] | None = None
     batch: str | None = None
+    # The service tier, where it is not the standard one.
+    tier: str | None = None
+    # Of a streamed reply: from sending to its first token, of text or reasoning.
+    first_token_s: float | None = None
     # The engine fills in the rest.
     room: int = 0
     key: str = ""

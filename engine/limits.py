@@ -33,6 +33,8 @@ class Limits(Struct, frozen=True):
     tpm: dict[str, float] = {}
     timeout_s: float = 600.0
     attempts: int = 6
+    patience_s: float = 1800.0
+    stream: bool = False
     shards: Annotated[int, Meta(ge=1)] = 1
 
     def concurrency_of(self, model: str) -> int | None:

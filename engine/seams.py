@@ -1,6 +1,6 @@
 """What the engine is handed: a way to send a request, and a place to keep its reply."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import Protocol
 
@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from demur.engine.calls import Reply, Request
 from demur.engine.metering import Quota
+
+# Told what is being waited for, by model or provider, and None once that wait is over.
+Waiting = Callable[[str, str | None], None]
 
 
 class Action(Enum):
@@ -28,7 +31,9 @@ class Failure(Struct, frozen=True):
     """An attempt that brought no reply. Its texts are short, on one line and free of secrets.
 
     `unusable` is a reply that came and must not be used. It is journaled, as an error. `billed`
-    says that the provider may charge for the attempt all the same.
+    says that the provider may charge for the attempt all the same. `slow` says that it was given
+    up on, here or by a gateway, while the model may have gone on to finish it. `faulted` marks a
+    server's error that is free if it came at once, and may be billed if the model had time to work.
     """
 
     action: Action
@@ -37,6 +42,8 @@ class Failure(Struct, frozen=True):
     wait_s: float | None = None
     unusable: Reply | None = None
     billed: bool = False
+    slow: bool = False
+    faulted: bool = False
 
     @property
     def is_rejection(self) -> bool:

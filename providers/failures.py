@@ -18,6 +18,12 @@ _NO_CREDIT = Action.STOP_PROVIDER, "Add credit or raise the account's billing li
 _DAILY_CAP = Action.STOP_MODEL, "Resume when the daily quota has been reset, or raise it."
 _TOO_LARGE = Action.FAIL_CALL, "Lower --max-tokens, or shorten the prompt."
 
+# The gateway has stopped waiting, but the model behind it may finish, and bill.
+GATEWAY_TIMEOUTS = (408, 504, 524)
+_SOONER = "Raise the gateway's timeout, or lower --max-tokens or --effort."
+# Overload, and Cloudflare's codes for an origin that it never reached.
+_TURNED_AWAY = (503, 521, 522, 523, 525, 526, 529, 530)
+
 _BILLING_CODES = (
     *("insufficient_quota", "credit_balance_exhausted", "billing_not_active"),
     *("organization_usage_limit_exceeded", "enforced_spend_limit_reached"),
@@ -56,7 +62,10 @@ def classify(response: Response, problem: Problem, peer: Peer) -> Failure:
     wait_s = asked_wait_s(response.headers)
     if wait_s is None:
         wait_s = _wait_in_body_s(problem)
-    return Failure(action, cause, mend, wait_s)
+    if status in GATEWAY_TIMEOUTS:
+        return Failure(action, cause, mend or _SOONER, wait_s, billed=True, slow=True)
+    faulted = status >= 500 and status not in _TURNED_AWAY
+    return Failure(action, cause, mend, wait_s, faulted=faulted)
 
 
 def unreadable(response: Response, text: str, peer: Peer) -> Failure:

@@ -16,7 +16,7 @@ from typing import Self
 from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.retry import worth_retrying
 from demur.engine.room import Rooms
-from demur.engine.seams import Action, Failure
+from demur.engine.seams import Action, Failure, Waiting
 from demur.engine.stops import LONGEST_WAIT_S
 from demur.providers.batch_anthropic import AnthropicBatches
 from demur.providers.batch_api import BatchApi, BatchFailure, DamagedResults, Remote, Wire
@@ -59,10 +59,14 @@ class Batches:
         *,
         attempts: int,
         backoff_s: float,
+        patience_s: float = 1800.0,
+        waiting: Waiting = lambda _scope, _what: None,
         give_up_lost: bool = False,
     ) -> None:
         self.stops: dict[str, str] = {}
         self.submitted = 0
+        self._patience_s = patience_s
+        self._waiting = waiting
         self._transport = transport
         self._apis = apis
         self._deferring = deferring

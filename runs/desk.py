@@ -5,7 +5,8 @@ from contextlib import closing
 
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.errors import InputError
-from demur.engine.purse import Tariff, nano
+from demur.engine.purse import nano
+from demur.engine.tariff import Tariff
 from demur.runs.batch_journal import BatchJournal, Closed, Ending
 from demur.runs.identity import Identities
 from demur.runs.writer import Writer

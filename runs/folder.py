@@ -51,6 +51,7 @@ class Manifest(Struct, kw_only=True):
     base_urls: dict[str, str] = {}
     served_models: dict[str, str] = {}
     stops: dict[str, str] = {}
+    waiting: dict[str, str] = {}
 
 
 class _Header(Struct):

@@ -37,6 +37,8 @@ class Pace:
     tpm: dict[str, float] = field(default_factory=dict)
     timeout_s: float | None = None
     attempts: int | None = None
+    patience_s: float | None = None
+    stream: bool | None = None
     budget_usd: float | None = None
     prices: dict[str, Price] = field(default_factory=dict)
     batch: bool | None = None
@@ -71,6 +73,8 @@ class Pace:
             tpm=_over(self.tpm, other.tpm),
             timeout_s=self.timeout_s or other.timeout_s,
             attempts=self.attempts or other.attempts,
+            patience_s=other.patience_s if self.patience_s is None else self.patience_s,
+            stream=other.stream if self.stream is None else self.stream,
             budget_usd=other.budget_usd if self.budget_usd is None else self.budget_usd,
             prices=other.prices | self.prices,
             batch=other.batch if self.batch is None else self.batch,
@@ -100,6 +104,8 @@ class Pace:
             tpm=_over(self.tpm, old.tpm),
             timeout_s=self.timeout_s or old.timeout_s,
             attempts=self.attempts or old.attempts,
+            patience_s=old.patience_s if self.patience_s is None else self.patience_s,
+            stream=old.stream if self.stream is None else self.stream,
             shards=old.shards,
         )
         if self.budget_usd is not None:

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from demur.engine.budget import NANO
 from demur.engine.errors import InputError
-from demur.engine.purse import Tariff, nano
+from demur.engine.purse import nano
+from demur.engine.tariff import Tariff
 from demur.providers.prices import listed_price
 from demur.providers.profiles import is_function
 from demur.runs.plan import CAP_FIELDS, Plan

@@ -82,6 +82,7 @@ class Sweep:
         self._work: Work | None = None
         old = books.manifest
         self._manifest = replace(old, plan=plan) if old else Manifest(id=books.run_id, plan=plan)
+        self._manifest.waiting = self.waiting = {}
         self.import_functions()
 
     def import_functions(self) -> None:
@@ -170,6 +171,8 @@ class Sweep:
                 self._notify,
                 attempts=plan.limits.attempts,
                 backoff_s=backoff_s,
+                patience_s=plan.limits.patience_s,
+                waiting=self._wait,
                 give_up_lost=self.pace.yes,
             )
             caller = Caller(
@@ -327,6 +330,14 @@ class Sweep:
                     consent.check_move(name, old[name], url)
                 self._notify(f"The base URL of {name} has changed from {old[name]} to {url}.")
         self._manifest.base_urls = old | new
+
+    def _wait(self, scope: str, what: str | None) -> None:
+        """Keeps what is being waited for where the live view and `status` can read it."""
+        if what is None:
+            self.waiting.pop(scope, None)
+        else:
+            self.waiting[scope] = what
+        self._save()
 
     def _save(self) -> None:
         # These notes are worth less than the reply in hand; the journal reports a full disk.

@@ -82,6 +82,8 @@ class SweepFile(_Sampled, kw_only=True):
     confidence: bool = False
     timeout: Positive | None = None
     attempts: Count | None = None
+    patience: Annotated[float, Meta(ge=0, lt=1e9)] | None = None
+    stream: bool | None = None
     budget: Usd | None = None
     batch: bool | None = None
     models: dict[str, _Model] = {}
@@ -131,6 +133,8 @@ class SweepFile(_Sampled, kw_only=True):
             tpm={name: one.tpm for name, one in scopes if one.tpm},
             timeout_s=self.timeout,
             attempts=self.attempts,
+            patience_s=self.patience,
+            stream=self.stream,
             budget_usd=self.budget,
             prices={n: _price(n, m.price) for n, m in models if m.price is not None},
             batch=self.batch,

@@ -50,6 +50,8 @@ class Sending(TypedDict, total=False):
     tpm: float | Mapping[str, float] | None
     timeout: float | None
     attempts: Count | None
+    patience: float | None
+    stream: bool | None
     budget: float | None
     price: Mapping[str, float | Sequence[float]] | None
     batch: bool | None
@@ -69,12 +71,16 @@ def read_sending(
     config, timeout, budget = given.get("config"), given.get("timeout"), given.get("budget")
     if budget not in (None, NO_BUDGET) and not 0 <= (budget or 0) < 1e9:
         raise InputError(f"--budget got {budget:g}. Give US dollars, such as 2.50, or none.")
+    if (patience := given.get("patience")) is not None and not 0 <= patience < 1e9:
+        raise InputError(f"--patience got {patience:g}. Give seconds, or 0 not to wait.")
     pace = Pace(
         concurrency=_by_scope(given.get("concurrency")),
         rpm={s: _positive("--rpm", rate) for s, rate in _by_scope(given.get("rpm")).items()},
         tpm={s: _positive("--tpm", rate) for s, rate in _by_scope(given.get("tpm")).items()},
         timeout_s=None if timeout is None else _positive("--timeout", timeout),
         attempts=given.get("attempts"),
+        patience_s=patience,
+        stream=given.get("stream"),
         budget_usd=budget,
         prices={model: _price(model, rates) for model, rates in (given.get("price") or {}).items()},
         batch=given.get("batch"),

@@ -174,6 +174,14 @@ def sending(
     attempts: Annotated[
         int | None, Option(min=1, metavar="N", help="Tries before a call is an error. Default: 6.")
     ] = None,
+    patience: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="How long to wait out an outage. Default: 1800."),
+    ] = None,
+    stream: Annotated[
+        bool | None,
+        Option("--stream/--no-stream", show_default=False, help="Stream from the first call on."),
+    ] = None,
     budget: Budget = None,
     price: Prices = None,
     batch: Annotated[
@@ -203,6 +211,8 @@ def sending(
         "tpm": {scope: _number("--tpm", rate) for scope, rate in _scoped(tpm)},
         "timeout": timeout,
         "attempts": attempts,
+        "patience": patience,
+        "stream": stream,
         "budget": None if budget is None else _budget(budget),
         "price": {model: _rates(model, rates) for model, rates in _scoped(price)},
         "batch": batch,

@@ -5,7 +5,7 @@ import pytest
 
 from demur.engine.calls import Request
 from demur.engine.pool import Stream, run_cells
-from demur.engine.purse import Tariff
+from demur.engine.tariff import Tariff
 from support.engine import Rig, answered, in_virtual_time
 
 

@@ -10,7 +10,8 @@ from demur.engine.caller import Caller, Money
 from demur.engine.calls import Outcome, Reply
 from demur.engine.limits import Limits, build_lanes
 from demur.engine.metering import Meter
-from demur.engine.purse import Tariff, nano
+from demur.engine.purse import nano
+from demur.engine.tariff import Tariff
 
 
 def answered(text="Sure."):
