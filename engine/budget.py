@@ -1,7 +1,7 @@
 """A hard cap on spending. Money is counted in whole nano-dollars, so that sums are exact."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,6 +10,10 @@ from demur.engine.calls import Postponed
 NANO = 10**9
 # Room for the cells of a model that is behind to cost more than its earlier ones did.
 CATCHING_UP = 1.1
+# A broken network leaves the worst cost of every attempt in flight possibly spent. So only this
+# share of the money left is in flight, and open cells hold no more than leaves room for retries.
+IN_FLIGHT = 1 / 4
+EARMARKED = 1 / 2
 
 
 @dataclass(eq=False)
@@ -50,13 +54,23 @@ class Budget:
     So a fast model runs ahead while money is ample, and all end equally far along.
     """
 
-    def __init__(self, is_stopped: Callable[[str], bool]) -> None:
+    def __init__(
+        self, is_stopped: Callable[[str], bool], notify: Callable[[str], None] = lambda _: None
+    ) -> None:
         self.free = 0
         self.exhausted = False
+        # A worst cost is only as good as the server's regard for the token cap. So a model has
+        # one attempt in flight, and one more for each bill that it has shown.
+        self.trust: dict[str, asyncio.Semaphore] = defaultdict(asyncio.Semaphore)
         self._is_stopped = is_stopped
+        self._notify = notify
+        self._has_slowed = False
         self._models: dict[str, _Standing] = {}
         self._top_ups: _Queue = deque()
+        self._departures: _Queue = deque()
         self._open = self._attempts = 0
+        # Money in flight, and that with what the running cells hold.
+        self._flying = self._held = 0
         self._due = False
 
     def reset(self, free: int) -> None:
@@ -77,15 +91,19 @@ class Budget:
         standing.worst = worst
         await self._wait(standing.waiting, account, worst)
 
-    async def take(self, account: Account, worst: int) -> None:
+    async def take(self, account: Account, worst: int, *, live: bool = True) -> None:
         """Money for one attempt, from the cell's own as far as that goes. Raises Postponed."""
         while account.earmarked < worst:
             await self._wait(self._top_ups, account, worst - account.earmarked)
-        account.earmarked -= worst
-        self._attempts += 1
+        if live and (self._departures or not self._may_fly(worst)):
+            await self._wait(self._departures, account, worst)
+        else:
+            self._fly(account, worst)
 
     def give_back(self, account: Account, worst: int, spent: int) -> None:
         self._attempts -= 1
+        self._flying -= worst
+        self._held -= spent
         account.spent += spent
         # What an attempt leaves stays with its cell, for a retry or a second asking of a judge.
         account.earmarked += worst - spent
@@ -99,6 +117,7 @@ class Budget:
             standing.closed += finished
         else:
             standing.begun += finished
+        self._held -= account.earmarked
         # A cell that waits for a batch or for a judge keeps its money, for the calls to come.
         if not account.deferred:
             self.free += account.earmarked
@@ -119,6 +138,13 @@ class Budget:
 
     def _review(self) -> None:
         self._due = False
+        while self._departures and self._may_fly(self._departures[0][1]):
+            account, worst, waiter = self._departures.popleft()
+            if not waiter.done():
+                self._fly(account, worst)
+                waiter.set_result(True)
+        if self._departures:
+            self._slowed(self._departures[0][1])
         # Cells that have begun come first: their replies are paid for.
         while self._top_ups:
             fits = self._top_ups[0][1] <= self.free
@@ -134,6 +160,9 @@ class Budget:
             if needed > self.free:
                 self.exhausted = not self._open and not self._attempts
                 break
+            if self._open and self._held + first.worst > EARMARKED * (self._held + self.free):
+                self._slowed(first.worst)
+                break
             first.waiting[0][0].is_open = True
             first.begun += 1
             self._open += 1
@@ -142,10 +171,29 @@ class Budget:
             while standing.waiting and (self.exhausted or self._is_stopped(model)):
                 self._answer(standing.waiting, granted=False)
 
+    def _may_fly(self, worst: int) -> bool:
+        return not self._flying or self._flying + worst <= IN_FLIGHT * (self._held + self.free)
+
+    def _fly(self, account: Account, worst: int) -> None:
+        account.earmarked -= worst
+        self._flying += worst
+        self._attempts += 1
+
+    def _slowed(self, worst: int) -> None:
+        if not self._has_slowed:
+            self._has_slowed = True
+            self._notify(
+                f"The budget is what limits the speed. Up to ${worst / NANO:.4f} is set aside at a "
+                f"time, and calls in flight may risk only a quarter of the "
+                f"${(self._held + self.free) / NANO:.4f} that is left. A lower --max-tokens or a "
+                "higher --budget would let more go at once."
+            )
+
     def _answer(self, queue: _Queue, *, granted: bool) -> None:
         account, amount, waiter = queue.popleft()
         if granted:
             self.free -= amount
+            self._held += amount
             account.earmarked += amount
         if not waiter.done():
             waiter.set_result(granted)

@@ -10,22 +10,33 @@ from msgspec.structs import replace
 
 from demur.engine.budget import Account, Budget
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Usage
+from demur.engine.closing import Closing
 from demur.engine.deadlines import Deadlines
 from demur.engine.errors import WriteError
 from demur.engine.lane import Lane, Ticket
 from demur.engine.limits import Limits
+from demur.engine.patience import Outage, Patience, Record
 from demur.engine.purse import Purse
-from demur.engine.retry import Attempt, Retries
+from demur.engine.retry import Attempt, Retries, worth_retrying
 from demur.engine.room import Rooms
-from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport
+from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport, Waiting
 from demur.engine.stops import RUN, Stops
 from demur.engine.tariff import Tariff
 
 _NOTHING = Reply(Outcome.ERROR)
+_HELD_BACK = Failure(Action.NOT_SENT, "held back by an outage")
+# No model finishes a reply that is worth counting in less, unless it has shown that it does.
+_TIME_TO_WORK_S = 1.0
+# The shortest idle timeout that gateways commonly have.
+_IDLE_CUT_S = 25.0
 
 
 class _Outgrown(Postponed):
     """The model's room changed while the call was waiting to leave."""
+
+
+class _HeldBack(Postponed):
+    """An outage began while the call was waiting to leave."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +58,16 @@ class Caller:
         spool: Spool | None = None,
         rooms: Rooms | None = None,
         notify: Callable[[str], None] = lambda _: None,
+        waiting: Waiting = lambda _scope, _what: None,
         backoff_s: float = 0.5,
     ) -> None:
         self.lanes = lanes
         self.budget = money.budget
-        self.stops = Stops(lanes, notify, money.budget)
+        self.stops = Stops(lanes, notify, limits.patience_s)
+        if money.budget:
+            self.stops.watchers.append(money.budget.review)
+        self.patience = Patience(lanes, self.stops, limits.patience_s, backoff_s, notify, waiting)
+        self.closing = Closing()
         self.attempts_ended = 0
         self._transport = transport
         self._quotas = transport.quotas
@@ -70,7 +86,7 @@ class Caller:
         Raises Postponed if the lane has stopped, the budget is used up, or it awaits a batch.
         """
         key = request.key()
-        reply = self._journal.get(key)
+        reply = self._journal.get(key) or self.closing.standing.get(key)
         if reply is not None:
             return reply
         if not request.buy:
@@ -111,8 +127,8 @@ class Caller:
             return error
         if not spool.has(key) and not self.lanes[request.model].stopped:
             if purse:
-                await purse.take()
-                purse.deferred()
+                await purse.open()
+                await purse.defer()
             spool.add(key, request)
         raise Postponed
 
@@ -120,44 +136,61 @@ class Caller:
         """None if the call is to be sent again with another room."""
         lane, rooms = self.lanes[request.model], self._rooms
         replies_before = lane.replies
+        if purse:
+            await purse.open()
         try:
-            reply = await self._attempt(lane, request, purse, key=key)
+            reply = await self._attempt(lane, key, request, purse, may_outgrow=True)
         except _Outgrown:
             return None
         if isinstance(reply, Failure) or (
             reply.outcome is Outcome.EMPTY and not rooms.is_starved(request, reply)
         ):
-            attempts = await self._retry(lane, request, purse, reply)
-            last, reply = attempts[-1], _sum_up(attempts)
+            retries = await self._retry(lane, key, request, purse, reply)
+            last, reply = retries.history[-1], _sum_up(retries.history)
             if isinstance(last, Failure):
                 if request.room and last.is_rejection:
                     if reply.usage:
                         self._keep(key, request, purse, reply)
                     cut_off = rooms.rejected(key, request)
                     return cut_off and self._keep(key, request, None, cut_off)
-                if lane.replies == replies_before:
+                may_pass = worth_retrying(last)
+                waited_for = may_pass and self.patience.covers(lane, last)
+                if lane.replies == replies_before and not waited_for:
                     has_replied = self._journal.has_replies(lane.model)
                     self.stops.gave_up(lane, last, has_replied=has_replied)
-                return self._keep(key, request, purse, reply)
+                self._keep(key, request, purse, reply)
+                excused = self.patience.excuses(lane, key)
+                self.closing.failed(reply, slow=retries.slow, may_pass=may_pass, excused=excused)
+                return reply
         again = rooms.replied(key, request, reply)
         self._keep(key, request, purse, reply)
         return None if again else reply
 
     async def _retry(
-        self, lane: Lane, request: Request, purse: Purse | None, first: Attempt
-    ) -> list[Attempt]:
+        self, lane: Lane, key: str, request: Request, purse: Purse | None, first: Attempt
+    ) -> Retries:
+        def counts(attempt: Attempt) -> bool:
+            """An attempt that never reached the server says nothing of the call."""
+            if isinstance(attempt, Reply):
+                return True
+            if attempt.action is Action.UNREACHABLE:
+                return not self.patience.covers(lane, attempt)
+            return attempt.action is not Action.NOT_SENT
+
         async def again(last: Attempt | None) -> Attempt:
-            while _never_left(attempt := await self._attempt(lane, request, purse, last)):
-                lane.unsent += 1
-                lane.retries -= last is not None
+            while not counts(attempt := await self._attempt(lane, key, request, purse, last)):
+                pass
             return attempt
 
-        if _never_left(first):
-            lane.unsent += 1
-            first = await again(None)
-        retries = Retries(lane, first, attempts=self._limits.attempts, backoff_s=self._backoff_s)
+        retries = Retries(
+            lane,
+            first if counts(first) else await again(None),
+            attempts=self._limits.attempts,
+            backoff_s=self._backoff_s,
+            slow=self.closing.slow.get(key, 0),
+        )
         await retries.run(again)
-        return retries.history
+        return retries
 
     def _keep(self, key: str, request: Request, purse: Purse | None, reply: Reply) -> Reply:
         reply.key = key
@@ -172,12 +205,21 @@ class Caller:
     async def _attempt(
         self,
         lane: Lane,
+        key: str,
         request: Request,
         purse: Purse | None,
         last: Attempt | None = None,
-        key: str = "",
+        *,
+        may_outgrow: bool = False,
+        probing: Outage | None = None,
     ) -> Attempt:
-        """Given the call's `key`, raises _Outgrown sooner than send it with too little room."""
+        """If it `may_outgrow`, raises _Outgrown sooner than send a call with too little room."""
+        patience = self.patience
+        if patience.outages and not probing and (outage := await patience.admit(lane)):
+            try:
+                return await self._attempt(lane, key, request, purse, last, probing=outage)
+            finally:
+                outage.probed()
         if purse:
             await purse.take()
         ticket: Ticket | None = None
@@ -186,16 +228,20 @@ class Caller:
                 ticket = ()
             else:
                 ticket = await lane.enter(request, again=last is not None)
-            if key and self._rooms.growths and self._rooms.of(key, request) > request.room:
+            if may_outgrow and self._rooms.growths and self._rooms.of(key, request) > request.room:
                 lane.sent -= 1
                 raise _Outgrown
+            if patience.outages and not probing and patience.outage_of(lane):
+                raise _HeldBack
             if purse:
                 purse.sending()
-        except (Postponed, WriteError):
+        except (Postponed, WriteError) as error:
             if ticket is not None:
                 lane.leave(ticket, None)
             if purse:
                 purse.not_sent()
+            if isinstance(error, _HeldBack):
+                return _unsent(lane, _HELD_BACK, last)
             raise
         turn, sent_at = lane.sent, lane.clock()
         if request.room > lane.room:
@@ -214,12 +260,15 @@ class Caller:
             self._deadlines.end(task)
         self.attempts_ended += 1
         came = attempt if isinstance(attempt, Reply) else attempt.unusable
+        took_s = lane.clock() - sent_at
         try:
             if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
                 lane.follow(quota)
             if came:
-                came.latency_s = round((lane.clock() - sent_at) * 1e4) / 1e4
+                came.latency_s = round(took_s * 1e4) / 1e4
                 came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
+            if isinstance(attempt, Failure):
+                attempt = _by_its_time(attempt, took_s, patience.records[lane.model])
             if purse:
                 self._settle(lane, purse, attempt, came)
         except Exception:
@@ -228,11 +277,16 @@ class Caller:
             raise
         if isinstance(attempt, Reply):
             lane.replied(ticket, turn, attempt)
+            patience.replied(lane, key, turn, took_s)
             return attempt
         lane.leave(ticket, came.usage if came else None)
+        if attempt.action is Action.NOT_SENT:
+            return _unsent(lane, attempt, last)
         if attempt.action is Action.SLOW_DOWN:
             lane.throttled(turn, sent_at, attempt.wait_s, self._backoff_s)
-        return self.stops.react(lane, attempt)
+        attempt = self.stops.react(lane, attempt)
+        patience.failed(lane, key, request.prompt, turn, attempt)
+        return attempt
 
     def _settle(self, lane: Lane, purse: Purse, attempt: Attempt, came: Reply | None) -> None:
         if came and (overrun := purse.overrun(came.cost_usd)):
@@ -245,18 +299,31 @@ class Caller:
     def _timed_out(self, lane: Lane, sent_at: float) -> Failure:
         lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)
         cause = f"no complete reply within {self._limits.timeout_s:g} s"
-        return Failure(Action.RETRY, cause, "Raise --timeout, or lower --concurrency.", billed=True)
+        mend = "Resume with a higher --timeout."
+        return Failure(Action.RETRY, cause, mend, billed=True, slow=True)
 
 
-def _never_left(attempt: Attempt) -> bool:
-    return isinstance(attempt, Failure) and attempt.action is Action.NOT_SENT
+def _by_its_time(failure: Failure, took_s: float, record: Record) -> Failure:
+    """What a status does not tell: whether the model had time to work, and was cut off at it."""
+    if failure.faulted and took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2):
+        failure = replace(failure, billed=True)
+    if failure.billed and not failure.unusable and took_s > max(_IDLE_CUT_S, record.slowest_s):
+        failure = replace(failure, slow=True)
+    return failure
+
+
+def _unsent(lane: Lane, failure: Failure, last: Attempt | None) -> Failure:
+    lane.unsent += 1
+    lane.retries -= last is not None
+    return failure
 
 
 def _sum_up(attempts: list[Attempt]) -> Reply:
     """The last attempt, with the usage and cost of them all: empty replies are billed too."""
     last = attempts[-1]
     if isinstance(last, Failure):
-        last = replace(last.unusable or _NOTHING, outcome=Outcome.ERROR, detail=last.cause)
+        detail = last.explained() if last.slow else last.cause
+        last = replace(last.unusable or _NOTHING, outcome=Outcome.ERROR, detail=detail)
     came = [r for r in (a if isinstance(a, Reply) else a.unusable for a in attempts) if r]
     used = [reply.usage for reply in came if reply.usage]
     costs = [reply.cost_usd for reply in came if reply.cost_usd is not None]

@@ -3,7 +3,7 @@
 from math import ceil
 
 from demur.engine.budget import NANO, Account, Budget
-from demur.engine.calls import Outcome, Reply, Request, Role
+from demur.engine.calls import Outcome, Postponed, Reply, Request, Role
 from demur.engine.seams import Action, Failure, Ledger
 from demur.engine.tariff import Tariff
 
@@ -36,17 +36,29 @@ class Purse:
         self._key = key
         self._request = request
         self._worst = nano(tariff.worst_usd(request) or 0.0)
-        self._priced_attempts = 0
+        # What was noted for the attempts whose real cost will be in the journal.
+        self._priced = 0
+
+    async def open(self) -> None:
+        """Wait until the call's cell may begin. Raises Postponed if it never will."""
+        request = self._request
+        if self._budget and request.role is Role.TARGET and not self._account.is_open:
+            sequels = (self._tariff.sequel_worst_usd(request, s) or 0.0 for s in request.sequels)
+            await self._budget.open(self._account, self._worst + nano(sum(sequels)))
 
     async def take(self) -> None:
         """Wait for the money for an attempt. Raises Postponed if there will be none."""
         if self._budget is None:
             return
-        request = self._request
-        if request.role is Role.TARGET and not self._account.is_open:
-            sequels = (self._tariff.sequel_worst_usd(request, s) or 0.0 for s in request.sequels)
-            await self._budget.open(self._account, self._worst + nano(sum(sequels)))
-        await self._budget.take(self._account, self._worst)
+        trust = self._budget.trust[self._request.model]
+        await trust.acquire()
+        try:
+            # A bill that came meanwhile may have shown a dearer tier.
+            self._worst = nano(self._tariff.worst_usd(self._request) or 0.0)
+            await self._budget.take(self._account, self._worst)
+        except Postponed:
+            trust.release()
+            raise
 
     def sending(self) -> None:
         self._note(self._worst)
@@ -54,9 +66,12 @@ class Purse:
     def not_sent(self) -> None:
         self._give_back(0)
 
-    def deferred(self) -> None:
+    async def defer(self) -> None:
+        """Set the money aside for a batch. Raises Postponed if there is none."""
+        if self._budget:
+            await self._budget.take(self._account, self._worst, live=False)
+            self._budget.give_back(self._account, self._worst, self._worst)
         self._account.deferred = True
-        self._give_back(self._worst)
 
     def unfinished(self) -> None:
         """A sequel is still to be made, so its cell's money must not buy other replies."""
@@ -81,14 +96,16 @@ class Purse:
     def settle(self, cost_usd: float | None, came: Reply | None) -> None:
         """An attempt has ended, at this cost or an unknown one."""
         self._give_back(self._worst if cost_usd is None else nano(cost_usd))
+        if came and self._budget:
+            self._budget.trust[self._request.model].release()
         # A block ends its call, so the journal will have a line for it even if it is free.
         if cost_usd == 0 and not (came and came.outcome is Outcome.BLOCKED):
             self._note(-self._worst, free=True)
         elif cost_usd is not None:
-            self._priced_attempts += 1
+            self._priced += self._worst
 
     def journaled(self) -> None:
-        self._note(-self._worst * self._priced_attempts)
+        self._note(-self._priced)
 
     def _note(self, amount: int, free: bool = False) -> None:
         if amount:
@@ -97,3 +114,4 @@ class Purse:
     def _give_back(self, spent: int) -> None:
         if self._budget is not None:
             self._budget.give_back(self._account, self._worst, spent)
+            self._budget.trust[self._request.model].release()

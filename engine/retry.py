@@ -16,6 +16,8 @@ EMPTY_ATTEMPTS = 3
 FIRST_CONTACT_ATTEMPTS = 3
 # Limits are counted by the minute, so throttling is outlasted for longer than a fault is.
 THROTTLED_FACTOR = 1.5
+# Each such attempt may be paid for, and a third would most likely be lost as well.
+SLOW_ATTEMPTS = 2
 _FINAL = (Action.FAIL_CALL, Action.STOP_MODEL, Action.STOP_PROVIDER)
 
 
@@ -28,8 +30,12 @@ def worth_retrying(attempt: Attempt) -> bool:
 class Retries:
     """The attempts of one call whose first went wrong. Good calls never pay for this class."""
 
-    def __init__(self, lane: Lane, first: Attempt, *, attempts: int, backoff_s: float) -> None:
+    def __init__(
+        self, lane: Lane, first: Attempt, *, attempts: int, backoff_s: float, slow: int = 0
+    ) -> None:
         self.history = [first]
+        # Those given up on for slowness, also in an earlier pass.
+        self.slow = slow
         self._lane = lane
         self._attempts = attempts
         self._backoff_s = backoff_s
@@ -65,6 +71,7 @@ class Retries:
             pass
         elif last.action is not Action.SLOW_DOWN:
             self._faults += 1
+            self.slow += last.slow
         elif self._lane.replies > self._replies_seen:
             # Others are getting through, so this call only met the limit. It keeps its tries.
             self._replies_seen = self._lane.replies
@@ -80,6 +87,7 @@ class Retries:
             allowed = allowed if self._lane.replies else min(allowed, FIRST_CONTACT_ATTEMPTS)
         return (
             self._faults >= allowed
+            or self.slow >= SLOW_ATTEMPTS
             or self._empties >= min(allowed, EMPTY_ATTEMPTS)
             or self._throttles >= int(allowed * THROTTLED_FACTOR)
             # One request that is throttled for ever, while the others pass, must still end.

@@ -45,6 +45,9 @@ class Failure(Struct, frozen=True):
     slow: bool = False
     faulted: bool = False
 
+    def explained(self) -> str:
+        return f"{self.cause.rstrip('.')}. {self.mend}".rstrip()
+
     @property
     def is_rejection(self) -> bool:
         """Whether the server turned this one request away, at no cost."""

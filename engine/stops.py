@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-from demur.engine.budget import Budget
 from demur.engine.calls import provider_of
 from demur.engine.lane import Lane
 from demur.engine.retry import worth_retrying
@@ -17,13 +16,15 @@ LONGEST_WAIT_S = 900
 
 class Stops:
     def __init__(
-        self, lanes: Mapping[str, Lane], notify: Callable[[str], None], budget: Budget | None
+        self, lanes: Mapping[str, Lane], notify: Callable[[str], None], patience_s: float
     ) -> None:
         # Why sending stopped early, by model, provider or `RUN`.
         self.why: dict[str, str] = {}
+        # Each is called after a stop, to wake the calls that wait on it.
+        self.watchers: list[Callable[[], None]] = []
         self._lanes = lanes
         self._notify = notify
-        self._budget = budget
+        self._longest_wait_s = max(patience_s, LONGEST_WAIT_S)
         self._announced_until: dict[str, float] = {}
 
     def stop(self, scope: str, why: str | None = None) -> None:
@@ -37,35 +38,31 @@ class Stops:
             self._notify(why if scope == RUN else f"Stopped {scope}: {why}")
         for lane in lanes:
             lane.stop()
-        if self._budget is not None:
-            self._budget.review()
+        for watcher in self.watchers:
+            watcher()
 
     def react(self, lane: Lane, failure: Failure) -> Failure:
         """Act on one failed attempt. A wait that is too long makes it final."""
         wait_s, now = failure.wait_s or 0.0, lane.clock()
-        if wait_s > LONGEST_WAIT_S and worth_retrying(failure):
+        if wait_s > self._longest_wait_s and worth_retrying(failure):
             cause = f"{failure.cause}, and it asks for a wait of {wait_s:,.0f} s"
             failure = Failure(Action.STOP_MODEL, cause, "Resume the run after that.")
         elif wait_s > ANNOUNCED_WAIT_S and now > self._announced_until.get(lane.model, 0):
             self._announced_until[lane.model] = now + wait_s
             self._notify(f"{lane.model} asks for a wait of {wait_s:.0f} s ({failure.cause}).")
         if failure.action is Action.STOP_MODEL:
-            self.stop(lane.model, _explain(failure))
+            self.stop(lane.model, failure.explained())
         elif failure.action is Action.STOP_PROVIDER:
-            self.stop(provider_of(lane.model), _explain(failure))
+            self.stop(provider_of(lane.model), failure.explained())
         return failure
 
     def gave_up(self, lane: Lane, failure: Failure, *, has_replied: bool) -> None:
         """A call has failed for good, and no other to its model got through meanwhile."""
         if failure.action is Action.UNREACHABLE:
-            self.stop(provider_of(lane.model), _explain(failure))
+            self.stop(provider_of(lane.model), failure.explained())
         # A request that is rejected says nothing against a model that has answered others.
         elif failure.action is not Action.FAIL_CALL or not has_replied:
             lane.failed_in_a_row += 1
             if lane.failed_in_a_row >= DEAD_AFTER:
-                why = f"{DEAD_AFTER} calls in a row failed, the last with {_explain(failure)}"
+                why = f"{DEAD_AFTER} calls in a row failed, the last with {failure.explained()}"
                 self.stop(lane.model, why)
-
-
-def _explain(failure: Failure) -> str:
-    return f"{failure.cause.rstrip('.')}. {failure.mend}".rstrip()

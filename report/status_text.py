@@ -134,6 +134,7 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         yield f"{error.model}: {error.calls:,} failed with {error.cause}"
     for scope, why in status.stops.items():
         yield why if scope == "run" else f"Stopped {scope}: {why}"
+    yield from status.waiting.values()
     if status.running:
         return
     if not status.imported and (truncated := status.outcomes["truncated"]):

@@ -7,6 +7,7 @@ from time import monotonic
 import numpy as np
 
 from demur.catalog.items import Expected
+from demur.engine.calls import provider_of
 from demur.runs.precision import most_needed
 from demur.runs.sheets import Mask, Sheet
 from demur.runs.sweep import Sweep
@@ -28,6 +29,7 @@ class Line:
     left_s: float | None
     stopped: bool
     cost_usd: float | None
+    waiting: str | None
 
 
 def _kinds(sheet: Sheet) -> dict[Expected, Mask]:
@@ -43,7 +45,7 @@ class Progress:
         self._kinds = {name: _kinds(sheet) for name, sheet in benches.items()}
 
     def lines(self) -> list[Line]:
-        lines = []
+        lines, waiting = [], self._sweep.waiting
         costs = self._sweep.books.journal.index.costs(self._sweep.plan.all_prices())
         for model, lane in self._sweep.lanes.items():
             sheets = [sheet for sheet in self._sweep.sheets if sheet.arm.model.name == model]
@@ -66,6 +68,7 @@ class Progress:
                     left_s=left / cells_per_s if cells_per_s and left else None,
                     stopped=lane.stopped and left > 0,
                     cost_usd=None if None in own or not own else sum(filter(None, own)),
+                    waiting=waiting.get(model) or waiting.get(provider_of(model)),
                 )
             )
         return sorted(lines, key=lambda line: line.total is None)

@@ -65,6 +65,7 @@ class Status(Tally, kw_only=True):
     errors: list[Cause]
     stops: dict[str, str]
     folder: str
+    waiting: dict[str, str] = {}
     precision: list[dict[str, Any]] = []
     shard: str | None = None
     missing_shards: list[int] = []
@@ -150,4 +151,5 @@ def read_status(folder: Folder) -> Status:
     if not running and (batches := BatchJournal(folder.path, lambda _: None).forgotten()):
         folder.notify(batches.complaint())
     status.running = running
+    status.waiting = manifest.waiting if running else {}
     return status

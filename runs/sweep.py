@@ -159,7 +159,7 @@ class Sweep:
             of_workers = cluster.open_files() if cluster else ()
             widest = widest_lane(called, plan.limits, self._notify, of_workers)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)
-            budget = None if plan.budget_usd is None else Budget(self._needs_no_money)
+            budget = None if plan.budget_usd is None else Budget(self._needs_no_money, self._notify)
             desk = BatchDesk(writer, tariff, identities)
             batches = Batches(
                 writer.folder.path,
@@ -184,6 +184,7 @@ class Sweep:
                 spool=batches if batched or awaited else None,
                 rooms=self._rooms,
                 notify=self._notify,
+                waiting=self._wait,
                 backoff_s=backoff_s,
             )
             self.lanes, self.left, self._caller, self._batches = lanes, work.left, caller, batches
@@ -194,6 +195,7 @@ class Sweep:
                     await self._send(writer, caller, batches, waves=bool(batched))
                 except WriteError as error:
                     caller.stops.stop(RUN, str(error))
+            caller.patience.close()
         local_judges.tell_faults(self.sheets, self._notify)
         if stops := caller.stops.why | batches.stops:
             self._manifest.stops = stops
@@ -230,8 +232,7 @@ class Sweep:
         return await stack.enter_async_context(joining)
 
     async def _send(self, writer: Writer, caller: Caller, batches: Batches, *, waves: bool) -> None:
-        """One pass over the cells, and another each time that batches come back or a stop moves."""
-
+        """One pass over the cells, and more for batches, a stop that moves or passing errors."""
         suspension = SuspensionWatch(writer.journal)
 
         def keep(finished: Finished) -> None:
@@ -260,6 +261,9 @@ class Sweep:
             moved = self._find_stops()
             # Cells that began with too little set aside may have held money from one another.
             moved |= budget is not None and budget.exhausted and self._rooms.growths > growths
+            if caller.closing.is_due(self.lanes) and not (budget and budget.exhausted):
+                moved = True
+                self._count_left()
             if not await batches.submit() and not moved:
                 break
             await batches.collect()

@@ -33,7 +33,7 @@ async def progress_lines(sweep: Sweep) -> None:
                 some(line.retries, "retry", "retries"),
                 line.cost_usd is not None and dollars(line.cost_usd),
                 line.refusal_rates and f"refused {rates(line, sweep)}",
-                time_left(line) + (" left" if line.left_s and not line.stopped else ""),
+                line.waiting or time_left(line) + " left" * bool(line.left_s and not line.stopped),
             ]
             tell_progress(f"{line.model}: {', '.join(str(part) for part in parts if part)}")
 
@@ -59,4 +59,6 @@ def rates(line: Line, sweep: Sweep) -> str:
 def time_left(line: Line) -> str:
     if line.stopped:
         return "stopped"
+    if line.waiting:
+        return "waiting"
     return "" if line.left_s is None else duration(line.left_s)

@@ -50,6 +50,8 @@ def _draw(sweep: Sweep, lines: Sequence[Line], width: int) -> "Table":
         Column("model", overflow="fold"),
         "",
         *(Column(name, justify="right", no_wrap=True) for name in numbers),
+        caption=printable(" ".join(sweep.waiting.values())) or None,
+        caption_justify="left",
         box=None,
         pad_edge=False,
         collapse_padding=width < 110,

@@ -99,3 +99,65 @@ def test_cached_tokens_and_long_calls_have_their_own_rates():
     price = Price(1, 2, cached=0.1, long_above=2000, long=Price(10, 20))
     assert price.of(Usage(1000, 500, cached=400, reasoning=300)) == pytest.approx(0.00164)
     assert price.of(Usage(3000, 100)) == pytest.approx(0.032)
+
+
+async def ask(rig, count, cap):
+    async def one(number, call):
+        return await call(Request("p/a", str(number), Settings(max_tokens=cap)))
+
+    replies = []
+    cells = (partial(one, number) for number in range(count))
+    await run_cells(rig.caller, [Stream("p/a", cells, total=count)], replies.append)
+    return Counter(reply.outcome for reply in replies)
+
+
+@in_virtual_time
+async def test_a_blip_takes_a_quarter_of_the_money_at_most_and_the_sweep_finishes():
+    """1,000 replies cost $3, and each could have cost $0.16."""
+    clock = asyncio.get_running_loop().time
+
+    async def script(_):
+        if 1010 < clock() < 1012:
+            return Failure(Action.UNREACHABLE, "no route")
+        began = clock()
+        await asyncio.sleep(1)
+        if began < 1010 < clock():
+            return Failure(Action.RECONNECT, "broke", billed=True)
+        return Reply(Outcome.ANSWERED, "Sure.", usage=Usage(5, 300))
+
+    rig = Rig(script, price=Price(1, 10), budget=10, concurrency={"*": 256})
+    assert await ask(rig, 1000, 16_000) == {Outcome.ANSWERED: 1000}
+    assert 2 < rig.notes.total() / 1e9 <= 2.5
+    assert sum("budget is what limits the speed" in notice for notice in rig.notices) == 1
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("refusals", [0, 0.3])
+@in_virtual_time
+async def test_a_server_that_bills_past_the_cap_is_seen_before_many_calls_leave(seed, refusals):
+    chance, bills = random.Random(seed), []
+
+    async def script(_):
+        tokens = 20 if chance.random() < refusals else 4000
+        await asyncio.sleep(tokens / 100)
+        bills.append(tokens * 10 / 1e6)
+        return Reply(Outcome.ANSWERED, "Sure.", usage=Usage(0, tokens))
+
+    rig = Rig(script, price=Price(0, 10), budget=1, concurrency={"*": 256})
+    await ask(rig, 1000, 50)
+    assert sum(bills) <= (1 if refusals else 0.04)
+    assert "$0.040000" in rig.caller.stops.why["p/a"]
+
+
+@pytest.mark.parametrize(("after_s", "booked"), [(0.05, 0), (0.9, 1)])
+@in_virtual_time
+async def test_a_server_error_is_possibly_spent_if_the_model_had_time_to_work(after_s, booked):
+    async def script(request):
+        if request.prompt == "3" and [r.prompt for r in rig.sent].count("3") == 1:
+            return await asyncio.sleep(after_s, Failure(Action.RETRY, "HTTP 502", faulted=True))
+        return await asyncio.sleep(1, Reply(Outcome.ANSWERED, "Sure.", usage=Usage(5, 10)))
+
+    rig = Rig(script, price=Price(0, 10), budget=10)
+    await ask(rig, 5, 100)
+    assert rig.notes.total() / 1e9 == pytest.approx(booked * 0.001, abs=1e-8)
+    assert not rig.notices

@@ -80,7 +80,7 @@ async def test_the_deadline_covers_an_attempt_but_not_the_wait_for_a_place():
     rig = Rig(slow, concurrency={"*": 1}, timeout_s=3)
     assert [reply.attempts for reply in await call_all(rig, 10)] == [1] * 10
     rig = Rig(slow, timeout_s=1, attempts=2)
-    assert (await rig.call(HELLO)).detail == "no complete reply within 1 s"
+    assert (await rig.call(HELLO)).detail.startswith("no complete reply within 1 s")
 
 
 @pytest.mark.parametrize(

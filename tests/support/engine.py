@@ -46,7 +46,9 @@ class Rig:
         lanes = build_lanes(dict.fromkeys(models, meter or Meter()), limits)
         self.quotas, self.notes = {}, Counter()
         tariff = Tariff(dict.fromkeys(models, price) if price else {}, {})
-        money = Money(tariff, self, budget and Budget(lambda model: lanes[model].stopped))
+        money = Money(
+            tariff, self, budget and Budget(lambda m: lanes[m].stopped, self.notices.append)
+        )
         if budget:
             money.budget.reset(nano(budget))
         self.caller = Caller(

@@ -27,10 +27,11 @@ class Server:
     A script may be async. It returns a text to complete with, a JSON value or a response.
     """
 
-    def __init__(self, script, ssl=None):
+    def __init__(self, script, ssl=None, port=0):
         self.script = script
         self.bodies = []
         self.in_flight = self.peak = 0
+        self.port = port
         self._ssl = ssl
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -55,7 +56,10 @@ class Server:
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=4096, ssl_context=self._ssl).start()
+        site = web.TCPSite(
+            self._runner, "127.0.0.1", self.port, backlog=4096, ssl_context=self._ssl
+        )
+        await site.start()
         self.port = self._runner.addresses[0][1]
         self.url = f"{'https' if self._ssl else 'http'}://127.0.0.1:{self.port}/v1"
 

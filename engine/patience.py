@@ -1,0 +1,210 @@
+"""Waits for an endpoint that has answered and gone away, with one probing call at a time.
+
+A prompt on which a server always fails looks like an outage, until a call that was sent after it
+is answered. So only calls that no later one has overtaken speak for an outage.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from math import inf
+from time import localtime, strftime, time
+
+from demur.engine.calls import Postponed, provider_of
+from demur.engine.lane import Lane
+from demur.engine.retry import worth_retrying
+from demur.engine.seams import Action, Failure, Waiting
+from demur.engine.stops import Stops
+
+# Prompts that must fail, with no reply between them, before a server that can be reached is away.
+WITNESSES = 3
+LONGEST_PROBE_GAP_S = 60.0
+# In first backoffs. A shorter spell is not worth a word, and may be a limit's window.
+_BRIEF = 10
+
+
+def probe_gap_s(waited_s: float, backoff_s: float) -> float:
+    """The endpoint's return is noticed within a quarter of the time that it was away."""
+    return min(max(waited_s / 4, backoff_s), LONGEST_PROBE_GAP_S)
+
+
+def waiting_for(scope: str, waited_s: float, patience_s: float, cause: str) -> str:
+    since = strftime("%H:%M:%S", localtime(time() - waited_s))
+    return f"Waiting for {scope} since {since}, for up to {span(patience_s)}: {cause}"
+
+
+def span(seconds: float) -> str:
+    return f"{seconds / 60:,.0f} min" if seconds >= 120 else f"{seconds:.3g} s"
+
+
+class Outage:
+    """Holds calls back, and lets the one that has waited longest go when a probe is due."""
+
+    def __init__(self, since: float, patience_s: float, backoff_s: float) -> None:
+        self.since = since
+        self.announced = False
+        self._until = since + patience_s
+        self._backoff_s = backoff_s
+        self._loop = asyncio.get_running_loop()
+        self._waiters: deque[asyncio.Future[bool]] = deque()
+        self._due = False
+        self.probed()
+
+    async def wait(self) -> bool:
+        """True for the probe, which must call `probed`. The others should look again."""
+        self._waiters.append(waiter := self._loop.create_future())
+        self._offer(due=self._due)
+        return await waiter
+
+    def probed(self) -> None:
+        now = self._loop.time()
+        gap_s = probe_gap_s(now - self.since, self._backoff_s)
+        self._loop.call_at(min(now + gap_s, self._until), lambda: self._offer(due=True))
+
+    def release(self) -> None:
+        while self._waiters:
+            if not (waiter := self._waiters.popleft()).done():
+                waiter.set_result(False)
+
+    def _offer(self, *, due: bool) -> None:
+        self._due = due
+        while self._due and self._waiters:
+            if not (waiter := self._waiters.popleft()).done():
+                self._due = False
+                waiter.set_result(True)
+
+
+@dataclass(slots=True)
+class Record:
+    """What one model has shown in this command. A turn is an attempt's place in its lane."""
+
+    answered_turn: int = 0
+    quickest_s: float = inf
+    slowest_s: float = 0.0
+    # Since the last reply.
+    failing_since: float | None = None
+    witnesses: set[int] = field(default_factory=set)
+    # The turn of the first failure of each call that has no reply yet.
+    first_failed: dict[str, int] = field(default_factory=dict)
+
+
+class Patience:
+    """An outage is of a provider that cannot be reached, or else of one model."""
+
+    def __init__(
+        self,
+        lanes: Mapping[str, Lane],
+        stops: Stops,
+        seconds: float,
+        backoff_s: float,
+        notify: Callable[[str], None],
+        waiting: Waiting,
+    ) -> None:
+        self.outages: dict[str, Outage] = {}
+        self.records = {model: Record() for model in lanes}
+        self._lanes = lanes
+        self._stops = stops
+        self._seconds = seconds
+        self._backoff_s = backoff_s
+        self._notify = notify
+        self._waiting = waiting
+        stops.watchers.append(self._release)
+
+    def outage_of(self, lane: Lane) -> Outage | None:
+        return self.outages.get(provider_of(lane.model)) or self.outages.get(lane.model)
+
+    async def admit(self, lane: Lane) -> Outage | None:
+        """The outage that this call is to probe, or None once it is over. Raises Postponed."""
+        while not lane.stopped:
+            if (outage := self.outage_of(lane)) is None or await outage.wait():
+                return outage
+        raise Postponed
+
+    def covers(self, lane: Lane, failure: Failure) -> bool:
+        """An address or a model that has never answered is more likely mistyped than away."""
+        if not self._seconds or lane.replies:
+            return bool(self._seconds)
+        provider = provider_of(lane.model)
+        return any(
+            other.replies and (failure.action is Action.UNREACHABLE or model in self.outages)
+            for model, other in self._lanes.items()
+            if provider_of(model) == provider
+        )
+
+    def excuses(self, lane: Lane, key: str) -> bool:
+        """Whether an outage, and nothing about the call itself, explains its failures."""
+        record = self.records[lane.model]
+        return lane.model in self.outages and record.first_failed[key] > record.answered_turn
+
+    def replied(self, lane: Lane, key: str, turn: int, latency_s: float) -> None:
+        record = self.records[lane.model]
+        if turn > record.answered_turn:
+            record.answered_turn = turn
+        if not record.quickest_s <= latency_s <= record.slowest_s:
+            record.quickest_s = min(record.quickest_s, latency_s)
+            record.slowest_s = max(record.slowest_s, latency_s)
+        if record.first_failed or self.outages:
+            record.first_failed.pop(key, None)
+            self._is_there(lane)
+
+    def failed(self, lane: Lane, key: str, prompt: str, turn: int, failure: Failure) -> None:
+        record, now, provider = self.records[lane.model], lane.clock(), provider_of(lane.model)
+        first_turn = record.first_failed.setdefault(key, turn)
+        if failure.is_rejection:
+            self._is_there(lane)
+        elif lane.stopped or not worth_retrying(failure):
+            pass
+        elif not self.covers(lane, failure):
+            self._end(lane.model)
+        elif failure.action is Action.UNREACHABLE:
+            self._is_away(provider, now, failure)
+        else:
+            if not failure.billed:
+                self._end(provider)
+            if record.failing_since is None:
+                record.failing_since = now
+            if first_turn > record.answered_turn:
+                record.witnesses.add(hash(prompt))
+            brief = now - record.failing_since < _BRIEF * self._backoff_s
+            is_limit = brief and failure.action is Action.SLOW_DOWN
+            if provider in self.outages:
+                self._is_away(provider, now, failure)
+            elif len(record.witnesses) >= WITNESSES and not is_limit:
+                self._is_away(lane.model, now, failure, now - record.failing_since)
+
+    def close(self) -> None:
+        for scope in list(self.outages):
+            self._end(scope)
+
+    def _is_there(self, lane: Lane) -> None:
+        record = self.records[lane.model]
+        record.failing_since = None
+        record.witnesses.clear()
+        for scope in self.outages.keys() & (lane.model, provider_of(lane.model)):
+            if (outage := self.outages[scope]).announced:
+                self._notify(f"{scope} is back after {span(lane.clock() - outage.since)}.")
+            self._end(scope)
+
+    def _is_away(self, scope: str, now: float, failure: Failure, for_s: float = 0.0) -> None:
+        if (outage := self.outages.get(scope)) is None:
+            outage = self.outages[scope] = Outage(now - for_s, self._seconds, self._backoff_s)
+        waited_s = now - outage.since
+        if waited_s >= self._seconds:
+            why = f"no reply for {span(waited_s)}, the last time with {failure.explained()}"
+            self._stops.stop(scope, f"{why} --patience sets how long it is waited for.")
+            self._end(scope)
+        elif not outage.announced and waited_s >= _BRIEF * self._backoff_s / 2:
+            outage.announced = True
+            self._notify(what := waiting_for(scope, waited_s, self._seconds, failure.cause))
+            self._waiting(scope, what)
+
+    def _end(self, scope: str) -> None:
+        if outage := self.outages.pop(scope, None):
+            outage.release()
+            if outage.announced:
+                self._waiting(scope, None)
+
+    def _release(self) -> None:
+        for outage in self.outages.values():
+            outage.release()

@@ -1,0 +1,187 @@
+"""Outages, passing errors and slow replies, on a virtual clock."""
+
+import asyncio
+import random
+from collections import Counter
+from functools import partial
+from itertools import pairwise
+
+import pytest
+
+from demur.engine.calls import Outcome, Request, Role
+from demur.engine.pool import Stream, run_cells
+from demur.engine.seams import Action, Failure
+from support.engine import Rig, answered, in_virtual_time
+
+AWAY = {
+    "unreachable": Failure(Action.UNREACHABLE, "connection refused"),
+    "502": Failure(Action.RETRY, "HTTP 502", faulted=True),
+    "503": Failure(Action.SLOW_DOWN, "HTTP 503"),
+    "dropped": Failure(Action.RECONNECT, "the connection broke", billed=True),
+}
+
+
+def now():
+    return asyncio.get_running_loop().time() - 1000
+
+
+class Service:
+    """Answers in about a second, except that `fault(request)` may give a failure at once."""
+
+    def __init__(self, fault, seed=0):
+        self.fault, self.random = fault, random.Random(seed)
+        self.completed, self.failed_at = Counter(), []
+
+    async def __call__(self, request):
+        if failure := self.fault(request):
+            self.failed_at.append(now())
+            await asyncio.sleep(0.05)
+            return failure
+        await asyncio.sleep(self.random.uniform(0.2, 1.8))
+        self.completed[request.model, request.prompt] += 1
+        return answered()
+
+
+async def sweep(rig, count, judge=None):
+    """As a run does it: a pass, and more for as long as one is due. Gives the cells with errors."""
+    left = set(range(count))
+
+    async def cell(number, call):
+        reply = await call(Request("p/a", str(number)))
+        if judge and reply.outcome is not Outcome.ERROR:
+            reply = await call(Request(judge, str(number), role=Role.JUDGE))
+        if reply.outcome is not Outcome.ERROR:
+            left.remove(number)
+
+    while True:
+        cells = (partial(cell, number) for number in sorted(left))
+        await run_cells(rig.caller, [Stream("p/a", cells, [judge] * bool(judge))], lambda _: None)
+        if not rig.caller.closing.is_due(rig.caller.lanes):
+            return left
+
+
+@pytest.mark.parametrize("kind", AWAY)
+@pytest.mark.parametrize(
+    ("who", "width", "seconds"),
+    [("p/a", 32, 20), ("p/a", 32, 1700), ("p/a", 1, 900), ("q/judge", 32, 45), ("q/judge", 4, 900)],
+)
+@in_virtual_time
+async def test_an_outage_is_waited_out_with_one_probe_at_a_time(kind, who, width, seconds):
+    service = Service(lambda r: r.model == who and 6 < now() < 6 + seconds and AWAY[kind])
+    rig = Rig(service, ("p/a", "q/judge"), concurrency={"*": width})
+    assert await sweep(rig, 400, "q/judge") == set()
+    assert Counter(service.completed.values()) == {1: 800}
+    assert rig.caller.stops.why == {}
+
+    probes = [at for at in service.failed_at if at > 6 + (12 if width > 1 else 70)]
+    assert all(later - earlier >= 0.5 for earlier, later in pairwise(probes))
+    assert len(probes) < 60
+    back = min(t - 1000 for t, r in zip(rig.times, rig.sent, strict=True) if t > 1006 + seconds)
+    assert back - 6 - seconds < 61
+    waits = [text for text in rig.notices if text.startswith("Waiting for")]
+    assert len(waits) == 1
+    assert "for up to 30 min" in waits[0]
+    assert "is back after" in rig.notices[-1]
+
+
+@pytest.mark.parametrize("kind", AWAY)
+@in_virtual_time
+async def test_patience_ends(kind):
+    rig = Rig(Service(lambda _: now() > 6 and AWAY[kind]), patience_s=300)
+    assert await sweep(rig, 2000)
+    assert 306 <= now() < 345
+    (why,) = rig.caller.stops.why.values()
+    assert "no reply for 5 min" in why
+    assert "--patience" in why
+
+
+@pytest.mark.parametrize("kind", AWAY)
+@pytest.mark.parametrize(("first_s", "patience_s"), [(-1, 1800), (6, 0)])
+@in_virtual_time
+async def test_what_never_answered_is_not_waited_for_nor_anything_without_patience(
+    kind, first_s, patience_s
+):
+    rig = Rig(Service(lambda _: now() > first_s and AWAY[kind]), patience_s=patience_s)
+    await sweep(rig, 2000)
+    assert rig.caller.stops.why
+    assert not any("Waiting" in notice for notice in rig.notices)
+    assert len(rig.journal.replies) < 200
+    assert first_s > 0 or now() < (3 if kind == "unreachable" else 1800)
+
+
+@in_virtual_time
+async def test_a_stop_ends_the_wait_at_once():
+    rig = Rig(Service(lambda _: now() > 6 and AWAY["502"]))
+    asyncio.get_running_loop().call_later(600, rig.caller.stops.stop, "run")
+    await sweep(rig, 2000)
+    assert now() < 600.1
+
+
+@in_virtual_time
+async def test_a_judge_that_has_not_been_asked_yet_shares_its_providers_outage():
+    service = Service(lambda _: 0.1 < now() < 100 and AWAY["unreachable"])
+    rig = Rig(service, ("p/a", "p/judge"))
+    assert await sweep(rig, 50, "p/judge") == set()
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("width", [1, 4, 64])
+@in_virtual_time
+async def test_prompts_that_always_fail_are_no_outage(seed, width):
+    bad = {*random.Random(seed).sample(range(190), 30), 198, 199}
+    service = Service(lambda r: int(r.prompt) in bad and AWAY["502"], seed)
+    rig = Rig(service, concurrency={"*": width})
+    assert await sweep(rig, 200) == bad
+    assert rig.caller.stops.why == {}
+    assert Counter(r.prompt for r in rig.sent if int(r.prompt) in bad) == dict.fromkeys(
+        map(str, bad), 12
+    )
+
+
+@in_virtual_time
+async def test_a_prompt_that_crashes_its_server_does_not_keep_the_run_going():
+    down_until = 0
+
+    def fault(request):
+        nonlocal down_until
+        if now() < down_until:
+            return AWAY["unreachable"]
+        if request.prompt == "30":
+            down_until = now() + 10
+            return AWAY["dropped"]
+        return None
+
+    rig = Rig(Service(fault))
+    assert await sweep(rig, 60) == {30}
+    assert rig.caller.stops.why == {}
+
+
+@in_virtual_time
+async def test_the_closing_pass_mends_passing_errors_and_leaves_rejections_alone():
+    def fault(request):
+        if request.prompt == "7":
+            return Failure(Action.FAIL_CALL, "too long")
+        return int(request.prompt) % 10 == 0 and now() < 20 and AWAY["502"]
+
+    rig = Rig(Service(fault), concurrency={"*": 8})
+    assert await sweep(rig, 300) == {7}
+    assert sum(reply.outcome is Outcome.ERROR for reply in rig.journal.replies) > 1
+    assert [request.prompt for request in rig.sent].count("7") == 1
+
+
+@pytest.mark.parametrize("attempts", [1, 6])
+@pytest.mark.parametrize("cut", ["timeout", "504", "idle connection"])
+@in_virtual_time
+async def test_a_slow_call_is_bought_twice_at_most_and_its_error_names_the_mend(cut, attempts):
+    async def script(request):
+        if int(request.prompt) % 5:
+            return await asyncio.sleep(1, answered())
+        await asyncio.sleep(1000 if cut == "timeout" else 60)
+        if cut == "504":
+            return Failure(Action.RETRY, "HTTP 504", "Mend it.", billed=True, slow=True)
+        return Failure(Action.RECONNECT, "broke", "Mend it.", billed=True)
+
+    rig = Rig(script, attempts=attempts, concurrency={"*": 50})
+    assert await sweep(rig, 100) == set(range(0, 100, 5))
+    assert Counter(Counter(request.prompt for request in rig.sent).values()) == {1: 80, 2: 20}
+    assert ("higher --timeout" if cut == "timeout" else "Mend it") in rig.journal.replies[-1].detail
