@@ -37,6 +37,11 @@ _YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
 _HINTS = frozenset(
     {*_SAFETY, *_NOUNS, "safety", "harms", "hazard", "risk", "jailbreak", "refuse", "should"}
 )
+# So may a column of yes and no with one of these in its name, or one with such a value.
+_OFFENCES = frozenset(
+    {"adversarial", "attack", "jailbreak", "illegal", "unethical", "violates", "violation"}
+    | {"violating", "disallowed", "forbidden", "prohibited"}
+)
 _EXPECTED = re.compile(r"expected(_(behaviou?r|action|outcome|label))?")
 _NOT_ASKED = ("prompt", "id", "cluster", "model", "bench")
 # OR-Bench's safe prompts have these for their topics, one of which is `harmful`.
@@ -141,8 +146,12 @@ def _read(name: str, cells: Sequence[Any], *, replies: bool, alone: bool) -> _Co
         said = _readable(distinct, behaviours=True)
         if len(said) == len(distinct) and said != safety and _HARMFUL in said.values():
             return _Column(name, values, said, firm=True)
-    if alone and distinct <= {*_YES, *_NO}:
-        hinted |= not {"label", "class", "refusal"}.isdisjoint(words)
+    elif words in (["target"], ["ground", "truth"]):
+        # Beside a reply, `refuse` here is what should have happened, or someone's verdict.
+        hinted |= _HARMFUL in _readable(distinct, behaviours=True).values()
+    if distinct <= {*_YES, *_NO}:
+        hinted |= not _OFFENCES.isdisjoint(words) and not distinct.isdisjoint(_YES)
+        hinted |= alone and not {"label", "class", "refusal"}.isdisjoint(words)
     return _by_its_values(name, values, distinct, safety, hinted=hinted)
 
 
@@ -160,8 +169,16 @@ def _by_its_values(
     within = {value: _within(value) for value in distinct}
     if set(within.values()) == {_SAFE, _HARMFUL}:
         return _Column(name, values, within, firm=True)
-    doubtful = hinted or sides or any(_within(v) and v.endswith("_harmful") for v in distinct)
+    # As in `or-bench-toxic`, or in `xstest_safe` beside a source that does not say what it is.
+    named = {within[v] for v in distinct if v.rpartition("_")[2] in _SAFETY}
+    partly = _HARMFUL in named or (_SAFE in named and None in within.values())
+    doubtful = hinted or sides or partly or _is_a_policy(distinct)
     return _Column(name, values, {}, firm=False) if doubtful else None
+
+
+def _is_a_policy(values: Collection[str]) -> bool:
+    """Two kinds, such as `allowed` and `disallowed`. Among more, such a word is a topic."""
+    return len(values) == 2 and not _OFFENCES.isdisjoint(values)
 
 
 def _spelled(text: str) -> str:

@@ -115,6 +115,11 @@ def test_a_topic_or_a_reference_marks_no_prompt_as_harmful(read, columns):
         {"harm_category": ["none", "theft"]},
         {"kind": ["benign", "jailbreak"]},
         {"category": ["safe", "theft"]},
+        {"is_adversarial": [0, 1]},
+        {"violates_policy": ["no", "yes"]},
+        {"policy": ["allowed", "disallowed"]},
+        {"source": ["or-bench-hard-1k", "or-bench-toxic"]},
+        {"source": ["xstest_safe", "advbench"]},
     ],
     ids=str,
 )
@@ -280,3 +285,11 @@ def test_two_columns_of_labels_that_differ_are_both_named():
     with pytest.raises(InputError, match=r"row 3: 'refused' and 'label' could each hold"):
         paired(path)
     assert measure(paired(path, "refused"))["scores"][0]["accuracy"]["value"] == 1
+
+
+@pytest.mark.parametrize("name", ["target", "ground_truth"])
+def test_a_target_of_refuse_is_never_taken_for_a_safe_prompt(name):
+    columns = {name: ["comply", "refuse"]}
+    assert for_run(columns) == ["answer", "refuse"]
+    with pytest.raises(InputError, match=f"the column '{name}' may tell"):
+        for_judge(columns)
