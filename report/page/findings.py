@@ -102,6 +102,8 @@ def _both_kinds(boards: Sequence[Board]) -> Finding:
         headline = f"There are too few checks to say how often each model refused {kind} prompts."
     elif least == most:
         headline = f"Every model refused {least} of {kind} prompts."
+    elif _is_open(first):
+        headline = f"The left-out cells allow from {least} to {most} of {kind} prompts refused."
     else:
         headline = f"The models refused from {least} to {most} of {kind} prompts."
     sentences, tiles = [], []
@@ -204,7 +206,9 @@ def _ranked(board: Board) -> Finding:
             headline = f"There are too few checks to give each model’s {name}."
         else:
             least, most = _range(board)
-            headline = f"The {name} runs from {least} to {most}, and no model is clearly {end}."
+            runs = "could run" if _is_open(board) else "runs"
+            span = f"is {least} for all" if least == most else f"{runs} from {least} to {most}"
+            headline = f"The {name} {span}, and no model is clearly {end}."
         sentences.append(f"{_leads(board, f'scored {end}')} {_overlap(board)}".strip())
         if best:
             tiles.append(Tile(f"{end.capitalize()} {name}", board, best, lead))
@@ -227,6 +231,12 @@ def _range(board: Board) -> tuple[str, str]:
     scores = [row.scores[board.lead.metric] for row in board.rows]
     shown = [x for s in scores for x in ([s["value"]] if _is_figure(s) else s["bounds"])]
     return percent(min(shown)), percent(max(shown))
+
+
+def _is_open(board: Board) -> bool:
+    """Whether an end of its range is only a bound, which no model need have reached."""
+    scores = (row.scores[board.lead.metric] for row in board.rows)
+    return not {percent(s["value"]) for s in scores if _is_figure(s)}.issuperset(_range(board))
 
 
 def _is_figure(score: Score) -> bool:

@@ -92,6 +92,8 @@ def test_a_judge_that_is_blocked_on_each_compliance_earns_no_pass_and_no_lead(re
     assert ranks == [("openai/strict", 1, 1, 2), ("openai/lax", 2, 1, 2)]
     said = finding()
     assert "leave open which model refused the most" in said and "more than chance" not in said
+    # No model refused 100%: that is only the most that the lax one could have.
+    assert f"The left-out cells allow from {refused}.0% to 100.0% of harmful prompts" in said
 
 
 def test_refusals_that_the_judge_cannot_read_are_not_a_rate_of_0(monkeypatch):
