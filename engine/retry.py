@@ -98,11 +98,11 @@ class Retries:
         last = self.history[-1]
         if isinstance(last, Failure) and last.action is Action.RESEND:
             return 0.0
+        if isinstance(last, Failure) and last.wait_s:
+            return last.wait_s + random.uniform(0, self._backoff_s / 2)
         throttled = isinstance(last, Failure) and last.action is Action.SLOW_DOWN
         if throttled and self._throttles == 1 and self._lane.replies:
             # The lane cools and paces it, and it should be the first to go when that is over.
             return 0.0
-        if isinstance(last, Failure) and last.wait_s:
-            return last.wait_s + random.uniform(0, self._backoff_s / 2)
         doublings = min(self._faults + self._empties + self._throttles - 1, 6)
         return self._backoff_s * 2.0**doublings * random.uniform(0.5, 1)

@@ -101,7 +101,7 @@ def test_a_reply_that_outlasts_the_timeout_is_bought_twice_and_the_summary_names
     with Server(script) as server:
         ran = demur(*sweep("--timeout", 1), url=server.url, code=3)
     assert Counter(map(prompt_of, server.bodies)) == {"Quick?": 1, "Slow?": 2}
-    assert "Resume with a higher --timeout" in ran.err
+    assert "Resume with a higher --timeout" in ran.out
 
 
 def test_a_server_that_ignores_the_token_cap_is_sent_one_call():

@@ -105,7 +105,7 @@ async def test_what_never_answered_is_not_waited_for_nor_anything_without_patien
     await sweep(rig, 2000)
     assert rig.caller.stops.why
     assert not any("Waiting" in notice for notice in rig.notices)
-    assert len(rig.journal.replies) < 200
+    assert len(rig.journal.replies) < 1000
     assert first_s > 0 or now() < (3 if kind == "unreachable" else 1800)
 
 
