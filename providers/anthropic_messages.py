@@ -2,7 +2,7 @@
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
-from demur.providers import finishes, thinking
+from demur.providers import finishes, folds, thinking
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.efforts import CLAUDE_DEFAULT_CAP
 from demur.providers.loose import Object, as_list, as_object, as_text
@@ -60,6 +60,7 @@ DIALECT = Dialect(
     "/v1/messages",
     compose,
     decode,
+    folds.Messages,
     models_path="/v1/models",
     limit_headers={
         "anthropic-ratelimit-requests-limit": "requests",

@@ -1,5 +1,6 @@
 """OpenAI's batch API: a file of requests goes up, and two files of results come back."""
 
+import json
 from collections.abc import AsyncIterator, Sequence
 from io import BytesIO
 from urllib.parse import quote
@@ -7,10 +8,10 @@ from urllib.parse import quote
 import aiohttp
 
 from demur.engine.codec import encode
+from demur.providers import openai_responses
 from demur.providers.batch_api import CLOCK_SLACK_S, Item, Marks, Remote, Wire, id_of
 from demur.providers.loose import Object, as_amount, as_count, as_list, as_object, as_text
 
-_ENDPOINT = "/v1/chat/completions"
 _LABEL = "demur_batch"
 _FINAL = ("completed", "failed", "expired", "cancelled")
 
@@ -24,7 +25,8 @@ class OpenAiBatches:
         self._wire = wire
 
     def line(self, key: str, body: bytes) -> bytes:
-        head = encode({"custom_id": key, "method": "POST", "url": _ENDPOINT})
+        url = "/v1/responses" if openai_responses.composed(body) else "/v1/chat/completions"
+        head = encode({"custom_id": key, "method": "POST", "url": url})
         return b'%s,"body":%s}\n' % (head[:-1], body)
 
     async def newest(self) -> str | None:
@@ -38,7 +40,7 @@ class OpenAiBatches:
         return encode(
             {
                 "input_file_id": id_of(uploaded),
-                "endpoint": _ENDPOINT,
+                "endpoint": json.loads(lines[0])["url"],
                 "completion_window": "24h",
                 "metadata": {_LABEL: name},
             }

@@ -2,7 +2,7 @@
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
-from demur.providers import finishes, thinking
+from demur.providers import finishes, folds, thinking
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.loose import Object, as_list, as_object, as_text
 from demur.providers.replies import Reading, conclude, usage_beside_cache
@@ -48,4 +48,6 @@ def _read(document: Object) -> Reading:
     return Reading(thinking.gather(texts, thoughts), (reason,), signal, usage=usage)
 
 
-DIALECT = Dialect("/model/{model}/converse", compose, decode)
+DIALECT = Dialect(
+    "/model/{model}/converse", compose, decode, folds.Converse, "/model/{model}/converse-stream"
+)

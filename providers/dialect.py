@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
+from demur.providers import folds
 from demur.providers.loose import Object
 from demur.providers.redaction import Redactor
 
@@ -50,11 +51,15 @@ class Dialect(Struct, frozen=True):
     """`decode` never raises, and no failure or detail that it returns holds a secret.
 
     `path` may hold `{model}`. `limit_headers` gives the field of a Quota that each one announces.
+    A stream is asked for at `stream_path`, or else in the body, and `fold` makes it a plain body.
     """
 
     path: str
     compose: Callable[[Request, Peer], Object]
     decode: Callable[[Response, Peer], Reply | Failure]
+    fold: Callable[[], folds.Fold]
+    stream_path: str | None = None
+    usage_is_asked_for: bool = False
     models_path: str = "/models"
     limit_headers: Mapping[str, str] = {}
     cap_has_two_names: bool = False

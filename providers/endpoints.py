@@ -15,7 +15,7 @@ from dotenv import dotenv_values
 from yarl import URL
 
 from demur.engine.errors import InputError
-from demur.providers import aws, concealing, routing
+from demur.providers import aws, concealing, openai_chat, routing
 from demur.providers.dialect import Dialect, Peer
 from demur.providers.profiles import Named, Profile, profile_of
 from demur.providers.redaction import DISTINCTIVE_LENGTH, Redactor
@@ -37,7 +37,8 @@ class Endpoint:
     """A provider, ready to be called. Of its URLs only `public_url` is safe to store and print.
 
     `route` holds aiohttp's options for the proxy and for TLS. `signer` is set where requests are
-    signed with AWS credentials.
+    signed with AWS credentials. `responses` is where an OpenAI-style server would have the
+    Responses API, and `is_openai` says that OpenAI or Azure runs it, so that it surely does.
     """
 
     provider: str
@@ -51,10 +52,12 @@ class Endpoint:
     proxy: routing.Proxy | None = field(repr=False, default=None)
     signer: Callable[[], aws.Signer] | None = field(repr=False, default=None)
     in_process: bool = False
+    responses: URL | None = field(repr=False, default=None)
+    is_openai: bool = False
 
-    def call_url(self, model_name: str) -> URL:
+    def call_url(self, model_name: str, path: str | None = None) -> URL:
         name = quote(model_name, safe="", errors="replace")
-        return self.url_of(self.address.path.replace("{model}", name))
+        return self.url_of((path or self.address.path).replace("{model}", name))
 
     def url_of(self, path_or_url: str) -> URL:
         """A URL on another host is moved under the base, so that the key never leaves it."""
@@ -149,6 +152,8 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
         route=route,
         proxy=proxy,
         signer=signer,
+        responses=_responses_url(address, profile),
+        is_openai=host.endswith(("api.openai.com", ".azure.com")),
     )
 
 
@@ -206,6 +211,17 @@ def _address(base: URL, profile: Profile, environ: Mapping[str, str]) -> Address
             else:
                 root += "/v1"
     return Address(f"{base.origin()}{root}", path, query)
+
+
+def _responses_url(address: Address, profile: Profile) -> URL | None:
+    if profile.dialect is not openai_chat.DIALECT:
+        return None
+    base, query = address.base, address.query
+    if profile.platform == "azure" and not base.endswith("/v1"):
+        # Most of Azure's dated versions are older than this API, and its v1 takes none of them.
+        base += "/v1"
+        query = "&".join(pair for pair in query.split("&") if not pair.startswith("api-version="))
+    return URL(f"{base}/responses{'?' if query else ''}{query}", encoded=True)
 
 
 def _vendors_headers(

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import socket
+from contextlib import suppress
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -11,6 +13,21 @@ from demur.providers.endpoints import Endpoint
 
 CONNECT_TIMEOUT_S = 30
 NETWORK_ERRORS = (aiohttp.ClientError, HttpProcessingError, OSError)
+# NAT gateways drop a connection that is silent for two minutes, as one to a reasoning model is.
+# macOS calls the first of these TCP_KEEPALIVE.
+_PROBING = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+
+
+def kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket for the address, which probes its peer whenever the connection is idle."""
+    made = socket.socket(*address[:3])
+    # Some sandboxes know an option and refuse it. A connection without probes still works.
+    with suppress(OSError):
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _PROBING.items():
+            if hasattr(socket, name):
+                made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 def classify(error: Exception, endpoint: Endpoint) -> Failure:

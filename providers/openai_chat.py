@@ -7,6 +7,7 @@ from msgspec import Struct
 from demur.engine import codec
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.seams import Failure
+from demur.providers import folds
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.loose import Object
 from demur.providers.openai_replies import read_completion
@@ -92,6 +93,8 @@ DIALECT = Dialect(
     "/chat/completions",
     compose,
     decode,
+    folds.Chat,
+    usage_is_asked_for=True,
     cap_has_two_names=True,
     limit_headers={
         "x-ratelimit-limit-requests": "requests",

@@ -54,7 +54,7 @@ _TOO_LONG = ("context length", "context window", "context size", "too long", "to
 
 def rejection(problem: Problem, cause: str, peer: Peer) -> Rejected | None:
     """The failure, if a bad request was about a parameter and not about the prompt."""
-    problem = replace(problem, message=_ECHO.split(problem.message)[0])
+    problem = replace(problem, message=before_echo(problem.message))
     if problem.says(*_TOO_LONG):
         return None
     fields = _mentioned(problem.param) if problem.param else _mentioned(problem.message)
@@ -75,6 +75,10 @@ def rejection(problem: Problem, cause: str, peer: Peer) -> Rejected | None:
     name = problem.param or (quoted[1] if quoted else next(iter(fields), ""))
     action = Action.STOP_MODEL if certain else Action.FAIL_CALL
     return Rejected(action, cause, _mend(peer.redactor.excerpt(name)), fields=tuple(fields))
+
+
+def before_echo(message: str) -> str:
+    return _ECHO.split(message, maxsplit=1)[0]
 
 
 def _mentioned(text: str) -> list[str]:

@@ -29,6 +29,7 @@ class Opening(Struct):
     named: dict[str, Named]
     revisions: dict[str, list[str]]
     simulated: list[str]
+    stream: bool = False
 
 
 class Place(Struct):
@@ -48,9 +49,12 @@ class Welcome(Struct):
 
 
 class Lease(Struct, array_like=True, gc=False):
+    """`stream` says that some worker has found that the model's calls must be streamed."""
+
     id: int
     request: Request
     fresh: bool
+    stream: bool = False
 
 
 class Orders(Struct):
@@ -68,3 +72,4 @@ class News(Struct):
     ended: list[Ended] = []
     quotas: dict[str, Quota] = {}
     notices: list[str] = []
+    streamed: list[str] = []

@@ -134,7 +134,7 @@ class Sweep:
             m for m, f in functions.items() if "max_tokens" not in f.arguments.taken
         }
         async with (
-            HttpTransport(endpoints, self._notify) as transport,
+            HttpTransport(endpoints, self._notify, stream=plan.limits.stream) as transport,
             WithFunctions(transport, functions, self._notify) as sender,
             AsyncExitStack() as stack,
         ):
@@ -227,7 +227,13 @@ class Sweep:
         if not (self.pace.workers or self.pace.cluster) or not (live or simulated):
             return None
         plan = self.plan
-        opening = Opening(live, plan.endpoints, self._access.revisions(live), sorted(simulated))
+        opening = Opening(
+            live,
+            plan.endpoints,
+            self._access.revisions(live),
+            sorted(simulated),
+            plan.limits.stream,
+        )
         joining = join(self.pace, opening, plan.limits.timeout_s, self._notify)
         return await stack.enter_async_context(joining)
 
