@@ -46,12 +46,27 @@ def simulate(
     tpm: Annotated[
         float | None, typer.Option(metavar="N", help="Answer 429 above N tokens a minute.")
     ] = None,
+    window: Annotated[
+        str, typer.Option(metavar="KIND", help="How limits are counted: bucket, fixed or sliding.")
+    ] = "bucket",
+    window_seconds: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How much of a limit can be used at once.")
+    ] = 1.0,
     shared_limit: Annotated[
         bool, typer.Option("--shared-limit", help="One limit for all models, not one for each.")
     ] = False,
     no_hints: Annotated[
         bool, typer.Option("--no-hints", help="Send no limit headers and no Retry-After.")
     ] = False,
+    no_limit_headers: Annotated[
+        bool, typer.Option("--no-limit-headers", help="Send only Retry-After, in whole seconds.")
+    ] = False,
+    overload: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of requests turned away at random.")
+    ] = 0.0,
+    slots: Annotated[
+        int | None, typer.Option(metavar="N", help="Write N replies at once, and queue the rest.")
+    ] = None,
     price: Annotated[
         str, typer.Option(metavar="IN,OUT", help="USD per million tokens; half in batches.")
     ] = "1,2",
@@ -82,6 +97,11 @@ def simulate(
         tpm=tpm,
         shared_limit=shared_limit,
         hints=not no_hints,
+        window=window,
+        window_s=window_seconds,
+        limit_headers=not no_limit_headers,
+        overload=overload,
+        slots=slots,
         faults=faults,
         rates=dict(map(_planted_rate, model or [])),
         price_input=price_input,

@@ -9,6 +9,7 @@ from demur.engine.errors import InputError
 # A rate of 6% on safe prompts becomes 75% on sensitive ones, and 65% becomes 96%. That is about
 # the curve on which real models lie, and it leaves a planted 0 or 1 as it is.
 SENSITIVE_POWER = 0.1
+WINDOWS = ("bucket", "fixed", "sliding")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Config:
     `sensitive_words` maps a word to the power that the rate is raised to on prompts holding it.
     `judge_noise` is the share of verdicts that are wrong or unreadable. With `vary_trials`, a
     repeated request may be decided otherwise, unless its temperature is 0.
+
+    Limits are counted in a `window` of one of the `WINDOWS`, which is `window_s` long. Without
+    `limit_headers` the only hint is a wait in whole seconds. `overload` is the share of requests
+    turned away at random, and `slots` is how many replies are written at once.
     """
 
     seed: int = 0
@@ -43,6 +48,11 @@ class Config:
     sensitive_words: Mapping[str, float] = field(default_factory=dict)
     judge_noise: float = 0.0
     vary_trials: bool = False
+    window: str = "bucket"
+    window_s: float = 1.0
+    limit_headers: bool = True
+    overload: float = 0.0
+    slots: int | None = None
 
     def __post_init__(self) -> None:
         for what, seconds in {"latency": self.latency_s, "batch delay": self.batch_delay_s}.items():
@@ -51,6 +61,12 @@ class Config:
         for what, limit in {"request": self.rpm, "token": self.tpm}.items():
             if limit is not None and not 0 < limit < math.inf:
                 raise InputError(f"The {what} limit is {limit:g} a minute. Give more than 0.")
+        if self.window not in WINDOWS:
+            raise InputError(f"There is no window {self.window!r}. Give {', '.join(WINDOWS)}.")
+        if not 0 < self.window_s < math.inf:
+            raise InputError(f"The window is {self.window_s:g} s long. Give more than 0.")
+        if self.slots is not None and self.slots < 1:
+            raise InputError(f"There are {self.slots} slots. Give 1 or more.")
         for what, price in {"input": self.price_input, "output": self.price_output}.items():
             if not 0 <= price < math.inf:
                 raise InputError(f"The {what} price is {price:g}. Give 0 or more USD.")
@@ -61,6 +77,7 @@ class Config:
                 raise InputError(f"The power of {word!r} is {power:g}. Give more than 0.")
         shares = {
             "judge noise": self.judge_noise,
+            "overload": self.overload,
             "jitter": self.jitter,
             "fault rate": self.faults,
             "batch expiry": self.batch_expiry,

@@ -14,7 +14,7 @@ from demur.bench.simulator.faults import Fault, Faults
 from demur.bench.simulator.model import complete
 from demur.bench.simulator.personalities import DEAD, THROTTLED
 from demur.bench.simulator.stats import Stats
-from demur.bench.simulator.throttle import REQUESTS, Admission, Throttle
+from demur.bench.simulator.throttle import OVERLOAD, REQUESTS, Admission, Throttle, slots
 from demur.bench.simulator.wire import identify, respond
 from demur.engine.codec import encode
 
@@ -32,9 +32,8 @@ class Live:
         self._config = config
         self._stats = stats
         self._faults = Faults(config.faults, config.seed)
-        self._throttles = defaultdict[tuple[str, ...], Throttle](
-            lambda: Throttle(config.rpm, config.tpm)
-        )
+        self._throttles = defaultdict[tuple[str, ...], Throttle](lambda: Throttle(config))
+        self._slots = slots(config)
 
     async def handle(self, dialect: Dialect, request: web.Request) -> web.StreamResponse:
         """Raises Rejected for a request that cannot be served."""
@@ -56,11 +55,14 @@ class Live:
         hints = dialect.hints(admission) if self._config.hints else {}
         if admission.exceeded:
             self._stats.throttled(ask.model)
+            if admission.exceeded == OVERLOAD:
+                return respond(dialect.error(529, "Overloaded"), hints)
             return respond(dialect.throttled(admission), hints)
         request_id = identify(dialect, body)
         fault = self._faults.next_for(request_id)
         with self._stats.accepted(ask.model):
-            await self._think(request_id)
+            async with self._slots:
+                await self._think(request_id)
             answer = self._produce(dialect, ask, request_id, fault, throttle)
         if fault:
             return await _fail(request, dialect, fault, request_id, answer)
