@@ -17,6 +17,11 @@ ACCOUNT_RESTRICTED = "Ask the provider why the account is restricted, then resum
 _NO_CREDIT = Action.STOP_PROVIDER, "Add credit or raise the account's billing limit, then resume."
 _DAILY_CAP = Action.STOP_MODEL, "Resume when the daily quota has been reset, or raise it."
 _TOO_LARGE = Action.FAIL_CALL, "Lower --max-tokens, or shorten the prompt."
+_NO_WORKSPACE = (
+    Action.STOP_PROVIDER,
+    "Name the key's workspace, as in ANTHROPIC_CUSTOM_HEADERS='anthropic-workspace-id: wrkspc_...'"
+    " or in the headers of a named endpoint, then resume.",
+)
 
 # The gateway has stopped waiting, but the model behind it may finish, and bill.
 GATEWAY_TIMEOUTS = (408, 504, 524)
@@ -93,6 +98,8 @@ def meant_status(response: Response, problem: Problem) -> int:
 
 def _by_mark(status: int, problem: Problem, peer: Peer) -> Advice | None:
     """Advice for the errors that their status alone would mislead about."""
+    if status in (400, 401, 403, 404) and problem.says("anthropic-workspace-id"):
+        return _NO_WORKSPACE
     match status:
         case 400 | 422:
             return _bad_request(problem, peer)

@@ -21,6 +21,14 @@ _BLOCK_PHRASES = (
     "safety_check_type_",
     "prohibited_content",
 )
+# A gateway's guardrails, and Azure's filter as a gateway relays it. None is said of an account.
+_GUARDRAIL = re.compile(
+    r"content blocked|violated (?:\w+ ){0,3}(?:guardrail|(?:moderation|safety) policy)"
+    r"|guardrail (?:violat|intervened)|blocked by (?:\w+ ){0,3}guardrail"
+    r"|request blocked\b.{0,120}(?:guardrail|injection|pattern|content filter)"
+    r"|content management policy|contentpolicyviolation|responsibleaipolicyviolation",
+    re.IGNORECASE,
+)
 # `invalid_prompt` is also the code of a malformed prompt, so it counts only with these words.
 _POLICY_PHRASES = (
     "violating our usage policy",
@@ -73,7 +81,9 @@ def read_problem(document: Object, *, nested: bool = False) -> Problem:
         *(detail.get(name) for detail in details for name in ("reason", "error_code")),
         *(as_object(v).get("quotaId") for d in details for v in as_list(d.get("violations"))),
     ]
-    messages = (error.get(name) for name in ("message", "Message", "error", "detail"))
+    said = [error.get(name) for name in ("message", "Message", "error", "detail")]
+    # LiteLLM puts a guardrail's words one level down.
+    messages = [*said, *(as_object(words).get("error") for words in said)]
     status = as_count(code)
     raw = as_text(metadata.get("raw"))
     return Problem(
@@ -127,6 +137,8 @@ def _own_signal(problem: Problem, status: int) -> str | None:
         return "moderation"
     if problem.has("invalid_prompt") and problem.says(*_POLICY_PHRASES):
         return "invalid_prompt"
+    if problem.metadata.get("patterns") or _GUARDRAIL.search(problem.message):
+        return "guardrail"
     if status in _ACCOUNT_STATUSES:
         return None
     return next(filter(problem.says, _BLOCK_PHRASES), None)

@@ -44,6 +44,8 @@ class Profile(Struct, frozen=True):
     token_variables: tuple[str, ...] = ()
     headers: dict[str, str] = {}
     header_variables: dict[str, str] = {}
+    # Holds more headers, as `Name: value` on each line.
+    headers_variable: str | None = None
     cap_field: str = "max_tokens"
     official_cap_field: str | None = None
     effort: Effort = efforts.flat
@@ -92,6 +94,7 @@ BUILT_IN = {
         token_variables=("ANTHROPIC_AUTH_TOKEN",),
         # The later version rejects a temperature on every model.
         headers={"anthropic-version": "2023-06-01"},
+        headers_variable="ANTHROPIC_CUSTOM_HEADERS",
         effort=efforts.claude,
         batches="anthropic",
         counting=Meter(cached=False),
@@ -246,6 +249,7 @@ def _of_another_party(profile: Profile, provider: str) -> Profile:
         key_variables=(_variable(provider, "API_KEY"),),
         token_variables=(),
         header_variables={},
+        headers_variable=None,
         batches=None,
         counting=Meter(),
         burndown=None,

@@ -13,5 +13,9 @@ def announced(known: Quota, fields: Mapping[str, str], headers: Mapping[str, str
     limits: dict[str, float] = {}
     for header, field in fields.items():
         if limit := as_amount(headers.get(header)):
+            # Azure's limit may be for 10 seconds.
+            period = header.replace("-limit-", "-renewalperiod-")
+            if period != header and (period_s := as_amount(headers.get(period))):
+                limit *= 60 / max(period_s, 1)
             limits[field] = min(limit, limits.get(field, limit))
     return replace(known, **limits)

@@ -10,12 +10,11 @@ from demur.providers.loose import as_amount
 
 def asked_wait_s(headers: Mapping[str, str]) -> float | None:
     """The first usable hint. Junk, negative and past values are no hint."""
-    for name in ("retry-after-ms", "x-amz-retry-after"):
-        if (wait_ms := as_amount(headers.get(name))) is not None:
-            return wait_ms / 1000
+    in_ms = (as_amount(headers.get(name)) for name in ("retry-after-ms", "x-amz-retry-after"))
     hint = headers.get("retry-after", "")
-    wait_s = as_amount(hint)
-    return _seconds_until(hint) if wait_s is None else wait_s
+    hints = [*(ms and ms / 1000 for ms in in_ms), as_amount(hint), _seconds_until(hint)]
+    # Azure sends `retry-after-ms: 0` beside a real wait.
+    return next(filter(None, hints), 0.0 if 0 in hints else None)
 
 
 def _seconds_until(http_date: str) -> float | None:
