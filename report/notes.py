@@ -7,9 +7,11 @@ from demur.catalog.grounded.metrics import NO_JUDGE
 from demur.report.corrected import MORE_CHECKS, corrected_notes
 from demur.report.differences import difference_note
 from demur.report.grounded_tables import HEADINGS
+from demur.report.page.privacy import without_folders
 from demur.report.score import BOTH, Score, uncorrected
 from demur.report.status_text import shards_named
 from demur.report.wording import fixed
+from demur.runs.identity import is_rerouted
 from demur.runs.status import missing_shards
 from demur.runs.stored import StoredRun
 
@@ -91,6 +93,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         if model and len(names) > 1:
             parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
             yield f"{model} was served by more than one model: {parts}."
+        elif model and names and is_rerouted(model, name := next(iter(names))):
+            yield f"{model} was served by another model: {without_folders(name)}."
 
 
 def _unchecked(scores: Sequence[Score]) -> Iterator[str]:
