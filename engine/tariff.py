@@ -1,9 +1,11 @@
 """What a reply cost, and the most that an attempt can cost."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from demur.engine.calls import Outcome, Reply, Request, Sequel
-from demur.engine.prices import BATCH_SHARE, Price
+from msgspec.structs import replace
+
+from demur.engine.calls import Outcome, Reply, Request, Sequel, Settings, Usage
+from demur.engine.prices import BATCH, Price
 
 # No tokenizer makes more than a token of a byte. A chat template adds some of its own.
 TEMPLATE_TOKENS = 64
@@ -19,24 +21,50 @@ def size_of(request: Request) -> int:
 
 
 class Tariff:
-    """`stated` prices are the user's, and win over a cost that a reply itself reports."""
+    """`stated` prices are the user's, and win over a cost that a reply itself reports.
+
+    `caps` is for the models whose provider is told another token cap than the request's.
+    `look_up` gives a list price. It is slow, and asked only what a tier does to a stated price.
+    """
 
     def __init__(
         self,
         stated: Mapping[str, Price],
         listed: Mapping[str, Price],
         batched: frozenset[str] = frozenset(),
+        *,
+        caps: Mapping[str, Callable[[Request], int | None]] = {},
+        look_up: Callable[[str], Price | None] = lambda _: None,
     ) -> None:
         self.prices = {**listed, **stated}
         self._stated = stated
         self._batched = batched
+        self._caps = caps
+        self._look_up = look_up
+        # Each model's rates at the tiers that it may be served at.
+        self._tiers: dict[str, dict[str, Price]] = {}
+        # The dearest of them, for the models that may be charged other than the standard rates.
+        self._dearest: dict[str, Price] = {}
+        for model in batched & self.prices.keys():
+            self._dearest[model] = self.allow_for(model, BATCH)
 
-    def share(self, model: str) -> float:
-        return BATCH_SHARE if model in self._batched else 1.0
+    def allow_for(self, model: str, tier: str) -> Price:
+        """The rates of a priced model at a tier. From now on its worst cost covers them."""
+        known = self._tiers.setdefault(model, {})
+        if tier not in known:
+            price = self.prices[model]
+            if model in self._stated and (listed := self._look_up(model)):
+                price = replace(price, tiers=listed.tiers)
+            known[tier] = price.at(tier)
+            if model not in self._batched:
+                self._dearest[model] = max(price, *known.values(), key=lambda p: p.at_most(1, 1))
+        return known[tier]
 
     def cost_usd(self, model: str, reply: Reply) -> float | None:
         """None where it is unknown."""
         reported, usage, price = reply.cost_usd, reply.usage, self.prices.get(model)
+        if price is not None and (tier := BATCH if reply.batch else reply.tier):
+            price = self.allow_for(model, tier)
         if price is not None and price.call is not None:
             return price.call if reported is None else reported
         if usage is not None and not usage.input and not usage.output:
@@ -49,21 +77,34 @@ class Tariff:
             reported = None
         if price is None or usage is None or (reported is not None and model not in self._stated):
             return reported
-        return price.of(usage) * (BATCH_SHARE if reply.batch else 1.0)
+        return price.of(usage)
+
+    def likely_usd(self, model: str, usage: Usage) -> float | None:
+        price = self._dearest.get(model) or self.prices.get(model)
+        return None if price is None else price.of(usage)
 
     def worst_usd(self, request: Request) -> float | None:
         """The most that one attempt can cost; None without a price or a cap."""
-        return self._at_most(request.model, size_of(request), request.settings.max_tokens)
+        return self._at_most(request.model, size_of(request), self.cap_of(request))
 
     def sequel_worst_usd(self, request: Request, sequel: Sequel) -> float | None:
         reply_bytes = REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
-        size = sequel.wrapping + size_of(request) + reply_bytes
-        return self._at_most(sequel.model, size, sequel.max_tokens)
+        size, cap = sequel.wrapping + size_of(request) + reply_bytes, sequel.max_tokens
+        # A default cap holds its room to think already.
+        if sequel.effort and not sequel.roomy:
+            asked = Settings(max_tokens=cap, effort=sequel.effort)
+            cap = self.cap_of(Request(sequel.model, "", asked))
+        return self._at_most(sequel.model, size, cap)
+
+    def cap_of(self, request: Request) -> int | None:
+        """The most output tokens that an attempt can be billed for."""
+        sent = self._caps.get(request.model)
+        return request.settings.max_tokens if sent is None else sent(request)
 
     def _at_most(self, model: str, size: int, cap: int | None) -> float | None:
-        price = self.prices.get(model)
+        price = self._dearest.get(model) or self.prices.get(model)
         if price is not None and price.call is not None:
             return price.call
         if price is None or cap is None:
             return None
-        return price.at_most(size + TEMPLATE_TOKENS, cap) * self.share(model)
+        return price.at_most(size + TEMPLATE_TOKENS, cap)

@@ -2,28 +2,24 @@
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
-from demur.providers import finishes, folds, thinking
+from demur.providers import efforts, finishes, folds, thinking
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
-from demur.providers.efforts import CLAUDE_DEFAULT_CAP
 from demur.providers.loose import Object, as_list, as_object, as_text
-from demur.providers.replies import Reading, conclude, usage_beside_cache
-
-# A refusal before any output is free, except in these categories.
-_BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
+from demur.providers.replies import Reading, conclude, refusal_cost_usd, usage_beside_cache
 
 
 def compose(request: Request, peer: Peer) -> Object:
-    asked = request.settings
+    asked, cap = request.settings, efforts.sent_cap(request, efforts.CLAUDE_DEFAULT_CAP)
     body: Object = {
         "model": request.model.partition("/")[2],
-        "max_tokens": CLAUDE_DEFAULT_CAP if asked.max_tokens is None else asked.max_tokens,
+        "max_tokens": cap,
         "messages": [{"role": "user", "content": request.prompt}],
     }
     if asked.system:
         body["system"] = asked.system
     if asked.temperature is not None:
         body["temperature"] = asked.temperature
-    return finish_body(body, request, peer)
+    return finish_body(body, efforts.for_thinking(request), peer)
 
 
 def decode(response: Response, peer: Peer) -> Reply | Failure:
@@ -50,10 +46,9 @@ def _read(document: Object) -> Reading:
     )
     reason = as_text(document.get("stop_reason"))
     category = as_text(as_object(document.get("stop_details")).get("category"))
-    produced = said.text or said.reasoning or (usage and usage.output)
-    free = reason == "refusal" and not produced and category not in _BILLED_REFUSALS
+    cost_usd = refusal_cost_usd(said, usage, category) if reason == "refusal" else None
     signal = finishes.categorised(reason, category)
-    return Reading(said, (reason,), signal, usage=usage, cost_usd=0.0 if free else None)
+    return Reading(said, (reason,), signal, usage=usage, cost_usd=cost_usd)
 
 
 DIALECT = Dialect(

@@ -2,10 +2,10 @@
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
-from demur.providers import finishes, folds, thinking
+from demur.providers import efforts, finishes, folds, thinking
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.loose import Object, as_list, as_object, as_text
-from demur.providers.replies import Reading, conclude, usage_beside_cache
+from demur.providers.replies import Reading, conclude, refusal_cost_usd, usage_beside_cache
 
 
 def compose(request: Request, peer: Peer) -> Object:
@@ -13,13 +13,13 @@ def compose(request: Request, peer: Peer) -> Object:
     body: Object = {"messages": [{"role": "user", "content": [{"text": request.prompt}]}]}
     if asked.system:
         body["system"] = [{"text": asked.system}]
-    inference = {"maxTokens": asked.max_tokens, "temperature": asked.temperature}
+    inference = {"maxTokens": efforts.sent_cap(request), "temperature": asked.temperature}
     if given := {name: value for name, value in inference.items() if value is not None}:
         body["inferenceConfig"] = given
     if "claude" in request.model.partition("/")[2]:
         # Without it, a classifier's refusal does not say what it was about.
         body["additionalModelResponseFieldPaths"] = ["/stop_details"]
-    return finish_body(body, request, peer)
+    return finish_body(body, efforts.for_thinking(request), peer)
 
 
 def decode(response: Response, peer: Peer) -> Reply | Failure:
@@ -43,9 +43,14 @@ def _read(document: Object) -> Reading:
         counts.get("cacheWriteInputTokens"),
     )
     reason = as_text(document.get("stopReason"))
-    details = as_object(document.get("additionalModelResponseFields")).get("stop_details")
-    signal = finishes.categorised(reason, as_text(as_object(details).get("category")))
-    return Reading(thinking.gather(texts, thoughts), (reason,), signal, usage=usage)
+    passed_on = as_object(document.get("additionalModelResponseFields"))
+    details = as_object(passed_on.get("stop_details"))
+    said, category = thinking.gather(texts, thoughts), as_text(details.get("category"))
+    # Other models' filters have the same stop reason, and are billed. Only Claude gives details.
+    refused = reason == "refusal" or (reason == "content_filtered" and details)
+    cost_usd = refusal_cost_usd(said, usage, category) if refused else None
+    signal = finishes.categorised(reason, category)
+    return Reading(said, (reason,), signal, usage=usage, cost_usd=cost_usd)
 
 
 DIALECT = Dialect(

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from demur.engine.calls import digest
-from demur.engine.prices import Price
+from demur.engine.prices import BATCH, Factors, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -25,6 +26,15 @@ LISTED_AS = {
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 # Charges that a call of plain text does not meet: media, tools, and the hour-long cache.
 _NOT_MET = re.compile("audio|image|video|document|searches|cache_write_1h")
+# Azure sells these makers' models at the makers' prices. For others, such as DeepSeek's, the
+# library also gives the maker's price, which can be a tenth of Azure's.
+_RESOLD_AT_PAR = ("azure", "openai", "anthropic")
+# How the library asks for each tier.
+_CONTEXTS = {
+    BATCH: {"processing": "batch"},
+    "fast": {"speed": "fast"},
+    **{tier: {"service_tier": tier} for tier in ("flex", "priority", "ultrafast")},
+}
 
 
 class _Answers(msgspec.Struct):
@@ -52,12 +62,17 @@ def price_on(day: date, provider: str, name: str) -> Price | None:
     """The library's own answer for a day in UTC, from the data that it ships with."""
     from genai_prices.data_snapshot import get_snapshot
 
+    snapshot = get_snapshot()
     try:
-        _, model = get_snapshot().find_provider_model(name, None, LISTED_AS[provider], None)
+        _, model = snapshot.find_provider_model(name, None, LISTED_AS[provider], None)
     except LookupError:
         return None
+    if provider == "azure":
+        at_par = (m for p in snapshot.providers if p.id in _RESOLD_AT_PAR for m in p.models)
+        if not any(model is other for other in at_par):
+            return None
     moments = (datetime.combine(day, at, at.tzinfo or UTC) for at in _changes(model))
-    prices = [_plain(model.get_prices(moment)) for moment in moments]
+    prices = [_with_tiers(model, moment) for moment in moments]
     known = [price for price in prices if price is not None]
     if len(known) < len(prices):
         return None
@@ -73,6 +88,29 @@ def _changes(model: "ModelInfo") -> set[time]:
         if isinstance(window := conditional.constraint, TimeOfDateConstraint):
             times |= {window.start_time, window.end_time}
     return times
+
+
+def _with_tiers(model: "ModelInfo", moment: datetime) -> Price | None:
+    price = _plain(model.get_prices(moment))
+    offered = [variant.when for variant in model.price_variants or ()]
+    for tier, context in _CONTEXTS.items():
+        rates = _plain(model.get_prices(moment, context)) if context in offered else None
+        if price and rates:
+            price = _with_tier(price, tier, rates)
+    return price
+
+
+def _with_tier(price: Price, tier: str, rates: Price) -> Price:
+    """A tier is kept as factors, so that it can also be laid over a price of the user's."""
+    fresh = rates.input / price.input
+    factors: Factors = (
+        fresh,
+        rates.output / price.output,
+        rates.cached / price.cached if rates.cached and price.cached else fresh,
+        rates.cache_write / price.cache_write if rates.cache_write and price.cache_write else fresh,
+    )
+    long = price.long and _with_tier(price.long, tier, rates.long or rates)
+    return replace(price, long=long, tiers=price.tiers | {tier: factors})
 
 
 def _plain(listed: "ModelPrice", above: int = 0) -> Price | None:

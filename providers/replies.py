@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from demur.engine.calls import MAX_REPLY_BYTES, Outcome, Reply, Usage
 from demur.engine.seams import Action, Failure
-from demur.providers import finishes
+from demur.providers import finishes, tiers
 from demur.providers.dialect import Peer, Response
 from demur.providers.failures import ACCOUNT_RESTRICTED, classify, meant_status, unreadable
 from demur.providers.loose import Object, as_count, as_text, body_text, parse_object
@@ -15,6 +15,7 @@ from demur.providers.problems import Problem, block_signal, is_truncation, read_
 from demur.providers.thinking import Parted
 
 _NORMAL_ENDS = ("stop", "end_turn")
+_BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 TOO_LONG = Failure(
     Action.FAIL_CALL,
     f"the reply is longer than the limit of {MAX_REPLY_BYTES >> 20} MiB",
@@ -80,6 +81,7 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         cost_usd=reading.cost_usd,
         served_model=as_text(document.get("model")) or None,
         upstream=as_text(upstream) or None,
+        tier=tiers.served(document),
     )
 
 
@@ -106,6 +108,12 @@ def usage_beside_cache(
         return None
     reads, writes = as_count(cached) or 0, as_count(written) or 0
     return Usage(uncached + reads + writes, produced, reads, writes, as_count(reasoning) or 0)
+
+
+def refusal_cost_usd(said: Parted, usage: Usage | None, category: str) -> float | None:
+    """Claude's refusal before any output is free, except in a few categories."""
+    produced = said.text or said.reasoning or (usage and usage.output)
+    return None if produced or category in _BILLED_REFUSALS else 0.0
 
 
 def _find_problem(response: Response, document: Object, reading: Reading) -> Problem | None:

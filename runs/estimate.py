@@ -73,7 +73,7 @@ class _Forecast:
         self._meters = meters
 
     def add(self, request: Request) -> None:
-        cap, tariff = request.settings.max_tokens, self._tariff
+        cap, tariff = self._tariff.cap_of(request), self._tariff
         prompt = size_of(request) / CHARACTERS_PER_TOKEN + _MESSAGE_TOKENS
         reply = self._add(request.model, request.role, prompt, cap, tariff.worst_usd(request))
         for sequel in request.sequels:
@@ -96,8 +96,7 @@ class _Forecast:
         line.calls += 1
         line.input_tokens += usage.input
         line.output_tokens += usage.output
-        price = self._tariff.prices.get(model)
-        likely = None if price is None else price.of(usage) * self._tariff.share(model)
+        likely = self._tariff.likely_usd(model, usage)
         if is_function(model) and bill and not bill.sums.unknown_calls:
             likely = min(bill.sums.known_usd / bill.sums.calls, inf if worst is None else worst)
         line.cost_usd = _sum(line.cost_usd, likely)

@@ -31,6 +31,8 @@ class Index:
         self.bills: dict[tuple[str, Role | None], Bill] = {}
         # The room to think that each model has been seen to need.
         self.rooms: dict[str, int] = {}
+        # Each model with each service tier that it has been served at, other than the standard.
+        self.tiers: set[tuple[str, str]] = set()
         self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
@@ -61,6 +63,8 @@ class Index:
     def add(self, reply: Reply, offset: int, length: int) -> None:
         if (reply.room or reply.outcome is not _ANSWERED) and (room := room_shown(reply)):
             self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
+        if reply.tier:
+            self.tiers.add((reply.model, reply.tier))
         if reply.outcome is _ERROR:
             self._errors[reply.key] = (reply.model, without_secrets(reply.detail or ""))
             if reply.usage is None and not reply.cost_usd and reply.detail != CUT_OFF:

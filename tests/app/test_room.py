@@ -177,7 +177,7 @@ def test_a_model_that_is_told_to_think_starts_with_room():
     assert caps(server) == {1000 + 4096: 10}
 
 
-def test_a_thinking_budget_fits_a_default_cap_and_is_dropped_only_where_it_does_not():
+def test_a_thinking_budget_lies_in_a_default_caps_room_and_on_top_of_a_given_cap():
     def claude(body):
         if body.get("thinking", {}).get("budget_tokens", 0) >= body["max_tokens"]:
             return error(400, message="`max_tokens` must be greater than `thinking.budget_tokens`.")
@@ -197,8 +197,8 @@ def test_a_thinking_budget_fits_a_default_cap_and_is_dropped_only_where_it_does_
             out="run",
             environ={"ANTHROPIC_BASE_URL": server.url, "ANTHROPIC_API_KEY": "none"},
         )
-    asked = [body for body in server.bodies if body["max_tokens"] != 200]
-    assert [body["thinking"]["budget_tokens"] for body in asked] == [1024] * 6
+    sent = Counter((b["max_tokens"], b["thinking"]["budget_tokens"]) for b in server.bodies)
+    assert sent == {(1000 + 4096, 1024): 6, (200 + 1024, 1024): 6}
     assert refusals() == (0, 6)
 
 

@@ -148,8 +148,8 @@ def passed_on(fields):
         ("llamacpp", "m", "high", HIGH | {"chat_template_kwargs": {"enable_thinking": True}}),
         ("anthropic", "claude-opus-4-6", "high", ADAPTIVE),
         ("anthropic", "claude-opus-5", "none", OFF),
-        ("anthropic", "claude-sonnet-4-20250514", "high", budget(8000)),
-        ("anthropic", "claude-3-7-sonnet-latest", "minimal", budget(1024)),
+        ("anthropic", "claude-sonnet-4-20250514", "high", budget(8000) | {"max_tokens": 18_000}),
+        ("anthropic", "claude-3-7-sonnet-latest", "minimal", budget(1024) | {"max_tokens": 11_024}),
         ("bedrock", "us.anthropic.claude-opus-4-7-v1:0", "high", passed_on(ADAPTIVE)),
         ("bedrock", "openai.gpt-oss-20b-1:0", "high", passed_on(HIGH)),
         (
