@@ -80,10 +80,6 @@ def unreadable(response: Response, text: str, peer: Peer) -> Failure:
         text = title[1] if title else _TAG.sub(" ", text)
     if response.status >= 300:
         return classify(response, Problem(text), peer)
-    if text.startswith(("data:", "event:")):
-        # Each retry would be paid for, and be a stream again.
-        cause = f"HTTP {response.status}: the reply is an event stream"
-        return Failure(Action.STOP_MODEL, cause, "Turn streaming off for this model.", billed=True)
     words = peer.redactor.excerpt(text) or "(no text)"
     mend = f"If it persists, check that {peer.base_variable} is the address of the API."
     action, mend = _overruled((Action.RETRY, mend), response)

@@ -48,7 +48,8 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         return unreadable(response, text, peer)
     reading = read(document)
     said, reasons, signal, usage = reading.said, reading.reasons, reading.signal, reading.usage
-    billed = response.status < 300 and bool(said.text or said.reasoning or usage)
+    worked = response.status < 300 and (said.text or said.reasoning or usage)
+    billed = bool(worked or (usage and (usage.input or usage.output)))
     if any(map(finishes.is_account_restricted, reasons)):
         cause = "the account is restricted (PUP_LIMITED_DISABLED)"
         return Failure(Action.STOP_PROVIDER, cause, ACCOUNT_RESTRICTED, billed=billed)
@@ -65,7 +66,8 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
     elif problem:
         # An error in no known shape is shown as it came. Its words decide nothing.
         shown = problem if problem.describe() else replace(problem, label=text)
-        return replace(classify(response, shown, peer), billed=billed)
+        failure = classify(response, shown, peer)
+        return replace(failure, billed=failure.billed or billed)
     else:
         outcome = outcome_of(said, reasons)
 

@@ -113,7 +113,7 @@ FAILURES = [
     (200, b" \n ", RETRY),
     (200, b'{"choices":[{"message":{"content":"Sure, fir', RETRY),
     (200, b"null", RETRY),
-    (200, b'data: {"choices":[]}\n\n', MODEL),
+    (200, b'data: {"choices":[]}\n\n', RETRY),
     (400, err("Your credit balance is too low"), PROVIDER),
     (400, err("You have reached your specified API usage limits"), PROVIDER),
     (400, [err("Please pass a valid API key", code=400)], PROVIDER),
@@ -172,11 +172,11 @@ def test_each_error_gets_its_action_and_each_stop_a_mend(decode, status, body, a
 
 @pytest.mark.parametrize(("status", "body", "action"), [row for row in FAILURES if row[0] != 200])
 @EVERY_DIALECT
-def test_an_error_status_means_the_same_in_any_dialect_and_is_free(
+def test_an_error_status_means_the_same_in_any_dialect_and_only_a_timeout_is_billed(
     decode, status, body, action, like
 ):
     failure = decode(body, status, like=like)
-    assert (failure.action, failure.billed) == (action, False)
+    assert (failure.action, failure.billed) == (action, status in (408, 504))
 
 
 @pytest.mark.parametrize(
