@@ -5,11 +5,10 @@ from msgspec import Struct
 from demur.engine.calls import Usage
 
 BATCH = "batch"
-BATCH_SHARE = 0.5
 # What a tier costs where the model has no list price for it: the most that it does for any model.
 # Capacity that is paid for in advance has no price by the token, so it is taken at the standard.
 TIER_FACTORS = {
-    BATCH: BATCH_SHARE,
+    BATCH: 0.5,
     "flex": 0.5,
     "scale": 1.0,
     "reserved": 1.0,

@@ -123,6 +123,8 @@ def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named
         )
 
     headers = _vendors_headers(profile, key_variable, key, environ)
+    if profile.headers_variable:
+        _add_listed_headers(headers, profile.headers_variable, environ, redactor)
     login, secrets = routing.basic_login(base)
     if login:
         headers["Authorization"] = login
@@ -236,6 +238,24 @@ def _vendors_headers(
         scheme = "Bearer " if header == "Authorization" else ""
         headers[header] = scheme + _header_value(key_variable, key)
     return headers
+
+
+def _add_listed_headers(
+    headers: dict[str, str], variable: str, environ: Mapping[str, str], redactor: Redactor
+) -> None:
+    """As Anthropic's SDK reads them: `Name: value` on each line that has a colon."""
+    spelled = {name.lower(): name for name in ("Authorization", *headers)}
+    for line in environ.get(variable, "").split("\n"):
+        name, colon, value = (part.strip() for part in line.partition(":"))
+        if not colon:
+            continue
+        if not _HEADER_NAME.fullmatch(name):
+            raise InputError(
+                f"{variable} has a header whose name is not valid. Write each on a line of its "
+                "own, like anthropic-workspace-id: wrkspc_123."
+            )
+        headers[spelled.get(name.lower(), name)] = _header_value(variable, value)
+        redactor.add([value, value.rpartition(" ")[2]])
 
 
 def _add_own_headers(

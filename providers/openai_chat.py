@@ -7,7 +7,7 @@ from msgspec import Struct
 from demur.engine import codec
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.seams import Failure
-from demur.providers import folds
+from demur.providers import folds, thinking, tiers
 from demur.providers.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.loose import Object
 from demur.providers.openai_replies import read_completion
@@ -38,6 +38,7 @@ class _PlainAnswer(Struct, gc=False):
     usage: dict[str, Any] | None = None
     model: str | None = None
     provider: str | None = None
+    service_tier: str | None = None
     error: None = None
     base_resp: None = None
     promptFeedback: None = None
@@ -74,7 +75,7 @@ def _plain_answer(body: bytes) -> Reply | None:
         return None
     message = answer.choices[0].message
     text = message.content
-    if not text or text.isspace() or "think>" in text:
+    if not text or text.isspace() or not thinking.is_plain(text):
         return None
     usage = answer.usage
     return Reply(
@@ -86,6 +87,7 @@ def _plain_answer(body: bytes) -> Reply | None:
         cost_usd=read_cost_usd(usage) if usage else None,
         served_model=answer.model or None,
         upstream=answer.provider or None,
+        tier=tiers.named(answer.service_tier) if answer.service_tier else None,
     )
 
 

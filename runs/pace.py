@@ -41,6 +41,8 @@ class Pace:
     stream: bool | None = None
     budget_usd: float | None = None
     prices: dict[str, Price] = field(default_factory=dict)
+    # A models file's prices, for the models that have no other.
+    estimates: dict[str, Price] = field(default_factory=dict)
     batch: bool | None = None
     # 0 lifts it.
     precision: float | None = None
@@ -77,6 +79,7 @@ class Pace:
             stream=other.stream if self.stream is None else self.stream,
             budget_usd=other.budget_usd if self.budget_usd is None else self.budget_usd,
             prices=other.prices | self.prices,
+            estimates=other.estimates | self.estimates,
             batch=other.batch if self.batch is None else self.batch,
             precision=other.precision if self.precision is None else self.precision,
             endpoints=other.endpoints | endpoints,
@@ -116,6 +119,8 @@ class Pace:
             _check_precision(self.precision, plan)
             plan.precision = self.precision or None
         plan.prices = plan.prices | self.prices
+        # Each sweep puts the list price in their place, where there is one.
+        plan.list_prices = plan.list_prices | self.estimates
         public = {name: _without_secrets(named) for name, named in self.endpoints.items()}
         plan.inputs = sorted({*plan.inputs, *self.inputs})
         plan.endpoints = plan.endpoints | {

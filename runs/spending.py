@@ -1,6 +1,7 @@
 """What a folder has cost: known from its journal, and possibly spent by `spend.jsonl`."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from demur.engine.budget import NANO
 from demur.engine.calls import Outcome, Reply, Role, Usage
 from demur.engine.codec import Decoder
-from demur.engine.prices import BATCH_SHARE, Price
+from demur.engine.prices import BATCH, Price
 from demur.runs.lines import Log, Notify, scan, sealed
 
 # How the key of a whole batch's hold begins.
@@ -150,15 +151,16 @@ class Bill:
         self._model, self._role = model, role
         self._calls = self._unknown_calls = 0
         self._known_usd = 0.0
-        # Of the calls that had usage. The last two had no price at the time.
-        self._priced, self._live, self._batched = _Tokens(), _Tokens(), _Tokens()
+        # Of the calls that had usage. Those that had no price at the time are kept by their tier.
+        self._priced = _Tokens()
+        self._unpriced: defaultdict[str | None, _Tokens] = defaultdict(_Tokens)
 
     def add(self, reply: Reply) -> None:
         self._calls += 1
         self.latency_s += reply.latency_s
         if reply.cost_usd is None:
             self._unknown_calls += 1
-            tokens = self._batched if reply.batch else self._live
+            tokens = self._unpriced[BATCH if reply.batch else reply.tier]
         else:
             self._known_usd += reply.cost_usd
             tokens = self._priced
@@ -172,19 +174,19 @@ class Bill:
 
     @property
     def metered_calls(self) -> int:
-        return self._priced.calls + self._live.calls + self._batched.calls
+        return self._priced.calls + sum(tokens.calls for tokens in self._unpriced.values())
 
     @property
     def sums(self) -> Cost:
-        priced, live, batched = self._priced, self._live, self._batched
+        parts = (self._priced, *self._unpriced.values())
         return Cost(
             self._model,
             self._role,
             self._calls,
-            input_tokens=priced.input + live.input + batched.input,
-            cached_tokens=priced.cached + live.cached + batched.cached,
-            output_tokens=priced.output + live.output + batched.output,
-            reasoning_tokens=priced.reasoning + live.reasoning + batched.reasoning,
+            input_tokens=sum(part.input for part in parts),
+            cached_tokens=sum(part.cached for part in parts),
+            output_tokens=sum(part.output for part in parts),
+            reasoning_tokens=sum(part.reasoning for part in parts),
             known_usd=self._known_usd,
             unknown_calls=self._unknown_calls,
         )
@@ -197,10 +199,10 @@ class Bill:
             cost.known_usd += cost.unknown_calls * price.call
             cost.unknown_calls = 0
         elif price is not None:
-            for own, share in ((self._live, 1), (self._batched, BATCH_SHARE)):
+            for tier, own in self._unpriced.items():
                 usage = Usage(own.input, own.output, own.cached, own.cache_write)
                 # A sum of many calls' tokens is no long call.
-                cost.known_usd += replace(price, long=None).of(usage) * share
+                cost.known_usd += replace(price, long=None).at(tier).of(usage)
                 cost.unknown_calls -= own.calls
         cost.known_usd = round(cost.known_usd, 12)
         cost.cost_usd = None if cost.unknown_calls else cost.known_usd

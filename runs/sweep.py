@@ -102,7 +102,7 @@ class Sweep:
         work = Work(self.plan, self.sheets, asking=self._asking, forecast=True)
         called = work.called()
         batched = self._access.batched(called)
-        tariff = tariff_for(self.plan, called, batched)
+        tariff = tariff_for(self.plan, called, batched, self.books.journal.index.tiers)
         check_budget(self.plan, tariff, called)
         cautions.give(self.plan, self.sheets, called, self._access, self._notify)
         return await estimate(
@@ -123,7 +123,7 @@ class Sweep:
         awaited = [batch.model for batch in outstanding(writer.folder.path, self._notify)]
         settle_orphans(writer, give_up=self.pace.yes)
         batched = self._access.batched(called)
-        tariff = tariff_for(plan, [*called, *awaited], batched)
+        tariff = tariff_for(plan, [*called, *awaited], batched, writer.journal.index.tiers)
         check_budget(plan, tariff, called)
         if self.pace.cluster:
             self._access.check_cluster(called, awaited)
@@ -155,7 +155,7 @@ class Sweep:
                 writer.keep(result)
 
             simulated = writer.journal.index.simulated
-            identities = Identities(self._manifest, places, simulated, self._save)
+            identities = Identities(self._manifest, places, simulated, self._save, self._notify)
             of_workers = cluster.open_files() if cluster else ()
             widest = widest_lane(called, plan.limits, self._notify, of_workers)
             lanes = build_lanes(self._meters(called, work), plan.limits, widest)

@@ -21,7 +21,7 @@ def listed_models(path: Path | None, named: Sequence[str], benches: Sequence[str
 
 def with_prices(pace: Pace, entries: Sequence[Entry]) -> Pace:
     return pace.over(
-        Pace(prices={e.model: e.price for e in entries if e.price}, described=pace.described)
+        Pace(estimates={e.model: e.price for e in entries if e.price}, described=pace.described)
     )
 
 
