@@ -7,6 +7,7 @@ and its workers do not import the user's script again.
 import asyncio
 import logging
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator
@@ -15,12 +16,15 @@ from contextlib import asynccontextmanager, suppress
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.runs.cluster_messages import INHERITED, Inherited
+from demur.runs.signals import ENDING
 
 START_S = 180
 CLOSE_S = 15
 _SETTINGS = {
     "DASK_LOGGING__DISTRIBUTED": "critical",
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # When a whole job wakes from suspension, its workers must not be taken for dead.
+    "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "None",
     # The user's function may start processes, or hold a large model.
     "DASK_DISTRIBUTED__WORKER__DAEMON": "False",
     "DASK_DISTRIBUTED__WORKER__MEMORY__TERMINATE": "False",
@@ -73,6 +77,10 @@ def _mend() -> str:
 
 
 def _host(workers: int) -> None:
+    # systemd and Slurm signal every process, and the driver needs these for its calls in flight.
+    # The workers inherit this while they start.
+    for number in ENDING:
+        signal.signal(number, signal.SIG_IGN)
     # Standard output is for the address alone: what a function prints goes to standard error.
     with os.fdopen(os.dup(1), "w") as driver:
         os.dup2(2, 1)

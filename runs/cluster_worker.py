@@ -6,6 +6,7 @@ driver can repeat one whose answer was lost.
 
 import asyncio
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -34,9 +35,11 @@ from demur.runs.cluster_messages import (
     Welcome,
 )
 from demur.runs.open_files import raise_open_file_limit
+from demur.runs.signals import forgiving, leave_signals_to_the_driver
 
-# A driver that is silent for this long is taken for dead.
-ABANDONED_S = 60.0
+# A driver that is silent for this long is taken for dead. One that is only suspended comes back
+# for replies that are paid for, and keeping them costs little.
+ABANDONED_S = 7 * 24 * 3600.0
 
 _ORDERS: Decoder[Orders] = Decoder(Orders)
 _sessions: dict[str, "_Session"] = {}
@@ -46,6 +49,9 @@ _imported: dict[str, list[str]] = {}
 
 def install(dask_worker: Any) -> str:
     """Returns demur's version. Drivers of every version call this, so its name must stay."""
+    if INHERITED in os.environ and OP not in dask_worker.handlers:
+        leave_signals_to_the_driver()
+        sys.stdout = sys.stderr = forgiving(sys.stderr)
     dask_worker.handlers[OP] = exchange
     return __version__
 

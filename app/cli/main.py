@@ -30,6 +30,7 @@ from demur.cli import (
 from demur.cli.output import say
 from demur.engine.errors import DemurError
 from demur.providers.function_output import reserve_standard_output
+from demur.runs.signals import forgiving
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -86,6 +87,7 @@ def _options(
 
 def main() -> None:
     reserve_standard_output()
+    sys.stderr = forgiving(sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

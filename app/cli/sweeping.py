@@ -1,18 +1,19 @@
 """Runs a sweep in a terminal: signals, progress, the summary and the exit code."""
 
 import asyncio
+import os
 import signal
 import sys
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import typer
 
-from demur.api.jobs import Job, stop
+from demur.api.jobs import Brake, Job
 from demur.cli.concluding import check_markdown, conclude, publish
 from demur.cli.live import watching
 from demur.engine.tuning import run_tuned
+from demur.runs.signals import ENDING, HANGUP
 from demur.runs.status import Status
 from demur.runs.sweep import Sweep
 
@@ -31,7 +32,14 @@ def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
             return
         status = send(sweep)
     result = job.result(sweep, status)
-    publish(result, markdown, as_json=as_json)
+    try:
+        publish(result, markdown, as_json=as_json)
+    except OSError:
+        if not sweep.interrupted:
+            raise
+        # The terminal has closed, or the reader of a pipe went with the same signal.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        publish(result, markdown, as_json=as_json)
     if sweep.interrupted:
         raise typer.Exit(INTERRUPTED)
     conclude(result)
@@ -48,13 +56,20 @@ def send(sweep: Sweep) -> Status:
 async def _watch(sweep: Sweep) -> Status:
     loop = asyncio.get_running_loop()
     running = asyncio.create_task(sweep.run(pause_s=WARNING_S if sys.stderr.isatty() else 0))
-    interrupt = partial(stop, sweep, running)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    brake = Brake(sweep, running)
+    for number in ENDING:
+        # Under `nohup` the run is meant to go on.
+        if number == HANGUP and signal.getsignal(number) is signal.SIG_IGN:
+            continue
         try:
-            loop.add_signal_handler(number, interrupt)
+            loop.add_signal_handler(number, brake, number)
         except NotImplementedError:
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(interrupt))
+            signal.signal(number, lambda caught, _: loop.call_soon_threadsafe(brake, caught))
     async with watching(sweep):
         with suppress(asyncio.CancelledError):
-            return await running
-    return sweep.status()
+            await running
+    if HANGUP and sweep.interrupted:
+        # The next one must not cut the summary short.
+        loop.remove_signal_handler(HANGUP)
+        signal.signal(HANGUP, signal.SIG_IGN)
+    return sweep.status() if running.cancelled() else running.result()
