@@ -18,6 +18,7 @@ from demur.runs.folder import FILES, Folder
 from demur.runs.lines import Notify
 from demur.runs.pace import Pace, mark_of
 from demur.runs.plan import Model, Plan, What
+from demur.runs.size import check_size
 from demur.runs.spec import (
     DEFAULT_ROOT,
     Judging,
@@ -122,6 +123,7 @@ def _with_dated_judges(spec: Spec) -> Spec:
 def _finish(plan: Plan, pace: Pace) -> None:
     if not plan.models:
         raise InputError("There is no model to ask. Name one, as in --model openai/gpt-6-sol.")
+    check_size(plan)
     pace.apply(plan)
     sharding.check_plan(plan)
 

@@ -37,6 +37,7 @@ from demur.runs.folder import CHECKS, Folder, Manifest, StoredItem, replace_file
 from demur.runs.lines import Notify, sealed
 from demur.runs.plan import Arm, Bench, LabelSet, Model, Plan
 from demur.runs.sheets import Mask
+from demur.runs.size import check_size
 from demur.runs.sources import describe_models
 from demur.runs.tables import cascade_of, holes, note_extent
 from demur.runs.writer import writing
@@ -104,6 +105,7 @@ def import_snapshot(
     used = {id_ for _, id_, _ in cells}
     items = stored(BENCH, seeded_order([item for item in prompts if item.id in used], 0))
     plan = _plan(snapshot, data, cells, labels, rows=len(prompts), asked=len(items))
+    check_size(plan)
     note_extent(plan, [labels])
     checked: list[tuple[Result, Mark]] = []
     if models:

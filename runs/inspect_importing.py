@@ -23,6 +23,7 @@ from demur.runs.inspect_records import Judged, Message, Output, Sample, reply_of
 from demur.runs.inspect_survey import Log, survey
 from demur.runs.lines import Notify
 from demur.runs.plan import Plan
+from demur.runs.size import check_size
 from demur.runs.sources import describe_models
 from demur.runs.writer import Writer, writing
 
@@ -34,6 +35,11 @@ _Slot = tuple[str, str, str, int]
 def import_logs(paths: Sequence[Path], folder: Folder, notify: Notify, models: Path | None) -> None:
     """No reply is held in memory beyond its own sample. Raises InputError or WriteError."""
     plan, logs = survey(paths, notify)
+    # By the headers alone, before any folder is made. Repeats may add to it.
+    for log in logs:
+        bench = next(bench for bench in plan.benches if bench.name == log.bench)
+        bench.asked = max(bench.asked, len(log.header.eval.dataset.sample_ids or ()))
+    check_size(replace(plan, trials=max(log.epochs for log in logs)))
     if models:
         describe_models(plan, models, notify)
     with writing(folder) as writer:
@@ -50,6 +56,7 @@ def import_logs(paths: Sequence[Path], folder: Folder, notify: Notify, models: P
             own = [item for item in intake.items.values() if item.bench == bench.name]
             items[bench.name] = [intake.items[bench.name, i.id] for i in seeded_order(own, 0)]
             bench.asked, bench.rows = len(own), max(bench.rows, len(own))
+        check_size(plan)
         writer.journal.log.sync()
         writer.results.sync()
         # The manifest comes last, so that half an import is no run folder.

@@ -23,6 +23,7 @@ from demur.runs.folder import Folder, Items, stored
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, Model, Plan
 from demur.runs.sheets import NONE, read_sheets
+from demur.runs.size import check_size
 from demur.runs.spec import Judging
 from demur.runs.stored import open_run
 from demur.runs.writer import Writer
@@ -94,6 +95,7 @@ def read_replies(
         dataset.name, dataset.protocol, located.source, located.sha256, size, size, Settings(), ""
     )
     plan = Plan([bench], models, {}, trials=max(seen.values()))
+    check_size(plan)
     return plan, {bench.name: stored(bench.name, seeded_order(rows, plan.seed))}, replies
 
 

@@ -23,6 +23,7 @@ from demur.runs.journal import Index
 from demur.runs.lines import scan
 from demur.runs.packed_items import by_row, forms_of, keys_of
 from demur.runs.plan import Arm, Plan, What
+from demur.runs.size import too_large
 from demur.scoring.metrics import NOTHING
 from demur.scoring.stopping import Column, Rule
 
@@ -70,7 +71,10 @@ class Sheet:
         self.arm = arm
         self.items = items
         self._trials = plan.trials
-        self._bytes = bytearray(_PACKED.pack(*_UNTOUCHED)) * (len(items) * plan.trials)
+        try:
+            self._bytes = bytearray(_PACKED.pack(*_UNTOUCHED)) * (len(items) * plan.trials)
+        except MemoryError:
+            raise too_large(plan, "there is not enough memory for them") from None
         self.cells: NDArray[Any] = np.ndarray((len(items), plan.trials), _CELL, self._bytes)
         self.label_set = plan.label_sets[arm.bench.label_set]
         self.protocol = protocol_of(arm.bench.protocol)

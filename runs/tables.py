@@ -22,6 +22,7 @@ from demur.runs.folder import Folder, Manifest, stored
 from demur.runs.lines import Notify
 from demur.runs.plan import Bench, LabelSet, Model, Plan, Shard
 from demur.runs.sheets import GAPS, LABELS, NONE, OUTCOMES, REASONS, Mask, Sheet
+from demur.runs.size import check_size
 from demur.runs.stored import StoredRun
 
 # A model that has this share of a grid was meant to have all of it.
@@ -61,6 +62,7 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
             own[0].append(row)
             own[1].append(trial)
             own[2].append(mark)
+    check_size(plan)
     items = {part.bench: stored(part.bench, part.items) for part in parts}
     by_name = {part.bench: part for part in parts}
     note_extent(plan, parts)
