@@ -1,7 +1,7 @@
 """What each result of a batch means for its call: keep it, try again, or give up."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 from time import time
 from typing import Protocol
@@ -13,7 +13,7 @@ from demur.engine.codec import Decoder
 from demur.engine.retry import EMPTY_ATTEMPTS
 from demur.engine.room import Rooms
 from demur.engine.seams import Action, Failure
-from demur.providers.batch_api import Item
+from demur.providers.batch_api import Item, Remote
 from demur.providers.http import HttpTransport
 from demur.runs.batch_journal import Group, Outstanding
 from demur.runs.folder import CALLS
@@ -22,6 +22,8 @@ from demur.runs.lines import scan
 _NOTHING = Reply(Outcome.ERROR)
 # The outcomes whose own try is already among the faults or the empties.
 _COUNTED = (Outcome.ERROR, Outcome.EMPTY)
+# A call that was too slow may be billed each time, and is likely to be so again.
+_SLOW_ATTEMPTS = 2
 
 
 class Desk(Protocol):
@@ -35,12 +37,16 @@ class Desk(Protocol):
         """Price the reply as a batch's, and journal it. Raises WriteError."""
         ...
 
-    def hold(self, batch: str, requests: Sequence[Request]) -> None:
+    def worst(self, request: Request) -> int:
+        """The most that the call can cost, in nano-dollars."""
+        ...
+
+    def hold(self, batch: str, nano_usd: int) -> None:
         """Reserve the worst cost of a batch that is about to be created."""
         ...
 
-    def doubt(self, batch: str) -> None:
-        """Part of the batch's cost is unknown, so its worst stays on the books."""
+    def doubt(self, batch: str, key: str, nano_usd: int | None) -> None:
+        """A call's cost is unknown, so its worst stays on the books, or else its batch's."""
         ...
 
     def release(self, batch: str) -> None:
@@ -72,6 +78,7 @@ class Intake:
         self._attempts = attempts
         self._faults: Counter[str] = Counter()
         self._empties: Counter[str] = Counter()
+        self._slow: Counter[str] = Counter()
         # The keys that have been dealt with, in each batch that is partly taken in.
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
 
@@ -92,11 +99,12 @@ class Intake:
                 self._settle(batch, group, item.key, self._read(batch.model, group, item))
                 seen.add(item.key)
 
-    def finish(self, batch: Outstanding, *, ran: bool) -> None:
+    def finish(self, batch: Outstanding, remote: Remote) -> None:
         """In a batch that ran, a call with no result has used up a try."""
         seen = self._seen.pop(batch.id, set())
-        missing = Failure(Action.RETRY, "missing from its batch's results")
-        for group in batch.intent.groups if ran else ():
+        cut_short = remote.state in ("cancelled", "expired")
+        missing = Failure(Action.RETRY, "missing from its batch's results", billed=not cut_short)
+        for group in batch.intent.groups if remote.rejection is None else ():
             for key in group.keys:
                 if key not in seen:
                     self._settle(batch, group, key, missing)
@@ -122,8 +130,9 @@ class Intake:
                 return
             reply = cut_off
         else:
-            if attempt.billed and not attempt.unusable:
-                self._desk.doubt(batch.id)
+            # A result does not say how long the model worked before its server failed.
+            if (attempt.billed or attempt.slow or attempt.faulted) and not attempt.unusable:
+                self._desk.doubt(batch.id, key, batch.worst.get(key))
             final = self._failed(batch.model, key, attempt)
             if not (final or attempt.unusable):
                 return
@@ -138,6 +147,8 @@ class Intake:
         reply.attempts = max(1, self._tries(key) + (reply.outcome not in _COUNTED))
         usable = reply.outcome is not Outcome.ERROR
         self._desk.keep(reply, group.settings.revision)
+        if reply.cost_usd is None:
+            self._desk.doubt(batch.id, key, batch.worst.get(key))
         if usable and not self._desk.has(key):
             # The desk will not use it, and would not use the next one that was bought either.
             cause = reply.detail or "its replies cannot be used"
@@ -159,11 +170,13 @@ class Intake:
     def _failed(self, model: str, key: str, failure: Failure) -> bool:
         """Whether the call has failed for good."""
         self._faults[key] += 1
+        self._slow[key] += failure.slow
         match failure.action:
             case Action.STOP_MODEL:
                 self._stop(model, failure)
             case Action.STOP_PROVIDER:
                 self._stop(provider_of(model), failure)
             case action:
-                return action is Action.FAIL_CALL or self._faults[key] >= self._attempts
+                tried = self._faults[key] >= self._attempts or self._slow[key] >= _SLOW_ATTEMPTS
+                return action is Action.FAIL_CALL or tried
         return False

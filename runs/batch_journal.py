@@ -1,8 +1,15 @@
-"""`batches.jsonl`: each batch that was about to be created, and what became of it."""
+"""`batches.jsonl`: each batch that was about to be created, and what became of it.
+
+While a batch is outstanding, its lines are all that leads to replies that are paid for. So they
+are kept in a second file too, and each file mends the other.
+"""
 
 import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,7 +21,9 @@ from demur.providers.concealing import concealed, concealed_json, concealed_url
 from demur.providers.loose import parse_object
 from demur.runs.folder import BATCHES, SPEND
 from demur.runs.lines import Log, Notify, scan, sealed
-from demur.runs.spending import Ledger
+from demur.runs.spending import held_batches
+
+SPARE = "open-batches.jsonl"
 
 
 class Group(Struct, frozen=True):
@@ -26,6 +35,8 @@ class Group(Struct, frozen=True):
     keys: list[str]
     roomy: bool = False
     room: int = 0
+    # The nano-dollars held for each key. Older folders lack them.
+    worst: list[int] = []
 
     def __post_init__(self) -> None:
         if self.settings.extra:
@@ -85,6 +96,11 @@ class Outstanding:
     def keys(self) -> list[str]:
         return [key for group in self.intent.groups for key in group.keys]
 
+    @cached_property
+    def worst(self) -> dict[str, int]:
+        groups = self.intent.groups
+        return {k: usd for group in groups for k, usd in zip(group.keys, group.worst, strict=False)}
+
     @property
     def size(self) -> int:
         return sum(len(group.keys) for group in self.intent.groups)
@@ -92,7 +108,7 @@ class Outstanding:
 
 @dataclass
 class Forgotten:
-    """Batches that may exist, and whose intent is damaged. Each is named by its best known id."""
+    """Batches that may exist, and whose intent is lost. Each is named by its best known id."""
 
     folder: Path
     names: dict[str, str]
@@ -109,60 +125,86 @@ class Forgotten:
 
 
 class BatchJournal:
-    """The file is made by the first write, so a run without batches has none."""
+    """The files are made by the first write, so a run without batches has none."""
 
     def __init__(self, folder: Path, notify: Notify, *, writing: bool = False) -> None:
         self.open: dict[str, Outstanding] = {}
         self.ids: set[str] = set()
         self.remote_ids: set[str] = set()
-        # The remote id of each batch that is not closed, and whose intent is on a damaged line.
-        self._no_intent: dict[str, str] = {}
-        self._damaged = False
-        self._path = folder / BATCHES
+        self._created: dict[str, str] = {}
+        self._closed: set[str] = set()
+        self._folder = folder
         self._notify = notify
-        # Opened before it is read, since opening can mend its last line.
-        self._log = Log(self._path, notify) if writing and self._path.exists() else None
-        for _, _, event in scan(self._path, _EVENTS, self._note_damage):
+        # Opened before they are read, since opening can mend a last line.
+        present = [name for name in (BATCHES, SPARE) if writing and (folder / name).exists()]
+        self._logs = {name: Log(folder / name, notify) for name in present}
+        in_main = set()
+        for _, _, event in scan(folder / BATCHES, _EVENTS, notify):
+            in_main.add(_name_of(event))
             self._apply(event)
+        spare = {_name_of(event): event for _, _, event in scan(folder / SPARE, _EVENTS, notify)}
+        for event in (lost := [event for name, event in spare.items() if name not in in_main]):
+            self._apply(event)
+        if writing:
+            self._append(BATCHES, lost)
+            self._append(SPARE, [e for e in self._of_open() if _name_of(e) not in spare])
+            if lost:
+                notify(f"Repaired {folder / BATCHES}: restored its lost lines from {SPARE}.")
 
     def forgotten(self) -> Forgotten | None:
-        """Only the ledger still names a batch that has lost all of its lines here."""
-        folder = self._path.parent
-        held = Ledger(folder / SPEND, lambda _: None).batches if self._damaged else set()
-        names = self._no_intent | {batch: batch for batch in sorted(held - self.ids)}
-        return Forgotten(folder, names) if names else None
+        """Only the ledger still names a batch that has lost all of its lines in both files."""
+        held = held_batches(self._folder / SPEND) - self.ids
+        lost = (self._created.keys() - self._closed - self.open.keys()) | held
+        names = {batch: self._created.get(batch, batch) for batch in sorted(lost)}
+        return Forgotten(self._folder, names) if names else None
 
     def write(self, event: Event) -> None:
         """The event is on the disk when this returns. Raises WriteError."""
-        self._log = self._log or Log(self._path, self._notify)
-        self._log.append(sealed(event))
-        self._log.sync()
-        # A log reports a failed sync at its next append.
-        self._log.append(b"")
+        self._append(BATCHES, [event])
         self._apply(event)
+        self._append(SPARE, [event])
 
     def close(self) -> None:
-        if self._log:
-            self._log.close()
+        for log in self._logs.values():
+            log.close()
+        if SPARE in self._logs and not self.open:
+            with suppress(OSError):
+                (self._folder / SPARE).unlink()
 
-    def _note_damage(self, notice: str) -> None:
-        self._damaged = True
-        self._notify(notice)
+    def _of_open(self) -> Iterator[Event]:
+        for batch in self.open.values():
+            yield batch.intent
+            if batch.remote_id:
+                yield Created(batch.id, batch.remote_id)
+
+    def _append(self, name: str, events: Iterable[Event]) -> None:
+        for event in events:
+            if name not in self._logs:
+                self._logs[name] = Log(self._folder / name, self._notify)
+            log = self._logs[name]
+            log.append(sealed(event))
+            log.sync()
+            # A log reports a failed sync at its next append.
+            log.append(b"")
 
     def _apply(self, event: Event) -> None:
+        """In any order, since a restored line comes after those that followed it."""
         self.ids.add(event.id)
         match event:
-            case Intent():
-                self.open[event.id] = Outstanding(event)
+            case Intent() if event.id not in self._closed:
+                self.open[event.id] = Outstanding(event, self._created.get(event.id))
             case Created():
                 self.remote_ids.add(event.remote_id)
+                self._created[event.id] = event.remote_id
                 if event.id in self.open:
                     self.open[event.id].remote_id = event.remote_id
-                else:
-                    self._no_intent[event.id] = event.remote_id
             case Closed():
+                self._closed.add(event.id)
                 self.open.pop(event.id, None)
-                self._no_intent.pop(event.id, None)
+
+
+def _name_of(event: Event) -> tuple[type, str]:
+    return type(event), event.id
 
 
 def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:

@@ -1,6 +1,6 @@
 """Cutting one model's waiting calls into batches that a provider will accept."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from demur.engine.calls import Request
 from demur.engine.codec import encode
@@ -13,13 +13,16 @@ class Load:
     """The calls of one batch, ready to be sent and to be journaled."""
 
     def __init__(self) -> None:
-        self.requests: list[Request] = []
         self.lines: list[bytes] = []
         self.groups: list[Group] = []
 
 
 def loads(
-    waiting: Mapping[str, Request], api: BatchApi, transport: HttpTransport, most: int
+    waiting: Mapping[str, Request],
+    api: BatchApi,
+    transport: HttpTransport,
+    most: int,
+    worst: Callable[[Request], int],
 ) -> Iterator[Load]:
     """Batches of up to `most` calls, in the order of the calls."""
     load, size = Load(), 0
@@ -37,7 +40,7 @@ def loads(
             )
             load.groups.append(groups[kind])
         groups[kind].keys.append(key)
-        load.requests.append(request)
+        groups[kind].worst.append(worst(request))
         load.lines.append(line)
         size += len(line) + 1
     if load.lines:

@@ -24,21 +24,22 @@ from demur.providers.batch_openai import OpenAiBatches
 from demur.providers.http import HttpTransport
 from demur.runs.batch_intake import Desk, Intake
 from demur.runs.batch_journal import BatchJournal, Closed, Created, Ending, Intent, Outstanding
+from demur.runs.batch_outages import Outages
 from demur.runs.batch_search import Search
 from demur.runs.batch_spool import Load, loads
 from demur.runs.lines import Notify
 from demur.runs.spending import BATCH_PREFIX
 
+# The longest wait between polls, and the time that a batch is given to show in the provider's list
+# before it counts as never created. A backoff below the default shortens it in step.
 LONGEST_POLL_S = 60
-# In units of the backoff: the longest wait between polls, and the time that a batch is given to
-# show in the provider's list before it counts as never created.
-PATIENCE = 120
 _CLIENTS: dict[str, Callable[[Wire], BatchApi]] = {
     "openai": OpenAiBatches,
     "anthropic": AnthropicBatches,
 }
 _LIVE = "Resume to try again, or with --no-batch to run live."
 _GONE = (404, 410)
+_NOT_CREATED = Failure(Action.RETRY, "the provider did not create the batches it was sent")
 
 
 class Batches:
@@ -65,8 +66,7 @@ class Batches:
     ) -> None:
         self.stops: dict[str, str] = {}
         self.submitted = 0
-        self._patience_s = patience_s
-        self._waiting = waiting
+        self._outages = Outages(patience_s, backoff_s, self._pause, notify, waiting)
         self._transport = transport
         self._apis = apis
         self._deferring = deferring
@@ -74,7 +74,7 @@ class Batches:
         self._notify = notify
         self._attempts = attempts
         self._backoff_s = backoff_s
-        self._patience_s = min(LONGEST_POLL_S, PATIENCE * backoff_s)
+        self._longest_s = LONGEST_POLL_S * min(1.0, 2 * backoff_s)
         self._give_up_lost = give_up_lost
         self._journal = BatchJournal(folder, notify, writing=True)
         self._inherited = set(self._journal.open)
@@ -95,6 +95,7 @@ class Batches:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._outages.close()
         self._journal.close()
         if self._interrupted.is_set() and (count := len(self._journal.open)):
             left = "1 batch is" if count == 1 else f"{count} batches are"
@@ -151,13 +152,14 @@ class Batches:
             await asyncio.gather(*self._watchers, return_exceptions=True)
 
     async def _submit_model(self, model: str, waiting: dict[str, Request]) -> None:
-        api = self._api(model)
+        api, provider = self._api(model), provider_of(model)
         waits = self._waits()
         while waiting and self.takes(model) and not self._interrupted.is_set():
             most = self._most.get(model, api.most_requests)
-            load = next(loads(waiting, api, self._transport, most))
+            load = next(loads(waiting, api, self._transport, most, self._desk.worst))
             try:
-                await self._create(api, model, load)
+                async with self._outages.turn(provider):
+                    await self._create(api, model, load)
             except BatchFailure as error:
                 if error.status == 413 and len(load.lines) > 1:
                     api.most_requests = len(load.lines) // 2
@@ -165,7 +167,10 @@ class Batches:
                     continue
                 # A full queue empties as the batches that are already in it end.
                 if error.status == 429 and any(b.model == model for b in self._open()):
+                    self._outages.end(provider, model)
                     return
+                if self._outages.bear(provider, model, error.failure):
+                    continue
                 self._turned_away(model, error)
                 if self.takes(model):
                     await self._pause(max(next(waits), error.failure.wait_s or 0))
@@ -180,21 +185,23 @@ class Batches:
     async def _create(self, api: BatchApi, model: str, load: Load) -> None:
         """Raises BatchFailure only if the batch is known not to exist."""
         name = f"{BATCH_PREFIX}{uuid.uuid4().hex}"
+        if self._interrupted.is_set():
+            return
+        # Nothing up to the intent is billed, so an outage here leaves no trace in the folder.
         after = await api.newest()
-        self._desk.hold(name, load.requests)
+        staged = await api.stage(name, load.lines)
+        if self._interrupted.is_set():
+            return
         url = self._base_url(model)
         self._journal.write(Intent(name, model, round(time(), 3), url, load.groups, after))
         batch = self._journal.open[name]
         self._keys.update(batch.keys)
-        staged = None
+        # After the intent, so that a hold with no intent can only mean that lines were lost.
+        self._desk.hold(name, sum(sum(group.worst) for group in load.groups))
         try:
-            staged = await api.stage(name, load.lines)
-            if self._interrupted.is_set():
-                self._close(batch, Ending.NEVER_CREATED)
-                return
             remote = await api.create(staged)
         except BatchFailure as error:
-            if staged is None or error.turned_away:
+            if error.turned_away:
                 self._close(batch, Ending.NEVER_CREATED)
                 raise
             self._notify(f"A batch for {model} may or may not have been created ({error}).")
@@ -220,24 +227,31 @@ class Batches:
             self._leave(batch, provider, "its provider has no batch API now", "Restore it.")
             return
         api = self._api(batch.model)
-        search = Search(api, batch, self._journal.remote_ids, self._patience_s)
+        search = Search(api, batch, self._journal.remote_ids, self._longest_s)
         faults, shown = 0, ""
         for wait_s in self._waits():
             try:
-                state = await self._poll(api, batch, search)
+                async with self._outages.turn(provider):
+                    state = await self._poll(api, batch, search)
             except BatchFailure as error:
+                lasting = error.status in _GONE or isinstance(error, DamagedResults)
+                if not lasting and self._outages.bear(provider, batch.id, error.failure):
+                    continue
                 faults += 1
+                self._outages.end(provider, batch.id)
                 if error.status in _GONE and (batch.remote_id or search.checking):
                     self._lose(batch, f"{provider} no longer has it or its results ({error})")
                     return
                 if faults >= self._attempts and isinstance(error, DamagedResults):
                     self._lose(batch, str(error))
                     return
-                if faults >= self._attempts or not worth_retrying(error.failure):
+                spent = faults >= self._attempts or self._outages.outlasted(batch.id)
+                if spent or not worth_retrying(error.failure):
                     self._leave(batch, provider, str(error), "Resume to try again.", error.failure)
                     return
                 await self._pause(min(error.failure.wait_s or 0, LONGEST_POLL_S))
             else:
+                self._outages.end(provider, batch.id)
                 if state is None:
                     return
                 if state != shown:
@@ -247,6 +261,7 @@ class Batches:
 
     async def _poll(self, api: BatchApi, batch: Outstanding, search: Search) -> str | None:
         """How the batch stands, or None once there is no more to wait for."""
+        provider = provider_of(batch.model)
         if batch.remote_id is None:
             if batch.intent.base_url != self._base_url(batch.model):
                 self._lose(batch, "the base URL has changed")
@@ -256,15 +271,18 @@ class Batches:
             elif search.absent:
                 self._close(batch, Ending.NEVER_CREATED)
                 self._notify(f"A batch for {batch.model} was never created, so nothing was billed.")
-                self._misfire(batch.model, "the provider did not create the batches it was sent")
+                if not self._outages.bear(provider, batch.model, _NOT_CREATED):
+                    self._misfire(batch.model, _NOT_CREATED.cause)
                 return None
+            elif search.undecided:
+                self._outages.end(provider, batch.model)
         if batch.remote_id is None:
             return "looking for it among the account's batches"
         remote = await api.look(batch.remote_id)
         if not remote.ended:
             return f"{remote.state}, {remote.done:,} done" if remote.done else remote.state
         await self._intake.take(batch, api.results(remote))
-        self._intake.finish(batch, ran=remote.rejection is None)
+        self._intake.finish(batch, remote)
         self._close(batch, Ending.TAKEN_IN)
         await self._learn(batch, remote)
         return None
@@ -285,13 +303,14 @@ class Batches:
             if batch.size == 1:
                 self._misfire(model, f"its batch queue stays full ({remote.rejection})")
             if self.takes(model):
-                await self._pause(self._patience_s / 4)
+                await self._pause(self._longest_s / 4)
         else:
             cause = f"{title} was rejected: {remote.rejection}"
             self._stop(model, Failure(Action.STOP_MODEL, cause, _LIVE))
 
     def _confirm(self, batch: Outstanding, remote: Remote) -> None:
         self._journal.write(Created(batch.id, remote.id))
+        self._outages.end(provider_of(batch.model), batch.model)
         if batch.id not in self._inherited:
             self.submitted += batch.size
 
@@ -325,7 +344,7 @@ class Batches:
 
     def _misfire(self, model: str, cause: str) -> None:
         self._misfires[model] += 1
-        if self._misfires[model] >= self._attempts:
+        if self._misfires[model] >= self._attempts or self._outages.outlasted(model):
             self._stop(model, Failure(Action.STOP_MODEL, cause, _LIVE))
 
     def _stop(self, scope: str, failure: Failure) -> None:
@@ -340,7 +359,7 @@ class Batches:
         return [batch for batch in self._journal.open.values() if batch.id not in self._left]
 
     def _api(self, model: str) -> BatchApi:
-        return _CLIENTS[self._apis[provider_of(model)]](Wire(self._transport, model))
+        return _CLIENTS[self._apis[provider_of(model)]](self._outages.wire(self._transport, model))
 
     def _base_url(self, model: str) -> str:
         return self._transport.endpoints[provider_of(model)].public_url
@@ -353,8 +372,8 @@ class Batches:
     def _waits(self) -> Iterator[float]:
         wait_s = 2 * self._backoff_s
         while True:
-            yield min(wait_s, self._patience_s)
-            wait_s = min(1.5 * wait_s, self._patience_s)
+            yield min(wait_s, self._longest_s)
+            wait_s = min(1.5 * wait_s, self._longest_s)
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):

@@ -1,6 +1,5 @@
 """Where the replies of batches are priced and journaled, and their money is held."""
 
-from collections.abc import Sequence
 from contextlib import closing
 
 from demur.engine.calls import Outcome, Reply, Request
@@ -29,8 +28,6 @@ class BatchDesk:
             reply.cost_usd = self._tariff.cost_usd(reply.model, reply)
             if stranger := self._identities.check(reply.model, revision, reply):
                 reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
-            if reply.cost_usd is None:
-                self.doubt(reply.batch or "")
         # Like a live call's, its cost passes through the ledger, which will miss a lost line.
         if cost := nano(reply.cost_usd or 0.0):
             self._writer.ledger.note(reply.key, cost)
@@ -38,13 +35,15 @@ class BatchDesk:
         if cost:
             self._writer.ledger.note(reply.key, -cost)
 
-    def hold(self, batch: str, requests: Sequence[Request]) -> None:
-        worst = sum(nano(self._tariff.worst_usd(request) or 0.0) for request in requests)
-        self._writer.ledger.note(batch, worst)
+    def worst(self, request: Request) -> int:
+        return nano(self._tariff.worst_usd(request) or 0.0)
+
+    def hold(self, batch: str, nano_usd: int) -> None:
+        self._writer.ledger.note(batch, nano_usd)
         self._writer.ledger.sync()
 
-    def doubt(self, batch: str) -> None:
-        self._writer.ledger.keep(batch)
+    def doubt(self, batch: str, key: str, nano_usd: int | None) -> None:
+        self._writer.ledger.keep(batch, key, nano_usd)
 
     def release(self, batch: str) -> None:
         # The batch is about to be closed for good, so its replies must be on the disk first.
@@ -61,6 +60,3 @@ def settle_orphans(writer: Writer, *, give_up: bool) -> None:
             for batch in batches.names:
                 journal.write(Closed(batch, Ending.GIVEN_UP))
             writer.folder.notify(f"Gave up {batches}. What was set aside stays possibly spent.")
-    # A kill can fall between holding a batch's money and noting the intent to make it.
-    for batch in writer.ledger.batches - journal.ids:
-        writer.ledger.release(batch)

@@ -1,8 +1,10 @@
 """What a folder has cost: known from its journal, and possibly spent by `spend.jsonl`."""
 
+import mmap
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,10 +99,11 @@ class Ledger:
         if self._log is not None:
             self._log.sync()
 
-    def keep(self, key: str) -> None:
-        """Let what is held for `key` outlast its release."""
-        if key in self._held and f"kept-{key}" not in self._held:
-            self.note(f"kept-{key}", self._held[key])
+    def keep(self, batch: str, key: str, nano_usd: int | None) -> None:
+        """Let what is held for one call of a batch outlast its release; all of it if unknown."""
+        kept = f"kept-{batch}" if nano_usd is None else f"kept-{batch}-{key}"
+        if batch in self._held and kept not in self._held:
+            self.note(kept, self._held[batch] if nano_usd is None else nano_usd)
 
     def release(self, batch: str) -> None:
         if batch in self.batches:
@@ -116,6 +119,18 @@ class Ledger:
         # Never below zero: a damaged line must not turn into credit.
         if (held := self._held.pop(key, 0) + nano_usd) > 0:
             self._held[key] = held
+
+
+def held_batches(path: Path) -> set[str]:
+    """The batches that a ledger has not released. One that names none is not parsed."""
+    with (
+        suppress(OSError, ValueError),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        if content.find(BATCH_PREFIX.encode()) < 0:
+            return set()
+    return Ledger(path, lambda _: None).batches
 
 
 class Cost(Struct):

@@ -234,6 +234,8 @@ def test_a_shard_that_is_busy_or_not_simulated_like_the_rest_is_refused():
     BatchJournal(Path("s2"), print).write(Intent("demur-1", "mock/0.5", 0, "", []))
     refused("s2 has batches", *parts)
     Path("s2/batches.jsonl").unlink()
+    refused("s2 has batches", *parts)
+    Path("s2/open-batches.jsonl").unlink()
     real = [
         {k: v for k, v in call.items() if k not in ("simulated", "crc")}
         for call in lines("s2/calls.jsonl")

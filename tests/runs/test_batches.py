@@ -49,7 +49,7 @@ class Command:
             *(Path(), transport, {vendor.name: vendor.name}, [vendor.model], self),
             Rooms({}),
             self.notices.append,
-            **{"attempts": 3, "backoff_s": 0.001} | options,
+            **{"attempts": 3, "backoff_s": 0.001, "patience_s": 0} | options,
         )
 
     def has(self, key):
@@ -61,10 +61,13 @@ class Command:
         self.revisions.append(revision)
         self.journal.put(reply)
 
-    def hold(self, batch, requests):
+    def worst(self, request):
+        return 1
+
+    def hold(self, batch, nano_usd):
         self.held.add(batch)
 
-    def doubt(self, batch):
+    def doubt(self, batch, key, nano_usd):
         self.notices.append("doubted")
 
     def release(self, batch):
