@@ -41,6 +41,8 @@ class Cluster:
 
     def __init__(self, address: str, opening: Opening, timeout_s: float, notify: Notify) -> None:
         self.quotas: dict[str, Quota] = {}
+        # What one worker has had to stream, the next must not buy plain and lose again.
+        self._streamed: set[str] = set()
         self.places: dict[str, Place] = {}
         # Stops the run, with the reason.
         self.stop: Callable[[str], None] = notify
@@ -86,7 +88,8 @@ class Cluster:
                 "again, or leave out --cluster, and resume."
             )
         elif self._links:
-            return await min(self._links, key=_load).send(request, fresh)
+            stream = request.model in self._streamed
+            return await min(self._links, key=_load).send(request, fresh, stream)
         elif monotonic() - self._alone_since > NO_WORKER_S:
             self.stop(
                 f"The cluster has had no usable worker for {NO_WORKER_S:g} s. "
@@ -205,6 +208,7 @@ class Cluster:
         self._has_workers.set()
 
     def _hear(self, news: News) -> None:
+        self._streamed.update(news.streamed)
         for model, quota in news.quotas.items():
             if quota != self.quotas.get(model):
                 self.quotas[model] = quota

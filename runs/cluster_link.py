@@ -109,8 +109,8 @@ class Link:
         except* Broken:
             pass
 
-    async def send(self, request: Request, fresh: bool) -> Reply | Failure:
-        lease = Lease(next(self._ids), request, fresh)
+    async def send(self, request: Request, fresh: bool, stream: bool = False) -> Reply | Failure:
+        lease = Lease(next(self._ids), request, fresh, stream)
         self._unsent[lease.id] = lease
         ended: asyncio.Future[Reply | Failure] = asyncio.get_running_loop().create_future()
         self.waiting[lease.id] = ended

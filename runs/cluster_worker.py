@@ -127,7 +127,8 @@ class _Session:
         # A module may take long to import, or run an event loop of its own.
         functions = await asyncio.to_thread(load_functions, opening.models, named, environ)
         _imported.update(opening.revisions | _imported)
-        http = await self._stack.enter_async_context(HttpTransport(endpoints, self._notify))
+        http = HttpTransport(endpoints, self._notify, stream=opening.stream)
+        self._http = await self._stack.enter_async_context(http)
         sender = WithFunctions(http, functions, self._notify)
         self._sender = await self._stack.enter_async_context(sender)
         places = {name: Place(e.public_url, e.local) for name, e in endpoints.items()}
@@ -159,12 +160,15 @@ class _Session:
         # The same question may have come twice, and been answered meanwhile.
         if number > self._news_number:
             self._untold.quotas = dict(self._sender.quotas)
+            self._untold.streamed = self._http.streamed()
             self._news_number, self._told, self._untold = number, encode(self._untold), News()
             self._has_news.clear()
         return self._told
 
     async def _attempt(self, lease: Lease) -> None:
         try:
+            if lease.stream:
+                self._http.stream(lease.request.model)
             came = await self._sender.send(lease.request, fresh=lease.fresh)
         except Exception as error:
             # Its message could hold a key.
