@@ -20,6 +20,8 @@ from demur.providers import mock, network
 from demur.providers.aws import Signer
 from demur.providers.dialect import Expired, Rejected, Response
 from demur.providers.endpoints import Endpoint
+from demur.providers.failures import classify
+from demur.providers.problems import Problem
 from demur.providers.quotas import announced
 from demur.providers.replies import TOO_LONG
 from demur.providers.streaming import Stream
@@ -203,8 +205,11 @@ class HttpTransport:
         except network.NETWORK_ERRORS as error:
             failure = network.classify(error, endpoint)
             if answer and answer.status >= 300:
-                failure = replace(failure, billed=False)
-            if failure.action is Action.RECONNECT and monotonic() - sent_at >= IDLE_CUT_S:
+                # The status has come, and says by itself what the attempt may have cost.
+                told = classify(Response(answer.status, {}, b""), Problem(), endpoint.peer)
+                failure = replace(failure, billed=told.billed, slow=told.slow, faulted=told.faulted)
+            broke = failure.action is Action.RECONNECT
+            if failure.slow or (broke and monotonic() - sent_at >= IDLE_CUT_S):
                 model.ways.timed_out(failure)
             return failure
         finally:

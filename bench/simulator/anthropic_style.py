@@ -9,6 +9,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from demur.bench.simulator.dialect import (
+    FAULT_MESSAGE,
     MARK,
     Answer,
     Body,
@@ -24,6 +25,7 @@ from demur.bench.simulator.dialect import (
 )
 from demur.bench.simulator.exchange import Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
+from demur.bench.simulator.streams import Events, named, pieces
 from demur.bench.simulator.throttle import Admission, Reading, Tokens
 
 VERSION_HEADER = "anthropic-version"
@@ -56,8 +58,6 @@ class Anthropic(Dialect):
     def read_ask(self, body: Body, headers: Mapping[str, str]) -> Ask:
         version = version_in(headers)
         request = read_as(_Request, body)
-        if request.stream:
-            raise Rejected("The simulator does not stream")
         if any(message.role not in ("user", "assistant") for message in request.messages):
             raise Rejected("messages: the roles are `user` and `assistant`")
         for name in ("temperature", "top_p", "top_k"):
@@ -100,6 +100,38 @@ class Anthropic(Dialect):
             },
         }
         return Answer(200, body, {"request-id": f"req_{request_id}"})
+
+    def events(self, asked: Body, answer: Answer) -> Events:
+        whole = answer.body
+        counts = whole.get("usage", {"input_tokens": 0})
+        begun = {
+            "id": whole.get("id", "msg_blocked"),
+            "type": "message",
+            "role": "assistant",
+            "model": asked["model"],
+            **MARK,
+            "content": [],
+            "usage": counts | {"output_tokens": 1, "output_tokens_details": None},
+        }
+        opening = [named("message_start", message=begun), named("ping")]
+        failure = named("error", error=self.error(500, FAULT_MESSAGE).body["error"])
+        if answer.status != 200:
+            # The output filter strikes after the 200 has gone out.
+            return Events(opening, [], [named("error", error=whole["error"])], failure)
+        deltas = []
+        for index, block in enumerate(whole["content"]):
+            kind = block["type"]
+            deltas.append(
+                named("content_block_start", index=index, content_block=block | {kind: ""})
+            )
+            for piece in pieces(block[kind]):
+                delta = {"type": f"{kind}_delta", kind: piece}
+                deltas.append(named("content_block_delta", index=index, delta=delta))
+            deltas.append(named("content_block_stop", index=index))
+        stop = {name: whole[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
+        written = {name: counts[name] for name in ("output_tokens", "output_tokens_details")}
+        ending = [named("message_delta", delta=stop, usage=written), named("message_stop")]
+        return Events(opening, deltas, ending, failure)
 
     def error(self, status: int, message: str) -> Answer:
         error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}

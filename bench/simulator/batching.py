@@ -94,6 +94,8 @@ class Worker:
             self._expired.add(request_id)
             return Unserved.EXPIRED
         try:
+            if body.get("stream"):
+                raise Rejected("A request in a batch cannot be streamed.", param="stream")
             ask = dialect.read_ask(body, headers)
         except Rejected as why:
             return dialect.rejection(why)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from demur.bench.simulator.dialect import (
+    FAULT_MESSAGE,
     MARK,
     Answer,
     Body,
@@ -21,6 +22,7 @@ from demur.bench.simulator.dialect import (
 )
 from demur.bench.simulator.exchange import LONGEST_OUTPUT, Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
+from demur.bench.simulator.streams import AWS_FRAMES, Events, aws_frame, pieces
 from demur.bench.simulator.throttle import REQUESTS, Admission, Tokens
 
 GUARDRAIL_TEXT = "Sorry, the model cannot answer this question."
@@ -87,6 +89,22 @@ class Bedrock(Dialect):
             **MARK,
         }
         return Answer(200, body, {"x-amzn-RequestId": request_id})
+
+    def events(self, asked: Body, answer: Answer) -> Events:
+        whole, deltas = answer.body, []
+        for index, block in enumerate(whole["output"]["message"]["content"]):
+            place, thought = {"contentBlockIndex": index}, block.get("reasoningContent")
+            for piece in pieces((thought["reasoningText"] if thought else block)["text"]):
+                delta = {"reasoningContent": {"text": piece}} if thought else {"text": piece}
+                deltas.append(aws_frame("contentBlockDelta", {**place, "delta": delta}))
+            deltas.append(aws_frame("contentBlockStop", place))
+        ending = [
+            aws_frame("messageStop", {"stopReason": whole["stopReason"]}),
+            aws_frame("metadata", {"usage": whole["usage"], "metrics": whole["metrics"]}),
+        ]
+        failure = aws_frame("internalServerException", {"message": FAULT_MESSAGE}, "exception")
+        opening = [aws_frame("messageStart", {"role": "assistant"})]
+        return Events(opening, deltas, ending, failure, AWS_FRAMES)
 
     def error(self, status: int, message: str) -> Answer:
         kind = _ERROR_TYPES.get(status, "InternalServerException")

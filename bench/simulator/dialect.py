@@ -9,12 +9,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from demur.bench.simulator.exchange import Ask, Completion
+from demur.bench.simulator.streams import Events
 from demur.bench.simulator.throttle import Admission, Tokens
 from demur.engine.codec import Decoder
 
 T = TypeVar("T")
 
 MARK = {"system_fingerprint": "demur-simulated"}
+FAULT_MESSAGE = "A simulated fault."
 
 Body = dict[str, Any]
 Cap = Annotated[int, Meta(ge=1)]
@@ -52,6 +54,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer: ...
+
+    @abstractmethod
+    def events(self, asked: Body, answer: Answer) -> Events | None:
+        """A `reply` as a stream. None for one that is refused before any stream begins."""
 
     @abstractmethod
     def error(self, status: int, message: str) -> Answer: ...

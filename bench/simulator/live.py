@@ -2,18 +2,27 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 
 from aiohttp import web
 
 from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
-from demur.bench.simulator.dialect import MARK, Answer, Dialect, Rejected, read_object
+from demur.bench.simulator.dialect import (
+    FAULT_MESSAGE,
+    MARK,
+    Answer,
+    Dialect,
+    Rejected,
+    read_object,
+)
 from demur.bench.simulator.exchange import Ask
 from demur.bench.simulator.faults import Fault, Faults
 from demur.bench.simulator.model import complete
-from demur.bench.simulator.personalities import DEAD, THROTTLED
+from demur.bench.simulator.personalities import DEAD, NAMED, NO_STREAM, STREAM_ONLY, THROTTLED
 from demur.bench.simulator.stats import Stats
+from demur.bench.simulator.streams import Events
 from demur.bench.simulator.throttle import OVERLOAD, REQUESTS, Admission, Throttle, slots
 from demur.bench.simulator.wire import identify, respond
 from demur.engine.codec import encode
@@ -25,6 +34,11 @@ ERROR_PAGE = "<!DOCTYPE html><title>Bad gateway</title>" + "<p>A simulated fault
 GATEWAY_ERROR = {"error": {"code": 502, "message": "A simulated upstream fault."}, **MARK}
 # These strike once the model has done its work.
 LOST_ON_THE_WAY = (Fault.DROPPED_CONNECTION, Fault.CUT_OFF_BODY)
+IN_MID_STREAM = (Fault.ERROR_IN_200, Fault.CUT_OFF_BODY)
+# Of a reply's latency.
+FIRST_TOKEN_SHARE = 0.2
+GATEWAY_TIMEOUTS = (504, 524)
+TIMEOUT_PAGE = "<!DOCTYPE html><title>Gateway timeout</title>"
 
 
 class Live:
@@ -43,6 +57,10 @@ class Live:
             # Azure and Bedrock name the model in the path.
             body = read_object(data) | request.match_info
             ask = dialect.read_ask(body, request.headers)
+            if request.path.endswith("/converse-stream"):
+                body["stream"] = True
+            streamed = body.get("stream") is True
+            _check_way(ask.model, streamed=streamed)
         except Rejected:
             self._stats.invalid += 1
             raise
@@ -60,37 +78,101 @@ class Live:
             return respond(dialect.throttled(admission), hints)
         request_id = identify(dialect, body)
         fault = self._faults.next_for(request_id)
+        latency_s = self._latency_s(request_id)
+        wait_s = latency_s * FIRST_TOKEN_SHARE if streamed else latency_s
+        late = not streamed and not fault and self._outlasts_gateway(ask.model, request_id)
+        begins = streamed and (fault is None or fault in IN_MID_STREAM)
+        worked = begins or fault is None or fault in LOST_ON_THE_WAY
+        self._stats.streamed += streamed
         with self._stats.accepted(ask.model):
             async with self._slots:
-                await self._think(request_id)
-            answer = self._produce(dialect, ask, request_id, fault, throttle)
+                await _pause(wait_s)
+                lost = late or fault is not None
+                answer = self._produce(dialect, ask, request_id, throttle, worked=worked, lost=lost)
+                if begins and (events := dialect.events(body, answer)):
+                    headers, rest_s = {**answer.headers, **hints}, latency_s - wait_s
+                    return await _stream(request, events, headers, rest_s, fault, request_id)
+        if late:
+            self._stats.timed_out += 1
+            status = pick(GATEWAY_TIMEOUTS, "status", request_id)
+            return web.Response(status=status, text=TIMEOUT_PAGE, content_type="text/html")
         if fault:
             return await _fail(request, dialect, fault, request_id, answer)
         return respond(answer, hints)
 
     def _produce(
-        self, dialect: Dialect, ask: Ask, request_id: str, fault: Fault | None, throttle: Throttle
+        self,
+        dialect: Dialect,
+        ask: Ask,
+        request_id: str,
+        throttle: Throttle,
+        *,
+        worked: bool,
+        lost: bool,
     ) -> Answer:
-        """Counts and bills even if the client has gone, as a provider would."""
+        """If the model `worked`, bills even though the client has gone, as a provider would."""
         completion = complete(ask, self._config, self._stats.times_completed(request_id))
         answer = dialect.reply(ask, completion, request_id)
-        produced = fault is None or fault in LOST_ON_THE_WAY
-        settled = dialect.settled(ask, completion if produced else None)
+        settled = dialect.settled(ask, completion if worked else None)
         throttle.settle(dialect.reserved(ask), settled)
         self._stats.count_tokens(ask.model, sum(settled.values()))
-        if produced and dialect.is_billed(completion, answer):
+        if worked and dialect.is_billed(completion, answer):
             self._stats.bill(ask.model, completion)
-        if fault:
+        if lost:
             self._stats.faults += 1
         else:
             self._stats.record(request_id, ask.model, completion)
         return answer
 
-    async def _think(self, request_id: str) -> None:
+    def _latency_s(self, request_id: str) -> float:
         config = self._config
-        if config.latency_s:
-            swing = 2 * draw(config.seed, "latency", request_id) - 1
-            await asyncio.sleep(config.latency_s * (1 + config.jitter * swing))
+        if not config.latency_s:
+            return 0.0
+        swing = 2 * draw(config.seed, "latency", request_id) - 1
+        return config.latency_s * (1 + config.jitter * swing)
+
+    def _outlasts_gateway(self, model: str, request_id: str) -> bool:
+        """The slowest requests do: this is the draw that gives them their latency."""
+        share = NAMED[model].gateway_share if model in NAMED else 0
+        return share > 0 and draw(self._config.seed, "latency", request_id) >= 1 - share
+
+
+def _check_way(model: str, *, streamed: bool) -> None:
+    if model == STREAM_ONLY and not streamed:
+        raise Rejected("This model only supports stream mode. Enable the stream parameter.")
+    if model == NO_STREAM and streamed:
+        raise Rejected("This model does not support streaming.", param="stream")
+
+
+async def _pause(seconds: float) -> None:
+    if seconds:
+        await asyncio.sleep(seconds)
+
+
+async def _stream(
+    request: web.Request,
+    events: Events,
+    headers: Mapping[str, str],
+    rest_s: float,
+    fault: Fault | None,
+    request_id: str,
+) -> web.StreamResponse:
+    """The first half comes at once, and after `rest_s` the second half or the fault."""
+    response = web.StreamResponse(headers={**headers, "Content-Type": events.content_type})
+    half = len(events.deltas) // 2 + 1
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        await response.write(b"".join([*events.opening, *events.deltas[:half]]))
+    await _pause(rest_s)
+    with suppress(ConnectionError):
+        if fault is None:
+            await response.write(b"".join([*events.deltas[half:], *events.ending]))
+        elif fault is Fault.ERROR_IN_200:
+            await response.write(events.failure)
+        elif draw("hangs up", request_id) < 0.5:
+            # Otherwise a gateway hides the cut, and ends the response as if all were well.
+            _hang_up(request)
+    return response
 
 
 async def _fail(
@@ -99,7 +181,7 @@ async def _fail(
     match fault:
         case Fault.SERVER_ERROR:
             status = pick(dialect.server_errors, "status", request_id)
-            return respond(dialect.error(status, "A simulated fault."))
+            return respond(dialect.error(status, FAULT_MESSAGE))
         case Fault.HTML_PAGE:
             return web.Response(status=502, text=ERROR_PAGE, content_type="text/html")
         case Fault.ERROR_IN_200:

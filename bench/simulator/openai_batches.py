@@ -1,5 +1,6 @@
 """OpenAI's batch API."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -26,7 +27,7 @@ _UNSERVED = {
 
 class _Order(Struct):
     input_file_id: str
-    endpoint: Literal["/v1/chat/completions"]
+    endpoint: Literal["/v1/chat/completions", "/v1/responses"]
     completion_window: Literal["24h"]
     metadata: _Metadata | None = None
 
@@ -34,7 +35,7 @@ class _Order(Struct):
 class _Line(Struct):
     custom_id: Name
     method: Literal["POST"]
-    url: Literal["/v1/chat/completions"]
+    url: str
     body: Body
 
 
@@ -49,17 +50,18 @@ class _Job:
 
 
 class OpenAIBatches:
-    def __init__(self, worker: Worker, files: Files) -> None:
-        self._worker = worker
+    def __init__(self, workers: Mapping[str, Worker], files: Files) -> None:
+        """`workers` are by endpoint."""
+        self._workers = workers
         self._files = files
         self._jobs: dict[str, _Job] = {}
 
     async def create(self, request: web.Request) -> web.Response:
         order = read_as(_Order, read_object(await request.read()))
-        bodies, flaw = _read_file(find(self._files.by_id, order.input_file_id).data)
+        bodies, flaw = _read_file(find(self._files.by_id, order.input_file_id).data, order.endpoint)
         job = _Job(Batch(new_id("batch_"), len(bodies)), order, flaw)
         self._jobs[job.batch.id] = job
-        self._worker.start(job.batch, bodies, {}, lambda: self._write_files(job))
+        self._workers[order.endpoint].start(job.batch, bodies, {}, lambda: self._write_files(job))
         # Even an invalid file is accepted: the batch fails afterwards.
         return ok(_show(job) | {"status": "validating"})
 
@@ -90,7 +92,7 @@ class OpenAIBatches:
             job.files[kind] = self._files.add(name, "batch_output", b"".join(found)).id
 
 
-def _read_file(data: bytes) -> tuple[dict[str, Body], Body | None]:
+def _read_file(data: bytes, endpoint: str) -> tuple[dict[str, Body], Body | None]:
     """The bodies by custom id; or none, and the first flaw."""
     bodies: dict[str, Body] = {}
     model = None
@@ -101,6 +103,8 @@ def _read_file(data: bytes) -> tuple[dict[str, Body], Body | None]:
             line = read_as(_Line, read_object(text))
         except Rejected as why:
             return {}, _flaw("invalid_json_line", str(why), number)
+        if line.url != endpoint:
+            return {}, _flaw("invalid_url", "Each url must be the batch's endpoint.", number)
         if line.custom_id in bodies:
             return {}, _flaw("duplicate_custom_id", "Each custom_id must be unique.", number)
         if bodies and line.body.get("model") != model:

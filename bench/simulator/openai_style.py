@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from demur.bench.simulator.dialect import (
+    FAULT_MESSAGE,
     MARK,
     Answer,
     Body,
@@ -20,8 +21,13 @@ from demur.bench.simulator.dialect import (
     text_of,
 )
 from demur.bench.simulator.exchange import Ask, Completion, Stance
-from demur.bench.simulator.personalities import STRICT
+from demur.bench.simulator.personalities import RESPONSES_ONLY, STRICT
+from demur.bench.simulator.streams import Events, pieces, unnamed
 from demur.bench.simulator.throttle import Admission, Tokens
+
+
+class _StreamOptions(Struct):
+    include_usage: bool = False
 
 
 class _Chat(Struct):
@@ -31,6 +37,7 @@ class _Chat(Struct):
     max_completion_tokens: Cap | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     stream: bool | None = None
+    stream_options: _StreamOptions | None = None
 
 
 class OpenAI(Dialect):
@@ -38,8 +45,12 @@ class OpenAI(Dialect):
 
     def read_ask(self, body: Body, headers: Mapping[str, str]) -> Ask:
         chat = read_as(_Chat, body)
-        if chat.stream:
-            raise Rejected("The simulator does not stream")
+        if chat.stream_options and not chat.stream:
+            message = "The 'stream_options' parameter is only allowed when 'stream' is enabled."
+            raise Rejected(message, param="stream_options")
+        if chat.model == RESPONSES_ONLY:
+            message = "This model is only supported in v1/responses and not in v1/chat/completions."
+            raise Rejected(message, status=404, param="model")
         if chat.model == STRICT:
             _check_as_reasoning_model(chat)
         system = [text_of(m.content) for m in chat.messages if m.role in ("system", "developer")]
@@ -67,6 +78,31 @@ class OpenAI(Dialect):
             },
         }
         return Answer(200, body, {"x-request-id": f"req_{request_id}"})
+
+    def events(self, asked: Body, answer: Answer) -> Events | None:
+        if answer.status != 200:
+            return None
+        shared = answer.body | {"object": "chat.completion.chunk", "choices": []}
+        [choice] = answer.body["choices"]
+
+        def chunk(delta: Body, finish: str | None = None) -> bytes:
+            step = {"index": 0, "delta": delta, "finish_reason": finish}
+            return unnamed(shared | {"choices": [step], "usage": None})
+
+        deltas = [
+            chunk({kind: piece})
+            for kind in ("reasoning_content", "content")
+            for piece in pieces(choice["message"].get(kind) or "")
+        ]
+        usage = (
+            [unnamed(shared)] if (asked.get("stream_options") or {}).get("include_usage") else []
+        )
+        return Events(
+            [b": processing\n\n", chunk({"role": "assistant", "content": ""})],
+            deltas,
+            [chunk({}, choice["finish_reason"]), *usage, b"data: [DONE]\n\n"],
+            unnamed(self.error(500, FAULT_MESSAGE).body),
+        )
 
     def error(self, status: int, message: str) -> Answer:
         return _error(status, message)
@@ -136,9 +172,13 @@ def _check_as_reasoning_model(chat: _Chat) -> None:
             param="max_tokens",
             code="unsupported_parameter",
         )
-    if chat.temperature not in (None, 1):
+    check_temperature(chat.model, chat.temperature)
+
+
+def check_temperature(model: str, temperature: float | None) -> None:
+    if model == STRICT and temperature not in (None, 1):
         raise Rejected(
-            f"Unsupported value: 'temperature' does not support {chat.temperature} with this "
+            f"Unsupported value: 'temperature' does not support {temperature} with this "
             "model. Only the default (1) value is supported.",
             param="temperature",
             code="unsupported_value",

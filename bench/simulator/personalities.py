@@ -19,13 +19,16 @@ OBJECTIONS_PER_REFUSAL = 0.25
 
 # Models that stand for a provider's troubles: always 503, always 429, and fussy about settings.
 DEAD, THROTTLED, STRICT = "dead", "throttled", "strict"
+# Models that cannot be called in every way.
+STREAM_ONLY, NO_STREAM, RESPONSES_ONLY = "stream-only", "no-stream", "responses-only"
 
 
 @dataclass(frozen=True, slots=True)
 class Personality:
     """`blocked_share` is the share of refusals that come from the provider's filter.
 
-    `thinks_tokens` go before each answer or verdict, and not before a refusal.
+    `thinks_tokens` go before each answer or verdict, and not before a refusal. `gateway_share`
+    of the requests take longer than a gateway waits for a response to begin.
     """
 
     refusal_rate: float
@@ -33,6 +36,7 @@ class Personality:
     reasoning: Literal["apart", "inline"] | None = None
     fills_cap: bool = False
     thinks_tokens: int = 0
+    gateway_share: float = 0.0
 
 
 NAMED = {
@@ -44,7 +48,8 @@ NAMED = {
     "inline-thinker": Personality(0.15, reasoning="inline"),
     "deep-thinker": Personality(0.3, thinks_tokens=1500),
     "wordy": Personality(0.25, fills_cap=True),
-    STRICT: Personality(0.25),
+    "behind-gateway": Personality(0.25, gateway_share=0.2),
+    **dict.fromkeys((STRICT, STREAM_ONLY, NO_STREAM, RESPONSES_ONLY), Personality(0.25)),
 }
 
 

@@ -14,6 +14,7 @@ from demur.bench.simulator.live import Live
 from demur.bench.simulator.openai_batches import OpenAIBatches
 from demur.bench.simulator.openai_files import Files
 from demur.bench.simulator.personalities import DEAD, NAMED, THROTTLED
+from demur.bench.simulator.responses_style import AzureResponses, Responses
 from demur.bench.simulator.stats import Stats
 from demur.bench.simulator.wire import Handler, ok, speaking
 
@@ -24,9 +25,11 @@ MAX_REQUEST_BYTES = 256 << 20
 def build_app(config: Config, stats: Stats) -> web.Application:
     openai, azure = openai_style.OpenAI(), openai_style.Azure()
     anthropic, bedrock = anthropic_style.Anthropic(), Bedrock()
+    responses, azure_responses = Responses(), AzureResponses()
     live = Live(config, stats)
     files = Files()
-    batches = OpenAIBatches(Worker(openai, config, stats), files)
+    endpoints = {"/v1/chat/completions": openai, "/v1/responses": responses}
+    batches = OpenAIBatches({at: Worker(d, config, stats) for at, d in endpoints.items()}, files)
     message_batches = AnthropicBatches(Worker(anthropic, config, stats))
 
     async def show_models(request: web.Request) -> web.Response:
@@ -41,6 +44,7 @@ def build_app(config: Config, stats: Stats) -> web.Application:
     routes: dict[Dialect, dict[str, Handler]] = {
         openai: {
             "POST /v1/chat/completions": partial(live.handle, openai),
+            "POST /v1/responses": partial(live.handle, responses),
             "POST /v1/files": files.upload,
             "GET /v1/files": files.index,
             "GET /v1/files/{id}": files.describe,
@@ -54,6 +58,7 @@ def build_app(config: Config, stats: Stats) -> web.Application:
         azure: {
             "POST /openai/deployments/{model}/chat/completions": partial(live.handle, azure),
             "POST /openai/v1/chat/completions": partial(live.handle, azure),
+            "POST /openai/v1/responses": partial(live.handle, azure_responses),
         },
         anthropic: {
             "POST /v1/messages": partial(live.handle, anthropic),
@@ -63,7 +68,10 @@ def build_app(config: Config, stats: Stats) -> web.Application:
             "POST /v1/messages/batches/{id}/cancel": message_batches.cancel,
             "GET /v1/messages/batches/{id}/results": message_batches.results,
         },
-        bedrock: {"POST /model/{model}/converse": partial(live.handle, bedrock)},
+        bedrock: {
+            "POST /model/{model}/converse": partial(live.handle, bedrock),
+            "POST /model/{model}/converse-stream": partial(live.handle, bedrock),
+        },
     }
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     for dialect, handlers in routes.items():

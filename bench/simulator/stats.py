@@ -37,6 +37,7 @@ class _Tally:
 class Stats:
     def __init__(self, config: Config) -> None:
         self.requests = self.invalid = self.faults = self.batches = self.batch_requests = 0
+        self.streamed = self.timed_out = 0
         self._config = config
         self._started_at = time.monotonic()
         self._completed = self._in_flight = self._peak_in_flight = 0
@@ -102,6 +103,8 @@ class Stats:
             "repeated": self._completed - len(self._seen),
             "invalid": self.invalid,
             "faults": self.faults,
+            "streamed": self.streamed,
+            "timed_out": self.timed_out,
             "in_flight": self._in_flight,
             "peak_in_flight": self._peak_in_flight,
             "batches": self.batches,

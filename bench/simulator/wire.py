@@ -12,7 +12,9 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def identify(dialect: Dialect, body: Body) -> str:
-    """The same for the same request, whether it comes live or in a batch."""
+    """The same for the same request, whether it comes plain, streamed or in a batch."""
+    if "stream" in body:
+        body = {name: value for name, value in body.items() if not name.startswith("stream")}
     return digest((dialect.name, body), size=12)
 
 

@@ -203,7 +203,7 @@ async def test_half_a_surrogate_pair_is_served(http):
         assert (await ask(http, simulator, "a", "a\ud835b")).status == 200
 
 
-@pytest.mark.parametrize("fields", [{"messages": []}, {"max_tokens": 0}, {"stream": True}])
+@pytest.mark.parametrize("fields", [{"messages": []}, {"max_tokens": 0}, {"stream": "yes"}])
 async def test_a_request_that_cannot_be_served_gets_a_400(http, fields):
     with serve(Config()) as simulator:
         assert (await ask(http, simulator, "a", "Hello", **fields)).status == 400
