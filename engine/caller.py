@@ -268,7 +268,7 @@ class Caller:
                 came.latency_s = round(took_s * 1e4) / 1e4
                 came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
             if isinstance(attempt, Failure):
-                attempt = _by_its_time(attempt, took_s, patience.records[lane.model])
+                attempt = _in_context(attempt, took_s, patience.records[lane.model])
             if purse:
                 self._settle(lane, purse, attempt, came)
         except Exception:
@@ -303,8 +303,10 @@ class Caller:
         return Failure(Action.RETRY, cause, mend, billed=True, slow=True)
 
 
-def _by_its_time(failure: Failure, took_s: float, record: Record) -> Failure:
-    """What a status does not tell: whether the model had time to work, and was cut off at it."""
+def _in_context(failure: Failure, took_s: float, record: Record) -> Failure:
+    """Adds what a status does not tell, and the model's earlier replies do."""
+    if failure.astray and record.answered_turn:
+        return replace(failure, action=Action.RETRY)
     if failure.faulted and took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2):
         failure = replace(failure, billed=True)
     if failure.billed and not failure.unusable and took_s > max(_IDLE_CUT_S, record.slowest_s):

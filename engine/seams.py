@@ -34,6 +34,8 @@ class Failure(Struct, frozen=True):
     says that the provider may charge for the attempt all the same. `slow` says that it was given
     up on, here or by a gateway, while the model may have gone on to finish it. `faulted` marks a
     server's error that is free if it came at once, and may be billed if the model had time to work.
+    `astray` marks a stop that means a wrong address, unless the model has answered there: a proxy
+    whose backend is gone and a network's login page look the same.
     """
 
     action: Action
@@ -44,6 +46,7 @@ class Failure(Struct, frozen=True):
     billed: bool = False
     slow: bool = False
     faulted: bool = False
+    astray: bool = False
 
     def explained(self) -> str:
         return f"{self.cause.rstrip('.')}. {self.mend}".rstrip()

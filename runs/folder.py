@@ -27,7 +27,7 @@ from demur.runs.packed_items import PackedItems
 from demur.runs.plan import Plan
 
 FORMAT = 2
-MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = FILES = (
+MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = _FILES = (
     "run.json",
     "items.jsonl",
     # Every shard's prompts, so that a merge knows what a missing shard would have asked.
@@ -40,6 +40,9 @@ MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK,
     "checks.lock",
     "run.lock",
 )
+# A second copy of the lines of the batches that are outstanding.
+OPEN_BATCHES = "open-batches.jsonl"
+FILES = (*_FILES, OPEN_BATCHES)
 
 
 class Manifest(Struct, kw_only=True):

@@ -276,6 +276,8 @@ class Sweep:
         if budget is not None and budget.exhausted and not self.interrupted:
             left = left_of_budget(self.plan, writer) / NANO
             state = f"${left:.4f} left" if left >= 0 else f"been overrun by ${-left:.4f}"
+            if (kept := left - max(budget.free, 0) / NANO) >= 1e-4:
+                state += f", of which ${kept:.4f} is kept for judging the replies in hand"
             caller.stops.why[RUN] = (
                 f"The budget of ${self.plan.own_budget_usd():g} has {state}, and covers no more "
                 f"cells. Each needs up to ${budget.dearest_cell() / NANO:.4f} set aside until it "
