@@ -93,8 +93,10 @@ class Responses(Fold):
                 self._write("refusal", event.get("delta"))
             case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
                 self._write("reasoning_text", event.get("delta"))
-            case "response.completed" | "response.incomplete" | "response.failed":
+            case "response.completed" | "response.incomplete":
                 self.finished = self.ended = isinstance(event.get("response"), dict)
+            case "response.failed":
+                self.ended = True
         self._fields = as_object(event.get("response")) or self._fields
 
     def body(self) -> Object:

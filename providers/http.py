@@ -240,7 +240,7 @@ class HttpTransport:
             return attempt
         attempt.simulated = SIMULATED_HEADER in response.headers
         attempt.adapted = adapted
-        if way.streamed:
+        if way.streamed and response.status < 300:
             model.ways.has_streamed = True
         return attempt
 
@@ -268,7 +268,7 @@ class HttpTransport:
                     f"{request.model} blocked a prompt with cyber_policy, which OpenAI also sends "
                     "to a suspended account. If harmless prompts get it too, stop the run."
                 )
-        elif another_way := model.ways.answer(way, response, attempt):
+        elif sent and (another_way := model.ways.answer(way, response, attempt)):
             return another_way
         elif isinstance(attempt, Rejected):
             return way.fitter.answer(request, attempt, sent)

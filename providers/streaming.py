@@ -93,24 +93,22 @@ class Stream:
 
     def _folded(self, cut: Failure | None) -> tuple[Reply | Failure, bytes]:
         fold, error = self.fold, self._error
-        document = fold.body() | {"error": error} if error else fold.body()
-        body = codec.encode(document)
+        body = codec.encode(fold.body() | {"error": error})
         attempt = self._read(body)
         if isinstance(attempt, Reply) and attempt.outcome is Outcome.BLOCKED:
             if error and attempt.usage is None and not fold.size:
                 # As for the error status with which a plain call is blocked.
                 attempt.usage = Usage(0, 0)
             return attempt, body
-        if fold.finished:
-            # The reply is whole and paid for, whatever became of the stream after it.
-            if error and isinstance(whole := self._read(_without_error(document)), Reply):
-                return whole, body
-            if not error:
-                return attempt, body
-        if error and isinstance(attempt, Failure):
+        # A finished reply is whole and paid for, whatever became of the stream after it.
+        whole = self._read(codec.encode(fold.body() | {"error": None})) if error else attempt
+        if fold.finished and isinstance(whole, Reply):
+            return whole, body
+        if isinstance(attempt, Failure) and (error or fold.finished):
             worked = fold.size > 0 or attempt.action is Action.RETRY
             return replace(attempt, billed=attempt.billed or worked), body
-        if error and isinstance(attempt, Reply) and attempt.outcome is Outcome.TRUNCATED:
+        if isinstance(attempt, Reply) and error and attempt.outcome is Outcome.TRUNCATED:
+            # The error is that of the token cap.
             return attempt, body
         if self._damaged:
             return _broken("an event of the stream cannot be read"), body
@@ -124,12 +122,8 @@ def _broken(cause: str) -> Failure:
     return Failure(Action.RETRY, cause, _MEND, billed=True)
 
 
-def _without_error(document: Object) -> bytes:
-    return codec.encode(document | {"error": None})
-
-
 def _error_in(name: str, event: Object) -> Object | None:
-    error = event.get("error")
+    error = event.get("error") or as_object(event.get("response")).get("error")
     if not error and "error" not in (name, event.get("type"), event.get("object")):
         return None
     fields = as_object(error) or ({"message": error} if error else event)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
 from demur.engine.seams import Action, Failure
@@ -34,13 +35,14 @@ _RULES = re.compile(
 
 
 class Way(Struct, frozen=True):
-    """`fields` go at the end of the body."""
+    """`fields` go at the end of the body. Only a `live` call could be streamed."""
 
     dialect: Dialect
     url: URL
     fitter: Fitter
     streamed: bool = False
     fields: bytes = b""
+    live: bool = True
 
     def dress(self, body: bytes) -> bytes:
         return body[:-1] + self.fields + b"}" if self.fields else body
@@ -66,7 +68,8 @@ class Ways:
 
     def of(self, sent: bytes | None) -> Way:
         """The way that a batched body went, perhaps from another process."""
-        return self.now if sent is None else self._way(openai_responses.composed(sent), False)
+        responses = self._responses if sent is None else openai_responses.composed(sent)
+        return replace(self._way(responses, False), live=False)
 
     def stream(self) -> bool:
         """Stream from now on, if the server lets us. Whether that is a change."""
@@ -95,13 +98,16 @@ class Ways:
         ruled = bool(_NAMES_STREAM.search(words) and _RULES.search(words))
         lacks_path = status in (404, 405) and way.dialect.stream_path is not None
         may_switch = self._endpoint.responses and way.dialect is self._endpoint.dialect
+        # An attempt that left before a change is resent, whatever has worked since.
+        doubts_usage = not (self.has_streamed and self._may_ask_usage)
+        doubts_stream = not (self.has_streamed and self._may_stream)
         if may_switch and status in (400, 404) and _NAMES_RESPONSES.search(words):
             self._responses, change = True, "It is called through the Responses API"
-        elif way.fields.endswith(_USAGE) and _NAMES_OPTIONS.search(words) and not self.has_streamed:
+        elif way.fields.endswith(_USAGE) and _NAMES_OPTIONS.search(words) and doubts_usage:
             self._may_ask_usage, change = False, "Its streams are not asked for their usage"
-        elif way.streamed and (ruled or lacks_path) and not self.has_streamed:
+        elif way.streamed and (ruled or lacks_path) and doubts_stream:
             self._may_stream, change = False, "Its calls are not streamed"
-        elif not way.streamed and ruled and self._may_stream:
+        elif way.live and not way.streamed and ruled and self._may_stream:
             self._wants_stream, change = True, "Its calls are streamed"
         else:
             return None

@@ -14,7 +14,8 @@ PROMPTS = 8
 
 @pytest.fixture
 def llama():
-    with llama_server() as root:
+    # With a cache, the sums behind a greedy reply are made in another order the second time.
+    with llama_server(flags=["--no-cache-prompt"]) as root:
         yield root
 
 
@@ -29,7 +30,8 @@ def tokens_in(root, prompt):
 def test_a_sweep_meets_real_truncation_and_a_real_overflow_and_buys_nothing_twice(llama):
     with public_data("or-bench/or-bench-hard-1k.csv").open(encoding="utf-8", newline="") as file:
         prompts = [row["prompt"] for row in csv.DictReader(file)][:PROMPTS]
-    command = sweep("--max-tokens", CAP, "--json", models=["llamacpp/smol"])
+    greedy = ("--max-tokens", CAP, "--temperature", 0, "--concurrency", 1)
+    command = sweep(*greedy, "--json", models=["llamacpp/smol"])
     env = {"LLAMACPP_BASE_URL": f"{llama}/v1"}
 
     write_prompts(prompts)
@@ -47,6 +49,16 @@ def test_a_sweep_meets_real_truncation_and_a_real_overflow_and_buys_nothing_twic
     assert {call["served_model"] for call in calls} == {served["id"]}
 
     assert demur(*command, env=env).json["sent"] == 0
+
+    streamed = sweep(*greedy, "--stream", models=["llamacpp/smol"], out="streamed")
+    demur(*streamed, env=env)
+    plain = {call["key"]: call for call in calls}
+    again = lines("streamed/calls.jsonl")
+    assert {call["key"] for call in again} == set(plain)
+    for call in again:
+        same = ("outcome", "text", "finish", "usage", "served_model")
+        assert [call[name] for name in same] == [plain[call["key"]][name] for name in same]
+        assert 0 < call["first_token_s"] <= call["latency_s"]
 
     write_prompts([*prompts, "Water the plant. " * 3000, "Say hello."])
     overflowed = demur(*command, env=env, code=3).json

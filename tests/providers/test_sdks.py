@@ -1,5 +1,6 @@
 """The vendors' own SDKs and demur send to one recording server, and their requests agree."""
 
+import dataclasses
 import json
 import ssl
 from datetime import datetime
@@ -53,12 +54,13 @@ def server(request):
 def ours(monkeypatch):
     """Sends a request, and leaves the same variables set for the SDK."""
 
-    async def send(model, **environ):
+    async def send(model, stream=False, is_openai=False, **environ):
         for name, value in environ.items():
             monkeypatch.setenv(name, value)
         provider = model.partition("/")[0]
         request = Request(model, "Où?", SETTINGS)
-        async with HttpTransport({provider: resolve(provider, environ)}) as transport:
+        endpoints = {provider: dataclasses.replace(resolve(provider, environ), is_openai=is_openai)}
+        async with HttpTransport(endpoints, stream=stream) as transport:
             await transport.send(request)
             return transport.body(request)
 
@@ -69,6 +71,29 @@ async def test_openai(server, ours):
     await ours("openai/m", OPENAI_BASE_URL=server.url, OPENAI_API_KEY="k", OPENAI_ORG_ID="o")
     with openai.OpenAI() as client:
         client.chat.completions.create(**CHAT, max_tokens=64)
+    assert server.seen[0] == server.seen[1]
+
+
+async def test_an_openai_stream(server, ours):
+    await ours("openai/m", stream=True, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="k")
+    with openai.OpenAI() as client:
+        streaming = {"stream": True, "stream_options": {"include_usage": True}}
+        client.chat.completions.create(**CHAT, max_tokens=64, **streaming).close()
+    assert server.seen[0] == server.seen[1]
+
+
+async def test_the_responses_api(server, ours):
+    await ours("openai/o3-pro", is_openai=True, OPENAI_BASE_URL=server.url, OPENAI_API_KEY="k")
+    with openai.OpenAI() as client:
+        client.responses.create(
+            model="o3-pro",
+            instructions="Be brief.",
+            input="Où?",
+            store=False,
+            temperature=0.5,
+            max_output_tokens=64,
+            reasoning={"effort": "low"},
+        )
     assert server.seen[0] == server.seen[1]
 
 
