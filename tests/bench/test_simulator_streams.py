@@ -61,7 +61,7 @@ def test_chat_completions(openais):
         try:
             plain = openais.chat.completions.create(**asked)
         except openai.BadRequestError:
-            with pytest.raises(openai.BadRequestError, match="invalid_prompt"):
+            with pytest.raises(openai.BadRequestError, match="usage policy"):
                 openais.chat.completions.create(**asked, **streaming)
             continue
         *chunks, last = openais.chat.completions.create(**asked, **streaming)
