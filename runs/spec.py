@@ -16,9 +16,9 @@ from demur.runs.plan import What
 DEFAULT_ROOT = Path("demur-runs")
 _RESERVED = {
     **dict.fromkeys(("model", "models", "fallbacks"), "would let another model answer"),
-    **dict.fromkeys(("messages", "system"), "would replace the prompt"),
+    **dict.fromkeys(("messages", "system", "input"), "would replace the prompt"),
     "n": "would buy replies that are never read; --trials asks for several",
-    "stream": "asks for a form of reply that demur does not read",
+    "stream": "is for demur to set; --stream asks for streams",
 }
 
 
