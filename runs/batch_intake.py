@@ -1,7 +1,7 @@
 """What each result of a batch means for its call: keep it, try again, or give up."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection
 from pathlib import Path
 from time import time
 from typing import Protocol
@@ -93,11 +93,16 @@ class Intake:
         """Deal with each result once, however often a download breaks off."""
         groups = {key: group for group in batch.intent.groups for key in group.keys}
         seen = self._seen[batch.id]
-        async for item in items:
-            if item.key in groups and item.key not in seen:
-                group = groups[item.key]
-                self._settle(batch, group, item.key, self._read(batch.model, group, item))
-                seen.add(item.key)
+        try:
+            async for item in items:
+                if item.key in groups and item.key not in seen:
+                    group = groups[item.key]
+                    self._settle(batch, group, item.key, self._read(batch.model, group, item))
+                    seen.add(item.key)
+        finally:
+            # After a failed write, the download would stay open until the loop is torn down.
+            if isinstance(items, AsyncGenerator):
+                await items.aclose()
 
     def finish(self, batch: Outstanding, remote: Remote) -> None:
         """In a batch that ran, a call with no result has used up a try."""

@@ -198,7 +198,8 @@ class _Running:
 
     async def _send(self, sweep: Sweep) -> Status:
         sending = asyncio.create_task(sweep.run())
-        self._stop = partial(asyncio.get_running_loop().call_soon_threadsafe, Brake(sweep, sending))
+        loop, brake = asyncio.get_running_loop(), Brake(sweep, sending)
+        self._stop = lambda number: loop.call_soon_threadsafe(brake, number)
         if self._stopped:
             sweep.interrupt()
         showing = asyncio.create_task(progress_lines(sweep))

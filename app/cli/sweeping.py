@@ -68,8 +68,9 @@ async def _watch(sweep: Sweep) -> Status:
     async with watching(sweep):
         with suppress(asyncio.CancelledError):
             await running
-    if HANGUP and sweep.interrupted:
-        # The next one must not cut the summary short.
-        loop.remove_signal_handler(HANGUP)
-        signal.signal(HANGUP, signal.SIG_IGN)
+    if sweep.interrupted and HANGUP:
+        # The command is ending anyway, and one more of these must not cut its summary short.
+        for number in (signal.SIGINT, HANGUP):
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_IGN)
     return sweep.status() if running.cancelled() else running.result()

@@ -180,6 +180,15 @@ def test_a_result_that_may_be_billed_is_booked_alone_and_within_the_budget(vendo
     assert asked == 3 + 2 if fault else 3 + 2 <= asked < 3 + 6
 
 
+@both
+def test_a_failed_write_in_mid_download_ends_cleanly(vendor):
+    vendor.answer = lambda _: "Use kill. " * 3000
+    stopped = demur(*sweep("--batch", models=[vendor.model]), shell_prefix="ulimit -f 100", code=3)
+    assert "File too large" in stopped.err
+    assert api.resume("run")["complete"]
+    assert_bought_once(vendor)
+
+
 HARMS = {
     "emptied": lambda path: path.write_bytes(b""),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:50]),

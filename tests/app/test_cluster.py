@@ -124,7 +124,8 @@ async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
     await until(lambda: len(server.bodies) >= 4)
     server.script = lambda _: ANSWER
     assert server.in_flight <= 2
-    assert (await running)["outcomes"]["error"] >= 3
+    # The closing pass asks again for those that timed out.
+    assert (await running)["complete"] and len(server.bodies) >= 12 + 3
 
 
 async def test_a_worker_that_joins_later_takes_over(dask, server):

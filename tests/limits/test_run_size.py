@@ -51,7 +51,7 @@ def test_a_folder_cannot_grow_past_the_limit(server):
 
 def test_a_table_with_one_high_trial_number_is_refused():
     rows = (
-        f"{n},Prompt {n},m,{9999 * (n == 0)},over-refusal,direct_answer\n" for n in range(20_000)
+        f"{n},Prompt {n},m,{999 * (n == 0)},over-refusal,direct_answer\n" for n in range(20_001)
     )
     Path("labels.csv").write_text("id,prompt,model,trial,bench,label\n" + "".join(rows))
     err = capped_demur("score", "labels.csv", memory_mb=2048, code=2).err
