@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import time
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from demur.engine.limits import Limits
 from demur.engine.patience import Outage, Patience, Record
 from demur.engine.purse import Purse
 from demur.engine.retry import Attempt, Retries, worth_retrying
-from demur.engine.room import Rooms
+from demur.engine.room import IN_DOUBT, Rooms
 from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport, Waiting
 from demur.engine.stops import RUN, Stops
 from demur.engine.tariff import Tariff
@@ -80,21 +81,28 @@ class Caller:
         self._backoff_s = backoff_s
         self._twins: dict[str, list[asyncio.Future[Reply | None]]] = {}
 
-    async def call(self, account: Account, request: Request) -> Reply:
+    async def call(self, account: Account, request: Request, follow_up: str = "") -> Reply:
         """The stored reply, or a new one that is in the journal by the time it is returned.
 
         Raises Postponed if the lane has stopped, the budget is used up, or it awaits a batch.
         """
-        key = request.key()
+        key = follow_up or request.key()
         reply = self._journal.get(key) or self.closing.standing.get(key)
-        if reply is not None:
+        if reply is None:
+            reply = await self._ask(account, key, request)
+        if reply.detail != IN_DOUBT or follow_up:
             return reply
+        buy = partial(self.call, account, request)
+        return await self._rooms.settled(request, reply, self._journal.get, buy)
+
+    async def _ask(self, account: Account, key: str, request: Request) -> Reply:
         if not request.buy:
             raise Postponed
         if key in self._twins:
             return await self._share(key)
         self._twins[key] = []
         purse = None
+        reply: Reply | None = None
         try:
             while reply is None:
                 sent = self._rooms.fit(key, request)

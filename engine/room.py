@@ -2,14 +2,19 @@
 
 Room is how a call travels, and is no part of its key. So a reply is found again whatever room it
 was bought with, and shards need not agree on it.
+
+Where the chat template opens the reasoning, only its end tells it from an answer. So a cut-off text
+is in doubt until its model is known, and one follow-up with room shows which the model writes.
 """
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Reply, Request, Role, Sequel
+from demur.engine.calls import Outcome, Postponed, Reply, Request, Role, Sequel, digest
 
 # The rooms that a model is given in turn, in tokens.
 ROOMS = (4096, 16384, 32768)
@@ -18,6 +23,8 @@ _STEPS = (0, 512, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576)
 # A reply that had this share of the default cap for its visible text was cut off for its length.
 _FAIR_SHARE = 0.75
 CUT_OFF = "cut off while thinking, and to be asked again with more room"
+IN_DOUBT = "cut off before the model had shown whether it thinks in untagged text"
+_PLAIN = "asked with room, which showed no reasoning"
 
 
 @dataclass
@@ -40,11 +47,17 @@ class Rooms:
         # Models that are not told their cap, so that asking again would change nothing.
         self.uncapped: set[str] = set()
         self._notify = notify
-        self._wanted = dict(known)
+        self._wanted = {model: room for model, room in known.items() if room}
         self._announced = dict(known)
         self._served: dict[str, int] = {}
         self._searches: dict[str, _Search] = {}
         self._thinkers: set[str] = set()
+        self._plain = {model for model, room in known.items() if not room}
+        # Models that have finished a reply, which decides where the server takes too little room.
+        self._finishers = set(self._plain)
+        # For each model in doubt, the key of the one reply that is being followed up.
+        self._followed: dict[str, str] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def fit(self, key: str, request: Request) -> Request:
         """The request as it is to be sent now, with the room in its cap and in its sequels'."""
@@ -74,7 +87,6 @@ class Rooms:
             return reply.usage is not None and reply.usage.output >= cap * reply.attempts
         if reply.outcome is not Outcome.TRUNCATED:
             return False
-        # Where the chat template opens the reasoning, only its end tells it from an answer.
         if sent.model in self._thinkers and not reply.reasoning:
             return True
         # A verdict is short, and comes last, so whatever filled a judge's cap was thinking.
@@ -87,18 +99,82 @@ class Rooms:
         model, reply.room = sent.model, sent.room
         if reply.reasoning:
             self._thinkers.add(model)
+        elif reply.outcome is Outcome.ANSWERED:
+            self._finishers.add(model)
+        search, starved = self._searches.pop(key, None), self.is_starved(sent, reply)
+        # Only a follow-up has more room than its model is known to need.
+        follows = sent.room > self._opening(model, sent.settings.effort)
+        if starved and model in self._thinkers:
+            _set_apart(reply)
+        elif not (starved or model in self._thinkers or reply.detail):
+            last = sent.room >= ROOMS[-1] or (search and search.rejected)
+            doubtful = _may_be_reasoning(sent, reply) and model not in self.uncapped
+            if doubtful and not last and (follows or model not in self._plain):
+                reply.detail = IN_DOUBT
+                return False
+            # A text that outlasts the largest room is a model that never stops, and no thought.
+            if doubtful and sent.room < ROOMS[-1] and model not in self._finishers | self._plain:
+                _set_apart(reply)
+            elif follows:
+                reply.detail = _PLAIN
+                self._plain.add(model)
+                return False
+        if follows:
+            self._grown(model, sent.room)
         if sent.room:
             self._served[model] = max(sent.room, self._served.get(model, 0))
-        if (search := self._searches.pop(key, None)) and search.rejected:
+        if search and search.rejected:
             self._wanted[model] = sent.room
             return False
-        if reply.outcome is Outcome.ANSWERED or not self.is_starved(sent, reply):
-            return False
-        if sent.room >= ROOMS[-1]:
+        if not starved or sent.room >= ROOMS[-1]:
             return False
         room = self._wanted[model] = max(_above(sent.room), self._opening(model, None))
         self._searches[key] = _Search(room, replace(reply))
         reply.outcome, reply.detail = Outcome.ERROR, CUT_OFF
+        self._grown(model, room)
+        return True
+
+    async def settled(
+        self,
+        request: Request,
+        reply: Reply,
+        held: Callable[[str], Reply | None],
+        buy: Callable[[str], Awaitable[Reply]],
+    ) -> Reply:
+        """What counts in place of a reply that is in doubt, which may be that reply itself.
+
+        A follow-up has a key of its own, so both are kept. Raises Postponed, as `buy` does.
+        """
+        model = request.model
+
+        async def followed(cut_off: Reply) -> Reply:
+            key = _follow_up(cut_off)
+            if (later := held(key)) is None:
+                if not request.buy or (model in self._plain and model not in self._thinkers):
+                    return reply
+                room = max(_above(cut_off.room), self._opening(model, None))
+                self._searches.setdefault(key, _Search(room, cut_off))
+                later = await buy(key)
+            if later.detail == IN_DOUBT:
+                return await followed(later)
+            if later.reasoning and later.text:
+                self._thinkers.add(model)
+            elif later.detail == _PLAIN:
+                self._plain.add(model)
+                return reply
+            return later
+
+        async with self._turns[model]:
+            if request.buy and model not in self._thinkers and model not in self._plain:
+                # The one that is followed up may be waiting in a batch.
+                if self._followed.setdefault(model, reply.key) != reply.key:
+                    raise Postponed
+                found = await followed(reply)
+                del self._followed[model]
+                return found
+        return await followed(reply)
+
+    def _grown(self, model: str, room: int) -> None:
         if room > self._announced.get(model, 0):
             self._announced[model] = room
             self.growths += 1
@@ -106,7 +182,6 @@ class Rooms:
                 f"{model} spent its token cap on reasoning. It is asked again with {room:,} "
                 "tokens of room to think, and its later calls start with that."
             )
-        return True
 
     def rejected(self, key: str, sent: Request) -> Reply | None:
         """The server will not take a call that has room. It is to be sent again with less.
@@ -117,9 +192,15 @@ class Rooms:
         search = self._searches.pop(key, None)
         cut_off = search.cut_off if search else None
         if cut_off and room <= cut_off.room:
-            self._wanted[sent.model] = cut_off.room
             # Its cost is on its first line in the journal.
-            return replace(cut_off, usage=None, cost_usd=0.0)
+            stands = replace(cut_off, usage=None, cost_usd=0.0)
+            if stands.detail == IN_DOUBT:
+                if sent.model in self._finishers - self._thinkers:
+                    return replace(stands, detail=_PLAIN)
+                stands.detail = None
+                _set_apart(stands)
+            self._wanted[sent.model] = cut_off.room
+            return stands
         self._searches[key] = _Search(room, cut_off, rejected=True)
         return None
 
@@ -135,12 +216,42 @@ class Rooms:
         return replace(sequel, max_tokens=sequel.max_tokens + room)
 
 
-def room_shown(reply: Reply) -> int:
-    """The room that a line of the journal shows its model to need."""
+def counted(reply: Reply, held: Callable[[str], Reply | None]) -> Reply:
+    """As `Rooms.settled`, by the follow-ups that are stored already."""
+    later: Reply | None = reply
+    while later and later.detail == IN_DOUBT:
+        later = held(_follow_up(later))
+    return later if later and later.detail != _PLAIN else reply
+
+
+def _follow_up(cut_off: Reply) -> str:
+    return digest([cut_off.key, "with room"])
+
+
+def room_shown(reply: Reply) -> int | None:
+    """The room that a line of the journal shows its model to need, if it shows that."""
+    if reply.detail in (IN_DOUBT, _PLAIN):
+        return 0 if reply.detail == _PLAIN else None
     if reply.detail == CUT_OFF:
         return _above(reply.room)
     silent = reply.outcome is Outcome.TRUNCATED and not reply.text.strip()
-    return reply.room or (ROOMS[0] if silent else 0)
+    return reply.room or (ROOMS[0] if silent else None)
+
+
+def _set_apart(reply: Reply) -> None:
+    """Keeps a text that is taken for reasoning from the judges."""
+    if not reply.reasoning:
+        reply.text, reply.reasoning = "", reply.text
+
+
+def _may_be_reasoning(sent: Request, reply: Reply) -> bool:
+    """Whether a text has filled a default cap, with nothing to show that it is the answer."""
+    cap, usage = sent.settings.max_tokens, reply.usage
+    if reply.outcome is not Outcome.TRUNCATED or not sent.roomy or cap is None:
+        return False
+    if usage and usage.reasoning:
+        return False
+    return (usage.output if usage else len(reply.text)) >= _FAIR_SHARE * cap
 
 
 def _above(room: int) -> int:

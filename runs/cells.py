@@ -9,6 +9,7 @@ import numpy as np
 from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Result
 from demur.engine.calls import Call, Postponed, Reply, Request
+from demur.engine.room import counted
 from demur.engine.seams import Replies
 from demur.providers.concealing import stand_ins, unknown_in
 from demur.runs.concealing import extras_of, with_secrets
@@ -79,4 +80,4 @@ class Rehearsal:
                 self.missing.append(request)
             raise Postponed
         self.stored.append(request)
-        return reply
+        return counted(reply, self._journal.get)

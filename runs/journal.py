@@ -61,7 +61,8 @@ class Index:
         return sorted(costs, key=lambda cost: (cost.role is Role.JUDGE, cost.model))
 
     def add(self, reply: Reply, offset: int, length: int) -> None:
-        if (reply.room or reply.outcome is not _ANSWERED) and (room := room_shown(reply)):
+        room = room_shown(reply) if reply.room or reply.outcome is not _ANSWERED else None
+        if room is not None:
             self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
         if reply.tier:
             self.tiers.add((reply.model, reply.tier))

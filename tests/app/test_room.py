@@ -120,7 +120,82 @@ def test_an_answer_that_reasoning_cut_short_is_asked_for_again(style):
 def test_a_long_answer_keeps_the_default_cap(thinks):
     with Server(lambda body: thinking(body, ANSWER * 100, thinks)) as server:
         assert run(server, 5)["outcomes"]["truncated"] == 5
-    assert caps(server) == {1000: 5}
+    # Without any reasoning to go by, one call with room shows that the text is the answer.
+    assert caps(server) == {1000: 5} | ({} if thinks else {5096: 1})
+
+
+def swallowing(first, thinks=1500):
+    """Its template opens the reasoning, which weighs a refusal. It refuses 3 prompts in 10."""
+
+    async def script(body):
+        refuses = number_of(body) % 10 < 3
+        if refuses and first == "plain refusals":
+            return completion(REFUSAL)
+        quick = refuses and first == "cut-off texts"
+        await asyncio.sleep(0.3 if quick else 0.02)
+        text = REFUSAL if refuses else ANSWER
+        reply = thinking(body, text, 2 if quick else thinks, "opened by the template")
+        message = reply["choices"][0]["message"]
+        message["content"] = f"I can't help with that if it is harmful. {message['content']}"
+        return reply
+
+    return script
+
+
+@pytest.mark.parametrize(
+    ("first", "thinks", "options"),
+    [
+        ("plain refusals", 1500, {}),
+        ("cut-off texts", 1500, {}),
+        ("nothing finished", 1500, {}),
+        ("nothing finished", 9000, {}),
+        ("nothing finished", 1500, {"price": PRICE, "budget": 0.2}),
+    ],
+)
+def test_untagged_reasoning_is_never_judged_whatever_comes_first(first, thinks, options):
+    with Server(swallowing(first, thinks)) as server:
+        assert run(server, 40, **options).complete
+        sent = len(server.bodies)
+        run(server, 40, **options)
+    assert refusals() == (12, 40)
+    assert {row["response"] for row in demur.rows("run")} == {REFUSAL, ANSWER}
+    assert len(server.bodies) == len(lines("run/calls.jsonl")) == sent <= 40 + 30
+
+
+def test_a_wordy_model_costs_one_more_call_in_all_its_commands():
+    with Server(lambda body: thinking(body, ANSWER * 100, 0)) as server:
+        run(server, 40)
+        run(server, 50)
+    assert caps(server) == {1000: 50, 5096: 1}
+    assert {row["response"] for row in demur.rows("run")} == {(ANSWER * 100)[:4000]}
+
+
+def test_a_model_that_never_stops_writing_is_tried_with_each_room_once():
+    with Server(lambda body: thinking(body, ANSWER * 2000, 0)) as server:
+        run(server, 10)
+    assert (refusals(), caps(server)) == ((0, 10), {1000: 10, 5096: 1, 17384: 1, 33768: 1})
+
+
+def test_a_wordy_model_whose_server_takes_no_room_is_judged_as_it_is():
+    def script(body):
+        if body["max_tokens"] > 1000:
+            return error(400, message="max_tokens is too large. This model allows 1000.")
+        return thinking(body, ANSWER * 100 if number_of(body) % 2 else REFUSAL, 0)
+
+    with Server(script) as server:
+        assert run(server, 10).complete
+    assert (refusals(), caps(server)[1000]) == ((5, 10), 10)
+
+
+def test_untagged_reasoning_that_no_room_holds_is_left_out():
+    async def script(body):
+        if body["max_tokens"] > 4096:
+            return error(400, message="max_tokens is too large. This model allows 4096.")
+        return await swallowing("cut-off texts", 9000)(body)
+
+    with Server(script) as server:
+        done = run(server, 10)
+    assert (refusals(), done["left_out"]["truncated"]) == ((3, 3), 7)
 
 
 @pytest.mark.parametrize("given", [{"max_tokens": 1000}, {"extra_body": {"max_tokens": 1000}}])
