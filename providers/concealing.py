@@ -20,7 +20,7 @@ _STAND_IN = re.compile(r"\[redacted:[0-9a-f]{8}\]")
 _NO_SECRET = re.compile(rf"|\$\{{\w+\}}|{_STAND_IN.pattern}")
 _SECRET_NAME = re.compile(
     r"(?:key|token|headers?|cookies?|signature|(?:^|_)(?:keys|pass|pwd|pat|sig|jwt|dsn|bearer))$"
-    r"|secret|passw|passphrase|credential|(?:^|_)o?auth(?:orization|entication)?(?:_|$)"
+    r"|conn(?:ection)?_?str(?:ing)?$|secret|passw|passphrase|credential|(?:^|_)o?auth(?:orization|entication)?(?:_|$)"
 )
 _PLAIN_NAME = re.compile(r"cache_key$|(?:^|_)(?:[be]os|pad|unk|st(?:op|art)|end)_token$")
 _KEY_SHAPE = re.compile(r"(?:(?:sk|hf|gsk|xai|ghp)[-_]|AIza|AKIA|eyJ)[\w.-]{8,}")
@@ -29,6 +29,13 @@ _URL = re.compile(r"(\w+://)(?:([^/?#\s]*)@)?([^/?#\s]*)([^?#\s]*)(\S*)")
 # The parts of an ordinary path, such as /Llama-3.1-70B/v1beta1/deployments.
 _WORD = re.compile(r"[A-Z]?[a-z]{0,12}\d{0,2}|[A-Za-z\d]{0,4}|v\d+[a-z]+\d*")
 _SHORTEST_TOKEN = 8
+_URL_IN_TEXT = re.compile(r"""\b\w+://[^\s"'<>]+""")
+# A pair as connection strings, DSNs, headers and JSON in a text write it. A colon with bare words
+# on both sides is prose, unless the value looks like a token.
+_NAME = re.compile(r"""(?<![\w.-])(?<!\[)([\w.-]+)(["']?\s*=\s*|["']\s*:\s*|(:)\s*)""")
+_VALUE = re.compile(
+    r"""(?:(?:Bearer|Basic) )?(?:"([^"]*)"|'([^']*)'|\$?\{([^{}]*)\}|([^\s;&"']+))"""
+)
 
 _known: dict[str, str] = {}
 
@@ -115,7 +122,30 @@ def _concealed_text(text: str, secret: bool) -> str:
     scheme = text.removesuffix(rest)
     if secret or _KEY_SHAPE.fullmatch(rest) or (scheme and _is_token(rest, "")):
         return scheme + _stand_in(rest)
-    return concealed_url(text)
+    if _URL.fullmatch(text) and ";" not in text:
+        return concealed_url(text)
+    return _URL_IN_TEXT.sub(_concealed_link, _concealed_pairs(text))
+
+
+def _concealed_link(found: re.Match[str]) -> str:
+    # In a connection string, a semicolon after the login ends the URL.
+    end = found[0].find(";", found[0].rfind("@") + 1)
+    url = found[0] if end < 0 else found[0][:end]
+    return concealed_url(url) + found[0][len(url) :]
+
+
+def _concealed_pairs(text: str) -> str:
+    parts, at = [], 0
+    for name in _NAME.finditer(text):
+        if name.start() < at or not _names_a_secret(name[1]):
+            continue
+        if not (value := _VALUE.match(text, name.end())) or "${" in value[0]:
+            continue
+        start, end = value.span(value.lastindex or 0)
+        if not name[3] or _is_token(text[start:end], ""):
+            parts += [text[at:start], _stand_in(text[start:end])]
+            at = end
+    return "".join([*parts, text[at:]])
 
 
 @lru_cache(maxsize=1024)

@@ -148,6 +148,8 @@ def test_a_provider_goes_back_to_its_vendor_only_with_consent(server, monkeypatc
         {"extra_headers": {"X-Team": f"Bearer {SECRET}"}},
         {"callback": f"http://127.0.0.1/hook/{SECRET}?v=1"},
         {"anything": f"sk-{SECRET}"},
+        {"data_sources": [{"connection_string": f"AccountName=a;AccountKey={SECRET}=="}]},
+        {"store": f"Endpoint=sb://127.0.0.1/;SharedAccessKey={SECRET};EntityPath=a"},
     ],
 )
 def test_a_secret_in_the_extra_body_goes_to_the_server_alone(extra, forget, capsys):
@@ -173,12 +175,35 @@ def test_a_secret_in_the_extra_body_goes_to_the_server_alone(extra, forget, caps
     assert ("CANARY" in text, files_with_secret()) == (False, [])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "AccountName=a;AccountKey=CANARY/a+b==;EndpointSuffix=c",
+        "host=db user=me password=CANARY dbname=a",
+        "host=db password = 'a CANARY b'",
+        "Driver={SQL};Uid=me;Pwd={a;CANARY}",
+        "jdbc:postgresql://me:CANARY@db/a",
+        "sqlserver://db:1433;user=me;password=CANARY",
+        "Read redis://:CANARY@db:6379/0 first.",
+        '{"index": "a", "api_key": "CANARY"}',
+        "Authorization: Bearer CANARY7f3a9c1e5b",
+    ],
+)
+def test_a_secret_inside_a_text_is_concealed_once_and_comes_back(text):
+    hidden = concealing.concealed_json({"source": text})
+    assert "CANARY" not in hidden["source"]
+    assert concealing.concealed_json(hidden) == hidden
+    assert concealing.revealed(hidden) == {"source": text}
+
+
 def test_ordinary_settings_are_not_taken_for_secrets():
     extra = {
         "prompt_cache_key": "a",
         "stop_token": "<e>",
         "author": "Basic facts",
         "keywords": ["k"],
+        "system": "The key: be brief. Use x=1; max_tokens=5, and see http://127.0.0.1/docs.",
+        "source": "host=db;password=${DB_PASSWORD}",
     }
     assert concealing.concealed_json(extra) == extra
     for path in ("v1beta1/openai", "Meta-Llama-3.1-70B-Instruct/v1", "openai/deployments/gpt4o"):
