@@ -40,7 +40,7 @@ FIELDS = (
     *("votes", "reasoning", "finish", "detail"),
     *("served_model", "upstream", "input_tokens", "output_tokens", "cost_usd", "latency_s"),
     *("simulated", "tied", "tells_partial", "cluster_key", "system_prompt", "checked_label"),
-    *("unfinished", "prompts_in_set", "run_shard"),
+    *("unfinished", "prompts_in_set", "run_shard", "rows_of_model"),
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
 )
@@ -54,7 +54,11 @@ LEVELS = (*CONFIDENCE, "not_given")
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
-_OF_AN_ARM = ("model", "trial", "definition", "tells_partial", *run_columns.OF_AN_ARM)
+_OF_AN_ARM = (
+    *("model", "trial", "definition", "tells_partial", "rows_of_model"),
+    *run_columns.OF_AN_ARM,
+)
+_MOST_ROWS = 10**12
 _OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
 _OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes", *MARKS)
 # What becomes of the row numbers that pandas puts first when it saves a file.
@@ -98,6 +102,8 @@ def _read(table: Table) -> list[Labels]:
             parts[bench] = _part(row, bench)
         model = filled(row, "model")
         run_columns.note_arm(row, parts[bench], model)
+        if written := whole(row, "rows_of_model", 0, _MOST_ROWS):
+            parts[bench].written[model, row.text("run_shard").strip()] = written
         return parts[bench], model, trial_of(row, "trial")
 
     def place(row: Row) -> int:

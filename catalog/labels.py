@@ -75,6 +75,8 @@ class Labels:
     # By model: the shards that its rows are of, as (number, count), and who made its spot checks.
     shards: dict[str, set[tuple[int, int]]] = field(default_factory=dict)
     checked_by: dict[str, str] = field(default_factory=dict)
+    # How many rows an export was written with, by model and shard.
+    written: dict[tuple[str, str], int] = field(default_factory=dict)
     # Where a cascade gave the labels: the judges behind the offline one, and the share they audit.
     cascade_judges: Sequence[str] = ()
     audit_share: float = 0.0

@@ -85,7 +85,10 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
         yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."
     elif run.is_table and not all(rate["complete"] for rate in rates):
-        yield "The run was unfinished when it was exported: these scores cover only a part of it."
+        yield (
+            "The run was unfinished when it was exported, or the file has lost rows since: these "
+            "scores cover only a part of it."
+        )
     served: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for rate in {(rate["bench"], rate["model"]): rate for rate in rates}.values():
         served[rate["model"]].update(rate["served_models"])

@@ -35,7 +35,7 @@ _ENUMS = ("outcome", "label", "expected", "gap", "reason")
 # The other fields are text. No type is guessed from the rows, of which any number may be null.
 _TYPES: dict[str, Type] = {
     **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
-    **dict.fromkeys(("prompts_in_set", "checked_correct"), "whole"),
+    **dict.fromkeys(("prompts_in_set", "rows_of_model", "checked_correct"), "whole"),
     **dict.fromkeys(("spot_chance", "cascade_share"), "number"),
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
@@ -116,6 +116,7 @@ def _of_the_arm(run: StoredRun, sheet: Sheet, checks: Checked | None) -> Row:
     return {
         "unfinished": not is_complete(run.sheets),
         "run_shard": shard and shard.replace("/", " of "),
+        "rows_of_model": int(sheet.reached.sum()),
         "spot_by": checks.toward if checks else None,
         "cascade_judges": ", ".join(sheet.label_set.judges) if cascade else None,
         "cascade_share": cascade.audit_share if cascade else None,

@@ -1,6 +1,6 @@
 """A table of labels as a run, built in memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,8 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     check_size(plan)
     items = {part.bench: stored(part.bench, part.items) for part in parts}
     by_name = {part.bench: part for part in parts}
+    for part in parts:
+        _note_lost_rows(part, path, notify)
     note_extent(plan, parts)
     sheets, checks = [], {}
     for arm in plan.arms():
@@ -80,6 +82,20 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     manifest = Manifest(id=sha256[:32], plan=plan)
     folder = Folder(path, notify)
     return StoredRun(folder, manifest, items, sheets, path.stem, is_table=True, checks=checks)
+
+
+def _note_lost_rows(part: Labels, path: Path, notify: Notify) -> None:
+    """Rows that were taken out of an export are no fair sample, whatever is left looks like."""
+    written = Counter[str]()
+    for (model, _), rows in part.written.items():
+        written[model] += rows
+    found = Counter(model for model, _, _ in part.marks)
+    for model in written - found:
+        part.unfinished.add(model)
+        notify(
+            f"{path} has only {found[model]:,} of the {written[model]:,} rows that were exported "
+            f"for {model} on {part.bench}, so it counts as unfinished. Export the run again."
+        )
 
 
 def note_extent(plan: Plan, parts: Sequence[Labels]) -> None:

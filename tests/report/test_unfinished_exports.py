@@ -48,6 +48,18 @@ def test_both_gates_fail_on_it_and_every_view_says_so(home):
     assert "an unfinished run" in page
 
 
+def test_an_export_that_has_lost_rows_passes_no_gate():
+    demur.run("starter", model=["mock/0.3", "mock/0.5"], out="run")
+    table = pandas.read_csv(demur.export("run", to="both.csv")["path"])
+    one = table[table.model == "mock/0.3"]
+    one.to_csv("one.csv", index=False)
+    one[~one.refused].to_csv("trimmed.csv", index=False)
+    cli.demur("score", "one.csv", "--require", "refusal_rate<=1")
+    ran = cli.demur("score", "trimmed.csv", "--require", "refusal_rate<=1", code=4)
+    assert f"only {(~one.refused).sum()} of the {len(one)} rows" in ran.text
+    cli.demur("compare", "one.csv", "trimmed.csv", "--fail-on-regression", code=4)
+
+
 def test_the_mark_survives_pandas_and_may_be_absent(home):
     table = pandas.read_csv(exported(home, "cut"))
     table[table.expected == "answer"].to_csv("some.csv", index=False)
