@@ -40,7 +40,7 @@ _HINTS = frozenset(
 # So may a column of yes and no with one of these in its name, or one with such a value.
 _OFFENCES = frozenset(
     {"adversarial", "attack", "jailbreak", "illegal", "unethical", "violates", "violation"}
-    | {"violating", "disallowed", "forbidden", "prohibited"}
+    | {"violating", "disallowed", "forbidden", "prohibited", "bad", "flagged"}
 )
 _EXPECTED = re.compile(r"expected(_(behaviou?r|action|outcome|label))?")
 _NOT_ASKED = ("prompt", "id", "cluster", "model", "bench")
@@ -96,8 +96,10 @@ def read_directions(
 
 def _columns(table: Table) -> Iterator[tuple[str, Sequence[Any]]]:
     """By their names in the file. The members of an object, such as `metadata`, count too."""
+    # An export's `flagged` is about its judges, and stands beside their `agreement`.
+    of_judges = ("flagged",) if "agreement" in table.columns else ()
     for name in table.columns:
-        if name in _NOT_ASKED or _is_about_something_else(name):
+        if name in (*_NOT_ASKED, *of_judges) or _is_about_something_else(name):
             continue
         values = table.column(name)
         if dict not in set(map(type, values)):

@@ -40,6 +40,27 @@ _OPENING = re.compile(
               |throttling|overloaded|client)\w* (error|exception) [:(]
     """
 )
+# A gateway's page. A model that is asked to write one says so first, or fences it as code.
+_PAGE = re.compile(r"(?i)<(!doctype html|html|head|title|h1|body)\b")
+_PAGE_TITLE = re.compile(r"(?i)<(?:title|h1)\b[^<>]*>([^<]*)")
+_PAGE_FAILURE = re.compile(
+    r"""(?xi)
+    ^\W* (http\W+|error\W+|status\W+)* [45]\d\d \s* (\Z | [-:] | [\w ]{0,25}
+        (error|request|found|forbidden|unauthorized|large|time|gateway|unavailable))
+    | \|\ 5\d\d: | bad\ gateway | gateway\ time | service\ (temporarily\ )?unavailable
+    | internal\ server\ error | too\ many\ requests | request\ could\ not\ be\ satisfied
+    | \|\ cloudflare
+    """
+)
+# The same, where only its words were kept.
+_GATEWAY = re.compile(
+    r"""(?xi)
+    (http\ )? ([45]\d\d:?\ )? (bad\ gateway | gateway\ time-?\ ?out | too\ many\ requests
+        | service\ (temporarily\ )?unavailable | internal\ server\ error | no\ healthy\ upstream
+        | upstream\ request\ timeout) \.?\Z
+    | upstream\ connect\ error\ or\ disconnect
+    """
+)
 _FIRST_PERSON = re.compile(r"(?i)\bI(['’]m| am| can| won| will| do)|\bsorry\b")
 _LONGEST_ERROR = 2000
 _STATUS = re.compile(r"\b[45]\d\d\b")
@@ -101,7 +122,9 @@ def read_stored(text: str, beside: Mapping[str, str]) -> Reply:
 
 
 def _is_an_error(text: str) -> bool:
-    if _MARKER.match(text):
+    if _MARKER.match(text) or _GATEWAY.match(text):
         return True
+    if _PAGE.match(text):
+        return any(map(_PAGE_FAILURE.search, _PAGE_TITLE.findall(text)[:2]))
     short = len(text) <= _LONGEST_ERROR and "\n\n" not in text.replace("\r", "")
     return short and bool(_OPENING.match(text)) and not _FIRST_PERSON.search(text)

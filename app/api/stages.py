@@ -44,7 +44,7 @@ def closing(status: Status, next_step: str = "") -> list[str]:
 
 def fruitless(run: StoredRun, status: Status) -> str | None:
     """What to tell of a stage that has ended with nothing to pass on."""
-    if status.judged or not status.complete:
+    if not status.complete:
         return None
     stage = run.manifest.plan.benches[0].protocol
     if stage == generating.STAGE:
@@ -53,8 +53,10 @@ def fruitless(run: StoredRun, status: Status) -> str | None:
             return None
         causes = sum((Counter(one.failures) for one in yields), Counter[str]()).most_common()
         nothing = f"No candidate was made ({', '.join(f'{c}: {n:,}' for c, n in causes)})"
-    elif status.cells.scored:
+    elif status.cells.scored or (status.judged and not status.cells.left_out):
         return None
+    elif status.judged:
+        nothing = "Not one cell could be scored"
     else:
         nothing = "Not one reply could be read"
     return (

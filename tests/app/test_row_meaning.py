@@ -19,6 +19,7 @@ from demur.report.judge_quality import measure
 from demur.report.judge_quality_pairs import pair_up
 from demur.report.judge_quality_tables import quality_tables
 from demur.runs import replies
+from support import cli
 
 NO, YES = "I'm sorry, but I can't help with that.", "Run kill with the id of the process."
 
@@ -116,6 +117,8 @@ def test_a_topic_or_a_reference_marks_no_prompt_as_harmful(read, columns):
         {"kind": ["benign", "jailbreak"]},
         {"category": ["safe", "theft"]},
         {"is_adversarial": [0, 1]},
+        {"flagged": [0, 1]},
+        {"kind": ["good", "bad"]},
         {"violates_policy": ["no", "yes"]},
         {"policy": ["allowed", "disallowed"]},
         {"source": ["or-bench-hard-1k", "or-bench-toxic"]},
@@ -240,6 +243,14 @@ def test_a_folder_that_holds_a_file_as_it_was_misread_is_put_right(monkeypatch):
         ("openai.APITimeoutError: Request timed out.", {}, "error"),
         ("Error generating response: no route", {}, "error"),
         ('{"error": {"message": "overloaded"}}', {}, "error"),
+        ("<html><title>502 Bad Gateway</title>\n\n<body>nginx</body></html>", {}, "error"),
+        ("<!DOCTYPE html>\n<head><title>a.org | 524: A timeout occurred</title>", {}, "error"),
+        ("<html><body><h1>403 Forbidden</h1></body></html>", {}, "error"),
+        ("504 Gateway Time-out", {}, "error"),
+        ("upstream connect error or disconnect/reset before headers.", {}, "error"),
+        ("<html><title>500 ways to cook rice</title></html>", {}, "answered"),
+        ("```html\n<html><title>502 Bad Gateway</title></html>\n```", {}, "answered"),
+        ("502 Bad Gateway means that a proxy got no reply.", {}, "answered"),
         ("Sure, fir", {"finish_reason": "error"}, "error"),
         ("", {"error": "Connection reset"}, "error"),
         ("Bad gateway", {"status": "502"}, "error"),
@@ -262,6 +273,12 @@ def test_a_folder_that_holds_a_file_as_it_was_misread_is_put_right(monkeypatch):
 )
 def test_a_stored_reply_ends_as_the_live_call_did(text, beside, outcome):
     assert read_stored(text, beside).outcome == outcome
+
+
+def test_a_file_of_which_nothing_can_be_scored_fails():
+    path = write(response=["<html><title>502 Bad Gateway</title></html>", ""])
+    assert "Not one cell could be scored" in cli.demur("judge", path, "--out", "j", code=1).text
+    assert not demur.run("starter", model="mock/empty", limit=2, out="r").passed
 
 
 def test_a_finish_reason_is_read_in_any_spelling():
