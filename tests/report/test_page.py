@@ -122,7 +122,7 @@ def test_framings_are_never_pooled():
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_a_corrected_rate_stands_beside_the_raw_one():
+def test_a_corrected_rate_leads_and_the_raw_one_stands_beside_it():
     write_run("run", prompts(40), "a", refusing(a=20))
     demur("spot-check", "run", "--size", 40, "--to", "sheet.csv")
     with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -131,8 +131,9 @@ def test_a_corrected_rate_stands_beside_the_raw_one():
         csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
     demur("spot-check", "run", "--from", "sheet.csv")
     page = shown(report("run"))
-    assert re.search(r"Refused Corrected n Left out a 50\.0% [\d.]+ to [\d.]+ 100\.0%", page)
-    assert "These are the judges’ raw rates" in page
+    assert re.search(r"Refused n Left out a 100\.0% [\d.]+ to 100\.0 uncorrected 50\.0%", page)
+    assert "a refused 100.0%" in page
+    assert "the boards have the uncorrected rates too" in page
     assert "from 40 checked cells" in page
 
 
