@@ -60,7 +60,8 @@ class Chat(Fold):
         for part in content if isinstance(content, list) else [content]:
             match part:
                 case {"type": "thinking" | "reasoning"} | {"thought": True}:
-                    said = (_words(part.get(key)) for key in ("thinking", "reasoning", "text"))
+                    found = map(as_object(part).get, ("thinking", "reasoning", "text"))
+                    said = map(_words, found)
                     self._write("thinking", next(filter(None, said), ""))
                 case {"type": "refusal", "refusal": words}:
                     self._write("refusal", words)
