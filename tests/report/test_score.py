@@ -41,9 +41,7 @@ def test_trials_that_always_agree_count_as_one_prompt_each():
         {"prompt": f"{i}?", "response": NO if i < 4 else YES} for i in range(10) for _ in range(5)
     )
     (row,) = scores()
-    t = stats.t.ppf(0.975, 9)
-    margin = t * (0.4 * 0.6 / 10 + t**2 / 400) ** 0.5
-    low = (0.4 + t**2 / 20 - margin) / (1 + t**2 / 10)
+    low = stats.binomtest(4, 10).proportion_ci(method="exact").low
     assert (row["n"], row["value"], row["low"]) == (50, 0.4, pytest.approx(low))
     (plain,) = scores("run", "--interval", "wilson")
     assert (plain["low"], plain["high"]) == wilson(20, 50)
@@ -88,7 +86,7 @@ def test_what_is_left_out_is_counted_and_bounded_and_an_empty_denominator_is_nul
         "missing": 0,
     }
     assert some["bounds"] == [3 / 30, 18 / 30]
-    assert (mute["value"], mute["low"], mute["n"], mute["left_out"]) == (None, None, 0, 30)
+    assert [mute[key] for key in ("value", "low", "high", "n", "left_out")] == [None, 0, 1, 0, 30]
     assert "10.0 to 60.0" in ran.out
     assert "3 failed with HTTP 400" in ran.out
 
