@@ -53,7 +53,8 @@ class Outage:
 
     async def wait(self) -> bool:
         """True for the probe, which must call `probed`. The others should look again."""
-        self._waiters.append(waiter := self._loop.create_future())
+        waiter: asyncio.Future[bool] = self._loop.create_future()
+        self._waiters.append(waiter)
         self._offer(due=self._due)
         return await waiter
 

@@ -52,6 +52,7 @@ def classify(error: Exception, endpoint: Endpoint) -> Failure:
                 Action.STOP_PROVIDER,
                 f"the certificate of {url} is not trusted ({why})",
                 "If it comes from your own authority, set SSL_CERT_FILE to that one's PEM file.",
+                astray=True,
             )
         case OSError(errno=errno.EMFILE | errno.ENFILE):
             mend = "Raise the limit with ulimit -n, or lower --concurrency."
@@ -81,4 +82,5 @@ def redirected(status: int, location: str, endpoint: Endpoint) -> Failure:
         Action.STOP_PROVIDER,
         f"HTTP {status}: {endpoint.public_url} redirects to {target}",
         f"The base URL is wrong: set {peer.base_variable} to the API's own address.",
+        astray=True,
     )

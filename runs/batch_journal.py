@@ -19,11 +19,9 @@ from demur.engine.calls import Role, Settings
 from demur.engine.codec import Decoder, encode
 from demur.providers.concealing import concealed, concealed_json, concealed_url
 from demur.providers.loose import parse_object
-from demur.runs.folder import BATCHES, SPEND
+from demur.runs.folder import BATCHES, OPEN_BATCHES, SPEND
 from demur.runs.lines import Log, Notify, scan, sealed
 from demur.runs.spending import held_batches
-
-SPARE = "open-batches.jsonl"
 
 
 class Group(Struct, frozen=True):
@@ -136,20 +134,22 @@ class BatchJournal:
         self._folder = folder
         self._notify = notify
         # Opened before they are read, since opening can mend a last line.
-        present = [name for name in (BATCHES, SPARE) if writing and (folder / name).exists()]
+        present = [name for name in (BATCHES, OPEN_BATCHES) if writing and (folder / name).exists()]
         self._logs = {name: Log(folder / name, notify) for name in present}
         in_main = set()
         for _, _, event in scan(folder / BATCHES, _EVENTS, notify):
             in_main.add(_name_of(event))
             self._apply(event)
-        spare = {_name_of(event): event for _, _, event in scan(folder / SPARE, _EVENTS, notify)}
+        spare = {
+            _name_of(event): event for _, _, event in scan(folder / OPEN_BATCHES, _EVENTS, notify)
+        }
         for event in (lost := [event for name, event in spare.items() if name not in in_main]):
             self._apply(event)
         if writing:
             self._append(BATCHES, lost)
-            self._append(SPARE, [e for e in self._of_open() if _name_of(e) not in spare])
+            self._append(OPEN_BATCHES, [e for e in self._of_open() if _name_of(e) not in spare])
             if lost:
-                notify(f"Repaired {folder / BATCHES}: restored its lost lines from {SPARE}.")
+                notify(f"Repaired {folder / BATCHES}: restored its lost lines from {OPEN_BATCHES}.")
 
     def forgotten(self) -> Forgotten | None:
         """Only the ledger still names a batch that has lost all of its lines in both files."""
@@ -162,14 +162,14 @@ class BatchJournal:
         """The event is on the disk when this returns. Raises WriteError."""
         self._append(BATCHES, [event])
         self._apply(event)
-        self._append(SPARE, [event])
+        self._append(OPEN_BATCHES, [event])
 
     def close(self) -> None:
         for log in self._logs.values():
             log.close()
-        if SPARE in self._logs and not self.open:
+        if OPEN_BATCHES in self._logs and not self.open:
             with suppress(OSError):
-                (self._folder / SPARE).unlink()
+                (self._folder / OPEN_BATCHES).unlink()
 
     def _of_open(self) -> Iterator[Event]:
         for batch in self.open.values():

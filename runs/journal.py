@@ -33,6 +33,7 @@ class Index:
         self.rooms: dict[str, int] = {}
         # Each model with each service tier that it has been served at, other than the standard.
         self.tiers: set[tuple[str, str]] = set()
+        self.streamed: set[str] = set()
         self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
@@ -66,6 +67,8 @@ class Index:
             self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
         if reply.tier:
             self.tiers.add((reply.model, reply.tier))
+        if reply.first_token_s is not None:
+            self.streamed.add(reply.model)
         if reply.outcome is _ERROR:
             self._errors[reply.key] = (reply.model, without_secrets(reply.detail or ""))
             if reply.usage is None and not reply.cost_usd and reply.detail != CUT_OFF:

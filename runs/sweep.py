@@ -82,7 +82,8 @@ class Sweep:
         self._work: Work | None = None
         old = books.manifest
         self._manifest = replace(old, plan=plan) if old else Manifest(id=books.run_id, plan=plan)
-        self._manifest.waiting = self.waiting = {}
+        self.waiting: dict[str, str] = {}
+        self._manifest.waiting = self.waiting
         self.import_functions()
 
     def import_functions(self) -> None:
@@ -139,6 +140,10 @@ class Sweep:
             AsyncExitStack() as stack,
         ):
             cluster = await self._join(stack, [m for m in called if m not in batched])
+            if self.pace.stream is not False and not self.pace.cluster:
+                # Learning anew that a gateway needs streams would cost a wave of paid calls.
+                for model in writer.journal.index.streamed.intersection(called):
+                    transport.stream(model)
             prober: Prober = transport
             places: Mapping[str, Located] = endpoints
             if cluster and self.pace.cluster:

@@ -59,13 +59,13 @@ def test_resume_asks_only_for_what_failed():
     command = own(source, "--attempts", 2)
     status = demur(*command, *REVISED, code=3).json
     assert status["errors"][0]["cause"] == "KeyError: 'k' (own.py, line 7)"
-    assert len(called()) == 5
+    assert len(called()) == 7  # three good calls, and two attempts in each of two passes
     Path("mended").touch()
     status = demur("resume", "run", "--json").json
     assert (status["complete"], status["cost_usd"], status["simulated"]) == (True, None, False)
     assert "this folder has replies" in demur(*command, code=2).err
     assert "--yes" in demur(*command, "--revision", f"{MODEL}=v2", code=2).err
-    assert len(called()) == 6
+    assert len(called()) == 8
 
 
 def test_in_the_grounded_protocol_it_gets_the_query_and_passages_as_data():

@@ -43,7 +43,7 @@ def test_a_server_that_goes_away_is_waited_for_and_status_says_so():
     assert demur("status", "run", "--json").json["waiting"] == {}
 
 
-@pytest.mark.parametrize("status", [500, 502, 503])
+@pytest.mark.parametrize("status", [404, 500, 502, 503])
 @pytest.mark.parametrize("who", ["a", "judge"])
 def test_a_long_spell_of_errors_ends_in_a_complete_run(status, who):
     write_prompts(100)

@@ -53,7 +53,8 @@ def test_live_replies_that_never_end_expand_or_nest():
     # Each of the two may have been billed for its 1,000 tokens, at a dollar a million.
     assert ran.json["possibly_spent_usd"] >= 0.002
     asked = [prompt_of(body) for body in server.bodies]
-    assert [asked.count(prompt) for prompt in prompts] == [1, 1, 2, 1, 1]
+    # An unreadable reply may pass, so the closing pass gives it its two attempts again.
+    assert [asked.count(prompt) for prompt in prompts] == [1, 1, 4, 1, 1]
     calls = lines("run/calls.jsonl")
     assert sum(TOO_LONG in call.get("detail", "") for call in calls) == 2
     assert max(len(call.get("text", "")) for call in calls) == 15 * MIB
