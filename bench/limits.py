@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,20 +27,53 @@ _TPM = ("--tpm", str(60 * TOKENS_PER_S))
 
 @dataclass(frozen=True)
 class Case:
-    """`server` and `told` are flags of the simulator and of the run."""
+    """`server` and `told` are flags of the simulator and of the run.
+
+    `counted` is the key of the simulator's stats that the limit is on.
+    """
 
     name: str
     server: Sequence[str]
     told: Sequence[str] = ()
     provider: str = "openai"
+    counted: str = "accepted"
 
+
+_FIXED, _SLIDING = ("--window", "fixed"), ("--window", "sliding")
+_HINTS = {"Retry-After": "--no-limit-headers", "no hints": "--no-hints"}
+_UNTOLD = (
+    Case("fixed windows", (*_RPM, *_FIXED)),
+    Case("sliding window", (*_RPM, *_SLIDING)),
+    # Anthropic counts what a reply turns out to hold, so calls differ in what they take.
+    Case("token window", (*_TPM, *_SLIDING), (), "anthropic", "output_tokens"),
+)
 
 ALONE = Case("not told, with headers", _RPM)
 CASES = (
     Case("told --rpm", _RPM, _RPM),
-    *(Case(f"told --tpm, {p}", _TPM, _TPM, p) for p in ("openai", "anthropic", "bedrock")),
+    *(
+        Case(f"told --tpm, {provider}", _TPM, _TPM, provider, "tokens_counted")
+        for provider in ("openai", "anthropic", "bedrock")
+    ),
     ALONE,
-    Case("not told, no hints", (*_RPM, "--no-hints")),
+    Case("not told, bucket, no hints", (*_RPM, "--no-hints")),
+    *(
+        replace(case, name=f"not told, {case.name}, {hints}", server=(*case.server, flag))
+        for case in _UNTOLD
+        for hints, flag in _HINTS.items()
+    ),
+    Case(
+        "not told, two models in one window",
+        (*_RPM, *_SLIDING, "--shared-limit", "--no-limit-headers"),
+        ("--model", "openai/balanced"),
+    ),
+    # With no limit, it is the concurrency that allows so many requests a second.
+    Case(
+        "no limit, 3% overload",
+        ("--overload", "0.03"),
+        ("--concurrency", str(round(REQUESTS_PER_S * LATENCY_S))),
+        "anthropic",
+    ),
 )
 NEIGHBOURS = ("dead", "throttled")
 
@@ -94,10 +127,7 @@ def measure_limits(seconds: float, notify: Callable[[str], None]) -> LimitsRepor
 
 def use_of(case: Case, stats: dict[str, Any], elapsed_s: float) -> Use:
     requests, throttled = stats["requests"], stats["throttled"]
-    if "--tpm" in case.server:
-        used = stats["tokens_counted"] / TOKENS_PER_S
-    else:
-        used = (requests - throttled) / REQUESTS_PER_S
+    used = stats[case.counted] / (TOKENS_PER_S if "--tpm" in case.server else REQUESTS_PER_S)
     replies = stats["models"].get(HEALTHY, {}).get("replies", 0)
     return Use(case.name, used / elapsed_s, throttled / requests, requests, replies / elapsed_s)
 

@@ -245,7 +245,7 @@ class Caller:
                 purse.sending()
         except (Postponed, WriteError) as error:
             if ticket is not None:
-                lane.leave(ticket, None)
+                lane.withdraw(ticket)
             if purse:
                 purse.not_sent()
             if isinstance(error, _HeldBack):

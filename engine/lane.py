@@ -19,12 +19,12 @@ CHARACTERS_PER_TOKEN = 4
 # Clocks and counts differ a little from the provider's own.
 OF_QUOTA = 0.98
 _FIRST_GUESS_OUTPUT = 300
-_FIRST_COOLING = 1 / 16
-_LONGEST_COOLING = 16
+# So many calls take turns to probe a resting lane, or one that is always turned away would hold it.
+_PROBES = 12
 
 
 class Lane:
-    """Admits calls in order, under a width, a cooling period and the limits per minute.
+    """Admits calls in order, under a width, the limits per minute and the rate it has learned.
 
     Waiting calls sit in a queue that one task serves. So a limiter never has more than one waiter
     for each lane, lanes that share it take turns, and a stop reaches every waiter at once.
@@ -34,6 +34,7 @@ class Lane:
         self,
         model: str,
         width: Width,
+        learned: LearnedRate,
         meter: Meter,
         requests: Sequence[RequestPacer] = (),
         tokens: Sequence[TokenPacer] = (),
@@ -55,16 +56,23 @@ class Lane:
         self._of_quota = share * OF_QUOTA
         self._requests = self._given_requests = list(requests)
         self._tokens = self._given_tokens = [TokenLimit(pacer, meter) for pacer in tokens]
-        self._learned = LearnedRate()
+        self._learned = learned
         self._paced = bool(requests or tokens)
         self._usual_output: float | None = None
-        self._cool_until = 0.0
-        self._cooling = _FIRST_COOLING
-        self._sent_when_cooled = self._through = 0
         self._queue: deque[tuple[Request, asyncio.Future[Ticket | None]]] = deque()
         self._pauses: set[asyncio.Future[Ticket | None]] = set()
         self._server: asyncio.Task[None] | None = None
         self._room = asyncio.Event()
+
+    @property
+    def waiting(self) -> int:
+        """The calls that wait for a place."""
+        return len(self._queue)
+
+    @property
+    def pausing(self) -> int:
+        """The calls that wait to be tried again."""
+        return len(self._pauses)
 
     def enter_at_once(self) -> bool:
         """Take a place, if there is one that needs no waiting and no ticket."""
@@ -82,7 +90,8 @@ class Lane:
         if not self.enter_at_once():
             turn = self._loop.create_future()
             # A retry goes first, so that the finished cells stay a prefix of the order.
-            (self._queue.appendleft if again else self._queue.append)((request, turn))
+            place = _PROBES - 1 if self._learned.is_resting else 0
+            self._queue.insert(place if again else len(self._queue), (request, turn))
             if self._server is None:
                 self._server = asyncio.create_task(self._serve())
             ticket = await turn
@@ -97,7 +106,7 @@ class Lane:
         """As `leave`. With no limit to wait for, the place goes straight to the next in line."""
         self.replies += 1
         self.failed_in_a_row = 0
-        self.width.succeeded(turn, reply.latency_s, self.in_flight)
+        self.width.succeeded(turn, self.clock(), reply.latency_s, self.in_flight)
         if self._paced or not self._queue or self.in_flight != self.width.now:
             self.leave(ticket, reply.usage)
         elif (waiter := self._queue.popleft()[1]).done():
@@ -116,20 +125,16 @@ class Lane:
             usual = usage.output if self._usual_output is None else self._usual_output
             self._usual_output = usual + (usage.output - usual) / 32
 
+    def withdraw(self, ticket: Ticket) -> None:
+        """As `leave`, for a call that has just entered and is not sent after all."""
+        self._learned.withdrawn(self.clock())
+        self.leave(ticket, None)
+
     def throttled(self, turn: int, sent_at: float, wait_s: float | None, backoff_s: float) -> None:
-        """Cool the whole lane, and go on more slowly. `turn` is the attempt's place in `sent`."""
-        now = self.clock()
+        """If such losses pile up, the whole lane rests and then goes on more slowly."""
         self.throttles += 1
-        stuck = self.throttles > 1 and turn == self._sent_when_cooled + 1
-        if turn > self._sent_when_cooled:
-            # With no wait named, try a short one, and double it while nothing gets through.
-            through = self._sent_when_cooled - self.throttles + 1
-            blocked = stuck and through <= self._through
-            self._cooling = min(2 * self._cooling, _LONGEST_COOLING) if blocked else _FIRST_COOLING
-            self._sent_when_cooled, self._through = self.sent, through
-        self._cool_until = max(self._cool_until, now + (wait_s or self._cooling * backoff_s))
-        self._learned.throttled(sent_at, now, self._cool_until, stuck=stuck)
-        self._paced = True
+        self._learned.throttled(sent_at, self.clock(), wait_s, backoff_s)
+        self._paced |= self._learned.next_at > 0
 
     def follow(self, quota: Quota) -> None:
         """Keep under the limits that the provider announces, as well as those given."""
@@ -189,10 +194,13 @@ class Lane:
             if not turn.done():
                 self._admit()
                 turn.set_result(ticket)
+                if self._learned.next_at:
+                    # If the call is withdrawn, the next one need not wait.
+                    await asyncio.sleep(0)
         self._server = None
 
     async def _rest(self) -> None:
-        while (wait_s := max(self._cool_until, self._learned.next_at) - self.clock()) > 0:
+        while (wait_s := self._learned.next_at - self.clock()) > 0:
             await asyncio.sleep(wait_s)
 
     async def _reserve(self, limit: TokenLimit, request: Request) -> float:

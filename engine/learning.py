@@ -1,121 +1,216 @@
-"""Finds a limit that nobody has named, from the 429s that it causes."""
+"""Finds a limit that nobody has named, from the 429s that it causes.
 
-from bisect import bisect_left
-from collections import deque
-from enum import Enum, auto
-from math import exp2, sqrt
+The law is that of TCP's CUBIC. When losses pile up, the lane rests until one call gets through,
+and takes the rate that got through before for the capacity. It goes on just under that, passes it
+slowly, and then rises ever faster, until losses pile up again.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
 
 from demur.engine.pacing import SLACK_S
+from demur.engine.throughput import FAIR_SAMPLE, LONGEST_WINDOW_S, SHORTEST_WINDOW_S, Throughput
 
-# After a cut the rate stays just under the estimate, passes it after this long, and then rises
-# ever faster, as TCP's CUBIC does. Each 429 idles the lane, so they must be far apart.
-PROBE_AFTER_S = 10.0
-PROBE_AFTER_CALLS = 50
-MARGIN = 0.95
-DEEPEST_CUT = 0.8
-ROUGH_HASTE = 3.5
-DOUBLING_S = 0.3
-DOUBLING_CALLS = 4
-# Only a server that makes the lane wait long can bring it below this rate.
-SLOW_PER_S = 8.0
-# Some 429s come at random, from a busy upstream, and slowing down does not help. After this many
-# cuts with no relief the lane tries going unpaced, and stays so while its losses are no worse.
-DOUBT_AFTER = 6
-DOUBT_BELOW = 0.5
-MOST_TOLERATED = 0.55
-PATIENCE = 10.0
-_REMEMBERED = 8192
+# Losses pile up when there are this many more than the tolerated share of the calls (Page's CUSUM
+# test). Fewer are scattered overload. A false alarm costs most while a lane is still opening up.
+TOLERATED = 0.05
+PILE = 4.0
+FIRST_PILE = 8.0
+MARGIN = 0.97
+# The calls that it takes to climb from the margin back to the capacity. Every climb ends in
+# losses, so each one that finds about the same capacity makes the next one longer.
+FIRST_CLIMB = 100
+LONGEST_CLIMB = 800
+SURER = 3
+ABOUT = 0.75
+# A fast lane counts only so many calls a second, and a slow one does not crawl on a first guess.
+MOST_COUNTED_PER_S = 100
+FIRST_CLIMB_S = 10.0
+# So many cuts, which have brought the rate down to this share, show that cutting does not help.
+VAIN_CUTS = 3
+FALLEN = 0.8
+MOST_TOLERATED = 0.5
+_CUTS_KEPT = 8
+# In first backoffs.
+_FIRST_REST = 1 / 16
+_LONGEST_REST = 4
+# A wait is named in whole seconds, so a window can seem this long.
+_LONGEST_SEEN_S = LONGEST_WINDOW_S + 2
 
 
-class _Grounds(Enum):
-    BURST = auto()  # the opening calls, which show the size of a bucket and little of its rate
-    ROUGH = auto()  # calls that were sent unpaced
-    PACED = auto()
+@dataclass(slots=True)
+class _Rest:
+    """From when losses pile up until a call that is sent alone, the probe, gets through."""
+
+    since: float
+    # The latest time at which the limit is known to be used up.
+    full_at: float
+    least_capacity: float
+    probed_at: float = inf
+    probe_failed: bool = False
+
+
+class _Cut(NamedTuple):
+    capacity: float
+    together: float
+    sent: int
+    lost: int
+
+
+class _Background:
+    """The share of calls that is lost at any rate, as when a busy server sheds load at random.
+
+    Under a limit, a cut ends the losses and costs no throughput. So when cut after cut has cost
+    throughput and the losses go on, they are put up with.
+    """
+
+    def __init__(self) -> None:
+        self.tolerated = TOLERATED
+        # Since the last cut, while the lane was under its capacity.
+        self.sent = self.lost = 0
+        self._cuts: list[_Cut] = []
+
+    def has_risen(self, capacity: float, together: float) -> bool:
+        """Note a cut. `together` is the throughput of all the lanes that may share the limit."""
+        cuts, cut = self._cuts, _Cut(capacity, together, self.sent, self.lost)
+        self.sent = self.lost = 0
+        if cut.sent >= FIRST_CLIMB / 2:
+            self.tolerated = min(self.tolerated, _tolerance([cut]))
+        # A much deeper cut than losses would explain mends a poor estimate.
+        if cuts and not cuts[-1].capacity / 2 < capacity < cuts[0].capacity:
+            cuts.clear()
+        cuts.append(cut)
+        del cuts[2:-_CUTS_KEPT]
+        fallen = all(
+            capacity < FALLEN * early.capacity and together < FALLEN * early.together
+            for early in cuts[:2]
+        )
+        if len(cuts) <= VAIN_CUTS or not fallen:
+            return False
+        self.tolerated = _tolerance(cuts[1:])
+        cuts.clear()
+        return True
+
+
+def _tolerance(cuts: list[_Cut]) -> float:
+    share = sum(cut.lost for cut in cuts) / max(sum(cut.sent for cut in cuts), 1)
+    return min(TOLERATED + 1.5 * share, MOST_TOLERATED)
 
 
 class LearnedRate:
-    """Holds nothing back until the first 429."""
+    """Holds nothing back until losses pile up. From then on, no call may leave before `next_at`.
 
-    def __init__(self) -> None:
+    It adds its throughput to `provider`, which holds those of all that may share its limit.
+    """
+
+    def __init__(self, provider: list[Throughput]) -> None:
         self.next_at = 0.0
-        self._estimate: float | None = None
-        self._grounds = _Grounds.ROUGH
-        self._cut_at = self._resumed_at = 0.0
-        self._run = 0
-        self._sent: deque[float] = deque(maxlen=_REMEMBERED)
-        self._lost: deque[float] = deque(maxlen=_REMEMBERED)
-        # The calls between cuts, for as long as no cut has brought relief.
-        self._short_runs: list[int] = []
-        self._fallen_from = 0.0
-        self._doubt_after = DOUBT_AFTER
-        self._tolerated = self._patience = 0.0
-        self._floor = SLOW_PER_S
+        self._through = Throughput()
+        self._provider = provider
+        provider.append(self._through)
+        self._background = _Background()
+        self._pile = 0.0
+        self._capacity = inf
+        self._climb = FIRST_CLIMB
+        self._climbed = 0.0
+        self._rest: _Rest | None = None
+        self._backoffs = _FIRST_REST
+        self._refusal_s = 0.0
+        self._first_full_at = inf
+        self._full_at = self._resumed_at = -inf
 
-    def per_second(self, now: float) -> float | None:
-        if self._estimate is None:
-            return None
-        elapsed = max(0.0, now - self._resumed_at)
-        if self._grounds is _Grounds.BURST:
-            return self._estimate * exp2(min(elapsed / DOUBLING_S, self._run / DOUBLING_CALLS, 20))
-        progress = min(elapsed / PROBE_AFTER_S, self._run / PROBE_AFTER_CALLS)
-        if self._grounds is _Grounds.ROUGH:
-            progress *= ROUGH_HASTE
-        return self._estimate * (MARGIN + (1 - MARGIN) * progress**3)
+    @property
+    def is_resting(self) -> bool:
+        return self._rest is not None
 
     def sending(self, now: float) -> None:
-        self._sent.append(now)
-        self._run += 1
-        if self._tolerated:
-            self._patience = min(self._patience + self._tolerated, PATIENCE)
-        if self._estimate is not None and (rate := self.per_second(now)):
-            self.next_at = max(self.next_at, now - SLACK_S) + 1 / rate
-
-    def throttled(self, sent_at: float, now: float, resume_at: float, *, stuck: bool) -> None:
-        """`stuck` says that the call was the first after a wait, which was then too short."""
-        self._lost.append(sent_at)
-        self._floor = min(self._floor, 0.5 / max(resume_at - now, 1e-3))
-        if self._tolerated:
-            self._patience -= 1
-            if self._patience >= 0:
+        if (rest := self._rest) is not None:
+            if rest.probed_at == inf:
+                # If it is not turned away as quickly as the others were, it has got through.
+                doubt_s = min((now - rest.since) / 4, SHORTEST_WINDOW_S / 2)
+                rest.probed_at, self.next_at = now, now + 1.5 * self._refusal_s + doubt_s
                 return
-            # It was a limit after all. The sooner that showed, the longer until the next try.
-            self._doubt_after = DOUBT_AFTER * (1 if self._run > 100 else 2)
-            self._tolerated = 0.0
-        if self._estimate is not None and (stuck or sent_at < self._cut_at):
-            self._resumed_at, self._run = resume_at, 0
-            if self._grounds is not _Grounds.PACED and not stuck:
-                self._estimate = max(self._accepted_per_second(self._cut_at, 1.0), self._floor)
-            return
-        self._estimate = max(self._cut(sent_at, now), self._floor)
-        fallen = self._estimate <= max(DOUBT_BELOW * self._fallen_from, self._floor)
-        if len(runs := self._short_runs) >= self._doubt_after and fallen:
-            self._tolerated = min(MOST_TOLERATED, 1.5 * len(runs) / max(sum(runs), 1) + 0.03)
-            self._estimate, self._patience = None, PATIENCE
-            runs.clear()
-        self._cut_at, self._resumed_at, self._run = now, resume_at, 0
+            self._resume(rest, now)
+            # The probe counts from now.
+            self._through.add(now)
+        self._through.add(now)
+        self._background.sent += self._climbed < 1
+        if self._pile > 0:
+            self._pile -= self._background.tolerated
+        if self._capacity < inf:
+            gap_s = 1 / self._per_second()
+            self.next_at = max(self.next_at, now - SLACK_S) + gap_s
+            step = min(1, MOST_COUNTED_PER_S * gap_s) / self._climb
+            self._climbed += max(step, gap_s / FIRST_CLIMB_S * (self._climb == FIRST_CLIMB))
 
-    def _cut(self, sent_at: float, now: float) -> float:
-        rate, grounds, age_s = self.per_second(sent_at), self._grounds, sent_at - self._sent[0]
-        if rate is None:
-            self._grounds = _Grounds.BURST if age_s < 0.05 else _Grounds.ROUGH
-            return self._accepted_per_second(now, 1.0)
-        # While the server still counts the opening rush, a 429 says little about the pace.
-        rushed = grounds is _Grounds.ROUGH and age_s < 1.5
-        self._grounds = _Grounds.ROUGH if rushed else _Grounds.PACED
-        accepted = self._accepted_per_second(now, max(1.0, 8 / rate))
-        if grounds is _Grounds.BURST:
-            # A rate that keeps doubling passes the limit well before it has emptied the bucket,
-            # and by the more, the larger the bucket that the opening calls showed.
-            per_doubling = max(rate * DOUBLING_S, DOUBLING_CALLS)
-            return max(accepted, rate / (1 + 2 * sqrt((self._estimate or 0) / per_doubling)))
-        if rate > 1.05 * (self._estimate or 0):
-            self._short_runs.clear()
+    def withdrawn(self, now: float) -> None:
+        """The latest call was not sent after all."""
+        self.next_at = min(self.next_at, now)
+        if self._rest is None:
+            self._through.take_back(now)
         else:
-            self._fallen_from = self._fallen_from if self._short_runs else rate
-            self._short_runs.append(self._run)
-        return min(rate, max(accepted, DEEPEST_CUT * rate))
+            self._rest.probed_at = inf
 
-    def _accepted_per_second(self, now: float, span_s: float) -> float:
-        sent = len(self._sent) - bisect_left(self._sent, now - span_s)
-        lost = sum(at >= now - span_s for at in self._lost)
-        return max(sent - lost, 1) / span_s
+    def throttled(self, sent_at: float, now: float, wait_s: float | None, backoff_s: float) -> None:
+        self._refusal_s = min(now - sent_at, SHORTEST_WINDOW_S)
+        rest, named_s = self._rest, 0.0
+        if rest is not None and sent_at >= rest.probed_at:
+            rest.probed_at, rest.probe_failed = inf, True
+            self._backoffs = min(2 * self._backoffs, _LONGEST_REST)
+            # One second is the least that Retry-After can name, and means only "soon".
+            named_s = wait_s if wait_s and wait_s != 1 else 0.0
+        else:
+            self._through.take_back(sent_at)
+            self._through.lost_at = now
+            if sent_at < self._resumed_at or not (rest or self._piles_up()):
+                return
+        if rest is None:
+            rest = self._rest = _Rest(now, sent_at, self._least_capacity(now, now))
+            again = self._through.since(self._resumed_at) < FAIR_SAMPLE and self._capacity < inf
+            self._backoffs = min(2 * self._backoffs, _LONGEST_REST) if again else _FIRST_REST
+        rest.full_at = max(rest.full_at, sent_at + named_s)
+        self.next_at = max(self.next_at, now + (named_s or self._backoffs * backoff_s))
+
+    def _per_second(self) -> float:
+        return self._capacity * (MARGIN + (1 - MARGIN) * self._climbed**4)
+
+    def _piles_up(self) -> bool:
+        self._background.lost += self._climbed < 1
+        self._pile = max(self._pile, 0) + 1
+        most = PILE if self._capacity < inf else FIRST_PILE
+        return self._pile > most + FAIR_SAMPLE * (self._background.tolerated - TOLERATED)
+
+    def _least_capacity(self, end: float, now: float) -> float:
+        """The rate of the minute before `end`. The first minute leaves out the opening burst."""
+        if now - self._through.began >= LONGEST_WINDOW_S:
+            return self._through.since(end - LONGEST_WINDOW_S) / LONGEST_WINDOW_S
+        return self._through.rate(self._first_full_at, end) if self._first_full_at < end else 0.0
+
+    def _resume(self, rest: _Rest, now: float) -> None:
+        self._rest, self._resumed_at, self._pile = None, now, 0.0
+        end, before = rest.full_at, self._capacity
+        if end - rest.since > _LONGEST_SEEN_S:
+            # No window is that long. It was an outage, which says nothing of the capacity.
+            return
+        start = max(self._full_at, end - _LONGEST_SEEN_S)
+        if rest.probe_failed:
+            # A window has filled, and the stretch that filled it is the fastest one.
+            window_s = min(max(2 * (end - rest.since), SHORTEST_WINDOW_S), _LONGEST_SEEN_S)
+            found = max(self._through.rates(min(start, end - window_s), end))
+        else:
+            found = self._through.rates(start, end)[0]
+        least = max(rest.least_capacity, self._least_capacity(end, now), 1 / LONGEST_WINDOW_S)
+        self._capacity = max(min(found, self._per_second()), least)
+        if not ABOUT < self._capacity / before < 1 / ABOUT:
+            self._climb = FIRST_CLIMB
+        elif self._climbed > 0.5:
+            self._climb = min(SURER * self._climb, LONGEST_CLIMB)
+        self._climbed = 0.0
+        start = min(start, now - SHORTEST_WINDOW_S)
+        losing = (each for each in self._provider if each.lost_at > now - LONGEST_WINDOW_S)
+        together = sum(each.rate(start, now) for each in losing)
+        if self._background.has_risen(self._capacity, together):
+            # The last cuts were in vain, so the lane climbs as if it were well past the capacity.
+            self._climb, self._climbed = FIRST_CLIMB, 2.0
+        self._full_at, self._first_full_at = end, min(self._first_full_at, end)

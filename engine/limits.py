@@ -1,5 +1,6 @@
 """The limits of a run, and the lanes that keep them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Annotated, TypeVar
 
@@ -7,9 +8,11 @@ from msgspec import Meta, Struct
 
 from demur.engine.calls import provider_of
 from demur.engine.lane import Lane
+from demur.engine.learning import LearnedRate
 from demur.engine.metering import Meter
 from demur.engine.pacing import RequestPacer, TokenPacer
-from demur.engine.width import Width
+from demur.engine.throughput import Throughput
+from demur.engine.width import Backlog, Width
 
 P = TypeVar("P")
 
@@ -57,12 +60,16 @@ def build_lanes(
     share = 1 / limits.shards
     requests = _sharing(limits.rpm, share, RequestPacer)
     tokens = _sharing(limits.tpm, share, TokenPacer)
+    counts = Counter(map(provider_of, meters))
+    backlogs = {provider: Backlog(count, limits.timeout_s) for provider, count in counts.items()}
+    throughputs = defaultdict[str, list[Throughput]](list)
     lanes = {}
     for model, meter in meters.items():
-        chosen = limits.concurrency_of(model)
+        provider, chosen = provider_of(model), limits.concurrency_of(model)
         ceiling = chosen or CEILING
-        width = Width(min(ceiling, most or ceiling), chosen=chosen is not None)
-        lanes[model] = Lane(model, width, meter, requests(model), tokens(model), share)
+        width = Width(min(ceiling, most or ceiling), backlogs[provider], chosen=chosen is not None)
+        learned = LearnedRate(throughputs[provider])
+        lanes[model] = Lane(model, width, learned, meter, requests(model), tokens(model), share)
     return lanes
 
 

@@ -1,20 +1,26 @@
 """Runs lazily made cells on a bounded pool of workers for each model."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Generic, TypeVar
 
 from demur.engine.budget import Account
 from demur.engine.caller import Caller
 from demur.engine.calls import Call, Postponed
 from demur.engine.errors import WriteError
+from demur.engine.lane import Lane
 from demur.engine.stops import RUN
 
 R = TypeVar("R")
 
 Cell = Callable[[Call], Awaitable[R]]
+
+# Calls that wait to be tried again leave their places to others, up to this many for each place.
+_MOST_PAUSING = 4
 
 
 @dataclass
@@ -40,10 +46,12 @@ async def run_cells(
     """Pass each cell's result to `keep`, until the cells, their lanes or the money run out."""
     if caller.budget is not None:
         caller.budget.follow({stream.model: (stream.done, stream.total) for stream in streams})
+    sharing = Counter(judge for stream in streams for judge in stream.judges)
     try:
         async with asyncio.TaskGroup() as tasks:
             for stream in streams:
-                _Pool(caller, stream, keep, tasks).grow()
+                pool = _Pool(caller, stream, keep, tasks, sharing)
+                pool.grow(pool.size())
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
     except asyncio.CancelledError:
@@ -54,29 +62,44 @@ async def run_cells(
 class _Pool(Generic[R]):
     """Enough workers to fill the model's lane and its judges' at once, and no more.
 
-    When the judges fall behind, every worker ends up waiting for them and no new cell is drawn.
-    That is the back pressure.
+    A judge that falls behind pushes back on all its models: each then keeps the workers whose calls
+    are in flight, and its `share` of the judges' places. Beyond that share a pool grows only as its
+    cells end, so a model that is stopped or away holds nothing that the others could use.
     """
 
     def __init__(
-        self, caller: Caller, stream: Stream[R], keep: Callable[[R], None], tasks: asyncio.TaskGroup
+        self,
+        caller: Caller,
+        stream: Stream[R],
+        keep: Callable[[R], None],
+        tasks: asyncio.TaskGroup,
+        sharing: Mapping[str, int],
     ) -> None:
+        """`sharing` counts the streams that go on to each judge."""
         self._caller = caller
         self._stream = stream
         self._cells = stream.cells
         self._keep = keep
         self._tasks = tasks
         self._lane = caller.lanes[stream.model]
-        self._widths = [caller.lanes[model].width for model in (stream.model, *stream.judges)]
-        self._most = sum(width.ceiling for width in self._widths)
+        self._judges = [(caller.lanes[judge], sharing[judge]) for judge in stream.judges]
         self._workers = 0
 
-    def grow(self) -> None:
-        size = sum([width.now for width in self._widths])
+    def grow(self, size: int) -> None:
         while self._workers < size and (cell := self._draw()):
             self._workers += 1
             self._tasks.create_task(self._work(cell))
         self._stream.over = not self._workers
+
+    def size(self) -> int:
+        lane, share, behind = self._lane, 0, False
+        own, most = lane.width.now, _places(lane)
+        for judge, streams in self._judges:
+            most += _places(judge)
+            # Twice its places, so that the judge has its next calls at hand.
+            share += ceil(2 * judge.width.now / streams)
+            behind |= judge.waiting > 0
+        return min(most, lane.in_flight + share if behind else max(own + share, self._workers + 1))
 
     def _draw(self) -> Cell[R] | None:
         budget = self._caller.budget
@@ -105,9 +128,10 @@ class _Pool(Generic[R]):
             if caller.attempts_ended == attempts_before:
                 # A cell replayed from the journal never waits, and would starve the sockets.
                 await asyncio.sleep(0)
-            cell = self._draw()
-            if self._workers < self._most:
-                self.grow()
+            size = self.size()
+            cell = self._draw() if self._workers <= size else None
+            if self._workers < size:
+                self.grow(size)
         self._workers -= 1
         self._stream.over = not self._workers
         if self._stream.over and caller.budget is not None:
@@ -119,3 +143,8 @@ class _Pool(Generic[R]):
         )
         while any(lane.in_flight for lane in self._caller.lanes.values()):
             await asyncio.sleep(0.05)
+
+
+def _places(lane: Lane) -> int:
+    width = lane.width.now
+    return width + min(lane.pausing, _MOST_PAUSING * width)

@@ -1,5 +1,7 @@
 """How many calls a lane may have in flight."""
 
+from math import exp, expm1, inf, sqrt
+
 OPENING = 16
 # Latency this many times the opening calls' own means that the server is queueing them.
 QUEUEING = 2.0
@@ -12,17 +14,56 @@ WARY_TURNS = 8 * OPENING
 WARY_WIDTH = 24
 
 
-class Width:
-    """Climbs with each success while the lane is in use, and halves when calls time out.
+class Backlog:
+    """The calls that one provider holds, against what it can clear in half the timeout.
 
-    A width that the user chose stays at its ceiling. Any other starts low, and stops climbing
-    once latency shows that more calls would only wait at the server.
+    Its models may share one queue. Latency shows a queue only once calls have been through it, when
+    those behind them are doomed. The pace of the replies shows it at once, by Little's law.
     """
 
-    def __init__(self, ceiling: int, *, chosen: bool) -> None:
+    def __init__(self, lanes: int, timeout_s: float) -> None:
+        self.lanes = lanes
+        self.in_flight = 0
+        self.allowed_s = timeout_s / 2
+        self.quickest_s = inf
+        self._began = self._replied_at = inf
+        self._replies = 0.0
+
+    def replied(self, now: float, latency_s: float) -> None:
+        if latency_s < self.quickest_s:
+            self.quickest_s = latency_s
+            self._began = min(self._began, now - latency_s)
+        self._replies, self._replied_at = self._recent(now) + 1, now
+
+    def clears(self, now: float) -> float:
+        """The calls that it answers in `allowed_s`, as a mean in which old replies fade."""
+        if not self._replies:
+            return 0.0
+        return self._recent(now) / max(-expm1((self._began - now) / self.allowed_s), 1e-9)
+
+    @property
+    def sureness(self) -> float:
+        """What is left of `clears` less a standard error: the first replies may have been short."""
+        return 1 - 1 / sqrt(self._replies)
+
+    def _recent(self, now: float) -> float:
+        return self._replies and self._replies * exp((self._replied_at - now) / self.allowed_s)
+
+
+class Width:
+    """Climbs with each success while the lane is in use, and falls when the backlog is too long.
+
+    A width that the user chose stays at its ceiling. Any other starts with its share of the
+    provider's opening calls, and stops climbing once more calls would only wait at the server.
+    """
+
+    def __init__(self, ceiling: int, backlog: Backlog, *, chosen: bool) -> None:
         self.ceiling = ceiling
-        self.now = ceiling if chosen else min(ceiling, OPENING)
+        self.now = ceiling if chosen else min(ceiling, max(1, OPENING // backlog.lanes))
         self._chosen = chosen
+        self._backlog = backlog
+        self._in_flight = 0
+        self._report(0 if chosen else self.now)
         self._exact = float(self.now)
         self._cut_at = 0.0
         self._opened_at = 0
@@ -30,14 +71,23 @@ class Width:
         self._usual_s: float | None = None
         self._recent_s = 0.0
 
-    def succeeded(self, turn: int, latency_s: float, in_flight: int) -> None:
+    def succeeded(self, turn: int, now: float, latency_s: float, in_flight: int) -> None:
         """`turn` counts the lane's attempts in the order in which they were sent."""
-        if self.now == self.ceiling or self._queueing(turn, latency_s):
+        if self._chosen:
             return
+        backlog = self._backlog
+        backlog.replied(now, latency_s)
+        self._report(in_flight)
+        queueing, clears = self._queueing(turn, latency_s), backlog.clears(now)
+        if backlog.in_flight >= clears:
+            # A model that is slow whatever its load gains nothing from a narrower lane.
+            if latency_s > QUEUEING * backlog.quickest_s:
+                self._set(self._exact - STEP)
         # Replies come in bunches, so a lane that is half full was full a moment ago.
-        if 2 * in_flight >= self.now:
-            self._exact = min(self.ceiling, self._exact + STEP)
-            self.now = int(self._exact)
+        elif not queueing and 2 * in_flight >= self.now and self.now < self.ceiling:
+            if (surely := clears * backlog.sureness) <= backlog.in_flight:
+                return
+            self._set(max(self._exact + STEP, min(OPENING, surely / backlog.lanes)))
             if turn <= WARY_TURNS and self._usual_s is None and not self._opened_at:
                 self.now = min(self.now, WARY_WIDTH)
 
@@ -46,11 +96,23 @@ class Width:
         self._opened_at, self._opening, self._usual_s = turn, [], None
 
     def timed_out(self, sent_at: float, now: float, in_flight: int) -> None:
+        """Halve the width, unless the backlog is so short that the call was slow by itself."""
         # Calls that were already on their way at the last cut say nothing new.
-        if not self._chosen and sent_at > self._cut_at:
+        if self._chosen or sent_at <= self._cut_at:
+            return
+        backlog = self._backlog
+        self._report(in_flight)
+        if 4 * backlog.in_flight * backlog.allowed_s >= backlog.clears(now) * (now - sent_at):
             self._cut_at = now
-            self._exact = max(1.0, min(self._exact, in_flight + 1) / 2)
-            self.now = int(self._exact)
+            self._set(min(self._exact, in_flight + 1) / 2)
+
+    def _set(self, exact: float) -> None:
+        self._exact = max(1.0, min(exact, self.ceiling))
+        self.now = int(self._exact)
+
+    def _report(self, in_flight: int) -> None:
+        self._backlog.in_flight += in_flight - self._in_flight
+        self._in_flight = in_flight
 
     def _queueing(self, turn: int, latency_s: float) -> bool:
         self._recent_s += (latency_s - self._recent_s) / OPENING

@@ -10,14 +10,15 @@ def test_every_case_is_run_and_no_file_is_left(tmp_path):
     env = {"TMPDIR": str(tmp_path)}
     report = demur("bench", "--limits", "--seconds", 0.3, "--json", env=env).json
 
-    assert len(report["limits"]) == 6
+    assert len(report["limits"]) == 14
     assert all(use["requests"] and use["used_share"] > 0 for use in report["limits"])
     assert [each["neighbour"] for each in report["neighbours"]] == ["dead", "throttled"]
     assert not list(tmp_path.glob("demur-bench-*"))
 
 
 def test_shares_are_of_the_limit_that_the_server_keeps():
-    stats = {"requests": 1000, "throttled": 100, "tokens_counted": 50_000, "models": {}}
+    stats = {"requests": 1000, "accepted": 900, "throttled": 100, "tokens_counted": 50_000}
+    stats["models"] = {}
 
     by_requests, by_tokens = (use_of(case, stats, 10) for case in CASES[:2])
 

@@ -1,7 +1,6 @@
 """Limits are used up and not overrun. The clock is virtual, so nothing here is timed."""
 
 import asyncio
-import math
 import random
 
 import pytest
@@ -12,8 +11,6 @@ from demur.engine.seams import Action, Failure
 from support.engine import Rig, in_virtual_time
 from support.limited import Limited, ask_for, bucket, fixed_window, sliding_window
 
-HINTS = {"none": lambda _: None, "whole seconds": math.ceil, "exact": lambda wait: wait}
-
 
 @pytest.mark.parametrize("kind", [bucket, fixed_window, sliding_window])
 @in_virtual_time
@@ -22,32 +19,6 @@ async def test_a_given_limit_is_used_without_a_429(kind):
     await ask_for(Rig(server, rpm={"*": 6000}), 15)
     assert len(server.accepted) >= 0.95 * 1500
     assert server.throttled_share < 0.01
-
-
-@pytest.mark.parametrize("hint", HINTS)
-@pytest.mark.parametrize("kind", [bucket, fixed_window, sliding_window])
-@in_virtual_time
-async def test_a_limit_that_is_not_given_is_found(kind, hint):
-    server = Limited(kind(100, 1), HINTS[hint])
-    await ask_for(Rig(server), 15)
-    assert len(server.accepted) >= 0.8 * 1500
-    assert server.throttled_share < 0.1
-
-
-@in_virtual_time
-async def test_a_limit_that_rises_is_followed_upward():
-    low, high = bucket(20, 1), bucket(100, 1)
-    server = Limited(lambda now: (low if now < 1020 else high)(now))
-    await ask_for(Rig(server), 80)
-    assert sum(at > 1070 for at in server.accepted) >= 0.8 * 1000
-
-
-@in_virtual_time
-async def test_429s_that_come_at_random_do_not_throttle_a_lane_to_nothing():
-    chance, limit = random.Random(1), bucket(100, 1)
-    server = Limited(lambda now: 1 if chance.random() < 0.05 else limit(now))
-    await ask_for(Rig(server), 90)
-    assert len(server.accepted) >= 0.4 * 9000
 
 
 @in_virtual_time

@@ -62,7 +62,7 @@ async def test_a_slow_model_does_not_hold_up_another():
 async def test_a_lane_with_no_set_concurrency_starts_low_and_climbs():
     rig = Rig(taking({"p/a": 1, "p/judge": 1}), ("p/a", "p/judge"))
     await run_cells(rig.caller, [stream("p/a", 1000)], lambda _: None)
-    assert sum(time < 1000.5 for time in rig.times) == 16
+    assert sum(time < 1000.5 for time in rig.times) == 8
     assert rig.peak["p/a"] > 150
 
 

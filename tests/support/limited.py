@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 from itertools import count
 
@@ -28,50 +28,57 @@ def bucket(rate, seconds):
 
 
 def fixed_window(rate, seconds):
-    used = {}
+    used = Counter()
 
-    def wait(now):
+    def wait(now, cost=1):
         window = (now + 0.37) // seconds
-        if used.get(window, 0) >= rate * seconds:
+        if used[window] + cost > rate * seconds:
             return (window + 1) * seconds - now - 0.37
-        used[window] = used.get(window, 0) + 1
+        used[window] += cost
         return 0
 
     return wait
 
 
 def sliding_window(rate, seconds):
-    times = deque()
+    costs, used = deque(), 0
 
-    def wait(now):
-        while times and times[0] <= now - seconds:
-            times.popleft()
-        if len(times) >= rate * seconds:
-            return times[0] + seconds - now
-        times.append(now)
+    def wait(now, cost=1):
+        nonlocal used
+        while costs and costs[0][0] <= now - seconds:
+            used -= costs.popleft()[1]
+        if used + cost > rate * seconds:
+            return costs[0][0] + seconds - now
+        costs.append((now, cost))
+        used += cost
         return 0
 
     return wait
 
 
 class Limited:
-    """A script for a Rig. `hint` turns the true wait into the one that the server names."""
+    """A script for a Rig. `hint` turns the true wait into the one that the server names.
 
-    def __init__(self, wait, hint=lambda _: None, latency_s=0.2, refusal_s=0.002):
-        self.accepted, self.throttled = [], 0
-        self._wait, self._hint = wait, hint
+    A call costs 1 on average, and with `spread` up to so much more or less, as tokens do.
+    """
+
+    def __init__(self, wait, hint=lambda _: None, latency_s=0.2, refusal_s=0.002, spread=0, seed=0):
+        self.accepted, self.throttled, self.used = [], 0, 0
+        self._wait, self._hint, self._spread = wait, hint, spread
         self._latency_s, self._refusal_s = latency_s, refusal_s
-        self._random = random.Random(0)
+        self._random = random.Random(seed)
 
     async def __call__(self, request):
-        await asyncio.sleep(self._random.uniform(0, 0.003))
-        now = asyncio.get_running_loop().time()
-        if wait := self._wait(now):
+        vary = self._random.uniform
+        await asyncio.sleep(vary(0, 0.003))
+        now, cost = asyncio.get_running_loop().time(), 1 + self._spread * vary(-1, 1)
+        if wait := self._wait(now, cost):
             self.throttled += 1
             await asyncio.sleep(self._refusal_s)
             return Failure(Action.SLOW_DOWN, "HTTP 429", wait_s=self._hint(wait))
         self.accepted.append(now)
-        await asyncio.sleep(self._latency_s)
+        self.used += cost
+        await asyncio.sleep(self._latency_s * vary(0.5, 1.5))
         return answered()
 
     @property
