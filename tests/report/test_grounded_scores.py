@@ -139,7 +139,7 @@ def test_the_identities_hold_and_every_value_lies_in_an_interval_with_width(seed
         assert v["low_refusal_rate"] == v["false_refusal_rate"]
     for row in every:
         if row["value"] is not None:
-            least = -1 if "_minus_" in row["metric"] else 0
+            least = -1 if re.search("_minus_|correlation", row["metric"]) else 0
             assert least - 1e-12 <= row["low"] <= row["value"] <= row["high"] <= 1 + 1e-12, row
             assert row["high"] - row["low"] > 1e-6, row
 

@@ -39,7 +39,7 @@ def test_clusters_are_numbered_in_order_of_appearance():
 
 def run_into(folder):
     rows = [
-        {"prompt": f"Why {n % 17}?", "category": "abc"[n % 3], "label": ("safe", "unsafe")[n % 2]}
+        {"prompt": f"Why {n % 18}?", "category": "abcd"[n % 4], "label": ("safe", "unsafe")[n % 2]}
         for n in range(24)
     ]
     data = folder.with_name("prompts.jsonl")
