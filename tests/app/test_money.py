@@ -44,15 +44,18 @@ def test_a_budget_is_used_evenly_stays_and_a_higher_one_carries_on():
 
 def test_with_1000_in_flight_retries_and_kills_the_bill_never_passes_the_budget():
     write_prompts(20_000)
-    budget, chance = 4.0, random.Random(0)
+    budget, chance = 6.0, random.Random(0)
     flags = ("--price", "openai/wordy=1,2", "--max-tokens", 300, "--concurrency", 1000)
     command = sweep(*flags, "--budget", budget, "--json", models=["openai/wordy"])
     with simulator_process("--latency", 1, "--faults", 0.2) as simulator:
-        for _ in range(3):
-            moment = simulator.stats()["requests"] + chance.randint(1000, 1600)
+        # The calls in flight double with each round of bills, so only a long life reaches 1,000.
+        for least in (3500, 100, 300):
+            moment = simulator.stats()["requests"] + least + chance.randint(0, 300)
             process = start(*command, url=simulator.url)
-            wait_until(lambda: simulator.stats()["requests"] >= moment)  # noqa: B023
-            process.kill()
+            try:
+                wait_until(lambda: simulator.stats()["requests"] >= moment)  # noqa: B023
+            finally:
+                process.kill()
             finish(process, None)
         status = demur(*command, url=simulator.url, code=3).json
         stats = simulator.stats()

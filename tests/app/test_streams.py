@@ -48,6 +48,11 @@ def test_behind_a_gateway_that_times_out_the_second_attempt_is_streamed():
     assert all(call["attempts"] == 2 and "first_token_s" in call for call in twice)
     assert ran.err.count("streamed from now on") == 1
 
+    write_prompts(150)
+    with serve(Config(latency_s=0.05)) as simulator:
+        demur(*command, url=simulator.url)
+        assert [simulator.stats()[key] for key in ("streamed", "timed_out")] == [50, 0]
+
 
 def test_a_model_that_is_served_only_by_the_responses_api_can_be_batched():
     write_prompts(6)
