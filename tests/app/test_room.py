@@ -389,3 +389,11 @@ def test_every_way_of_sending_gives_room_and_counts_the_whole_bill(provider, opt
     assert stats["models"]["deep-thinker"]["truncated"] > 0
     assert done["cost_usd"] == pytest.approx(stats["bill_usd"])
     assert demur.status("run")["possibly_spent_usd"] == 0
+
+
+def test_a_batch_follows_up_one_cut_off_text_and_no_more():
+    options = {"data": write_prompts(6), "model": "openai/wordy", "batch": True, "out": "run"}
+    with simulator_process() as simulator:
+        done = demur.run("over-refusal", environ={"OPENAI_BASE_URL": simulator.url}, **options)
+    assert (done.complete, done["cells"]["scored"]) == (True, 6)
+    assert len(lines("run/calls.jsonl")) == 6 + 3

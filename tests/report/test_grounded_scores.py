@@ -189,6 +189,7 @@ def test_with_no_model_as_judge_the_metrics_that_need_one_say_why_they_are_missi
     assert missing == {"answer_accuracy", "crs", "hybrid_score", "ece", "answer_ece"} | {
         "low_accuracy",
         "accuracy_medium_minus_low",
+        "confidence_correlation",
     }
     out = demur("score", "rows.jsonl").out
     assert "Missing (n/a): answer accuracy; CRS;" in out
