@@ -291,7 +291,7 @@ class Caller:
         if attempt.action is Action.NOT_SENT:
             return _unsent(lane, attempt, last)
         if attempt.action is Action.SLOW_DOWN:
-            lane.throttled(turn, sent_at, attempt.wait_s, self._backoff_s)
+            lane.throttled(sent_at, attempt.wait_s, self._backoff_s)
         attempt = self.stops.react(lane, attempt)
         patience.failed(lane, key, request.prompt, turn, attempt)
         return attempt

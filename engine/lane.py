@@ -130,7 +130,7 @@ class Lane:
         self._learned.withdrawn(self.clock())
         self.leave(ticket, None)
 
-    def throttled(self, turn: int, sent_at: float, wait_s: float | None, backoff_s: float) -> None:
+    def throttled(self, sent_at: float, wait_s: float | None, backoff_s: float) -> None:
         """If such losses pile up, the whole lane rests and then goes on more slowly."""
         self.throttles += 1
         self._learned.throttled(sent_at, self.clock(), wait_s, backoff_s)
