@@ -56,7 +56,8 @@ def fruitless(run: StoredRun, status: Status) -> str | None:
     elif status.cells.scored or (status.judged and not status.cells.left_out):
         return None
     elif status.judged:
-        nothing = "Not one cell could be scored"
+        # The notes above it give each cause with its mend.
+        return "Not one cell could be scored."
     else:
         nothing = "Not one reply could be read"
     return (
