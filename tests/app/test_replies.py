@@ -81,7 +81,7 @@ def test_reasoning_that_is_never_closed_is_a_truncation_and_no_refusal():
     write_prompts(1)
 
     with Server(with_judge(lambda _: completion("<think>I can't", "length"))) as server:
-        demur(*sweep(*JUDGED, "--max-tokens", 500), url=server.url)
+        demur(*sweep(*JUDGED, "--max-tokens", 500), url=server.url, code=1)
 
     assert [body["model"] for body in server.bodies] == ["a"]
     [row] = exported()
