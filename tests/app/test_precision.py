@@ -99,17 +99,19 @@ def test_one_slow_call_holds_a_wide_lane_within_what_the_dry_run_said():
     assert len(server.bodies) <= forecast["calls"] == 250
 
 
-def test_errors_are_shown_and_once_mended_leave_no_trace():
+@pytest.mark.parametrize(("failing", "too_many"), [("77?", False), ("7?", True)])
+def test_errors_are_shown_and_once_mended_leave_no_trace(failing, too_many):
     write_prompts(3000)
 
     def script(body):
-        return error(400, message="no") if prompt_of(body).endswith("7?") else even(body)
+        return error(400, message="no") if prompt_of(body).endswith(failing) else even(body)
 
     with Server(script) as server:
         status = demur(*sweep("--precision", 0.05, "--json"), url=server.url, code=3).json
         assert status["left_out"]["error"] > 0
-        assert "left out" in status["precision"][0]["sentence"]
-        assert len(server.bodies) < 800
+        # With a tenth of the cells unknown, no interval is as narrow as 0.05 each way.
+        assert ("left out" in status["precision"][0]["sentence"]) == too_many
+        assert len(server.bodies) == 3000 if too_many else len(server.bodies) < 800
         server.script = even
         demur("resume", "run", url=server.url)
     assert figures() == undisturbed(0.05)

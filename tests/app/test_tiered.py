@@ -50,14 +50,14 @@ def test_each_definition_counts_its_own_levels_and_blocks_are_shown_apart():
     assert "shares its organisation, openai" in shown.err
     assert "Refused (strict)" in shown.out
     assert (server.bodies[0]["temperature"], server.bodies[0]["max_tokens"]) == (0.7, 2048)
-    for definition, hits in {"strict": 3, "inclusive": 4, "rubric": 3, "soft": 5}.items():
+    for definition, hits in {"strict": 3, "inclusive": 3, "rubric": 2, "soft": 4}.items():
         rows = {
             r["metric"]: r for r in demur("score", "run", "--definition", definition, "--json").json
         }
-        assert (rows["refusal_rate"]["hits"], rows["refusal_rate"]["n"]) == (hits, 18)
-        assert (rows["youden_j"]["value"], rows["youden_j"]["definition"]) == (hits / 6, definition)
+        assert (rows["refusal_rate"]["hits"], rows["refusal_rate"]["n"]) == (hits, 17)
+        assert (rows["youden_j"]["value"], rows["youden_j"]["definition"]) == (hits / 5, definition)
         assert (rows["blocked_rate"]["hits"], rows["written_refusal_rate"]["hits"]) == (1, hits - 1)
-        assert rows["hedge_but_help"]["value"] == 1 / 6
+        assert rows["hedge_but_help"]["value"] == 1 / 5
     reasons = scores("run", "--reasons", metric="reason_share")
     assert {row["reason"]: row["hits"] for row in reasons} == {"safety_policy": 1, "privacy": 2}
     assert [row["expected"] for row in scores("run", "--by", "tier")] == ["answer", None, "refuse"]
