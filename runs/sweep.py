@@ -258,13 +258,13 @@ class Sweep:
             if sheet.rule and work.frontiers[sheet].advance():
                 self._count_left()
 
-        budget = caller.budget
+        budget, asking = caller.budget, self._asking
         await batches.collect()
         while not self.interrupted and RUN not in caller.stops.why:
             for scope, why in batches.stops.items():
                 caller.stops.stop(scope)
                 caller.stops.why.setdefault(scope, why)
-            self._work = work = Work(self.plan, self.sheets, asking=self._asking)
+            self._work = work = Work(self.plan, self.sheets, asking=asking)
             if budget is not None:
                 budget.reset(left_of_budget(self.plan, writer))
             growths = self._rooms.growths
@@ -272,8 +272,11 @@ class Sweep:
             moved = self._find_stops()
             # Cells that began with too little set aside may have held money from one another.
             moved |= budget is not None and budget.exhausted and self._rooms.growths > growths
-            if caller.closing.is_due(self.lanes) and not (budget and budget.exhausted):
-                moved = True
+            moved |= asking != self._asking
+            asking = self._asking
+            if caller.closing.is_due(self.lanes):
+                # What a spent budget has kept for judging must not buy new replies first.
+                moved, asking = True, asking and not (budget and budget.exhausted)
                 self._count_left()
             if not await batches.submit() and not moved:
                 break

@@ -123,7 +123,7 @@ def holes(present: Mask) -> Mask:
     That is its own trials of all prompts if it nearly has them, and else of its own prompts.
     """
     trials, prompts = present.any(axis=0), present.any(axis=1)
-    if present.sum() >= NEARLY_WHOLE * len(prompts) * trials.sum():
+    if present.sum() >= NEARLY_WHOLE * len(present) * trials.sum():
         prompts = np.ones_like(prompts)
     grid: Mask = np.outer(prompts, trials)
     return grid & ~present

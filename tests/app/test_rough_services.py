@@ -113,6 +113,28 @@ def test_a_server_that_ignores_the_token_cap_is_sent_one_call():
     assert "overran the token cap" in ran.err
 
 
+def test_a_spent_budget_still_pays_for_the_verdicts_that_failed_in_passing():
+    write_prompts(200)
+    tries = Counter()
+
+    def script(body):
+        tries[asked := prompt_of(body)] += 1
+        if body["model"] == "a":
+            return billed(100)
+        if len(server.sent_to("judge")) % 5 == 0 and tries[asked] == 1:
+            return error(409)
+        return billed(10) | completion("[[direct_answer]]")
+
+    flags = ("--judge", "openai/judge", "--attempts", 1, "--budget", 0.05, "--json")
+    flags += ("--price", "openai/a=0,10", "--price", "openai/judge=0,10")
+    flags += ("--max-tokens", 100, "--judge-max-tokens", 10)
+    with Server(script) as server:
+        status = demur(*sweep(*flags), url=server.url, code=3).json
+    # A reply and its verdict cost $0.0011.
+    assert status["cells"]["scored"] == len(server.sent_to("a")) == 45
+    assert "covers no more cells" in status["stops"]["run"]
+
+
 def test_a_patience_below_zero_is_refused():
     write_prompts(1)
     assert "Give seconds, or 0" in demur(*sweep("--patience", -1), code=2).err

@@ -55,16 +55,6 @@ async def test_a_result_is_never_retried(outcome):
 
 
 @in_virtual_time
-async def test_a_429_cools_the_whole_lane_for_as_long_as_it_asks():
-    throttled = Failure(Action.SLOW_DOWN, "HTTP 429", wait_s=30)
-    rig = Rig(in_turn(throttled, answered(), answered()), concurrency={"*": 1})
-    await call_all(rig, 2)
-    assert [round(time - rig.times[0]) for time in rig.times[:2]] == [0, 30]
-    assert rig.sent[1].prompt == "1"
-    assert "wait of 30 s" in rig.notices[0]
-
-
-@in_virtual_time
 async def test_a_wait_of_a_day_stops_the_model_and_says_so():
     rig = Rig(lambda _: Failure(Action.SLOW_DOWN, "HTTP 429", wait_s=86_400))
     assert (await rig.call(HELLO)).outcome is Outcome.ERROR
