@@ -128,7 +128,7 @@ class LearnedRate:
         if (rest := self._rest) is not None:
             if rest.probed_at == inf:
                 # If it is not turned away as quickly as the others were, it has got through.
-                doubt_s = min((now - rest.since) / 4, SHORTEST_WINDOW_S / 2)
+                doubt_s = min((now - rest.since) / 16, SHORTEST_WINDOW_S / 2)
                 rest.probed_at, self.next_at = now, now + 1.5 * self._refusal_s + doubt_s
                 return
             self._resume(rest, now)
