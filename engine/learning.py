@@ -31,6 +31,9 @@ FIRST_CLIMB_S = 10.0
 VAIN_CUTS = 3
 FALLEN = 0.8
 MOST_TOLERATED = 0.5
+# Tokens may count only once they are written. So losses this soon after a cut are still those of
+# the rate before it, and as in TCP they are no reason for another.
+ECHO_S = 0.5
 _CUTS_KEPT = 8
 # In first backoffs.
 _FIRST_REST = 1 / 16
@@ -117,6 +120,7 @@ class LearnedRate:
         self._rest: _Rest | None = None
         self._backoffs = _FIRST_REST
         self._refusal_s = 0.0
+        self._was_echo = False
         self._first_full_at = inf
         self._full_at = self._resumed_at = -inf
 
@@ -188,10 +192,11 @@ class LearnedRate:
         return self._through.rate(self._first_full_at, end) if self._first_full_at < end else 0.0
 
     def _resume(self, rest: _Rest, now: float) -> None:
-        self._rest, self._resumed_at, self._pile = None, now, 0.0
+        is_echo = rest.since - self._resumed_at < ECHO_S and not self._was_echo
+        self._rest, self._resumed_at, self._pile, self._was_echo = None, now, 0.0, is_echo
         end, before = rest.full_at, self._capacity
-        if end - rest.since > _LONGEST_SEEN_S:
-            # No window is that long. It was an outage, which says nothing of the capacity.
+        # A block that is longer than any window was an outage, and says nothing of the capacity.
+        if end - rest.since > _LONGEST_SEEN_S or (is_echo and before < inf):
             return
         start = max(self._full_at, end - _LONGEST_SEEN_S)
         if rest.probe_failed:

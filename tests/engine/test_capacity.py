@@ -3,7 +3,7 @@
 import asyncio
 import math
 import random
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
 
 import pytest
@@ -63,6 +63,28 @@ async def test_a_limit_by_the_second_is_found(kind, spread, hint):
 async def test_a_limit_by_the_minute_is_found(kind, spread, hint):
     server = Limited(kind(500 / 60, 60), HINTS[hint], latency_s=1, refusal_s=0.05, spread=spread)
     await ask_for(Rig(server), 720)
+    assert server.used >= 0.9 * 6000
+    assert server.throttled_share < 0.05
+
+
+@pytest.mark.parametrize("hint", HINTS)
+@in_virtual_time
+async def test_a_limit_on_tokens_that_count_once_written_is_found(hint):
+    written = deque()
+
+    def wait(at, _):
+        while written and written[0] <= at - 1:
+            written.popleft()
+        return 0 if len(written) < 100 else written[0] + 1 - at
+
+    async def script(request):
+        attempt = await server(request)
+        if not isinstance(attempt, Failure):
+            written.append(now() + 1000)
+        return attempt
+
+    server = Limited(wait, HINTS[hint])
+    await ask_for(Rig(script), 60)
     assert server.used >= 0.9 * 6000
     assert server.throttled_share < 0.05
 
