@@ -44,8 +44,9 @@ _HINTS = {"Retry-After": "--no-limit-headers", "no hints": "--no-hints"}
 _UNTOLD = (
     Case("fixed windows", (*_RPM, *_FIXED)),
     Case("sliding window", (*_RPM, *_SLIDING)),
+    Case("window of reserved tokens", (*_TPM, *_SLIDING), (), "bedrock", "tokens_counted"),
     # Anthropic counts what a reply turns out to hold, so calls differ in what they take.
-    Case("token window", (*_TPM, *_SLIDING), (), "anthropic", "output_tokens"),
+    Case("window of written tokens", (*_TPM, *_SLIDING), (), "anthropic", "output_tokens"),
 )
 
 ALONE = Case("not told, with headers", _RPM)
