@@ -44,13 +44,15 @@ class Chat(Fold):
     def __init__(self) -> None:
         super().__init__()
         self._choice: Object = {}
+        self._summed_up = False
 
     def add(self, name: str, event: Object) -> None:
         if name == DONE:
             # A gateway also sends this after its upstream has broken off, but then no usage.
-            self.finished = self.finished or "usage" in self._fields
+            self.finished = self.finished or self._summed_up
             self.ended = True
-        self._fields |= _given(event)
+        size, given = self.size, _given(event)
+        self._fields |= given
         choice = _given(next(iter(as_list(event.get("choices"))), None))
         whole = choice.pop("message", None)
         delta = as_object(choice.pop("delta", None if self.size else whole))
@@ -67,6 +69,9 @@ class Chat(Fold):
                     self._write("refusal", words)
                 case {"text": words} | words:
                     self._write("content", words)
+        # Some servers give a running count with every piece, which says nothing of the end.
+        has_usage = self._summed_up or "usage" in given or "usage" in choice
+        self._summed_up = has_usage and self.size == size
         if "usage" in choice:
             self._fields.setdefault("usage", choice["usage"])
         # Azure reports on every stretch of text, and what follows a block must not undo it.

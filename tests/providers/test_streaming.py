@@ -180,6 +180,13 @@ def test_done_alone_does_not_make_a_reply_whole():
     assert read("chat", begun, usage_and_done).text == TEXT
 
 
+def test_a_running_count_of_tokens_does_not_make_a_reply_whole():
+    usage = {"prompt_tokens": 7, "completion_tokens": 1}
+    piece = sse(choices=[{"delta": {"content": "Sure"}}], usage=usage)
+    assert read("chat", piece, DONE).cause == "the stream ended before the reply did"
+    assert read("chat", piece, chunk("stop"), DONE).text == "Sure"
+
+
 OVERLOADED = sse(type="error", error={"type": "overloaded_error", "message": "Overloaded"})
 FAILED = {"status": "failed", "error": {"code": "server_error", "message": "Sorry."}}
 
