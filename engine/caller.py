@@ -276,7 +276,8 @@ class Caller:
                 came.latency_s = round(took_s * 1e4) / 1e4
                 came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
             if isinstance(attempt, Failure):
-                attempt = _in_context(attempt, took_s, patience.records[lane.model])
+                away = patience.outage_of(lane) is not None
+                attempt = _in_context(attempt, took_s, patience.records[lane.model], away=away)
             if purse:
                 self._settle(lane, purse, attempt, came)
         except Exception:
@@ -311,11 +312,15 @@ class Caller:
         return Failure(Action.RETRY, cause, mend, billed=True, slow=True)
 
 
-def _in_context(failure: Failure, took_s: float, record: Record) -> Failure:
+def _in_context(failure: Failure, took_s: float, record: Record, *, away: bool) -> Failure:
     """Adds what a status does not tell, and the model's earlier replies do."""
     if failure.astray and record.answered_turn:
         return replace(failure, action=Action.RETRY)
-    if failure.faulted and took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2):
+    had_time = took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2)
+    if failure.slow and away and not had_time:
+        # A gateway whose backend is gone may call that a timeout, though it has not waited.
+        return replace(failure, billed=False, slow=False)
+    if failure.faulted and had_time:
         failure = replace(failure, billed=True)
     if failure.billed and not failure.unusable and took_s > max(_IDLE_CUT_S, record.slowest_s):
         failure = replace(failure, slow=True)

@@ -17,6 +17,7 @@ AWAY = {
     "unreachable": Failure(Action.UNREACHABLE, "connection refused"),
     "502": Failure(Action.RETRY, "HTTP 502", faulted=True),
     "503": Failure(Action.SLOW_DOWN, "HTTP 503"),
+    "504": Failure(Action.RETRY, "HTTP 504", billed=True, slow=True),
     "dropped": Failure(Action.RECONNECT, "the connection broke", billed=True),
 }
 
