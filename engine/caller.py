@@ -294,7 +294,9 @@ class Caller:
         if attempt.action is Action.SLOW_DOWN:
             lane.throttled(sent_at, attempt.wait_s, self._backoff_s)
         attempt = self.stops.react(lane, attempt)
-        patience.failed(lane, key, request.prompt, turn, attempt)
+        # Calls that have failed before go last, where no later reply could clear the server.
+        first_turn = 0 if self._journal.has_failed(key) else turn
+        patience.failed(lane, key, request.prompt, first_turn, attempt)
         return attempt
 
     def _settle(self, lane: Lane, purse: Purse, attempt: Attempt, came: Reply | None) -> None:

@@ -81,6 +81,10 @@ class Replies(Protocol):
 
 
 class Journal(Replies, Protocol):
+    def has_failed(self, key: str) -> bool:
+        """Whether the call stands as an error."""
+        ...
+
     def put(self, reply: Reply) -> None:
         """Hand the reply to the operating system. Raises WriteError."""
         ...

@@ -123,6 +123,9 @@ class Journal(Stored):
         self._sheltered = 0
         self._notify = notify
 
+    def has_failed(self, key: str) -> bool:
+        return self.index.cause_of(key) is not None
+
     def put(self, reply: Reply) -> None:
         line = sealed(reply)
         try:

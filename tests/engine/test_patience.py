@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from demur.engine.calls import Outcome, Request, Role
+from demur.engine.calls import Outcome, Reply, Request, Role
 from demur.engine.pool import Stream, run_cells
 from demur.engine.seams import Action, Failure
 from support.engine import Rig, answered, in_virtual_time
@@ -137,6 +137,17 @@ async def test_prompts_that_always_fail_are_no_outage(seed, width):
     assert Counter(r.prompt for r in rig.sent if int(r.prompt) in bad) == dict.fromkeys(
         map(str, bad), 12
     )
+
+
+@in_virtual_time
+async def test_prompts_that_failed_in_an_earlier_command_are_no_outage_when_they_go_last():
+    bad = set(range(40, 45))
+    rig = Rig(Service(lambda r: int(r.prompt) in bad and AWAY["502"]))
+    for number in bad:
+        rig.journal.put(Reply(Outcome.ERROR, key=Request("p/a", str(number)).key()))
+    assert await sweep(rig, 45) == bad
+    assert rig.caller.stops.why == {}
+    assert now() < 60
 
 
 @in_virtual_time

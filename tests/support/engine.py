@@ -28,6 +28,9 @@ class Memory:
     def has_replies(self, model):
         return any(r.model == model and r.outcome is not Outcome.ERROR for r in self.replies)
 
+    def has_failed(self, key):
+        return self.get(key) is None and any(reply.key == key for reply in self.replies)
+
     def put(self, reply):
         self.replies.append(reply)
         if reply.outcome is not Outcome.ERROR:
