@@ -276,7 +276,7 @@ class Caller:
                 came.latency_s = round(took_s * 1e4) / 1e4
                 came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
             if isinstance(attempt, Failure):
-                away = patience.outage_of(lane) is not None
+                away = patience.seems_away(lane, key, attempt)
                 attempt = _in_context(attempt, took_s, patience.records[lane.model], away=away)
             if purse:
                 self._settle(lane, purse, attempt, came)
@@ -319,8 +319,9 @@ def _in_context(failure: Failure, took_s: float, record: Record, *, away: bool) 
     if failure.astray and record.answered_turn:
         return replace(failure, action=Action.RETRY)
     had_time = took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2)
-    if failure.slow and away and not had_time:
-        # A gateway whose backend is gone may call that a timeout, though it has not waited.
+    hung_up = failure.faulted and failure.action is Action.RECONNECT
+    if away and not had_time and (failure.slow or hung_up):
+        # With its backend gone, a tunnel hangs up at once, and a gateway may call it a timeout.
         return replace(failure, billed=False, slow=False)
     if failure.faulted and had_time:
         failure = replace(failure, billed=True)

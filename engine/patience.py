@@ -138,6 +138,12 @@ class Patience:
         record = self.records[lane.model]
         return lane.model in self.outages and record.first_failed[key] > record.answered_turn
 
+    def seems_away(self, lane: Lane, key: str, failure: Failure) -> bool:
+        """A slow call has but two attempts, so it cannot wait for an outage to be declared."""
+        record = self.records[lane.model]
+        unanswered = failure.slow and record.first_failed.get(key, 0) > record.answered_turn
+        return lane.replies > 0 and (unanswered or self.outage_of(lane) is not None)
+
     def replied(self, lane: Lane, key: str, turn: int, latency_s: float) -> None:
         record = self.records[lane.model]
         if turn > record.answered_turn:

@@ -34,8 +34,9 @@ class Failure(Struct, frozen=True):
     says that the provider may charge for the attempt all the same. `slow` says that it was given
     up on, here or by a gateway, while the model may have gone on to finish it. `faulted` marks a
     server's error that is free if it came at once, and may be billed if the model had time to work.
-    `astray` marks a stop that means a wrong address, unless the model has answered there: a proxy
-    whose backend is gone and a network's login page look the same.
+    With `billed`, it marks a connection that broke before any response, which is free only in an
+    outage. `astray` marks a stop that means a wrong address, unless the model has answered there:
+    a proxy whose backend is gone and a network's login page look the same.
     """
 
     action: Action

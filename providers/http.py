@@ -209,6 +209,8 @@ class HttpTransport:
                 told = classify(Response(answer.status, {}, b""), Problem(), endpoint.peer)
                 failure = replace(failure, billed=told.billed, slow=told.slow, faulted=told.faulted)
             broke = failure.action is Action.RECONNECT
+            if broke and answer is None:
+                failure = replace(failure, faulted=True)
             if failure.slow or (broke and monotonic() - sent_at >= IDLE_CUT_S):
                 model.ways.timed_out(failure)
             return failure
