@@ -14,6 +14,8 @@ CATCHING_UP = 1.1
 # share of the money left is in flight, and open cells hold no more than leaves room for retries.
 IN_FLIGHT = 1 / 4
 EARMARKED = 1 / 2
+# How long other calls wait for a model's first bill before they say why.
+_FIRST_BILL_S = 30.0
 
 
 @dataclass(eq=False)
@@ -65,6 +67,7 @@ class Budget:
         self._is_stopped = is_stopped
         self._notify = notify
         self._has_slowed = False
+        self._billed: set[str] = set()
         self._models: dict[str, _Standing] = {}
         self._top_ups: _Queue = deque()
         self._departures: _Queue = deque()
@@ -84,6 +87,22 @@ class Budget:
 
     def dearest_cell(self) -> int:
         return max((standing.worst for standing in self._models.values()), default=0)
+
+    def billed(self, model: str) -> None:
+        self._billed.add(model)
+        self.trust[model].release()
+
+    def expect_bill(self, model: str) -> None:
+        """Before the model's first attempt. If that hangs, nothing else shows why all is still."""
+
+        def explain() -> None:
+            if model not in self._billed and self.trust[model].locked():
+                self._notify(
+                    f"{model} has not answered yet. Under a budget it is sent one call at a time "
+                    "until it has shown a bill. --timeout sets how long each may take."
+                )
+
+        asyncio.get_running_loop().call_later(_FIRST_BILL_S, explain)
 
     async def open(self, account: Account, worst: int) -> None:
         """Raises Postponed if the budget does not reach to this cell."""

@@ -50,6 +50,8 @@ class Purse:
         """Wait for the money for an attempt. Raises Postponed if there will be none."""
         if self._budget is None:
             return
+        if self._request.model not in self._budget.trust:
+            self._budget.expect_bill(self._request.model)
         trust = self._budget.trust[self._request.model]
         await trust.acquire()
         try:
@@ -97,7 +99,7 @@ class Purse:
         """An attempt has ended, at this cost or an unknown one."""
         self._give_back(self._worst if cost_usd is None else nano(cost_usd))
         if came and self._budget:
-            self._budget.trust[self._request.model].release()
+            self._budget.billed(self._request.model)
         # A block ends its call, so the journal will have a line for it even if it is free.
         if cost_usd == 0 and not (came and came.outcome is Outcome.BLOCKED):
             self._note(-self._worst, free=True)

@@ -10,6 +10,7 @@ import pytest
 
 from demur.engine.calls import Outcome, Reply, Request, Role
 from demur.engine.pool import Stream, run_cells
+from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
 from support.engine import Rig, answered, in_virtual_time
 
@@ -197,3 +198,14 @@ async def test_a_slow_call_is_bought_twice_at_most_and_its_error_names_the_mend(
     assert await sweep(rig, 100) == set(range(0, 100, 5))
     assert Counter(Counter(request.prompt for request in rig.sent).values()) == {1: 80, 2: 20}
     assert ("higher --timeout" if cut == "timeout" else "Mend it") in rig.journal.replies[-1].detail
+
+
+@pytest.mark.parametrize(("first_s", "notices"), [(20, 0), (500, 1)])
+@in_virtual_time
+async def test_a_long_wait_for_the_first_bill_is_explained(first_s, notices):
+    async def script(_):
+        return await asyncio.sleep(first_s if len(rig.sent) == 1 else 20, answered())
+
+    rig = Rig(script, price=Price(1, 1), budget=100)
+    assert await sweep(rig, 20) == set()
+    assert sum("until it has shown a bill" in text for text in rig.notices) == notices
