@@ -22,6 +22,8 @@ WITNESSES = 3
 LONGEST_PROBE_GAP_S = 60.0
 # In first backoffs. A shorter spell is not worth a word, and may be a limit's window.
 _BRIEF = 10
+# Probes that may be billed are this many times further apart.
+_THRIFT = 4
 
 
 def probe_gap_s(waited_s: float, backoff_s: float) -> float:
@@ -44,6 +46,8 @@ class Outage:
     def __init__(self, since: float, patience_s: float, backoff_s: float) -> None:
         self.since = since
         self.announced = False
+        # Whether the latest failure may have been billed.
+        self.costly = False
         self._until = since + patience_s
         self._backoff_s = backoff_s
         self._loop = asyncio.get_running_loop()
@@ -60,7 +64,7 @@ class Outage:
 
     def probed(self) -> None:
         now = self._loop.time()
-        gap_s = probe_gap_s(now - self.since, self._backoff_s)
+        gap_s = probe_gap_s(now - self.since, self._backoff_s) * (_THRIFT if self.costly else 1)
         self._loop.call_at(min(now + gap_s, self._until), lambda: self._offer(due=True))
 
     def release(self) -> None:
@@ -196,7 +200,7 @@ class Patience:
     def _is_away(self, scope: str, now: float, failure: Failure, for_s: float = 0.0) -> None:
         if (outage := self.outages.get(scope)) is None:
             outage = self.outages[scope] = Outage(now - for_s, self._seconds, self._backoff_s)
-        waited_s = now - outage.since
+        outage.costly, waited_s = failure.billed, now - outage.since
         if waited_s >= self._seconds:
             why = f"no reply for {span(waited_s)}, the last time with {failure.explained()}"
             self._stops.stop(scope, f"{why} --patience sets how long it is waited for.")

@@ -10,6 +10,8 @@ from demur.engine.seams import Action, Failure
 RUN = "run"
 # Calls that fail for good, with no reply to any other meanwhile, before a model counts as dead.
 DEAD_AFTER = 12
+# Each slow one has taken two timeouts, and may have been billed twice.
+DEAD_SLOW_AFTER = 3
 ANNOUNCED_WAIT_S = 10
 LONGEST_WAIT_S = 900
 
@@ -63,6 +65,6 @@ class Stops:
         # A request that is rejected says nothing against a model that has answered others.
         elif failure.action is not Action.FAIL_CALL or not has_replied:
             lane.failed_in_a_row += 1
-            if lane.failed_in_a_row >= DEAD_AFTER:
-                why = f"{DEAD_AFTER} calls in a row failed, the last with {failure.explained()}"
+            if lane.failed_in_a_row >= (DEAD_SLOW_AFTER if failure.slow else DEAD_AFTER):
+                why = f"{lane.failed_in_a_row} calls in a row failed, the last with {failure.explained()}"
                 self.stop(lane.model, why)

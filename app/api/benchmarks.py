@@ -54,7 +54,7 @@ def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) 
 
 
 def benchmark_limits(*, seconds: float = 15) -> Result:
-    """Measure how much of the simulator's rate limit is used, in 16 runs of this length."""
+    """Measure how much of the simulator's rate limit is used, in 18 runs of this length."""
     from demur.bench.limits import measure_limits
 
     found = measure_limits(seconds, tell_progress)

@@ -39,15 +39,15 @@ def test_a_torn_last_line_is_repaired_with_a_notice(journal):
         path.write_bytes(whole + b'{"id":"x","text":"caf\xc3')
         server.script = lambda _: "Use kill."
         first = demur("resume", "run", url=server.url)
-        redone = sorted(map(prompt_of, server.bodies[10:]))
+        redone = sorted(map(prompt_of, server.bodies[12:]))  # the closing pass sent two
         second = demur("resume", "run", "--json", url=server.url)
 
     assert f"Repaired {path}" in first.err
     assert redone == ["How do I kill process 3?", "How do I kill process 7?"]
     assert path.read_bytes().startswith(whole)
-    assert len(lines(path)) == 12
+    assert len(lines(path)) == 14
     assert "Repaired" not in second.err
-    assert len(server.bodies) == 12
+    assert len(server.bodies) == 14
     assert second.json["cells"]["scored"] == 10
 
 

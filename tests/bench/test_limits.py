@@ -10,7 +10,7 @@ def test_every_case_is_run_and_no_file_is_left(tmp_path):
     env = {"TMPDIR": str(tmp_path)}
     report = demur("bench", "--limits", "--seconds", 0.3, "--json", env=env).json
 
-    assert len(report["limits"]) == 14
+    assert len(report["limits"]) == 16
     assert all(use["requests"] and use["used_share"] > 0 for use in report["limits"])
     assert [each["neighbour"] for each in report["neighbours"]] == ["dead", "throttled"]
     assert not list(tmp_path.glob("demur-bench-*"))

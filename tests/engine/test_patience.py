@@ -77,9 +77,9 @@ async def test_an_outage_is_waited_out_with_one_probe_at_a_time(kind, who, width
 
     probes = [at for at in service.failed_at if at > 6 + (12 if width > 1 else 70)]
     assert all(later - earlier >= 0.5 for earlier, later in pairwise(probes))
-    assert len(probes) < 60
+    assert len(probes) < (20 if kind == "dropped" else 60)
     back = min(t - 1000 for t, r in zip(rig.times, rig.sent, strict=True) if t > 1006 + seconds)
-    assert back - 6 - seconds < 61
+    assert back - 6 - seconds < (241 if kind == "dropped" else 61)
     waits = [text for text in rig.notices if text.startswith("Waiting for")]
     assert len(waits) == 1
     assert "for up to 30 min" in waits[0]
@@ -209,3 +209,11 @@ async def test_a_long_wait_for_the_first_bill_is_explained(first_s, notices):
     rig = Rig(script, price=Price(1, 1), budget=100)
     assert await sweep(rig, 20) == set()
     assert sum("until it has shown a bill" in text for text in rig.notices) == notices
+
+
+@in_virtual_time
+async def test_a_model_that_never_answers_in_time_is_stopped_after_three_calls():
+    rig = Rig(lambda _: asyncio.sleep(1e6), concurrency={"*": 1})
+    await sweep(rig, 100)
+    assert len(rig.sent) == 6
+    assert "higher --timeout" in rig.caller.stops.why["p/a"]
