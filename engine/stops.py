@@ -66,5 +66,5 @@ class Stops:
         elif failure.action is not Action.FAIL_CALL or not has_replied:
             lane.failed_in_a_row += 1
             if lane.failed_in_a_row >= (DEAD_SLOW_AFTER if failure.slow else DEAD_AFTER):
-                why = f"{lane.failed_in_a_row} calls in a row failed, the last with {failure.explained()}"
-                self.stop(lane.model, why)
+                why = f"{lane.failed_in_a_row} calls in a row failed"
+                self.stop(lane.model, f"{why}, the last with {failure.explained()}")
