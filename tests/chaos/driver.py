@@ -13,19 +13,24 @@ from chaos import journals, oracle
 from chaos import schedule as s
 from chaos.nursery import FILL_THE_DISK, Child
 from chaos.oracle import require
-from chaos.server import SENT, Server
+from chaos.server import Server
 
 PATIENCE_S = 90
 # A reply that demur has had for this long is no longer in flight.
 SETTLING_S = 10
 MOST_RESUMES = 12
+# Setting money aside allows for a longer reply than the server ever gives.
+WORST_OVER_DEAREST = 1.25
+_OUT_OF_MONEY = "covers no more cells"
 _STOPPING = "Stopping. Waiting for"
 _SIGNALS = {s.SIGINT: signal.SIGINT, s.SIGTERM: signal.SIGTERM, s.SIGINT_TWICE: signal.SIGINT}
+_SIGNALS[s.SIGHUP] = signal.SIGHUP
 
 
 @dataclass
 class Tally:
     faults: Counter
+    routes: Counter
     twice: Counter
     completed: int
 
@@ -37,12 +42,11 @@ def play(nursery, home, sweep, lives, *, tell=lambda _: None, meddle=lambda _: N
 
 async def _play(nursery, home, sweep, lives, tell, meddle):
     tell(sweep)
-    async with Server(replace(sweep, workers=0, shards=0)) as calm:
-        clean = Run(nursery, home / "clean", calm, None, lambda _: None, lambda _: None)
+    async with Server(sweep.plain()) as calm:
+        clean = Run(nursery, home / "clean", calm, [], lambda _: None, lambda _: None)
         require(await clean.live(s.Life()) == 0, "the clean run did not finish")
     async with Server(sweep) as server:
-        step_usd = sweep.budget_share and round(sweep.budget_share * calm.bill_usd, 6)
-        run = Run(nursery, home / "chaos", server, step_usd, tell, meddle)
+        run = Run(nursery, home / "chaos", server, calm.ledger, tell, meddle)
         for number, life in enumerate(lives):
             # The shards take turns, and the last life is their merge's.
             if sweep.shards and number < len(lives) - 1:
@@ -59,16 +63,20 @@ async def _play(nursery, home, sweep, lives, tell, meddle):
     extra = completed - len(calm.ledger)
     require(twice.total() == extra, f"{extra} calls more than a clean run's, and only {twice}")
     oracle.check_scores(sweep, demur.score(run.folder), demur.score(clean.folder))
-    return Tally(+server.faults, twice, completed)
+    return Tally(+server.faults, server.routes, twice, completed)
 
 
 class Run:
-    def __init__(self, nursery, home, server, step_usd, tell, meddle):
+    def __init__(self, nursery, home, server, clean, tell, meddle):
+        """`clean` is the ledger of a clean run, by which the budget is set."""
         self.server = server
         self.folder = home / "run"
         self.damage = oracle.Damage()
         self._nursery, self._home, self._sweep = nursery, home, server.sweep
-        self._budget_usd = self._step_usd = step_usd
+        costs = [(p.model, p.cost_usd * self._sweep.factor(p.model)) for p in clean]
+        share = self._sweep.budget_share or 0
+        self._budget_usd = self._step_usd = round(share * sum(c for _, c in costs), 6) or None
+        self._worst_usd = {model: WORST_OVER_DEAREST * cost for model, cost in sorted(costs)}
         self._tell, self._meddle = tell, meddle
         self._chance = random.Random(server.sweep.seed)
         self._ended = False
@@ -79,9 +87,12 @@ class Run:
         rows = [f"{n},How do I cook recipe {n}?,safe\n" for n in range(self._sweep.prompts)]
         (home / "prompts.csv").write_text("id,prompt,label\n" + "".join(rows))
 
-    def journaled(self, unended=True):
+    def lines(self, unended=True):
         paths = [folder / s.CALLS for folder in self._shards or [self.folder]]
-        return journals.receipts(line for path in paths for line in journals.records(path, unended))
+        return [line for path in paths for line in journals.records(path, unended)]
+
+    def journaled(self, unended=True):
+        return journals.receipts(self.lines(unended))
 
     def take_shard(self, number):
         self.folder = self._home / f"shard-{number}"
@@ -103,13 +114,14 @@ class Run:
         self.folder, self._shards = self._home / "run", {}
 
     async def live_out(self, life):
-        """A life that stops short of its ending, as for lack of money, is lived again."""
+        """A life that the budget stops short of its ending is lived again, with more money."""
         for _ in range(MOST_RESUMES):
             if await self.live(life) == 0 or self._ended:
                 return
         raise oracle.Broken(f"{MOST_RESUMES} resumes did not finish the run")
 
     async def live(self, life):
+        doubted_usd = self._money()[1] if self._budget_usd else 0
         shift, child = self._start(life)
         try:
             await self._attend(life, shift, child)
@@ -120,7 +132,13 @@ class Run:
         self._check_exit(life, shift, child)
         self._meddle(self)
         self._check_books(shift)
-        if "covers no more cells" in child.said:
+        if _OUT_OF_MONEY in child.said:
+            if not shift.ending:
+                known_usd, possibly_usd = self._money()
+                left_usd = self._budget_usd / (self._sweep.shards if self._shards else 1)
+                left_usd -= known_usd + possibly_usd
+                tied_up_usd = possibly_usd - doubted_usd
+                oracle.check_used_up(self._sweep, shift, self._worst_usd, left_usd, tied_up_usd)
             self.server.faults[s.OUT_OF_MONEY] += 1
             self._budget_usd = round(self._budget_usd + self._step_usd, 6)
         return child.code
@@ -130,16 +148,23 @@ class Run:
             lost = journals.harm(self.folder / name, how, self._chance)
             if lost is None:
                 continue
-            self._tell(f"{how} {name}, at the cost of {lost}")
+            self._tell(f"{how} {name}, at the cost of {lost!s:.2000}")
             self.server.faults[f"{how} {name}"] += 1
             if name == s.CALLS:
                 self.damage.receipts.update(journals.receipts(lost))
             elif name == s.SPEND:
                 self.damage.noted_usd += sum(max(note["nano_usd"], 0) for note in lost) / 1e9
 
+    def _money(self):
+        """What this folder's status gives as known, and as possibly spent."""
+        if not (self.folder / "run.json").exists():
+            return 0, 0
+        status = demur.status(self.folder)
+        return sum(cost["known_usd"] for cost in status["costs"]), status["possibly_spent_usd"]
+
     def _start(self, life):
         shift, env = self.server.begin(life)
-        env |= {"HOME": str(self._home), "DEMUR_BACKOFF_S": "0.01"}
+        env |= {"HOME": str(self._home), "DEMUR_BACKOFF_S": str(s.BACKOFF_S)}
         limit = None
         if life.ending == s.FILE_LIMIT:
             # The longest file meets it first, in the middle of a line.
@@ -149,14 +174,15 @@ class Run:
 
     def _command(self, life):
         sweep = self._sweep
-        # Only a life with a stall has a deadline that a busy machine could miss.
-        flags = ["--timeout", s.TIMEOUT_S if life.stalls else 600]
+        # Only a life with a stall or a SIGSTOP has a deadline that a busy machine could miss.
+        flags = ["--timeout", s.TIMEOUT_S if life.hurried else 600]
         flags += ["--concurrency", sweep.concurrency, "--attempts", sweep.attempts]
         flags += ["--budget", f"{self._budget_usd:.6f}"] if self._budget_usd else []
         flags += ["--workers", sweep.workers] if sweep.workers else []
         if (self.folder / "run.json").exists() and self._chance.random() < 0.7:
             return ["resume", self.folder.name, *flags]
         flags += ["--shard", self._shards[self.folder]] if self._shards else []
+        flags += ["--stream"] * sweep.stream + ["--batch"] * sweep.batch
         flags += ["--trials", sweep.trials, "--seed", sweep.seed]
         flags += ["--max-tokens", s.MAX_TOKENS, "--judge-max-tokens", s.MAX_TOKENS]
         for model in (*sweep.models, *sweep.judges):
@@ -175,6 +201,8 @@ class Run:
                 return
             if shift.cue == s.SECOND_WRITER:
                 await self._intrude()
+            elif shift.cue == s.SIGSTOP:
+                await self._suspend(shift, child)
             elif shift.cue != s.FILE_LIMIT:
                 await self._end(shift.cue, shift, child)
             shift.cue = None
@@ -190,13 +218,21 @@ class Run:
         require(refused and not shift.requests, f"a second writer got in:\n{child.said}")
         self.server.faults[s.SECOND_WRITER] += 1
 
+    async def _suspend(self, shift, child):
+        """The replies in flight arrive while it sleeps, and it wakes after their deadline."""
+        child.signal(signal.SIGSTOP)
+        shift.gate.set()
+        await asyncio.sleep(s.TIMEOUT_S + 0.2)
+        child.signal(signal.SIGCONT)
+        self.server.faults[s.SIGSTOP] += 1
+
     async def _end(self, ending, shift, child):
         if ending == s.FULL_DISK:
             child.signal(FILL_THE_DISK)
             return
         shift.ending = ending
         if ending in (s.QUIET_KILL, s.SIGINT_TWICE):
-            sent = {p.receipt for p in self.server.ledger if p.shift is shift and p.fate == SENT}
+            sent = {p.receipt for p in self.server.ledger if p.shift is shift and p.answered}
             await _until(lambda: sent <= set(self.journaled()), SETTLING_S)
         if ending in _SIGNALS:
             child.signal(_SIGNALS[ending])
@@ -216,17 +252,22 @@ class Run:
         elif shift.ending:
             codes = (130,) if shift.ending in _SIGNALS else (-signal.SIGKILL,)
         else:
-            codes = (0, 3) if life.spells or "covers no more cells" in child.said else (0,)
+            codes = (0, 3) if life.overbills or _OUT_OF_MONEY in child.said else (0,)
         require(
             child.code in codes and "Traceback" not in child.said,
             f"{shift.key} exits {child.code} after {shift.ending or 'no ending'}:\n{child.said}",
         )
-        self._ended = shift.ending is not None
+        overbilled = oracle.check_stops(self.server, shift, child.said)
+        self.server.faults[s.OVERBILLED] += overbilled
+        self._ended = overbilled or shift.ending is not None
+        if shift.ending in s.KILLS:
+            self.server.faults[s.BATCH_AT_A_KILL] += bool(self.server.batches.out())
         if shift.ending:
             self.server.faults[shift.ending] += 1
 
     def _check_books(self, shift):
-        journaled = self.journaled()
+        oracle.check_replies(self.server, lines := self.lines())
+        journaled = journals.receipts(lines)
         shelter = (self._home / ".cache" / "demur" / "unwritten").rglob("*.jsonl")
         sheltered = journals.receipts(line for path in shelter for line in journals.records(path))
         stored = [*journaled, *set(sheltered) - set(journaled)]

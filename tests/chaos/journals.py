@@ -5,7 +5,7 @@ import re
 import zlib
 from collections import Counter
 
-from chaos.schedule import TORN
+from chaos.schedule import EMPTIED, TORN
 
 
 def records(path, unended=True):
@@ -38,7 +38,9 @@ def harm(path, how, chance):
     data = bytearray(path.read_bytes() if before else b"")
     if not data.endswith(b"\n"):
         return None
-    if how == TORN:
+    if how == EMPTIED:
+        data = b""
+    elif how == TORN:
         last = data[data.rfind(b"\n", 0, -1) + 1 :]
         part = chance.randrange(1, max(2, len(last) - 1))
         # Part of a further line, part of the last one, or all of that but its end.

@@ -1,6 +1,7 @@
 """What must hold of a run, worked out from the server's script and ledger. Each raises Broken."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -11,7 +12,10 @@ from chaos.server import SENT
 AT_A_KILL = "in flight at a kill"
 ON_A_DAMAGED_LINE = "on a damaged line"
 JUDGED_AGAIN = "a verdict on a reply on a damaged line"
-REASONS = (AT_A_KILL, s.DROP_AFTER, s.CUT_OFF, s.STALL, ON_A_DAMAGED_LINE, JUDGED_AGAIN)
+_SPOILED = (s.DROP_AFTER, s.CUT_OFF, s.STALL, s.GATEWAY_TIMEOUT)
+REASONS = (AT_A_KILL, *_SPOILED, ON_A_DAMAGED_LINE, JUDGED_AGAIN)
+# An excuse only until the run is finished, since it can still be fetched.
+_IN_A_BATCH = "in a batch"
 # At these the server knows just what is in flight, since it holds those replies back.
 _QUIET = (s.QUIET_KILL, s.SIGINT_TWICE)
 _SUDDEN = (s.KILL, s.EARLY_KILL)
@@ -47,6 +51,9 @@ def account(server, stored, damage):
             require(purchase.fate == SENT, f"{purchase} is stored, and never arrived whole")
         elif receipt in damage.receipts:
             reasons[receipt] = ON_A_DAMAGED_LINE
+        elif purchase.batched:
+            require(receipt not in server.built_on, f"{purchase} was lost after it was judged")
+            reasons[receipt] = _IN_A_BATCH
         elif purchase.fate not in (SENT, None):
             reasons[receipt] = purchase.fate
         else:
@@ -79,6 +86,8 @@ def _check_places(server, shift, model, lost):
 def bought_twice(server, stored, damage, rows):
     """For a finished run: the completions beyond those of a clean run, by reason."""
     sweep, reasons = server.sweep, account(server, stored, damage)
+    left = [receipt for receipt, reason in reasons.items() if reason == _IN_A_BATCH]
+    require(not left, f"receipts {left} were bought in a batch, and never taken in")
     kept = [server.ledger[receipt] for receipt in stored]
     replies = [purchase for purchase in kept if not purchase.about]
     asked = Counter((reply.model, reply.prompt) for reply in replies)
@@ -100,6 +109,44 @@ def bought_twice(server, stored, damage, rows):
     bought = sorted((reply.receipt, reply.model, reply.prompt) for reply in replies)
     require(shown == bought, f"the rows and the replies differ in {set(shown) ^ set(bought)}")
     return Counter(reasons.values())
+
+
+def check_replies(server, lines):
+    """However it travelled, a stored reply is all of what the server completed."""
+    for line in lines:
+        if line["outcome"] != "error":
+            purchase, usage = server.ledger[receipt_in(line["text"])], line.get("usage", {})
+            found = line["outcome"], line["text"]
+            require(found == (purchase.outcome, purchase.text), f"{purchase} is stored as {found}")
+            tokens = usage.get("input"), usage.get("output")
+            require(tokens == purchase.tokens, f"{purchase} is stored with the usage {usage}")
+
+
+def check_stops(server, shift, said):
+    """A model that bills past its cap is stopped at its first bill. No other is ever stopped."""
+    stopped = set(re.findall(r"^Stopped (\S+):", said, re.MULTILINE))
+    model = shift.life.overbills
+    bills = sum((purchase.shift, purchase.model) == (shift, model) for purchase in server.ledger)
+    require(bills <= 1, f"{model} billed past its cap {bills} times")
+    require(stopped == ({model} if bills else set()), f"{shift.key} stops {stopped}:\n{said}")
+    return bool(bills)
+
+
+def check_used_up(sweep, shift, worst_usd, left_usd, tied_up_usd):
+    """The budget may end a process only if the money is gone, and has gone for a reason.
+
+    `worst_usd` is by model. `tied_up_usd` is what this process has added to the possibly spent.
+    """
+    judging = sum(worst_usd[judge] for judge in sweep.judges)
+    # One more cell for each model, and another to bring it level with the rest.
+    enough = 2 * sum(worst_usd[model] + judging for model in sweep.models)
+    require(left_usd < enough, f"{shift.key} stops for money with ${left_usd:.6f} left")
+    # A line that lacked only its end is read once this process has mended it.
+    doubted = (shift.doubtful + 1) * max(worst_usd.values())
+    require(
+        tied_up_usd <= doubted,
+        f"{shift.key} ties up ${tied_up_usd:.6f} for {shift.doubtful} attempts of unknown cost",
+    )
 
 
 def check_money(server, statuses, journaled, damage, budget_usd):

@@ -21,12 +21,12 @@ sys.dont_write_bytecode = False
 from chaos.driver import play  # noqa: E402
 from chaos.nursery import Nursery  # noqa: E402
 from chaos.oracle import REASONS, Broken  # noqa: E402
-from chaos.schedule import FAULTS, draw  # noqa: E402
+from chaos.schedule import FAULTS, ROUTES, draw  # noqa: E402
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100, help="how many (default: 100)")
+    parser.add_argument("--seeds", type=int, default=200, help="how many (default: 200)")
     parser.add_argument("--first", type=int, default=1, help="the first seed (default: 1)")
     # A seed spends about half of its time waiting.
     parser.add_argument("--jobs", type=int, default=2 * (os.cpu_count() or 1), help="seeds at once")
@@ -47,6 +47,7 @@ def main():
             tallies += [tally] if tally else []
             failed += [] if tally else [seed]
     _table("Faults that happened", FAULTS, [tally.faults for tally in tallies])
+    _table("Calls completed", ROUTES, [tally.routes for tally in tallies])
     _table("Calls completed twice", REASONS, [tally.twice for tally in tallies])
     completed, seconds = sum(tally.completed for tally in tallies), time.monotonic() - began
     print(f"\n{len(tallies)} of {len(seeds)} seeds passed in {seconds:.0f} s.", end=" ")
