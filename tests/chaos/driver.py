@@ -133,7 +133,8 @@ class Run:
         self._meddle(self)
         self._check_books(shift)
         if _OUT_OF_MONEY in child.said:
-            if not shift.ending:
+            # What is left is kept for the verdicts of a judge that was stopped.
+            if not shift.ending and life.overbills not in self._sweep.judges:
                 known_usd, possibly_usd = self._money()
                 left_usd = self._budget_usd / (self._sweep.shards if self._shards else 1)
                 left_usd -= known_usd + possibly_usd

@@ -7,7 +7,7 @@ MAX_TOKENS = 30
 TIMEOUT_S = 2
 # A fiftieth of the default, so that an outage of 0.4 s stands for one of 20 s.
 BACKOFF_S = 0.01
-PRIORITY_FACTOR = 2
+PRIORITY_FACTOR = 2.5
 OVERBILLED_TOKENS = 10 * MAX_TOKENS
 
 # What the server does to so many requests.
