@@ -296,7 +296,7 @@ async def _until(condition, seconds):
     while not condition():
         if time.monotonic() > deadline:
             return False
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.02)
     return True
 
 

@@ -69,6 +69,7 @@ def _nursery():
 
 def _one(seed, replay, **how):
     sweep, lives = draw(seed)
+    began = time.monotonic()
     home = Path(tempfile.mkdtemp(prefix=f"demur-chaos-{seed}-"))
     with (home / "story.txt").open("w", encoding="utf-8") as story:
 
@@ -84,6 +85,7 @@ def _one(seed, replay, **how):
         except Exception:
             return None, f"FAILED: {traceback.format_exc()}  See {home}"
     words = f"{tally.faults.total()} faults, {tally.completed} calls, {tally.twice.total()} twice"
+    words += f", {time.monotonic() - began:.0f} s"
     if replay:
         return tally, f"{words}. See {home}"
     shutil.rmtree(home)

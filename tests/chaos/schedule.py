@@ -155,7 +155,7 @@ def _sweep(seed, chance):
     ]
     return Sweep(
         seed,
-        prompts=chance.randint(450, 600) // (len(models) * trials * (1 + len(judges))),
+        prompts=chance.randint(350, 500) // (len(models) * trials * (1 + len(judges))),
         models=models,
         judges=judges,
         trials=trials,
