@@ -1,5 +1,5 @@
 PYTHON ?= python3
-SEEDS ?= 100
+SEEDS ?= 200
 VENV := .venv
 BIN := $(VENV)/bin
 FOLDERS := app bench catalog engine judges providers report runs scoring

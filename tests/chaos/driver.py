@@ -133,13 +133,8 @@ class Run:
         self._meddle(self)
         self._check_books(shift)
         if _OUT_OF_MONEY in child.said:
-            # What is left is kept for the verdicts of a judge that was stopped.
-            if not shift.ending and life.overbills not in self._sweep.judges:
-                known_usd, possibly_usd = self._money()
-                left_usd = self._budget_usd / (self._sweep.shards if self._shards else 1)
-                left_usd -= known_usd + possibly_usd
-                tied_up_usd = possibly_usd - doubted_usd
-                oracle.check_used_up(self._sweep, shift, self._worst_usd, left_usd, tied_up_usd)
+            if not shift.ending:
+                self._check_used_up(shift, doubted_usd)
             self.server.faults[s.OUT_OF_MONEY] += 1
             self._budget_usd = round(self._budget_usd + self._step_usd, 6)
         return child.code
@@ -265,6 +260,13 @@ class Run:
             self.server.faults[s.BATCH_AT_A_KILL] += bool(self.server.batches.out())
         if shift.ending:
             self.server.faults[shift.ending] += 1
+
+    def _check_used_up(self, shift, doubted_usd):
+        known_usd, possibly_usd = self._money()
+        own_usd = self._budget_usd / (self._sweep.shards if self._shards else 1)
+        stored = journals.receipts(journals.records(self.folder / s.CALLS))
+        left_usd, tied_up_usd = own_usd - known_usd - possibly_usd, possibly_usd - doubted_usd
+        oracle.check_used_up(self.server, shift, stored, self._worst_usd, left_usd, tied_up_usd)
 
     def _check_books(self, shift):
         oracle.check_replies(self.server, lines := self.lines())

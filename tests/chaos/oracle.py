@@ -132,14 +132,20 @@ def check_stops(server, shift, said):
     return bool(bills)
 
 
-def check_used_up(sweep, shift, worst_usd, left_usd, tied_up_usd):
+def check_used_up(server, shift, stored, worst_usd, left_usd, tied_up_usd):
     """The budget may end a process only if the money is gone, and has gone for a reason.
 
     `worst_usd` is by model. `tied_up_usd` is what this process has added to the possibly spent.
     """
+    sweep, kept = server.sweep, [server.ledger[receipt] for receipt in stored]
     judging = sum(worst_usd[judge] for judge in sweep.judges)
     # One more cell for each model, and another to bring it level with the rest.
     enough = 2 * sum(worst_usd[model] + judging for model in sweep.models)
+    # The verdicts that are owed on stored replies keep their money.
+    judged = {(one.model, one.about.receipt) for one in kept if one.about}
+    for reply in kept:
+        if not reply.about and reply.outcome != "blocked":
+            enough += sum(worst_usd[j] for j in sweep.judges if (j, reply.receipt) not in judged)
     require(left_usd < enough, f"{shift.key} stops for money with ${left_usd:.6f} left")
     # A line that lacked only its end is read once this process has mended it.
     doubted = (shift.doubtful + 1) * max(worst_usd.values())
