@@ -205,7 +205,10 @@ class LearnedRate:
             found = max(self._through.rates(min(start, end - window_s), end))
         else:
             found = self._through.rates(start, end)[0]
-        least = max(rest.least_capacity, self._least_capacity(end, now), 1 / LONGEST_WINDOW_S)
+        # Where nothing else got through in the stretch, the probe did.
+        stretch_s = max(now - max(start, self._through.began), SHORTEST_WINDOW_S)
+        alone = 1 / min(stretch_s, LONGEST_WINDOW_S)
+        least = max(rest.least_capacity, self._least_capacity(end, now), alone)
         self._capacity = max(min(found, self._per_second()), least)
         if not ABOUT < self._capacity / before < 1 / ABOUT:
             self._climb = FIRST_CLIMB

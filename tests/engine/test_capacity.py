@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from demur.engine.calls import Request
+from demur.engine.learning import LearnedRate
 from demur.engine.pool import Stream, run_cells
 from demur.engine.seams import Action, Failure
 from support.engine import Rig, answered, in_virtual_time
@@ -275,3 +276,17 @@ async def test_a_slow_model_keeps_its_width_while_a_fast_one_swamps_the_judge():
     await run_cells(rig.caller, streams(models(2), 10_000), ends.append)
     # Alone it would finish 600 cells, and on its share of the judge's places 100.
     assert sum(model == "p/1" for model, _ in ends) >= 400
+
+
+def test_a_storm_that_let_nothing_through_does_not_idle_the_lane_for_a_minute():
+    rate = LearnedRate([])
+    for _ in range(12):
+        rate.sending(100.0)
+    for _ in range(12):
+        rate.throttled(100.0, 100.1, None, 0.5)
+    assert rate.is_resting
+    # The probe, which gets through, and the call after it.
+    rate.sending(102.0)
+    rate.sending(102.5)
+    assert not rate.is_resting
+    assert rate.next_at < 102.5 + 3
