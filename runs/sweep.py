@@ -156,7 +156,8 @@ class Sweep:
             writer.folder.save_items(self._items)
             writer.folder.save_manifest(self._manifest)
             # A reply that is bought again has its old key, so the old verdict would look sound.
-            for result in self._stale.values():
+            # Nothing else tells that it is not, so that is said twice, in case a line is damaged.
+            for result in [*self._stale.values()] * 2:
                 writer.keep(result)
 
             simulated = writer.journal.index.simulated
