@@ -81,6 +81,8 @@ class Run:
         self._chance = random.Random(server.sweep.seed)
         self._ended = False
         self._stored = set()
+        # The files that have lost word of a batch. If both have, demur asks before it goes on.
+        self._forgetful = set()
         # Each shard's folder and its I/N, until they are merged.
         self._shards = {}
         home.mkdir(parents=True)
@@ -150,6 +152,8 @@ class Run:
                 self.damage.receipts.update(journals.receipts(lost))
             elif name == s.SPEND:
                 self.damage.noted_usd += sum(max(note["nano_usd"], 0) for note in lost) / 1e9
+            if how == s.EMPTIED or any(line.get("key", "").startswith("demur-") for line in lost):
+                self._forgetful.add(name)
 
     def _money(self):
         """What this folder's status gives as known, and as possibly spent."""
@@ -175,6 +179,8 @@ class Run:
         flags += ["--concurrency", sweep.concurrency, "--attempts", sweep.attempts]
         flags += ["--budget", f"{self._budget_usd:.6f}"] if self._budget_usd else []
         flags += ["--workers", sweep.workers] if sweep.workers else []
+        flags += sweep.flags
+        flags += ["--yes"] if self._forgetful == {s.SPEND, s.BATCHES} else []
         if (self.folder / "run.json").exists() and self._chance.random() < 0.7:
             return ["resume", self.folder.name, *flags]
         flags += ["--shard", self._shards[self.folder]] if self._shards else []

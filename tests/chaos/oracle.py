@@ -141,11 +141,11 @@ def check_used_up(server, shift, stored, worst_usd, left_usd, tied_up_usd):
     judging = sum(worst_usd[judge] for judge in sweep.judges)
     # One more cell for each model, and another to bring it level with the rest.
     enough = 2 * sum(worst_usd[model] + judging for model in sweep.models)
-    # The verdicts that are owed on stored replies keep their money.
-    judged = {(one.model, one.about.receipt) for one in kept if one.about}
+    # A cell that is still owed a verdict keeps the rest of what was set aside for it.
     for reply in kept:
-        if not reply.about and reply.outcome != "blocked":
-            enough += sum(worst_usd[j] for j in sweep.judges if (j, reply.receipt) not in judged)
+        paid = [one.cost_usd for one in kept if one.about is reply]
+        if not reply.about and reply.outcome != "blocked" and len(paid) < len(sweep.judges):
+            enough += max(0, worst_usd[reply.model] + judging - reply.cost_usd - sum(paid))
     require(left_usd < enough, f"{shift.key} stops for money with ${left_usd:.6f} left")
     # A line that lacked only its end is read once this process has mended it.
     doubted = (shift.doubtful + 1) * max(worst_usd.values())

@@ -76,6 +76,7 @@ class Sweep:
     # No seed draws these: they are another way to run the same seed.
     workers: int = 0
     shards: int = 0
+    flags: tuple = ()
 
     def plain(self):
         """The same calls, each sent in the simplest way."""

@@ -8,7 +8,7 @@ import pytest
 from chaos import schedule as s
 from chaos.driver import play
 from chaos.nursery import Nursery
-from chaos.oracle import ON_A_DAMAGED_LINE, Broken
+from chaos.oracle import JUDGED_AGAIN, ON_A_DAMAGED_LINE, Broken
 
 SEEDS = (6, 9, 10)
 SMALL = s.Sweep(0, prompts=16, models=("openai/a",), judges=("openai/j",), trials=1, concurrency=1)
@@ -23,14 +23,22 @@ def nursery():
 def test_a_few_seeds_meet_every_fault_and_lose_nothing(nursery, tmp_path):
     happened = set()
     for seed in SEEDS:
-        happened.update(play(nursery, tmp_path / str(seed), *s.draw(seed), tell=print).faults)
-    assert happened == set(s.FAULTS)
+        tally = play(nursery, tmp_path / str(seed), *s.draw(seed), tell=print)
+        happened.update(tally.faults, tally.routes)
+    assert happened == {*s.FAULTS, *s.ROUTES}
 
 
 def test_shards_that_are_killed_and_torn_merge_into_a_clean_run(nursery, tmp_path):
     life = s.Life(((s.CALM, 6),), s.QUIET_KILL, ((s.TORN, s.CALLS), (s.DAMAGED, s.CALLS)))
     tally = play(nursery, tmp_path, replace(SMALL, priced=True, shards=2), [life, life, s.Life()])
     assert tally.faults[s.QUIET_KILL] == 2
+
+
+@pytest.mark.parametrize("outage", s.OUTAGES)
+def test_a_run_that_gives_up_in_an_outage_is_caught(nursery, tmp_path, outage):
+    impatient = replace(SMALL, flags=("--patience", "0.1"))
+    with pytest.raises(Broken, match="exits 3 after no ending"):
+        play(nursery, tmp_path, impatient, [s.Life(((s.CALM, 6), (outage, 3)))])
 
 
 def ended_by(ending):
@@ -93,3 +101,19 @@ def test_a_reply_that_is_bought_again_is_judged_again_despite_a_kill(nursery, tm
     lives = [s.Life(), s.Life(((s.CALM, 1),), s.QUIET_KILL)]
     tally = play(nursery, tmp_path, SMALL, lives, meddle=damage_once)
     assert tally.twice[ON_A_DAMAGED_LINE] == 1
+
+
+def test_a_damaged_line_does_not_bring_back_the_verdict_on_a_lost_reply(nursery, tmp_path):
+    def damage(run):
+        if not run.damage.receipts:
+            reply = first_verdict(run).about
+            run.damage.receipts.add(reply.receipt)
+            take_out(run, reply)
+        elif run.server.faults[s.QUIET_KILL] and not run.server.faults["withdrawal"]:
+            run.server.faults["withdrawal"] += 1
+            path = run.folder / s.RESULTS
+            path.write_bytes(path.read_bytes().replace(b'"retry":true', b'"retry":trux', 1))
+
+    lives = [s.Life(), s.Life(((s.CALM, 1),), s.QUIET_KILL)]
+    tally = play(nursery, tmp_path, SMALL, lives, meddle=damage)
+    assert tally.twice[JUDGED_AGAIN] == 1
