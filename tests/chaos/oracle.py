@@ -162,10 +162,25 @@ def check_money(server, statuses, journaled, damage, budget_usd):
     bill = server.bill_usd - damage.noted_usd - _ROUNDING_USD
     possibly = sum(status["possibly_spent_usd"] for status in statuses)
     require(
-        known + possibly >= bill,
+        known + possibly >= bill - _unforeseen_usd(server, journaled),
         f"${known:.6f} known and ${possibly:.6f} possibly spent do not cover ${bill:.6f}",
     )
     require(budget_usd is None or bill <= budget_usd, f"${bill:.6f} is billed of ${budget_usd}")
+
+
+def _unforeseen_usd(server, journaled):
+    """What a dearer tier added to the attempts that were lost before any bill had shown it."""
+    shown, stored = defaultdict(lambda: math.inf), set(journaled)
+    for purchase in server.ledger:
+        if purchase.priority and purchase.receipt in stored:
+            shown[purchase.model] = min(shown[purchase.model], purchase.answered)
+    return sum(
+        purchase.cost_usd * (1 - 1 / s.PRIORITY_FACTOR)
+        for purchase in server.ledger
+        if purchase.priority
+        and purchase.receipt not in stored
+        and purchase.arrived < shown[purchase.model]
+    )
 
 
 def check_scores(sweep, scores, clean):

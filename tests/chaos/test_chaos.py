@@ -10,7 +10,7 @@ from chaos.driver import play
 from chaos.nursery import Nursery
 from chaos.oracle import JUDGED_AGAIN, ON_A_DAMAGED_LINE, Broken
 
-SEEDS = (6, 9, 10)
+SEEDS = (29, 31, 80, 82, 114, 115)
 SMALL = s.Sweep(0, prompts=16, models=("openai/a",), judges=("openai/j",), trials=1, concurrency=1)
 
 
