@@ -22,6 +22,8 @@ WITNESSES = 3
 LONGEST_PROBE_GAP_S = 60.0
 # In first backoffs. A shorter spell is not worth a word, and may be a limit's window.
 _BRIEF = 10
+# With fewer witnesses, the prompts may be at fault, and are waited for only this long.
+_IN_DOUBT = 240
 # Probes that may be billed are this many times further apart.
 _THRIFT = 4
 
@@ -177,12 +179,19 @@ class Patience:
                 record.failing_since = now
             if first_turn > record.answered_turn:
                 record.witnesses.add(hash(prompt))
-            brief = now - record.failing_since < _BRIEF * self._backoff_s
-            is_limit = brief and failure.action is Action.SLOW_DOWN
+            for_s = now - record.failing_since
+            brief = for_s < _BRIEF * self._backoff_s
+            if len(record.witnesses) >= WITNESSES:
+                is_away = not (brief and failure.action is Action.SLOW_DOWN)
+            else:
+                may_wait = not brief and for_s < min(_IN_DOUBT * self._backoff_s, self._seconds)
+                is_away = bool(record.witnesses) and failure.vacant and may_wait
             if provider in self.outages:
                 self._is_away(provider, now, failure)
-            elif len(record.witnesses) >= WITNESSES and not is_limit:
-                self._is_away(lane.model, now, failure, now - record.failing_since)
+            elif is_away:
+                self._is_away(lane.model, now, failure, for_s)
+            else:
+                self._end(lane.model)
 
     def close(self) -> None:
         for scope in list(self.outages):

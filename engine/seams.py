@@ -36,7 +36,8 @@ class Failure(Struct, frozen=True):
     server's error that is free if it came at once, and may be billed if the model had time to work.
     With `billed`, it marks a connection that broke before any response, which is free only in an
     outage. `astray` marks a stop that means a wrong address, unless the model has answered there:
-    a proxy whose backend is gone and a network's login page look the same.
+    a proxy whose backend is gone and a network's login page look the same. `vacant` marks a status
+    which says that no server is there to take the call.
     """
 
     action: Action
@@ -48,6 +49,7 @@ class Failure(Struct, frozen=True):
     slow: bool = False
     faulted: bool = False
     astray: bool = False
+    vacant: bool = False
 
     def explained(self) -> str:
         return f"{self.cause.rstrip('.')}. {self.mend}".rstrip()

@@ -70,7 +70,8 @@ def classify(response: Response, problem: Problem, peer: Peer) -> Failure:
     if status in GATEWAY_TIMEOUTS:
         return Failure(action, cause, mend or _SOONER, wait_s, billed=True, slow=True)
     faulted = status >= 500 and status not in _TURNED_AWAY
-    return Failure(action, cause, mend, wait_s, faulted=faulted, astray=status in (404, 405))
+    astray, vacant = status in (404, 405), status == 502 or status in _TURNED_AWAY
+    return Failure(action, cause, mend, wait_s, faulted=faulted, astray=astray, vacant=vacant)
 
 
 def unreadable(response: Response, text: str, peer: Peer) -> Failure:

@@ -224,7 +224,10 @@ def test_a_run_whose_server_went_away_resumes_at_a_new_address():
 
     with Server(answer) as new:
         with Server(answer_half) as old:
-            process = start(*sweep("--judge", "openai/judge", "--concurrency", 4), url=old.url)
+            process = start(
+                *sweep("--judge", "openai/judge", "--concurrency", 4, "--patience", 0.5),
+                url=old.url,
+            )
             journal = Path("run/calls.jsonl")
             wait_until(lambda: journal.exists() and journal.read_bytes().count(b"\n") >= 40)
         gave_up = finish(process, code=3)

@@ -217,3 +217,13 @@ async def test_a_model_that_never_answers_in_time_is_stopped_after_three_calls()
     await sweep(rig, 100)
     assert len(rig.sent) == 6
     assert "higher --timeout" in rig.caller.stops.why["p/a"]
+
+
+@pytest.mark.parametrize(("seconds", "left"), [(100, set()), (1e6, {9})])
+@in_virtual_time
+async def test_the_last_call_alone_waits_two_minutes_for_a_gateway(seconds, left):
+    vacant = Failure(Action.RETRY, "HTTP 502", faulted=True, vacant=True)
+    rig = Rig(Service(lambda r: r.prompt == "9" and now() < seconds and vacant))
+    assert await sweep(rig, 10) == left
+    assert rig.caller.stops.why == {}
+    assert now() < 240

@@ -94,7 +94,9 @@ async def test_a_failure_inside_a_200_goes_by_its_inner_code():
     assert (busy.action, busy.cause) == (Action.SLOW_DOWN, "HTTP 200 with error 429: upstream busy")
     died = completion("Sure, fir", "error")
     died["choices"][0]["error"] = {"code": 502, "message": "x"}
-    expected = Failure(Action.RETRY, "HTTP 200 with error 502: x", billed=True, faulted=True)
+    expected = Failure(
+        Action.RETRY, "HTTP 200 with error 502: x", billed=True, faulted=True, vacant=True
+    )
     assert await attempt(died) == expected
     assert await attempt({"choices": []}) == Reply(Outcome.EMPTY)
 
