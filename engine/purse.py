@@ -35,7 +35,7 @@ class Purse:
         self._account = account
         self._key = key
         self._request = request
-        self._worst = nano(tariff.worst_usd(request) or 0.0)
+        self._worst = self._worst_now() if budget else 0
         # What was noted for the attempts whose real cost will be in the journal.
         self._priced = 0
 
@@ -55,14 +55,15 @@ class Purse:
         trust = self._budget.trust[self._request.model]
         await trust.acquire()
         try:
-            # A bill that came meanwhile may have shown a dearer tier.
-            self._worst = nano(self._tariff.worst_usd(self._request) or 0.0)
+            self._worst = self._worst_now()
             await self._budget.take(self._account, self._worst)
         except Postponed:
             trust.release()
             raise
 
     def sending(self) -> None:
+        if self._budget is None:
+            self._worst = self._worst_now()
         self._note(self._worst)
 
     def not_sent(self) -> None:
@@ -108,6 +109,10 @@ class Purse:
 
     def journaled(self) -> None:
         self._note(-self._priced)
+
+    def _worst_now(self) -> int:
+        """A bill that came while the call waited may have shown a dearer tier."""
+        return nano(self._tariff.worst_usd(self._request) or 0.0)
 
     def _note(self, amount: int, free: bool = False) -> None:
         if amount:
