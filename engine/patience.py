@@ -91,6 +91,7 @@ class Record:
     slowest_s: float = 0.0
     # Since the last reply.
     failing_since: float | None = None
+    failing: set[int] = field(default_factory=set)
     witnesses: set[int] = field(default_factory=set)
     # The turn of the first failure of each call that has no reply yet.
     first_failed: dict[str, int] = field(default_factory=dict)
@@ -177,19 +178,23 @@ class Patience:
                 self._end(provider)
             if record.failing_since is None:
                 record.failing_since = now
+            record.failing.add(hash(prompt))
             if first_turn > record.answered_turn:
                 record.witnesses.add(hash(prompt))
             for_s = now - record.failing_since
             brief = for_s < _BRIEF * self._backoff_s
+            most_s = self._seconds
             if len(record.witnesses) >= WITNESSES:
                 is_away = not (brief and failure.action is Action.SLOW_DOWN)
             else:
-                may_wait = not brief and for_s < min(_IN_DOUBT * self._backoff_s, self._seconds)
-                is_away = bool(record.witnesses) and failure.vacant and may_wait
+                most_s = min(_IN_DOUBT * self._backoff_s, most_s)
+                many = len(record.failing) >= WITNESSES and not failure.slow
+                is_away = many or (bool(record.witnesses) and failure.vacant)
+                is_away &= not brief and for_s < most_s
             if provider in self.outages:
                 self._is_away(provider, now, failure)
             elif is_away:
-                self._is_away(lane.model, now, failure, for_s)
+                self._is_away(lane.model, now, failure, for_s, most_s)
             else:
                 self._end(lane.model)
 
@@ -200,13 +205,16 @@ class Patience:
     def _is_there(self, lane: Lane) -> None:
         record = self.records[lane.model]
         record.failing_since = None
+        record.failing.clear()
         record.witnesses.clear()
         for scope in self.outages.keys() & (lane.model, provider_of(lane.model)):
             if (outage := self.outages[scope]).announced:
                 self._notify(f"{scope} is back after {span(lane.clock() - outage.since)}.")
             self._end(scope)
 
-    def _is_away(self, scope: str, now: float, failure: Failure, for_s: float = 0.0) -> None:
+    def _is_away(
+        self, scope: str, now: float, failure: Failure, for_s: float = 0.0, most_s: float = 0.0
+    ) -> None:
         if (outage := self.outages.get(scope)) is None:
             outage = self.outages[scope] = Outage(now - for_s, self._seconds, self._backoff_s)
         outage.costly, waited_s = failure.billed, now - outage.since
@@ -216,7 +224,8 @@ class Patience:
             self._end(scope)
         elif not outage.announced and waited_s >= _BRIEF * self._backoff_s / 2:
             outage.announced = True
-            self._notify(what := waiting_for(scope, waited_s, self._seconds, failure.cause))
+            what = waiting_for(scope, waited_s, most_s or self._seconds, failure.cause)
+            self._notify(what)
             self._waiting(scope, what)
 
     def _end(self, scope: str) -> None:

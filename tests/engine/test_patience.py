@@ -148,7 +148,15 @@ async def test_prompts_that_failed_in_an_earlier_command_are_no_outage_when_they
         rig.journal.put(Reply(Outcome.ERROR, key=Request("p/a", str(number)).key()))
     assert await sweep(rig, 45) == bad
     assert rig.caller.stops.why == {}
-    assert now() < 60
+    assert now() < 240
+
+
+@in_virtual_time
+async def test_prompts_that_failed_before_still_outlast_a_short_spell_of_errors():
+    rig = Rig(Service(lambda r: int(r.prompt) >= 30 and now() < 70 and AWAY["502"]))
+    for number in range(30, 45):
+        rig.journal.put(Reply(Outcome.ERROR, key=Request("p/a", str(number)).key()))
+    assert await sweep(rig, 45) == set()
 
 
 @in_virtual_time

@@ -153,7 +153,6 @@ def test_a_heat_map_cell_opens_by_mouse_and_by_keyboard(page):
 
 
 def test_markup_and_formulas_stay_text(page, small):
-    """Field case 34."""
     page.select_option('[name="model"]', label="lab/eager")
     page.click("#next")
     assert page.locator("#rows .reply > .text").all_text_contents()[:5] == MARKUP
