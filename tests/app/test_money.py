@@ -45,9 +45,9 @@ def test_a_budget_is_used_evenly_stays_and_a_higher_one_carries_on():
 def test_with_1000_in_flight_retries_and_kills_the_bill_never_passes_the_budget():
     write_prompts(20_000)
     budget, chance = 6.0, random.Random(0)
-    flags = ("--price", "openai/wordy=1,2", "--max-tokens", 300, "--concurrency", 1000)
+    flags = ("--price", "openai/wordy=1,2", "--max-tokens", 300, "--concurrency", 1500)
     command = sweep(*flags, "--budget", budget, "--json", models=["openai/wordy"])
-    with simulator_process("--latency", 1, "--faults", 0.2) as simulator:
+    with simulator_process("--latency", 2, "--faults", 0.05) as simulator:
         # The calls in flight double with each round of bills, so only a long life reaches 1,000.
         for least in (3500, 100, 300):
             moment = simulator.stats()["requests"] + least + chance.randint(0, 300)

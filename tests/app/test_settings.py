@@ -56,7 +56,7 @@ def test_a_missing_key_is_named():
 
 
 def test_settings_come_from_a_dot_env_file_and_the_folder_has_a_default():
-    with Server(lambda _, request: request.headers["Authorization"][:9]) as server:
+    with Server(lambda _, request: f"Sure, it is {request.headers['Authorization'][:9]}") as server:
         Path(".env").write_text(f"OPENAI_API_BASE={server.url}\nOPENAI_API_KEY=sk-from-a-file\n")
         demur("run", "starter", "--model", "openai/a", "--limit", 1)
     assert "Bearer sk" in Path("demur-runs/starter/calls.jsonl").read_text()
