@@ -95,7 +95,7 @@ def test_an_audit_that_meets_errors_is_unfinished_until_it_is_given_again():
         audit(server, "a", "--attempts", "1", code=3)
         server.script = lambda body: json.dumps(GOOD)
         assert "Flagged 0 of 3 audited prompts." in audit(server, "a").out
-    assert len(server.bodies) == 4
+    assert len(server.bodies) == 5  # the closing pass tried the failed one too
 
 
 def test_a_dry_run_and_a_spent_budget_send_nothing():

@@ -90,7 +90,7 @@ def test_models_accumulate_until_dropped(server):
 def test_another_judge_buys_only_its_own_calls(server):
     demur(*sweep(*JUDGE))
     assert bought(server, *sweep(*JUDGE, "--judge", "openai/judge2")) == {"judge2": 4}
-    assert bought(server, *sweep("--judge", "self")).keys() == {"a"}
+    assert bought(server, *sweep("--judge", "self"), code=1).keys() == {"a"}
 
 
 def test_added_and_edited_prompts_are_the_only_ones_asked(server):
@@ -196,7 +196,7 @@ def test_scores_say_when_models_were_asked_differently(server):
 
 def test_judging_again_keeps_the_judges_and_a_stale_copy_is_refused(server):
     server.script = lambda body: "No idea." if body["model"] == "judge" else echo(body)
-    demur(*sweep(*JUDGE))
+    demur(*sweep(*JUDGE), code=1)
     server.script = echo
     assert bought(server, "judge", "run", "--redo", "unjudged") == {"judge": 4}
     for _ in range(2):
