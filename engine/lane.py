@@ -136,6 +136,10 @@ class Lane:
         self._learned.throttled(sent_at, self.clock(), wait_s, backoff_s)
         self._paced |= self._learned.next_at > 0
 
+    def forget_rate(self) -> None:
+        """The calls were lost to an outage, and not to a limit."""
+        self._learned.forget()
+
     def follow(self, quota: Quota) -> None:
         """Keep under the limits that the provider announces, as well as those given."""
         self.quota = quota

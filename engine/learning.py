@@ -108,10 +108,14 @@ class LearnedRate:
     """
 
     def __init__(self, provider: list[Throughput]) -> None:
-        self.next_at = 0.0
         self._through = Throughput()
         self._provider = provider
         provider.append(self._through)
+        self.forget()
+
+    def forget(self) -> None:
+        """Hold nothing back, as at the start."""
+        self.next_at = 0.0
         self._background = _Background()
         self._pile = 0.0
         self._capacity = inf

@@ -194,6 +194,8 @@ class Patience:
             if provider in self.outages:
                 self._is_away(provider, now, failure)
             elif is_away:
+                if failure.vacant:
+                    lane.forget_rate()
                 self._is_away(lane.model, now, failure, for_s, most_s)
             else:
                 self._end(lane.model)

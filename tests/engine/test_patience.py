@@ -235,3 +235,13 @@ async def test_the_last_call_alone_waits_two_minutes_for_a_gateway(seconds, left
     assert await sweep(rig, 10) == left
     assert rig.caller.stops.why == {}
     assert now() < 240
+
+
+@pytest.mark.parametrize("seconds", [10, 25, 40])
+@in_virtual_time
+async def test_an_early_spell_of_503s_is_not_learned_as_a_limit(seconds):
+    vacant = Failure(Action.SLOW_DOWN, "HTTP 503", vacant=True)
+    rig = Rig(Service(lambda _: 0.5 < now() < seconds and vacant), concurrency={"*": 8})
+    assert await sweep(rig, 200) == set()
+    # Eight at a time, they take 25 s.
+    assert now() < 1.25 * seconds + 40
