@@ -224,10 +224,11 @@ class Caller:
         """If it `may_outgrow`, raises _Outgrown sooner than send a call with too little room."""
         patience = self.patience
         if patience.outages and not probing and (outage := await patience.admit(lane)):
+            sent = lane.sent
             try:
                 return await self._attempt(lane, key, request, purse, last, probing=outage)
             finally:
-                outage.probed()
+                outage.probed(left=lane.sent > sent)
         if purse:
             await purse.take()
         ticket: Ticket | None = None

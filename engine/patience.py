@@ -64,7 +64,11 @@ class Outage:
         self._offer(due=self._due)
         return await waiter
 
-    def probed(self) -> None:
+    def probed(self, *, left: bool = True) -> None:
+        """A probe that never `left`, as for want of money, hands its turn straight on."""
+        if not left:
+            self._offer(due=True)
+            return
         now = self._loop.time()
         gap_s = probe_gap_s(now - self.since, self._backoff_s) * (_THRIFT if self.costly else 1)
         self._loop.call_at(min(now + gap_s, self._until), lambda: self._offer(due=True))

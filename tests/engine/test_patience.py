@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from demur.engine.calls import Outcome, Reply, Request, Role
+from demur.engine.calls import Outcome, Reply, Request, Role, Settings, Usage
 from demur.engine.pool import Stream, run_cells
 from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
@@ -245,3 +245,21 @@ async def test_an_early_spell_of_503s_is_not_learned_as_a_limit(seconds):
     assert await sweep(rig, 200) == set()
     # Eight at a time, they take 25 s.
     assert now() < 1.25 * seconds + 40
+
+
+@in_virtual_time
+async def test_calls_with_no_money_left_do_not_each_wait_for_a_turn_to_probe():
+    async def script(_):
+        await asyncio.sleep(1)
+        if now() > 6:
+            return AWAY["dropped"]
+        return Reply(Outcome.ANSWERED, "Sure.", usage=Usage(0, 1))
+
+    async def cell(number, call):
+        await call(Request("p/a", str(number), Settings(max_tokens=1000)))
+
+    rig = Rig(script, price=Price(0, 1), budget=0.03, concurrency={"*": 64}, patience_s=1e6)
+    cells = (partial(cell, number) for number in range(1000))
+    await run_cells(rig.caller, [Stream("p/a", cells, total=1000)], lambda _: None)
+    assert rig.caller.budget.exhausted
+    assert now() - (rig.times[-1] - 1000) < 242
