@@ -21,11 +21,14 @@ def nursery():
 
 
 def test_a_few_seeds_meet_every_fault_and_lose_nothing(nursery, tmp_path):
-    happened = set()
-    for seed in SEEDS:
-        tally = play(nursery, tmp_path / str(seed), *s.draw(seed), tell=print)
+    happened, everything = set(), {*s.FAULTS, *s.ROUTES}
+    # Whether a drawn fault meets a call depends on scheduling, so the seeds may go round again.
+    for turn, seed in enumerate(SEEDS * 3):
+        tally = play(nursery, tmp_path / f"{turn}-{seed}", *s.draw(seed), tell=print)
         happened.update(tally.faults, tally.routes)
-    assert happened == {*s.FAULTS, *s.ROUTES}
+        if happened == everything:
+            break
+    assert happened == everything
 
 
 def test_shards_that_are_killed_and_torn_merge_into_a_clean_run(nursery, tmp_path):
