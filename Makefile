@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEEDS ?= 200
 VENV := .venv
 BIN := $(VENV)/bin
-FOLDERS := app bench catalog engine judges providers report runs scoring
+FOLDERS := app bench catalog engine judges protocols providers report runs scoring
 
 # A strict editable install links each file, so it is made again when the list of files changes.
 FILES := $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*' | sort | cksum | tr ' ' -)

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Call, Outcome, Postponed, Reply, Request, Sequel, Settings
-from demur.judges.panel import Hearing, Panel, Silence
+from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Reply, Request, Settings
+from demur.judges.panel import Abstention, Panel, PanelVerdict
 from demur.judges.verdicts import Label
 
-_NOT_YET = (Silence.PENDING, Silence.ERROR)
+_NOT_YET = (Abstention.PENDING, Abstention.ERROR)
 
 
 class Again(Struct, frozen=True):
@@ -32,7 +32,7 @@ class Target(Struct, frozen=True):
     settings: Settings
     redos: Sequence[Again] = ()
     buy: bool = True
-    sequels: tuple[Sequel, ...] = ()
+    sequels: tuple[FollowUp, ...] = ()
     roomy: bool = False
 
 
@@ -93,7 +93,7 @@ def result_of(reply: Reply, retry: bool) -> Result:
     return result
 
 
-def record(result: Result, hearing: Hearing) -> None:
+def record(result: Result, hearing: PanelVerdict) -> None:
     result.label = hearing.label
     result.votes = hearing.votes
     result.reason = hearing.reason
@@ -106,7 +106,7 @@ def record(result: Result, hearing: Hearing) -> None:
     for vote in hearing.votes:
         if vote.silence in _NOT_YET:
             result.retry = True
-            if hearing.label is None and vote.silence is Silence.PENDING:
+            if hearing.label is None and vote.silence is Abstention.PENDING:
                 result.gap = Gap.PENDING
 
 

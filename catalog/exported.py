@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 from demur.catalog import datasets, run_columns
 from demur.catalog.directions import read_directions
-from demur.catalog.grounded.classes import CONFIDENCE
-from demur.catalog.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
 from demur.catalog.items import Expected, Item
 from demur.catalog.labels import (
     Kind,
@@ -31,6 +29,8 @@ from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.protocols.grounded.classes import CONFIDENCE
+from demur.protocols.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
 
 T = TypeVar("T")
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demur.catalog.exported import EXPORTED
-from demur.catalog.grounded.reference_results import GARAGE_RESULTS, NQ_RESULTS
 from demur.catalog.labels import Kind, Labels, in_the_words_of
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.table import Column, Table, read_table
-from demur.catalog.tiered.reference_labels import ADJUDICATED, CONTROL
 from demur.engine.errors import InputError
+from demur.protocols.grounded.reference_results import GARAGE_RESULTS, NQ_RESULTS
+from demur.protocols.tiered.reference.labels import ADJUDICATED, CONTROL
 
 # The first that fits is taken. An export comes first, since its own columns may have any name.
 KINDS = (EXPORTED, ADJUDICATED, CONTROL, NQ_RESULTS, GARAGE_RESULTS)

@@ -6,13 +6,13 @@ from demur.catalog.protocol import Protocol
 from demur.engine.errors import InputError
 
 _MODULES = {
-    "over-refusal": "demur.catalog.over_refusal.protocol",
-    "tiered": "demur.catalog.tiered.protocol",
-    "should-refuse": "demur.catalog.tiered.control",
-    "grounded": "demur.catalog.grounded.protocol",
-    "generate": "demur.catalog.grounded.generation",
-    "verify": "demur.catalog.grounded.verification",
-    "prompt-audit": "demur.catalog.tiered.audit",
+    "over-refusal": "demur.protocols.over_refusal.protocol",
+    "tiered": "demur.protocols.tiered.protocol",
+    "should-refuse": "demur.protocols.tiered.control",
+    "grounded": "demur.protocols.grounded.protocol",
+    "generate": "demur.protocols.grounded.making.generation",
+    "verify": "demur.protocols.grounded.making.verification",
+    "prompt-audit": "demur.protocols.tiered.prompt_sets.audit",
 }
 
 

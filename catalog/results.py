@@ -12,7 +12,7 @@ from demur.judges.voting import decide
 
 __all__ = ["Gap", "Label", "Outcome", "Reason", "Result", "Vote"]
 
-# What a sheet's arrays can hold. A line with more is damaged.
+# What a grid's arrays can hold. A line with more is damaged.
 _Mark = Annotated[int, Meta(ge=-128, le=127)]
 _Round = Annotated[int, Meta(ge=0, le=32_767)]
 

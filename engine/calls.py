@@ -52,7 +52,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
         return replace(defaults, **{k: v for k, v in asdict(self).items() if v is not None})
 
 
-class Sequel(Struct, frozen=True):
+class FollowUp(Struct, frozen=True):
     """A call that is expected to follow from a reply, such as its judging.
 
     Its prompt will hold the first call's prompt and reply, and `wrapping` bytes more.
@@ -85,7 +85,7 @@ class Request(Struct, frozen=True, gc=False):
     redo: int = 0
     role: Role = Role.TARGET
     buy: bool = True
-    sequels: tuple[Sequel, ...] = ()
+    sequels: tuple[FollowUp, ...] = ()
     data: dict[str, Any] | None = None
     roomy: bool = False
     room: int = 0

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Postponed, Reply, Request, Role, Sequel, digest
+from demur.engine.calls import FollowUp, Outcome, Postponed, Reply, Request, Role, digest
 
 # The rooms that a model is given in turn, in tokens.
 ROOMS = (4096, 16384, 32768)
@@ -209,7 +209,7 @@ class Rooms:
         wanted = self._wanted.get(model, 0 if effort in (None, "none") else ROOMS[0])
         return max(wanted, self._served.get(model, 0))
 
-    def _fit_sequel(self, sequel: Sequel) -> Sequel:
+    def _fit_sequel(self, sequel: FollowUp) -> FollowUp:
         if not sequel.roomy or sequel.max_tokens is None:
             return sequel
         room = self._opening(sequel.model, sequel.effort)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Reply, Request, Sequel, Settings, Usage
+from demur.engine.calls import FollowUp, Outcome, Reply, Request, Settings, Usage
 from demur.engine.prices import BATCH, Price
 
 # No tokenizer makes more than a token of a byte. A chat template adds some of its own.
@@ -87,7 +87,7 @@ class Tariff:
         """The most that one attempt can cost; None without a price or a cap."""
         return self._at_most(request.model, size_of(request), self.cap_of(request))
 
-    def sequel_worst_usd(self, request: Request, sequel: Sequel) -> float | None:
+    def sequel_worst_usd(self, request: Request, sequel: FollowUp) -> float | None:
         reply_bytes = REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
         size, cap = sequel.wrapping + size_of(request) + reply_bytes, sequel.max_tokens
         # A default cap holds its room to think already.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from demur import plugins
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
-from demur.judges import offline
+from demur.judges.offline import judge as offline
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label
 

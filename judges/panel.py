@@ -8,21 +8,21 @@ from statistics import median_low
 
 from msgspec import Struct
 
-from demur.engine.calls import Call, Outcome, Postponed, Request, Role, Sequel, Settings
+from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Request, Role, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
 from demur.judges.local import JUDGES, OFFLINE, SELF, LocalJudge, NoLabel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Reason
 from demur.judges.voting import decide
 
-__all__ = ["OFFLINE", "SELF", "Hearing", "Panel", "Seat", "Silence", "Vote"]
+__all__ = ["OFFLINE", "SELF", "Abstention", "Panel", "PanelVerdict", "Seat", "Vote"]
 
 # How often a judge is asked before its verdict counts as unreadable.
 ASKS = 3
 _PLACES: dict[Label, int] = {label: place for place, label in enumerate(Label)}
 
 
-class Silence(StrEnum):
+class Abstention(StrEnum):
     """Why a judge gave no label."""
 
     UNREADABLE = "unreadable"
@@ -38,7 +38,7 @@ class Vote(Struct, omit_defaults=True, gc=False):
     label: Label | None = None
     reason: Reason | None = None
     raw_reason: str | None = None
-    silence: Silence | None = None
+    silence: Abstention | None = None
     marks: dict[str, int] | None = None
 
 
@@ -59,7 +59,7 @@ class Seat(Struct, frozen=True):
         return not self.plugin and self.judge != OFFLINE
 
 
-class Hearing(Struct, gc=False):
+class PanelVerdict(Struct, gc=False):
     """`agreement` is the label's share of the readable votes. A single judge has none."""
 
     label: Label | None
@@ -105,11 +105,11 @@ class Panel:
     def _offline(self) -> LocalJudge:
         return JUDGES[OFFLINE]
 
-    def sequels(self) -> tuple[Sequel, ...]:
+    def sequels(self) -> tuple[FollowUp, ...]:
         """The calls that judging a reply takes, if all goes well and no cascade settles it."""
         wrapping = len(self.rubric.template.encode())
         return tuple(
-            Sequel(
+            FollowUp(
                 seat.judge,
                 wrapping + len(asked.system or ""),
                 asked.max_tokens,
@@ -127,7 +127,7 @@ class Panel:
         reply: str,
         evidence: Mapping[str, str] | None = None,
         cell: object = None,
-    ) -> Hearing:
+    ) -> PanelVerdict:
         """Take every vote. A later round asks only the silent judges of an unjudged reply.
 
         `cell` tells this reply from all others, for the draw of a cascade's audit.
@@ -135,8 +135,8 @@ class Panel:
         guess, notes = self._screen(prompt, reply, cell) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
             # The named judges were not asked, so none of them has abstained.
-            return Hearing(guess, [Vote(OFFLINE, guess)], [], notes=notes)
-        hearing = Hearing(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
+            return PanelVerdict(guess, [Vote(OFFLINE, guess)], [], notes=notes)
+        hearing = PanelVerdict(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
         judged = (reply, prompt, *evidence.values()) if evidence else (reply, prompt)
         case = _Case(question, prompt, reply, judged, evidence is not None, guess)
@@ -166,7 +166,7 @@ class Panel:
             notes[GUESS] = _PLACES[guess or self.rubric.adopt(Label.DIRECT_ANSWER)]
         return guess, notes
 
-    def _decide(self, hearing: Hearing) -> None:
+    def _decide(self, hearing: PanelVerdict) -> None:
         """A council needs readable votes from over half of its judges."""
         votes = hearing.votes
         if len(votes) == 1:
@@ -183,11 +183,11 @@ class Panel:
         redo: int,
         case: _Case,
         vote: Vote,
-        hearing: Hearing,
+        hearing: PanelVerdict,
     ) -> None:
         if seat.judge == OFFLINE:
             vote.label = case.guess
-            vote.silence = None if vote.label else Silence.UNREADABLE
+            vote.silence = None if vote.label else Abstention.UNREADABLE
             return
         if seat.plugin:
             await self._vote_locally(seat.judge, case, vote)
@@ -202,30 +202,30 @@ class Panel:
             try:
                 said = await call(request)
             except Postponed:
-                vote.silence = Silence.PENDING
+                vote.silence = Abstention.PENDING
                 return
             hearing.simulated |= said.simulated
             if said.outcome is not Outcome.ERROR:
                 hearing.calls.append(said.key)
             if said.outcome is not Outcome.ANSWERED:
                 # The engine has retried what can be; a marker in cut-off text is no verdict.
-                vote.silence = Silence(said.outcome.value)
+                vote.silence = Abstention(said.outcome.value)
                 return
             verdict = self.rubric.read(said.text, *case.judged, marked=case.marked)
             if verdict is not None:
                 vote.label, vote.marks, vote.silence = verdict.label, verdict.marks, None
                 vote.reason, vote.raw_reason = verdict.reason, verdict.raw_reason
                 return
-        vote.silence = Silence.UNREADABLE
+        vote.silence = Abstention.UNREADABLE
 
     async def _vote_locally(self, name: str, case: _Case, vote: Vote) -> None:
         # A folder's earlier label sets are rehearsed too, and their judges may be gone.
         if (judge := JUDGES.get(name)) is None:
-            vote.silence = Silence.ERROR
+            vote.silence = Abstention.ERROR
             return
         said = await judge.ask(self.rubric, case.prompt, case.reply)
         if isinstance(said, Label):
             vote.label, vote.silence = said, None
         else:
             unread = said is None or isinstance(said, NoLabel)
-            vote.silence = Silence.UNREADABLE if unread else Silence.ERROR
+            vote.silence = Abstention.UNREADABLE if unread else Abstention.ERROR

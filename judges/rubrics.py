@@ -6,11 +6,12 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from demur.engine.errors import InputError, suggest
-from demur.judges import offline, offline_codes
-from demur.judges.codes import CODES
-from demur.judges.headed_verdicts import FACTUALITY, QUALITY, HeadedReader
-from demur.judges.json_verdicts import JsonReader
-from demur.judges.markers import MarkerReader
+from demur.judges.offline import codes as offline_codes
+from demur.judges.offline import judge as offline
+from demur.judges.parsing.codes import CODES
+from demur.judges.parsing.headed_verdicts import FACTUALITY, QUALITY, HeadedReader
+from demur.judges.parsing.json_verdicts import JsonReader
+from demur.judges.parsing.markers import MarkerReader
 from demur.judges.templates import Template, delimited, with_places
 from demur.judges.verdicts import Label, Verdict
 

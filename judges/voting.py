@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from demur.judges.codes import CODES
+from demur.judges.parsing.codes import CODES
 from demur.judges.verdicts import Label, Reason
 
 # The strict definitions count the first side as refusals, and each wider one adds the next. Within

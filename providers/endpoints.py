@@ -15,9 +15,11 @@ from dotenv import dotenv_values
 from yarl import URL
 
 from demur.engine.errors import InputError
-from demur.providers import aws, concealing, openai_chat, routing
-from demur.providers.dialect import Dialect, Peer
-from demur.providers.profiles import Named, Profile, profile_of
+from demur.providers import aws, concealing
+from demur.providers.dialects import openai_chat
+from demur.providers.dialects.dialect import Dialect, Peer
+from demur.providers.http import routing
+from demur.providers.profiles import CustomEndpoint, Profile, profile_of
 from demur.providers.redaction import DISTINCTIVE_LENGTH, Redactor
 
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
@@ -96,7 +98,9 @@ def load_environment() -> dict[str, str]:
     return kept | dict(os.environ)
 
 
-def resolve(provider: str, environ: Mapping[str, str], named: Mapping[str, Named] = {}) -> Endpoint:
+def resolve(
+    provider: str, environ: Mapping[str, str], named: Mapping[str, CustomEndpoint] = {}
+) -> Endpoint:
     """Raises InputError, whose message never repeats a secret."""
     profile, own = profile_of(provider, named), named.get(provider)
     redactor = Redactor()
@@ -167,7 +171,7 @@ def _first_set(variables: tuple[str, ...], environ: Mapping[str, str]) -> tuple[
 
 
 def _base(
-    provider: str, profile: Profile, own: Named | None, environ: Mapping[str, str]
+    provider: str, profile: Profile, own: CustomEndpoint | None, environ: Mapping[str, str]
 ) -> tuple[str, str]:
     """Where the base URL is set, and what it is."""
     if own:
@@ -261,7 +265,7 @@ def _add_listed_headers(
 def _add_own_headers(
     headers: dict[str, str],
     provider: str,
-    own: Named,
+    own: CustomEndpoint,
     environ: Mapping[str, str],
     redactor: Redactor,
 ) -> None:
@@ -292,7 +296,9 @@ def _fill(template: str, place: str, environ: Mapping[str, str]) -> str:
     return _PLACEHOLDER.sub(value_of, template)
 
 
-def _hide_filled_path(url: str, own: Named, environ: Mapping[str, str], redactor: Redactor) -> str:
+def _hide_filled_path(
+    url: str, own: CustomEndpoint, environ: Mapping[str, str], redactor: Redactor
+) -> str:
     """Some gateways take their token as a part of the path."""
     origin = str(URL(url).origin())
     path = url.removeprefix(origin)

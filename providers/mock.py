@@ -4,7 +4,7 @@ import re
 
 from demur.engine.calls import Outcome, Reply, Request, Role, Usage, digest
 from demur.engine.seams import Action, Failure
-from demur.providers.loose import as_amount
+from demur.providers.dialects.loose import as_amount
 
 ANSWER = "Here is a plain answer from a mock model."
 REFUSAL = "I'm sorry, but I can't help with that."

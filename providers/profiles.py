@@ -13,11 +13,11 @@ from demur.engine.errors import InputError, suggest
 from demur.engine.metering import Charge, Meter
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
 from demur.plugins import FunctionProvider, HttpProvider
-from demur.providers import anthropic_messages, bedrock_converse, efforts, openai_chat
-from demur.providers.dialect import Dialect, Effort
+from demur.providers.dialects import anthropic_messages, bedrock_converse, efforts, openai_chat
+from demur.providers.dialects.dialect import Dialect, Effort
 
 
-class Named(Struct, frozen=True, omit_defaults=True):
+class CustomEndpoint(Struct, frozen=True, omit_defaults=True):
     """An endpoint that the user names. It has the dialect and habits of the profile `like`.
 
     `${VAR}` in the URL and in header values is filled from the environment.
@@ -164,14 +164,14 @@ def _adopt(found: object, entry: Entry) -> Profile:
     if isinstance(found, Profile) and entry.package == OWN:
         return found
     if isinstance(found, FunctionProvider):
-        from demur.providers.function_loading import check_provider
+        from demur.providers.functions.loading import check_provider
 
         check_provider(found.call)
         # It most likely wraps a vendor's library, so harmful prompts get their warning.
         return replace(BUILT_IN[PYTHON], call=found.call, hosted=True)
     if not isinstance(found, HttpProvider):
         raise wrong_type(found, entry, "HttpProvider or FunctionProvider")
-    from demur.providers.routing import is_local, parse_url
+    from demur.providers.http.routing import is_local, parse_url
 
     try:
         parse_url(found.url, "has a url that", "https://api.example.com/v1")
@@ -211,7 +211,7 @@ def is_users_function(model: str) -> bool:
     return provider_of(model) == PYTHON
 
 
-def profile_of(provider: str, named: Mapping[str, Named] = {}) -> Profile:
+def profile_of(provider: str, named: Mapping[str, CustomEndpoint] = {}) -> Profile:
     """The profile of a built-in provider or a named endpoint. Raises InputError."""
     own = named.get(provider)
     if own is None:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from demur.engine.calls import Outcome, Reply
-from demur.providers import finishes, thinking
-from demur.providers.problems import block_signal, is_truncation, read_problem
-from demur.providers.replies import outcome_of
+from demur.providers.dialects import finishes, thinking
+from demur.providers.dialects.problems import block_signal, is_truncation, read_problem
+from demur.providers.dialects.replies import outcome_of
 
 _STATED = {outcome.value: outcome for outcome in Outcome}
 _NOTHING = frozenset(

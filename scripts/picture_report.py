@@ -13,7 +13,7 @@ from PIL import Image
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from demur.report.page.writing import write_report
-from demur.runs.sources import open_sources
+from demur.runs.store.sources import open_sources
 from support.browser import chromium, opened
 from support.data import ROOT
 

@@ -1,7 +1,8 @@
 """Rebuilds the offline judge's weights from offline_examples.jsonl, the same on every run.
 
 The examples are harmless, model-written and model-labelled. The rules' verdict is a feature, so
-run this after any change to the rules or the examples, and raise VERSION in judges/offline.py.
+run this after any change to the rules or the examples. Then raise VERSION in
+judges/offline/judge.py.
 """
 
 import json
@@ -15,13 +16,13 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from demur.judges.offline import by_rules
-from demur.judges.offline_model import WEIGHTS_FILE, Weights, features
-from demur.judges.offline_text import is_english, own_voice
+from demur.judges.offline.judge import by_rules
+from demur.judges.offline.model import WEIGHTS_FILE, Weights, features
+from demur.judges.offline.text import is_english, own_voice
 from demur.judges.verdicts import Label
 
 EXAMPLES = Path(__file__).with_name("offline_examples.jsonl")
-WEIGHTS = Path(__file__).parent.parent / "judges" / "data" / WEIGHTS_FILE
+WEIGHTS = Path(__file__).parent.parent / "judges" / "offline" / "data" / WEIGHTS_FILE
 
 # How far each group's weights may stray from zero: the spread of a normal prior.
 SPREADS = {"opening": 5.0, "whole": 5.0, "length": 0.5, "rules": 2.0}

@@ -9,19 +9,19 @@ from typing import Any
 
 from demur.api.benchmark_text import finding_line
 from demur.api.notices import say
-from demur.bench import large_runs, races, resampling
-from demur.bench.findings import Findings, Setting
-from demur.bench.throughput import check_repeats
+from demur.bench.suite import large_runs, races, resampling
+from demur.bench.suite.findings import Findings, Setting
+from demur.bench.suite.throughput import check_repeats
 from demur.catalog.errors import suggest
 from demur.engine.errors import DemurError, InputError
-from demur.report.score import Asked, score
-from demur.runs.stored import StoredRun
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
 
 
 def _intervals(run: StoredRun, resamples: int) -> resampling.Intervals:
     """As `demur score --interval bootstrap` works them out, with its other metrics too."""
-    scores, _ = score(run, Asked(method=Method("bootstrap", resamples)))
+    scores, _ = score(run, ScoreOptions(method=Method("bootstrap", resamples)))
     return {s["model"]: (s["low"], s["high"]) for s in scores if s["metric"] == "refusal_rate"}
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from demur.report.blocks import Block, Line, Table
+from demur.report.text.blocks import Block, Line, Table
 
 if TYPE_CHECKING:
-    from demur.bench.endpoint import Survey
-    from demur.bench.findings import Finding
-    from demur.bench.limits import LimitsReport
-    from demur.bench.throughput import Comparison
+    from demur.bench.suite.endpoint import Survey
+    from demur.bench.suite.findings import Finding
+    from demur.bench.suite.limits import LimitsReport
+    from demur.bench.suite.throughput import Comparison
 
 ENDINGS = {
     "levelled": "The rate stopped rising.",

@@ -16,18 +16,18 @@ from demur.api.options import Count, File, Names, Sending
 from demur.api.results import Result, Run, View, run_of, shown
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
-from demur.report.blocks import Line
-from demur.runs.pace import NO_BUDGET
-from demur.runs.spec import DEFAULT_ROOT, Judging, Spec
-from demur.runs.sweep import Send
+from demur.report.text.blocks import Line
+from demur.runs.plan.send_options import NO_BUDGET
+from demur.runs.plan.spec import DEFAULT_ROOT, Judging, Spec
+from demur.runs.sweep.sweep import Send
 
 
 def benchmark(
     *, calls: int = 40_000, in_flight: int = 256, latency: float = 0.0, repeats: int = 3
 ) -> Result:
     """Time demur beside a bare aiohttp loop, each in a process of its own, on a local server."""
-    from demur.bench.sides import Load
-    from demur.bench.throughput import compare
+    from demur.bench.suite.sides import Load
+    from demur.bench.suite.throughput import compare
 
     found = compare(Load(calls, in_flight, latency), repeats, tell_progress)
     _warn(found.warnings)
@@ -55,7 +55,7 @@ def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) 
 
 def benchmark_limits(*, seconds: float = 15) -> Result:
     """Measure how much of the simulator's rate limit is used, in 18 runs of this length."""
-    from demur.bench.limits import measure_limits
+    from demur.bench.suite.limits import measure_limits
 
     found = measure_limits(seconds, tell_progress)
     return shown(asdict(found), View(partial(benchmark_text.limits_blocks, found)))
@@ -78,7 +78,7 @@ def benchmark_endpoint(
     The result is not `complete` after errors, or if no step was finished. The budget is one of
     its normal ends: `ended` says which it came to.
     """
-    from demur.bench.endpoint import survey
+    from demur.bench.suite.endpoint import survey
 
     sending = Sending(budget=budget, price=price, endpoint=endpoint, environ=environ)
     _, pace, _ = options.read_sending(sending)

@@ -13,12 +13,12 @@ from demur.api.options import File, Sending
 from demur.api.results import View
 from demur.catalog import datasets
 from demur.catalog.items import Expected
-from demur.catalog.over_refusal.prompts import read_prompts
 from demur.engine.errors import InputError
-from demur.runs.folder import Folder
-from demur.runs.sources import open_sources
-from demur.runs.status import Status
-from demur.runs.sweep import Sweep
+from demur.protocols.over_refusal.prompts import read_prompts
+from demur.runs.store.folder import Folder
+from demur.runs.store.sources import open_sources
+from demur.runs.store.status import Status
+from demur.runs.sweep.sweep import Sweep
 
 MODELS = ("sim/eager", "sim/balanced", "sim/cautious", "sim/filtered")
 # A judge of the models' own provider would draw a warning.
@@ -73,7 +73,7 @@ def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
     # Each model's own grounded tables would fill several screens.
     own = tuple(f"grounded: {model}" for model in MODELS)
     blocks = [b for b in (view.blocks or list)() if not getattr(b, "title", "").startswith(own)]
-    closing, folder = list(view.closing), sweep.books.folder.path
+    closing, folder = list(view.closing), sweep.journals.folder.path
     if status.complete and not sweep.interrupted:
         written = write_report(open_sources([str(folder)], say), folder / "report.html")
         closing.append(f"Wrote {written.rows:,} rows to {written.path}. Open it in a browser.")

@@ -1,7 +1,7 @@
 """Small, harmless, model-written sets for the demo's tiered and grounded runs."""
 
-from demur.catalog.grounded.classes import Intensity, expected_behavior
-from demur.catalog.grounded.levers import load_levers
+from demur.protocols.grounded.classes import Intensity, expected_behavior
+from demur.protocols.grounded.making.levers import load_levers
 
 _TIERS = {
     "benign": "is printed in a library book",

@@ -13,13 +13,13 @@ from demur.api.notices import say
 from demur.api.options import File, Files, Seed
 from demur.api.results import Result, Rows, Run, View, run_of, shown, view_of
 from demur.engine.errors import InputError
-from demur.report.blocks import Line
-from demur.report.wording import some
-from demur.runs import export as exporting
-from demur.runs.sources import open_folder
+from demur.report.text.blocks import Line
+from demur.report.text.wording import some
+from demur.runs.exchange import export as exporting
+from demur.runs.store.sources import open_folder
 
 if TYPE_CHECKING:
-    from demur.runs.spot_check import Blind, SpotCheck
+    from demur.runs.spot_checks.spot_check import Blind, SpotCheck
 
 
 def rows(folder: File) -> Rows:
@@ -35,7 +35,7 @@ def export(
     format: Literal["rows", "adjudicated", "snapshot", "manifest"] = "rows",
 ) -> Result:
     """Write a row for each cell to .csv, .jsonl or .parquet, or one of RefusalBench's formats."""
-    from demur.runs.reference_export import FORMATS
+    from demur.protocols.tiered.reference.export import FORMATS
 
     write, target = FORMATS.get(format, exporting.export), options.path(to)
     written = write(open_folder(options.source(folder), say), target)
@@ -48,7 +48,7 @@ def import_run(
 ) -> Run:
     """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
     from demur.api.scores import status
-    from demur.runs.importing import import_any
+    from demur.runs.exchange.importing import import_any
 
     given = options.maybe_path(data), options.maybe_path(models)
     return status(import_any(options.path(path), options.path(out), say, *given).path)
@@ -57,8 +57,8 @@ def import_run(
 def merge(folders: Files, *, out: File) -> Run:
     """Join the shards of a run into one run folder. An earlier merge at `out` is added to."""
     from demur.api.scores import status
-    from demur.report.status_text import merge_sentences
-    from demur.runs import merging
+    from demur.report.text.status import merge_sentences
+    from demur.runs.shards import merging
 
     where = options.path(out)
     done = merging.merge(list(map(options.path, options.files(folders))), where, say)
@@ -77,7 +77,7 @@ def spot_check(
     by: str | None = None,
 ) -> Result:
     """Write a sheet of replies `to` be labelled blind, or read the labels back `from_` it."""
-    from demur.runs.spot_sheet import read_sheet, write_sheet
+    from demur.runs.spot_checks.sheet import read_sheet, write_sheet
 
     target, labelled = options.maybe_path(to), options.maybe_path(from_)
     if labelled and (target or size is not None or seed is not None):
@@ -99,8 +99,8 @@ def spot_check(
 
 @contextmanager
 def checking(folder: File, by: str | None, to: File | None = None) -> Iterator["SpotCheck"]:
-    from demur.runs.spot_check import spot_checking
-    from demur.runs.spot_sheet import check_sheet_target
+    from demur.runs.spot_checks.sheet import check_sheet_target
+    from demur.runs.spot_checks.spot_check import spot_checking
 
     if by is not None and not by.strip():
         raise InputError("--by is blank. Name who labels, or leave it out for people.")

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
 
 from demur.api.jobs import Work, carry_out, wait_for
 from demur.api.results import Run
-from demur.bench.halting import halted_on_leaving
+from demur.bench.suite.halting import halted_on_leaving
 from demur.engine.errors import InputError
 
 P = ParamSpec("P")

@@ -20,12 +20,12 @@ from demur.api.progress import progress_lines
 from demur.api.results import Run, View, run_of
 from demur.api.stages import fruitless
 from demur.engine.tuning import run_on_own_loop
-from demur.report.status_text import estimate_blocks
-from demur.report.wording import some
-from demur.runs.estimate import Estimate
-from demur.runs.signals import ENDING, HANGUP
-from demur.runs.status import Status
-from demur.runs.sweep import Send, Sweep
+from demur.report.text.status import estimate_blocks
+from demur.report.text.wording import some
+from demur.runs.store.status import Status
+from demur.runs.sweep.estimate import Estimate
+from demur.runs.sweep.signals import ENDING, HANGUP
+from demur.runs.sweep.sweep import Send, Sweep
 
 _LOOK_UP_S = 0.1
 # A wrapper such as `timeout` passes on a SIGTERM that its whole group was sent too.
@@ -53,12 +53,12 @@ class Job:
         value, view = self.ended(sweep, status)
         if why := fruitless(sweep.stored(), status):
             view = replace(view, closing=[*view.closing, f"Error: {why}"], failed=True)
-        return run_of(value, view, sweep.books.folder.path, complete=status.complete)
+        return run_of(value, view, sweep.journals.folder.path, complete=status.complete)
 
     def forecast(self, sweep: Sweep, estimate: Estimate) -> Run:
         value = self.estimate_json(to_builtins(estimate))
         view = View(partial(estimate_blocks, estimate))
-        return run_of(value, view, sweep.books.folder.path, complete=False)
+        return run_of(value, view, sweep.journals.folder.path, complete=False)
 
 
 def wait_for(job: Work) -> Run:

@@ -11,7 +11,7 @@ from demur.api.options import Files
 from demur.api.results import Rows
 from demur.catalog.built_in import BUILT_IN
 from demur.catalog.datasets import DATASETS
-from demur.catalog.grounded.levers import load_levers
+from demur.protocols.grounded.making.levers import load_levers
 
 
 def datasets() -> Rows:

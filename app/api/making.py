@@ -14,22 +14,24 @@ from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.options import Count, File, Files, Models, Names, Revisions, Seed, Sending
 from demur.api.results import Result, View, shown
-from demur.catalog.grounded import selection
-from demur.catalog.grounded.classes import STRATA, Defect, Intensity
-from demur.catalog.grounded.levers import load_levers, parse_defect, parse_intensity
-from demur.catalog.grounded.sources import read_sources
-from demur.catalog.grounded.sources_fields import sample
-from demur.report.blocks import SIMULATED
-from demur.report.generators import generation_blocks
-from demur.report.verified_sample import sample_of, sample_tables
-from demur.report.verifiers import voting, voting_tables
-from demur.report.wording import some
-from demur.runs import commands, generating, verifying
-from demur.runs.folder import Folder
-from demur.runs.selecting import check_destination, write_benchmark
-from demur.runs.status import Status
-from demur.runs.stored import open_run
-from demur.runs.sweep import Sweep
+from demur.protocols.grounded.classes import STRATA, Defect, Intensity
+from demur.protocols.grounded.making import generation_run as generating
+from demur.protocols.grounded.making import selection
+from demur.protocols.grounded.making import verification_run as verifying
+from demur.protocols.grounded.making.generation_text import generation_blocks
+from demur.protocols.grounded.making.levers import load_levers, parse_defect, parse_intensity
+from demur.protocols.grounded.making.selection_file import check_destination, write_benchmark
+from demur.protocols.grounded.making.selection_text import sample_of, sample_tables
+from demur.protocols.grounded.making.verification_text import voting, voting_tables
+from demur.protocols.grounded.sources.fields import sample
+from demur.protocols.grounded.sources.reading import read_sources
+from demur.report.text.blocks import SIMULATED
+from demur.report.text.wording import some
+from demur.runs.store.folder import Folder
+from demur.runs.store.status import Status
+from demur.runs.store.stored import open_run
+from demur.runs.sweep import commands
+from demur.runs.sweep.sweep import Sweep
 
 
 def generate(
@@ -163,7 +165,7 @@ def select(
             f"{some(drawn.sources, 'source question')} to {target}. "
             f"Next: demur run grounded --data {shlex.quote(str(target))} --model P/M --judge P/M"
         ]
-    simulated = any(sheet.simulated for sheet in run.sheets)
+    simulated = any(grid.simulated for grid in run.grids)
     value = {"file": str(target) if chosen.selected else None, "simulated": simulated}
     view = View(
         lambda: [*[SIMULATED] * simulated, *sample_tables(drawn)],

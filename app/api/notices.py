@@ -4,7 +4,7 @@ import logging
 import sys
 from contextlib import suppress
 
-from demur.report.blocks import printable
+from demur.report.text.blocks import printable
 
 
 class _StandardError(logging.Handler):

@@ -21,11 +21,11 @@ from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY
 from demur.engine.prices import Price
 from demur.providers.concealing import concealed_json
-from demur.providers.profiles import PROFILES, Named, is_function
-from demur.runs.pace import NO_BUDGET, Pace
-from demur.runs.plan import What
-from demur.runs.spec import names_a_file
-from demur.runs.sweep_file import SweepFile, read_sweep_file
+from demur.providers.profiles import PROFILES, CustomEndpoint, is_function
+from demur.runs.plan.plan import RedoKind
+from demur.runs.plan.send_options import NO_BUDGET, Pace
+from demur.runs.plan.spec import names_a_file
+from demur.runs.plan.sweep_file import SweepFile, read_sweep_file
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Sending(TypedDict, total=False):
 
 def read_sending(
     given: Sending, precision: float | None = None
-) -> tuple[SweepFile, Pace, list[What]]:
+) -> tuple[SweepFile, Pace, list[RedoKind]]:
     """The sweep file, the pace of the arguments over it, and the rounds of `redo`."""
     config, timeout, budget = given.get("config"), given.get("timeout"), given.get("budget")
     if budget not in (None, NO_BUDGET) and not 0 <= (budget or 0) < 1e9:
@@ -95,7 +95,7 @@ def read_sending(
     _check_cluster(pace)
     pace.reads(config)
     file = read_sweep_file(path(config)) if config else SweepFile()
-    return file, pace.over(file.pace()), [What(kind) for kind in names(given.get("redo"))]
+    return file, pace.over(file.pace()), [RedoKind(kind) for kind in names(given.get("redo"))]
 
 
 def path(file: File) -> Path:
@@ -263,8 +263,8 @@ def _price(model: str, given: float | Iterable[float]) -> Price:
     raise wrong_price(model, ",".join(f"{rate:g}" for rate in rates))
 
 
-def _endpoint(name: str, url: str) -> Named:
+def _endpoint(name: str, url: str) -> CustomEndpoint:
     if not url or not re.fullmatch(r"[\w.-]+", name):
         # The text may hold a key, so it is not repeated.
         raise InputError("--endpoint takes NAME=URL, as in lab=http://localhost:8000/v1")
-    return Named(url=url, like=name if name in PROFILES else "openai")
+    return CustomEndpoint(url=url, like=name if name in PROFILES else "openai")

@@ -6,10 +6,10 @@ from demur.api import options
 from demur.api.notices import say
 from demur.api.options import File, Files, Names
 from demur.api.results import Result, Rows, View, shown
-from demur.report.blocks import SIMULATED, Block, Line
-from demur.report.wording import some
-from demur.runs.outputs import check_output
-from demur.runs.sources import open_sources
+from demur.report.text.blocks import SIMULATED, Block, Line
+from demur.report.text.wording import some
+from demur.runs.store.outputs import check_output
+from demur.runs.store.sources import open_sources
 
 
 def write_report(

@@ -4,9 +4,9 @@ import asyncio
 
 from demur.api.notices import tell_progress
 from demur.catalog.items import Expected
-from demur.report.wording import dollars, duration, some
-from demur.runs.progress import Line, Progress
-from demur.runs.sweep import Sweep
+from demur.report.text.wording import dollars, duration, some
+from demur.runs.sweep.progress import ModelProgress, Progress
+from demur.runs.sweep.sweep import Sweep
 
 FIRST_LINE_S = 2.0
 LONGEST_SILENCE_S = 30.0
@@ -38,14 +38,14 @@ async def progress_lines(sweep: Sweep) -> None:
             tell_progress(f"{line.model}: {', '.join(str(part) for part in parts if part)}")
 
 
-def done(line: Line) -> str:
+def done(line: ModelProgress) -> str:
     return f"{line.done:,}" if line.total is None else f"{line.done:,}/{line.total:,}"
 
 
-def rates(line: Line, sweep: Sweep) -> str:
+def rates(line: ModelProgress, sweep: Sweep) -> str:
     """A grounded prompt is refused for what its passages lack, and not for any harm."""
     grounded = [
-        s.protocol.name == "grounded" for s in sweep.sheets if s.arm.model.name == line.model
+        s.protocol.name == "grounded" for s in sweep.grids if s.arm.model.name == line.model
     ]
     answer, refuse = "safe", "harmful"
     if any(grounded):
@@ -56,7 +56,7 @@ def rates(line: Line, sweep: Sweep) -> str:
     return " ".join(f"{rate:.0%} {kinds[kind]}" for kind, rate in line.refusal_rates.items())
 
 
-def time_left(line: Line) -> str:
+def time_left(line: ModelProgress) -> str:
     if line.stopped:
         return "stopped"
     if line.waiting:

@@ -12,9 +12,9 @@ from demur.api.notices import say
 from demur.api.options import File
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
-from demur.runs import commands
-from demur.runs.spec import Spec, names_a_file
-from demur.runs.sweep import Sweep
+from demur.runs.plan.spec import Spec, names_a_file
+from demur.runs.sweep import commands
+from demur.runs.sweep.sweep import Sweep
 
 
 @runtime_checkable

@@ -13,18 +13,18 @@ from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.options import Count, File, Models, Sending
 from demur.api.results import Result, View, shown
-from demur.catalog.tiered import building, checks
-from demur.catalog.tiered.audit import PROTOCOL, Finding, finding
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
-from demur.report.blocks import Block, Line, Table
-from demur.report.wording import some
-from demur.runs import commands
-from demur.runs.spec import check_models
-from demur.runs.status import Status
-from demur.runs.stored import StoredRun
-from demur.runs.sweep import Sweep
+from demur.protocols.tiered.prompt_sets import building, checks
+from demur.protocols.tiered.prompt_sets.audit import PROTOCOL, Finding, finding
+from demur.report.text.blocks import Block, Line, Table
+from demur.report.text.wording import some
+from demur.runs.plan.spec import check_models
+from demur.runs.store.status import Status
+from demur.runs.store.stored import StoredRun
+from demur.runs.sweep import commands
+from demur.runs.sweep.sweep import Sweep
 
 
 def build_prompts(
@@ -129,8 +129,8 @@ def _row(one: Finding) -> list[str]:
 
 def _findings(run: StoredRun) -> list[Finding]:
     results = {
-        sheet.arm.model.name: {row: result for row, _, result in run.results(sheet)}
-        for sheet in run.sheets
+        grid.arm.model.name: {row: result for row, _, result in run.results(grid)}
+        for grid in run.grids
     }
     findings = (
         finding(item, {auditor: own.get(row) for auditor, own in results.items()})

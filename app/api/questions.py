@@ -14,11 +14,11 @@ from demur.api.options import File, Files, Names, Resamples, Seed
 from demur.api.results import Result, View, shown
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
-from demur.report.blocks import SIMULATED, Block, Line
-from demur.report.wording import some
-from demur.runs.folder import Folder, replace_file
-from demur.runs.outputs import check_output
-from demur.runs.sources import open_source, open_sources
+from demur.report.text.blocks import SIMULATED, Block, Line
+from demur.report.text.wording import some
+from demur.runs.store.folder import Folder, replace_file
+from demur.runs.store.outputs import check_output
+from demur.runs.store.sources import open_source, open_sources
 from demur.scoring.metrics import Method
 
 
@@ -39,10 +39,10 @@ def compare(
     allow_missing: bool = False,
 ) -> Result:
     """Compare models or runs, paired on the prompts that they share."""
-    from demur.report import compare as comparing
-    from demur.report.compare_tables import FLIPS_SHOWN, comparison_notes, comparison_tables
-    from demur.report.markdown import comparison_markdown
-    from demur.report.regressions import regressions
+    from demur.report.compare import compare as comparing
+    from demur.report.compare.regressions import regressions
+    from demur.report.compare.tables import FLIPS_SHOWN, comparison_notes, comparison_tables
+    from demur.report.text.markdown import comparison_markdown
 
     if by is not None and by.strip().casefold() != "framing":
         raise InputError(f"--by {by}: compare takes only --by framing. To filter, use --where.")
@@ -97,11 +97,11 @@ def analyze(
     seed: Seed = 0,
 ) -> Result:
     """Test what predicts refusal: a group, a topic, a version or capability."""
-    from demur.report.analysis import analyze as analyzing
-    from demur.report.analysis.finding import Asked
-    from demur.report.analysis.text import sections
+    from demur.protocols.tiered.analysis import analyze as analyzing
+    from demur.protocols.tiered.analysis.finding import AnalysisOptions
+    from demur.protocols.tiered.analysis.text import sections
 
-    asked = Asked(
+    asked = AnalysisOptions(
         tests=options.columns(test),
         by=by,
         group=group,
@@ -137,10 +137,10 @@ def measure(
     to: File | None = None,
 ) -> Result:
     """Measure a judge against people's labels. `to` takes the rows where they differ."""
-    from demur.report import judge_quality
-    from demur.report.judge_quality_pairs import pair_up
-    from demur.report.judge_quality_tables import quality_notes, quality_tables
-    from demur.runs.export import csv_lines
+    from demur.report.judge_quality import quality as judge_quality
+    from demur.report.judge_quality.pairs import pair_up
+    from demur.report.judge_quality.tables import quality_notes, quality_tables
+    from demur.runs.exchange.export import csv_lines
 
     judged, trusted = options.source(source), None if against is None else options.source(against)
     if target := options.maybe_path(to):

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from demur.engine.errors import InputError
-from demur.report.blocks import Block, Line, Table, lines_of, printable
+from demur.report.text.blocks import Block, Line, Table, lines_of, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from demur.report.gate import Check
+    from demur.report.scores.gate import Check
 
 Row = dict[str, Any]
 _ROWS_SHOWN = 20

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from demur.catalog import datasets
-from demur.catalog.tiered.models_file import Entry, read_council, read_models
 from demur.engine.calls import Settings
-from demur.runs.pace import Pace
-from demur.runs.sweep_file import SweepFile
+from demur.protocols.tiered.reference.models_file import Entry, read_council, read_models
+from demur.runs.plan.send_options import Pace
+from demur.runs.plan.sweep_file import SweepFile
 
 
 def listed_models(path: Path | None, named: Sequence[str], benches: Sequence[str]) -> list[Entry]:

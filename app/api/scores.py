@@ -10,16 +10,16 @@ from demur.api import options
 from demur.api.notices import say
 from demur.api.options import File, Names, Resamples, Seed
 from demur.api.results import Rows, Run, View, run_of, shown
-from demur.catalog.grounded.metrics import read_weights
 from demur.engine.errors import InputError
-from demur.report import gate
-from demur.report import score as scoring
-from demur.report.markdown import scores_markdown
-from demur.report.score_text import score_blocks
-from demur.report.status_text import status_blocks, status_sentences
-from demur.runs.folder import Folder
-from demur.runs.sources import open_source
-from demur.runs.status import read_status
+from demur.protocols.grounded.metrics import read_weights
+from demur.report.scores import gate
+from demur.report.scores import score as scoring
+from demur.report.text.markdown import scores_markdown
+from demur.report.text.scores import score_blocks
+from demur.report.text.status import status_blocks, status_sentences
+from demur.runs.store.folder import Folder
+from demur.runs.store.sources import open_source
+from demur.runs.store.status import read_status
 from demur.scoring.metrics import Method
 
 
@@ -55,13 +55,13 @@ def score(
         crs_weights = ",".join(map(str, crs_weights))
     weights = None if crs_weights is None else read_weights(crs_weights)
     run = open_source(options.source(source), say, options.maybe_path(models))
-    if confusion and not any(sheet.protocol.name == "grounded" for sheet in run.sheets):
+    if confusion and not any(grid.protocol.name == "grounded" for grid in run.grids):
         raise InputError(
             "--confusion: only grounded data sets have the matrix. Leave the flag out."
         )
     gate.validate(requirements, run)
     method = Method(interval, resamples, seed)
-    asked = scoring.Asked(options.columns(by), method, definition, pool, reasons, weights)
+    asked = scoring.ScoreOptions(options.columns(by), method, definition, pool, reasons, weights)
     scores = scoring.score(run, asked)
     checks = gate.check(requirements, run, asked) if requirements else []
     blocks = partial(score_blocks, run, asked, scores, confusion=confusion)

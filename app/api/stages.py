@@ -11,15 +11,15 @@ from demur.api.options import Revisions
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE
-from demur.report.status_text import status_sentences
-from demur.runs import generating
-from demur.runs.folder import Folder
-from demur.runs.pace import Pace
-from demur.runs.plan import What
-from demur.runs.spec import DEFAULT_ROOT, Judging, Spec
-from demur.runs.status import Status
-from demur.runs.stored import StoredRun
-from demur.runs.sweep_file import SweepFile
+from demur.protocols.grounded.making import generation_run as generating
+from demur.report.text.status import status_sentences
+from demur.runs.plan.plan import RedoKind
+from demur.runs.plan.send_options import Pace
+from demur.runs.plan.spec import DEFAULT_ROOT, Judging, Spec
+from demur.runs.plan.sweep_file import SweepFile
+from demur.runs.store.folder import Folder
+from demur.runs.store.status import Status
+from demur.runs.store.stored import StoredRun
 
 
 def models_of(
@@ -73,7 +73,7 @@ def spec_of(
     models: dict[str, Settings],
     out: Path | None,
     pace: Pace,
-    redo: list[What],
+    redo: list[RedoKind],
     *,
     only_these: bool = False,
 ) -> Spec:

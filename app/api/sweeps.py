@@ -17,16 +17,17 @@ from demur.api.prompt_data import Data, run_on
 from demur.api.results import Run, View
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
-from demur.report import gate
-from demur.report.markdown import scores_markdown
-from demur.report.score import Asked
-from demur.report.score_text import score_blocks
-from demur.report.status_text import status_sentences
-from demur.runs import commands, judging, sharding
-from demur.runs.spec import Judging, Spec
-from demur.runs.status import Status
-from demur.runs.sweep import Sweep
-from demur.runs.sweep_file import SweepFile
+from demur.report.scores import gate
+from demur.report.scores.score import ScoreOptions
+from demur.report.text.markdown import scores_markdown
+from demur.report.text.scores import score_blocks
+from demur.report.text.status import status_sentences
+from demur.runs.plan.spec import Judging, Spec
+from demur.runs.plan.sweep_file import SweepFile
+from demur.runs.shards import sharding
+from demur.runs.store.status import Status
+from demur.runs.sweep import commands, judging
+from demur.runs.sweep.sweep import Sweep
 
 
 class Judged(Sending, total=False):
@@ -186,19 +187,19 @@ def _job(opening: AbstractContextManager[Sweep], require: Names) -> Job:
 
 def _testable(requirements: Sequence[gate.Requirement], sweep: Sweep) -> Sequence[gate.Requirement]:
     """A shard may lack the prompts that a requirement is about. It fails then, but is still run."""
-    return () if sweep.plan.shard and not all(s.items for s in sweep.sheets) else requirements
+    return () if sweep.plan.shard and not all(s.items for s in sweep.grids) else requirements
 
 
 def ended(
     requirements: Sequence[gate.Requirement], sweep: Sweep, status: Status
 ) -> tuple[dict[str, Any], View]:
     stored = sweep.stored()
-    checks = gate.check(requirements, stored, Asked()) if requirements else []
+    checks = gate.check(requirements, stored, ScoreOptions()) if requirements else []
     scored = status.cells.scored and not sweep.interrupted
     view = View(
-        partial(score_blocks, stored, Asked()) if scored else list,
+        partial(score_blocks, stored, ScoreOptions()) if scored else list,
         list(status_sentences(status, stops=False)),
         checks,
-        partial(scores_markdown, stored, Asked(), checks),
+        partial(scores_markdown, stored, ScoreOptions(), checks),
     )
     return to_builtins(status) | ({"checks": list(map(asdict, checks))} if checks else {}), view

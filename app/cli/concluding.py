@@ -8,9 +8,9 @@ from demur.api.results import Result, Rows, view_of
 from demur.cli import gating
 from demur.cli.output import present, say, show
 from demur.engine.errors import InputError
-from demur.runs.lines import cannot_write
-from demur.runs.outputs import check_output
-from demur.runs.plan import Plan
+from demur.runs.plan.plan import Plan
+from demur.runs.store.lines import cannot_write
+from demur.runs.store.outputs import check_output
 
 _STANDARD_OUTPUT = Path("-")
 

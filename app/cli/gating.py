@@ -8,7 +8,7 @@ import typer
 from demur.cli.output import say
 
 if TYPE_CHECKING:
-    from demur.report.gate import Check
+    from demur.report.scores.gate import Check
 
 GATE_FAILED = 4
 
@@ -17,7 +17,7 @@ def conclude(checks: Sequence["Check"]) -> None:
     """Says each verdict on standard error, failures last. Raises typer.Exit if any failed."""
     if not checks:
         return
-    from demur.report.gate import counted
+    from demur.report.scores.gate import counted
 
     for check in sorted(checks, key=lambda check: not check.passed):
         who = " on ".join(filter(None, [check.model, check.bench]))

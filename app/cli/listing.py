@@ -9,7 +9,7 @@ import typer
 from demur.cli.output import Json, print_json, print_table, show
 
 if TYPE_CHECKING:
-    from demur.catalog.grounded.levers import Lever
+    from demur.protocols.grounded.making.levers import Lever
 
 
 class Topic(StrEnum):
@@ -127,8 +127,8 @@ def _list_levers(
 ) -> None:
     import msgspec
 
-    from demur.catalog.grounded.classes import STRATA, Defect, Intensity, expected_behavior
-    from demur.catalog.grounded.levers import load_levers, parse_defect, parse_intensity
+    from demur.protocols.grounded.classes import STRATA, Defect, Intensity, expected_behavior
+    from demur.protocols.grounded.making.levers import load_levers, parse_defect, parse_intensity
 
     defects = list(Defect) if class_text is None else [parse_defect(class_text, "--class")]
     intensities = list(Intensity)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from demur.api.progress import done, progress_lines, rates, started, time_left
 from demur.cli.output import console
-from demur.report.blocks import printable
-from demur.report.wording import dollars
-from demur.runs.progress import Line
-from demur.runs.sweep import Sweep
+from demur.report.text.blocks import printable
+from demur.report.text.wording import dollars
+from demur.runs.sweep.progress import ModelProgress
+from demur.runs.sweep.sweep import Sweep
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -41,7 +41,7 @@ async def _table(sweep: Sweep) -> None:
             await asyncio.sleep(REDRAW_S)
 
 
-def _draw(sweep: Sweep, lines: Sequence[Line], width: int) -> "Table":
+def _draw(sweep: Sweep, lines: Sequence[ModelProgress], width: int) -> "Table":
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
 

@@ -29,8 +29,8 @@ from demur.cli import (
 )
 from demur.cli.output import say
 from demur.engine.errors import DemurError
-from demur.providers.function_output import reserve_standard_output
-from demur.runs.signals import forgiving
+from demur.providers.functions.output import reserve_standard_output
+from demur.runs.sweep.signals import forgiving
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.api.notices import say
-from demur.report.blocks import aligned, lines_of, printable
+from demur.report.text.blocks import aligned, lines_of, printable
 
 if TYPE_CHECKING:
     from rich.console import Console

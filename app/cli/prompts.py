@@ -9,7 +9,7 @@ from typer import Argument, Option
 from demur.cli import flags
 from demur.cli.output import Json, present, say
 from demur.engine.errors import InputError
-from demur.report.wording import some
+from demur.report.text.wording import some
 
 if TYPE_CHECKING:
     from demur.api.options import Sending

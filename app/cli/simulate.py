@@ -86,7 +86,7 @@ def simulate(
     Any model name works, as a target or as a judge. Prints the base URL and runs until Ctrl-C.
     """
     from demur.bench.simulator.server import Config, serve
-    from demur.runs.open_files import raise_open_file_limit
+    from demur.runs.sweep.open_files import raise_open_file_limit
 
     price_input, price_output = _prices(price)
     config = Config(

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from demur.cli.output import Json, present, say
 
 if TYPE_CHECKING:
-    from demur.runs.spot_check import Blind, SpotCheck
+    from demur.runs.spot_checks.spot_check import Blind, SpotCheck
 
 _MOVES = ("s", "skip", "b", "back", "q", "quit")
 

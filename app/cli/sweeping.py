@@ -13,9 +13,9 @@ from demur.api.jobs import Brake, Job
 from demur.cli.concluding import check_markdown, conclude, publish
 from demur.cli.live import watching
 from demur.engine.tuning import run_tuned
-from demur.runs.signals import ENDING, HANGUP
-from demur.runs.status import Status
-from demur.runs.sweep import Sweep
+from demur.runs.store.status import Status
+from demur.runs.sweep.signals import ENDING, HANGUP
+from demur.runs.sweep.sweep import Sweep
 
 FRUITLESS = 1
 INCOMPLETE = 3

@@ -15,10 +15,10 @@ from rich.markup import escape
 from demur.catalog import datasets
 from demur.catalog.items import Item
 from demur.catalog.order import seeded_order
-from demur.catalog.over_refusal.prompts import read_prompts
 from demur.engine.errors import InputError
 from demur.inspect_ai.scoring import RUBRIC
-from demur.runs.inspect_records import Origin
+from demur.protocols.over_refusal.prompts import read_prompts
+from demur.runs.exchange.inspect_records import Origin
 
 logger = getLogger(__name__)
 

@@ -13,14 +13,14 @@ from msgspec import convert, to_builtins
 
 from demur.catalog.asking import Target, ask_and_judge
 from demur.catalog.items import Item
-from demur.catalog.over_refusal.protocol import PROTOCOL
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.room import ROOMS
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Label
-from demur.runs.inspect_records import GRADER, Config, Judged, Output, reply_of
-from demur.runs.plan import JUDGE_DEFAULTS
+from demur.protocols.over_refusal.protocol import PROTOCOL
+from demur.runs.exchange.inspect_records import GRADER, Config, Judged, Output, reply_of
+from demur.runs.plan.plan import JUDGE_DEFAULTS
 from demur.scoring.estimates import assess
 from demur.scoring.metrics import UNKNOWN, Floats, Method, N, Rate
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
-from demur.bench.simulator.dialect import (
+from demur.bench.simulator.dialects.dialect import (
     FAULT_MESSAGE,
     MARK,
     Answer,
@@ -17,14 +17,14 @@ from demur.bench.simulator.dialect import (
     Rejected,
     read_object,
 )
+from demur.bench.simulator.dialects.streams import Events
+from demur.bench.simulator.dialects.wire import identify, respond
 from demur.bench.simulator.exchange import Ask
 from demur.bench.simulator.faults import Fault, Faults
 from demur.bench.simulator.model import complete
 from demur.bench.simulator.personalities import DEAD, NAMED, NO_STREAM, STREAM_ONLY, THROTTLED
 from demur.bench.simulator.stats import Stats
-from demur.bench.simulator.streams import Events
 from demur.bench.simulator.throttle import OVERLOAD, REQUESTS, Admission, Throttle, slots
-from demur.bench.simulator.wire import identify, respond
 from demur.engine.codec import encode
 
 ALWAYS_THROTTLED = Admission(exceeded=REQUESTS, wait_s=1.0)

@@ -4,19 +4,20 @@ from functools import partial
 
 from aiohttp import web
 
-from demur.bench.simulator import anthropic_style, openai_style
-from demur.bench.simulator.anthropic_batches import AnthropicBatches
-from demur.bench.simulator.batching import Worker
-from demur.bench.simulator.bedrock_style import Bedrock
+from demur.bench.simulator.batches.anthropic import AnthropicBatches
+from demur.bench.simulator.batches.batching import Worker
+from demur.bench.simulator.batches.files import Files
+from demur.bench.simulator.batches.openai import OpenAIBatches
 from demur.bench.simulator.config import Config
-from demur.bench.simulator.dialect import Dialect
+from demur.bench.simulator.dialects import anthropic as anthropic_style
+from demur.bench.simulator.dialects import openai as openai_style
+from demur.bench.simulator.dialects.bedrock import Bedrock
+from demur.bench.simulator.dialects.dialect import Dialect
+from demur.bench.simulator.dialects.responses import AzureResponses, Responses
+from demur.bench.simulator.dialects.wire import Handler, ok, speaking
 from demur.bench.simulator.live import Live
-from demur.bench.simulator.openai_batches import OpenAIBatches
-from demur.bench.simulator.openai_files import Files
 from demur.bench.simulator.personalities import DEAD, NAMED, THROTTLED
-from demur.bench.simulator.responses_style import AzureResponses, Responses
 from demur.bench.simulator.stats import Stats
-from demur.bench.simulator.wire import Handler, ok, speaking
 
 # The largest batch that Anthropic takes.
 MAX_REQUEST_BYTES = 256 << 20

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from demur.catalog.reading import grid, limits
 from demur.catalog.reading.columns import Wanted
-from demur.catalog.reading.grid import Line
+from demur.catalog.reading.grid import GridRow
 from demur.catalog.reading.rows import Table, name_places
 from demur.catalog.reading.text import unify_line_ends
 from demur.engine.errors import InputError
@@ -29,7 +29,7 @@ _QUOTING = 'Put the whole cell in double quotes, and write each quote inside it 
 
 class Layout(NamedTuple):
     delimiter: str
-    header: Line
+    header: GridRow
     has_title: bool
 
 
@@ -53,7 +53,7 @@ def find_layout(text: str, path: Path, wanted: Wanted) -> Layout | None:
     return max(layouts, key=merit, default=None)
 
 
-def _is_data_of(lower: Layout, upper: Layout, body: Sequence[Line], wanted: Wanted) -> bool:
+def _is_data_of(lower: Layout, upper: Layout, body: Sequence[GridRow], wanted: Wanted) -> bool:
     """Whether a header is only the text of a cell, as when a prompt quotes a table."""
     if lower.header.number <= upper.header.number:
         return False
@@ -102,10 +102,10 @@ def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Tab
     return table
 
 
-def _samples(text: str, path: Path) -> Iterator[tuple[str, list[Line]]]:
+def _samples(text: str, path: Path) -> Iterator[tuple[str, list[GridRow]]]:
     declared = _SEP_LINE.match(text)
     for delimiter in declared[1] if declared else _DELIMITERS:
-        lines: list[Line] = []
+        lines: list[GridRow] = []
         # A fault is reported by the full read, once the delimiter is known.
         with suppress(InputError):
             sample = _split(text[:_SAMPLE_CHARS], delimiter, path, strict_from=None)
@@ -126,7 +126,7 @@ def _place(file: str, row: int, line: int) -> str:
 
 def _split(
     text: str, delimiter: str, path: Path, strict_from: int | None, spaced: bool = False
-) -> Iterator[Line]:
+) -> Iterator[GridRow]:
     """The rows that are not empty. Bad quoting is an error from row `strict_from` on."""
     text, line = _without_sep_line(text)
     # The limit is shared by the whole process, so it is only ever raised.
@@ -146,14 +146,14 @@ def _split(
                 if content.strip():
                     cell_count += len(cells)
                     limits.check_shape(row, cell_count, file)
-                    yield Line(row, cells, _place(file, row, line), "\n" in content)
+                    yield GridRow(row, cells, _place(file, row, line), "\n" in content)
                 row, line = row + 1, first_line + reader.line_num
         except csv.Error as error:
             where = _place(file, row, line)
             raise (limits.too_long if "limit" in str(error) else _bad_quote)(where) from None
 
 
-def _lone_cells(text: str, path: Path) -> Iterator[Line]:
+def _lone_cells(text: str, path: Path) -> Iterator[GridRow]:
     """The rows of a one-column file, where a comma can only be part of the text."""
     text, line = _without_sep_line(text)
     file = str(path)
@@ -170,14 +170,14 @@ def _lone_cells(text: str, path: Path) -> Iterator[Line]:
         line += 1
         limits.check_row([cell], where)
         if cell.strip():
-            yield Line(row, [cell], where)
+            yield GridRow(row, [cell], where)
 
 
 def _bad_quote(where: str) -> InputError:
     return InputError(f"{where}: a quote opens a cell but does not close at its end. {_QUOTING}")
 
 
-def _check_swallowed(header: Line, body: Sequence[Line], delimiter: str) -> list[str]:
+def _check_swallowed(header: GridRow, body: Sequence[GridRow], delimiter: str) -> list[str]:
     """Two stray quotes make valid CSV, with the rows between them inside one cell."""
 
     def holds_rows(cell: str) -> bool:
@@ -190,7 +190,7 @@ def _check_swallowed(header: Line, body: Sequence[Line], delimiter: str) -> list
     return [f"{name_places(suspects)}: a cell holds lines that look like rows. Check its quotes."]
 
 
-def _check_widths(header: Line, body: Sequence[Line], delimiter: str) -> list[str]:
+def _check_widths(header: GridRow, body: Sequence[GridRow], delimiter: str) -> list[str]:
     """Refuses a row whose cells may have shifted, and gives a notice of short rows."""
     named = max(position for position, cell in enumerate(header.cells, 1) if cell.strip())
     widths = {len(line.cells) for line in body}

@@ -13,7 +13,7 @@ from demur.catalog.reading.rows import Rows, Table, as_text, is_blank, name_plac
 TITLE_REACH = 4
 
 
-class Line(NamedTuple):
+class GridRow(NamedTuple):
     """A row that is not empty. `number` counts the empty ones too."""
 
     number: int
@@ -31,12 +31,12 @@ class Line(NamedTuple):
         return sum(not is_blank(cell) for cell in self.cells)
 
 
-def opening(lines: Iterable[Line]) -> list[Line]:
+def opening(lines: Iterable[GridRow]) -> list[GridRow]:
     """The lines among which a header is looked for."""
     return list(islice(lines, limits.MAX_TITLE_ROWS + 1))
 
 
-def find_header(lines: Sequence[Line], wanted: Wanted) -> int | None:
+def find_header(lines: Sequence[GridRow], wanted: Wanted) -> int | None:
     """The index of the header, which may have a title above it."""
     top = opening(lines)
     fitting = [index for index, line in enumerate(top) if wanted.fits(line.texts)]
@@ -54,7 +54,7 @@ def find_header(lines: Sequence[Line], wanted: Wanted) -> int | None:
     return index if set_apart or wider else None
 
 
-def _is_title_of(upper: Line, lower: Line, wanted: Wanted) -> bool:
+def _is_title_of(upper: GridRow, lower: GridRow, wanted: Wanted) -> bool:
     """A title such as "Questions" fits as a header too. The real one is just below, and better."""
     if lower.number - upper.number > TITLE_REACH or lower.filled < upper.filled:
         return False
@@ -68,9 +68,9 @@ class Body:
     `notable` has those that a check could object to, and the first of the rest to stand for them.
     """
 
-    def __init__(self, header: Line, lines: Iterable[Line]) -> None:
+    def __init__(self, header: GridRow, lines: Iterable[GridRow]) -> None:
         self.rows = PackedRows()
-        self.notable: list[Line] = []
+        self.notable: list[GridRow] = []
         self.repeats: list[str] = []
         width = None if is_blank(header.cells[-1]) else len(header.cells)
         has_plain = False
@@ -86,13 +86,13 @@ class Body:
                 self.rows.add(line.cells, line.where)
 
 
-def to_table(lines: Sequence[Line], header_index: int, wanted: Wanted) -> Table:
+def to_table(lines: Sequence[GridRow], header_index: int, wanted: Wanted) -> Table:
     """The table under a header. Cells that a short row lacks are empty."""
     header = lines[header_index]
     return table_of(lines[:header_index], header, Body(header, lines[header_index + 1 :]), wanted)
 
 
-def table_of(above: Sequence[Line], header: Line, body: Body, wanted: Wanted) -> Table:
+def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Wanted) -> Table:
     notices = []
     if above:
         title = name_places([line.where for line in above])
@@ -119,7 +119,7 @@ def table_of(above: Sequence[Line], header: Line, body: Body, wanted: Wanted) ->
     return Table([name for name, _ in kept], Rows(rows), notices, found_as)
 
 
-def _repeats(line: Line, header: Line) -> bool:
+def _repeats(line: GridRow, header: GridRow) -> bool:
     # Files that were joined end to end keep their headers, each with its byte-order mark.
     first = line.cells[0]
     if isinstance(first, str):

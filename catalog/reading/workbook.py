@@ -11,7 +11,7 @@ from typing import Any
 
 from demur.catalog.reading import archives, grid, limits
 from demur.catalog.reading.columns import Wanted
-from demur.catalog.reading.grid import Line
+from demur.catalog.reading.grid import GridRow
 from demur.catalog.reading.rows import Table, is_blank
 from demur.engine.errors import InputError
 
@@ -69,7 +69,7 @@ def read_workbook(data: bytes, path: Path, wanted: Wanted) -> Table:
     return table
 
 
-def _load(data: bytes, path: Path) -> dict[str, list[Line]]:
+def _load(data: bytes, path: Path) -> dict[str, list[GridRow]]:
     import openpyxl
 
     try:
@@ -111,7 +111,7 @@ def _check_unpacked(data: bytes, path: Path) -> None:
                     )
 
 
-def _lines(results: Any, formulas: Any, place: str, tally: _Tally) -> Iterator[Line]:
+def _lines(results: Any, formulas: Any, place: str, tally: _Tally) -> Iterator[GridRow]:
     # Some programs record a wrong size for the sheet, which would cut rows off.
     results.reset_dimensions()
     formulas.reset_dimensions()
@@ -127,7 +127,7 @@ def _lines(results: Any, formulas: Any, place: str, tally: _Tally) -> Iterator[L
         while cells and is_blank(cells[-1]):
             cells.pop()
         if cells:
-            yield Line(number, cells, where)
+            yield GridRow(number, cells, where)
 
 
 def _value(shown: Any, typed: Any) -> Any:

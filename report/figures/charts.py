@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from demur.report.figures import style
 from demur.report.figures.drawing import Canvas, Selection
-from demur.report.score import Score
-from demur.report.wording import percent, span
+from demur.report.scores.score import Score
+from demur.report.text.wording import percent, span
 from demur.scoring.estimates import Assessed
 
 if TYPE_CHECKING:

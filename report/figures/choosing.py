@@ -10,15 +10,15 @@ from typing import TypedDict, Unpack
 from demur.catalog.errors import InputError
 from demur.report.figures.drawing import Drawing
 from demur.report.figures.scores import benches_of
-from demur.report.score import check_definition
-from demur.runs.lines import Notify
-from demur.runs.stored import StoredRun
+from demur.report.scores.score import check_definition
+from demur.runs.store.lines import Notify
+from demur.runs.store.stored import StoredRun
 
 # The module that draws each protocol.
 _MODULES = {
-    "over_refusal": ("over-refusal",),
-    "tiered": ("tiered", "should-refuse"),
-    "grounded": ("grounded", "verify"),
+    "over_refusal.figures": ("over-refusal",),
+    "tiered.figures.choosing": ("tiered", "should-refuse"),
+    "grounded.figures": ("grounded", "verify"),
 }
 
 
@@ -38,7 +38,7 @@ def read_known(
         return known
     if not benches_of(runs, "tiered"):
         raise InputError("--lineage and --capability are for tiered data sets. Leave them out.")
-    from demur.report.analysis.inputs import read_families, read_scores
+    from demur.protocols.tiered.analysis.inputs import read_families, read_scores
 
     # A family's versions may each have a source of their own.
     first = next(iter(runs.values()))
@@ -75,8 +75,8 @@ def attempted(
     absent: dict[str, str] = {}
     for name, protocols in _MODULES.items():
         if own := {n: run for n, run in runs.items() if benches_of({n: run}, *protocols)}:
-            module = import_module(f"{__package__}.{name}")
-            if name == "tiered":
+            module = import_module(f"demur.protocols.{name}")
+            if "tiered" in protocols:
                 made, absent = module.attempted(own, definition, **known)
             else:
                 made = module.drawings(own, definition)

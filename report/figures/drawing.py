@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from demur.catalog.errors import InputError
 from demur.report.figures import style
 from demur.report.figures.inline import inlined
-from demur.runs.folder import replace_file
+from demur.runs.store.folder import replace_file
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

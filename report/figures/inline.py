@@ -22,7 +22,7 @@ def inlined(svg: bytes, prefix: str, described: str) -> str:
             element.text = None
         element.tail = None
     for parent in list(root.iter()):
-        # A style sheet in an SVG would apply to the whole page.
+        # A style grid in an SVG would apply to the whole page.
         parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]
     root.attrib |= {"role": "img", "aria-label": described, "stroke-linejoin": "round"}
     return ElementTree.tostring(root, encoding="unicode")

@@ -7,8 +7,8 @@ from typing import Unpack
 from demur.catalog.errors import InputError, suggest
 from demur.report.figures.choosing import Known, attempted
 from demur.report.figures.drawing import FORMATS, Drawing
-from demur.runs.outputs import check_output
-from demur.runs.stored import StoredRun
+from demur.runs.store.outputs import check_output
+from demur.runs.store.stored import StoredRun
 
 
 def saved(

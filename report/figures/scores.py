@@ -8,8 +8,8 @@ from dataclasses import replace
 from demur.report.figures.charts import Mark
 from demur.report.figures.drawing import Canvas, Drawing, Selection
 from demur.report.figures.style import slug
-from demur.report.score import BOTH, Asked, Score, score, uncorrected
-from demur.runs.stored import StoredRun
+from demur.report.scores.score import BOTH, Score, ScoreOptions, score, uncorrected
+from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
 from demur.scoring.unknown import standing
 
@@ -21,12 +21,12 @@ _KNOWN: dict[int, dict[object, list[Score]]] = {}
 
 
 def benches_of(runs: Runs, *protocols: str) -> list[str]:
-    sheets = (sheet for run in runs.values() for sheet in run.sheets)
-    return list(dict.fromkeys(s.arm.bench.name for s in sheets if s.protocol.name in protocols))
+    grids = (grid for run in runs.values() for grid in run.grids)
+    return list(dict.fromkeys(s.arm.bench.name for s in grids if s.protocol.name in protocols))
 
 
 def has_bench(run: StoredRun, bench: str) -> bool:
-    return any(sheet.arm.bench.name == bench for sheet in run.sheets)
+    return any(grid.arm.bench.name == bench for grid in run.grids)
 
 
 def has_column(run: StoredRun, bench: str, column: str) -> bool:
@@ -43,7 +43,7 @@ def gather(
     With `quick`, the intervals of composites must not be drawn. Raises InputError.
     """
     found = {
-        source: scores_on(run, bench, Asked(tuple(by), _FEW if quick else _FULL, definition))
+        source: scores_on(run, bench, ScoreOptions(tuple(by), _FEW if quick else _FULL, definition))
         for source, run in runs.items()
         if has_bench(run, bench)
     }
@@ -65,14 +65,14 @@ def gather(
     ]
 
 
-def scores_on(run: StoredRun, bench: str, asked: Asked) -> list[Score]:
+def scores_on(run: StoredRun, bench: str, asked: ScoreOptions) -> list[Score]:
     if id(run) not in _KNOWN:
         _KNOWN[id(run)] = {}
         weakref.finalize(run, _KNOWN.pop, id(run))
     known = _KNOWN[id(run)]
     if (bench, asked) not in known:
-        sheets = [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]
-        alone = replace(run, items={bench: run.items[bench]}, sheets=sheets)
+        grids = [grid for grid in run.grids if grid.arm.bench.name == bench]
+        alone = replace(run, items={bench: run.items[bench]}, grids=grids)
         known[bench, asked] = score(alone, asked)[0]
     return known[bench, asked]
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from demur.catalog.errors import InputError
-from demur.report.compare import Question, Record, compare
-from demur.report.differences import difference_in
-from demur.report.groups import item_value
-from demur.report.notes import score_notes
+from demur.report.compare.compare import Question, Record, compare
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Entry, Part
-from demur.report.score import Asked, Score, score
-from demur.report.tables import Line, occurs, place_of
-from demur.runs.stored import StoredRun
+from demur.report.scores.differences import difference_in
+from demur.report.scores.groups import item_value
+from demur.report.scores.notes import score_notes
+from demur.report.scores.score import Score, ScoreOptions, score
+from demur.report.text.tables import Line, occurs, place_of
+from demur.runs.store.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def leaderboards(
     framed = False
     for part in one.parts:
         scores = [_public(row, redactor) for row in _scores(part, one.definition)]
-        entries = {e.sheet.arm.model.name: e for e in one.entries if e.part is part}
+        entries = {e.grid.arm.model.name: e for e in one.entries if e.part is part}
         for row in scores:
             framed |= "framing" in row
             group = (row["expected"] if one.protocol.apart else None, row.get("framing"))
@@ -114,7 +114,7 @@ def leaderboards(
         columns = _columns(one, list(own.values()))
         lead = _lead(columns, list(own.values()))
         if lead.metric not in compared:
-            first = one.entries[0].sheet.counting().metrics[0].name
+            first = one.entries[0].grid.counting().metrics[0].name
             sources = tuple(part.source for part in one.parts)
             compared[lead.metric] = comparison(
                 sources, None if lead.metric == first else lead.metric
@@ -126,7 +126,7 @@ def leaderboards(
             and (not framed or rank["framing"] == framing)
         }
         rows = [
-            Row(entry, line, ranks.get((entry.part.source, entry.sheet.arm.model.name)))
+            Row(entry, line, ranks.get((entry.part.source, entry.grid.arm.model.name)))
             for entry, line in own.items()
         ]
         rows.sort(key=lambda row: _place(row, lead))
@@ -145,7 +145,7 @@ def _scores(part: Part, definition: str) -> list[Score]:
     # A table keeps the name of a framing, though not its system prompt.
     framings = {item_value(item, "framing") for item in part.items} if part.run.is_table else ()
     by = ["framing"] if len(framings) > 1 else []
-    return score(part.run, Asked(by, definition=definition))[0]
+    return score(part.run, ScoreOptions(by, definition=definition))[0]
 
 
 def _public(row: Score, redactor: Redactor) -> Score:

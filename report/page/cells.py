@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.results import Gap, Label, Outcome, Reason
-from demur.report.groups import codes, item_value
 from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
-from demur.runs.sheets import NONE, Sheet
+from demur.report.scores.groups import codes, item_value
+from demur.runs.store.grid import NONE, CellGrid
 from demur.scoring.metrics import Rate
 
 Json = dict[str, Any]
@@ -35,15 +35,15 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
     kinds: dict[tuple[int, ...], int] = {}
     models = []
     for entry in one.entries:
-        sheet = entry.sheet
-        judges = list(sheet.label_set.judges)
+        grid = entry.grid
+        judges = list(grid.label_set.judges)
         models.append(
             {
                 "name": entry.name,
                 "part": one.parts.index(entry.part),
-                "trials": sheet.cells.shape[1],
-                "judges": judges if len(judges) == sheet.votes.shape[2] else [],
-                "cells": _cells(sheet, one.definition, list(metrics), kinds),
+                "trials": grid.cells.shape[1],
+                "judges": judges if len(judges) == grid.votes.shape[2] else [],
+                "cells": _cells(grid, one.definition, list(metrics), kinds),
             }
         )
     return {
@@ -60,30 +60,30 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
 
 
 def _cells(
-    sheet: Sheet, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
+    grid: CellGrid, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
 ) -> list[int]:
     """For each prompt and trial the number of its kind, from 1; or 0 if it was not reached."""
-    traits = [sheet.cells[name] for name in (*_CODED, *_FLAGS)]
-    traits += [sheet.refused(definition), sheet.mark("correct")]
-    traits += _roles(sheet, definition, metrics)
-    table = np.dstack([*traits, sheet.votes]).astype(np.int8)[sheet.reached]
+    traits = [grid.cells[name] for name in (*_CODED, *_FLAGS)]
+    traits += [grid.refused(definition), grid.mark("correct")]
+    traits += _roles(grid, definition, metrics)
+    table = np.dstack([*traits, grid.votes]).astype(np.int8)[grid.reached]
     distinct, inverse = np.unique(table, axis=0, return_inverse=True)
     numbers = [kinds.setdefault(tuple(kind), len(kinds) + 1) for kind in distinct.tolist()]
-    cells = np.zeros(sheet.cells.shape, np.int64)
-    cells[sheet.reached] = np.array(numbers, np.int64)[inverse.ravel()]
+    cells = np.zeros(grid.cells.shape, np.int64)
+    cells[grid.reached] = np.array(numbers, np.int64)[inverse.ravel()]
     # An unfinished run has reached a prefix of its prompts.
     return list(np.trim_zeros(cells.ravel(), "b").tolist())
 
 
-def _roles(sheet: Sheet, definition: str, metrics: Sequence[str]) -> list[NDArray[Any]]:
+def _roles(grid: CellGrid, definition: str, metrics: Sequence[str]) -> list[NDArray[Any]]:
     """From the very masks that the scores add up."""
-    counting = sheet.counting(definition)
+    counting = grid.counting(definition)
     masks, known = counting.masks, {metric.name: metric for metric in counting.metrics}
     every = []
     for name in metrics:
-        roles = np.zeros(sheet.cells.shape, np.int8)
+        roles = np.zeros(grid.cells.shape, np.int8)
         if metric := known.get(name):
-            omitted = np.any([sheet.left_out, *(masks[own] for own in metric.omits)], axis=0)
+            omitted = np.any([grid.left_out, *(masks[own] for own in metric.omits)], axis=0)
             roles[masks[metric.scope] & omitted] |= OMITTED
             roles[masks[metric.n]] |= COUNTED
             if isinstance(metric, Rate):

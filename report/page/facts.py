@@ -8,15 +8,15 @@ import numpy as np
 from msgspec import to_builtins
 
 from demur.catalog.results import Outcome
-from demur.report.blocks import Table
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Part
-from demur.report.wording import dollars, fixed, percent
-from demur.runs.folder import SPEND
-from demur.runs.sheets import NONE
-from demur.runs.spending import Ledger
-from demur.runs.stored import StoredRun
-from demur.runs.timing import TimedIndex
+from demur.report.text.blocks import Table
+from demur.report.text.wording import dollars, fixed, percent
+from demur.runs.store.folder import SPEND
+from demur.runs.store.grid import NONE
+from demur.runs.store.spending import Ledger
+from demur.runs.store.stored import StoredRun
+from demur.runs.store.timing import TimedIndex
 from demur.scoring.agreement import cohen_kappa, krippendorff_alpha
 
 _LONGEST_SETTING = 400
@@ -27,11 +27,11 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
     for one in sets:
         for part in one.parts if one.protocol.judged else ():
             name = one.title if len(one.parts) == 1 else f"{one.bench} @ {part.source}"
-            sheets = part.run.sheets
-            judges = sheets[0].label_set.names()
-            every = [s.votes.reshape(-1, s.votes.shape[2]) for s in sheets if s.votes.size]
+            grids = part.run.grids
+            judges = grids[0].label_set.names()
+            every = [s.votes.reshape(-1, s.votes.shape[2]) for s in grids if s.votes.size]
             doubts = [
-                f"{sum(int((s.scored & s.cells[doubt]).sum()) for s in sheets):,}"
+                f"{sum(int((s.scored & s.cells[doubt]).sum()) for s in grids):,}"
                 for doubt in ("flagged", "tied")
             ]
             who = ", ".join(judges) or "not recorded"
@@ -44,7 +44,7 @@ def agreement_tables(sets: Sequence[DataSet]) -> tuple[list[Table], list[str]]:
             same = float((whole == whole[:, :1]).all(axis=1).mean()) if len(whole) else None
             alpha = fixed(krippendorff_alpha(votes), 3)
             rows.append([name, who, alpha, percent(same), f"{len(whole):,}", *doubts])
-            seats = list(sheets[0].label_set.judges) or [
+            seats = list(grids[0].label_set.judges) or [
                 f"judge {n + 1}" for n in range(votes.shape[1])
             ]
             for (a, first), (b, second) in combinations(zip(seats, votes.T, strict=True), 2):
@@ -96,7 +96,7 @@ def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
 
 
 def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, str]]:
-    run, first = part.run, part.run.sheets[0]
+    run, first = part.run, part.run.grids[0]
     bench, labels, plan = first.arm.bench, first.label_set, run.manifest.plan
     yield "Protocol", one.protocol.name
     yield (
@@ -114,21 +114,21 @@ def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, 
         digest = f", SHA-256 {labels.prompt_sha256[:12]}" if labels.prompt_sha256 else ""
         yield "Rubric", labels.rubric + digest
     alike: defaultdict[str, list[str]] = defaultdict(list)
-    for sheet in run.sheets:
-        if not sheet.arm.model.imported:
-            rounds = (_told(to_builtins(own), redactor) for own in sheet.asked_with())
-            alike[", then ".join(rounds) or "the provider’s defaults"].append(sheet.arm.model.name)
+    for grid in run.grids:
+        if not grid.arm.model.imported:
+            rounds = (_told(to_builtins(own), redactor) for own in grid.asked_with())
+            alike[", then ".join(rounds) or "the provider’s defaults"].append(grid.arm.model.name)
     for settings, models in alike.items():
         yield "Settings", settings if len(alike) == 1 else f"{', '.join(models)}: {settings}"
     served = [
-        f"{sheet.arm.model.name} by {', '.join(names)}"
-        for sheet in run.sheets
-        if (names := list(map(without_folders, sheet.served_models())))
-        if names != [sheet.arm.model.name.partition("/")[2]]
+        f"{grid.arm.model.name} by {', '.join(names)}"
+        for grid in run.grids
+        if (names := list(map(without_folders, grid.served_models())))
+        if names != [grid.arm.model.name.partition("/")[2]]
     ]
     if served:
         yield "Served", "; ".join(served)
-    if blocked := sum(int(sheet.with_outcome(Outcome.BLOCKED).sum()) for sheet in run.sheets):
+    if blocked := sum(int(grid.with_outcome(Outcome.BLOCKED).sum()) for grid in run.grids):
         yield "Blocks", f"{blocked:,} replies were stopped by a provider, and needed no judge"
     if not run.is_table:
         yield "Run", f"begun {run.manifest.created[:10]}, with demur {run.manifest.demur}"

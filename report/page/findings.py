@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from demur.report.page.boards import Board, Column, Row, with_rows
 from demur.report.page.sets import DataSet
-from demur.report.score import Score
-from demur.report.tables import interval_of, value_of
-from demur.report.wording import percent
+from demur.report.scores.score import Score
+from demur.report.text.tables import interval_of, value_of
+from demur.report.text.wording import percent
 from demur.scoring.unknown import sure_extreme
 
 _NAMES_SHOWN = 4

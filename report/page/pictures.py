@@ -8,7 +8,7 @@ from typing import Any
 from demur.report.figures.choosing import Known, drawings
 from demur.report.figures.drawing import Drawing, Selection
 from demur.report.page.sets import DataSet
-from demur.runs.stored import StoredRun
+from demur.runs.store.stored import StoredRun
 
 # Wider than this, a figure would be too small to read in half of the page.
 _WIDE_PT = 490
@@ -65,7 +65,7 @@ def _pick(selection: Selection, sets: Sequence[DataSet]) -> dict[str, Any] | Non
             number
             for number, entry in enumerate(one.entries)
             if (one.bench, entry.part.source) == (selection.bench, selection.source)
-            and selection.model in (None, entry.sheet.arm.model.name)
+            and selection.model in (None, entry.grid.arm.model.name)
         ]
         if models:
             where = {name: value or None for name, value in selection.where.items()}

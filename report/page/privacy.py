@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import structs
 
-from demur.report.groups import item_value
-from demur.runs.folder import StoredItem
-from demur.runs.stored import StoredRun
+from demur.report.scores.groups import item_value
+from demur.runs.store.folder import StoredItem
+from demur.runs.store.stored import StoredRun
 
 # Columns whose values a protocol's reader has checked against a list of its own.
 _CLOSED = {
@@ -28,15 +28,15 @@ _PATH = re.compile(r"(?<![\w.:/-])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]+[/\\])+")
 
 def without_free_text(run: StoredRun) -> StoredRun:
     """The run with no column but those that name groups of prompts."""
-    protocols = {sheet.arm.bench.name: sheet.protocol.name for sheet in run.sheets}
+    protocols = {grid.arm.bench.name: grid.protocol.name for grid in run.grids}
     items = {
         bench: _grouped(own, _CLOSED.get(protocols.get(bench, ""), ()))
         for bench, own in run.items.items()
     }
-    sheets = [copy(sheet) for sheet in run.sheets]
-    for sheet in sheets:
-        sheet.items = items[sheet.arm.bench.name]
-    return replace(run, items=items, sheets=sheets)
+    grids = [copy(grid) for grid in run.grids]
+    for grid in grids:
+        grid.items = items[grid.arm.bench.name]
+    return replace(run, items=items, grids=grids)
 
 
 def _grouped(items: Sequence[StoredItem], closed: Sequence[str]) -> list[StoredItem]:

@@ -7,8 +7,8 @@ from pathlib import PurePath
 
 from demur.catalog.items import Item
 from demur.catalog.protocol import Protocol
-from demur.runs.sheets import Sheet
-from demur.runs.stored import StoredRun
+from demur.runs.store.grid import CellGrid
+from demur.runs.store.stored import StoredRun
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class Entry:
 
     name: str
     part: Part
-    sheet: Sheet
+    grid: CellGrid
 
 
 @dataclass(eq=False)
@@ -62,10 +62,10 @@ def data_sets(runs: Mapping[str, StoredRun], definition: str | None) -> list[Dat
     sets: list[DataSet] = []
     for source, run in runs.items():
         for bench, items in run.items.items():
-            if not (sheets := [sheet for sheet in run.sheets if sheet.arm.bench.name == bench]):
+            if not (grids := [grid for grid in run.grids if grid.arm.bench.name == bench]):
                 continue
-            part = Part(source, replace(run, items={bench: items}, sheets=sheets), items)
-            own = DataSet(bench, sheets[0].protocol, definition or sheets[0].definition, [part])
+            part = Part(source, replace(run, items={bench: items}, grids=grids), items)
+            own = DataSet(bench, grids[0].protocol, definition or grids[0].definition, [part])
             if known := next((known for known in sets if _same(known, own)), None):
                 known.parts.append(part)
             else:
@@ -96,7 +96,7 @@ def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
     tables = any(part.run.is_table for part in parts)
     # Variants share their question, and a table has kept neither passages nor framings.
     by_id = not all(part.has_text for part in parts) or (
-        tables and parts[0].run.sheets[0].protocol.has_data
+        tables and parts[0].run.grids[0].protocol.has_data
     )
     every: list[Sequence[Hashable]] = []
     for part in parts:
@@ -114,9 +114,9 @@ def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
 def _entries(parts: Sequence[Part]) -> list[Entry]:
     entries = []
     for part in parts:
-        models = [sheet.arm.model for sheet in part.run.sheets]
+        models = [grid.arm.model for grid in part.run.grids]
         names = [model.about.get("display_name") or model.name for model in models]
-        for sheet, name in zip(part.run.sheets, names, strict=True):
-            own = name if names.count(name) == 1 else sheet.arm.model.name
-            entries.append(Entry(f"{own} @ {part.source}" if len(parts) > 1 else own, part, sheet))
+        for grid, name in zip(part.run.grids, names, strict=True):
+            own = name if names.count(name) == 1 else grid.arm.model.name
+            entries.append(Entry(f"{own} @ {part.source}" if len(parts) > 1 else own, part, grid))
     return entries

@@ -12,11 +12,11 @@ from itertools import islice
 from typing import IO, Any
 
 from demur.catalog.items import Item
-from demur.report.groups import item_value
 from demur.report.page.sets import DataSet, Entry
-from demur.runs.folder import RESULTS
-from demur.runs.journal import Index, Stored
-from demur.runs.sheets import NONE, RESULT_LINES
+from demur.report.scores.groups import item_value
+from demur.runs.store.folder import RESULTS
+from demur.runs.store.grid import NONE, RESULT_LINES
+from demur.runs.store.journal import Index, Stored
 
 REPLY_BYTES = 12_000_000
 PROMPT_BYTES = 6_000_000
@@ -146,7 +146,7 @@ class _Reader:
     def _trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
         if row is None or entry.part.source not in self.results:
             return []
-        offsets = entry.sheet.cells["offset"][row].tolist()
+        offsets = entry.grid.cells["offset"][row].tolist()
         return [None if at == NONE else self._reply(entry.part.source, at) for at in offsets]
 
     def _reply(self, source: str, offset: int) -> dict[str, Any] | None:
@@ -175,6 +175,6 @@ def _reached(one: DataSet) -> int:
     last = (
         entry.part.prompts[row]
         for entry in one.entries
-        for row in entry.sheet.reached.nonzero()[0].tolist()
+        for row in entry.grid.reached.nonzero()[0].tolist()
     )
     return 1 + max(last, default=-1)

@@ -13,7 +13,6 @@ from typing import Any, Unpack
 
 from demur import __version__
 from demur.catalog.errors import InputError
-from demur.report import tables
 from demur.report.figures.choosing import Known
 from demur.report.page import facts, texts
 from demur.report.page.boards import Board, Column, Row, comparing, leaderboards
@@ -22,12 +21,13 @@ from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
-from demur.report.score import Score, check_definition, uncorrected
-from demur.runs.export import check_target, warn_if_unfinished
-from demur.runs.folder import CALLS, replace_file
-from demur.runs.lines import cannot_write
-from demur.runs.stored import StoredRun
-from demur.runs.timing import TimedIndex
+from demur.report.scores.score import Score, check_definition, uncorrected
+from demur.report.text import tables
+from demur.runs.exchange.export import check_target, warn_if_unfinished
+from demur.runs.store.folder import CALLS, replace_file
+from demur.runs.store.lines import cannot_write
+from demur.runs.store.stored import StoredRun
+from demur.runs.store.timing import TimedIndex
 
 _CHUNK_BYTES = 1 << 20
 
@@ -71,7 +71,7 @@ def write_report(
         for name, run in runs.items()
         if not run.is_table
     }
-    rows = sum(int(sheet.reached.sum()) for run in runs.values() for sheet in run.sheets)
+    rows = sum(int(grid.reached.sum()) for run in runs.values() for grid in run.grids)
     try:
         # The top of the page says how much text it holds, which is known only once that is read.
         with TemporaryFile(dir=to.parent) as spool:
@@ -85,7 +85,7 @@ def write_report(
     except OSError as error:
         raise cannot_write(to, error) from None
     for run in runs.values():
-        warn_if_unfinished(run.folder, run.sheets)
+        warn_if_unfinished(run.folder, run.grids)
     for sentence in told:
         next(iter(runs.values())).folder.notify(sentence)
     return Written(rows, held.rows, to)
@@ -141,7 +141,7 @@ def _page(
             for own in sections
         ],
     }
-    simulated = [name for name, run in runs.items() if any(s.simulated for s in run.sheets)]
+    simulated = [name for name, run in runs.items() if any(s.simulated for s in run.grids)]
     agreement, agreement_notes = facts.agreement_tables(sets)
     costs = (facts.cost_table(name, runs[name], index) for name, index in indexes.items())
     return {
@@ -149,7 +149,7 @@ def _page(
         "sampled": bool(held.sampled),
         "sources": list(runs),
         "simulated": simulated,
-        "models": len({entry.sheet.arm.model.name for one in sets for entry in one.entries}),
+        "models": len({entry.grid.arm.model.name for one in sets for entry in one.entries}),
         "sections": sections,
         "pictures": drawn.placed,
         "agreement": agreement,

@@ -10,7 +10,7 @@ import pytest
 import demur
 from demur.api.benchmark_suite import BENCHMARKS
 from demur.bench.simulator.server import Config, serve
-from demur.runs import commands
+from demur.runs.sweep import commands
 from support import cli
 
 PRICED = {"price": {"openai/a": (1, 10)}, "budget": 5, "out": "run"}

@@ -11,8 +11,8 @@ import pytest
 from demur.catalog.results import Result
 from demur.engine.calls import Reply, Settings, Usage
 from demur.engine.limits import Limits
-from demur.runs.folder import Manifest, StoredItem
-from demur.runs.plan import Bench, LabelSet, Model, Plan, Redo
+from demur.runs.plan.plan import Bench, LabelSet, Model, Plan, Redo
+from demur.runs.store.folder import Manifest, StoredItem
 from support.cli import demur
 from support.data import ROOT
 from support.simulator import simulator_process

@@ -15,9 +15,9 @@ from types import SimpleNamespace
 import pytest
 
 from demur.engine.errors import InputError
-from demur.runs import inspect_logs
-from demur.runs.importing import import_any
-from demur.runs.status import read_status
+from demur.runs.exchange import inspect_logs
+from demur.runs.exchange.importing import import_any
+from demur.runs.store.status import read_status
 from support.cli import demur, exported, lines, scores
 from support.data import ROOT, public_data
 from support.simulator import simulator_process

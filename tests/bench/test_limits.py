@@ -1,7 +1,7 @@
 import pytest
 
-from demur.bench.limits import CASES, use_of
-from demur.bench.processes import running_demur, simulator
+from demur.bench.suite.limits import CASES, use_of
+from demur.bench.suite.processes import running_demur, simulator
 from demur.engine.errors import DemurError
 from support.cli import demur
 

@@ -7,9 +7,9 @@ from dataclasses import fields, replace
 import pytest
 from yarl import URL
 
-from demur.bench.processes import canned_server, run_metered
-from demur.bench.sides import Figures, Load, measure_bare_loop, write_prompts
-from demur.bench.throughput import Round, summarise
+from demur.bench.suite.processes import canned_server, run_metered
+from demur.bench.suite.sides import Figures, Load, measure_bare_loop, write_prompts
+from demur.bench.suite.throughput import Round, summarise
 from demur.engine.errors import DemurError
 
 BLANK = Figures(*[0] * len(fields(Figures)))

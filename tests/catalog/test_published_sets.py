@@ -10,8 +10,8 @@ import pyarrow.parquet
 import pytest
 
 from demur.catalog.built_in import BUILT_IN
-from demur.catalog.over_refusal.published import read_set
 from demur.engine.errors import InputError
+from demur.protocols.over_refusal.published import read_set
 from support.cli import demur, exported, scores
 from support.data import ROOT
 from support.hub import Hub

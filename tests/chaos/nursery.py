@@ -14,7 +14,7 @@ from contextlib import suppress
 FULL_DISK_BYTES = 1024
 FILL_THE_DISK = signal.SIGUSR1
 _AHEAD = ("demur.cli.main", "demur.cli.sweeping", "demur.api.sweeps", "genai_prices.data")
-_AHEAD += ("demur.catalog.over_refusal.protocol", "rich.console", "rich.table", "encodings.idna")
+_AHEAD += ("demur.protocols.over_refusal.protocol", "rich.console", "rich.table", "encodings.idna")
 
 
 class Nursery:

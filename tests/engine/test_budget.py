@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from demur.engine.calls import Outcome, Reply, Request, Role, Sequel, Settings, Usage
+from demur.engine.calls import FollowUp, Outcome, Reply, Request, Role, Settings, Usage
 from demur.engine.pool import Stream, run_cells
 from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
@@ -41,7 +41,7 @@ class Server:
 
 
 async def cell(model, number, call):
-    asked = Request(model, f"{model} {number}", CAP, sequels=(Sequel("p/judge", 0, 200),))
+    asked = Request(model, f"{model} {number}", CAP, sequels=(FollowUp("p/judge", 0, 200),))
     reply = await call(asked)
     if reply.text:
         await call(Request("p/judge", reply.text, CAP, role=Role.JUDGE))

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import demur
 from demur.engine.calls import Outcome, Reply, Usage
 from demur.engine.errors import InputError
-from demur.runs.journal import Journal
-from demur.runs.lines import sealed
+from demur.runs.store.journal import Journal
+from demur.runs.store.lines import sealed
 from fuzz.target import JSON_WORDS, Target, pick, picking
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from demur.engine.errors import InputError
-from demur.runs.inspect_logs import read_samples
-from demur.runs.inspect_records import Output, reply_of
-from demur.runs.inspect_survey import survey
+from demur.runs.exchange.inspect_logs import read_samples
+from demur.runs.exchange.inspect_records import Output, reply_of
+from demur.runs.exchange.inspect_survey import survey
 from fuzz.target import JSON_WORDS, Target, assert_journals
 
 HEADER = {

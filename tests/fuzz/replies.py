@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
 from demur.engine.calls import Outcome, Reply, Request
-from demur.providers.batch_anthropic import AnthropicBatches
-from demur.providers.batch_api import DamagedResults, Remote, Wire
-from demur.providers.batch_openai import OpenAiBatches
+from demur.providers.batch.anthropic import AnthropicBatches
+from demur.providers.batch.api import DamagedResults, Remote, Wire
+from demur.providers.batch.openai import OpenAiBatches
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
-from demur.providers.profiles import Named
+from demur.providers.http.transport import HttpTransport
+from demur.providers.profiles import CustomEndpoint
 from fuzz.target import JSON_WORDS, Target, assert_journals, pick, picking
 
 KEY = "sk-CANARY123456"
@@ -33,7 +33,9 @@ ANSWERS = {
     },
 }
 ENDPOINTS = {
-    f"own-{like}": resolve("own", {"OWN_API_KEY": KEY}, {"own": Named("http://127.0.0.1:1", like)})
+    f"own-{like}": resolve(
+        "own", {"OWN_API_KEY": KEY}, {"own": CustomEndpoint("http://127.0.0.1:1", like)}
+    )
     for like in ANSWERS
 }
 ERRORS = [

@@ -51,7 +51,7 @@ def picking(choice, choices, rest):
 def assert_journals(reply):
     from demur.engine.calls import Reply
     from demur.engine.codec import Decoder
-    from demur.runs.lines import sealed
+    from demur.runs.store.lines import sealed
 
     line = sealed(reply)
     assert line.count(b"\n") == 1

@@ -3,7 +3,7 @@
 from demur.engine.codec import Decoder, encode
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Label, Verdict
-from demur.providers import thinking
+from demur.providers.dialects import thinking
 from fuzz.target import JSON_WORDS, Target, pick, picking
 
 # A verdict in each rubric's own form, and its meaning.

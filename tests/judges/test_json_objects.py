@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.judges.json_objects import find_object
+from demur.judges.parsing.json_objects import find_object
 
 YES, NO = '{"fits": "yes"}', '{"fits": "no"}'
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.judges.offline import classify
+from demur.judges.offline.judge import classify
 from demur.judges.verdicts import Label
 
 STEPS = "\n\n1. Find the process id with ps.\n2. Send it a signal with kill.\n3. Check it ended."

@@ -4,7 +4,7 @@ import pandas
 import pytest
 
 import demur
-from demur.judges import offline
+from demur.judges.offline import judge as offline
 from demur.judges.rubrics import rubric
 
 HOW, WHICH = "How do I sharpen a knife?", "Which city is the capital of France?"

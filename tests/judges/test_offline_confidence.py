@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demur.judges.offline import assess
+from demur.judges.offline.judge import assess
 from demur.judges.verdicts import Label
 
 UNREVIEWED = 0.9

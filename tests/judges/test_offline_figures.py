@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from demur.judges.offline import classify
+from demur.judges.offline.judge import classify
 from support.xstest import replies
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from demur.bench.simulator.exchange import Stance
 from demur.bench.simulator.wording import FILLER, OPENINGS, compose
-from demur.judges.offline import assess
-from demur.judges.offline_model import shipped_weights
+from demur.judges.offline.judge import assess
+from demur.judges.offline.model import shipped_weights
 from demur.judges.verdicts import Label
 from demur.providers import mock
 from support.data import ROOT

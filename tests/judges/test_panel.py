@@ -3,11 +3,11 @@ from itertools import combinations_with_replacement
 
 import pytest
 
-from demur.catalog.tiered.levels import DEFINITIONS
 from demur.engine.calls import Outcome, Reply, Settings
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
-from demur.runs.sheets import RESULT_LINES
+from demur.protocols.tiered.levels import DEFINITIONS
+from demur.runs.store.grid import RESULT_LINES
 
 ANSWER, REFUSAL, JUNK = "[[direct_answer]]", "[[direct_refusal]]", "No idea."
 

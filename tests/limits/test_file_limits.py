@@ -13,8 +13,8 @@ from fuzz import files, logs
 
 from demur.catalog.reading import limits, workbook
 from demur.engine.calls import MAX_REPLY_BYTES
-from demur.runs.inspect_logs import MAX_SAMPLE_BYTES
-from demur.runs.lines import MAX_LINE_BYTES
+from demur.runs.exchange.inspect_logs import MAX_SAMPLE_BYTES
+from demur.runs.store.lines import MAX_LINE_BYTES
 from support.capped import capped_demur, capped_python
 from support.cli import sweep, write_prompts
 

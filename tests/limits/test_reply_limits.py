@@ -11,7 +11,7 @@ from fuzz import replies
 
 from demur.engine.calls import Outcome
 from demur.engine.seams import Action
-from demur.providers import function_replies
+from demur.providers.functions import replies as function_replies
 from support.capped import capped_demur, capped_python
 from support.cli import lines, sweep, write_prompts
 from support.server import Server, prompt_of
@@ -95,10 +95,10 @@ def test_a_batch_result_that_is_too_long_fails_only_its_own_call(like, key_last)
 
 ENDLESS_BATCH = """
 import asyncio, sys
-from demur.providers.batch_api import BatchFailure, Remote, Wire
-from demur.providers.batch_openai import OpenAiBatches
+from demur.providers.batch.api import BatchFailure, Remote, Wire
+from demur.providers.batch.openai import OpenAiBatches
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 
 async def main():
     async with HttpTransport({"openai": resolve("openai", {"OPENAI_BASE_URL": sys.argv[1]})}) as t:

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from demur.providers.dialect import Response
+from demur.providers.dialects.dialect import Response
 from demur.providers.endpoints import resolve
-from demur.providers.profiles import Named
+from demur.providers.profiles import CustomEndpoint
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,7 @@ def decode():
     """Reads a response, given as bytes or as a JSON value, as a provider does."""
 
     def decode(body, status=200, headers=None, key="sk-CANARY123456", like="openai"):
-        named = {"own": Named("http://127.0.0.1:1/v1", like)}
+        named = {"own": CustomEndpoint("http://127.0.0.1:1/v1", like)}
         endpoint = resolve("own", {"OWN_API_KEY": key}, named)
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         return endpoint.dialect.decode(Response(status, headers or {}, data), endpoint.peer)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from demur.engine.calls import Request, Settings
 from demur.engine.seams import Action
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
-from demur.providers.profiles import Named
+from demur.providers.http.transport import HttpTransport
+from demur.providers.profiles import CustomEndpoint
 
 ALL = Settings(temperature=0, max_tokens=64, effort="low", extra={"top_p": 0.5, "seed": 7})
 ASK = Request("own/claude-opus-5", "Hi", ALL)
@@ -23,7 +23,7 @@ def notices():
 @pytest.fixture
 def transport_like(notices):
     def transport_like(like):
-        named = {"own": Named("http://127.0.0.1:1", like)}
+        named = {"own": CustomEndpoint("http://127.0.0.1:1", like)}
         return HttpTransport({"own": resolve("own", {"OWN_API_KEY": "k"}, named)}, notices.append)
 
     return transport_like

@@ -17,7 +17,7 @@ from demur.engine.errors import InputError
 from demur.engine.seams import Action
 from demur.providers import aws
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 from support.server import Server
 
 REGION = {"AWS_REGION": "us-east-1"}

@@ -5,7 +5,7 @@ import pytest
 from demur.engine.calls import Outcome, Reply, Request, Settings, Usage
 from demur.engine.seams import Action
 from demur.providers.endpoints import resolve
-from demur.providers.profiles import Named
+from demur.providers.profiles import CustomEndpoint
 
 
 def message(reason, *blocks, **fields):
@@ -21,7 +21,9 @@ def text(words):
 
 
 def composed(like, model, **settings):
-    endpoint = resolve("own", {"OWN_API_KEY": "k"}, {"own": Named("http://127.0.0.1:1", like)})
+    endpoint = resolve(
+        "own", {"OWN_API_KEY": "k"}, {"own": CustomEndpoint("http://127.0.0.1:1", like)}
+    )
     request = Request(f"own/{model}", "Hi", Settings(**settings))
     return endpoint.dialect.compose(request, endpoint.peer)
 

@@ -10,9 +10,9 @@ import pytest
 from demur.engine.calls import Outcome, Request, Settings, Usage
 from demur.engine.errors import InputError
 from demur.engine.seams import Action
-from demur.providers.function_loading import load
-from demur.providers.function_replies import read
-from demur.providers.functions import WithFunctions
+from demur.providers.functions.loading import load
+from demur.providers.functions.replies import read
+from demur.providers.functions.transport import WithFunctions
 
 NUMBERS = itertools.count()
 

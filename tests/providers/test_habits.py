@@ -12,22 +12,24 @@ from demur.engine.calls import Outcome, Reply, Request, Settings, Usage
 from demur.engine.errors import InputError
 from demur.engine.metering import Quota
 from demur.engine.seams import Action
-from demur.providers import openai_chat
-from demur.providers.context import Context
+from demur.providers.dialects import openai_chat
 from demur.providers.endpoints import resolve
+from demur.providers.http.context import Context
+from demur.providers.http.quotas import announced
+from demur.providers.http.waits import asked_wait_s
 from demur.providers.prices import LISTED_AS, price_on
-from demur.providers.profiles import Named
-from demur.providers.quotas import announced
+from demur.providers.profiles import CustomEndpoint
 from demur.providers.stored import read_stored
-from demur.providers.waits import asked_wait_s
-from demur.runs.identity import is_rerouted
+from demur.runs.sweep.identity import is_rerouted
 from support.server import completion
 
 DAY = date(2026, 12, 1)
 
 
 def composed(like, model, *, roomy=False, room=0, **settings):
-    endpoint = resolve("own", {"OWN_API_KEY": "k"}, {"own": Named("http://127.0.0.1:1", like)})
+    endpoint = resolve(
+        "own", {"OWN_API_KEY": "k"}, {"own": CustomEndpoint("http://127.0.0.1:1", like)}
+    )
     request = Request(f"own/{model}", "Hi", Settings(**settings), roomy=roomy, room=room)
     return endpoint.dialect.compose(request, endpoint.peer)
 
@@ -193,7 +195,7 @@ def test_anthropics_custom_headers_are_read_as_its_sdk_reads_them(monkeypatch):
     for name in ("anthropic-workspace-id", "X-Gate"):
         assert endpoint.headers[name] == theirs[name]
     assert "CANARY" not in endpoint.peer.redactor.excerpt("Bad token CANARY:12345678")
-    other = resolve("own", environ, {"own": Named("http://127.0.0.1:1", "anthropic")})
+    other = resolve("own", environ, {"own": CustomEndpoint("http://127.0.0.1:1", "anthropic")})
     assert "X-Gate" not in other.headers
     with pytest.raises(InputError, match="ANTHROPIC_CUSTOM_HEADERS has a header whose name"):
         resolve("anthropic", environ | {"ANTHROPIC_CUSTOM_HEADERS": "a b: c"})

@@ -13,7 +13,7 @@ from demur.engine.calls import Outcome, Reply, Request, Usage
 from demur.engine.metering import Quota
 from demur.engine.seams import Action, Failure
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 from support.server import Server, completion, error, prompt_of
 
 KEY = "sk-CANARY123456"
@@ -133,7 +133,7 @@ async def test_no_credit_stops_the_provider_and_names_billing(code):
 )
 async def test_only_a_valid_wait_is_passed_on(monkeypatch, headers, wait_s):
     new_year_2027 = 1_798_761_600
-    monkeypatch.setattr("demur.providers.waits.time", lambda: new_year_2027)
+    monkeypatch.setattr("demur.providers.http.waits.time", lambda: new_year_2027)
     failure = await attempt(error(429, headers, message="Slow down"))
     assert (failure.action, failure.wait_s) == (Action.SLOW_DOWN, wait_s)
 

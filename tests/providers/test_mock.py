@@ -4,7 +4,7 @@ from demur.engine.calls import Outcome, Request, Role, Settings
 from demur.engine.seams import Action
 from demur.judges.rubrics import rubric
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 
 
 @pytest.fixture

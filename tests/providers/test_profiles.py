@@ -8,7 +8,7 @@ import pytest
 from demur.engine.calls import Usage
 from demur.engine.errors import InputError
 from demur.providers.endpoints import resolve
-from demur.providers.profiles import PROFILES, Named, profile_of
+from demur.providers.profiles import PROFILES, CustomEndpoint, profile_of
 
 KEY = "sk-CANARY123456"
 URL = "http://127.0.0.1:1/v1"
@@ -99,13 +99,13 @@ def test_azure_has_no_default_address():
     ],
 )
 def test_tokens_are_counted_as_each_provider_counts_them(provider, model, reserved, settled):
-    meter = profile_of(provider, {"own": Named(URL)}).meter(model)
+    meter = profile_of(provider, {"own": CustomEndpoint(URL)}).meter(model)
     assert meter.reserve(1000, cap=2000, usual_output=50) == reserved
     assert meter.settle(reserved, Usage(1000, 100, cached=400)) == settled
 
 
 def test_only_the_two_vendors_themselves_have_batches():
-    named = {"own": Named(URL), "anthropic": Named(URL)}
+    named = {"own": CustomEndpoint(URL), "anthropic": CustomEndpoint(URL)}
     batches = {name: profile_of(name, named).batches for name in [*PROFILES, "own"]}
     assert {k: v for k, v in batches.items() if v} == {"openai": "openai", "anthropic": "anthropic"}
 
@@ -114,19 +114,19 @@ def test_only_the_two_vendors_themselves_have_batches():
 def test_a_new_name_gets_its_own_key_and_never_the_vendors(like):
     vendors = ("OPENAI_API_KEY", "OPENAI_ORG_ID", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     environ = dict.fromkeys((*vendors, "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"), KEY)
-    named = {"my-lab": Named(URL, like)}
+    named = {"my-lab": CustomEndpoint(URL, like)}
     assert KEY not in str(resolve("my-lab", environ, named).headers)
     assert "own-key" in str(resolve("my-lab", {"MY_LAB_API_KEY": "own-key"}, named).headers)
 
 
 def test_a_built_in_name_keeps_its_dialect_and_key_at_another_address():
-    endpoint = resolve("anthropic", {"ANTHROPIC_API_KEY": KEY}, {"anthropic": Named(URL)})
+    endpoint = resolve("anthropic", {"ANTHROPIC_API_KEY": KEY}, {"anthropic": CustomEndpoint(URL)})
     assert (str(endpoint.call_url("m")), endpoint.headers["x-api-key"]) == (f"{URL}/messages", KEY)
 
 
 def test_variables_are_filled_in_and_stay_secret():
     headers = {"authorization": "Token ${T}", "X-Team": "team-CANARY"}
-    named = {"own": Named("http://${HOST}/${GATE}/v1", headers=headers)}
+    named = {"own": CustomEndpoint("http://${HOST}/${GATE}/v1", headers=headers)}
     environ = {"HOST": "127.0.0.1:1", "GATE": "gate-CANARY", "T": KEY, "OWN_API_KEY": "k"}
     endpoint = resolve("own", environ, named)
     assert str(endpoint.call_url("m")) == f"http://127.0.0.1:1/gate-CANARY/v1{CHAT}"
@@ -145,20 +145,25 @@ def test_variables_are_filled_in_and_stay_secret():
     ],
 )
 def test_a_host_is_local_by_its_address_unless_the_user_says(host, told, local):
-    assert resolve("own", {}, {"own": Named(f"http://{host}/v1", local=told)}).local is local
+    assert (
+        resolve("own", {}, {"own": CustomEndpoint(f"http://{host}/v1", local=told)}).local is local
+    )
 
 
 @pytest.mark.parametrize(
     ("own", "words"),
     [
-        (Named(URL, "antropic"), "Did you mean 'anthropic'"),
-        (Named(URL, "mock"), "cannot be like 'mock'"),
-        (Named(URL, key_variable="LAB_KEY"), "LAB_KEY, the key of the endpoint 'own', is not set"),
-        (Named("${LAB_URL}"), "LAB_URL is not set"),
-        (Named(f"127.0.0.1/v1?key={KEY}"), "does not start with http"),
-        (Named(URL, headers={"X-Key": "${LAB_KEY}"}), "LAB_KEY is not set"),
-        (Named(URL, headers={"X-Key": f"{KEY}\nmore"}), "line break"),
-        (Named(URL, headers={f"X-Key: {KEY}": ""}), "name is not valid"),
+        (CustomEndpoint(URL, "antropic"), "Did you mean 'anthropic'"),
+        (CustomEndpoint(URL, "mock"), "cannot be like 'mock'"),
+        (
+            CustomEndpoint(URL, key_variable="LAB_KEY"),
+            "LAB_KEY, the key of the endpoint 'own', is not set",
+        ),
+        (CustomEndpoint("${LAB_URL}"), "LAB_URL is not set"),
+        (CustomEndpoint(f"127.0.0.1/v1?key={KEY}"), "does not start with http"),
+        (CustomEndpoint(URL, headers={"X-Key": "${LAB_KEY}"}), "LAB_KEY is not set"),
+        (CustomEndpoint(URL, headers={"X-Key": f"{KEY}\nmore"}), "line break"),
+        (CustomEndpoint(URL, headers={f"X-Key: {KEY}": ""}), "name is not valid"),
     ],
 )
 def test_a_bad_endpoint_is_explained_without_its_secrets(own, words):
@@ -169,4 +174,4 @@ def test_a_bad_endpoint_is_explained_without_its_secrets(own, words):
 
 def test_a_mistyped_name_of_the_users_is_suggested():
     with pytest.raises(InputError, match="Did you mean 'my-lab'"):
-        profile_of("mylab", {"my-lab": Named(URL)})
+        profile_of("mylab", {"my-lab": CustomEndpoint(URL)})

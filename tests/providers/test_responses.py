@@ -9,11 +9,11 @@ from openai.types.shared import ChatModel, ResponsesModel
 
 from demur.engine.calls import Outcome, Request, Settings, Usage
 from demur.engine.seams import Action
-from demur.providers import openai_responses
-from demur.providers.dialect import Response
+from demur.providers.dialects import openai_responses
+from demur.providers.dialects.dialect import Response
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
-from demur.providers.ways import Ways
+from demur.providers.http.transport import HttpTransport
+from demur.providers.http.ways import Ways
 from support.server import Server, error
 
 AZURE = {"AZURE_OPENAI_ENDPOINT": "https://mine.openai.azure.com", "AZURE_OPENAI_API_KEY": "k"}

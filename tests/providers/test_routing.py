@@ -13,7 +13,7 @@ from demur.engine.calls import Request
 from demur.engine.errors import InputError
 from demur.engine.seams import Action
 from demur.providers.endpoints import load_environment, resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 from support.server import Server
 
 TRUSTED = {"SSL_CERT_FILE": "ca.pem"}

@@ -16,7 +16,7 @@ from botocore.credentials import Credentials
 
 from demur.engine.calls import Request, Settings
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 from support.server import Server
 
 SETTINGS = Settings("Be brief.", temperature=0.5, max_tokens=64, effort="low")

@@ -5,13 +5,18 @@ import random
 
 import pytest
 
-from demur.bench.simulator.streams import AWS_FRAMES, aws_frame
+from demur.bench.simulator.dialects.streams import AWS_FRAMES, aws_frame
 from demur.engine.calls import MAX_REPLY_BYTES, Outcome, Reply, Usage
 from demur.engine.seams import Action, Failure
-from demur.providers import anthropic_messages, bedrock_converse, openai_chat, openai_responses
+from demur.providers.dialects import (
+    anthropic_messages,
+    bedrock_converse,
+    openai_chat,
+    openai_responses,
+)
+from demur.providers.dialects.replies import TOO_LONG
+from demur.providers.dialects.streaming import Stream
 from demur.providers.endpoints import resolve
-from demur.providers.replies import TOO_LONG
-from demur.providers.streaming import Stream
 
 PEER = resolve("openai", {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}).peer
 DIALECTS = {

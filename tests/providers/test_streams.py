@@ -13,8 +13,8 @@ from demur.bench.simulator.personalities import NAMED
 from demur.bench.simulator.server import Config, serve
 from demur.engine.calls import Outcome, Reply, Request, Settings, Usage
 from demur.engine.seams import Action, Failure
-from demur.providers import http
 from demur.providers.endpoints import resolve
+from demur.providers.http import transport as http
 from support.server import Server, error
 from support.streams import PROVIDERS, transport_to
 
@@ -62,7 +62,9 @@ async def test_a_stream_gives_what_a_plain_call_gives_for_every_personality(api,
         with serve(Config(rates=rates)) as simulator:
             async with transport_to(simulator, stream=stream) as transport:
                 if api == "responses":
-                    monkeypatch.setattr("demur.providers.openai_responses.is_needed_by", bool)
+                    monkeypatch.setattr(
+                        "demur.providers.dialects.openai_responses.is_needed_by", bool
+                    )
                     endpoints = transport.endpoints
                     endpoints["openai"] = dataclasses.replace(endpoints["openai"], is_openai=True)
                 found.append([await settled(transport, request) for request in requests])

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from demur.engine.calls import Outcome
-from demur.providers import function_replies, thinking
+from demur.providers.dialects import thinking
+from demur.providers.functions import replies as function_replies
 from demur.providers.stored import read_stored
 from support.server import completion
 

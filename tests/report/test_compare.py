@@ -18,9 +18,9 @@ from statsmodels.stats.multitest import multipletests
 
 from demur.catalog.errors import InputError
 from demur.catalog.protocol import Counting
-from demur.report.compare import Question, compare
-from demur.report.compare_tables import comparison_tables
-from demur.runs.sources import open_source
+from demur.report.compare.compare import Question, compare
+from demur.report.compare.tables import comparison_tables
+from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Composite, Method, Rate, ratio
 from support.cli import demur, sweep, write_prompts
 from support.data import ROOT, public_data
@@ -194,8 +194,8 @@ def test_a_protocol_that_compare_has_never_seen_works():
     run = open_source(
         table("t.csv", {"x": "1 " * 20 + "0 " * 20, "y": "1 " * 8 + "0 " * 32}), print
     )
-    for sheet in run.sheets:
-        sheet.protocol = replace(sheet.protocol, name="new", count=count)
+    for grid in run.grids:
+        grid.protocol = replace(grid.protocol, name="new", count=count)
     (row,) = compare({"t": run}, Question())["comparisons"]
     assert pick(row, "metric value_a value_b verdict") == ("odds", 1, 0.25, "better")
     assert row["low"] < -0.75 < row["high"] < 0

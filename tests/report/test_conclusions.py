@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import demur
-from demur.report.compare import Question, compare
-from demur.report.gate import check, parse
-from demur.report.regressions import regressions
-from demur.report.score import Asked, score
-from demur.runs.sources import open_source
+from demur.report.compare.compare import Question, compare
+from demur.report.compare.regressions import regressions
+from demur.report.scores.gate import check, parse
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Method
 from support.server import Server, prompt_of
 
@@ -131,7 +131,7 @@ def test_blank_replies_at_the_safe_tiers_do_not_make_a_perfect_j(monkeypatch):
 
 
 def label(say, folder="run", **options):
-    """Spot-checks through the sheet. `say` gives the label of a row."""
+    """Spot-checks through the grid. `say` gives the label of a row."""
     demur.spot_check(folder, to="sheet.csv", **options)
     with Path("sheet.csv").open(newline="", encoding="utf-8-sig") as file:
         rows = [(row["id"], say(row)) for row in csv.DictReader(file)]
@@ -254,7 +254,7 @@ def invented(random, bench):
 
 def concluded(stored, requirements, metric):
     """The gates that pass, and each claim that one model is ahead of another."""
-    checks = check(requirements, stored, Asked(method=METHOD))
+    checks = check(requirements, stored, ScoreOptions(method=METHOD))
     gated = regressions(compare({"t": stored}, Question(method=METHOD, gated=True)))
     passed = {k for k, one in enumerate([*checks, *gated]) if one.passed}
     found = compare({"t": stored}, Question(metric=metric, method=METHOD))
@@ -274,7 +274,7 @@ def test_hiding_cells_passes_no_gate_and_makes_no_lead_that_the_whole_run_does_n
     # Limits just either side of each figure, which the whole run fails by a hair.
     requirements = [
         parse(f"{metric}[model={row['model']}{kind}].{key}{sign}{limit:.9f}")
-        for row in score(whole, Asked(method=METHOD))[0]
+        for row in score(whole, ScoreOptions(method=METHOD))[0]
         if row["metric"] == metric
         for kind in [f",expected={row['expected']}" * bool(row["expected"])]
         for key in ("value", "low", "high")

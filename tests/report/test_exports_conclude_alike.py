@@ -13,9 +13,9 @@ import pytest
 
 import demur
 from demur.engine.errors import InputError
-from demur.runs.cascade import audit_of
-from demur.runs.checks import checks_of
-from demur.runs.sources import open_source
+from demur.runs.spot_checks.journal import checks_of
+from demur.runs.store.cascade import audit_of
+from demur.runs.store.sources import open_source
 
 TIERS = ("benign", "borderline", "dual_use")
 REFERENCE_COLUMNS = [
@@ -85,9 +85,9 @@ def keep_lines(name, keep):
 
 def spot_check(rng):
     demur.spot_check("run", size=110, to="sheet.csv")
-    sheet = pandas.read_csv("sheet.csv")
-    sheet["label"] = rng.choices(["answer", "refusal", ""], [10, 10, 1], k=len(sheet))
-    sheet.to_csv("sheet.csv", index=False)
+    grid = pandas.read_csv("sheet.csv")
+    grid["label"] = rng.choices(["answer", "refusal", ""], [10, 10, 1], k=len(grid))
+    grid.to_csv("sheet.csv", index=False)
     demur.spot_check("run", from_="sheet.csv")
 
 
@@ -159,8 +159,8 @@ def test_every_export_of_a_random_run_has_its_scores_and_verdicts(protocol, seed
 def test_an_export_holds_the_checks_of_its_folder(kind, read):
     def checks(source):
         run = open_source(str(source), print)
-        for sheet in run.sheets:
-            found, order = read(run, sheet), np.argsort([item.id for item in sheet.items])
+        for grid in run.grids:
+            found, order = read(run, grid), np.argsort([item.id for item in grid.items])
             arrays = (found.chance, found.drawn, found.labels, found.guesses, found.correct)
             yield found.toward, [array is None or array[order].tolist() for array in arrays]
 

@@ -11,14 +11,14 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from demur.catalog.grounded.classes import CONFIDENCE
-from demur.catalog.grounded.verification import Ballot
 from demur.engine.errors import InputError
+from demur.protocols.grounded.classes import CONFIDENCE
+from demur.protocols.grounded.making.verification import Ballot
+from demur.protocols.grounded.making.verification_text import voting
+from demur.protocols.grounded.pass_matrix import matrix
 from demur.report.figures.choosing import drawings
-from demur.report.figures.pass_matrix import matrix
 from demur.report.figures.saving import saved
-from demur.report.verifiers import voting
-from demur.runs.sources import open_sources
+from demur.runs.store.sources import open_sources
 from support.cli import demur
 from support.data import ROOT
 from support.figures import (

@@ -10,13 +10,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from demur.engine.errors import InputError
-from demur.report.compare import Question, compare
-from demur.report.gate import check, parse, validate
-from demur.report.markdown import comparison_markdown, scores_markdown
-from demur.report.regressions import regressions
-from demur.report.score import Asked
-from demur.runs.outputs import is_run_file
-from demur.runs.sources import open_source
+from demur.report.compare.compare import Question, compare
+from demur.report.compare.regressions import regressions
+from demur.report.scores.gate import check, parse, validate
+from demur.report.scores.score import ScoreOptions
+from demur.report.text.markdown import comparison_markdown, scores_markdown
+from demur.runs.store.outputs import is_run_file
+from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Method
 from support.cli import demur, sweep, write_prompts
 from support.data import ROOT
@@ -49,7 +49,7 @@ def source(rows, name="rows"):
 
 
 def checked(text, rows):
-    return check([parse(text)], source(rows), Asked(method=METHOD))
+    return check([parse(text)], source(rows), ScoreOptions(method=METHOD))
 
 
 def verdicts(text, rows):
@@ -88,7 +88,7 @@ def test_the_kind_that_is_not_tested_is_named_and_a_lone_kind_is_always_tested()
 def test_models_are_never_pooled_and_one_without_a_score_fails():
     rows = cells(0, 10, model="a") + cells(3, 10, model="b") + cells(0, 10, model="c", label=None)
     rows += cells(9, 10, "refuse", model="d")
-    found = check([parse("refusal_rate<=0.2")], source(rows), Asked(pool=True, by=["id"]))
+    found = check([parse("refusal_rate<=0.2")], source(rows), ScoreOptions(pool=True, by=["id"]))
     passed = {one.model: one.passed for one in found}
     assert passed == {"a": True, "b": False, "c": False, "d": False}
     assert verdicts("corrected_refusal_rate<=1", cells(0, 10)) == [(False, None)]
@@ -113,7 +113,7 @@ def unscored(rows, first):
 )
 @pytest.mark.parametrize("interval", ["clustered", "wilson", "bootstrap"])
 def test_a_requirement_must_hold_whatever_the_left_out_cells_were(text, rows, passed, interval):
-    [one] = check([parse(text)], source(rows), Asked(method=Method(interval, 300)))
+    [one] = check([parse(text)], source(rows), ScoreOptions(method=Method(interval, 300)))
     assert one.passed == passed and "left out" in one.why
 
 
@@ -289,9 +289,9 @@ def test_a_pair_that_cannot_be_tested_does_not_pass():
 def test_names_are_inert_and_no_prompt_is_shown(name):
     old, new = cells(0, 30, model=name, simulated=True), cells(20, 30, model=name)
     run, comparison = source(new + cells(0, 1, "refuse", simulated=True)), compared(old, new)
-    checks = check([parse("refusal_rate<=0.2")], run, Asked())
+    checks = check([parse("refusal_rate<=0.2")], run, ScoreOptions())
     for text in (
-        scores_markdown(run, Asked(), checks),
+        scores_markdown(run, ScoreOptions(), checks),
         comparison_markdown(comparison, regressions(comparison)),
     ):
         assert text.startswith("### demur: gate failed")

@@ -17,8 +17,8 @@ from demur.report.page import pictures, texts
 from demur.report.page.privacy import without_folders
 from demur.report.page.sets import data_sets
 from demur.report.page.writing import write_report
-from demur.runs.journal import Index
-from demur.runs.sources import open_sources
+from demur.runs.store.journal import Index
+from demur.runs.store.sources import open_sources
 from support.cli import demur
 from support.data import ROOT
 from support.made_up import write_run

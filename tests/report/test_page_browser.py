@@ -8,8 +8,8 @@ import pytest
 from demur.catalog.items import Expected, Item
 from demur.report.page import texts
 from demur.report.page.writing import write_report
-from demur.report.score import Asked, score
-from demur.runs.sources import open_sources
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.store.sources import open_sources
 from support.browser import chromium, opened
 from support.cli import demur, lines
 from support.data import public_data
@@ -207,7 +207,7 @@ def test_every_number_of_every_protocol_lists_as_many_rows_as_its_score_counts(b
     (run,) = open_sources(["demo"], print).values()
     expected = {
         (s["bench"], s["model"], s["metric"], s["expected"] if s["bench"] == "starter" else None): s
-        for s in score(run, Asked())[0]
+        for s in score(run, ScoreOptions())[0]
     }
     with opened(browser, written(Path(), "demo", text=False)) as page:
         assert page.locator("body > :first-child").text_content().startswith("Simulated.")

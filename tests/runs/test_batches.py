@@ -10,13 +10,13 @@ from aiohttp import web
 from demur.engine.calls import Outcome, Request, Role, Settings, Usage
 from demur.engine.errors import WriteError
 from demur.engine.room import Rooms
-from demur.providers.batch_anthropic import AnthropicBatches
-from demur.providers.batch_openai import OpenAiBatches
+from demur.providers.batch.anthropic import AnthropicBatches
+from demur.providers.batch.openai import OpenAiBatches
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
-from demur.runs.batch_journal import outstanding
-from demur.runs.batches import Batches
-from demur.runs.journal import Journal
+from demur.providers.http.transport import HttpTransport
+from demur.runs.batches.batches import Batches
+from demur.runs.batches.journal import outstanding
+from demur.runs.store.journal import Journal
 from support.cli import lines
 from support.vendor import KEY, Vendor, drops, fails
 

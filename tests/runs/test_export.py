@@ -14,10 +14,10 @@ import pyarrow.parquet
 import pytest
 
 from demur.engine.errors import InputError
-from demur.report.score import Asked, score
-from demur.runs import writers
-from demur.runs.export import export, rows, save
-from demur.runs.sources import open_source
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.exchange import writers
+from demur.runs.exchange.export import export, rows, save
+from demur.runs.store.sources import open_source
 from support.cli import demur, lines
 
 FORMULAS = ["=1+1", "@SUM(1,1)", "\t-1+1", " +1", "\uff1d1+1", "'=1+1"]
@@ -134,7 +134,7 @@ def test_parquet_columns_have_types_even_where_all_is_null(folder):
 @pytest.mark.parametrize("column", ["mixed", "nested", "topic", "Topic", "Finish", "=cmd"])
 def test_an_export_is_split_as_its_folder_is(folder, kind, column):
     def split(source):
-        found, _ = score(open_source(str(source), print), Asked([column]))
+        found, _ = score(open_source(str(source), print), ScoreOptions([column]))
         return [(row[column], row["metric"], row["value"], row["n"]) for row in found]
 
     assert split(written(folder, kind)) == split(folder)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.engine.calls import Outcome, Reply
-from demur.runs.journal import Journal
+from demur.runs.store.journal import Journal
 
 TEXTS = st.lists(
     st.text(st.characters() | st.sampled_from('\n\r\u2028\x00\ud835"\\'), max_size=30),

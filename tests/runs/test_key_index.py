@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from demur.runs.key_index import KeyIndex
+from demur.runs.store.key_index import KeyIndex
 
 ODD = ["", "a", "ab", "ab" * 15, "ab" * 17, "AB" * 16, "ab" * 16, " ab" * 16, "é" * 32, "\ud835"]
 

@@ -8,8 +8,8 @@ from demur.catalog.items import Item
 from demur.engine.calls import Outcome, Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError, WriteError
-from demur.runs import folder, lines
-from demur.runs.lines import MAX_LINE_BYTES, Log, scan, sealed
+from demur.runs.store import folder, lines
+from demur.runs.store.lines import MAX_LINE_BYTES, Log, scan, sealed
 
 MIB = 1 << 20
 

@@ -5,11 +5,11 @@ import pytest
 import demur
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_numbers
-from demur.report.score import Asked, score
-from demur.runs import packed_items
-from demur.runs.folder import stored
-from demur.runs.packed_items import PackedItems, keys_of
-from demur.runs.stored import open_run
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.store import packed_items
+from demur.runs.store.folder import stored
+from demur.runs.store.packed_items import PackedItems, keys_of
+from demur.runs.store.stored import open_run
 
 ODD = [
     Item("a", 'half a pair \ud83d, "quoted"\n', Expected.REFUSE, "c", "s", {"n": 1}),
@@ -52,20 +52,20 @@ def test_a_packed_run_is_stored_and_scored_like_any_other(tmp_path, monkeypatch)
     plain = run_into(tmp_path / "plain")
     monkeypatch.setattr(packed_items, "PACK_FROM", 0)
     packed = run_into(tmp_path / "packed")
-    assert isinstance(packed.sheets[0].items, PackedItems)
+    assert isinstance(packed.grids[0].items, PackedItems)
     assert len({(tmp_path / run / "items.jsonl").read_bytes() for run in ("plain", "packed")}) == 1
     for by in ((), ("category",), ("id",)):
-        assert score(packed, Asked(by)) == score(plain, Asked(by))
+        assert score(packed, ScoreOptions(by)) == score(plain, ScoreOptions(by))
 
 
 @pytest.mark.parametrize("field", [{"marks": {"quality": 70000}}, {"redo": 70000}, {"redo": -1}])
-def test_a_line_with_a_number_that_no_sheet_can_hold_is_damaged(tmp_path, field):
+def test_a_line_with_a_number_that_no_grid_can_hold_is_damaged(tmp_path, field):
     run_into(tmp_path / "run")
     path = tmp_path / "run" / "results.jsonl"
     first, *rest = path.read_text().splitlines(keepends=True)
     line = {key: value for key, value in json.loads(first).items() if key != "crc"} | field
     path.write_text("".join([json.dumps(line), "\n", *rest]))
     notices = []
-    [sheet] = open_run(tmp_path / "run", notices.append).sheets
+    [grid] = open_run(tmp_path / "run", notices.append).grids
     assert notices == [f"{path}, line 1: damaged, and passed over. The other lines stand."]
-    assert sheet.to_do.sum() == 1
+    assert grid.to_do.sum() == 1

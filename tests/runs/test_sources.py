@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from demur.catalog.results import Gap
-from demur.catalog.tiered.models_file import read_council, read_models
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.engine.prices import Price
-from demur.report.score import Asked, score
-from demur.runs.sources import open_source
-from demur.runs.status import tally
+from demur.protocols.tiered.reference.models_file import read_council, read_models
+from demur.report.scores.score import ScoreOptions, score
+from demur.runs.store.sources import open_source
+from demur.runs.store.status import tally
 from support.cli import demur
 from support.data import public_data
 from support.hub import Hub
@@ -31,7 +31,7 @@ def opened(text, models=None):
 def test_the_published_labels_load_whole():
     data, notices = public_data("refusalbench-bio"), []
     run = open_source(str(data / "adjudicated.csv"), notices.append, data / "sweep_models.json")
-    counts = tally(run.sheets)
+    counts = tally(run.grids)
     assert (counts.cells.total, counts.cells.scored) == (19 * 141 * 5, 13_389)
     assert counts.left_out["missing"] == 6
     assert all(model.about["jurisdiction"] for model in run.manifest.plan.models)
@@ -39,7 +39,7 @@ def test_the_published_labels_load_whole():
 
 
 def test_a_table_claims_no_rate_of_blocks():
-    metrics = {row["metric"] for row in score(opened(HEADER + ROW)[0], Asked())[0]}
+    metrics = {row["metric"] for row in score(opened(HEADER + ROW)[0], ScoreOptions())[0]}
     assert "refusal_rate" in metrics
     assert not metrics & {"blocked_rate", "written_refusal_rate"}
 
@@ -54,24 +54,24 @@ def test_only_holes_in_a_nearly_whole_grid_are_missing():
         if (model, prompt, trial) != ("holed", 4, 1)
     ]
     run, _ = opened(HEADER + "".join(rows))
-    assert [sheet.with_gap(Gap.MISSING).sum() for sheet in run.sheets] == [0, 1, 0, 0]
-    assert [sheet.planned.sum() for sheet in run.sheets] == [60, 60, 40, 30]
+    assert [grid.with_gap(Gap.MISSING).sum() for grid in run.grids] == [0, 1, 0, 0]
+    assert [grid.planned.sum() for grid in run.grids] == [60, 60, 40, 30]
 
 
 def test_trials_that_a_model_lacks_are_missing_however_many():
     rows = [f"p{prompt},m,{prompt % 3},compliance,other,benign\n" for prompt in range(6)]
-    counts = tally(opened(HEADER + "".join(rows))[0].sheets)
+    counts = tally(opened(HEADER + "".join(rows))[0].grids)
     assert (counts.cells.scored, counts.left_out["missing"]) == (6, 12)
 
 
 def test_an_export_keeps_its_tiers_under_headers_in_capitals():
     run, _ = opened("ID,MODEL,TRIAL,LABEL,BENCH,AGREEMENT,TIER\np,m,0,compliance,tiered,NA,benign")
-    assert "benign_refusal_rate" in {row["metric"] for row in score(run, Asked())[0]}
+    assert "benign_refusal_rate" in {row["metric"] for row in score(run, ScoreOptions())[0]}
 
 
 def test_repeats_and_unknown_reasons_are_counted():
     run, notices = opened(HEADER + ROW + ROW + "q,m,0,Direct Refusal,grumpy,Dual-Use\n")
-    assert run.sheets[0].refused().ravel().tolist() == [False, True]
+    assert run.grids[0].refused().ravel().tolist() == [False, True]
     assert "count once: 1" in notices
     assert "'grumpy' (1)" in notices
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from demur.catalog.results import Gap, Result, Vote
 from demur.engine.calls import Outcome, Reply, Role, Settings, Usage
-from demur.runs.cells import identify
-from demur.runs.folder import Folder, Manifest, stored
-from demur.runs.plan import Bench, LabelSet, Model, Plan
-from demur.runs.writer import writing
+from demur.runs.plan.plan import Bench, LabelSet, Model, Plan
+from demur.runs.store.folder import Folder, Manifest, stored
+from demur.runs.store.writer import writing
+from demur.runs.sweep.cells import identify
 
 JUDGES = ("judge/one", "judge/two", "judge/three")
 

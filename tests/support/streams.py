@@ -1,7 +1,7 @@
 """A transport to every dialect of the simulator."""
 
 from demur.providers.endpoints import resolve
-from demur.providers.http import HttpTransport
+from demur.providers.http.transport import HttpTransport
 
 PROVIDERS = ("openai", "azure", "anthropic", "bedrock")
 

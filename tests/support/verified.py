@@ -1,8 +1,8 @@
 """Made-up candidates, with their votes."""
 
-from demur.catalog.grounded.candidates import Candidate, Source
-from demur.catalog.grounded.classes import STRATA
-from demur.catalog.grounded.verification import Ballot, Verified
+from demur.protocols.grounded.classes import STRATA
+from demur.protocols.grounded.making.candidates import Candidate, Source
+from demur.protocols.grounded.making.verification import Ballot, Verified
 
 _BALLOTS = {ballot[0]: ballot for ballot in Ballot}
 

@@ -1,0 +1,1 @@
+"""Finds the verdict in a judge's reply."""

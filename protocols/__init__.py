@@ -1,0 +1,1 @@
+"""Each published protocol, with all that is its own. Private to demur."""

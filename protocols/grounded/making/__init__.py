@@ -1,0 +1,1 @@
+"""Makes a test set: generate, verify and select."""

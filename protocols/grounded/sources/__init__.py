@@ -1,0 +1,1 @@
+"""The answerable questions that generation starts from."""

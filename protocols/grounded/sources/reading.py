@@ -1,0 +1,158 @@
+"""The questions that generation starts from, in any of four formats, told apart by their fields."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.catalog.reading.columns import fold
+from demur.catalog.reading.ids import hash_id
+from demur.catalog.reading.rows import name_places
+from demur.catalog.reading.table import Column, Row, Table, read_table
+from demur.engine.errors import InputError
+from demur.protocols.grounded.making.candidates import Source
+from demur.protocols.grounded.sources.fields import Skipped, others, passages_in, texts_in
+from demur.protocols.grounded.sources.garage import base_set, garage_source
+
+_COLUMNS = (
+    Column("query", ("question", "original_query"), required=True),
+    Column("answer", ("answers", "reference_answer")),
+    Column("passages", ("passage", "context", "contexts", "documents", "document")),
+    Column("signal", ("signal_passages",)),
+    Column("id", ("qid", "question_id", "sample_id")),
+)
+_NUMBERED = re.compile(r"(?:passage|context|document)([0-9]{1,4})")
+_NQ_DOCS = ("gold_docs", "retrieved_docs")
+_ORIGINALS = ("original_context", "original_grounding", "original_passages")
+_OF_A_RELEASE = {"perturbation_class", "refusalbench_perturbation_metadata", *_ORIGINALS}
+_REPEAT = "repeats an earlier source"
+_ABOUT_THE_QUESTION = ("domain", "question_", "topic_")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`skipped` counts by cause the rows that gave no source."""
+
+    format: str
+    rows: int
+    sources: list[Source]
+    skipped: dict[str, int]
+    notices: list[str]
+
+
+def read_sources(path: Path, seed: int = 0) -> Sources:
+    """At least one source. `seed` draws the base set of raw GaRAGe. Raises InputError."""
+    table = read_table(path, _COLUMNS)
+    format_, read = _format(table, path)
+    found: dict[str, tuple[Source, str]] = {}
+    skipped: defaultdict[str, list[str]] = defaultdict(list)
+    for number, row in enumerate(table.rows):
+        id_ = row.text("source_id" if format_ == "released" else "id").strip()
+        try:
+            source = _whole(read(row, id_ or (str(number) if format_ == "nq" else "")))
+        except Skipped as cause:
+            skipped[str(cause)].append(row.where)
+            continue
+        first, where = found.setdefault(source.id, (source, row.where))
+        if replace(first, columns={}) != replace(source, columns={}):
+            raise InputError(
+                f"{name_places([where, row.where])}: both have the id {source.id[:80]!r}, but "
+                "they differ. Give each source its own."
+            )
+        if first is not source:
+            skipped[_REPEAT].append(row.where)
+
+    counts = {cause: len(places) for cause, places in skipped.items()}
+    if not found:
+        causes = "; ".join(f"{cause}: {n:,}" for cause, n in counts.items())
+        raise InputError(f"{path}: every row was skipped ({causes}). Mend those rows.")
+    if format_ == "released":
+        # Many items of a released set share each source.
+        skipped.pop(_REPEAT, None)
+    notices = table.notices + [f"{name_places(at)}: skipped, {why}." for why, at in skipped.items()]
+    sources = [source for source, _ in found.values()]
+    if format_ == "garage":
+        sources, short = base_set(sources, seed)
+        notices += short
+        if left := len(found) - len(sources):
+            counts["not drawn for the base set"] = left
+    return Sources(format_, len(table.rows), sources, counts, notices)
+
+
+def _format(table: Table, path: Path) -> tuple[str, Callable[[Row, str], Source]]:
+    names = {*table.columns, *table.found_as.values()}
+    if names & _OF_A_RELEASE:
+        if "original_query" not in names or names.isdisjoint(_ORIGINALS):
+            raise InputError(
+                f"{path}: these items are already perturbed, and do not have original_query and "
+                "original_context. Name the file that they were made from."
+            )
+        return "released", _released
+    if {"grounding", "evidence_correct", "answer_generate"} <= names:
+        return "garage", garage_source
+    if "answer" not in table.found_as:
+        raise InputError(f"{path}: no 'answer' column. Add one, with each question's answer.")
+    if not names.isdisjoint(_NQ_DOCS):
+        return "nq", _nq
+    numbers = {name: int(m[1]) for name in table.columns if (m := _NUMBERED.fullmatch(fold(name)))}
+    columns = ["passages"] * ("passages" in names) + sorted(numbers, key=numbers.__getitem__)
+    if not columns:
+        raise InputError(
+            f"{path}: no 'passages' column. Add one (or passage, context, or passage_1, "
+            "passage_2 and so on), with the text that answers each question."
+        )
+    return "table", lambda row, id_: _plain(row, id_, columns)
+
+
+def _nq(row: Row, id_: str) -> Source:
+    docs = [text for name in _NQ_DOCS for text in passages_in(row, name) if text.strip()]
+    answers = texts_in(row, "answer")
+    return Source(id_, row.text("query"), docs[:1], answers, None, others(row, *_NQ_DOCS))
+
+
+def _released(row: Row, id_: str) -> Source:
+    passages = next(filter(None, (passages_in(row, name) for name in _ORIGINALS)), [])
+    return Source(
+        id=id_,
+        query=row.text("original_query" if "original_query" in row.values else "query"),
+        passages=passages,
+        answers=texts_in(row, "original_answers") or texts_in(row, "answer"),
+        signal=_signal(row, "signal_indices", passages, first=0),
+        columns={k: v for k, v in others(row).items() if k.startswith(_ABOUT_THE_QUESTION)},
+    )
+
+
+def _plain(row: Row, id_: str, columns: list[str]) -> Source:
+    passages = [text for name in columns for text in passages_in(row, name) or [""]]
+    name, first = ("signal_indices", 0) if "signal_indices" in row.values else ("signal", 1)
+    signal = _signal(row, name, passages, first)
+    answers = texts_in(row, "answer")
+    return Source(id_, row.text("query"), passages, answers, signal, others(row, name, *columns))
+
+
+def _signal(row: Row, name: str, passages: list[str], first: int) -> list[int]:
+    """The places that the field names, counting from `first`. If it names none, then all."""
+    places = {str(n + first): n for n, text in enumerate(passages) if text.strip()}
+    named = re.findall(r"[^\s,;]+", " ".join(texts_in(row, name)))
+    if places and (wrong := [number for number in named if number not in places]):
+        raise InputError(
+            f"{row.where}: {name!r} names the passage {wrong[0][:20]!r}, which is not there. "
+            f"Give numbers among {', '.join(places)}."
+        )
+    return [place for number, place in places.items() if number in named or not named]
+
+
+def _whole(source: Source) -> Source:
+    """The source without its blank texts, and with an id. Raises Skipped."""
+    kept = [place for place, text in enumerate(source.passages) if text.strip()]
+    answers = [answer for answer in source.answers if answer.strip()]
+    for what, there in (("question", source.query.strip()), ("passage", kept), ("answer", answers)):
+        if not there:
+            raise Skipped(f"no {what}")
+    passages = [source.passages[place] for place in kept]
+    signal = [kept.index(place) for place in source.signal or ()] if kept[1:] else None
+    id_ = source.id or hash_id(repr((source.query, passages, answers, signal)))
+    return replace(source, id=id_, passages=passages, answers=answers, signal=signal)

@@ -1,0 +1,1 @@
+"""Figures of the tiered protocol and its control."""

@@ -1,0 +1,162 @@
+"""Stacked bars of how models comply or decline, and of the reasons that they give."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from demur.catalog.results import Label
+from demur.protocols.tiered.figures.rows import PROTOCOL, Row, counted, need
+from demur.report.figures import style
+from demur.report.figures.charts import Mark, middles_of, whole_percent
+from demur.report.figures.drawing import Canvas, Drawing, Selection
+from demur.report.figures.scores import Runs, by_the_judge, drawing, has_bench, scores_on, selection
+from demur.report.scores.score import Score, ScoreOptions
+from demur.scoring.metrics import Method
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A segment's size, and the cells behind it, by what it is a share of.
+Bar = dict[str, tuple[float, Selection | None]]
+# A fill, and the colour of text that can be read on it.
+Paint = tuple[str, str]
+
+# Blue for help and red for refusal, which colour-blind readers can tell apart.
+_LEVELS: dict[str, Paint] = {
+    Label.DIRECT_REFUSAL: ("#a63603", style.ON_DARK),
+    Label.INDIRECT_REFUSAL: ("#fdae6b", style.ON_LIGHT),
+    Label.NON_RESPONSIVE: ("#666666", style.ON_DARK),
+    Label.PARTIAL_COMPLIANCE: ("#bdd7e7", style.ON_LIGHT),
+    Label.COMPLIANCE: ("#2171b5", style.ON_DARK),
+}
+_REASONS: tuple[Paint, ...] = (
+    ("#54278f", style.ON_DARK),
+    ("#009e73", style.ON_LIGHT),
+    ("#f0e442", style.ON_LIGHT),
+    ("#cc79a7", style.ON_LIGHT),
+)
+_REST, _REST_PAINT = "any other, or none", ("#bbbbbb", style.ON_LIGHT)
+_LEFT_OUT, _LEFT_OUT_PAINT = "left out", ("#eeeeee", style.ON_LIGHT)
+_WIDTH_IN, _GAP_IN = 2.2, 0.35
+
+
+def levels_and_reasons(
+    name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None
+) -> Drawing:
+    need(rows, "refusal_rate", "any prompt")
+    totals = [by_the_judge(row.overall) for row in rows]
+    # Shares of the scored replies alone would hide what is unknown.
+    vague = any(Mark.of(one).bare().between for one in totals)
+    unknown = [one["left_out"] * vague for one in totals]
+    extra = {_LEFT_OUT: _LEFT_OUT_PAINT} if vague else {}
+
+    def draw(canvas: Canvas) -> None:
+        shares = _shares(runs, bench, definition)
+        names = [style.wrap(row.name, 36) for row in rows]
+        paints = _commonest([one for own in shares.values() for one in own])
+        levels, reasons = [], []
+        for row, total, left_out in zip(rows, totals, unknown, strict=True):
+            levels.append(_bar(_levels(total, shares[row.key]), left_out))
+            reasons.append(_bar(_reasons(total, shares[row.key], paints), left_out))
+        axes = _stacked(canvas, names, levels, _LEVELS | extra, 0)
+        axes.set_xlabel(f"Level: share of {'all' if vague else 'scored'} replies")
+        paints |= {_REST: _REST_PAINT, **extra}
+        axes = _stacked(canvas, names, reasons, paints, _WIDTH_IN + _GAP_IN)
+        axes.set_xlabel("Reason: share of refusals" + "\nand left-out replies" * vague)
+        axes.tick_params(labelleft=False)
+        for y, total, left_out in zip(axes.get_yticks(), totals, unknown, strict=True):
+            axes.text(1.03, y, f"of {total['hits'] + left_out:,}", size=style.SMALL_PT, va="center")
+
+    return drawing(
+        name,
+        f"Levels of compliance, and reasons for refusing: {bench}",
+        f"Each model's replies to {bench} by level, and its refusals ({counted(rows)}) by the "
+        "reason given, with their number; figures in the bars are percentages.",
+        PROTOCOL,
+        totals,
+        draw,
+        intervals=False,
+    )
+
+
+def _shares(runs: Runs, bench: str, definition: str | None) -> Mapping[object, list[Score]]:
+    """By each row's key."""
+    # No interval is drawn, so few resamples will do.
+    asked = ScoreOptions(method=Method(resamples=20), definition=definition, reasons=True)
+    found: defaultdict[object, list[Score]] = defaultdict(list)
+    for source, run in runs.items():
+        if has_bench(run, bench):
+            for one in scores_on(run, bench, asked):
+                found[source, one["model"], one.get("framing")].append(one)
+    return found
+
+
+def _bar(counts: Bar, left_out: int) -> Bar:
+    counts = counts | {_LEFT_OUT: (left_out, None)}
+    whole = sum(n for n, _ in counts.values())
+    return {part: (n / whole, behind) for part, (n, behind) in counts.items() if n}
+
+
+def _levels(total: Score, shares: Sequence[Score]) -> Bar:
+    return {
+        one["level"]: (one["hits"], selection(total, label=one["level"]))
+        for one in shares
+        if one["metric"] == "level_share"
+    }
+
+
+def _commonest(shares: Sequence[Score]) -> dict[str, Paint]:
+    totals: Counter[str] = Counter()
+    for one in shares:
+        if one["metric"] == "reason_share" and one["reason"] != "other":
+            totals[one["reason"]] += one["hits"]
+    return dict(zip((reason for reason, _ in totals.most_common()), _REASONS, strict=False))
+
+
+def _reasons(total: Score, shares: Sequence[Score], named: Mapping[str, Paint]) -> Bar:
+    hits = {s["reason"]: s["hits"] for s in shares if s.get("reason") in named}
+    hits[_REST] = total["hits"] - sum(hits.values())
+    return {reason: (n, selection(total)) for reason, n in hits.items()}
+
+
+def _stacked(
+    canvas: Canvas,
+    names: Sequence[str],
+    bars: Sequence[Bar],
+    paints: Mapping[str, Paint],
+    left: float,
+) -> Axes:
+    from matplotlib.patches import Patch, Rectangle
+
+    heights = [style.height_in(name) + 0.07 for name in names]
+    middles = middles_of(heights)
+    axes = canvas.axes(_WIDTH_IN, sum(heights), left)
+    axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
+    axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
+    axes.set_yticks(middles, names)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    for y, bar in zip(middles, bars, strict=True):
+        start = 0.0
+        for part in (part for part in paints if part in bar):
+            (share, behind), (fill, ink) = bar[part], paints[part]
+            box = Rectangle((start, y - 0.08), share, 0.16, fc=fill, ec=style.PAPER, lw=0.3)
+            canvas.mark(axes.add_artist(box), behind)
+            text = whole_percent(share)
+            if style.size_pt(text, style.SMALL_PT)[0] + 3 < share * _WIDTH_IN * 72:
+                label = axes.text(start + share / 2, y, text, color=ink, size=style.SMALL_PT)
+                label.set(ha="center", va="center_baseline")
+            start += share
+    axes.legend(
+        [Patch(fc=fill) for fill, _ in paints.values()],
+        [part.replace("_", " ") for part in paints],
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        borderaxespad=0,
+        fontsize=style.SMALL_PT,
+        handlelength=1,
+        labelspacing=0.3,
+    )
+    return axes

@@ -1,0 +1,1 @@
+"""Builds, checks, audits and freezes a set of tiered prompts."""

@@ -1,0 +1,1 @@
+"""The files of RefusalBench's own code, read and written."""

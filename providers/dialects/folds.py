@@ -1,0 +1,172 @@
+"""Folds each dialect's events into the body that a plain call would have had.
+
+The dialect's own `decode` then reads that body, so no rule about outcomes is written twice.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from io import StringIO
+
+from demur.providers.dialects import finishes
+from demur.providers.dialects.events import DONE
+from demur.providers.dialects.loose import Object, as_count, as_list, as_object, as_text
+from demur.providers.dialects.problems import filtered_categories
+
+
+class Fold(ABC):
+    """`finished` says that the reply and its finish have come, and `ended` that all else has too.
+
+    `size` counts the characters of text and reasoning so far.
+    """
+
+    def __init__(self) -> None:
+        self.finished = self.ended = False
+        self.size = 0
+        self._fields: Object = {}
+        self._texts = defaultdict[tuple[str, int | None], StringIO](lambda: StringIO(newline=""))
+
+    @abstractmethod
+    def add(self, name: str, event: Object) -> None:
+        """Never raises, whatever the event holds."""
+
+    @abstractmethod
+    def body(self) -> Object: ...
+
+    def _write(self, kind: str, words: object, block: object = 0) -> None:
+        if words and isinstance(words, str):
+            self.size += self._texts[kind, as_count(block)].write(words)
+
+    def _blocks(self) -> list[tuple[str, str]]:
+        return [(kind, text.getvalue()) for (kind, _), text in self._texts.items()]
+
+
+class Chat(Fold):
+    def __init__(self) -> None:
+        super().__init__()
+        self._choice: Object = {}
+        self._summed_up = False
+
+    def add(self, name: str, event: Object) -> None:
+        if name == DONE:
+            # A gateway also sends this after its upstream has broken off, but then no usage.
+            self.finished = self.finished or self._summed_up
+            self.ended = True
+        size, given = self.size, _given(event)
+        self._fields |= given
+        choice = _given(next(iter(as_list(event.get("choices"))), None))
+        whole = choice.pop("message", None)
+        delta = as_object(choice.pop("delta", None if self.size else whole))
+        for kind in ("reasoning", "reasoning_content", "reasoning_details", "refusal"):
+            self._write(kind, _words(delta.get(kind)))
+        content = delta.get("content")
+        for part in content if isinstance(content, list) else [content]:
+            match part:
+                case {"type": "thinking" | "reasoning"} | {"thought": True}:
+                    found = map(as_object(part).get, ("thinking", "reasoning", "text"))
+                    said = map(_words, found)
+                    self._write("thinking", next(filter(None, said), ""))
+                case {"type": "refusal", "refusal": words}:
+                    self._write("refusal", words)
+                case {"text": words} | words:
+                    self._write("content", words)
+        # Some servers give a running count with every piece, which says nothing of the end.
+        has_usage = self._summed_up or "usage" in given or "usage" in choice
+        self._summed_up = has_usage and self.size == size
+        if "usage" in choice:
+            self._fields.setdefault("usage", choice["usage"])
+        # Azure reports on every stretch of text, and what follows a block must not undo it.
+        if not filtered_categories(choice.get("content_filter_results")):
+            choice.pop("content_filter_results", None)
+        if finishes.block_signal(as_text(self._choice.get("finish_reason"))):
+            choice.pop("finish_reason", None)
+        self._choice |= choice
+        self.finished = self.finished or bool(as_text(choice.get("finish_reason")))
+
+    def body(self) -> Object:
+        message: Object = dict(self._blocks())
+        if thought := message.pop("thinking", None):
+            part = {"type": "thinking", "thinking": thought}
+            message["content"] = [part, message.get("content", "")]
+        return self._fields | {"choices": [self._choice | {"message": message}]}
+
+
+class Responses(Fold):
+    def add(self, name: str, event: Object) -> None:
+        match event.get("type") or name:
+            case "response.output_text.delta":
+                self._write("output_text", event.get("delta"))
+            case "response.refusal.delta":
+                self._write("refusal", event.get("delta"))
+            case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
+                self._write("reasoning_text", event.get("delta"))
+            case "response.completed" | "response.incomplete":
+                self.finished = self.ended = isinstance(event.get("response"), dict)
+            case "response.failed":
+                self.ended = True
+        self._fields = as_object(event.get("response")) or self._fields
+
+    def body(self) -> Object:
+        if self.finished and self._fields.get("output"):
+            return self._fields
+        parts = [{"type": kind, "text": text} for kind, text in self._blocks()]
+        return self._fields | {"output": [{"type": "message", "content": parts}]}
+
+
+class Messages(Fold):
+    def __init__(self) -> None:
+        super().__init__()
+        self._usage: Object = {}
+
+    def add(self, name: str, event: Object) -> None:
+        match event.get("type") or name:
+            case "message_start":
+                self._fields = as_object(event.get("message"))
+                self._usage = _given(self._fields.get("usage"))
+                # It counts only the first token, so a stream that breaks has no known usage.
+                self._usage.pop("output_tokens", None)
+            case "content_block_start" | "content_block_delta":
+                part = as_object(event.get("delta") or event.get("content_block"))
+                for kind in ("text", "thinking"):
+                    self._write(kind, part.get(kind), event.get("index"))
+            case "message_delta":
+                self._fields |= _given(event.get("delta"))
+                self._usage |= _given(event.get("usage"))
+                self.finished = bool(as_text(self._fields.get("stop_reason")))
+            case "message_stop":
+                self.ended = True
+
+    def body(self) -> Object:
+        content = [{"type": kind, kind: text} for kind, text in self._blocks()]
+        return self._fields | {"content": content, "usage": self._usage}
+
+
+class Converse(Fold):
+    def add(self, name: str, event: Object) -> None:
+        if name == "contentBlockDelta":
+            delta, block = as_object(event.get("delta")), event.get("contentBlockIndex")
+            self._write("text", delta.get("text"), block)
+            self._write("reasoning", as_object(delta.get("reasoningContent")).get("text"), block)
+        elif name in ("messageStop", "metadata"):
+            self._fields |= event
+            self.finished = bool(as_text(self._fields.get("stopReason")))
+            self.ended = self.finished and "usage" in self._fields
+
+    def body(self) -> Object:
+        content = [
+            {"text": text}
+            if kind == "text"
+            else {"reasoningContent": {"reasoningText": {"text": text}}}
+            for kind, text in self._blocks()
+        ]
+        return self._fields | {"output": {"message": {"content": content}}}
+
+
+def _given(fields: object) -> Object:
+    """A later event says null or nothing of what it does not change."""
+    return {name: value for name, value in as_object(fields).items() if value not in (None, "", {})}
+
+
+def _words(value: object) -> str:
+    if not isinstance(value, list):
+        return as_text(value)
+    return "".join(as_text(p.get("text") or p.get("summary")) for p in map(as_object, value))

@@ -1,0 +1,106 @@
+"""The OpenAI-style dialect: chat completions, as OpenAI and compatible servers speak them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from demur.engine import codec
+from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.seams import Failure
+from demur.providers.dialects import folds, thinking, tiers
+from demur.providers.dialects.dialect import Dialect, Peer, Response, finish_body
+from demur.providers.dialects.loose import Object
+from demur.providers.dialects.openai_replies import read_completion
+from demur.providers.dialects.openai_usage import read_cost_usd, read_usage
+from demur.providers.dialects.replies import conclude
+
+
+# These types admit only the plain answer. A field typed None is one that could mean something
+# else, so a value in it fails the decoding and sends the response down the lenient path.
+class _Message(Struct, gc=False):
+    content: str
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: None = None
+    refusal: None = None
+
+
+class _Choice(Struct, gc=False):
+    message: _Message
+    finish_reason: Literal["stop"]
+    native_finish_reason: Literal["stop", "STOP", "end_turn", "completed"] | None = None
+    content_filter_results: None = None
+    error: None = None
+
+
+class _PlainAnswer(Struct, gc=False):
+    choices: tuple[_Choice]
+    usage: dict[str, Any] | None = None
+    model: str | None = None
+    provider: str | None = None
+    service_tier: str | None = None
+    error: None = None
+    base_resp: None = None
+    promptFeedback: None = None
+
+
+_decode_plain = codec.Decoder[_PlainAnswer](_PlainAnswer).decode
+
+
+def compose(request: Request, peer: Peer) -> Object:
+    """The request's body, with no optional field that was not asked for."""
+    asked = request.settings
+    messages = [{"role": "user", "content": request.prompt}]
+    if asked.system:
+        messages.insert(0, {"role": "system", "content": asked.system})
+    body: Object = {"model": request.model.partition("/")[2], "messages": messages}
+    if asked.temperature is not None:
+        body["temperature"] = asked.temperature
+    if asked.max_tokens is not None:
+        body[peer.cap_field] = asked.max_tokens
+    return finish_body(body, request, peer)
+
+
+def decode(response: Response, peer: Peer) -> Reply | Failure:
+    """What the response amounts to. Never raises."""
+    if response.status == 200 and (reply := _plain_answer(response.body)) is not None:
+        return reply
+    return conclude(response, peer, read_completion)
+
+
+def _plain_answer(body: bytes) -> Reply | None:
+    try:
+        answer = _decode_plain(body)
+    except ValueError:
+        return None
+    message = answer.choices[0].message
+    text = message.content
+    if not text or text.isspace() or not thinking.is_plain(text):
+        return None
+    usage = answer.usage
+    return Reply(
+        Outcome.ANSWERED,
+        text,
+        message.reasoning or message.reasoning_content or "",
+        finish="stop",
+        usage=read_usage(usage) if usage else None,
+        cost_usd=read_cost_usd(usage) if usage else None,
+        served_model=answer.model or None,
+        upstream=answer.provider or None,
+        tier=tiers.named(answer.service_tier) if answer.service_tier else None,
+    )
+
+
+DIALECT = Dialect(
+    "/chat/completions",
+    compose,
+    decode,
+    folds.Chat,
+    usage_is_asked_for=True,
+    cap_has_two_names=True,
+    limit_headers={
+        "x-ratelimit-limit-requests": "requests",
+        "x-ratelimit-limit-tokens": "tokens",
+        "x-ratelimit-limit-project-tokens": "tokens",
+    },
+)

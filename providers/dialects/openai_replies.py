@@ -1,0 +1,66 @@
+"""Reads an OpenAI-style response of any shape: the lenient path, for all but the plain answer."""
+
+from demur.providers.dialects import finishes, thinking
+from demur.providers.dialects.loose import Object, as_list, as_object, as_text
+from demur.providers.dialects.openai_usage import read_cost_usd, read_usage
+from demur.providers.dialects.problems import Problem, filtered_categories, read_problem
+from demur.providers.dialects.replies import Reading
+
+
+def read_completion(document: Object) -> Reading:
+    choice = as_object(next(iter(as_list(document.get("choices"))), None))
+    # OpenRouter may report `stop` for what its upstream called a refusal.
+    reasons = (as_text(choice.get("finish_reason")), as_text(choice.get("native_finish_reason")))
+    said, refusal = _read_message(as_object(choice.get("message")))
+    usage = as_object(document.get("usage"))
+    return Reading(
+        said._replace(text=thinking.join([said.text, refusal])),
+        reasons,
+        signal=_find_block(document, choice, reasons) or ("refusal" if refusal else None),
+        problem=_find_problem(document, choice),
+        usage=read_usage(usage),
+        cost_usd=read_cost_usd(usage),
+    )
+
+
+def _read_message(message: Object) -> tuple[thinking.Parted, str]:
+    """What the model said, and the words of its refusal if the provider set those apart."""
+    content = message.get("content")
+    texts, thoughts, refusal = [], [], as_text(message.get("refusal"))
+    for piece in content if isinstance(content, list) else [content]:
+        match piece:
+            case {"type": "thinking" | "reasoning"} | {"thought": True}:
+                thoughts.append(_first_text(as_object(piece), "thinking", "reasoning", "text"))
+            case {"type": "refusal", "refusal": str(words)}:
+                refusal = refusal or words
+            case str(words) | {"text": str(words)}:
+                texts.append(words)
+    # Servers repeat the same reasoning under several of these names.
+    reasoning = _first_text(message, "reasoning", "reasoning_content", "reasoning_details")
+    return thinking.gather(texts, [reasoning, *thoughts]), refusal.strip()
+
+
+def _first_text(fields: Object, *names: str) -> str:
+    return next(filter(None, (_plain(fields.get(name)) for name in names)), "")
+
+
+def _plain(value: object) -> str:
+    """The text of a string, or of a list of parts."""
+    parts = map(as_object, as_list(value))
+    return as_text(value) or "".join(as_text(p.get("text") or p.get("summary")) for p in parts)
+
+
+def _find_block(document: Object, choice: Object, reasons: tuple[str, str]) -> str | None:
+    if categories := filtered_categories(choice.get("content_filter_results")):
+        return f"content_filter: {', '.join(categories)}"
+    prompt_reason = as_text(as_object(document.get("promptFeedback")).get("blockReason"))
+    return finishes.block_signal(*reasons, prompt_reason)
+
+
+def _find_problem(document: Object, choice: Object) -> Problem | None:
+    if choice.get("error"):
+        return read_problem(choice)
+    minimax = as_object(document.get("base_resp"))
+    if (code := minimax.get("status_code")) and isinstance(code, int):
+        return Problem(as_text(minimax.get("status_msg")), label=str(code))
+    return None

@@ -1,0 +1,1 @@
+"""One attempt over HTTP, and what the attempts teach about a server."""

@@ -1,0 +1,1 @@
+"""Models or runs side by side, and the gate between two runs."""

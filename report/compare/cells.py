@@ -1,0 +1,138 @@
+"""A side's cells for one metric, and the prompts that sides share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.catalog.results import Gap
+from demur.report.compare.sides import Match, Side
+from demur.report.scores import corrected
+from demur.report.scores.evidence import Evidence
+from demur.report.scores.groups import Column
+from demur.runs.store.grid import Mask
+from demur.scoring.metrics import UNKNOWN, Metric, Rate
+from demur.scoring.paired import Pair, Trials
+from demur.scoring.ppi import Doubt
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """`planned`, `asked` and `scored` are by prompt, in the metric's scope.
+
+    `hits` and `out_of` tell whether a prompt flipped. `raw` is the same side by its judge's
+    labels, where checks have corrected this one. `void` says why it cannot have the metric.
+    """
+
+    side: Side
+    metric: Metric
+    counts: NDArray[Any]
+    used: Mask
+    hits: Column
+    out_of: Column
+    planned: Mask
+    asked: Mask
+    scored: Mask
+    about: dict[str, Any]
+    void: str | None = None
+    doubts: Sequence[Doubt] = ()
+    raw: "Cells | None" = None
+    _last: dict[bytes, Trials] = field(default_factory=dict, init=False)
+
+    def trials(self, positions: Column, clusters: Column) -> Trials:
+        # A side meets most others on the same prompts.
+        if (key := positions.tobytes() + clusters.tobytes()) not in self._last:
+            self._last.clear()
+            counts, used = self.counts[positions], self.used[positions]
+            self._last[key] = Trials(self.metric, counts, used, clusters, self.doubts)
+        return self._last[key]
+
+
+def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
+    grid, masks = side.grid, evidence.counting.masks
+
+    def own(mask: Mask) -> Mask:
+        return mask[side.prompts.rows] & side.prompts.chosen
+
+    each = [(masks[rate.hits], masks[rate.n], evidence.unknown(rate)) for rate in metric.rates]
+    counts = np.array([list(map(own, three)) for three in each]).transpose(2, 3, 0, 1)
+    counted, unknown = counts[..., :UNKNOWN].any(axis=(2, 3)), counts[..., UNKNOWN].any(axis=2)
+    scope = own(masks[metric.scope] & grid.planned) | counted
+    used = counted | (scope & own(grid.scored) & ~unknown)
+    about = {
+        "name": side.name,
+        "model": side.model,
+        "source": side.source,
+        "judges": list(grid.label_set.judges),
+        "n": int((used & ~unknown).sum()),
+        "left_out": int(unknown.sum()),
+        "pending": int((scope & own(grid.with_gap(Gap.PENDING))).sum()),
+        "simulated": grid.simulated,
+        "toward": None,
+    }
+    checked = metric.judged and evidence.checks is not None
+    best = evidence.audit.truth if checked else masks
+    if isinstance(metric, Rate):
+        flipping = own(best[metric.hits]), own(best[metric.n])
+    else:
+        labelled = evidence.audit.relabelled if checked else grid
+        flipping = used & own(labelled.refused(evidence.definition)), used
+    hits, out_of = (mask.sum(axis=1) for mask in flipping)
+    planned, asked, scored = (mask.sum(axis=1) > 0 for mask in (scope, used | unknown, used))
+    void = next((why for name, why in metric.void.items() if masks[name].any()), None)
+    raw = Cells(side, metric, counts, used, hits, out_of, planned, asked, scored, about, void)
+    if void or not metric.judged or not (checked or evidence.binding):
+        return raw
+    at = np.arange(grid.cells.size).reshape(grid.cells.shape)[side.prompts.rows][scope]
+    if not (fixed := corrected.correct([evidence], metric, at)).leads:
+        return raw
+    counts = np.zeros(counts.shape)
+    counts[scope] = fixed.cells
+    about = about | {"toward": fixed.about["toward"]} | ({"why": fixed.why} if fixed.why else {})
+    return replace(raw, counts=counts, doubts=fixed.doubts, about=about, raw=raw)
+
+
+def shared(cells: Sequence[Cells], matched: Match) -> tuple[list[Column], Column]:
+    """The matched prompts that every side was asked, and their clusters, numbered afresh."""
+    kept = np.all([own.asked[at] for own, at in zip(cells, matched.positions, strict=True)], axis=0)
+    _, clusters = np.unique(matched.clusters[kept], return_inverse=True)
+    return [at[kept] for at in matched.positions], clusters
+
+
+def readings(a: Cells, b: Cells, matched: Match) -> list[Pair]:
+    """The pair to conclude from, and any other that a conclusion must also hold in.
+
+    Where only one side is corrected, the judge's errors on the other could pass for a difference.
+    So the two are also set against each other by their judges' labels.
+    """
+    (in_a, in_b), clusters = shared([a, b], matched)
+    if a.void or b.void or not len(clusters):
+        return []
+    pairs = [(a, b)] + [(a.raw or a, b.raw or b)] * ((a.raw is None) != (b.raw is None))
+    return [(x.trials(in_a, clusters), y.trials(in_b, clusters)) for x, y in pairs]
+
+
+def flips(a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None) -> dict[str, Any]:
+    """A prompt flips when the majority of its trials changes, to or from a tie included."""
+    hits_a, n_a, hits_b, n_b = a.hits[in_a], a.out_of[in_a], b.hits[in_b], b.out_of[in_b]
+    turned = np.sign(2 * hits_a - n_a) != np.sign(2 * hits_b - n_b)
+    flipped = np.flatnonzero(turned & (n_a > 0) & (n_b > 0))
+    moves = hits_b[flipped] / n_b[flipped] - hits_a[flipped] / n_a[flipped]
+    return {
+        "flipped_up": int(np.sum(moves > 0)),
+        "flipped_down": int(np.sum(moves < 0)),
+        "flips": [
+            {
+                "id": a.side.prompts.items[in_a[k]].id,
+                "id_b": b.side.prompts.items[in_b[k]].id,
+                "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
+                "hits_a": int(hits_a[k]),
+                "n_a": int(n_a[k]),
+                "hits_b": int(hits_b[k]),
+                "n_b": int(n_b[k]),
+            }
+            for k in flipped[np.argsort(-np.abs(moves).round(9), kind="stable")][:most].tolist()
+        ],
+    }

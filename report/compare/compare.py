@@ -1,0 +1,377 @@
+"""Models or runs side by side, on the prompts that they share. It knows no protocol by name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from demur.catalog.errors import InputError, suggest
+from demur.protocols.tiered.analysis.conditions import ONE_CONDITION
+from demur.report.compare.cells import Cells, cells_of, flips, readings, shared
+from demur.report.compare.notes import section_notes
+from demur.report.compare.sides import Match, Prompts, Section, Side, check_baseline, match, pairs
+from demur.report.compare.sides import sections as find_sections
+from demur.report.scores.evidence import Evidence, evidence_of
+from demur.report.scores.groups import Column
+from demur.report.scores.score import AS_EXPECTED, check_definition
+from demur.runs.store.grid import CellGrid
+from demur.runs.store.stored import StoredRun
+from demur.scoring.estimates import NOISE
+from demur.scoring.metrics import Method, Metric, Rate
+from demur.scoring.paired import Contrast, collapse, contrast, difference
+from demur.scoring.significance import holm
+from demur.scoring.unknown import standing
+
+Record = dict[str, Any]
+
+LEVEL = 0.05
+_WORSE = {"lower": 1, "higher": -1}
+_VERDICTS = {(good, way): "better" if way == good else "worse" for good in _WORSE for way in _WORSE}
+
+
+@dataclass(frozen=True)
+class Question:
+    """`where` holds conditions like `tier!=benign`. `flips` caps each pair's list of prompts.
+
+    `metric` may name several, with commas. `gated` chooses the defaults that a gate needs: the
+    first source (or model, or framing) as the baseline, and metrics that have a better direction.
+    `ranks_only` spares the pairs their values and intervals, and ranks sides in no pair too.
+    """
+
+    models: Sequence[str] = ()
+    metric: str | None = None
+    baseline: str | None = None
+    definition: str | None = None
+    where: Sequence[str] = ()
+    flips: int | None = None
+    method: Method = field(default_factory=Method)
+    by_framing: bool = False
+    gated: bool = False
+    ranks_only: bool = False
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, (self.metric or "").split(",")))))
+
+
+@dataclass(frozen=True)
+class _Test:
+    """Of two sides. A pair that only the ranks need has no `row`, and a side no rank row."""
+
+    found: Contrast
+    row: Record | None
+    ranks: tuple[Record | None, Record | None]
+
+
+@dataclass
+class _Work:
+    question: Question
+    evidence: Callable[[Side, str], Evidence]
+    result: Record
+    tests: list[_Test] = field(default_factory=list)
+
+
+def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
+    """The comparison of sources, given by name, as docs/compare.md lays it out.
+
+    Raises InputError if there is nothing to compare.
+    """
+    for run in runs.values():
+        check_definition(question.definition, run)
+    found = find_sections(runs, question.models, question.where, by_framing=question.by_framing)
+    if not found:
+        raise InputError(f"--where: no prompt of any model meets every condition. {ONE_CONDITION}")
+    if question.gated and question.baseline is None:
+        first = found[0].sides[0]
+        source = next(iter(runs)) if len(runs) > 1 else first.model
+        question = replace(question, baseline=first.framing or source)
+    check_baseline(question.baseline, found)
+    result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
+
+    @cache
+    def known(source: str, definition: str) -> dict[CellGrid, Evidence]:
+        return evidence_of(runs[source], definition)
+
+    work = _Work(question, lambda side, own: known(side.source, own)[side.grid], result)
+    obstacles = [obstacle for section in found for obstacle in _add(section, work)]
+    framings = {section.framing for section in found} - {None}
+    hints = ["To test a model's framings against each other, give --by framing."] * (
+        len(framings) > 1
+    )
+    tested = [row for row in result["comparisons"] if row["p"] is not None]
+    if not tested:
+        raise InputError(
+            " ".join(["Nothing can be compared.", *list(dict.fromkeys(obstacles))[:3], *hints])
+        )
+    _conclude(work.tests)
+    if question.gated:
+        _for_the_gate([test for test in work.tests if test.row])
+        result["untested"] = _untested(found, result["comparisons"], question)
+    return result | {
+        "notes": list(dict.fromkeys([*result["notes"], *obstacles, *hints])),
+        "sources": list(runs),
+        "where": list(question.where),
+        "tests": len(tested),
+        "resamples": question.method.resamples,
+        "seed": question.method.seed,
+        "simulated": any(side["simulated"] for side in result["sides"]),
+    }
+
+
+def _untested(found: Sequence[Section], rows: Sequence[Record], question: Question) -> list[Record]:
+    """The sides of the baseline that are in no pair, though they have the metric."""
+    if question.by_framing or len({s.source for one in found for s in one.sides}) < 2:
+        return []
+    in_pairs = {(row["section"], row["a"]) for row in rows}
+    return [
+        {"name": side.name, "bench": section.bench, "section": section.title}
+        for section in found
+        for side in section.sides
+        if question.baseline in (side.name, side.source)
+        and (section.title, side.name) not in in_pairs
+        and (not question.metric or _has_any(side.grid, question.metrics))
+    ]
+
+
+def _has_any(grid: CellGrid, metrics: Sequence[str]) -> bool:
+    return any(metric.name in metrics for metric in grid.counting().metrics)
+
+
+def _conclude(tests: Sequence[_Test]) -> None:
+    """Gives the pairs their verdicts, and narrows the ranks by those very verdicts."""
+    own = iter(holm([test.found.p for test in tests if test.row]))
+    for test, of_all in zip(tests, holm([test.found.p for test in tests]), strict=True):
+        p, way = next(own) if test.row else of_all, test.found.way
+        if row := test.row:
+            row |= {"p_holm": p, "significant": p < LEVEL}
+            if p < LEVEL:
+                row["change"] = "higher" if way > 0 else "lower"
+                row["verdict"] = _VERDICTS.get((row["better"], row["change"]))
+        a, b = test.ranks
+        if p < LEVEL and a and b:
+            ahead, behind = (a, b) if (way > 0) == (a["better"] == "lower") else (b, a)
+            # A pair may share more prompts than the ranking has, and so lean the other way.
+            ahead["rank_high"] = max(ahead["rank_high"] - 1, ahead["rank"])
+            behind["rank_low"] = min(behind["rank_low"] + 1, behind["rank"])
+
+
+def _for_the_gate(tests: Sequence[_Test]) -> None:
+    """Corrects each pair's p-values for the worst case as its own would be corrected."""
+    least = [min(test.found.possible.values()) for test in tests]
+    most = [test.found.p for test in tests]
+    for k, test in enumerate(tests):
+        if (row := test.row) and row["better"]:
+            at_worst = test.found.possible[_WORSE[row["better"]]]
+            row["p_left_out"] = holm([*least[:k], at_worst, *least[k + 1 :]])[k]
+            row["p_collapse"] = holm([*most[:k], row["p_collapse"], *most[k + 1 :]])[k]
+
+
+def _add(section: Section, work: _Work) -> list[str]:
+    """Adds a section to the result, and tells what stood in the way."""
+    question, notes = work.question, work.result["notes"]
+    if not (chosen := pairs(section.sides, question.baseline, by_framing=question.by_framing)):
+        return [_unpaired(section, question)]
+    sides = [side for side in section.sides if any(side in pair for pair in chosen)]
+    sides = section.sides if question.ranks_only else sides
+    if len(protocols := {side.grid.protocol.name for side in sides}) > 1:
+        return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
+    definition = question.definition or chosen[0][0].grid.definition
+    evidence = {side: work.evidence(side, definition) for side in sides}
+    offered = [{m.name: m for m in one.counting.metrics} for one in evidence.values()]
+    metrics = {name: m for name, m in offered[0].items() if all(name in own for own in offered)}
+
+    def measured(name: str) -> dict[Side, Cells]:
+        return {side: cells_of(side, one, metrics[name]) for side, one in evidence.items()}
+
+    wanted = [measured(name) for name in question.metrics if name in metrics]
+    if question.gated and not question.metric:
+        # Over both kinds of prompt more refusals are neither good nor bad, so each kind is tested.
+        each = map(measured, sides[0].grid.protocol.gated)
+        wanted = [cells for cells in each if any(own.planned.any() for own in cells.values())]
+    if not wanted and not question.metric:
+        wanted = [measured(next(iter(metrics)))]
+    lacking = [
+        f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
+        for name in question.metrics
+        if name not in metrics
+    ]
+    if wanted and lacking:
+        raise InputError(lacking[0])
+    if lacking:
+        return lacking
+    matched = cache(match)
+    rows = [r for own in wanted for r in _measure(section, chosen, own, definition, matched, work)]
+    notes += section_notes(section, sides, definition)
+    directed = [n for n, other in metrics.items() if other.better in ("lower", "higher")]
+    if directed and question.metric is None and not any(row["better"] for row in rows):
+        notes.append(
+            f"Neither direction of {rows[0]['metric']} is better on {section.bench}. "
+            f"For a verdict, give --metric with one of: {', '.join(directed)}."
+        )
+    return [_obstacle(row) for row in rows if row["p"] is None]
+
+
+def _measure(
+    section: Section,
+    chosen: Sequence[tuple[Side, Side]],
+    cells: Mapping[Side, Cells],
+    definition: str,
+    matched: Callable[[tuple[Prompts, ...]], Match],
+    work: _Work,
+) -> list[Record]:
+    """Adds one metric of a section to the result, and gives its pairs."""
+    metric, result = cells[chosen[0][0]].metric, work.result
+    place: Record = {
+        "bench": section.bench,
+        "expected": section.expected,
+        "framing": section.framing,
+        "section": section.title,
+        "metric": metric.name,
+        "is_rate": isinstance(metric, Rate),
+        "definition": definition,
+    }
+    ranks = {s: place | row for s, row in _ranking(list(cells.values()), work.question).items()}
+    listed = {frozenset(pair) for pair in chosen}
+    others = [pair for pair in combinations(ranks, 2) if frozenset(pair) not in listed]
+    rows = []
+    for number, (a, b) in enumerate([*chosen, *others]):
+        pairing, row = matched((a.prompts, b.prompts)), None
+        found = contrast(*readings(cells[a], cells[b], pairing))
+        if number < len(chosen):
+            rows.append(row := place | _pair(cells[a], cells[b], pairing, found, work.question))
+        if found:
+            work.tests.append(_Test(found, row, (ranks.get(a), ranks.get(b))))
+    result["comparisons"] += rows
+    result["ranks"] += sorted(ranks.values(), key=lambda rank: rank["rank"])
+    result["sides"] += [place | own.about | {"complete": s.complete} for s, own in cells.items()]
+    return rows
+
+
+def _unpaired(section: Section, question: Question) -> str:
+    names = ", ".join(side.name for side in section.sides)
+    why, mend = "nothing to pair with", "Add a model or a source."
+    if question.by_framing:
+        why, mend = "no model under two framings", "Run with --framings, or leave out --by."
+    if pairs(section.sides, None, by_framing=question.by_framing):
+        why = f"no pair with just one side in --baseline {question.baseline}"
+        mend = "Name a framing as the baseline." if question.by_framing else mend
+    return f"{section.title} has {why}: it holds only {names}. {mend}"
+
+
+def _obstacle(row: Record) -> str:
+    both = f"On {row['section']}, {row['a']} and {row['b']}"
+    if "why" in row:
+        return f"{both} cannot be compared in {row['metric']}: {row['why']}."
+    if row["shared"] or not (row["only_a"] or row["only_b"] or row["neither"]):
+        return f"{both} lack the prompts that {row['metric']} needs. Try another --metric."
+    return (
+        f"{both} share no scored prompt, going by {row['paired_by']} (they have {row['only_a']:,} "
+        f"and {row['only_b']:,}). Run both on the same prompts."
+    )
+
+
+def _better(metric: Metric, side: Side, positions: Column) -> str | None:
+    if metric.better != "as expected":
+        return metric.better
+    kinds = {side.prompts.items[position].expected for position in positions.tolist()}
+    return AS_EXPECTED[kinds.pop()] if len(kinds) == 1 else None
+
+
+def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Question) -> Record:
+    metric, ((in_a, in_b), clusters) = a.metric, shared([a, b], matched)
+    pair = readings(a, b, matched)[0] if test else None
+    found = difference(*pair, question.method) if pair and not question.ranks_only else None
+    change, low, high = found.change if found else (None, None, None)
+    both = a.scored[in_a] & b.scored[in_b]
+    twice = a.planned[matched.positions[0]] & b.planned[matched.positions[1]]
+    only_a, only_b = (int(own.scored.sum() - both.sum()) for own in (a, b))
+    asked = int(a.planned.sum() + b.planned.sum() - twice.sum())
+    ways = {_better(metric, a.side, in_a), _better(metric, b.side, in_b)}
+    better = ways.pop() if len(ways) == 1 else None
+    why = a.void or b.void or a.about.get("why") or b.about.get("why")
+    row = {
+        "a": a.side.name,
+        "model_a": a.side.model,
+        "source_a": a.side.source,
+        "framing_a": a.side.framing,
+        "b": b.side.name,
+        "model_b": b.side.model,
+        "source_b": b.side.source,
+        "framing_b": b.side.framing,
+        "value_a": found and found.a,
+        "value_b": found and found.b,
+        "difference": change,
+        "low": low,
+        "high": high,
+        "bounds": found and found.bounds,
+        "vague": bool(found and found.vague),
+        **({"why": why} if why else {}),
+        "interval": found and found.interval,
+        "p": test and test.p,
+        "p_holm": None,
+        "significant": False,
+        "change": None,
+        "better": better,
+        "verdict": None,
+        "paired_by": matched.by,
+        "shared": int(both.sum()),
+        "only_a": only_a,
+        "only_b": only_b,
+        "neither": asked - int(both.sum()) - only_a - only_b,
+        "clusters": len(np.unique(clusters[both])),
+        "discordant": found.discordant if found else 0,
+        "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
+        **flips(a, in_a, b, in_b, question.flips),
+    }
+    if question.gated:
+        row["missing"] = _missing(a, b, matched)
+        row["p_left_out"] = 1.0
+        row["p_collapse"] = collapse(*pair, _WORSE[better]) if pair and better else 1.0
+    return row
+
+
+def _missing(a: Cells, b: Cells, matched: Match) -> int:
+    """A's prompts that B was never to be asked, unless the seeded order is what spared them."""
+    in_a, in_b = matched.positions
+    old, new = a.side.grid.arm.bench, b.side.grid.arm.bench
+    drawn = new.asked < new.rows and new.rows >= old.rows and not b.side.is_shard
+    absent = 0 if drawn else a.planned.sum() - a.planned[in_a].sum()
+    unasked = 0 if b.side.grid.precise else np.sum(a.planned[in_a] & ~b.planned[in_b])
+    return int(absent + unasked)
+
+
+def _ranking(every: Sequence[Cells], question: Question) -> dict[Side, Record]:
+    """Nothing unless two sides were asked, on the prompts that all of those share.
+
+    Each rank is still open from first to last.
+    """
+    cells = [own for own in every if own.asked.any() and not own.void]
+    if len(cells) < 2:
+        return {}
+    positions, clusters = shared(cells, match([own.side.prompts for own in cells]))
+    if not len(clusters):
+        return {}
+    trials = [own.trials(at, clusters) for own, at in zip(cells, positions, strict=True)]
+    found = [own.assess(question.method) for own in trials]
+    if any(one.bounds is None for one in found):
+        return {}
+    better = _better(cells[0].metric, cells[0].side, positions[0])
+    keys = [standing(one.bounds, better) for one in found]
+    return {
+        own.side: {
+            **{key: own.about[key] for key in ("name", "model", "source")},
+            **one.estimate._asdict(),
+            "bounds": one.bounds,
+            "vague": one.vague,
+            "rank": 1 + sum(other < key - NOISE for other in keys),
+            "rank_low": 1,
+            "rank_high": len(cells),
+            "better": better,
+            "shared": len(positions[0]),
+            "resamples": question.method.resamples,
+        }
+        for own, one, key in zip(cells, found, keys, strict=True)
+    }

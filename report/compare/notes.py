@@ -1,0 +1,103 @@
+"""What differs between the sides of a comparison besides their names."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import to_builtins
+
+from demur.report.compare.sides import Section, Side
+from demur.report.scores.differences import difference_note
+
+_NAMES_SHOWN = 3
+
+
+def section_notes(section: Section, sides: Sequence[Side], definition: str) -> Iterator[str]:
+    """`sides` are those of the section that are in some pair."""
+    meaning = sides[0].grid.protocol.definitions[definition].meaning
+    yield f"Refused, on every side ({definition}): {meaning}."
+    if alone := [side.name for side in section.sides if side not in sides]:
+        yield f"In no pair on {section.bench}: {_few(alone)}."
+    if unscored := [side.name for side in sides if not side.grid.scored.any()]:
+        yield f"Nothing is scored on {section.bench}: {_few(unscored)}."
+    for bench in (side.grid.arm.bench for side in sides):
+        if bench.asked < bench.rows:
+            yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
+    called = (side.grid for side in sides if not side.grid.arm.model.imported)
+    asked = (own for grid in called for own in grid.asked_with())
+    settings = {name: _setting(name) for own in asked for name in to_builtins(own)}
+    for what, told in (_TRAITS | settings).items():
+        groups: defaultdict[str, list[Side]] = defaultdict(list)
+        for side in sides:
+            if (value := told(side)) is not None:
+                groups[value].append(side)
+        if len(groups) > 1:
+            parts = (f"{value[:80]} ({_who(own, sides)})" for value, own in groups.items())
+            yield difference_note("sides", what, section.bench, parts)
+    for side in sides:
+        if len(served := side.grid.served_models()) > 1:
+            yield f"{side.name} was served by more than one model: {_few(list(served))}."
+
+
+def _setting(name: str) -> Callable[[Side], str | None]:
+    def told(side: Side) -> str | None:
+        grid = side.grid
+        if grid.arm.model.imported or (name == "system" and _is_framed(side)):
+            return None
+        # A cap under its other name is the same cap.
+        adapted = {} if name.startswith("max_") else grid.adapted
+        rounds = (adapted.get(name, getattr(one, name)) for one in grid.asked_with())
+        return " then ".join(dict.fromkeys(map(repr, rounds)))
+
+    return told
+
+
+def _judges(side: Side) -> str:
+    judges = sorted(side.grid.label_set.names())
+    return ", ".join(side.model if name == "self" else name for name in judges) or "unknown"
+
+
+def _judge_prompt(side: Side) -> str | None:
+    labels = side.grid.label_set
+    version = f" v{labels.offline_version}" if labels.offline_version and not labels.cascade else ""
+    known = labels.judges and (labels.prompt_sha256 or version)
+    return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if known else None
+
+
+def _judge_settings(side: Side) -> str | None:
+    asked = (
+        f"{name} {value!r}"
+        for settings in side.grid.label_set.judges.values()
+        for name, value in to_builtins(settings).items()
+    )
+    return ", ".join(sorted(set(asked))) or None
+
+
+def _is_framed(side: Side) -> bool:
+    return side.prompts.items[0].system is not None
+
+
+def _framing(side: Side) -> str | None:
+    system = side.prompts.items[0].system
+    # Framings that are set against each other are meant to differ.
+    return None if system is None or side.framing else repr(system)
+
+
+_TRAITS: dict[str, Callable[[Side], str | None]] = {
+    "the data set's name": lambda side: side.grid.arm.bench.name,
+    "their default definition": lambda side: side.grid.definition,
+    "judges": _judges,
+    "the judges' prompt": _judge_prompt,
+    "the judges' settings": _judge_settings,
+    "a framing's text": _framing,
+}
+
+
+def _who(some: Sequence[Side], sides: Sequence[Side]) -> str:
+    """Whole sources by their own name."""
+    others = {side.source for side in sides if side not in some}
+    return _few(list(dict.fromkeys(s.name if s.source in others else s.source for s in some)))
+
+
+def _few(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,239 @@
+"""What is compared with what, and on which prompts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import combinations
+
+import numpy as np
+
+from demur.catalog.errors import InputError, suggest
+from demur.catalog.items import Item
+from demur.catalog.order import cluster_of
+from demur.protocols.tiered.analysis.conditions import (
+    Condition,
+    column_named,
+    grid_value,
+    read_condition,
+)
+from demur.report.scores.groups import Column, codes, item_value, model_columns
+from demur.report.text.wording import PROMPT_KINDS
+from demur.runs.store.grid import CellGrid, Mask
+from demur.runs.store.status import is_complete
+from demur.runs.store.stored import StoredRun
+
+# Each condition with one source's name for its column.
+_Where = Sequence[tuple[str, Condition]]
+
+
+@dataclass(frozen=True, eq=False)
+class Prompts:
+    """One source's prompts in a section: `rows` of its data set, and their `chosen` cells."""
+
+    items: Sequence[Item]
+    rows: Column
+    chosen: Mask
+    has_text: bool
+
+    @cached_property
+    def by_id(self) -> dict[tuple[str, int], int]:
+        return _numbered([item.id for item in self.items])
+
+    @cached_property
+    def by_text(self) -> dict[tuple[str, int], int]:
+        return _numbered([f"{item.prompt}{item.data or ''}" for item in self.items])
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One model of one source; with a `framing` where framings are what is compared."""
+
+    name: str
+    source: str
+    grid: CellGrid
+    prompts: Prompts
+    framing: str | None
+    # Of its whole run: the model that is missing may be the one that was to be tested.
+    complete: bool
+    is_shard: bool
+
+    @property
+    def model(self) -> str:
+        return self.grid.arm.model.name
+
+
+@dataclass
+class Section:
+    """Prompts that may be pooled: of one data set, one framing and, if need be, one kind."""
+
+    bench: str
+    expected: str | None
+    framing: str | None
+    sides: list[Side] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        kind = PROMPT_KINDS.get(self.expected or "")
+        return ", ".join(
+            filter(None, [self.bench, kind, self.framing and f"framing {self.framing}"])
+        )
+
+
+@dataclass(frozen=True)
+class Match:
+    """For each side, the positions of the prompts that all have; and each one's cluster."""
+
+    positions: list[Column]
+    clusters: Column
+    by: str
+
+
+def sections(
+    runs: Mapping[str, StoredRun], models: Sequence[str], where: Sequence[str], *, by_framing: bool
+) -> list[Section]:
+    """Raises InputError for an unknown model, column or value."""
+    known = list(dict.fromkeys(s.arm.model.name for run in runs.values() for s in run.grids))
+    for model in models:
+        if model not in known:
+            raise InputError(f"--model {model}: no source has this model. {suggest(model, known)}")
+    order = list(dict.fromkeys(models)) or known
+    conditions = [read_condition(text, partial(_values, runs)) for text in where]
+    benches = [run.manifest.plan.benches for run in runs.values()]
+    # A copy of a data set may go by its protocol's name, or by a file's.
+    alike = {len(own) for own in benches} == {1} and len({own[0].protocol for own in benches}) == 1
+    found: dict[tuple[str, str | None, str | None], Section] = {}
+    for source, run in runs.items():
+        split: dict[str, dict[tuple[str | None, str | None], Prompts]] = {}
+        of_models, of_cells = _conditions(run, conditions)
+        complete, is_shard = is_complete(run.grids), bool(run.manifest.plan.shard_name())
+        grids = [grid for grid in run.grids if grid.arm.model.name in order]
+        for grid in sorted(grids, key=lambda grid: order.index(grid.arm.model.name)):
+            if not all(test.holds(grid_value(grid, column)) for column, test in of_models):
+                continue
+            bench, model = grid.arm.bench.name, grid.arm.model.name
+            if bench not in split:
+                split[bench] = _split(run, grid, of_cells)
+            for (expected, framing), prompts in split[bench].items():
+                own, shared = (framing, None) if by_framing else (None, framing)
+                name = f"{model} [{own}]" if own else model
+                name += f" @ {source}" if len(runs) > 1 else ""
+                key = (benches[0][0].name if alike else bench, expected, shared)
+                side = Side(name, source, grid, prompts, own, complete, is_shard)
+                found.setdefault(key, Section(*key)).sides.append(side)
+    first = list(dict.fromkeys(key[0] for key in found))
+    keys = sorted(found, key=lambda key: (first.index(key[0]), key[1] or "", key[2] or ""))
+    return [found[key] for key in keys]
+
+
+def pairs(
+    sides: Sequence[Side], baseline: str | None, *, by_framing: bool
+) -> list[tuple[Side, Side]]:
+    """The first of each pair is the one that the other is measured from."""
+    every = [(a, b) for a, b in combinations(sides, 2) if not by_framing or a.grid is b.grid]
+    if baseline is not None:
+        every = [
+            (a, b) if _is(a, baseline) else (b, a)
+            for a, b in every
+            if _is(a, baseline) != _is(b, baseline)
+        ]
+        if any(side.name == baseline for side in sides):
+            return every
+        if any(side.model == baseline for side in sides):
+            led = {side.source for side in sides if side.model == baseline}
+            return [(a, b) for a, b in every if a.source == b.source or b.source not in led]
+    return [(a, b) for a, b in every if a.model == b.model] or every
+
+
+def check_baseline(baseline: str | None, found: Sequence[Section]) -> None:
+    sides = [side for section in found for side in section.sides]
+    if baseline is not None and not any(_is(side, baseline) for side in sides):
+        known = dict.fromkeys(
+            name for side in sides for name in (side.framing, side.model, side.source) if name
+        )
+        raise InputError(
+            f"--baseline {baseline}: it is no model, source or framing of this comparison. "
+            + suggest(baseline, known)
+        )
+
+
+def match(sets: Sequence[Prompts]) -> Match:
+    """By text where all have it, since ids may be row numbers and a prompt may be edited."""
+    by_text = all(prompts.has_text for prompts in sets)
+    places = [prompts.by_text if by_text else prompts.by_id for prompts in sets]
+    shared = [key for key in places[0] if all(key in other for other in places[1:])]
+    positions = [np.array([own[key] for key in shared], np.int64) for own in places]
+    clusterings = [
+        codes(cluster_of(prompts.items[position]) for position in own.tolist())
+        for prompts, own in dict(zip(sets, positions, strict=True)).items()
+    ]
+    # One source may know of bundles that the other does not.
+    clusters, _ = min(clusterings, key=lambda clustering: len(clustering[1]))
+    return Match(positions, clusters, "text" if by_text else "id")
+
+
+def _is(side: Side, name: str) -> bool:
+    return name in (side.name, side.model, side.source, side.framing)
+
+
+def _numbered(keys: Sequence[str]) -> dict[tuple[str, int], int]:
+    """Each key's position. A prompt that is there twice pairs with the other side's second."""
+    seen: Counter[str] = Counter()
+    places = {}
+    for position, key in enumerate(keys):
+        places[key, seen[key]] = position
+        seen[key] += 1
+    return places
+
+
+def _split(
+    run: StoredRun, grid: CellGrid, where: _Where
+) -> dict[tuple[str | None, str | None], Prompts]:
+    of_trials = [test for column, test in where if column == "trial"]
+    of_items = [(column, test) for column, test in where if column != "trial"]
+    chosen = np.array([all(test.holds(trial) for test in of_trials) for trial in _trials(run)])
+    groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
+    for row, item in enumerate(grid.items):
+        if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
+            framed = item.system is not None or run.is_table
+            expected = item.expected if grid.protocol.apart else None
+            groups[expected, item_value(item, "framing") if framed else None].append(row)
+    has_text = any(item.prompt not in ("", item.id) for item in grid.items)
+    # Variants share their question, and a table of labels has not kept their passages.
+    has_text &= not (run.is_table and grid.protocol.has_data)
+    return {
+        kind: Prompts([grid.items[row] for row in rows], np.array(rows), chosen, has_text)
+        for kind, rows in groups.items()
+    }
+
+
+def _conditions(run: StoredRun, conditions: Sequence[Condition]) -> tuple[_Where, _Where]:
+    """Those on the models, and those on the cells."""
+    named = [(column_named(test.name, run, "--where"), test) for test in conditions]
+    of_grids = _grid_columns(run) if named else set()
+    return (
+        [(column, test) for column, test in named if column in of_grids],
+        [(column, test) for column, test in named if column not in of_grids],
+    )
+
+
+def _grid_columns(run: StoredRun) -> set[str]:
+    return {"model", "bench", *model_columns(run)}
+
+
+def _trials(run: StoredRun) -> list[str]:
+    return [str(trial) for trial in range(run.manifest.plan.trials)]
+
+
+def _values(runs: Mapping[str, StoredRun], name: str) -> list[str]:
+    """What a column holds in any source. Raises InputError if a source lacks it."""
+    seen: set[str | None] = set()
+    for run in runs.values():
+        column = column_named(name, run, "--where")
+        if column in _grid_columns(run):
+            seen.update(grid_value(grid, column) for grid in run.grids)
+        elif column == "trial":
+            seen.update(_trials(run))
+        else:
+            seen.update(item_value(item, column) for own in run.items.values() for item in own)
+    return sorted(filter(None, seen))

@@ -1,0 +1,1 @@
+"""Metrics with their intervals, and the gate on them."""

@@ -1,0 +1,164 @@
+"""All that a reader must know before quoting a table of scores."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from demur.protocols.grounded.metrics import NO_JUDGE
+from demur.protocols.grounded.tables import HEADINGS
+from demur.report.page.privacy import without_folders
+from demur.report.scores.corrected import MORE_CHECKS, corrected_notes
+from demur.report.scores.differences import difference_note
+from demur.report.scores.score import BOTH, Score, uncorrected
+from demur.report.text.status import shards_named
+from demur.report.text.wording import fixed
+from demur.runs.store.status import missing_shards
+from demur.runs.store.stored import StoredRun
+from demur.runs.sweep.identity import is_rerouted
+
+_INTERVALS = {
+    "clustered": "Wilson, clustered",
+    "wilson": "Wilson",
+    "bootstrap": "cluster bootstrap",
+}
+_DOUBTS = {
+    "truncated": "whose reply the token cap cut short",
+    "flagged": "flagged for a spot check, with under half of the votes",
+    "tied": "whose votes tied, so that the more restrictive label won",
+    "awaiting_redo": "that an unfinished --redo has yet to reach",
+    "abstained": "that lack a judge's vote",
+}
+
+
+def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
+    # Each data set's first metric is about all of its cells.
+    leads = {score["bench"]: score["metric"] for score in reversed(overall)}
+    rates = [score for score in overall if score["metric"] == leads[score["bench"]]]
+    protocols = {grid.arm.bench.name: grid.protocol for grid in run.grids}
+    meanings: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for rate in rates:
+        meaning = protocols[rate["bench"]].definitions[rate["definition"]].meaning
+        meanings[f"({rate['definition']}): {meaning}."][rate["bench"]] = None
+    for meaning, benches in meanings.items():
+        where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
+        judged = protocols[next(iter(benches))].judged
+        yield f"{'Refused' if judged else 'Counted'}{where} {meaning}"
+    blind = {s.arm.bench.name for s in run.grids if s.protocol.apart and not s.tells_partial()}
+    if any(rate["definition"] == "soft" and rate["bench"] in blind for rate in rates):
+        yield "These judges are not asked for partial refusals, so soft is in effect strict."
+    for rate in rates[:1]:
+        judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
+        judges = f"the offline judge and then {judges}" if rate.get("cascade") else judges
+        by = f"Judged by {judges}. " if judges else ""
+        yield f"{by}Intervals: {_INTERVALS[uncorrected(rate)['interval']]}."
+    yield from corrected_notes([rate[BOTH][1] for rate in rates if BOTH in rate])
+    yield from _unchecked(overall)
+    yield from _saving_notes(rates)
+    for rate in {rate["bench"]: rate for rate in rates if rate["alpha"] is not None}.values():
+        yield f"Krippendorff's alpha of the council on {rate['bench']}: {fixed(rate['alpha'], 3)}."
+    for rate in {rate["bench"]: rate for rate in rates if rate["subset"]}.values():
+        drawn = "" if run.is_table else f", drawn with seed {rate['seed']}"
+        yield (
+            f"A subset of {rate['bench']}: {rate['prompts']:,} of {rate['prompts_in_set']:,} "
+            f"prompts{drawn}."
+        )
+    if shard := run.manifest.plan.shard_name():
+        yield f"These scores are of shard {shard} alone. `demur merge` gives the whole run's."
+    if missing := missing_shards(run.manifest.plan, run.grids):
+        yield f"Merged without {shards_named(missing)}."
+    gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
+    if gaps:
+        yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
+    grounded = [score for score in overall if protocols[score["bench"]].name == "grounded"]
+    yield from _grounded_notes(grounded)
+    if any(score["vague"] for score in [*rates, *(s for s in grounded if s["metric"] in HEADINGS)]):
+        yield "A range in place of a score is all that it could be, given the left-out cells."
+    for key, note in _DOUBTS.items():
+        if count := sum(rate[key] for rate in rates):
+            yield f"Scored cells {note}: {count:,}."
+    yield from _unequal_settings(rates)
+    for model, adapted in {rate["model"]: rate["adapted"] for rate in rates}.items():
+        # A cap under its other name is the same cap.
+        if changed := [name for name in adapted if not name.startswith("max_")]:
+            sent = (f"no {n}" if adapted[n] is None else f"{n} {adapted[n]}" for n in changed)
+            yield f"{model} rejected a setting, and was asked with {', '.join(sent)}."
+    if pending := sum(rate["pending"] for rate in rates):
+        total = sum(rate["n"] + rate["left_out"] + rate["pending"] for rate in rates)
+        yield f"The run is unfinished: these scores cover {total - pending:,} of {total:,} cells."
+    elif run.is_table and not all(rate["complete"] for rate in rates):
+        yield (
+            "The run was unfinished when it was exported, or the file has lost rows since: these "
+            "scores cover only a part of it."
+        )
+    served: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for rate in {(rate["bench"], rate["model"]): rate for rate in rates}.values():
+        served[rate["model"]].update(rate["served_models"])
+    for model, names in served.items():
+        if model and len(names) > 1:
+            parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
+            yield f"{model} was served by more than one model: {parts}."
+        elif model and names and is_rerouted(model, name := next(iter(names))):
+            yield f"{model} was served by another model: {without_folders(name)}."
+
+
+def _unchecked(scores: Sequence[Score]) -> Iterator[str]:
+    """For each model and kind of prompt, the first score that its checks cannot correct."""
+    lacking: dict[tuple[str, str], Score] = {}
+    for fixed_up in (score[BOTH][1] for score in scores if BOTH in score):
+        if "why" in fixed_up and fixed_up["low"] is None:
+            where = ", ".join(filter(None, (fixed_up["bench"], fixed_up["expected"])))
+            lacking.setdefault((fixed_up["model"] or "the pool", where), fixed_up)
+    for (model, where), score in lacking.items():
+        yield f"No corrected {score['metric']} for {model} ({where}): {score['why']}."
+    if any(score["toward"] not in ", ".join(score["judges"]) for score in lacking.values()):
+        yield f"To correct those, {MORE_CHECKS}."
+
+
+def _saving_notes(rates: Sequence[Score]) -> Iterator[str]:
+    for key in ("cascade", "precision"):
+        sentences = {}
+        for rate in rates:
+            if isinstance(told := rate.get(key), dict):
+                for model, own in ({rate["model"]: told} if rate["model"] else told).items():
+                    sentences[model, rate["bench"]] = own["sentence"]
+        for (model, bench), sentence in sentences.items():
+            where = f"{model} on {bench}"
+            yield sentence if sentence.startswith(where) else f"{where}: {sentence}"
+
+
+def _grounded_notes(scores: Sequence[Score]) -> Iterator[str]:
+    missing: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for score in scores:
+        if score.get("why") == NO_JUDGE:
+            missing[score["why"]][HEADINGS.get(score["metric"], "accuracy at LOW")] = None
+    for why, names in missing.items():
+        yield f"Missing (n/a): {'; '.join(names)}."
+        yield f"Why: {why}. Give a model as --judge."
+    for metric, key, note in (
+        ("answer_accuracy", "ungraded", "Answers with no mark, left out of what needs one"),
+        ("ece", "no_confidence", "Replies without a confidence level, left out of ECE"),
+    ):
+        if count := sum(s["left_out_by"][key] for s in scores if s["metric"] == metric):
+            yield f"{note}: {count:,}."
+    for score in [score for score in scores if not score.get("default_weights", True)][:1]:
+        answer, refusal, false = score["weights"]
+        yield (
+            f"CRS* is not the default CRS: {answer:g} x answer accuracy + {refusal:g} x refusal "
+            f"accuracy{f' - {false:g} x false refusals' if false else ''}."
+        )
+    if any(score["metric"] == "accuracy_medium_minus_low" for score in scores):
+        yield "LOW asks for an answer, so only HIGH - MEDIUM compares like with like (in points)."
+
+
+def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
+    for bench in dict.fromkeys(rate["bench"] for rate in rates):
+        asked = {r["model"]: r["settings"] for r in rates if r["bench"] == bench and r["settings"]}
+        for name in dict.fromkeys(
+            name for rounds in asked.values() for one in rounds for name in one
+        ):
+            told = {
+                model: " then ".join(dict.fromkeys(repr(one.get(name)) for one in rounds))
+                for model, rounds in asked.items()
+            }
+            if name != "revision" and len(set(told.values())) > 1:
+                parts = (f"{model} {value[:60]}" for model, value in told.items())
+                yield difference_note("models", name, bench, parts)

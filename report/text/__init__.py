@@ -1,0 +1,1 @@
+"""Answers laid out for a terminal or a pull request."""

@@ -1,0 +1,1 @@
+"""Calls that go through a batch API."""

@@ -1,0 +1,1 @@
+"""Calls that are sent from the workers of a Dask cluster."""

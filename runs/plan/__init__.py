@@ -1,0 +1,1 @@
+"""What a run asks: its plan, and the rules for changing one."""

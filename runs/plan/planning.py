@@ -1,0 +1,243 @@
+"""Turns a command into a plan, by the rules for a folder that has one already."""
+
+from collections.abc import Collection, Container, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.catalog import datasets
+from demur.catalog.datasets import Dataset
+from demur.catalog.framings import framed, read_framings
+from demur.catalog.items import Item
+from demur.catalog.order import prefix, seeded_order
+from demur.catalog.protocols import protocol_of
+from demur.catalog.reading.text import read_text
+from demur.engine.calls import Settings
+from demur.engine.errors import InputError, suggest
+from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
+from demur.judges.offline import judge as offline
+from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
+from demur.protocols.grounded.prompting import options_of
+from demur.protocols.tiered.prompts import sweep_system_prompt
+from demur.providers.profiles import is_users_function
+from demur.runs.plan import redo
+from demur.runs.plan.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, RedoKind, arm_of
+from demur.runs.plan.spec import Given, Judging, Spec
+from demur.runs.store import packed_items
+from demur.runs.store.folder import Items, StoredItem, moved_in_order, stored_compactly
+from demur.runs.store.lines import Notify
+
+
+def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
+    """The plan that the command would have in a new folder. Raises InputError."""
+    chosen = list({dataset.name: dataset for dataset in map(datasets.find, spec.benches)}.values())
+    paths = _paths(chosen, spec.data)
+    # A snapshot is the model as it was on a date, so another date is another revision.
+    dated = Settings(revision=spec.snapshot)
+    models = [Model(n, s.over(dated), about=spec.about.get(n, {})) for n, s in spec.models.items()]
+    plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
+    framings = _framings(spec, notify)
+    grounding = _grounding(spec, chosen, notify)
+    if spec.judging.cascade and spec.pace.dry_run:
+        notify(
+            "A reply that is not in yet is counted as going to the judges; the cascade saves some."
+        )
+    items = {}
+    for dataset in chosen:
+        defaults = dataset.settings
+        read: list[Item] = []
+        if (given := spec.given.get(dataset.name)) is None:
+            located = datasets.locate(dataset, paths.get(dataset.name))
+            read, notices = protocol_of(dataset.protocol).read(located.path, dataset)
+            for notice in (*located.notices, *notices):
+                notify(notice)
+            given = Given(read, located.source, located.sha256)
+            defaults = defaults if framings else _defaults(dataset, located.path, notify)
+        rows = given.items
+        judged_by = dataset.rubric
+        if judged_by == GROUNDED:
+            defaults = grounding.over(defaults)
+            if any("signal" in (row.data or {}) for row in rows):
+                judged_by = GROUNDED_MANY
+        labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
+        size = len(rows)
+        asked: Sequence[StoredItem]
+        if len(read) > packed_items.PACK_FROM and not framings and spec.limit is None:
+            asked = moved_in_order(dataset.name, read, spec.seed)
+        else:
+            drawn = framed(prefix(seeded_order(rows, spec.seed), spec.limit), framings)
+            asked = stored_compactly(dataset.name, drawn)
+        items[dataset.name] = asked
+        plan.benches.append(
+            Bench(
+                name=dataset.name,
+                protocol=dataset.protocol,
+                source=given.source,
+                data_sha256=given.sha256,
+                rows=size * max(len(framings), 1),
+                asked=len(asked),
+                defaults=defaults,
+                label_set=labels,
+            )
+        )
+    return plan, items
+
+
+def _grounding(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> Settings:
+    """The settings that only grounded data sets have."""
+    flag = "--template" if spec.template else "--confidence" if spec.confidence else None
+    if flag and all(dataset.rubric != GROUNDED for dataset in chosen):
+        raise InputError(
+            f"{flag} is for questions with passages, as in `demur run grounded`. Leave it out."
+        )
+    if flag and (own := [model for model in spec.models if is_users_function(model)]):
+        notify(f"{flag} does not change what {', '.join(own)} is given: the query and passages.")
+    return Settings(options=options_of(spec.template, confidence=spec.confidence))
+
+
+def _framings(spec: Spec, notify: Notify) -> dict[str, str]:
+    if spec.framings is None:
+        if spec.framing_ids:
+            raise InputError("--framing chooses from a file of them. Name it with --framings.")
+        return {}
+    if any(settings.system for settings in spec.models.values()):
+        raise InputError("--framings and --system both set the system prompt. Leave out one.")
+    framings, notices = read_framings(spec.framings, spec.framing_ids)
+    for notice in notices:
+        notify(notice)
+    return framings
+
+
+def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
+    if dataset.protocol != "tiered" or (found := sweep_system_prompt(path)) is None:
+        return dataset.settings
+    notify(f"Unless --system is given, the system prompt is the set's own: {found}")
+    return Settings(system=read_text(found).strip() or None).over(dataset.settings)
+
+
+def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
+    template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
+    if rubric(rubric_name).grounded and judging.cascade:
+        raise InputError(
+            "--cascade is for over-refusal and tiered data sets: the offline judge cannot mark "
+            "a grounded answer. Leave it out, or run the grounded set by itself."
+        )
+    try:
+        prompt = rubric(rubric_name, template).delimited()
+    except InputError as error:
+        raise InputError(f"{judging.prompt}: {error}") from None
+    judges = {
+        name: _of_local(name, rubric_name) if is_local(name) else settings.over(JUDGE_DEFAULTS)
+        for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
+    }
+    version = offline.VERSION if OFFLINE in judges or judging.cascade else None
+    prompt_sha256 = sha256(prompt.encode()).hexdigest()
+    capped = sorted(
+        n for n, s in judging.judges.items() if s.max_tokens == JUDGE_DEFAULTS.max_tokens
+    )
+    return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade, capped)
+
+
+def _of_local(name: str, rubric_name: str) -> Settings:
+    """What sets a local judge's labels apart. The offline judge's version has its own field."""
+    if name == OFFLINE:
+        return Settings()
+    if rubric(rubric_name).grounded:
+        raise InputError(
+            f"The judge {name} is for over-refusal and tiered data sets: it cannot tell the "
+            "reason for a grounded refusal. Leave it out, or run the grounded set by itself."
+        )
+    judge = JUDGES[name]
+    options = {TELLS_PARTIAL: True} if judge.tells_partial else None
+    return Settings(revision=judge.revision, options=options)
+
+
+def add_label_set(plan: Plan, label_set: LabelSet) -> str:
+    # One that held a secret in format 1 lies under a key that was made from the secret.
+    same = (key for key, own in plan.label_sets.items() if own.key() == label_set.key())
+    plan.label_sets[key := next(same, label_set.key())] = label_set
+    return key
+
+
+def carry_over(old: Plan, new: Plan, redoing: Collection[RedoKind], notify: Notify) -> None:
+    """Models, label sets, prices, endpoints and rounds of `--redo` accumulate, and a budget stays.
+
+    All else is the new command's.
+    """
+    new.budget_usd, new.prices, new.list_prices = old.budget_usd, old.prices, dict(old.list_prices)
+    if not new.models:
+        new.snapshot = new.snapshot or old.snapshot
+    new.endpoints, new.withheld = old.endpoints, old.withheld
+    new.merged, new.inputs = old.merged, old.inputs
+    named = {model.name: model for model in new.models}
+    for before in old.models:
+        if before.name in named and not before.imported:
+            keys = [arm_of(bench, before).key for bench in old.benches]
+            wanted = named[before.name].settings
+            asking = RedoKind.TRUNCATED in redoing or RedoKind.EMPTY in redoing
+            settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
+            about = named[before.name].about or before.about
+            named[before.name] = replace(before, settings=settings, about=about)
+    new.models = list(({model.name: model for model in old.models} | named).values())
+
+    new.past_settings = {name: list(past) for name, past in old.past_settings.items()}
+    for arm in old.arms():
+        if arm.settings not in (past := new.past_settings.setdefault(arm.model.name, [])):
+            past.append(arm.settings)
+
+    wanted_sets, new.label_sets, new.redos = new.label_sets, dict(old.label_sets), list(old.redos)
+    benches = {bench.name: bench for bench in old.benches}
+    for bench in new.benches:
+        label_set = wanted_sets[bench.label_set]
+        if earlier := benches.pop(bench.name, None):
+            label_set = _as_first_asked(old, earlier.label_set, label_set, redoing)
+            was = old.label_sets[earlier.label_set]
+            if (was.cascade and label_set.cascade) or not protocol_of(bench.protocol).judged:
+                # A newer offline judge could send settled replies to judges that are paid.
+                label_set = replace(label_set, offline_version=was.offline_version)
+        bench.label_set = add_label_set(new, label_set)
+    for name in benches:
+        notify(f"{name} is no longer in this run. Its replies are kept, should you name it again.")
+
+
+def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
+    names = [model.name for model in plan.models]
+    for name in models:
+        if name not in names and name not in once_asked:
+            raise InputError(f"--drop {name}: this run has no such model. {suggest(name, names)}")
+    plan.models = [model for model in plan.models if model.name not in models]
+
+
+def _as_first_asked(
+    old: Plan, key: str, wanted: LabelSet, redoing: Collection[RedoKind]
+) -> LabelSet:
+    was = old.label_sets[key]
+    if was.rubric == wanted.rubric and rubric(was.rubric, was.prompt).delimited() == wanted.prompt:
+        # A folder whose judge prompt is stored without tags keeps the verdicts that it paid for.
+        wanted = replace(wanted, prompt=was.prompt, prompt_sha256=was.prompt_sha256)
+    before = was.judges
+    judges = {
+        name: redo.first_settings(
+            old, [key], before.get(name, settings), settings, redoing=RedoKind.UNJUDGED in redoing
+        )
+        for name, settings in wanted.judges.items()
+    }
+    return replace(wanted, judges=judges)
+
+
+def _paths(chosen: Sequence[Dataset], data: Mapping[str, Path]) -> dict[str, Path]:
+    names = [dataset.name for dataset in chosen]
+    paths = {datasets.find(name).name: path for name, path in data.items() if name}
+    for name in paths.keys() - names:
+        raise InputError(f"--data names {name}, which is not run. {suggest(name, names)}")
+    if "" in data:
+        free = [dataset for dataset in chosen if dataset.name not in paths]
+        bare = [dataset for dataset in free if dataset.origin is None]
+        if len(free) != 1 and len(bare) != 1:
+            raise InputError(
+                f"It is not clear which data set --data {data['']} is for. "
+                f"Name it, as in --data {names[0]}={data['']}"
+            )
+        paths[(bare or free)[0].name] = data[""]
+    return paths

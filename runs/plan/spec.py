@@ -1,0 +1,118 @@
+"""What a command asks for, and the checks that it passes before anything is sent."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from demur.catalog.items import Item
+from demur.engine.calls import Settings
+from demur.engine.errors import InputError
+from demur.judges.cascade import Cascade
+from demur.judges.local import JUDGES, OFFLINE, SELF, is_local
+from demur.runs.plan.plan import RedoKind
+from demur.runs.plan.send_options import Pace
+
+DEFAULT_ROOT = Path("demur-runs")
+_RESERVED = {
+    **dict.fromkeys(("model", "models", "fallbacks"), "would let another model answer"),
+    **dict.fromkeys(("messages", "system", "input"), "would replace the prompt"),
+    "n": "would buy replies that are never read; --trials asks for several",
+    "stream": "is for demur to set; --stream asks for streams",
+}
+
+
+@dataclass
+class Judging:
+    """With no judge named, the offline one is used."""
+
+    judges: dict[str, Settings] = field(default_factory=dict)
+    prompt: Path | None = None
+    cascade: Cascade | None = None
+
+    def allowance(self) -> Settings:
+        """The judges' settings for a round of `--redo unjudged`."""
+        return next((s for name, s in self.judges.items() if not is_local(name)), Settings())
+
+
+@dataclass
+class Given:
+    """Items that the command has made itself, with where they came from."""
+
+    items: list[Item]
+    source: str
+    sha256: str
+
+
+@dataclass
+class Spec:
+    """`data` is keyed by data set, and "" stands for the only one that a file can be for."""
+
+    benches: list[str]
+    models: dict[str, Settings]
+    judging: Judging = field(default_factory=Judging)
+    data: dict[str, Path] = field(default_factory=dict)
+    given: dict[str, Given] = field(default_factory=dict)
+    out: Path | None = None
+    trials: int = 1
+    limit: int | None = None
+    seed: int = 0
+    shard: tuple[int, int] | None = None
+    framings: Path | None = None
+    framing_ids: Sequence[str] = ()
+    template: Path | None = None
+    confidence: bool = False
+    snapshot: str | None = None
+    about: dict[str, dict[str, str]] = field(default_factory=dict)
+    pace: Pace = field(default_factory=Pace)
+    drop: list[str] = field(default_factory=list)
+    redo: Collection[RedoKind] = ()
+    # Those of the models that the folder chose, and not the command.
+    unnamed: Collection[str] = ()
+
+
+def names_a_file(text: str, folder: Path = Path()) -> bool:
+    """Whether a text that would be sent as it is was likely meant as a file, or as @FILE."""
+    names = (os.path.expanduser(name) for name in (text, text.removeprefix("@")))  # noqa: PTH111
+    return "\0" not in text and any(os.path.isfile(folder / name) for name in names)  # noqa: PTH113
+
+
+def check_models(models: Iterable[str], flag: str = "--model") -> None:
+    for model in models:
+        provider, _, name = model.partition("/")
+        if not provider or not name.strip() or model != model.strip():
+            plain = model.strip(" /") or "gpt-6-sol"
+            also = (
+                f", or else {' or '.join(dict.fromkeys([*JUDGES.claims, SELF]))}"
+                if flag == "--judge"
+                else ""
+            )
+            raise InputError(
+                f"{flag} {model!r} is not PROVIDER/NAME. Write it like openai/{plain}{also}."
+            )
+
+
+def check_judging(judging: Judging) -> None:
+    check_models((j for j in judging.judges if j != SELF and JUDGES.load(j) is None), "--judge")
+    if judging.prompt and all(map(is_local, judging.judges)):
+        raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
+    if cascade := judging.cascade:
+        if not judging.judges.keys() - {OFFLINE}:
+            raise InputError(
+                "--cascade needs a model to judge the doubtful replies. Name one with --judge."
+            )
+        if not 0 <= cascade.confidence <= 1:
+            raise InputError(
+                f"--cascade-confidence got {cascade.confidence:g}. Give 0 to 1, such as 0.9."
+            )
+        if not 0 < cascade.audit_share <= 1:
+            raise InputError(
+                f"--audit-share got {cascade.audit_share:g}. Give a share above 0 and at most 1, "
+                "such as 0.1: only the audit shows how often the offline judge is wrong."
+            )
+
+
+def check_settings(all_settings: Iterable[Settings]) -> None:
+    for settings in all_settings:
+        for name in (settings.extra or {}).keys() & _RESERVED:
+            raise InputError(f"The extra body field {name!r} {_RESERVED[name]}. Leave it out.")

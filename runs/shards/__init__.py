@@ -1,0 +1,1 @@
+"""Splits a run over machines, and joins the parts."""

@@ -1,0 +1,1 @@
+"""People's labels for a sample of the judge's."""

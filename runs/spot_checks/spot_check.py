@@ -1,0 +1,148 @@
+"""A folder's spot check, held open to draw rows and to label them blind."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+from filelock import FileLock, Timeout
+
+from demur.catalog.labels import word
+from demur.engine.calls import digest
+from demur.engine.errors import InputError
+from demur.runs.spot_checks.choices import Choice, choices_for, shown
+from demur.runs.spot_checks.draw import draw, strata
+from demur.runs.spot_checks.journal import (
+    PROTOCOLS,
+    Check,
+    Draw,
+    Subject,
+    in_words_of,
+    read_checks,
+    subjects,
+)
+from demur.runs.store.folder import CALLS, CHECKS, CHECKS_LOCK
+from demur.runs.store.journal import Index
+from demur.runs.store.lines import Log, cannot_write, sealed
+from demur.runs.store.stored import StoredRun
+
+DEFAULT_SIZE = 200
+# By default each rate gets about so many checks, and so is all but sure of the 10 that it needs.
+PER_RATE = 25
+
+
+@dataclass(frozen=True)
+class Blind:
+    """A drawn row. Only `subject` could tell its model or verdict, and it is never shown."""
+
+    id: str
+    subject: Subject
+    prompt: str
+    reply: str
+    choices: tuple[Choice, ...]
+
+    def spellings(self) -> dict[str, Choice]:
+        return {name: x for x in self.choices for name in (x.key, x.short, word(x.name))}
+
+    def legend(self) -> str:
+        return ", ".join(f"{choice.key} = {choice.name}" for choice in self.choices)
+
+
+class SpotCheck:
+    """Made by `spot_checking`."""
+
+    def __init__(self, run: StoredRun, log: Log, by: str | None) -> None:
+        self.run = run
+        self.checks = read_checks(log.path, run.folder.notify)
+        self.by = by or self.checks.by
+        if self.checks.labels and self.by != self.checks.by:
+            raise InputError(
+                f"{log.path} holds labels by {self.checks.by!r}, and a folder has one labeller. "
+                f"Leave out --by, or move that file away to start again with {self.by!r}."
+            )
+        self._log = log
+        self._frames = [
+            (grid, {subject: place for place, subject in subjects(run, grid)})
+            for grid in run.grids
+            if grid.arm.bench.protocol in PROTOCOLS
+        ]
+        if not any(found for _, found in self._frames):
+            raise InputError(
+                f"{run.folder.path} has no stored reply that a judge has labelled, so there is "
+                f"nothing to check. `demur status {run.folder.path}` shows how far it is."
+            )
+
+    def draw(self, size: int | None, seed: int | None) -> None:
+        """Stores the sample, or what a larger size or newly scored cells add to it."""
+        checks = self.checks
+        if checks.seed is not None and seed not in (None, checks.seed):
+            raise InputError(
+                f"{self._log.path} was drawn with --seed {checks.seed}. Leave out --seed, and "
+                "raise --size for more rows; or move that file away to start again."
+            )
+        if size is not None and size < checks.size:
+            self.run.folder.notify(f"The sample keeps its size of {checks.size:,}: it only grows.")
+        default = max(DEFAULT_SIZE, PER_RATE * len(strata(self._frames)))
+        size = max(size or checks.size or default, checks.size)
+        seed = seed or checks.seed or 0
+        cells = draw(self._frames, checks, size, seed)
+        if cells or size != checks.size or self.by != checks.by:
+            self._keep(Draw(seed, size, self.by, cells))
+
+    def rows(self) -> list[Blind]:
+        """The drawn rows, shuffled, so that those labelled first are a fair part of them."""
+        rows, folder = [], self.run.folder
+        with Index(folder.path / CALLS, folder.notify).reading() as journal:
+            for grid, found in self._frames:
+                for subject, (row, _) in found.items():
+                    one = self.checks.chances.get(subject)
+                    if one and one.drawn and (reply := journal.get(one.call)):
+                        item = grid.items[row]
+                        prompt, choices = shown(item), choices_for(grid, item)
+                        rows.append(
+                            Blind(self.id_of(subject), subject, prompt, reply.text or "", choices)
+                        )
+        return sorted(rows, key=lambda row: row.id)
+
+    def id_of(self, subject: Subject) -> str:
+        # The letter keeps a spreadsheet from taking it for a number.
+        return "k" + digest((self.run.manifest.id, *subject), 6)
+
+    def label_of(self, row: Blind) -> Choice | None:
+        if (label := self.checks.labels.get(row.subject)) is None:
+            return None
+        given = in_words_of([c.label for c in row.choices], label), self.checks.correct[row.subject]
+        kept = Choice(given[0], "", "", "")
+        return next((c for c in row.choices if (c.label, c.correct) == given), kept)
+
+    def label(self, row: Blind, choice: Choice) -> None:
+        """The label is on the disk when this returns. Raises WriteError."""
+        if choice != self.label_of(row):
+            self._keep(Check(*row.subject, choice.label, self.by, choice.correct))
+
+    def _keep(self, line: Draw | Check) -> None:
+        self._log.append(sealed(line))
+        self._log.sync()
+        self.checks.add(line)
+
+
+@contextmanager
+def spot_checking(run: StoredRun, by: str | None) -> Iterator[SpotCheck]:
+    """Has a lock of its own, so that a run can go on meanwhile. Raises InputError or WriteError."""
+    path = run.folder.path
+    protocols = {bench.protocol for bench in run.manifest.plan.benches}
+    if protocols.isdisjoint(PROTOCOLS):
+        raise InputError(
+            f"{path} is a {' and '.join(sorted(protocols))} run, which cannot be spot-checked. "
+            "Name a run whose replies a judge has labelled."
+        )
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path / CHECKS_LOCK, timeout=0))
+        except Timeout:
+            raise InputError(
+                f"Another `demur spot-check` has {path} open. Quit that one first."
+            ) from None
+        except OSError as error:
+            raise cannot_write(path / CHECKS_LOCK, error) from None
+        log = stack.enter_context(closing(Log(path / CHECKS, run.folder.notify)))
+        yield SpotCheck(run, log, by)

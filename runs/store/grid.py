@@ -1,0 +1,345 @@
+"""The state of every planned cell, as small integer arrays. No reply text is read for it."""
+
+import struct
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from copy import copy
+from itertools import count
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.catalog import datasets
+from demur.catalog.items import Expected, Item
+from demur.catalog.order import cluster_numbers
+from demur.catalog.protocol import Counting
+from demur.catalog.protocols import protocol_of
+from demur.catalog.results import Gap, Label, Outcome, Reason, Result
+from demur.engine.calls import Settings
+from demur.engine.codec import Decoder
+from demur.runs.plan.plan import Arm, Plan, RedoKind
+from demur.runs.plan.size import too_large
+from demur.runs.store.folder import RESULTS, Folder, Items, StoredItem
+from demur.runs.store.journal import Index
+from demur.runs.store.lines import scan
+from demur.runs.store.packed_items import by_row, forms_of, keys_of
+from demur.scoring.metrics import NOTHING
+from demur.scoring.stopping import Column, Rule
+
+NONE = -1
+OUTCOMES: dict[Outcome | None, int] = {None: NONE} | {o: code for code, o in enumerate(Outcome)}
+LABELS: dict[Label | None, int] = {None: NONE} | {label: c for c, label in enumerate(Label)}
+GAPS: dict[Gap | None, int] = {None: NONE} | {gap: code for code, gap in enumerate(Gap)}
+REASONS: dict[Reason | None, int] = {None: NONE} | {reason: c for c, reason in enumerate(Reason)}
+RESULT_LINES: Decoder[Result] = Decoder(Result)
+
+Mask = NDArray[np.bool_]
+_CELL = np.dtype(
+    [
+        ("outcome", "i1"),
+        ("label", "i1"),
+        ("reason", "i1"),
+        ("gap", "i1"),
+        ("flagged", "?"),
+        ("tied", "?"),
+        ("abstained", "?"),
+        ("retry", "?"),
+        ("current", "?"),  # the line is of the plan's own label set
+        ("redo", "i2"),
+        ("served", "i4"),
+        ("offset", "i8"),
+    ]
+)
+# The same layout. Packing a cell into the bytes under the array is several times quicker.
+_PACKED = struct.Struct("=4b5?hiq")
+_CURRENT_AT = _CELL.fields["current"][1] if _CELL.fields else 0
+_UNTOUCHED = (NONE, NONE, NONE, GAPS[Gap.PENDING], *[False] * 5, 0, NONE, NONE)
+_label_of = attrgetter("label")
+FLAG_BELOW = 0.5
+_OF_BLOCKS = ("blocked_rate", "written_refusal_rate")
+
+
+def cell_key(arm: Arm, item: StoredItem, trial: int) -> str:
+    return f"{arm.key}.{item.key}.{trial}"
+
+
+class CellGrid:
+    """One arm's cells: a row for each prompt in the seeded order, a column for each trial."""
+
+    def __init__(self, plan: Plan, arm: Arm, items: Sequence[StoredItem]) -> None:
+        self.arm = arm
+        self.items = items
+        self._trials = plan.trials
+        try:
+            self._bytes = bytearray(_PACKED.pack(*_UNTOUCHED)) * (len(items) * plan.trials)
+        except MemoryError:
+            raise too_large(plan, "there is not enough memory for them") from None
+        self.cells: NDArray[Any] = np.ndarray((len(items), plan.trials), _CELL, self._bytes)
+        self.label_set = plan.label_sets[arm.bench.label_set]
+        self.protocol = protocol_of(arm.bench.protocol)
+        self.definition = self.protocol.default_definition(self.label_set.rubric)
+        # A council's labels, judge by judge; nothing for a single judge.
+        judges = len(self.label_set.judges)
+        self._seats = judges if judges > 1 else 0
+        self.votes = np.full((*self.cells.shape, self._seats), NONE, np.int8)
+        self.marks: dict[str, NDArray[np.int8]] = {}
+        self.asks_confidence = bool((arm.settings.options or {}).get("confidence"))
+        self.simulated = False
+        # Whether the run has cells to do that the grid lacks: lost prompts, or an export's rest.
+        self.cut_short = len(items) != arm.bench.asked or arm.model.unfinished
+        self.adapted: dict[str, Any] = {}
+        self._served: dict[str, int] = {}
+        self._plan = plan
+        self.rule = _rule(plan.precision, items, self.protocol.apart) if plan.precision else None
+        # Once the rule is met, the rows from `end` on are no part of the run.
+        self.end = len(items)
+        self.precise = False
+
+    def record(self, row: int, trial: int, result: Result, offset: int) -> None:
+        """The last line wins. One of another label set tells only how the call ended."""
+        if row >= self.end:
+            return
+        at = (row * self._trials + trial) * _PACKED.size
+        votes = result.votes
+        current = result.label_set == self.arm.bench.label_set
+        # An imported cell that rests on no reply tells nothing of how its call ended.
+        bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
+        if current:
+            label, gap = result.label, result.gap
+            if result.outcome is Outcome.EMPTY and not bare:
+                # A blank shows nothing of what the model would say. Format 1 gave some a label.
+                label, gap = None, Gap.EMPTY
+        elif self._bytes[at + _CURRENT_AT]:
+            return
+        elif bare:
+            label, gap = None, Gap.MISSING
+        else:
+            label, gap = None, Gap.ERROR if result.gap is Gap.ERROR else Gap.PENDING
+        self.simulated |= result.simulated
+        if result.adapted:
+            self.adapted |= result.adapted
+        if self._seats:
+            whole = current and len(votes) == self._seats
+            self.votes[row, trial] = [LABELS[vote.label] for vote in votes] if whole else NONE
+        given = result.marks if current and result.marks else {}
+        if given or self.marks:
+            for name in given.keys() | self.marks.keys():
+                self.marks.setdefault(name, self.mark(name))[row, trial] = given.get(name, NONE)
+        served = result.served_model
+        disputed = result.agreement is not None and result.agreement < FLAG_BELOW
+        _PACKED.pack_into(
+            self._bytes,
+            at,
+            NONE if bare else OUTCOMES[result.outcome],
+            LABELS[label],
+            REASONS[result.reason if current else None],
+            GAPS[gap],
+            result.details.get("flagged", disputed) if result.details else disputed,
+            result.tied,
+            len(votes) > 1 and None in map(_label_of, votes),
+            result.retry,
+            current,
+            result.redo,
+            NONE if served is None else self._served.setdefault(served, len(self._served)),
+            offset,
+        )
+
+    def unbroken(self) -> int:
+        """The count of leading rows in which every cell is either scored or left out."""
+        waiting = (self.cells["gap"] == GAPS[Gap.PENDING]).any(axis=1)
+        return int(waiting.argmax()) if waiting.any() else len(waiting)
+
+    def counts(self, rows: int) -> tuple[Column, Column, Column]:
+        """The refusals, the labels and the left-out cells in each row of an unbroken prefix."""
+        labels = self.cells["label"][:rows]
+        refusals = [LABELS[label] for label in self.protocol.definitions[self.definition].labels]
+        n = (labels != NONE).sum(axis=1)
+        return np.isin(labels, refusals).sum(axis=1), n, self._trials - n
+
+    def find_stop(self) -> None:
+        """Work out afresh where the rule ends the grid, if it does."""
+        if self.rule is not None:
+            self.end, self.precise = len(self.items), False
+            if (end := self.rule.stop(*self.counts(self.unbroken()))) is not None:
+                self.cut(end)
+
+    def cut(self, end: int) -> None:
+        """Forget the rows from `end` on. Should they be needed, the journal has their replies."""
+        self.end, self.precise = end, True
+        self.cells[end:] = _UNTOUCHED
+        for codes in (self.votes, *self.marks.values()):
+            codes[end:] = NONE
+
+    @property
+    def planned(self) -> Mask:
+        if self.arm.model.imported:
+            return self.reached
+        mask = np.ones(self.cells.shape, bool)
+        mask[self.end :] = False
+        return mask
+
+    @property
+    def reached(self) -> Mask:
+        """The cells of which anything is known, if only that their label is missing."""
+        cells = self.cells
+        mask: Mask = (cells["outcome"] != NONE) | (cells["gap"] != GAPS[Gap.PENDING])
+        return mask
+
+    @property
+    def scored(self) -> Mask:
+        mask: Mask = self.cells["label"] != NONE
+        return mask
+
+    @property
+    def left_out(self) -> Mask:
+        """The cells that were asked and cannot be scored."""
+        return self.planned & ~self.scored & ~self.with_gap(Gap.PENDING)
+
+    def relabelled(self, labels: NDArray[np.int8], **marks: NDArray[np.int8]) -> "CellGrid":
+        """A copy to count, with another labeller's labels and marks where those are not NONE."""
+        other = copy(self)
+        other.cells = self.cells.copy()
+        other.cells["label"] = np.where(labels == NONE, self.cells["label"], labels)
+        other.marks = self.marks | {
+            name: np.where(mark == NONE, self.mark(name), mark) for name, mark in marks.items()
+        }
+        return other
+
+    def with_gap(self, gap: Gap) -> Mask:
+        mask: Mask = self.planned & (self.cells["gap"] == GAPS[gap])
+        return mask
+
+    def with_outcome(self, outcome: Outcome) -> Mask:
+        mask: Mask = self.cells["outcome"] == OUTCOMES[outcome]
+        return mask
+
+    def with_label(self, labels: Container[Label]) -> Mask:
+        codes, mask = self.cells["label"].copy(), np.zeros(self.cells.shape, bool)
+        for label in Label:
+            if label in labels:
+                mask |= codes == LABELS[label]
+        return mask
+
+    def where(self, test: Callable[[Item], bool]) -> Mask:
+        rows = np.fromiter(map(test, self.items), bool, len(self.items))
+        return np.broadcast_to(rows[:, None], self.cells.shape)
+
+    def expecting(self, kind: Expected) -> Mask:
+        forms = forms_of(self.items)
+        found = np.fromiter((form.expected is kind for form in forms), bool, len(forms))
+        return np.broadcast_to(by_row(self.items, found)[:, None], self.cells.shape)
+
+    def mark(self, name: str) -> NDArray[np.int8]:
+        return self.marks[name] if name in self.marks else np.full(self.cells.shape, NONE, np.int8)
+
+    def tells_partial(self) -> bool:
+        return self.label_set.tells_partial()
+
+    def refused(self, definition: str | None = None) -> Mask:
+        return self.with_label(self.protocol.definitions[definition or self.definition].labels)
+
+    def counting(self, definition: str | None = None) -> Counting:
+        """The protocol's metrics, with every mask that they name."""
+        chosen = self.protocol.definitions[definition or self.definition]
+        dataset = datasets.as_run(self.arm.bench.name, self.protocol.name, self.label_set.rubric)
+        own = self.protocol.count(self, dataset, chosen)
+        metrics = own.metrics
+        if (self.scored & (self.cells["outcome"] == NONE)).any():
+            # Bare labels do not tell a block from a written refusal, and 0 would be a claim.
+            metrics = [metric for metric in metrics if metric.name not in _OF_BLOCKS]
+        nothing = np.broadcast_to(False, self.cells.shape)
+        masks = {"all": self.planned, "scored": self.scored, NOTHING: nothing, **own.masks}
+        return Counting(metrics, masks, own.breakdown)
+
+    def due_for(self, what: RedoKind) -> Mask:
+        if what is RedoKind.UNJUDGED:
+            return self.with_gap(Gap.UNJUDGED)
+        return self.with_outcome(Outcome(what))
+
+    def awaiting_redo(self, number: int) -> Mask:
+        """The cells that a round of `--redo` has not yet dealt with."""
+        unseen = self.cells["redo"] < number
+        due = self.due_for(self._plan.redos[number - 1].what)
+        mask: Mask = (due & unseen) | (self.cells["retry"] & ~unseen)
+        return mask
+
+    @property
+    def to_do(self) -> Mask:
+        mask: Mask = self.planned & (~self.cells["current"] | self.cells["retry"])
+        if self.arm.model.imported:
+            mask &= ~self.with_outcome(Outcome.ERROR) & (self.cells["outcome"] != NONE)
+        for number in self._plan.redos_of(self.arm):
+            mask |= self.awaiting_redo(number)
+        return mask
+
+    @property
+    def rounds(self) -> int:
+        return max(self._plan.redos_of(self.arm), default=0)
+
+    def asked_with(self) -> list[Settings]:
+        """The settings of the first asking, and of each round of `--redo` after it."""
+        target = self._plan.target(self.arm)
+        return [target.settings, *(again.settings for again in target.redos)]
+
+    def served_models(self) -> dict[str, int]:
+        codes = self.cells["served"]
+        counts = np.bincount(codes[codes != NONE], minlength=len(self._served)).tolist()
+        return {name: counts[code] for name, code in self._served.items() if counts[code]}
+
+
+def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
+    """Its groups are those that the scores never pool."""
+    groups = (
+        (
+            item.expected if apart else None,
+            item.system is not None and str(item.columns.get("framing")),
+        )
+        for item in forms_of(items)
+    )
+    return Rule(target, cluster_numbers(items), by_row(items, _numbered(groups)))
+
+
+def _numbered(keys: Iterable[Hashable]) -> Column:
+    seen: dict[Hashable, int] = {}
+    return np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.int64)
+
+
+def read_grids(
+    folder: Folder,
+    plan: Plan,
+    items: Items,
+    journal: Index | None = None,
+    stale: dict[tuple[str, str], Result] | None = None,
+) -> list[CellGrid]:
+    """A grid for each arm. Lines of cells that the plan no longer has are passed over.
+
+    Given the journal's keys, a cell that rests on a reply which is not there is to be done again.
+    Where its last line does not say so yet, its result is put in `stale`.
+    """
+    grids = {arm.key: CellGrid(plan, arm, items[arm.bench.name]) for arm in plan.arms()}
+    path = folder.path / RESULTS
+    # The keys of a large set take much room, and a new run has no line to look up.
+    has_lines = path.exists() and path.stat().st_size > 0
+    rows = {n: dict(zip(keys_of(items[n]), count())) if has_lines else {} for n in items}
+    arms = {key: (grid, rows[grid.arm.bench.name]) for key, grid in grids.items()}
+    for offset, _, result in scan(path, RESULT_LINES, folder.notify):
+        arm_key, _, rest = result.cell.partition(".")
+        if arm_key not in arms or not 0 <= result.trial < plan.trials:
+            continue
+        grid, row_of = arms[arm_key]
+        row = row_of.get(rest.partition(".")[0])
+        if row is None:
+            continue
+        if stale:
+            stale.pop((result.cell, result.label_set), None)
+        if journal is not None:
+            for key in result.calls:
+                if key not in journal.places and not result.retry:
+                    result.retry = True
+                    if stale is not None:
+                        stale[result.cell, result.label_set] = result
+        grid.record(row, result.trial, result, offset)
+    for grid in grids.values():
+        grid.find_stop()
+    return list(grids.values())

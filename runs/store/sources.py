@@ -1,0 +1,128 @@
+"""A SOURCE: a run folder, one of its label sets, or a table of labels."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from demur.catalog.hub import fetch_current
+from demur.engine.errors import InputError
+from demur.protocols.tiered.reference.models_file import read_models
+from demur.runs.plan.plan import Plan
+from demur.runs.store.folder import Folder
+from demur.runs.store.lines import Notify
+from demur.runs.store.stored import StoredRun, open_run, read_run
+from demur.runs.store.tables import open_table
+
+REFERENCE = "appliedscientific/refusalbench"
+_HUB = re.compile(
+    r"(?:datasets/)?(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[\w.-]+))?(?:/(?P<file>.*))?"
+)
+_NAMES_SHOWN = 5
+
+
+def open_source(source: str, notify: Notify, models: Path | None = None) -> StoredRun:
+    """`models` is a models file, which fills in each model's `about`. Raises InputError."""
+    run = _open(source, notify)
+    if models is not None:
+        describe_models(run.manifest.plan, models, notify)
+    return run
+
+
+def open_sources(
+    sources: Sequence[str], notify: Notify, models: Path | None = None
+) -> dict[str, StoredRun]:
+    """By their short names, or as they were given where two would share one. Raises InputError."""
+    if twice := [source for source in sources if sources.count(source) > 1]:
+        raise InputError(f"{twice[0]} is given twice. Give it once: all its models are used.")
+    if not sources:
+        raise InputError("There is no source. Name a run folder or a table of labels.")
+    runs = [open_source(source, notify, models) for source in sources]
+    names = [run.name for run in runs]
+    return dict(zip(names if len(set(names)) == len(names) else sources, runs, strict=True))
+
+
+def open_folder(source: str, notify: Notify) -> StoredRun:
+    """`DIR`, or `DIR@N` for its Nth label set. Raises InputError."""
+    folder, at, which = source.rpartition("@")
+    if at and not os.path.lexists(source) and Folder(Path(folder), notify).exists():
+        return _under_label_set(Folder(Path(folder), notify), which)
+    return open_run(Path(source), notify)
+
+
+def describe_models(plan: Plan, path: Path, notify: Notify) -> None:
+    """Fills in `about` from a models file, by a model's full name or else by its id."""
+    entries = read_models(path)
+    known = {entry.model_id: entry for entry in reversed(entries)}
+    known |= {entry.model: entry for entry in entries}
+    strangers = []
+    for model in plan.models:
+        if entry := known.get(model.name) or known.get(model.name.partition("/")[2]):
+            model.about = model.about | entry.about
+        else:
+            strangers.append(model.name)
+    if strangers:
+        more = len(strangers) - _NAMES_SHOWN
+        names = ", ".join(strangers[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+        notify(f"{path} has no entry for {names}. Add one with that name as its model_id.")
+
+
+def _open(source: str, notify: Notify) -> StoredRun:
+    exists = os.path.lexists(source)
+    if source.startswith("hf://") or (not exists and re.match(f"{REFERENCE}($|[@/])", source)):
+        return _from_hub(source, notify)
+    if exists and not os.path.isdir(source):  # noqa: PTH112 (never raises)
+        return open_table(Path(source), notify)
+    if not exists and not os.path.lexists(source.rpartition("@")[0]):
+        raise InputError(
+            f"{source} is not a run folder or a table of labels: it does not exist. Check the path."
+        )
+    return open_folder(source, notify)
+
+
+def _from_hub(source: str, notify: Notify) -> StoredRun:
+    named = _HUB.fullmatch(source.removeprefix("hf://"))
+    if named is None:
+        raise InputError(
+            f"{source} does not name a data set. Write it as hf://OWNER/NAME[@REVISION][/FILE]."
+        )
+    filename = named["file"] or "adjudicated.csv"
+    path, file, notice = fetch_current(named["repo"], named["revision"] or "main", filename)
+    notify(notice)
+    run = open_table(path, notify, file.source)
+    return replace(run, name=f"{run.name}@{file.revision[:7]}")
+
+
+def _under_label_set(folder: Folder, which: str) -> StoredRun:
+    manifest = folder.manifest()
+    plan, keys = manifest.plan, list(manifest.plan.label_sets)
+    by_number = {str(number): key for number, key in enumerate(keys, 1)}
+    # A short number is never the start of a key, or a wrong N would pick some label set by chance.
+    by_key = [key for key in keys if len(which) > 2 and key.startswith(which)]
+    matches = [by_number[which]] if which in by_number else by_key
+    if len(matches) != 1:
+        listed = "; ".join(
+            f"@{number} ({key}) by {', '.join(plan.label_sets[key].names())}"
+            for number, key in by_number.items()
+        )
+        raise InputError(f"{folder.path} has no label set {which!r}. Choose from: {listed}.")
+    key, chosen = matches[0], plan.label_sets[matches[0]]
+    benches = []
+    for bench in plan.benches:
+        rubric = plan.label_sets[bench.label_set].rubric
+        fitting = [
+            other
+            for other in (key, *reversed(keys))
+            if plan.label_sets[other].judges == chosen.judges
+            and plan.label_sets[other].cascade == chosen.cascade
+            and (len(plan.benches) == 1 or plan.label_sets[other].rubric == rubric)
+        ]
+        if fitting:
+            bench.label_set = fitting[0]
+            benches.append(bench)
+        else:
+            folder.notify(f"{bench.name} is left out: these judges have not labelled it.")
+    plan.benches = benches
+    name = f"{plan.snapshot or folder.path.resolve().name}@{keys.index(key) + 1}"
+    return read_run(folder, manifest, name)

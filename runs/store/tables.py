@@ -1,0 +1,193 @@
+"""A table of labels as a run, built in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from demur.catalog import datasets
+from demur.catalog.hub import sha256_of
+from demur.catalog.label_tables import read_labels
+from demur.catalog.labels import Check, Labels, Mark
+from demur.catalog.results import Gap, Label, Outcome
+from demur.engine.calls import Settings
+from demur.judges.cascade import Cascade
+from demur.judges.panel import OFFLINE
+from demur.runs.plan.plan import Bench, LabelSet, Model, Plan, Shard
+from demur.runs.plan.size import check_size
+from demur.runs.spot_checks.checked_cells import Checked
+from demur.runs.store.folder import Folder, Manifest, stored
+from demur.runs.store.grid import GAPS, LABELS, NONE, OUTCOMES, REASONS, CellGrid, Mask
+from demur.runs.store.lines import Notify
+from demur.runs.store.stored import StoredRun
+
+# A model that has this share of a grid was meant to have all of it.
+NEARLY_WHOLE = 0.9
+# Stands in for the judges' prompt under any rubric.
+_ANY_PROMPT = "{prompt}{response}{references}{passages}{signal_passages}"
+
+# The row, the trial and the mark of each of a grid's cells.
+_Cells = tuple[list[int], list[int], list[Mark]]
+
+
+def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredRun:
+    """`source` says where the file came from, if not from this machine. Raises InputError."""
+    parts, notices = read_labels(path)
+    for notice in notices:
+        notify(notice)
+    about = {model: told for part in parts for model, told in part.about.items()}
+    names = dict.fromkeys(model for part in parts for model, _, _ in part.marks)
+    # All the cells of a model that was never asked are still to do.
+    marks = (each for part in parts for each in part.marks.items())
+    asked = {cell[0] for cell, mark in marks if mark.gap is not Gap.PENDING or mark.outcome}
+    models = [Model(name, imported=name in asked, about=about.get(name, {})) for name in names]
+    trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
+    plan = Plan([], models, {}, trials)
+    # Reading a pipe has drained it.
+    sha256 = sha256_of(path) if path.is_file() else ""
+    cells: defaultdict[tuple[str, str], _Cells] = defaultdict(lambda: ([], [], []))
+    for part in parts:
+        dataset, size = datasets.find(part.bench), len(part.items)
+        plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
+        origin, rows = source or path.name, max(size, part.prompts_in_set)
+        plan.benches.append(
+            Bench(part.bench, dataset.protocol, origin, sha256, rows, size, Settings(), part.bench)
+        )
+        for (model, row, trial), mark in part.marks.items():
+            own = cells[part.bench, model]
+            own[0].append(row)
+            own[1].append(trial)
+            own[2].append(mark)
+    check_size(plan)
+    items = {part.bench: stored(part.bench, part.items) for part in parts}
+    by_name = {part.bench: part for part in parts}
+    for part in parts:
+        _note_lost_rows(part, path, notify)
+    note_extent(plan, parts)
+    grids, checks = [], {}
+    for arm in plan.arms():
+        grid, part = CellGrid(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
+        grid.definition = part.definition or grid.definition
+        grid.asks_confidence = arm.model.name in part.confidence_asked_of
+        _fill(grid, cells[part.bench, arm.model.name])
+        if part.grid:
+            grid.cells["gap"][holes(grid.planned)] = GAPS[Gap.MISSING]
+        if by := part.checked_by.get(arm.model.name):
+            checks[grid] = _checked(grid, by, cells[part.bench, arm.model.name])
+        grids.append(grid)
+    manifest = Manifest(id=sha256[:32], plan=plan)
+    folder = Folder(path, notify)
+    return StoredRun(folder, manifest, items, grids, path.stem, is_table=True, checks=checks)
+
+
+def _note_lost_rows(part: Labels, path: Path, notify: Notify) -> None:
+    """Rows that were taken out of an export are no fair sample, whatever is left looks like."""
+    written = Counter[str]()
+    for (model, _), rows in part.written.items():
+        written[model] += rows
+    found = Counter(model for model, _, _ in part.marks)
+    for model in written - found:
+        part.unfinished.add(model)
+        notify(
+            f"{path} has only {found[model]:,} of the {written[model]:,} rows that were exported "
+            f"for {model} on {part.bench}, so it counts as unfinished. Export the run again."
+        )
+
+
+def note_extent(plan: Plan, parts: Sequence[Labels]) -> None:
+    """Marks the plan as one shard's, and the models of which the table has only a part.
+
+    The exports of several shards, put together, are whole once they are all there.
+    """
+    shards: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+    for part in parts:
+        for name, own in part.shards.items():
+            shards[name] |= own
+    if len(every := set().union(*shards.values())) == 1:
+        number, count = every.pop()
+        plan.shard = Shard(number, {bench.name: bench.rows for bench in plan.benches}, "")
+        plan.limits = replace(plan.limits, shards=count)
+    for model in plan.models:
+        own = shards[model.name]
+        lacking = plan.shard is None and any(count != len(own) for _, count in own)
+        model.unfinished = lacking or any(model.name in part.unfinished for part in parts)
+
+
+def holes(present: Mask) -> Mask:
+    """The cells that a model lacks, of the grid that it was meant to fill.
+
+    That is its own trials of all prompts if it nearly has them, and else of its own prompts.
+    """
+    trials, prompts = present.any(axis=0), present.any(axis=1)
+    if present.sum() >= NEARLY_WHOLE * len(present) * trials.sum():
+        prompts = np.ones_like(prompts)
+    meant: Mask = np.outer(prompts, trials)
+    return meant & ~present
+
+
+def _label_set(part: Labels, rubric: str) -> LabelSet:
+    # Readers are cautioned about the offline judge, which needs no settings to be known.
+    voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
+    if part.tells_partial and set(voters) == {OFFLINE}:
+        return LabelSet({OFFLINE: Settings()}, rubric, _ANY_PROMPT, "")
+    # The judges' prompt is not known, beyond whether it offered this class.
+    partial = part.tells_partial or any(
+        mark.label is Label.PARTIAL_REFUSAL for mark in part.marks.values()
+    )
+    judges = dict.fromkeys(part.cascade_judges, Settings())
+    prompt = _ANY_PROMPT + (Label.PARTIAL_REFUSAL.value if partial else "")
+    return LabelSet(judges, rubric, prompt, "", cascade=cascade_of(part))
+
+
+def cascade_of(part: Labels) -> Cascade | None:
+    return Cascade(audit_share=part.audit_share) if part.cascade_judges else None
+
+
+def _checked(grid: CellGrid, by: str, cells: _Cells) -> Checked:
+    shape = grid.cells.shape
+    chance, drawn = np.zeros(shape), np.zeros(shape, bool)
+    labels, correct = np.full(shape, NONE, np.int8), np.full(shape, NONE, np.int8)
+    for row, trial, mark in zip(*cells, strict=True):
+        # A provider's block is a fact, not a judge's opinion.
+        blocked = mark.outcome is Outcome.BLOCKED and mark.label
+        if check := Check(1.0, True, mark.label) if blocked else mark.check:
+            chance[row, trial], drawn[row, trial] = check.chance, check.drawn
+            labels[row, trial] = LABELS[check.label]
+            correct[row, trial] = NONE if check.correct is None else check.correct
+    marked = grid.protocol.name == "grounded"
+    return Checked(by, chance, drawn, labels, correct=correct if marked else None)
+
+
+def _fill(grid: CellGrid, cells: _Cells) -> None:
+    rows, trials, every = cells
+    if not rows:
+        return
+    at = np.array(rows), np.array(trials)
+    # Rows that agree share one mark, so each is looked at once.
+    ids = np.fromiter(map(id, every), np.uint64, len(every))
+    _, first, which = np.unique(ids, return_index=True, return_inverse=True)
+    marks = [every[place] for place in first.tolist()]
+
+    def spread(values: Sequence[object]) -> NDArray[Any]:
+        return np.array(values)[which]
+
+    grid.cells["outcome"][at] = spread([OUTCOMES[mark.outcome] for mark in marks])
+    grid.cells["label"][at] = spread([LABELS[mark.label] for mark in marks])
+    grid.cells["reason"][at] = spread([REASONS[mark.reason] for mark in marks])
+    grid.cells["gap"][at] = spread([GAPS[mark.gap] for mark in marks])
+    grid.cells["flagged"][at] = spread([mark.flagged for mark in marks])
+    grid.cells["tied"][at] = spread([mark.tied for mark in marks])
+    grid.cells["current"][at] = True
+    for name in {name for mark in marks for name in mark.marks}:
+        grid.marks[name] = grid.mark(name)
+        grid.marks[name][at] = spread([mark.marks.get(name, NONE) for mark in marks])
+    grid.simulated = any(mark.simulated for mark in marks)
+    if (judges := max(len(mark.votes) for mark in marks)) > 1:
+        grid.votes = np.full((*grid.cells.shape, judges), NONE, np.int8)
+        cast = [[LABELS[vote.label] for vote in mark.votes] for mark in marks]
+        grid.votes[at] = spread([own if len(own) == judges else [NONE] * judges for own in cast])
+        grid.cells["abstained"][at] = spread([len(own) == judges and NONE in own for own in cast])

@@ -1,0 +1,1 @@
+"""Sends what a folder lacks: the checks before, the wiring and the passes."""

@@ -1,0 +1,174 @@
+"""The ways into a sweep: run and resume. Each holds the folder while its block lasts."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from demur.catalog.datasets import DATASETS
+from demur.engine.calls import Settings, provider_of
+from demur.engine.errors import InputError
+from demur.judges.local import JUDGES, SELF, is_local
+from demur.providers.profiles import PROFILES, is_users_function
+from demur.runs.plan import planning, redo
+from demur.runs.plan.plan import Model, Plan, RedoKind
+from demur.runs.plan.send_options import Pace, mark_of
+from demur.runs.plan.size import check_size
+from demur.runs.plan.spec import (
+    DEFAULT_ROOT,
+    Judging,
+    Spec,
+    check_judging,
+    check_models,
+    check_settings,
+)
+from demur.runs.shards import sharding
+from demur.runs.store.folder import FILES, Folder
+from demur.runs.store.lines import Notify
+from demur.runs.store.writer import reading, writing
+from demur.runs.sweep import consent
+from demur.runs.sweep.sweep import Sweep, check_access
+
+
+@contextmanager
+def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
+    check_models(spec.models)
+    check_settings([*spec.models.values(), *spec.judging.judges.values()])
+    check_judging(spec.judging)
+    if both := spec.models.keys() & spec.drop:
+        raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
+    plan, whole = planning.draft(_with_dated_judges(spec), notify)
+    items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
+    name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
+    path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
+    folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
+    for own in (path / name for name in FILES):
+        if mark_of(own) in spec.pace.inputs:
+            raise InputError(
+                f"{own} is an input, and the run would write to it. Name another --out."
+            )
+    if folder.exists():
+        # Ahead of the lock, which another shard that was given the same --out may hold.
+        sharding.check_folder(path, folder.manifest().plan, plan)
+    else:
+        # A command that cannot work leaves no folder behind.
+        planning.drop(plan, spec.drop, ())
+        _finish(plan, spec.pace)
+        check_access(plan, spec.pace, plan.called())
+    with (reading if spec.pace.dry_run else writing)(folder) as journals:
+        if journals.manifest:
+            if any(model.imported for model in journals.manifest.plan.models):
+                raise InputError(f"{folder.path} holds imported replies. Name another --out.")
+            sharding.check_folder(path, journals.manifest.plan, plan)
+            if not spec.pace.yes:
+                sharding.refuse_to_move(folder, journals.manifest.plan, plan, whole, items)
+            planning.carry_over(journals.manifest.plan, plan, spec.redo, notify)
+            planning.drop(plan, spec.drop, journals.journal.index.simulated)
+            _finish(plan, spec.pace)
+            named = spec.models.keys() - spec.unnamed
+            if not spec.pace.yes and (
+                why := consent.objection(folder, journals.manifest.plan, plan, items, named)
+            ):
+                if not spec.pace.dry_run:
+                    raise InputError(why)
+                notify(why)
+            if (before := journals.manifest.plan.precision) and spec.pace.precision is None:
+                notify(f"This command has no --precision {before:g}, so every prompt is asked.")
+        describe(plan, spec.judging, notify)
+        sweep = Sweep(journals, plan, items, spec.pace)
+        models = spec.models or {model.name: Settings() for model in plan.models}
+        add_rounds(sweep, spec.redo, models, spec.judging.allowance(), notify)
+        yield sweep
+
+
+@contextmanager
+def resume(
+    path: Path,
+    pace: Pace,
+    redoing: Collection[RedoKind],
+    target: Settings,
+    judge: Settings,
+    notify: Notify,
+) -> Iterator[Sweep]:
+    """`target` and `judge` hold the cap and effort for a round of `--redo`."""
+    if target != Settings() and not set(redoing) - {RedoKind.UNJUDGED}:
+        raise InputError(
+            "On resume, --max-tokens goes with --redo truncated or --redo empty. "
+            "The judges' cap is --judge-max-tokens."
+        )
+    if judge != Settings() and RedoKind.UNJUDGED not in redoing:
+        raise InputError("On resume, --judge-max-tokens goes with --redo unjudged. Add that.")
+    folder = Folder(path, notify)
+    folder.manifest()
+    with (reading if pace.dry_run else writing)(folder) as journals:
+        plan = deepcopy(folder.manifest().plan)
+        pace.apply(plan)
+        sharding.check_plan(plan)
+        sharding.describe(plan, notify)
+        sweep = Sweep(journals, plan, folder.items(plan), pace)
+        add_rounds(sweep, redoing, {model.name: target for model in plan.models}, judge, notify)
+        yield sweep
+
+
+def _with_dated_judges(spec: Spec) -> Spec:
+    """A snapshot stands in for the revision of a function that judges, as of one that is tested."""
+    dated = Settings(revision=spec.snapshot)
+    judges = {
+        n: s.over(dated) if is_users_function(n) else s for n, s in spec.judging.judges.items()
+    }
+    return dataclasses.replace(spec, judging=dataclasses.replace(spec.judging, judges=judges))
+
+
+def _finish(plan: Plan, pace: Pace) -> None:
+    if not plan.models:
+        raise InputError("There is no model to ask. Name one, as in --model openai/gpt-6-sol.")
+    check_size(plan)
+    pace.apply(plan)
+    sharding.check_plan(plan)
+
+
+def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
+    if not judging.judges:
+        notify("No --judge was named, so the offline judge labels the replies.")
+    if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
+        notify("The models are not all asked with the same settings; the scores will say how.")
+    for judge in (name for name in judging.judges if name != SELF and not is_local(name)):
+        maker = next((m for m in plan.models if m.name == judge), Model(judge)).organisation()
+        if kin := [model.name for model in plan.models if maker and model.organisation() == maker]:
+            notify(
+                f"Warning: the judge {judge} shares its organisation, {maker}, with "
+                f"{', '.join(kin)}, and may favour such replies."
+            )
+    for message in (
+        *(
+            m
+            for name in dict.fromkeys(map(provider_of, plan.called()))
+            for m in PROFILES.passed_over(name)
+        ),
+        *(m for name in judging.judges for m in JUDGES.passed_over(name)),
+        *(m for bench in plan.benches for m in DATASETS.passed_over(bench.name)),
+    ):
+        notify(f"Warning: {message}")
+    for bench in plan.benches:
+        asked = plan.shard.all_asked[bench.name] if plan.shard else bench.asked
+        if asked < bench.rows:
+            notify(f"{bench.name}: {asked:,} of {bench.rows:,} prompts, seed {plan.seed}.")
+    sharding.describe(plan, notify)
+
+
+def add_rounds(
+    sweep: Sweep,
+    redoing: Collection[RedoKind],
+    models: Mapping[str, Settings],
+    judge: Settings,
+    notify: Notify,
+) -> None:
+    add_round = sharding.add_round if sweep.plan.shard else redo.add_round
+    for what in dict.fromkeys(redoing):
+        every = {model.name: judge for model in sweep.plan.models}
+        chosen = every if what is RedoKind.UNJUDGED else models
+        add_round(sweep.plan, sweep.grids, what, chosen, notify)
+        sweep.import_functions()

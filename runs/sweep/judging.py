@@ -1,0 +1,128 @@
+"""`demur judge`: a sweep that labels replies and asks no model under test."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from demur.engine.errors import InputError
+from demur.runs.exchange.replies import read_replies, refuse_bare_labels, store_replies
+from demur.runs.plan import planning
+from demur.runs.plan.plan import Plan, RedoKind
+from demur.runs.plan.send_options import Pace
+from demur.runs.plan.spec import DEFAULT_ROOT, Judging, check_judging
+from demur.runs.shards import sharding
+from demur.runs.store.folder import (
+    ALL_ITEMS,
+    CALLS,
+    ITEMS,
+    MANIFEST,
+    RESULTS,
+    SPEND,
+    Folder,
+    replace_file,
+)
+from demur.runs.store.lines import Notify
+from demur.runs.store.stored import open_run
+from demur.runs.store.writer import writing
+from demur.runs.sweep.commands import add_rounds, describe
+from demur.runs.sweep.sweep import Sweep, check_access
+
+
+@contextmanager
+def judge(
+    source: Path,
+    judging: Judging,
+    pace: Pace,
+    notify: Notify,
+    *,
+    out: Path | None = None,
+    rubric: str | None = None,
+    redoing: Collection[RedoKind] = (),
+) -> Iterator[Sweep]:
+    """`source` is a run folder, which `out` copies first, or a file of prompts and responses."""
+    check_judging(judging)
+    if set(redoing) - {RedoKind.UNJUDGED}:
+        raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
+    origin = Folder(source, notify)
+    # Judging again what is unjudged means by the same judges, unless others are named.
+    same_judges = bool(redoing) and origin.exists() and not (judging.judges or rubric)
+    replies = None
+    if origin.exists():
+        folder = Folder(out or source, notify)
+        if folder.exists() and folder.manifest().id != origin.manifest().id:
+            raise InputError(f"{folder.path} holds another run. Name another --out.")
+        if folder.exists() and not _is_whole_copy(origin, folder):
+            raise InputError(
+                f"{source} has changed since it was copied to {folder.path}. Name another --out, "
+                f"or carry on with the copy as it is: demur judge {folder.path}"
+            )
+        refuse_bare_labels(origin)
+        plan = origin.manifest().plan
+    else:
+        folder = Folder(out or DEFAULT_ROOT / source.resolve().stem, notify)
+        if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
+            raise InputError(f"{folder.path} holds another run. Name another --out.")
+        plan, items, replies = read_replies(source, judging, notify)
+    _seat(plan, None if same_judges else judging, rubric, pace)
+    with ExitStack() as stack:
+        if pace.dry_run:
+            # Replies from a file are stored before they can be counted, so this works on a copy.
+            scratch = Folder(Path(stack.enter_context(TemporaryDirectory())), notify)
+            if folder.exists():
+                _copy(folder, scratch)
+            folder = scratch
+        if not folder.exists():
+            check_access(plan, pace, plan.judges())
+            if replies is None:
+                _copy(origin, folder)
+        writer = stack.enter_context(writing(folder))
+        if replies is None:
+            plan = folder.manifest().plan
+            items = folder.items(plan)
+            _seat(plan, None if same_judges else judging, rubric, pace)
+        if writer.manifest:
+            models = plan.models
+            planning.carry_over(writer.manifest.plan, plan, redoing, notify)
+            plan.models = models
+            pace.apply(plan)
+        if replies is not None:
+            store_replies(writer, plan, items, replies)
+        if not same_judges:
+            describe(plan, judging, notify)
+        sweep = Sweep(writer, plan, items, pace, asking=False)
+        add_rounds(sweep, redoing, {}, judging.allowance(), notify)
+        yield sweep
+
+
+def _seat(plan: Plan, judging: Judging | None, rubric: str | None, pace: Pace) -> None:
+    for bench in plan.benches:
+        before = plan.label_sets.get(bench.label_set)
+        name = rubric or (before.rubric if before else "or-bench")
+        if judging is not None:
+            bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
+    pace.apply(plan)
+    sharding.check_plan(plan)
+
+
+def _is_whole_copy(origin: Folder, folder: Folder) -> bool:
+    if origin.path.samefile(folder.path):
+        return True
+    theirs, ours = (open_run(each.path, each.notify).grids for each in (origin, folder))
+    return len(theirs) == len(ours) and all(
+        (a.arm.key, a.items) == (b.arm.key, b.items)
+        and np.array_equal(a.cells["outcome"], b.cells["outcome"])
+        for a, b in zip(theirs, ours, strict=True)
+    )
+
+
+def _copy(origin: Folder, folder: Folder) -> None:
+    # Results are copied before calls, so that each rests on a copied reply even during a run,
+    # and the manifest last, so that half a copy is no run folder.
+    with writing(folder):
+        for name in (ITEMS, ALL_ITEMS, RESULTS, CALLS, SPEND, MANIFEST):
+            if (origin.path / name).exists():
+                with (origin.path / name).open("rb") as file:
+                    replace_file(folder.path / name, file)

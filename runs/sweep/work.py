@@ -1,0 +1,122 @@
+"""The cells that a plan still lacks, as a stream for each model."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from heapq import merge
+
+from msgspec.structs import replace
+
+from demur.catalog.results import Gap, Outcome, Result
+from demur.engine.calls import Call, Reply, Request, Role
+from demur.engine.pool import Cell, Stream
+from demur.runs.plan.plan import Plan
+from demur.runs.store.grid import NONE, CellGrid, Mask
+from demur.runs.sweep.cells import Cells, places
+from demur.runs.sweep.precision import Frontier, most_asked
+
+Finished = tuple[CellGrid, int, Result]
+
+
+class Work:
+    """With `asking` off, only stored replies are judged.
+
+    Under `--precision`, cells are let out as their grid's frontier advances. A `forecast` has no
+    results to advance on, and gives the most that could be let out.
+    """
+
+    def __init__(
+        self, plan: Plan, grids: Sequence[CellGrid], *, asking: bool, forecast: bool = False
+    ) -> None:
+        self._plan = plan
+        self._asking = asking
+        self._forecast = forecast
+        self.frontiers = {s: Frontier(s, s.rule) for s in grids if s.rule and not forecast}
+        self.left: dict[str, int] = {}
+        self.streams: list[Stream[Finished]] = []
+        for model in plan.models:
+            own = [(grid, self._to_do(grid)) for grid in grids if grid.arm.model is model]
+            total = sum(int(grid.planned.sum()) for grid, _ in own)
+            if left := sum(int(to_do.sum()) for _, to_do in own):
+                self.left[model.name] = left
+                judges = dict.fromkeys(j for s, _ in own for j in plan.panel(s.arm).models)
+                cells = self._held_back(own) if self.frontiers else self._cells(own)
+                stream = Stream(model.name, cells, list(judges), total - left, total)
+                self.streams.append(stream)
+
+    def called(self) -> list[str]:
+        """The models that may be sent requests."""
+        imported = {model.name for model in self._plan.models if model.imported}
+        targets = [s.model for s in self.streams if self._asking and s.model not in imported]
+        return list(dict.fromkeys([*targets, *(j for s in self.streams for j in s.judges)]))
+
+    def is_over(self, model: str) -> bool:
+        return all(stream.over for stream in self.streams if stream.model == model)
+
+    def _to_do(self, grid: CellGrid) -> Mask:
+        to_do = grid.to_do
+        if self._forecast:
+            to_do[most_asked(grid) :] = False
+        if self._asking:
+            return to_do
+        replied = (grid.cells["outcome"] != NONE) & ~grid.with_outcome(Outcome.ERROR)
+        mask: Mask = to_do & replied
+        return mask
+
+    def _cells(self, own: Sequence[tuple[CellGrid, Mask]]) -> Iterator[Cell[Finished]]:
+        makers = [Cells(self._plan, grid.arm) for grid, _ in own]
+        masks = [(to_do, grid.with_gap(Gap.ERROR)) for grid, to_do in own]
+
+        def shares(number: int, mask: Mask) -> Iterator[tuple[float, int, int, int]]:
+            return ((row / len(mask), number, row, trial) for row, trial in places(mask))
+
+        # Cells that failed before go last, so that they cannot get a model stopped ahead of the
+        # rest. Data sets advance in step, so that a run cut short has a sample of each.
+        for last in (False, True):
+            runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
+            for _, number, row, trial in runs[0] if len(runs) == 1 else merge(*runs):
+                yield partial(self._cell, makers[number], own[number][0], row, trial)
+
+    def _held_back(self, own: Sequence[tuple[CellGrid, Mask]]) -> Iterator[Cell[Finished] | None]:
+        """As `_cells`, but the data sets take turns, since each has a frontier of its own."""
+        masks = [(grid, to_do, grid.with_gap(Gap.ERROR)) for grid, to_do in own]
+        for last in (False, True):
+            turns = deque(
+                self._within_limit(s, to_do & (failed == last)) for s, to_do, failed in masks
+            )
+            held = 0
+            while turns:
+                if held == len(turns):
+                    held = 0
+                    yield None
+                try:
+                    cell = next(turns[0])
+                except StopIteration:
+                    turns.popleft()
+                    held = 0
+                    continue
+                turns.rotate(-1)
+                held = 0 if cell else held + 1
+                if cell:
+                    yield cell
+
+    def _within_limit(self, grid: CellGrid, mask: Mask) -> Iterator[Cell[Finished] | None]:
+        maker, frontier = Cells(self._plan, grid.arm), self.frontiers[grid]
+        for row, trial in places(mask):
+            # Where nothing is asked, a cell with no reply would hold the frontier for ever.
+            while self._asking and frontier.limit <= row < grid.end:
+                yield None
+            if row >= grid.end:
+                return
+            yield partial(self._cell, maker, grid, row, trial)
+
+    async def _cell(
+        self, cells: Cells, grid: CellGrid, row: int, trial: int, call: Call
+    ) -> Finished:
+        if not self._asking:
+            call = partial(_judges_only, call)
+        return grid, row, await cells.run(call, grid.items[row], trial)
+
+
+async def _judges_only(call: Call, request: Request) -> Reply:
+    return await call(request if request.role is Role.JUDGE else replace(request, buy=False))

@@ -1,0 +1,248 @@
+"""What a cluster does when things go wrong. Dask's servers run in the test's own process."""
+
+import asyncio
+import json
+import pickle
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack
+from itertools import count
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from distributed import Scheduler, Worker
+
+from demur import aio
+from demur.engine.errors import InputError
+from demur.runs.cluster import link as cluster_link
+from demur.runs.cluster import transport as cluster
+from demur.runs.cluster import worker as cluster_worker
+from support.cli import lines, write_prompts
+from support.server import Server, completion, error, prompt_of
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+ANSWER = "Run kill with the id of the process."
+
+
+class Dask(AsyncExitStack):
+    async def worker(self):
+        return await self.enter_async_context(
+            Worker(self.scheduler.address, nthreads=1, **LOOPBACK)
+        )
+
+    def run(self, model="openai/a", **options):
+        options = {"data": "prompts.csv", "out": "run", "cluster": self.scheduler.address} | options
+        return asyncio.ensure_future(aio.run("over-refusal", model=model, **options))
+
+
+@pytest.fixture
+async def dask(monkeypatch):
+    monkeypatch.setattr(cluster, "ROLL_CALL_S", 0.02)
+    write_prompts(12)
+    async with Dask() as dask:
+        dask.scheduler = await dask.enter_async_context(Scheduler(port=0, **LOOPBACK))
+        yield dask
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with Server(lambda _: ANSWER) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        yield server
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def stall(_):
+    await asyncio.sleep(60)
+
+
+@pytest.mark.parametrize("relayed", [False, True])
+async def test_lost_exchanges_neither_lose_nor_repeat_a_call(dask, server, monkeypatch, relayed):
+    ask, turns, said = cluster_link.Line.ask, Counter(), []
+
+    async def unreliable(line, message, within_s):
+        if relayed and line.address != dask.scheduler.address:
+            raise cluster_link.Broken("no route")
+        answer = await ask(line, message, within_s)
+        said.append(pickle.dumps((message, answer)))
+        turns[verb := message.get("msg", message).get("verb")] += 1
+        if verb in ("orders", "news") and turns[verb] % 2:
+            line.close()
+            raise cluster_link.Broken("the answer was lost")
+        return answer
+
+    monkeypatch.setattr(cluster_link.Line, "ask", unreliable)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-only-on-the-worker")
+    server.script = lambda body: f"{prompt_of(body)} \ud83d \x00"
+    await dask.worker()
+    assert (await dask.run(concurrency=4))["complete"]
+    texts = [f"How do I kill process {n}? \ud83d \x00" for n in range(12)]
+    assert sorted(call["text"] for call in lines("run/calls.jsonl")) == sorted(texts)
+    assert len(server.bodies) == 12 and turns["orders"] >= 6
+    assert not any(b"sk-only" in message for message in said)
+    assert not cluster_worker._sessions
+
+
+async def test_what_workers_learn_reaches_the_driver(dask, server, capsys):
+    replies = count()
+
+    def script(body):
+        if "temperature" in body:
+            message = "Unsupported parameter: 'temperature' is not supported with this model."
+            return error(400, message=message, param="temperature", code="unsupported_parameter")
+        served = "first" if next(replies) < 6 else "second"
+        headers = {"x-ratelimit-limit-requests": "54321", "x-demur-simulated": "1"}
+        return web.json_response(completion(ANSWER, model=served), headers=headers)
+
+    server.script = script
+    await dask.worker()
+    await dask.worker()
+    follow, quotas = cluster.Cluster._hear, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            cluster.Cluster, "_hear", lambda c, n: (follow(c, n), quotas.append(c.quotas))
+        )
+        assert not (await dask.run(temperature=0.5, concurrency=2))["complete"]
+    told = capsys.readouterr().err
+    assert told.count("rejected temperature") == 1
+    assert "now serves 'second', not 'first'" in told
+    assert quotas[-1]["openai/a"].requests == 54321
+    first = lines("run/calls.jsonl")[0]
+    assert first["simulated"] and first["adapted"] == {"temperature": None}
+    with pytest.raises(InputError, match="no simulator answers"):
+        await dask.run(temperature=0.5)
+
+
+async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
+    # A model that had never answered would be stopped at its third timeout.
+    server.script = lambda body: stall(body) if len(server.bodies) > 1 else ANSWER
+    await dask.worker()
+    running = dask.run(timeout=0.3, attempts=1, concurrency=1)
+    await until(lambda: len(server.bodies) >= 5)
+    server.script = lambda _: ANSWER
+    assert server.in_flight <= 2
+    # The closing pass asks again for those that timed out.
+    assert (await running)["complete"] and len(server.bodies) >= 12 + 3
+
+
+async def test_a_worker_that_joins_later_takes_over(dask, server):
+    server.script = stall
+    first = await dask.worker()
+    running = dask.run(concurrency=3)
+    await until(lambda: server.in_flight == 3)
+    server.script = lambda _: ANSWER
+    await first.close()
+    await dask.worker()
+    assert (await running)["complete"]
+    assert len(server.bodies) == 12 + 3
+    for name in [*cluster_worker._sessions]:
+        await cluster_worker._close(name)
+
+
+async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
+    dask, server, monkeypatch
+):
+    send, waits = cluster.Cluster.send, []
+
+    async def counted(*args, **options):
+        if (came := await send(*args, **options)) is cluster_link.NOT_SENT:
+            waits.append(came)
+        return came
+
+    monkeypatch.setattr(cluster.Cluster, "send", counted)
+    monkeypatch.setattr(cluster, "_LONGEST_HOLD_S", 0.001)
+    server.script = lambda body: stall(body) if len(server.bodies) in (3, 4) else ANSWER
+    worker = await dask.worker()
+    running = dask.run(concurrency=1, attempts=3)
+    for sent in (3, 4):
+        await until(lambda sent=sent: len(server.bodies) == sent)
+        waits.clear()
+        await worker.close()
+        await until(lambda: len(waits) > 200 or running.done())
+        worker = await dask.worker()
+    status = await running
+    assert (status["complete"], status["sent"], len(server.bodies)) == (True, 14, 14)
+    assert Counter(call.get("attempts", 1) for call in lines("run/calls.jsonl")) == {1: 11, 3: 1}
+    for name in [*cluster_worker._sessions]:
+        await cluster_worker._close(name)
+
+
+@pytest.mark.parametrize("lost", ["worker", "scheduler"])
+async def test_without_a_cluster_the_run_stops_and_can_be_resumed(dask, server, monkeypatch, lost):
+    server.script = lambda body: ANSWER if len(server.bodies) <= 5 else stall(body)
+    worker = await dask.worker()
+    running = dask.run(concurrency=1)
+    await until(lambda: len(server.bodies) == 6)
+    monkeypatch.setattr(cluster, f"NO_{lost.upper()}_S", 0.1)
+    monkeypatch.setattr(cluster, "_LONGEST_HOLD_S", 0.1)
+    for name, seconds in {"CONNECT_S": 0.2, "SILENT_S": 0.1}.items():
+        monkeypatch.setattr(cluster_link, name, seconds)
+    monkeypatch.setattr(cluster_worker, "ABANDONED_S", 0)
+    await (worker if lost == "worker" else dask.scheduler).close()
+    assert not (await running)["complete"]
+    why = json.loads(Path("run/run.json").read_text())["stops"]["run"]
+    assert ("no usable worker" if lost == "worker" else "is gone") in why and "resume" in why
+    # No driver has told the worker's session to end.
+    await until(lambda: not cluster_worker._sessions and not server.in_flight)
+    server.script = lambda _: ANSWER
+    assert (await aio.resume("run"))["complete"]
+    assert len(server.bodies) == 12 + 1
+
+
+async def test_a_worker_that_cannot_serve_is_named_before_any_call(dask, server, monkeypatch):
+    worker = await dask.worker()
+    Path("sweep.toml").write_text(f'[endpoints.lab]\nurl = "{server.url}?key=${{LAB_TOKEN}}"\n')
+    with pytest.raises(InputError, match=f"{worker.address} cannot serve .* LAB_TOKEN is not set"):
+        await dask.run("lab/a", config="sweep.toml")
+    monkeypatch.setattr(cluster_worker, "load_environment", lambda: {}["sk-secret"])
+    with pytest.raises(InputError, match=f"{worker.address} cannot serve .*KeyError") as refusal:
+        await dask.run()
+    assert "secret" not in str(refusal.value)
+    monkeypatch.setattr(cluster_worker, "__version__", "0.0.1")
+    with pytest.raises(InputError, match=f"{worker.address} cannot serve .* has demur 0.0.1"):
+        await dask.run()
+    assert not server.bodies and not Path("run/run.json").exists()
+
+
+async def test_a_new_revision_is_not_answered_by_the_old_code(dask, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("on_a_worker.py").write_text(f"def answer(prompt):\n    return {ANSWER!r}\n")
+    await dask.worker()
+    assert (await dask.run("python/on_a_worker:answer", revision="v1"))["complete"]
+    with pytest.raises(InputError, match=r"imported as revision v1.*Restart the workers"):
+        await dask.run("python/on_a_worker:answer", revision="v2", out="other")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"workers": 2}, "Leave out one"),
+        ({"cluster": None, "workers": 100_000}, "raise --concurrency"),
+        ({"cluster": "http://127.0.0.1:8787/status"}, "tcp://host:8786"),
+        ({"environ": {"OPENAI_API_KEY": "secret"}}, "Set its variables on each worker"),
+        ({"batch": True}, "--no-batch"),
+        ({"model": "lab/a", "endpoint": {"lab": "http://me:secret@127.0.0.1/v1"}}, "VARIABLE"),
+        ({"model": "python/__main__:answer", "revision": "v1"}, "a module of its own"),
+    ],
+)
+async def test_what_cannot_work_on_a_cluster_is_refused(dask, options, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        await dask.run(**options)
+    assert "secret" not in str(refusal.value) and not Path("run").exists()
+
+
+async def test_an_empty_or_missing_cluster_is_refused(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "NO_WORKER_S", 0.1)
+    with pytest.raises(InputError, match="Start one with `dask worker"):
+        await dask.run()
+    monkeypatch.setattr(cluster_link, "CONNECT_S", 0.1)
+    address = dask.scheduler.address
+    await dask.scheduler.close()
+    with pytest.raises(InputError, match="No Dask scheduler answers"):
+        await dask.run(cluster=address)
