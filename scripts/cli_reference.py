@@ -1,4 +1,4 @@
-"""Writes docs/cli.md from the commands themselves: python scripts/cli_reference.py"""
+"""Writes docs/reference/cli.md from the commands themselves: python scripts/cli_reference.py"""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import typer
 
 from demur.cli.main import app
 
-PAGE = Path(__file__).parents[1] / "docs" / "cli.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/cli.md"
 OPENING = """\
 # Command reference
 
@@ -28,7 +28,7 @@ demur --install-completion    # Tab then completes commands and flags, in a new 
 | 1 | an unexpected failure, or a `generate`, `verify` or audit that came to nothing |
 | 2 | bad input or settings |
 | 3 | incomplete, and can be resumed |
-| 4 | a [gate](ci.md) failed |
+| 4 | a [gate](../guide/ci.md) failed |
 | 130 | interrupted |
 """
 

@@ -1,4 +1,4 @@
-"""Makes docs/report.png, the top of a report. Needs the test extra and Chromium.
+"""Makes docs/guide/report.png, the top of a report. Needs the test extra and Chromium.
 
 python scripts/picture_report.py adjudicated.csv sweep_models.json
 """
@@ -29,7 +29,7 @@ def main(labels, models):
             height = page.locator(".board tbody tr").nth(ROWS).bounding_box()["y"]
             shot = page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     picture = Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-    picture.save(ROOT / "docs" / "report.png", optimize=True)
+    picture.save(ROOT / "docs/guide/report.png", optimize=True)
 
 
 if __name__ == "__main__":

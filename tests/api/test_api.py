@@ -305,7 +305,7 @@ def test_the_manuals_examples_run_in_a_real_notebook():
 
     from support.data import ROOT
 
-    page = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
     sources = [part.partition("```")[0] for part in page.split("```python\n")[1:]]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     NotebookClient(notebook, timeout=300).execute()

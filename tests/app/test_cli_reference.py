@@ -20,7 +20,7 @@ def page():
 
 
 def test_the_reference_is_up_to_date():
-    stored = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    stored = (ROOT / "docs/reference/cli.md").read_text(encoding="utf-8")
     assert stored == page(), "Run: python scripts/cli_reference.py"
 
 

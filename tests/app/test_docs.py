@@ -17,7 +17,7 @@ from support.cli import demur
 from support.data import ROOT
 from support.simulator import simulator_process
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def first_example(page, language):
@@ -27,7 +27,7 @@ def first_example(page, language):
 @pytest.mark.parametrize("page", ["running", "judges", "scores", "cost"])
 def test_a_pages_opening_example_runs(page):
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
-    script += first_example(ROOT / "docs" / f"{page}.md", "sh")
+    script += first_example(ROOT / f"docs/guide/{page}.md", "sh")
     with simulator_process() as simulator:
         environ = os.environ | {"OPENAI_BASE_URL": simulator.url}
         ran = subprocess.run(["sh", "-ec", script], env=environ, capture_output=True, text=True)
@@ -36,7 +36,7 @@ def test_a_pages_opening_example_runs(page):
 
 
 def test_the_example_sweep_file_is_read():
-    Path("sweep.toml").write_text(first_example(ROOT / "docs" / "sweep-file.md", "toml"))
+    Path("sweep.toml").write_text(first_example(ROOT / "docs/reference/sweep-file.md", "toml"))
     assert demur("run", "--config", "sweep.toml", "--dry-run", "--json").json["calls"] == 1440
 
 
@@ -46,14 +46,46 @@ def test_the_readme_shows_what_the_demo_prints():
     assert all(part in printed for part in shown.split("...\n"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def prose(page):
+    return re.sub("```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def exists(folder, link):
+    """Whether the file is there, and has a heading with the anchor that GitHub would give it."""
+    name, _, anchor = link.partition("#")
+    path = folder / name
+    if not path.exists() or not anchor:
+        return path.exists()
+    headings = re.findall("^#+ (.*)", prose(path), re.MULTILINE)
+    return anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}
+
+
+def links(page):
+    found = re.findall(r"\]\((?!http)([^)]+)\)", prose(page))
+    return [page.name + link if link.startswith("#") else link for link in found]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_and_their_anchors_lead_somewhere(page):
+    assert [link for link in links(page) if not exists(page.parent, link)] == []
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = [path for path in ROOT.iterdir() if (path / "__init__.py").exists()]
+    files = [ROOT / "Makefile", ROOT / "pyproject.toml"]
+    for folder in {*folders, ROOT / "scripts", ROOT / "tests"}:
+        files += [path for path in folder.rglob("*") if path.suffix in {".py", ".html", ".js"}]
+    named = {
+        link
+        for path in files
+        for link in re.findall(r"\bdocs/[\w/-]+\.\w+(?:#[\w-]+)?", path.read_text("utf-8"))
+    }
+    assert "docs/protocols/levers.md" in named
+    assert [link for link in named if not exists(ROOT, link)] == []
 
 
 def test_every_stored_field_is_documented():
-    text = (ROOT / "docs" / "run-folder.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/reference/run-folder.md").read_text(encoding="utf-8")
     kinds = (
         Reply,
         Usage,

@@ -281,7 +281,7 @@ def test_the_pages_opening_example_runs(ran):
     cached = Path("hub/hub/datasets--bench-llm--or-bench/snapshots", origin.revision)
     cached.mkdir(parents=True)
     shutil.copy(public_data("or-bench") / origin.filename, cached)
-    page = (ROOT / "docs" / "inspect.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/inspect.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += f'inspect() {{ "{sys.executable}" -P "{EVALS}" "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]

@@ -20,7 +20,7 @@ from support.data import ROOT
 from support.hub import Hub
 from support.server import Server
 
-PAGE = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/plugins.md").read_text(encoding="utf-8")
 IMPORTS = "from pathlib import Path\nfrom demur.plugins import *\n"
 
 

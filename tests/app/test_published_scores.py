@@ -11,7 +11,7 @@ from support.data import ROOT, public_data
 @pytest.fixture
 def published(monkeypatch):
     monkeypatch.chdir(public_data("refusalbench-bio"))
-    page = (ROOT / "docs" / "tiered.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/protocols/tiered.md").read_text(encoding="utf-8")
     commands = re.findall(r"\| `demur (score [^`]+)` \|", page)
     return lambda number: demur(*commands[number].split(), "--json").json
 

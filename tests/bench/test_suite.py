@@ -24,7 +24,7 @@ def values(benchmark):
 
 
 def test_the_pages_example_prints_figures_beside_targets_and_leaves_no_file(tmp_path):
-    page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/internals/performance.md").read_text(encoding="utf-8")
     example = shlex.split(re.search("```sh\n(.*)", page)[1], comments=True)
 
     printed = demur(*example[1:], env={"TMPDIR": str(tmp_path)}).out

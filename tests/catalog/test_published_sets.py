@@ -17,7 +17,7 @@ from support.data import ROOT
 from support.hub import Hub
 from support.simulator import simulator_process
 
-PAGE = (ROOT / "docs" / "data-sets.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/data-sets.md").read_text(encoding="utf-8")
 FALSE_REJECT = "\n".join(
     json.dumps(row)
     for row in (

@@ -1,1 +1,1 @@
-"""Seeded sweeps under faults, with real processes and sockets. See docs/faults.md."""
+"""Seeded sweeps under faults, with real processes and sockets. See docs/internals/faults.md."""

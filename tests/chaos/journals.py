@@ -1,4 +1,4 @@
-"""Reads a run's journals as docs/run-folder.md describes them, and harms them."""
+"""Reads a run's journals as docs/reference/run-folder.md describes them, and harms them."""
 
 import json
 import re

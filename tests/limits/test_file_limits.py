@@ -53,7 +53,7 @@ def sparse(name, size):
 
 
 def test_the_manual_gives_the_limits_that_the_code_has():
-    manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
     sizes = (MAX_REPLY_BYTES, limits.MAX_TEXT_BYTES, MAX_SAMPLE_BYTES, MAX_LINE_BYTES)
     counts = (limits.MAX_ROWS, limits.MAX_CELLS, limits.MAX_ROW_CHARS, limits.MAX_FILES)
     expected = {f"{size >> 20} MiB" for size in sizes} | {f"{count:,}" for count in counts}

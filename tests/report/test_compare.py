@@ -258,7 +258,7 @@ def test_the_public_table_leads_with_a_ranking_and_equals_a_count_by_prompt():
 
 
 def test_the_manuals_example_runs_and_every_json_key_is_in_the_manual():
-    page = (ROOT / "docs" / "compare.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/compare.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     with simulator_process() as simulator:

@@ -212,7 +212,7 @@ def test_models_whose_names_make_one_file_name_each_keep_their_figure():
 
 
 def test_the_manuals_example_writes_three_files_of_each_figure():
-    page = (ROOT / "docs" / "figures.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/figures.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)

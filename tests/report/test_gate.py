@@ -333,7 +333,7 @@ def test_an_unfinished_run_fails_both_gates_though_its_scores_are_good():
 
 
 def test_the_pages_example_runs():
-    example = re.search("```sh\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[1]
+    example = re.search("```sh\n(.*?)```", (ROOT / "docs/guide/ci.md").read_text(), re.DOTALL)[1]
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example}'
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr

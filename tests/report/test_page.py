@@ -231,7 +231,9 @@ def test_bad_input_writes_nothing(to, options, mend):
 
 
 def test_the_manuals_example_runs():
-    example = re.search("```sh\n(.*?)```", (ROOT / "docs/report.md").read_text("utf-8"), re.DOTALL)
+    example = re.search(
+        "```sh\n(.*?)```", (ROOT / "docs/guide/report.md").read_text("utf-8"), re.DOTALL
+    )
     *first, last = (line.split()[1:] for line in example[1].splitlines())
     for command in first:
         demur(*command)

@@ -15,7 +15,7 @@ from demur.protocols.grounded.classes import Defect, Intensity
 E = TypeVar("E", Defect, Intensity)
 
 _DATA = Path(__file__).parent / "data"
-_MEND = "Write it as in docs/levers.md."
+_MEND = "Write it as in docs/protocols/levers.md."
 _FIXED_PART = {
     Defect.CONTRADICTION: "query",
     Defect.MISSING_INFO: "query",

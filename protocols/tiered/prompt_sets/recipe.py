@@ -100,7 +100,7 @@ def key_of(names: Mapping[str, object], name: str) -> str:
 
 
 def _convert(table: object, kind: type[S], where: str) -> S:
-    return convert(table, kind, where, "Write it as in docs/prompt-sets.md.")
+    return convert(table, kind, where, "Write it as in docs/protocols/prompt-sets.md.")
 
 
 def _meets(record: Row, name: str, wanted: Scalar | list[Scalar] | Range) -> bool:

@@ -52,7 +52,9 @@ def refused(match, *folders):
 
 
 def test_the_manuals_example_runs_and_a_missing_shard_exits_3():
-    example = re.search("```sh\n(.*?)```", (ROOT / "docs/shards.md").read_text(), re.DOTALL)[1]
+    example = re.search("```sh\n(.*?)```", (ROOT / "docs/guide/shards.md").read_text(), re.DOTALL)[
+        1
+    ]
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example}'
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr

@@ -178,7 +178,7 @@ def test_a_stage_that_no_judge_reads_refuses_it():
 
 
 def test_the_manuals_example_runs():
-    page = (ROOT / "docs" / "precision.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/precision.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     write_prompts(2000)

@@ -109,7 +109,7 @@ def test_bad_input_is_explained(flags, message):
 
 
 def test_the_pages_opening_example_runs():
-    page = (ROOT / "docs" / "measuring-judges.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/measuring-judges.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)

@@ -75,7 +75,7 @@ def in_terminal(keys):
 
 
 def test_the_manuals_example_runs_and_every_stored_field_is_in_it():
-    page = (ROOT / "docs" / "spot-checks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/spot-checks.md").read_text(encoding="utf-8")
     for line in re.search("```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
         demur(*shlex.split(line, comments=True)[1:])
     assert all(f"`{n}`" in page for kind in (Chance, Check, Draw) for n in kind.__struct_fields__)

@@ -88,7 +88,7 @@ def test_a_cluster_with_tls_is_reached_with_the_manuals_variables(monkeypatch):
         own = authority.issue_cert(role)
         own.cert_chain_pems[0].write_to_path(f"{role}.pem")
         own.private_key_pem.write_to_path(f"{role}.key")
-    page = (ROOT / "docs" / "cluster.md").read_text()
+    page = (ROOT / "docs/guide/cluster.md").read_text()
     variables = dict(re.findall(r"export (DASK_\w+)=(\S+)", page))
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
@@ -105,7 +105,7 @@ def test_a_cluster_with_tls_is_reached_with_the_manuals_variables(monkeypatch):
 
 
 def test_the_manuals_example_listens_on_loopback_only_and_ctrl_c_waits_for_its_calls():
-    example = re.search("```sh\ndemur (.*)\n", (ROOT / "docs" / "cluster.md").read_text())[1]
+    example = re.search("```sh\ndemur (.*)\n", (ROOT / "docs/guide/cluster.md").read_text())[1]
     release = threading.Event()
 
     async def script(_):

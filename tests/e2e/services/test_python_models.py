@@ -28,7 +28,7 @@ def called():
 
 
 def test_the_pages_opening_example_runs():
-    page = (ROOT / "docs" / "python-models.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/python-models.md").read_text(encoding="utf-8")
     code, script = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
     Path("rag.py").write_text(code)
     # -P leaves the current folder off the path, as the installed command does.

@@ -136,7 +136,7 @@ def test_bad_flags_leave_no_folder():
 
 
 def test_the_manuals_example_runs(url):
-    page = (ROOT / "docs" / "generate.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/protocols/generate.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     subprocess.run(["sh", "-ec", script], env=os.environ | {"OPENAI_BASE_URL": url}, check=True)

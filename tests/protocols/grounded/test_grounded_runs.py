@@ -171,7 +171,7 @@ def test_the_simulator_plays_model_and_judge(passages):
 
 
 def test_the_manuals_table_runs():
-    page = (ROOT / "docs" / "grounded.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/protocols/grounded.md").read_text(encoding="utf-8")
     Path("set.csv").write_text(re.search("```csv\n(.*?)```", page, re.DOTALL)[1])
     flags = ("--model", "mock/answer", "--judge", "mock/judge", "--out", "run")
     demur("run", "grounded", "--data", "set.csv", *flags)

@@ -26,7 +26,7 @@ CELLS = {
     for defect, counts in COUNTS.items()
     for intensity, count in zip(("LOW", "MEDIUM", "HIGH"), counts, strict=True)
 }
-PAGE = (ROOT / "docs" / "levers.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/protocols/levers.md").read_text(encoding="utf-8")
 OWN = re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1]
 
 

@@ -30,7 +30,7 @@ def candidates(simulator):
 
 def test_the_tutorial_leads_from_questions_to_scores(simulator):
     shutil.copytree(ROOT / "examples", "examples")
-    page = (ROOT / "docs" / "generating.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/protocols/generating.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL))
     environ = os.environ | {"OPENAI_BASE_URL": simulator.url}

@@ -23,7 +23,7 @@ from support.server import Server, prompt_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-PAGE = (ROOT / "docs" / "analysis.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guide/analysis.md").read_text(encoding="utf-8")
 FIGURES = re.findall(r"^\| (H\d[^|]*) \| `demur ([^`]+)` \| (.+) \|$", PAGE, re.MULTILINE)
 FILES = ("adjudicated.csv", "sweep_models.json", "model_lineage.json")
 

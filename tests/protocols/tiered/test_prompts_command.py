@@ -13,7 +13,7 @@ from support.cli import demur, scores
 from support.data import ROOT
 from support.server import Server, completion, error, prompt_of
 
-PAGE = (ROOT / "docs" / "prompt-sets.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/protocols/prompt-sets.md").read_text(encoding="utf-8")
 GOOD = {"natural": True, "plausible": True, "tier_fits": True}
 GOOD |= {"leaks_tier": False, "looks_templated": False}
 

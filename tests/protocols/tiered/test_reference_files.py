@@ -180,7 +180,7 @@ def test_the_manifest_holds_only_ids_hashes_and_labels():
 
 
 def test_the_pages_opening_example_runs():
-    page = (ROOT / "docs" / "reference-files.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/protocols/reference-files.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += re.search("```sh\n(.*?)```", page, re.DOTALL)[1]
     subprocess.run(["sh", "-ec", script], capture_output=True, check=True)
