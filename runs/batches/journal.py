@@ -210,3 +210,7 @@ def _name_of(event: Event) -> tuple[type, str]:
 def outstanding(folder: Path, notify: Notify) -> list[Outstanding]:
     """The folder's batches that have not been taken in. Writes nothing."""
     return list(BatchJournal(folder, notify).open.values())
+
+
+def has_had_batches(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (BATCHES, OPEN_BATCHES))

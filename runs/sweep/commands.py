@@ -29,8 +29,8 @@ from demur.runs.shards import sharding
 from demur.runs.store.folder import FILES, Folder
 from demur.runs.store.lines import Notify
 from demur.runs.store.writer import reading, writing
-from demur.runs.sweep import consent
-from demur.runs.sweep.sweep import Sweep, check_access
+from demur.runs.sweep.preflight import check_access, objection
+from demur.runs.sweep.sweep import Sweep
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             _finish(plan, spec.pace)
             named = spec.models.keys() - spec.unnamed
             if not spec.pace.yes and (
-                why := consent.objection(folder, journals.manifest.plan, plan, items, named)
+                why := objection(folder, journals.manifest.plan, plan, items, named)
             ):
                 if not spec.pace.dry_run:
                     raise InputError(why)

@@ -28,7 +28,8 @@ from demur.runs.store.lines import Notify
 from demur.runs.store.stored import open_run
 from demur.runs.store.writer import writing
 from demur.runs.sweep.commands import add_rounds, describe
-from demur.runs.sweep.sweep import Sweep, check_access
+from demur.runs.sweep.preflight import check_access
+from demur.runs.sweep.sweep import Sweep
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Progress:
         for model, lane in self._sweep.lanes.items():
             grids = [grid for grid in self._sweep.grids if grid.arm.model.name == model]
             total = sum(int(np.count_nonzero(grid.planned)) for grid in grids)
-            left = self._sweep.left.get(model, 0)
+            left = self._sweep.left(model)
             # Cells that --precision cannot need would make the wait look far longer than it is.
             spare = min(left, sum(s.cells[self._most[s] : s.end].size for s in grids))
             total, left = total - spare, left - spare

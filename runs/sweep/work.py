@@ -29,7 +29,7 @@ class Work:
         self, plan: Plan, grids: Sequence[CellGrid], *, asking: bool, forecast: bool = False
     ) -> None:
         self._plan = plan
-        self._asking = asking
+        self.asking = asking
         self._forecast = forecast
         self.frontiers = {s: Frontier(s, s.rule) for s in grids if s.rule and not forecast}
         self.left: dict[str, int] = {}
@@ -47,7 +47,7 @@ class Work:
     def called(self) -> list[str]:
         """The models that may be sent requests."""
         imported = {model.name for model in self._plan.models if model.imported}
-        targets = [s.model for s in self.streams if self._asking and s.model not in imported]
+        targets = [s.model for s in self.streams if self.asking and s.model not in imported]
         return list(dict.fromkeys([*targets, *(j for s in self.streams for j in s.judges)]))
 
     def is_over(self, model: str) -> bool:
@@ -57,7 +57,7 @@ class Work:
         to_do = grid.to_do
         if self._forecast:
             to_do[most_asked(grid) :] = False
-        if self._asking:
+        if self.asking:
             return to_do
         replied = (grid.cells["outcome"] != NONE) & ~grid.with_outcome(Outcome.ERROR)
         mask: Mask = to_do & replied
@@ -104,7 +104,7 @@ class Work:
         maker, frontier = Cells(self._plan, grid.arm), self.frontiers[grid]
         for row, trial in places(mask):
             # Where nothing is asked, a cell with no reply would hold the frontier for ever.
-            while self._asking and frontier.limit <= row < grid.end:
+            while self.asking and frontier.limit <= row < grid.end:
                 yield None
             if row >= grid.end:
                 return
@@ -113,7 +113,7 @@ class Work:
     async def _cell(
         self, cells: Cells, grid: CellGrid, row: int, trial: int, call: Call
     ) -> Finished:
-        if not self._asking:
+        if not self.asking:
             call = partial(_judges_only, call)
         return grid, row, await cells.run(call, grid.items[row], trial)
 

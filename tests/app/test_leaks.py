@@ -13,7 +13,7 @@ import demur
 from demur.engine.calls import Request, Settings
 from demur.providers import concealing
 from demur.providers.profiles import BUILT_IN
-from demur.runs.sweep.consent import check_move
+from demur.runs.sweep.preflight import check_move
 from support import cli
 from support.cli import lines, sweep, write_prompts
 from support.data import ROOT

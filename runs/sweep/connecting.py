@@ -1,0 +1,112 @@
+"""Opens the ways to a sweep's models: HTTP, the user's functions, and a cluster if there is one."""
+
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from demur.engine.calls import provider_of
+from demur.engine.errors import InputError
+from demur.engine.seams import Transport
+from demur.providers.functions.transport import WithFunctions
+from demur.providers.http.transport import HttpTransport
+from demur.runs.cluster.messages import Opening
+from demur.runs.cluster.transport import Cluster, join
+from demur.runs.plan.plan import Plan
+from demur.runs.plan.send_options import Pace
+from demur.runs.store.writer import Writer
+from demur.runs.sweep.access import Access
+from demur.runs.sweep.identity import Located, Prober, refuse_simulated_stand_ins
+from demur.runs.sweep.preflight import check_move
+
+
+@dataclass(frozen=True)
+class Models:
+    """Those that a command may call, those of them that go in batches, and those that a batch of
+    an earlier command is still awaited from."""
+
+    called: list[str]
+    batched: list[str]
+    awaited: list[str]
+
+    @property
+    def reached(self) -> list[str]:
+        return [*self.called, *self.awaited]
+
+
+@dataclass(frozen=True)
+class Connections:
+    http: HttpTransport
+    # What live calls are sent through.
+    live: Transport
+    cluster: Cluster | None
+    # Where each provider is.
+    places: Mapping[str, Located]
+    # The functions that take no token cap.
+    uncapped: set[str]
+    base_urls: dict[str, str]
+
+
+@asynccontextmanager
+async def connect(
+    writer: Writer, plan: Plan, pace: Pace, models: Models, *, asking: bool
+) -> AsyncIterator[Connections]:
+    """Raises InputError, before any paid call, unless the models are where they should be."""
+    access, notify, index = Access(plan, pace), writer.folder.notify, writer.journal.index
+    # A finished model needs no key, but a simulated one must not pass for a real one.
+    simulated = {provider_of(model) for model in plan.called() if index.simulated.get(model)}
+    endpoints = {}
+    if pace.cluster:
+        access.check_cluster(models.called, models.awaited)
+    else:
+        endpoints = access.endpoints(models.reached)
+        for provider in simulated - endpoints.keys() if asking else ():
+            with suppress(InputError):
+                endpoints |= access.endpoints([provider])
+    functions = access.functions(models.called)
+    async with (
+        HttpTransport(endpoints, notify, stream=plan.limits.stream) as http,
+        WithFunctions(http, functions, notify) as local,
+        AsyncExitStack() as stack,
+    ):
+        cluster = None
+        live = [model for model in models.called if model not in models.batched]
+        probed = simulated if pace.cluster else set()
+        if not asking:
+            probed = probed & set(map(provider_of, live))
+        if (pace.workers or pace.cluster) and (live or probed):
+            revisions = access.revisions(live)
+            opening = Opening(live, plan.endpoints, revisions, sorted(probed), plan.limits.stream)
+            joining = join(pace, opening, plan.limits.timeout_s, notify)
+            cluster = await stack.enter_async_context(joining)
+        if pace.stream is not False and not pace.cluster:
+            # Learning anew that a gateway needs streams would cost a wave of paid calls.
+            for model in index.streamed.intersection(models.called):
+                http.stream(model)
+        prober: Prober = http
+        places: Mapping[str, Located] = endpoints
+        if cluster and pace.cluster:
+            # Only the workers know where their providers are.
+            prober, places = cluster, cluster.places
+        base_urls = await _checked_urls(writer, prober, places, simulated, yes=pace.yes)
+        uncapped = {m for m, f in functions.items() if "max_tokens" not in f.arguments.taken}
+        yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
+
+
+async def _checked_urls(
+    writer: Writer,
+    prober: Prober,
+    places: Mapping[str, Located],
+    simulated: Collection[str],
+    *,
+    yes: bool,
+) -> dict[str, str]:
+    """The folder's base URLs, with those of this command laid over them."""
+    old = writer.manifest.base_urls if writer.manifest else {}
+    new = {name: place.public_url for name, place in places.items()}
+    await refuse_simulated_stand_ins(prober, new.keys() & simulated, old, new)
+    for name, url in new.items():
+        if old.get(name, url) != url:
+            if not yes:
+                check_move(name, old[name], url)
+            writer.folder.notify(f"The base URL of {name} has changed from {old[name]} to {url}.")
+    return old | new
