@@ -16,6 +16,9 @@ from demur.engine.calls import Call
 from demur.judges.panel import Panel
 from demur.scoring.metrics import Metric
 
+if typing.TYPE_CHECKING:
+    from demur.report.presentation import Presentation
+
 Mask = NDArray[np.bool_]
 
 
@@ -82,6 +85,8 @@ class Protocol:
     gated: Sequence[str] = ()
     # By rubric, where it is not the first of the definitions.
     default_definitions: Mapping[str, str] = field(default_factory=dict)
+    # How its scores are shown. "module:NAME" is imported on first use, and None gives a plain one.
+    presentation: "Presentation | str | None" = None
 
     def default_definition(self, rubric: str) -> str:
         return self.default_definitions.get(rubric) or next(iter(self.definitions))
