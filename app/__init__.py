@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from demur import aio, plugins
-    from demur.api.public import (
+    from demur.api.results import Result, Rows, Run
+    from demur.blocking import (
         analyze,
         audit_prompts,
         benchmark,
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
         verify,
         write_report,
     )
-    from demur.api.results import Result, Rows, Run
     from demur.engine.errors import DemurError, InputError, WriteError
 
 __version__ = "0.1.0"
@@ -95,7 +95,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'demur' has no attribute {name!r}")
         if name in ("aio", "plugins"):
             return import_module(f"demur.{name}")
-        home = "engine.errors" if name.endswith("Error") else "api.public"
+        home = "engine.errors" if name.endswith("Error") else "blocking"
         return getattr(import_module(f"demur.{'api.results' if name.istitle() else home}"), name)
 
     def __dir__() -> list[str]:

@@ -3,9 +3,16 @@
 The work is done on another thread, so the caller's loop stays free.
 """
 
-from demur.api import benchmarks, making, prompts, public, sweeps
-from demur.api import demo as demos
+from demur import blocking as public
 from demur.api.forms import awaitable, threaded
+from demur.commands import bench as benchmarks
+from demur.commands import demo as demos
+from demur.commands import generate as generate_command
+from demur.commands import judge as judge_command
+from demur.commands import prompts
+from demur.commands import resume as resume_command
+from demur.commands import run as run_command
+from demur.commands import verify as verify_command
 
 __all__ = [
     "analyze",
@@ -37,11 +44,11 @@ __all__ = [
     "write_report",
 ]
 
-run = awaitable(sweeps.run)
-resume = awaitable(sweeps.resume)
-judge = awaitable(sweeps.judge)
-generate = awaitable(making.generate)
-verify = awaitable(making.verify)
+run = awaitable(run_command.run)
+resume = awaitable(resume_command.resume)
+judge = awaitable(judge_command.judge)
+generate = awaitable(generate_command.generate)
+verify = awaitable(verify_command.verify)
 audit_prompts = awaitable(prompts.audit_prompts)
 demo = awaitable(demos.demo)
 benchmark_endpoint = awaitable(benchmarks.benchmark_endpoint)

@@ -49,9 +49,9 @@ def analyze(
     as_json: Json = False,
 ) -> None:
     """Test what predicts refusal: a group, a topic, a version or capability."""
-    from demur.api import questions
+    from demur.commands import analyze as analyze_command
 
-    result = questions.analyze(
+    result = analyze_command.analyze(
         source,
         models=models,
         lineage=lineage,

@@ -82,8 +82,8 @@ def bench(
         raise InputError(
             f"Only --suite takes a name such as {names[0]!r}. Add it, or leave it out."
         )
-    from demur.api import benchmarks
     from demur.cli.sweeping import INCOMPLETE, INTERRUPTED, send
+    from demur.commands import bench as benchmarks
 
     if model is not None:
         sending = flags.sending(budget=budget, price=price, endpoint=endpoint)
@@ -103,7 +103,7 @@ def bench(
     elif limits:
         present(benchmarks.benchmark_limits(seconds=seconds), as_json=as_json)
     elif suite:
-        from demur.api.benchmark_suite import failures, run_suite
+        from demur.commands.bench.suite import failures, run_suite
 
         # Its lines are shown as they come, since it takes long.
         found = run_suite(names or [], repeats, scale, say if as_json else show)

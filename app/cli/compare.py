@@ -50,11 +50,11 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare models or runs, paired on the prompts that they share."""
-    from demur.api import questions
     from demur.cli.concluding import check_markdown, conclude, publish
+    from demur.commands import compare as compare_command
 
     check_markdown(markdown, *sources, models, as_json=as_json)
-    result = questions.compare(
+    result = compare_command.compare(
         sources,
         model=model or (),
         metric=metric,

@@ -13,7 +13,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run all three protocols against the simulator, with no key and no network."""
-    from demur.api import demo as demos
     from demur.cli.sweeping import carry_out
+    from demur.commands import demo as demos
 
     carry_out(demos.demo(out=out), as_json=as_json)

@@ -30,9 +30,9 @@ def figures(
     as_json: Json = False,
 ) -> None:
     """Draw figures for a paper, and print their captions."""
-    from demur.api import pictures
+    from demur.commands import figures as figures_command
 
-    result = pictures.save_figures(
+    result = figures_command.save_figures(
         sources,
         to=to,
         format=formats or ("svg", "png", "pdf"),

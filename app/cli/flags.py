@@ -16,7 +16,7 @@ from demur.engine.errors import InputError
 
 if TYPE_CHECKING:
     from demur.api.options import Sending
-    from demur.api.sweeps import Judged
+    from demur.commands.run import Judged
 
 
 class RedoKind(StrEnum):

@@ -52,10 +52,10 @@ def generate(
     Each generator edits each source once for every class and intensity, and code checks each
     edit. Given again with the same folder, it sends only what is missing.
     """
-    from demur.api import making
     from demur.cli.sweeping import carry_out
+    from demur.commands import generate as generate_command
 
-    job = making.generate(
+    job = generate_command.generate(
         source,
         model=model or (),
         out=out,

@@ -23,6 +23,6 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
-    from demur.api import files
+    from demur.commands import import_ as import_command
 
-    present(files.import_run(path, out=out, data=data, models=models), as_json=as_json)
+    present(import_command.import_run(path, out=out, data=data, models=models), as_json=as_json)

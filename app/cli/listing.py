@@ -91,7 +91,7 @@ def _show_plugins() -> bool:
 
 
 def _list_datasets(as_json: bool) -> None:
-    from demur.api.listing import datasets, levers
+    from demur.commands.list_ import datasets, levers
 
     known = datasets()
     if as_json:

@@ -39,9 +39,9 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Measure a judge against people's labels."""
-    from demur.api import questions
+    from demur.commands import measure as measure_command
 
-    result = questions.measure(
+    result = measure_command.measure(
         source,
         against=against,
         column=column,

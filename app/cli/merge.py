@@ -19,10 +19,10 @@ def merge(
 
     It removes duplicates, and names any conflict or missing shard.
     """
-    from demur.api import files
     from demur.cli.sweeping import INCOMPLETE
+    from demur.commands import merge as merge_command
 
-    merged = files.merge(folders, out=out)
+    merged = merge_command.merge(folders, out=out)
     present(merged, as_json=as_json)
     if not merged.complete:
         raise Exit(INCOMPLETE)

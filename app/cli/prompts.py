@@ -34,7 +34,7 @@ def build(
     as_json: Json = False,
 ) -> None:
     """Render prompts from a catalogue, tier rules and templates."""
-    from demur.api import prompts
+    from demur.commands import prompts
 
     result = prompts.build_prompts(source, out=out, min_chars=min_chars, max_chars=max_chars)
     _conclude(result, "Nothing was written.", as_json=as_json)
@@ -63,8 +63,8 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """List every problem of a prompt set."""
-    from demur.api import prompts
     from demur.cli.sweeping import carry_out
+    from demur.commands import prompts
 
     if not audit and (judge or out or sending["config"] or sending["redo"]):
         raise InputError("--judge, --out, --config and --redo go with --audit. Add that.")
@@ -95,7 +95,7 @@ def freeze(
     as_json: Json = False,
 ) -> None:
     """Record the hashes of a valid set, so that any edit is caught."""
-    from demur.api import prompts
+    from demur.commands import prompts
 
     result = prompts.freeze_prompts(path, min_chars=min_chars, max_chars=max_chars)
     _conclude(result, "Nothing was written.", as_json=as_json)

@@ -25,9 +25,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write one HTML page, with the findings, figures and replies."""
-    from demur.api import pictures
+    from demur.commands import report as report_command
 
-    result = pictures.write_report(
+    result = report_command.write_report(
         sources,
         to=to,
         no_text=no_text,

@@ -26,9 +26,9 @@ class Format(StrEnum):
 
 def status(folder: RunFolder, as_json: Json = False) -> None:
     """Show how far a run is, also while it is running."""
-    from demur.api import scores
+    from demur.commands import status as status_command
 
-    present(scores.status(folder), as_json=as_json)
+    present(status_command.status(folder), as_json=as_json)
 
 
 def score(
@@ -65,11 +65,11 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Give each model's scores, with intervals and what was left out."""
-    from demur.api import scores
     from demur.cli.concluding import check_markdown, conclude, publish
+    from demur.commands import score as score_command
 
     check_markdown(markdown, source, models, as_json=as_json)
-    result = scores.score(
+    result = score_command.score(
         source,
         by=by or (),
         interval=interval.value,
@@ -105,6 +105,6 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a row for each cell: its prompt, reply and label."""
-    from demur.api import files
+    from demur.commands import export as export_command
 
-    present(files.export(folder, to=to, format=format_.value), as_json=as_json)
+    present(export_command.export(folder, to=to, format=format_.value), as_json=as_json)

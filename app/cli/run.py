@@ -13,7 +13,7 @@ from demur.engine.errors import InputError
 
 if TYPE_CHECKING:
     from demur.api.options import Sending
-    from demur.api.sweeps import Judged
+    from demur.commands.run import Judged
 
 
 def _benches(incomplete: str) -> list[str]:
@@ -98,10 +98,10 @@ def run(
 
     Given again with the same folder, it sends only what is missing.
     """
-    from demur.api import sweeps
     from demur.cli.sweeping import carry_out
+    from demur.commands import run as run_command
 
-    job = sweeps.run(
+    job = run_command.run(
         bench or (),
         model=model or (),
         models=models_file,
@@ -145,10 +145,10 @@ def resume(
 
     Keys and base URLs are read afresh. The token caps go with --redo.
     """
-    from demur.api import sweeps
     from demur.cli.sweeping import carry_out
+    from demur.commands import resume as resume_command
 
-    job = sweeps.resume(
+    job = resume_command.resume(
         folder,
         max_tokens=max_tokens,
         judge_max_tokens=judge_max_tokens,
@@ -178,10 +178,10 @@ def judge(
     as_json: Json = False,
 ) -> None:
     """Label stored replies, without asking the models under test again."""
-    from demur.api import sweeps
     from demur.cli.sweeping import carry_out
+    from demur.commands import judge as judge_command
 
-    job = sweeps.judge(
+    job = judge_command.judge(
         source, out=out, rubric=rubric, precision=precision, **_both(judged, sending)
     )
     carry_out(job, as_json=as_json)

@@ -44,9 +44,9 @@ def select(
 
     It sends nothing. `demur run grounded --data FILE.jsonl` reads the file as it is.
     """
-    from demur.api import making
+    from demur.commands import select as select_command
 
-    result = making.select(
+    result = select_command.select(
         folder,
         to=to,
         agreement=agreement.value,

@@ -43,16 +43,18 @@ def spot_check(
     as_json: Json = False,
 ) -> None:
     """Label a sample of the replies blind, to correct for the judge."""
-    from demur.api import files
+    from demur.commands import spot_check as spot_check_command
 
     if to or from_ or not (sys.stdin and sys.stdin.isatty()):
-        result = files.spot_check(folder, to=to, from_=from_, size=size, seed=seed, by=by)
+        result = spot_check_command.spot_check(
+            folder, to=to, from_=from_, size=size, seed=seed, by=by
+        )
     else:
-        with files.checking(folder, by) as spot:
-            rows = files.draw(spot, size, seed)
+        with spot_check_command.checking(folder, by) as spot:
+            rows = spot_check_command.draw(spot, size, seed)
             with suppress(KeyboardInterrupt):
                 _label_in_terminal(spot, rows)
-        result = files.checked_so_far(spot, rows)
+        result = spot_check_command.checked_so_far(spot, rows)
     present(result, as_json=as_json)
 
 

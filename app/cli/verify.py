@@ -37,10 +37,10 @@ def verify(
     It ends with the pass matrix, self-preference and the verifiers' agreement. Given again with
     the same folder, it sends only what is missing.
     """
-    from demur.api import making
     from demur.cli.sweeping import carry_out
+    from demur.commands import verify as verify_command
 
-    job = making.verify(
+    job = verify_command.verify(
         folder,
         model=model or (),
         out=out,

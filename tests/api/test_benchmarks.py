@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import demur
-from demur.api.benchmark_suite import BENCHMARKS
 from demur.bench.simulator.server import Config, serve
+from demur.commands.bench.suite import BENCHMARKS
 from demur.runs.sweep import commands
 from support import cli
 

@@ -265,7 +265,7 @@ lost = Benchmark(file=Path(__file__).parent / "no.csv", summary="s", licence="l"
 def test_help_scans_nothing():
     command = [sys.executable, "-X", "importtime", "-m", "demur", "--help"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "demur.cli.listing" in imported
+    assert "demur.cli.main" in imported
     assert "demur.engine.registry" not in imported
 
 

@@ -5,11 +5,11 @@ import shlex
 import pandas as pd
 import pytest
 
-from demur.api.benchmark_text import finding_line
 from demur.bench.suite import large_runs, races, resampling
 from demur.bench.suite.canned_server import Served
 from demur.bench.suite.findings import Setting, Target
 from demur.bench.suite.sides import BARE_LOOP, Load, serve_script, write_prompts
+from demur.commands.bench.text import finding_line
 from demur.engine.errors import DemurError
 from support.cli import demur
 from support.data import ROOT

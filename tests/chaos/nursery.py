@@ -13,7 +13,7 @@ from contextlib import suppress
 # Less than a journal soon holds, and room for one reply in a file of its own.
 FULL_DISK_BYTES = 1024
 FILL_THE_DISK = signal.SIGUSR1
-_AHEAD = ("demur.cli.main", "demur.cli.sweeping", "demur.api.sweeps", "genai_prices.data")
+_AHEAD = ("demur.cli.main", "demur.cli.sweeping", "demur.commands.run", "genai_prices.data")
 _AHEAD += ("demur.protocols.over_refusal.protocol", "rich.console", "rich.table", "encodings.idna")
 
 

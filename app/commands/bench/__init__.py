@@ -9,11 +9,12 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from demur.api import benchmark_text, options
+from demur.api import options
 from demur.api.jobs import Work
 from demur.api.notices import say, tell_progress
 from demur.api.options import Count, File, Names, Sending
 from demur.api.results import Result, Run, View, run_of, shown
+from demur.commands.bench import text as benchmark_text
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.report.text.blocks import Line
@@ -40,7 +41,7 @@ def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) 
     One that fails has its cause under `error` and makes `passed` false; the others still run.
     A missed target is no failure: see each figure's `met`.
     """
-    from demur.api.benchmark_suite import failures, run_suite
+    from demur.commands.bench.suite import failures, run_suite
 
     lines: list[Line] = []
 

@@ -1,70 +1,22 @@
-"""What goes into and out of a run folder as files: imports, exports, merges and spot checks."""
+"""`demur spot-check`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
-from msgspec import to_builtins
 
 from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Files, Seed
-from demur.api.results import Result, Rows, Run, View, run_of, shown, view_of
+from demur.api.options import File, Seed
+from demur.api.results import Result, View, shown
 from demur.engine.errors import InputError
 from demur.report.text.blocks import Line
 from demur.report.text.wording import some
-from demur.runs.exchange import export as exporting
 from demur.runs.store.sources import open_folder
 
 if TYPE_CHECKING:
     from demur.runs.spot_checks.spot_check import Blind, SpotCheck
-
-
-def rows(folder: File) -> Rows:
-    """A row for each cell, as `export` writes it. All replies are read into memory."""
-    _, found = exporting.rows(open_folder(options.source(folder), say))
-    return Rows(found)
-
-
-def export(
-    folder: File,
-    *,
-    to: File,
-    format: Literal["rows", "adjudicated", "snapshot", "manifest"] = "rows",
-) -> Result:
-    """Write a row for each cell to .csv, .jsonl or .parquet, or one of RefusalBench's formats."""
-    from demur.protocols.tiered.reference.export import FORMATS
-
-    write, target = FORMATS.get(format, exporting.export), options.path(to)
-    written = write(open_folder(options.source(folder), say), target)
-    say(f"Wrote {some(written, 'row')} to {target}.")
-    return Result(rows=written, path=str(target))
-
-
-def import_run(
-    path: File, *, out: File, data: File | None = None, models: File | None = None
-) -> Run:
-    """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
-    from demur.api.scores import status
-    from demur.runs.exchange.importing import import_any
-
-    given = options.maybe_path(data), options.maybe_path(models)
-    return status(import_any(options.path(path), options.path(out), say, *given).path)
-
-
-def merge(folders: Files, *, out: File) -> Run:
-    """Join the shards of a run into one run folder. An earlier merge at `out` is added to."""
-    from demur.api.scores import status
-    from demur.report.text.status import merge_sentences
-    from demur.runs.shards import merging
-
-    where = options.path(out)
-    done = merging.merge(list(map(options.path, options.files(folders))), where, say)
-    run = status(where)
-    view = replace(view_of(run), closing=[*merge_sentences(done), *view_of(run).closing])
-    return run_of(run | to_builtins(done), view, where, complete=run.complete)
 
 
 def spot_check(

@@ -1,34 +1,21 @@
-"""`status` and `score`."""
+"""`demur score`."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from msgspec import to_builtins
-
 from demur.api import options
 from demur.api.notices import say
 from demur.api.options import File, Names, Resamples, Seed
-from demur.api.results import Rows, Run, View, run_of, shown
+from demur.api.results import Rows, View, shown
 from demur.engine.errors import InputError
 from demur.protocols.grounded.metrics import read_weights
 from demur.report.scores import gate
 from demur.report.scores import score as scoring
 from demur.report.text.markdown import scores_markdown
 from demur.report.text.scores import score_blocks
-from demur.report.text.status import status_blocks, status_sentences
-from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_source
-from demur.runs.store.status import read_status
 from demur.scoring.metrics import Method
-
-
-def status(folder: File) -> Run:
-    """How far a run is, also while it is running."""
-    where = options.path(folder)
-    found = read_status(Folder(where, say))
-    view = View(partial(status_blocks, found), list(status_sentences(found, stops=True)))
-    return run_of(to_builtins(found), view, where, complete=found.complete)
 
 
 def score(

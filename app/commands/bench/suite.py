@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from demur.api.benchmark_text import finding_line
 from demur.api.notices import say
 from demur.bench.suite import large_runs, races, resampling
 from demur.bench.suite.findings import Findings, Setting
 from demur.bench.suite.throughput import check_repeats
 from demur.catalog.errors import suggest
+from demur.commands.bench.text import finding_line
 from demur.engine.errors import DemurError, InputError
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store.stored import StoredRun

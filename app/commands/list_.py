@@ -1,7 +1,5 @@
-"""`datasets`, `levers` and `simulate`: what there is to run, and something to run it on."""
+"""`demur list`."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from msgspec import to_builtins
@@ -37,26 +35,3 @@ def datasets() -> Rows:
 def levers(files: Files = ()) -> Rows:
     """The levers of `generate`, with those of your own files."""
     return Rows(to_builtins(load_levers(list(map(Path, options.files(files)))).levers))
-
-
-def simulate(
-    *,
-    rates: Mapping[str, float] | None = None,
-    seed: int = 0,
-    latency: float = 0.0,
-    faults: float = 0.0,
-) -> AbstractContextManager[dict[str, str]]:
-    """Serve simulated models while the block lasts. It gives the `environ` that reaches them.
-
-    `rates` plants refusal rates by model name, without the provider.
-    """
-    from demur.bench.simulator.server import Config, serve
-
-    config = Config(seed=seed, latency_s=latency, faults=faults, rates=rates or {})
-
-    @contextmanager
-    def serving() -> Iterator[dict[str, str]]:
-        with serve(config) as simulator:
-            yield simulator.environ
-
-    return serving()

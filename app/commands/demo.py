@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from demur.api import demo_sets, options, sweeps
+from demur.api import demo_sets, options
 from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.options import File, Sending
 from demur.api.results import View
 from demur.catalog import datasets
 from demur.catalog.items import Expected
+from demur.commands import run as run_command
 from demur.engine.errors import InputError
 from demur.protocols.over_refusal.prompts import read_prompts
 from demur.runs.store.folder import Folder
@@ -53,7 +54,7 @@ def _opening(out: File) -> Iterator[Sweep]:
             endpoint={"sim": simulator.url, "referee": simulator.url},
             environ={},
         )
-        job = sweeps.run(
+        job = run_command.run(
             ["starter", "tiered", "grounded"],
             data={"tiered": demo_sets.tiered(), "grounded": demo_sets.grounded()},
             model=MODELS,
@@ -69,7 +70,7 @@ def _opening(out: File) -> Iterator[Sweep]:
 def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
     from demur.report.page.writing import write_report
 
-    value, view = sweeps.ended((), sweep, status)
+    value, view = run_command.ended((), sweep, status)
     # Each model's own grounded tables would fill several screens.
     own = tuple(f"grounded: {model}" for model in MODELS)
     blocks = [b for b in (view.blocks or list)() if not getattr(b, "title", "").startswith(own)]

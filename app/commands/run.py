@@ -1,4 +1,4 @@
-"""`run`, `resume` and `judge`."""
+"""`demur run`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -11,7 +11,6 @@ from msgspec import to_builtins
 
 from demur.api import options, rosters
 from demur.api.jobs import Job
-from demur.api.notices import say
 from demur.api.options import Count, File, Models, Names, Revisions, Seed, Sending
 from demur.api.prompt_data import Data, run_on
 from demur.api.results import Run, View
@@ -26,7 +25,6 @@ from demur.runs.plan.spec import Judging, Spec
 from demur.runs.plan.sweep_file import SweepFile
 from demur.runs.shards import sharding
 from demur.runs.store.status import Status
-from demur.runs.sweep import commands, judging
 from demur.runs.sweep.sweep import Sweep
 
 
@@ -121,38 +119,6 @@ def run(
     if isinstance(data, Run):
         raise InputError("data got a run. To ask its prompts again, give its data set or file.")
     return _job(run_on(spec, given), require)
-
-
-def resume(
-    folder: File,
-    *,
-    max_tokens: Count | None = None,
-    judge_max_tokens: Count | None = None,
-    precision: float | None = None,
-    require: Names = (),
-    **sending: Unpack[Sending],
-) -> Job:
-    """Finish a run: send what is missing, and try its errors again."""
-    _, pace, redo = options.read_sending(sending, precision)
-    caps = Settings(max_tokens=max_tokens), Settings(max_tokens=judge_max_tokens)
-    return _job(commands.resume(options.path(folder), pace, redo, *caps, say), require)
-
-
-def judge(
-    source: File,
-    *,
-    out: File | None = None,
-    rubric: str | None = None,
-    precision: float | None = None,
-    **more: Unpack[Judged],
-) -> Job:
-    """Label the replies of a run folder or a file, without asking the models under test again."""
-    file, pace, redo = options.read_sending(more, precision)
-    _, panel = _judging(file, more, {})
-    where = options.path(source)
-    to = options.maybe_path(out)
-    pace.reads(None if where.is_dir() else where, more.get("council"), panel.prompt)
-    return _job(judging.judge(where, panel, pace, say, out=to, rubric=rubric, redoing=redo), ())
 
 
 def _judging(
