@@ -1,4 +1,4 @@
-"""The `demur` command as a real process, in the test's own folder."""
+"""The `demur` command in a process of its own, in the test's own folder."""
 
 import csv
 import json
@@ -8,6 +8,8 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from support.forks import Fork, can_fork
 
 DEMUR = [sys.executable, "-m", "demur"]
 
@@ -27,13 +29,16 @@ class Ran:
         return self.out + self.err
 
 
+def _environ(url, env):
+    return os.environ | ({"OPENAI_BASE_URL": url} if url else {}) | (env or {})
+
+
 def start(*args, url=None, env=None, shell_prefix=None):
-    """`shell_prefix` runs first in the same shell, as in "ulimit -n 128"."""
+    """Starts a new interpreter. `shell_prefix` runs first in its shell, as in "ulimit -n 128"."""
     command = [*DEMUR, *map(str, args)]
     if shell_prefix:
         command = ["sh", "-c", f'{shell_prefix} && exec "$@"', "sh", *command]
-    environ = os.environ | ({"OPENAI_BASE_URL": url} if url else {}) | (env or {})
-    pipe = subprocess.PIPE
+    environ, pipe = _environ(url, env), subprocess.PIPE
     return subprocess.Popen(command, stdout=pipe, stderr=pipe, encoding="utf-8", env=environ)
 
 
@@ -47,9 +52,15 @@ def finish(process, code=0):
     return Ran(process.returncode, out, err)
 
 
-def demur(*args, code=0, **options):
-    """Runs to the end, and checks the exit code and that there is no traceback."""
-    return finish(start(*args, **options), code)
+def demur(*args, code=0, url=None, env=None, shell_prefix=None):
+    """Runs to the end, and checks the exit code and that there is no traceback.
+
+    The process is a fork where that makes no difference. `finish(start(...))` is never one.
+    """
+    environ = _environ(url, env)
+    if shell_prefix or not can_fork(environ):
+        return finish(start(*args, env=environ, shell_prefix=shell_prefix), code)
+    return finish(Fork(args, environ), code)
 
 
 def wait_until(condition):
