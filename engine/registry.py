@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from functools import cache, cached_property
-from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from importlib.metadata import EntryPoint, entry_points
+from typing import NamedTuple, TypeVar
 
 from demur.engine.errors import InputError
 
@@ -32,26 +32,29 @@ class Entry(NamedTuple):
 
 @cache
 def _entries() -> list[Entry]:
-    from importlib.metadata import distributions
-
-    found: dict[str, list[Entry]] = {}
-    for package in distributions():
-        # `entry_points` would fail for every package when one has a damaged file.
-        with suppress(OSError, ValueError, TypeError, KeyError):
-            if f"[{OWN}." in (package.read_text("entry_points.txt") or ""):
-                # The headers alone: the rest is the package's README.
-                about = package.read_text("METADATA") or package.read_text("PKG-INFO") or ""
-                fields = dict(re.findall(r"^(\w+): *(.*)", about.partition("\n\n")[0], re.M))
-                name, version = fields["Name"], fields["Version"]
-                own = [Entry(p.group, p.name, p.value, name, version) for p in package.entry_points]
-                # Of two copies on the path, the first is the one that is imported.
-                found.setdefault(re.sub(r"[-_.]+", "-", name).lower(), own)
-    if OWN not in found:
+    """The entry points of demur's groups: its own first, then by the name of their package."""
+    try:
+        every = entry_points()
+        points = [p for g in every.groups if g.startswith(f"{OWN}.") for p in every.select(group=g)]
+        # Each look at a package's metadata parses its whole README.
+        about = {package: package.metadata for package in {p.dist for p in points} if package}
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(
+            f"An installed package has a damaged entry_points.txt ({_described(error)}), so no "
+            "providers, judges or data sets can be found. Install the package again, or remove it. "
+            "It is most likely the one that was installed or edited last."
+        ) from None
+    found = [
+        Entry(p.group, p.name, p.value, about[p.dist]["Name"], about[p.dist]["Version"])
+        for p in points
+        if p.dist and "Name" in about[p.dist]
+    ]
+    if all(entry.package != OWN for entry in found):
         raise InputError(
             "demur's entry points are not installed, so it has no providers, judges or data sets. "
             "Install it again: pip install --force-reinstall --no-deps demur (in a checkout, -e .)"
         )
-    return [entry for name in sorted(found) for entry in found[name]]
+    return sorted(found, key=lambda entry: (entry.package != OWN, entry.package.lower()))
 
 
 class Registry(Mapping[str, T]):
@@ -79,7 +82,7 @@ class Registry(Mapping[str, T]):
     def claims(self) -> dict[str, list[Entry]]:
         """Who declares each name, with demur first. No plugin is imported for this."""
         claims: dict[str, list[Entry]] = {}
-        for entry in sorted(_entries(), key=lambda entry: entry.package != OWN):
+        for entry in _entries():
             if entry.group == f"{OWN}.{self.kind}s":
                 name = self._spell(entry.name)
                 claims.setdefault(name, []).append(entry._replace(name=name))
@@ -143,24 +146,21 @@ class Registry(Mapping[str, T]):
 
 
 def _imported(entry: Entry) -> object:
-    module, _, path = entry.target.partition("[")[0].partition(":")
+    point = EntryPoint(entry.name, entry.target, entry.group)
     if entry.package == OWN:
         # Each of demur's own is a row of a table. A fault here is a bug, and keeps its traceback.
-        table = getattr(import_module(module), path)
+        table = point.load()
         if entry.name not in table:
             raise InputError("is left from another version of demur")
         return table[entry.name]
     try:
         # Standard output is for results.
         with redirect_stdout(sys.stderr):
-            found: Any = import_module(module.strip())
-            for name in filter(None, path.strip().split(".")):
-                found = getattr(found, name)
+            return point.load()
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         raise InputError(f"failed on import, with {_described(error)}") from None
-    return found
 
 
 def _described(error: BaseException) -> str:

@@ -229,8 +229,6 @@ lost = Benchmark(file=Path(__file__).parent / "no.csv", summary="s", licence="l"
         "benchmarks": {"lost": "odd_demur:lost", "typo": "odd_demur:nothing"},
     }
     install("odd-demur", code, groups)
-    install("torn-demur", "", {})
-    Path("site/torn_demur-1.0.dist-info/entry_points.txt").write_text("[demur.judges]\ntorn\n")
     causes = {
         ("dead", "dead-demur"): "No module named 'no_such_sdk'",
         ("mock", "odd-demur"): "the name is demur's own",
@@ -260,6 +258,13 @@ lost = Benchmark(file=Path(__file__).parent / "no.csv", summary="s", licence="l"
     ran = demur("run", "starter", "--limit", 2, "--model", "mock/a")
     assert "'mock' of the package odd-demur 1.0 is not used" in ran.err
     assert "noise" not in ran.text
+
+
+def test_a_damaged_list_of_entry_points_is_an_error_without_a_traceback():
+    install("torn-demur", "", {})
+    Path("site/torn_demur-1.0.dist-info/entry_points.txt").write_text("[demur.judges]\ntorn\n")
+    said = " ".join(demur("list", "plugins", code=2).err.split())
+    assert "An installed package has a damaged entry_points.txt" in said
 
 
 def test_help_scans_nothing():
