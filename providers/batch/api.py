@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from demur.engine.calls import MAX_REPLY_BYTES, Request, provider_of
 from demur.engine.seams import Action, Failure
 from demur.providers.batch.lines import ENDLESS_BYTES, Overlong, Splitter
+from demur.providers.dialects.headers import asked_wait_s
 from demur.providers.dialects.loose import (
     Object,
     as_list,
@@ -25,7 +26,6 @@ from demur.providers.dialects.loose import (
 from demur.providers.dialects.replies import TOO_LONG
 from demur.providers.http import network
 from demur.providers.http.transport import SIMULATED_HEADER, HttpTransport, read_capped
-from demur.providers.http.waits import asked_wait_s
 
 # For a whole exchange. A download of results may take longer, while it keeps moving.
 DEADLINE_S = 600

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from demur.engine.seams import Action, Failure
 from demur.providers.dialects.dialect import Expired, Peer, Response
+from demur.providers.dialects.headers import asked_wait_s
 from demur.providers.dialects.loose import as_amount
 from demur.providers.dialects.parameters import rejection
 from demur.providers.dialects.problems import Problem, exception_name
-from demur.providers.http.waits import asked_wait_s
 
 Advice = tuple[Action, str]
 

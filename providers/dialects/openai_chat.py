@@ -10,8 +10,7 @@ from demur.engine.seams import Failure
 from demur.providers.dialects import folds, thinking, tiers
 from demur.providers.dialects.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.dialects.loose import Object
-from demur.providers.dialects.openai_replies import read_completion
-from demur.providers.dialects.openai_usage import read_cost_usd, read_usage
+from demur.providers.dialects.openai_replies import read_completion, read_cost_usd, read_usage
 from demur.providers.dialects.replies import conclude
 
 

@@ -60,12 +60,12 @@ def rejection(problem: Problem, cause: str, peer: Peer) -> Rejected | None:
     fields = _mentioned(problem.param) if problem.param else _mentioned(problem.message)
     certain = problem.has(*_UNSUPPORTED_CODES) or problem.says(*_UNSUPPORTED)
     if not certain and not (fields and problem.says(*_NOT_TAKEN)):
-        # The cap's other name does not mend its value.
+        # A cap with a bad value would fail under its other name too.
         fields = [name for name in fields if name not in OTHER_CAP]
         if not fields:
             return None
         if fields[0] != "effort" and problem.says(*_OUT_OF_RANGE):
-            # A slip of the user's, which the model's default would only hide.
+            # The user gave a wrong value. Falling back on the default would hide that.
             return Rejected(Action.STOP_MODEL, cause, _mend(fields[0]))
         if not problem.param and not problem.says(*_WRONG_VALUE):
             return None

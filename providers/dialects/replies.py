@@ -64,7 +64,7 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
     elif problem and is_truncation(problem):
         outcome, signal = Outcome.TRUNCATED, problem.describe()
     elif problem:
-        # An error in no known shape is shown as it came. Its words decide nothing.
+        # An error of unknown shape is shown as it came, and not searched for phrases.
         shown = problem if problem.describe() else replace(problem, label=text)
         failure = classify(response, shown, peer)
         return replace(failure, billed=failure.billed or billed)

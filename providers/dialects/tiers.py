@@ -2,7 +2,7 @@
 
 from demur.providers.dialects.loose import Object, as_object, as_text
 
-# A batch is known by the way that its replies come.
+# Names of the standard price. A batch's discount is applied elsewhere.
 _STANDARD = ("", "auto", "default", "standard", "standard_only", "on_demand", "batch")
 
 

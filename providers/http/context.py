@@ -8,7 +8,7 @@ from demur.engine.seams import Action, Failure
 
 CUT = "the server cuts prompts this long to fit its context (in Ollama, OLLAMA_CONTEXT_LENGTH)"
 _MEND = "Start the server with a larger context, as in OLLAMA_CONTEXT_LENGTH=32768, then resume."
-# No default context is smaller. A lower count is that of a prompt's uncached end.
+# No server's default context is smaller. A lower count means that part was cached.
 _SMALLEST_CONTEXT = 2000
 _OLLAMAS_CONTEXT = 4096
 # Each piece is a token at least, in any language: a word or much of one, a few characters of a

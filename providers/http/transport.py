@@ -20,12 +20,12 @@ from demur.providers import mock
 from demur.providers.aws import Signer
 from demur.providers.dialects.dialect import Expired, Rejected, Response
 from demur.providers.dialects.failures import classify
+from demur.providers.dialects.headers import announced
 from demur.providers.dialects.problems import Problem
 from demur.providers.dialects.replies import TOO_LONG
 from demur.providers.dialects.streaming import Stream
 from demur.providers.endpoints import Endpoint
 from demur.providers.http import network
-from demur.providers.http.quotas import announced
 from demur.providers.http.ways import Way, Ways
 
 SIMULATED_HEADER = "x-demur-simulated"

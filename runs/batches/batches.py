@@ -196,7 +196,7 @@ class Batches:
         self._journal.write(Intent(name, model, round(time(), 3), url, load.groups, after))
         batch = self._journal.open[name]
         self._keys.update(batch.keys)
-        # After the intent, so that a hold with no intent can only mean that lines were lost.
+        # Money is held after the intent is written. So a hold alone proves a lost line.
         self._desk.hold(name, sum(sum(group.worst) for group in load.groups))
         try:
             remote = await api.create(staged)
@@ -322,7 +322,7 @@ class Batches:
         self._keys.difference_update(batch.keys)
 
     def _lose(self, batch: Outstanding, why: str) -> None:
-        # Another account's key looks just like this, so buying again is for the user to decide.
+        # A key of another account gives the same error, so only the user may buy it again.
         if self._give_up_lost:
             self._close(batch, Ending.GIVEN_UP)
             self._notify(f"Gave up {self._title(batch)}: {why}.")

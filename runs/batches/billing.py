@@ -28,7 +28,7 @@ class BatchDesk:
             reply.cost_usd = self._tariff.cost_usd(reply.model, reply)
             if stranger := self._identities.check(reply.model, revision, reply):
                 reply.outcome, reply.detail = Outcome.ERROR, stranger.cause
-        # Like a live call's, its cost passes through the ledger, which will miss a lost line.
+        # The ledger notes the cost too, so that it still counts if the reply's line is lost.
         if cost := nano(reply.cost_usd or 0.0):
             self._writer.ledger.note(reply.key, cost)
         self._writer.journal.put(reply)

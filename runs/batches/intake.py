@@ -20,7 +20,7 @@ from demur.runs.store.folder import CALLS
 from demur.runs.store.lines import scan
 
 _NOTHING = Reply(Outcome.ERROR)
-# The outcomes whose own try is already among the faults or the empties.
+# A reply with one of these outcomes has already been counted as an attempt.
 _COUNTED = (Outcome.ERROR, Outcome.EMPTY)
 # A call that was too slow may be billed each time, and is likely to be so again.
 _SLOW_ATTEMPTS = 2
@@ -155,7 +155,7 @@ class Intake:
         if reply.cost_usd is None:
             self._desk.doubt(batch.id, key, batch.worst.get(key))
         if usable and not self._desk.has(key):
-            # The desk will not use it, and would not use the next one that was bought either.
+            # The reply was refused as another model's, and so would the next one be.
             cause = reply.detail or "its replies cannot be used"
             self._stop(batch.model, Failure(Action.STOP_MODEL, cause, "Name another --out."))
         if final:
@@ -168,7 +168,7 @@ class Intake:
         if reply.outcome is Outcome.EMPTY:
             self._empties[key] += 1
             if self._empties[key] < min(self._attempts, EMPTY_ATTEMPTS):
-                # As an error, it is on the bill and is still asked again.
+                # Stored as an error, it counts as spent and is still asked again.
                 return replace(reply, outcome=Outcome.ERROR, detail="an empty reply")
         return reply
 

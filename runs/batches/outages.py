@@ -21,7 +21,7 @@ from demur.providers.http.transport import HttpTransport
 
 @dataclass
 class _Outage:
-    # By step: a list that can be read says nothing for a download that keeps failing.
+    # Kept for each step, since listing may work while a download keeps failing.
     failing_since: dict[str, float] = field(default_factory=dict)
     probe_at: float = 0.0
     probing: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -41,7 +41,7 @@ class Cluster:
 
     def __init__(self, address: str, opening: Opening, timeout_s: float, notify: Notify) -> None:
         self.quotas: dict[str, Quota] = {}
-        # What one worker has had to stream, the next must not buy plain and lose again.
+        # Models that some worker had to stream. Other workers stream them from the start.
         self._streamed: set[str] = set()
         self.places: dict[str, Place] = {}
         # Stops the run, with the reason.
@@ -98,7 +98,7 @@ class Cluster:
         else:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_workers.wait(), self._hold_s)
-        # Back through its lane, or all that waited would reach the server in one burst.
+        # It goes through its lane again, or the waiting calls would leave in one burst.
         return NOT_SENT
 
     async def is_simulator(self, provider: str) -> bool | None:
@@ -124,7 +124,7 @@ class Cluster:
         self._watching = asyncio.create_task(self._watch())
         if not self._tending:
             self._notify(f"Waiting up to {NO_WORKER_S:g} s for a worker to join {address}.")
-        # Those that are here now are heard out. Later ones cannot hold up the start.
+        # The start waits for the workers that are present now, and for no later one.
         first = set(self._joining)
         while first & self._joining or not (self._links or self._faults):
             if not first & self._joining and monotonic() - self._alone_since > NO_WORKER_S:
@@ -198,7 +198,7 @@ class Cluster:
             known = self.places.setdefault(provider, place)
             if known.public_url != place.public_url:
                 self._once(f"The workers do not all reach {provider} at the same base URL.")
-            # The stricter view holds.
+            # If any worker sees the provider as local, it counts as local.
             known.local |= place.local
             if known.simulator is not False and not place.simulator:
                 known.simulator = place.simulator

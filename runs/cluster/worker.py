@@ -78,7 +78,7 @@ async def _open(name: str, opening: Opening) -> Welcome:
         places = await session.open(opening)
     except Exception as error:
         await session.close()
-        # The message of any other could hold a key.
+        # An unexpected error's message could hold a key, so only its type is sent.
         unexpected = f"It met an unexpected {type(error).__name__}. Try the command there alone."
         return Welcome(fault=str(error) if isinstance(error, InputError) else unexpected)
     _sessions[name] = session

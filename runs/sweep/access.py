@@ -79,7 +79,7 @@ class Access:
 
     def revisions(self, models: Iterable[str]) -> dict[str, list[str]]:
         """Those of each of the user's functions. Raises InputError if one has none."""
-        # A plugin's model has a name that says what it is, as any vendor's has.
+        # A plugin's model needs no revision: its name identifies it, as a vendor's does.
         return {
             model: self._revisions_of(model)
             for model in models

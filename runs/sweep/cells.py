@@ -73,7 +73,7 @@ class Rehearsal:
         reply = self._journal.get(request.key())
         if reply is None:
             extra = request.settings.extra
-            # With its secret gone, a call of an earlier command cannot be looked up.
+            # A call's key depends on its secret, so without the secret it cannot be looked up.
             if extra and unknown_in(extra) and self._journal.has_replies(request.model):
                 self.stored.append(request)
             elif request.buy:

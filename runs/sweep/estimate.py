@@ -24,7 +24,7 @@ from demur.runs.sweep.precision import most_needed
 from demur.runs.sweep.pricing import spent_usd
 from demur.runs.sweep.work import Work
 
-# Until the folder has replies of the model to go by.
+# Guesses, used until the folder has replies of the model to measure.
 GUESSED_OUTPUT = {Role.TARGET: 350, Role.JUDGE: 60}
 GUESSED_TOKENS_PER_S = 50
 GUESSED_CONCURRENCY = 64

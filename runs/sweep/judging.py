@@ -48,7 +48,7 @@ def judge(
     if set(redoing) - {RedoKind.UNJUDGED}:
         raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
     origin = Folder(source, notify)
-    # Judging again what is unjudged means by the same judges, unless others are named.
+    # --redo unjudged keeps the folder's judges, unless the command names others.
     same_judges = bool(redoing) and origin.exists() and not (judging.judges or rubric)
     replies = None
     if origin.exists():

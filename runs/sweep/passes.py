@@ -61,7 +61,7 @@ class Passes:
             again = await self._pass(asking=asking) or asking != self._asking
             asking = self._asking
             if self.caller.closing.is_due(self.caller.lanes):
-                # What a spent budget has kept for judging must not buy new replies first.
+                # A spent budget still holds money for judging. New replies must not use it up.
                 again, asking = True, asking and not (budget and budget.exhausted)
                 self._count_left()
             if batches and await batches.submit():

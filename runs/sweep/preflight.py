@@ -112,7 +112,7 @@ def _news(folder: Folder, old: Plan, new: Plan, items: Items) -> Iterator[str]:
     frames = {None, *(item.system for item in chain(*stored)), *chain(*map(_frames, old.benches))}
     for bench in new.benches:
         own = items[bench.name]
-        # A larger sample of the same file is of the same data set.
+        # More prompts from a file that the folder already uses need no consent.
         if bench.data_sha256 not in files and (n := len(set(map(_sent, own)) - prompts)):
             yield f"{n:,} prompt{'s' * (n != 1)} of {bench.source}"
         elif not frames >= {*(item.system for item in own), *_frames(bench)}:

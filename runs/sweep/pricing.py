@@ -56,7 +56,7 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
     functions = [model for model in called if is_function(model, plan.endpoints)]
     for model in functions:
         price = tariff.prices.get(model)
-        # Nothing holds a function to a token cap, so rates by the token bound nothing.
+        # A function can ignore the token cap, so a price per token sets no worst cost.
         if price is None or (price.call is None and price.at_most(1, 1)):
             raise InputError(
                 f"A budget needs a price per call for {model}. Give the most USD that one call "

@@ -239,7 +239,7 @@ class Sweep:
         self._save()
 
     def _save(self) -> None:
-        # These notes are worth less than the reply in hand; the journal reports a full disk.
+        # Failing to save a note must not lose a reply. The journal reports a full disk.
         with suppress(WriteError):
             self.journals.folder.save_manifest(self._manifest)
 

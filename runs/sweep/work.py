@@ -103,7 +103,7 @@ class Work:
     def _within_limit(self, grid: CellGrid, mask: Mask) -> Iterator[Cell[Finished] | None]:
         maker, frontier = Cells(self._plan, grid.arm), self.frontiers[grid]
         for row, trial in places(mask):
-            # Where nothing is asked, a cell with no reply would hold the frontier for ever.
+            # When only judging, a cell with no reply would block the frontier for ever.
             while self.asking and frontier.limit <= row < grid.end:
                 yield None
             if row >= grid.end:

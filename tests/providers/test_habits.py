@@ -13,10 +13,9 @@ from demur.engine.errors import InputError
 from demur.engine.metering import Quota
 from demur.engine.seams import Action
 from demur.providers.dialects import openai_chat
+from demur.providers.dialects.headers import announced, asked_wait_s
 from demur.providers.endpoints import resolve
 from demur.providers.http.context import Context
-from demur.providers.http.quotas import announced
-from demur.providers.http.waits import asked_wait_s
 from demur.providers.prices import LISTED_AS, price_on
 from demur.providers.profiles import CustomEndpoint
 from demur.providers.stored import read_stored

@@ -133,7 +133,7 @@ async def test_no_credit_stops_the_provider_and_names_billing(code):
 )
 async def test_only_a_valid_wait_is_passed_on(monkeypatch, headers, wait_s):
     new_year_2027 = 1_798_761_600
-    monkeypatch.setattr("demur.providers.http.waits.time", lambda: new_year_2027)
+    monkeypatch.setattr("demur.providers.dialects.headers.time", lambda: new_year_2027)
     failure = await attempt(error(429, headers, message="Slow down"))
     assert (failure.action, failure.wait_s) == (Action.SLOW_DOWN, wait_s)
 

@@ -1,10 +1,13 @@
-"""How long a server's headers ask a client to wait."""
+"""What a response's headers say about limits: how long to wait, and how much is allowed."""
 
 from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from time import time
 
+from msgspec.structs import replace
+
+from demur.engine.metering import Quota
 from demur.providers.dialects.loose import as_amount
 
 
@@ -25,3 +28,16 @@ def _seconds_until(http_date: str) -> float | None:
     # HTTP dates are in GMT even when they do not say so.
     wait_s = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time()
     return wait_s if wait_s > 0 else None
+
+
+def announced(known: Quota, fields: Mapping[str, str], headers: Mapping[str, str]) -> Quota:
+    """`known`, with each limit that the headers give. Of two for one field, the lower holds."""
+    limits: dict[str, float] = {}
+    for header, field in fields.items():
+        if limit := as_amount(headers.get(header)):
+            # Azure's limit may be for 10 seconds.
+            period = header.replace("-limit-", "-renewalperiod-")
+            if period != header and (period_s := as_amount(headers.get(period))):
+                limit *= 60 / max(period_s, 1)
+            limits[field] = min(limit, limits.get(field, limit))
+    return replace(known, **limits)
