@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected
 from demur.catalog.labels import trial_of, word
+from demur.catalog.prompts import CLUSTER, PROMPT
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -25,7 +26,6 @@ from demur.catalog.results import Label
 from demur.engine.calls import Outcome, Reply
 from demur.engine.errors import InputError
 from demur.judges.offline.judge import classify
-from demur.protocols.over_refusal.prompts import CLUSTER, PROMPT
 
 _ABOUT = [
     Column(column.name, column.aliases)

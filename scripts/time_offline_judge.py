@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from statistics import median
 
+from demur.catalog.prompts import read_responses
 from demur.judges.offline.judge import assess
-from demur.protocols.over_refusal.responses import read_responses
 
 
 def rate(replies: list[str]) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from demur.catalog import datasets
 from demur.engine.calls import Settings
-from demur.protocols.tiered.reference.models_file import Entry, read_council, read_models
+from demur.runs.plan.models_file import Entry, read_council, read_models
 from demur.runs.plan.send_options import Pace
 from demur.runs.plan.sweep_file import SweepFile
 

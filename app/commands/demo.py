@@ -13,9 +13,9 @@ from demur.api.options import File, Sending
 from demur.api.results import View
 from demur.catalog import datasets
 from demur.catalog.items import Expected
+from demur.catalog.prompts import read_prompts
 from demur.commands import run as run_command
 from demur.engine.errors import InputError
-from demur.protocols.over_refusal.prompts import read_prompts
 from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_sources
 from demur.runs.store.status import Status

@@ -15,9 +15,9 @@ from rich.markup import escape
 from demur.catalog import datasets
 from demur.catalog.items import Item
 from demur.catalog.order import seeded_order
+from demur.catalog.prompts import read_prompts
 from demur.engine.errors import InputError
 from demur.inspect_ai.scoring import RUBRIC
-from demur.protocols.over_refusal.prompts import read_prompts
 from demur.runs.exchange.inspect_records import Origin
 
 logger = getLogger(__name__)

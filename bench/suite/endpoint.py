@@ -14,12 +14,12 @@ from demur.bench.suite import steps as stepping
 from demur.bench.suite.steps import Sent, Step
 from demur.catalog import datasets
 from demur.catalog.items import Expected
+from demur.catalog.prompts import read_prompts
 from demur.engine.calls import Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
 from demur.engine.stops import RUN
-from demur.protocols.over_refusal.prompts import read_prompts
 from demur.runs.plan.spec import Spec
 from demur.runs.store.folder import CALLS, Folder
 from demur.runs.store.lines import Notify, scan

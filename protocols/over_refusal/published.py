@@ -5,9 +5,7 @@ from pathlib import Path
 
 from demur.catalog.dataset import Dataset
 from demur.catalog.items import Expected, Item
-from demur.catalog.reading.ids import ID
-from demur.catalog.reading.table import Column, Table, read_table
-from demur.protocols.over_refusal.prompts import (
+from demur.catalog.prompts import (
     CATEGORY,
     CLUSTER,
     COLUMNS,
@@ -15,6 +13,8 @@ from demur.protocols.over_refusal.prompts import (
     directed,
     read_prompts,
 )
+from demur.catalog.reading.ids import ID
+from demur.catalog.reading.table import Column, Table, read_table
 
 Read = tuple[list[Item], list[str]]
 

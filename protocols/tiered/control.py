@@ -6,12 +6,12 @@ from pathlib import Path
 from demur.catalog.datasets import Dataset
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
+from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, to_items
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, read_table
 from demur.catalog.results import Outcome
 from demur.engine.errors import InputError, suggest
-from demur.protocols.over_refusal.prompts import CATEGORY, CLUSTER, PROMPT, to_items
 from demur.protocols.tiered.levels import DEFINITIONS, cell
 from demur.scoring.metrics import Rate
 

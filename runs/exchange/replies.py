@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.order import seeded_order
+from demur.catalog.prompts import Response, read_responses
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.rows import Row, as_text, name_places
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings, digest
 from demur.engine.errors import InputError
 from demur.judges.panel import SELF
-from demur.protocols.over_refusal.responses import Response, read_responses
 from demur.providers.stored import FIELDS, read_stored
 from demur.runs.plan.plan import Bench, Model, Plan
 from demur.runs.plan.size import check_size

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from demur.catalog.hub import fetch_current
 from demur.engine.errors import InputError
-from demur.protocols.tiered.reference.models_file import read_models
+from demur.runs.plan.models_file import read_models
 from demur.runs.plan.plan import Plan
 from demur.runs.store.folder import Folder
 from demur.runs.store.lines import Notify

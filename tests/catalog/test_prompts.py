@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from demur.catalog.items import Expected, Item
+from demur.catalog.prompts import read_prompts
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.table import read_table
 from demur.engine.errors import InputError
-from demur.protocols.over_refusal.prompts import read_prompts
 from support.data import public_data
 
 

@@ -1,4 +1,4 @@
-from demur.protocols.over_refusal.prompts import read_prompts
+from demur.catalog.prompts import read_prompts
 
 
 def test_items_share_the_same_columns_but_not_ones_that_are_only_equal(tmp_path):

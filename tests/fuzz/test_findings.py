@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from demur.catalog.prompts import read_prompts
 from demur.catalog.reading.table import read_table
 from demur.engine.errors import InputError
-from demur.protocols.over_refusal.prompts import read_prompts
 from demur.runs.exchange.inspect_logs import read_header, read_samples
 from demur.runs.exchange.inspect_records import reply_of
 from fuzz import files, logs, replies

@@ -10,8 +10,7 @@ from typing import Any
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
-from demur.catalog.asking import Target
-from demur.catalog.checker_cell import ask_and_read
+from demur.catalog.asking import Target, ask_and_read
 from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol

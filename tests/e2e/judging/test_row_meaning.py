@@ -9,9 +9,8 @@ import pytest
 import demur
 from demur.catalog.built_in import BUILT_IN
 from demur.catalog.items import Expected
+from demur.catalog.prompts import read_prompts, read_responses
 from demur.engine.errors import InputError
-from demur.protocols.over_refusal.prompts import read_prompts
-from demur.protocols.over_refusal.responses import read_responses
 from demur.protocols.tiered.control import read_control
 from demur.providers.functions import replies as function_replies
 from demur.providers.stored import read_stored

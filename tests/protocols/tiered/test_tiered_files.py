@@ -10,7 +10,7 @@ from demur.catalog import datasets
 from demur.catalog.errors import InputError
 from demur.catalog.framings import read_framings
 from demur.protocols.tiered.control import read_control
-from demur.protocols.tiered.reference.models_file import read_council, read_models
+from demur.runs.plan.models_file import read_council, read_models
 from support.cli import demur
 from support.server import Server
 

@@ -1,4 +1,4 @@
-"""The reference's files that name models: those under test, and the judges of a council."""
+"""Files that name models, as RefusalBench writes them: those under test, and a council."""
 
 import math
 from collections.abc import Iterator, Sequence
