@@ -11,7 +11,7 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
 from demur.catalog.order import cluster_of
-from demur.protocols.tiered.analysis.conditions import (
+from demur.report.scores.conditions import (
     Condition,
     column_named,
     grid_value,

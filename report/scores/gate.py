@@ -8,7 +8,7 @@ from itertools import chain
 
 from demur.catalog.errors import InputError, suggest
 from demur.protocols.grounded.metrics import SUPPORT_MARKS
-from demur.protocols.tiered.analysis.conditions import column_named, grid_value, value_named
+from demur.report.scores.conditions import column_named, grid_value, value_named
 from demur.report.scores.corrected import MORE_CHECKS, PREFIX
 from demur.report.scores.groups import item_value, model_columns
 from demur.report.scores.score import BOTH, Score, ScoreOptions, score

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from demur.catalog.errors import InputError, suggest
 from demur.protocols.tiered.analysis import families, odds, ranks
 from demur.protocols.tiered.analysis.cells import Cells, parts, select
-from demur.protocols.tiered.analysis.conditions import column_named, value_named
 from demur.protocols.tiered.analysis.finding import AnalysisOptions, Finding
 from demur.protocols.tiered.analysis.inputs import Unmatched, read_families, read_scores
+from demur.report.scores.conditions import column_named, value_named
 from demur.report.scores.score import check_definition
 from demur.runs.store.lines import Notify
 from demur.runs.store.status import is_complete

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap
-from demur.protocols.tiered.analysis.conditions import ONE_CONDITION, column_named, read_condition
+from demur.report.scores.conditions import ONE_CONDITION, column_named, read_condition
 from demur.report.scores.corrected import MORE_CHECKS, correct
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import Column, codes, item_value, model_columns, model_value
