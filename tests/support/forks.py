@@ -11,6 +11,7 @@ import gc
 import importlib
 import itertools
 import json
+import logging
 import os
 import selectors
 import signal
@@ -25,24 +26,25 @@ from pathlib import Path
 # Python or an imported library reads these once, so a fork would not see them change.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", "MPL", "MATPLOTLIB", "OPENBLAS_", "SSL_")
 _LIBRARIES = ("genai_prices.data", "rich.console", "rich.table", "jinja2", "encodings.idna")
+_LIBRARIES += ("matplotlib.figure", "matplotlib.backends.backend_agg", "matplotlib.style")
 _FOLDERS = ("catalog", "engine", "judges", "protocols", "providers", "report", "runs", "scoring")
+_FOLDERS += ("bench.simulator",)
 _lock = threading.Lock()
 _turns = itertools.cycle(range(2))
 
 
-def _start_variables(environ):
-    found = {name: value for name, value in environ.items() if name.startswith(_READ_AT_START)}
-    # The fixture `isolated` takes these two away, but not before the wider fixtures have run.
-    return {
-        n: v for n, v in found.items() if n not in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE")
-    }
+def _read_at_start(environ):
+    return {name: value for name, value in environ.items() if name.startswith(_READ_AT_START)}
 
 
-_USUAL = _start_variables(os.environ)
+@cache
+def usual_variables():
+    """Those of the first call, which conftest.py makes before any test has changed them."""
+    return _read_at_start(os.environ)
 
 
 def can_fork(environ):
-    return _start_variables(environ) == _USUAL
+    return _read_at_start(environ) == usual_variables()
 
 
 class _Parent:
@@ -53,7 +55,7 @@ class _Parent:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", __file__, str(theirs.fileno())],
-                env=_USUAL | {"OPENBLAS_NUM_THREADS": "1"},
+                env=usual_variables(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -85,15 +87,20 @@ def _parent(_turn):
     return _Parent()
 
 
+def _pipe():
+    reading, writing = os.pipe()
+    return os.fdopen(reading, encoding="utf-8"), writing
+
+
 class Fork:
     """A running command, with the parts of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, args, environ):
+    def __init__(self, args, environ, capture_errors=True):
         with _lock:
             self._parent = _parent(next(_turns))
         self.args, self.returncode = list(map(str, args)), None
-        (out, their_out), (err, their_err) = os.pipe(), os.pipe()
-        self.stdout, self.stderr = (os.fdopen(end, encoding="utf-8") for end in (out, err))
+        self.stdout, their_out = _pipe()
+        self.stderr, their_err = _pipe() if capture_errors else (None, os.dup(2))
         order = {"args": self.args, "cwd": str(Path.cwd()), "environ": dict(environ)}
         self.pid = self._parent.ask(order, [their_out, their_err])
         os.close(their_out)
@@ -112,26 +119,39 @@ class Fork:
     def kill(self):
         self.send_signal(signal.SIGKILL)
 
+    def wait(self, timeout):
+        deadline = time.monotonic() + timeout
+        while self.poll() is None:
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(self.args, timeout)
+            time.sleep(0.002)
+        return self.returncode
+
     def communicate(self, timeout):
         deadline = time.monotonic() + timeout
         read = {self.stdout: [], self.stderr: []}
         with self.stdout, self.stderr, selectors.DefaultSelector() as selector:
             for stream in read:
                 selector.register(stream, selectors.EVENT_READ)
-            while selector.get_map() or self.poll() is None:
+            while selector.get_map():
                 if time.monotonic() > deadline:
                     raise subprocess.TimeoutExpired(self.args, timeout)
-                for key, _ in selector.select(1 if selector.get_map() else 0.002):
+                for key, _ in selector.select(1):
                     read[key.fileobj].append(chunk := os.read(key.fd, 1 << 16))
                     if not chunk:
                         selector.unregister(key.fileobj)
+        self.wait(deadline - time.monotonic())
         texts = (b"".join(chunks).decode() for chunks in read.values())
         return tuple(text.replace("\r\n", "\n").replace("\r", "\n") for text in texts)
 
 
 def _import_ahead():
-    for name in ("demur.cli.main", *_LIBRARIES):
+    # On a slow machine, matplotlib says that it is listing the fonts.
+    logging.disable()
+    for name in _LIBRARIES:
         importlib.import_module(name)
+    logging.disable(logging.NOTSET)
+    importlib.import_module("demur.cli.main")
     for folder in _FOLDERS:
         root = Path(importlib.import_module(f"demur.{folder}").__path__[0])
         for file in sorted(root.rglob("[!_]*.py")):

@@ -1,10 +1,12 @@
-"""`demur simulate` as a real process."""
+"""`demur simulate` in a process of its own."""
 
 import json
-import subprocess
-import sys
+import os
+import signal
 import urllib.request
 from contextlib import contextmanager
+
+from support.forks import Fork
 
 
 class Simulator:
@@ -23,17 +25,16 @@ class Simulator:
 @contextmanager
 def simulator_process(*flags):
     """Yields the running simulator, on a free port unless the flags name one."""
-    command = [sys.executable, "-m", "demur", "simulate", "--port", "0", "--json", *map(str, flags)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    process = Fork(["simulate", "--port", 0, "--json", *flags], os.environ, capture_errors=False)
+    with process.stdout:
         try:
             yield Simulator(process, **_first_value(process.stdout))
         finally:
-            process.terminate()
+            process.send_signal(signal.SIGTERM)
             try:
-                process.wait(timeout=10)
-            except subprocess.TimeoutExpired:
+                process.wait(timeout=30)
+            finally:
                 process.kill()
-                raise
 
 
 def _first_value(lines):
