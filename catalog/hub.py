@@ -15,7 +15,6 @@ from demur.engine.errors import InputError
 GITHUB = "https://raw.githubusercontent.com"
 MIRROR_VARIABLE = "DEMUR_GITHUB_MIRROR"
 TIMEOUT_S = 10
-MAX_GITHUB_BYTES = 100_000_000
 
 _COMMIT = re.compile("[0-9a-f]{40}")
 _AS_DATA = "pass it with --data PATH"
@@ -103,11 +102,7 @@ def fetch_current(repo: str, revision: str, filename: str) -> tuple[Path, HubFil
         path = cached
     elif not _offline():
         try:
-            with _quiet_hub():
-                url = hub.hf_hub_url(repo, filename, revision=revision, repo_type="dataset")
-                # The download retries a dead network for a long while; this request fails at once.
-                hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
-                path = hub.hf_hub_download(repo, filename, revision=revision, repo_type="dataset")
+            path = _hub_download(asked)
         except Exception as error:
             cause = _hub_cause(error)
     stale = ""
@@ -135,26 +130,33 @@ def _from_hub(file: HubFile) -> Path:
         return Path(cached)
     if _offline():
         raise _unavailable(file, _OFFLINE)
-    url = hub.hf_hub_url(file.repo, file.filename, revision=file.revision, repo_type="dataset")
     try:
-        with _quiet_hub():
-            # The download retries a dead network for a long while; this request fails at once.
-            hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
-            if isinstance(cached, str):
-                # Even a forced download would leave this link on the damaged bytes.
-                Path(cached).unlink(missing_ok=True)
-            path = hub.hf_hub_download(
-                file.repo,
-                file.filename,
-                revision=file.revision,
-                repo_type="dataset",
-                force_download=True,
-            )
+        path = Path(_hub_download(file, damaged=cached if isinstance(cached, str) else None))
     except Exception as error:
-        # The library lets through the errors of its HTTP client, which differs between versions.
         raise _unavailable(file, _hub_cause(error)) from error
-    _verify(file, sha256_of(Path(path)))
-    return Path(path)
+    if not _intact(path, file.sha256):
+        raise _unavailable(file, f"what arrived has sha256 {sha256_of(path)}, not {file.sha256}")
+    return path
+
+
+def _hub_download(file: HubFile, damaged: str | None = None) -> str:
+    """Raises the errors of the library's HTTP client, which differs between its versions."""
+    import huggingface_hub as hub
+
+    url = hub.hf_hub_url(file.repo, file.filename, revision=file.revision, repo_type="dataset")
+    with _quiet_hub():
+        # The download retries a dead network for a long while; this request fails at once.
+        hub.get_hf_file_metadata(url, timeout=TIMEOUT_S)
+        if damaged:
+            # Even a forced download would leave this link on the damaged bytes.
+            Path(damaged).unlink(missing_ok=True)
+        return hub.hf_hub_download(
+            file.repo,
+            file.filename,
+            revision=file.revision,
+            repo_type="dataset",
+            force_download=bool(damaged or file.sha256),
+        )
 
 
 def _hub_cause(error: Exception) -> str:
@@ -198,36 +200,35 @@ def _from_github(file: GitHubFile) -> Path:
         return path
     if _offline():
         raise _unavailable(file, _OFFLINE)
-    content = _download(file)
-    _verify(file, hashlib.sha256(content).hexdigest())
-    # Renamed into place, so that a run starting beside this one never reads half a file.
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        cause = f"the cache could not be written ({error.strerror}; XDG_CACHE_HOME moves it)"
-        raise _unavailable(file, cause) from error
-    return path
-
-
-def _download(file: GitHubFile) -> bytes:
-    from http.client import HTTPException
-    from urllib.error import HTTPError
-    from urllib.request import urlopen
-
     host = os.environ.get(MIRROR_VARIABLE) or GITHUB
     if not host.startswith(("http://", "https://")):
         raise _unavailable(file, f"{MIRROR_VARIABLE} must start with http:// or https://")
+    _github_download(file, host.rstrip("/") + file.url.removeprefix(GITHUB), path)
+    return path
+
+
+def _github_download(file: GitHubFile, url: str, path: Path) -> None:
+    import ssl
+
+    import pooch
+    from requests import RequestException
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    # The system's certificates and SSL_CERT_FILE count here, as they do for calls to models.
+    trusted = ssl.get_default_verify_paths().cafile or True
+    downloader = pooch.HTTPDownloader(timeout=TIMEOUT_S, verify=trusted)
     try:
-        with urlopen(host.rstrip("/") + file.url.removeprefix(GITHUB), timeout=TIMEOUT_S) as reply:
-            return bytes(reply.read(MAX_GITHUB_BYTES))
-    except HTTPError as error:
-        error.close()
-        raise _unavailable(file, f"the server answered HTTP {error.code}") from error
-    except (OSError, HTTPException, ValueError) as error:
-        raise _unavailable(file, _UNREACHABLE) from error
+        pooch.retrieve(url, file.sha256, path.name, path.parent, downloader=downloader)
+    except RequestException as error:
+        reply = error.response
+        cause = _UNREACHABLE if reply is None else f"the server answered HTTP {reply.status_code}"
+        raise _unavailable(file, cause) from error
+    except ValueError as error:
+        raise _unavailable(file, f"what arrived does not have sha256 {file.sha256}") from error
+    except OSError as error:
+        why = error.strerror or "Permission denied"  # pooch raises that one without a code
+        cause = f"the cache could not be written ({why}; XDG_CACHE_HOME moves it)"
+        raise _unavailable(file, cause) from error
 
 
 def _offline() -> bool:
@@ -240,11 +241,6 @@ def _intact(path: Path, sha256: str | None) -> bool:
         return sha256 in (sha256_of(path), None)
     except OSError:
         return False
-
-
-def _verify(file: HubFile | GitHubFile, sha256: str) -> None:
-    if file.sha256 not in (sha256, None):
-        raise _unavailable(file, f"what arrived has sha256 {sha256}, not {file.sha256}")
 
 
 def _unavailable(file: HubFile | GitHubFile, cause: str, mend: str = _AS_DATA) -> InputError:
