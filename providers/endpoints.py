@@ -1,6 +1,6 @@
 """From the environment to a provider's address and credentials, checked before any call."""
 
-import codecs
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -89,8 +89,8 @@ def load_environment() -> dict[str, str]:
         raise InputError(
             f"Cannot read .env: {error.strerror}. Make it readable, or remove it."
         ) from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    # Names and keys are ASCII, so a comment in any encoding must not make the file unreadable.
+    text = data.decode(json.detect_encoding(data), "replace")
     saved = dotenv_values(stream=StringIO(text, newline=None))
     # A proxy variable has two spellings, and the process's wins in either.
     proxies = {name.lower() for name in os.environ if name.lower().endswith("_proxy")}

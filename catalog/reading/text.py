@@ -1,23 +1,27 @@
 """From a path to text, in whichever encoding it was saved."""
 
-import codecs
+import logging
+import math
 import re
 import stat
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from demur.catalog.reading import limits
 from demur.engine.errors import InputError
 
-# The UTF-32 mark begins with the UTF-16 one, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
-    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
-    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
-    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
-    (codecs.BOM_UTF8, "UTF-8"),
-)
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
+# The library tries "utf_16" and "utf_32" only where a byte-order mark announces them.
+_NARROW = ["ascii", "utf_8", "cp1252", "utf_16", "utf_32"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+# The library's score for garbled text. Read as Windows-1252, prose in Western languages gets
+# under 0.2, and prose in other scripts mostly over 1.
+_MAX_CHAOS = 0.6
 _NOT_TEXT = (
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
     (b"PK\x03\x04", "a zip archive or an Office document", "Save it as plain text."),
@@ -26,16 +30,19 @@ _NOT_TEXT = (
     (b"{\\rtf", "a rich text document", "Save it as plain text."),
     (b"version https://git-lfs", "a Git LFS pointer", "Fetch the data with `git lfs pull`."),
 )
-_SAVE_AS_UTF8 = 'Save the file as UTF-8 (in Excel, "CSV UTF-8").'
-# Western text has an accent here and there. Other scripts give long runs of high bytes.
-_OTHER_SCRIPT = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _BLOCK = 1 << 20
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, with "\\n" for every line end. Raises InputError."""
-    text, _ = decode(read_bytes(path, limits.check_text_size), path)
+    """The text of a file, with "\\n" for every line end. Raises InputError.
+
+    A guessed encoding is reported through the `demur` logger, like any other notice.
+    """
+    # Settings may hold a key, so the notice quotes one character only.
+    text, notices = decode(read_bytes(path, limits.check_text_size), path, quoted=1)
+    for notice in notices:
+        logging.getLogger("demur").warning(notice)
     return unify_line_ends(text)
 
 
@@ -89,64 +96,52 @@ def unreadable(path: object, error: OSError) -> InputError:
     return InputError(f"{path}: cannot be read ({error.strerror}). Check the path.")
 
 
-def decode(data: bytes, path: Path) -> tuple[str, list[str]]:
-    """The text in `data`, and a notice if its encoding is a guess. Raises InputError."""
+def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
+    """The text in `data`, and a notice if its encoding is a guess. Raises InputError.
+
+    The notice shows `quoted` characters around the first one that is in doubt.
+    """
+    from charset_normalizer import from_bytes
+
     for magic, kind, mend in _NOT_TEXT:
         if data.startswith(magic):
             raise InputError(f"{path}: this is {kind}, not text. {mend}")
-    declared = _evident_encoding(data)
-    notices = []
-    try:
-        text = data.decode(declared or "UTF-8")
-    except UnicodeDecodeError as error:
-        if not declared and _CONTROL.search(data):
-            raise _binary(path) from None
-        before = data[: error.start].decode(declared or "UTF-8", "replace")
-        line = unify_line_ends(before).count("\n") + 1
-        where = f"{path}, line {line}"
-        if declared:
-            raise InputError(f"{where}: this is not valid {declared}. {_SAVE_AS_UTF8}") from None
-        text = _decode_western(data, where)
-        sample = text[max(0, error.start - 15) : error.start + 15]
-        notices.append(
-            f"{where}: not UTF-8, so it was read as Windows-1252: {sample!r}. "
-            "If that looks wrong, save the file as UTF-8."
+    wide = b"\0" in data
+    # With a threshold, the library would turn down valid UTF-8 that is full of symbols.
+    matches = from_bytes(
+        data,
+        cp_isolation=_WIDE if wide else _NARROW,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    match = max(matches, key=_is_certain, default=None)
+    guessed = match is None or not _is_certain(match)
+    if wide and (guessed or "\0" in str(match)):
+        raise InputError(
+            f"{path}: this is binary data, not text. Check the path, or save it as UTF-8."
         )
-    if "\0" in text:
-        raise _binary(path)
+    if not match or (guessed and (match.chaos > _MAX_CHAOS or data.startswith(BOM_UTF8))):
+        before, _, _ = data.decode(errors="replace").partition("\ufffd")
+        raise InputError(
+            f"{path}, line {count_lines(before) + 1}: this is not UTF-8, and its encoding is mixed "
+            'or cannot be told. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
+        )
+    text, notices = str(match), []
+    if guessed and (doubt := _NOT_ASCII.search(text)):
+        sample = text[max(0, doubt.start() - quoted // 2) : doubt.end() + (quoted - 1) // 2]
+        notices.append(
+            f"{path}, line {count_lines(text, doubt.start()) + 1}: not UTF-8, so it was read as "
+            f"Windows-1252: {sample!r}. If that looks wrong, save the file as UTF-8."
+        )
     if len(text) > limits.MAX_ROWS:
         limits.check_shape(count_lines(text), 0, path)
     # Old Windows tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a"), notices
 
 
-def _evident_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows in the zero half of each Latin letter.
-    even, odd = data[0:400:2], data[1:400:2]
-    if odd.count(0) > len(odd) / 4 > even.count(0) * 4:
-        return "UTF-16-LE"
-    if even.count(0) > len(even) / 4 > odd.count(0) * 4:
-        return "UTF-16-BE"
-    return None
-
-
-def _decode_western(data: bytes, where: str) -> str:
-    unknown = InputError(
-        f"{where}: this is not UTF-8, and its encoding is mixed or cannot be told. {_SAVE_AS_UTF8}"
-    )
-    holds_some_utf8 = not data.decode("UTF-8", "ignore").isascii()
-    if holds_some_utf8 or _OTHER_SCRIPT.search(data):
-        raise unknown
-    try:
-        return data.decode("cp1252")
-    except UnicodeDecodeError:
-        raise unknown from None
-
-
-def _binary(path: Path) -> InputError:
-    return InputError(
-        f"{path}: this is binary data, not text. Check the path, or save it as UTF-8."
-    )
+def _is_certain(match: "CharsetMatch") -> bool:
+    if match.encoding in ("utf_16_le", "utf_16_be"):
+        # Almost any bytes are valid UTF-16, but a wrong reading gives no Latin letters or spaces.
+        opening = str(match)[:200]
+        return sum(map(str.isascii, opening)) > len(opening) / 4
+    return match.encoding != "cp1252"

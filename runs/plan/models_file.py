@@ -8,9 +8,10 @@ from typing import Any
 from msgspec import Struct
 
 from demur.catalog.labels import filled
+from demur.catalog.reading import limits
 from demur.catalog.reading.rows import is_blank, name_places
 from demur.catalog.reading.table import Column, Row, read_table
-from demur.catalog.reading.text import read_text
+from demur.catalog.reading.text import decode, read_bytes
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
@@ -87,7 +88,9 @@ def _named(path: Path, key: str, columns: Sequence[Column]) -> Iterator[tuple[st
 def _top_object(path: Path) -> dict[str, Any] | None:
     """None for a list, a table or a workbook."""
     try:
-        return Decoder[dict[str, Any]](dict[str, Any]).decode(read_text(path).encode())
+        # `read_table` gives the notice of a guessed encoding.
+        text, _ = decode(read_bytes(path, limits.check_text_size), path)
+        return Decoder[dict[str, Any]](dict[str, Any]).decode(text.encode())
     except (ValueError, InputError):
         return None
 

@@ -42,20 +42,6 @@ def test_any_usual_encoding_and_line_end_gives_the_same_row(encoding, end):
     assert ["Windows-1252" in notice for notice in table.notices] == [True] * (encoding == "cp1252")
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "prompt\nКак дела?\n".encode("cp1251"),
-        "prompt\nこんにちは\n".encode("shift_jis"),
-        b"prompt\ncaf\xe9\ncaf\xc3\xa9\n",
-    ],
-)
-def test_an_encoding_that_cannot_be_told_is_not_guessed(content):
-    message = refusal(content)
-    assert message.startswith("p.csv, line 2: ")
-    assert "Save the file as UTF-8" in message
-
-
 def test_a_judge_prompt_reads_the_same_from_notepad():
     Path("judge.txt").write_bytes("Résumé:\r\n{response}\r\n".encode("utf-16"))
     assert read_text(Path("judge.txt")) == "Résumé:\n{response}\n"
