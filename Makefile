@@ -7,15 +7,21 @@ FOLDERS := app bench catalog engine judges protocols providers report runs scori
 # A strict editable install links each file, so it is made again when the list of files changes.
 FILES := $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*' | sort | cksum | tr ' ' -)
 LINKED := $(VENV)/.linked-$(FILES)
-INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict -e
+# Every editable install makes setuptools print a notice of where the links are. Other warnings show.
+INSTALL := PYTHONWARNINGS='ignore:Editable installation' \
+	$(BIN)/pip install --quiet --config-settings editable_mode=strict -e
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test chaos lint install clean
+.PHONY: demo quick test chaos lint install clean
 
 demo: install
 	$(BIN)/demur demo
 
+quick: $(VENV)/.extra-test install
+	$(PYTEST) -m 'not slow'
+
 test: $(VENV)/.extra-test install
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
 
 # SEEDS=N runs seeds 1 to N, and JOBS=N so many at once. SEED=N replays one, step by step.
 chaos: install
@@ -38,12 +44,14 @@ $(BIN)/pip:
 		{ echo "demur needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 2; }
 	$(PYTHON) -m venv $(VENV)
 	@# An older pip takes many minutes to find a boto3 that suits Inspect AI.
-	$(BIN)/pip install --quiet 'pip>=26'
+	@$(BIN)/pip install --quiet 'pip>=26'
 
 $(LINKED): pyproject.toml | $(BIN)/pip
-	$(INSTALL) .
+	@echo "Installing demur in $(VENV)"
+	@$(INSTALL) .
 	@rm -f $(VENV)/.linked-* && touch $@
 
 $(VENV)/.extra-%: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[$*]'
+	@echo "Installing the $* tools in $(VENV)"
+	@$(INSTALL) '.[$*]'
 	@rm -f $(VENV)/.linked-* && touch $@ $(LINKED)
