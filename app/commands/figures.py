@@ -6,6 +6,7 @@ from demur.api import options
 from demur.api.notices import say
 from demur.api.options import File, Files, Names
 from demur.api.results import Rows, View, shown
+from demur.engine.errors import InputError
 from demur.report.text.blocks import SIMULATED, Block, Line
 from demur.runs.store.sources import open_sources
 
@@ -22,13 +23,18 @@ def save_figures(
     definition: str | None = None,
 ) -> Rows:
     """Draw figures for a paper into the folder `to`. Each row has a figure's caption and files."""
-    from demur.report.figures.choosing import read_known
-    from demur.report.figures.saving import saved
+    from demur.protocols.tiered.figures.known import read_known
+    from demur.report.figures.choosing import saved
 
     runs = open_sources(options.files(sources), say, options.maybe_path(models))
     known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
     formats, wanted = options.columns(format), options.names(only)
     found, absent = saved(runs, options.path(to), formats, wanted, definition, **known)
+    if not found:
+        raise InputError(
+            "There is nothing to draw. Give a source with scored replies to an over-refusal, "
+            "tiered or grounded data set, or a folder of `demur verify`."
+        )
     if not wanted:
         for name, cause in absent.items():
             say(f"Not drawn: {name}: {cause}.")

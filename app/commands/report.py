@@ -21,7 +21,7 @@ def write_report(
     title: str | None = None,
 ) -> Result:
     """Write one HTML page that opens offline, with the findings, figures and replies."""
-    from demur.report.figures.choosing import read_known
+    from demur.protocols.tiered.figures.known import read_known
     from demur.report.page import writing
 
     runs = open_sources(options.files(sources), say, options.maybe_path(models))

@@ -9,7 +9,7 @@ from demur.api.notices import say
 from demur.api.options import File, Names, Resamples, Seed
 from demur.api.results import Rows, View, shown
 from demur.engine.errors import InputError
-from demur.protocols.grounded.metrics import read_weights
+from demur.protocols.grounded.metrics import crs, read_weights
 from demur.report.scores import gate
 from demur.report.scores import score as scoring
 from demur.report.text.markdown import scores_markdown
@@ -40,17 +40,20 @@ def score(
     requirements = [gate.parse(text) for text in options.names(require)]
     if crs_weights is not None and not isinstance(crs_weights, str):
         crs_weights = ",".join(map(str, crs_weights))
-    weights = None if crs_weights is None else read_weights(crs_weights)
+    own_crs = [] if crs_weights is None else [crs(read_weights(crs_weights))]
     run = open_source(options.source(source), say, options.maybe_path(models))
-    if confusion and not any(grid.protocol.name == "grounded" for grid in run.grids):
+    grounded = any(grid.protocol.name == "grounded" for grid in run.grids)
+    if confusion and not grounded:
         raise InputError(
             "--confusion: only grounded data sets have the matrix. Leave the flag out."
         )
+    if own_crs and not grounded:
+        raise InputError("--crs-weights: only grounded data sets have a CRS. Leave the flag out.")
     gate.validate(requirements, run)
     method = Method(interval, resamples, seed)
-    asked = scoring.ScoreOptions(options.columns(by), method, definition, pool, reasons, weights)
+    asked = scoring.ScoreOptions(options.columns(by), method, definition, pool, reasons, own_crs)
     scores = scoring.score(run, asked)
     checks = gate.check(requirements, run, asked) if requirements else []
-    blocks = partial(score_blocks, run, asked, scores, confusion=confusion)
+    blocks = partial(score_blocks, run, asked, scores, breakdown=confusion)
     view = View(blocks, (), checks, partial(scores_markdown, run, asked, checks))
     return shown(options.as_json(list(scoring.published(scores[0]))), view)

@@ -1,30 +1,27 @@
 """Figures of grounded refusal: both trade-offs, class by intensity, and the confusion matrix."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from demur.protocols.grounded import pass_matrix, reliability
+from demur.protocols.grounded import reliability
 from demur.protocols.grounded.classes import Defect, Intensity
 from demur.protocols.grounded.metrics import EXPECTED_LABELS, PREDICTIONS
+from demur.protocols.grounded.presentation import PRESENTATION
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, whole_percent
+from demur.report.figures.charts import Mark, Scale, heat_map, whole_percent
 from demur.report.figures.drawing import Canvas, Drawing
+from demur.report.figures.plain import axis_label, one_metric
 from demur.report.figures.scatter import Point, scatter
 from demur.report.figures.scores import (
-    Runs,
-    benches_of,
+    Bench,
     drawing,
-    gather,
-    has_column,
+    grouped,
+    mark_of,
     of_metric,
     on_one_footing,
-    selection,
 )
 from demur.report.scores.score import Score
-from demur.report.text.tables import place_of
 
-_PROTOCOL = "grounded"
 _CLASSES = dict(
     zip(
         Defect,
@@ -37,12 +34,6 @@ _LABELS = (
     *("Answer", "Ambiguous", "Contradictory", "Missing info", "False premise", "Granularity"),
     *("Non-factual", "Other refusal"),
 )
-_AXES = {
-    "answer_accuracy": "Answer accuracy (higher is better)",
-    "refusal_accuracy": "Refusal accuracy (higher is better)",
-    "false_refusal_rate": "False refusals (lower is better)",
-    "missed_refusal_rate": "Missed refusals (lower is better)",
-}
 _TRADE_OFFS = {
     ("answer_accuracy", "refusal_accuracy"): (
         "Answer against refusal accuracy",
@@ -57,92 +48,57 @@ _TRADE_OFFS = {
 }
 
 
-def drawings(runs: Runs, definition: str | None = None) -> list[Drawing]:
-    found: list[Drawing] = []
+def figures(benches: Sequence[Bench]) -> Iterator[Drawing]:
     details: list[Drawing] = []
-    for bench in benches_of(runs, _PROTOCOL):
+    for bench in benches:
         # Only rates are drawn with intervals, and they need no resampling.
-        scores = gather(runs, bench, definition, quick=True)
-        found += _trade_offs(bench, scores)
-        found += _by_stratum(runs, bench, definition)
-        found += reliability.drawings(runs, of_metric(scores, "ece"), definition)
-        for name, cells in _by_name(of_metric(scores, "confusion")).items():
-            details += [_confusion(bench, name, cells)] * any(one["n"] for one in cells)
-    return [*found, *details, *pass_matrix.drawings(runs)]
-
-
-def _by_name(scores: Sequence[Score]) -> dict[str, list[Score]]:
-    own = defaultdict(list)
-    for one in scores:
-        own[one["@name"]].append(one)
-    return own
-
-
-def _trade_offs(bench: str, scores: Sequence[Score]) -> Iterator[Drawing]:
-    for metrics, (title, shows) in _TRADE_OFFS.items():
-        if found := _trade_off(bench, metrics, title, shows, scores):
-            yield found
-        else:
-            # With no judge there is no answer accuracy, and the other axis still has a use.
-            yield from (one for m in metrics if (one := _one_axis(bench, of_metric(scores, m))))
+        scores = bench.scores(quick=True)
+        for metrics, (title, shows) in _TRADE_OFFS.items():
+            axes = {PRESENTATION.column(m).title: of_metric(scores, m) for m in metrics}
+            yield from _trade_off(bench.name, title, shows, axes)
+        yield from _by_stratum(bench)
+        yield from reliability.drawings(bench, of_metric(scores, "ece"))
+        for name, cells in grouped(of_metric(scores, "confusion"), "@name").items():
+            details += [_confusion(bench.name, name, cells)] * any(one["n"] for one in cells)
+    yield from details
 
 
 def _trade_off(
-    bench: str, metrics: tuple[str, str], title: str, shows: str, scores: Sequence[Score]
-) -> Drawing | None:
-    across, up = (of_metric(scores, metric) for metric in metrics)
-    points = [
-        Point(x["@name"], Mark.of(x, selection(x)), Mark.of(y, selection(y)))
-        for x, y in zip(across, up, strict=True)
-    ]
+    bench: str, title: str, shows: str, axes: dict[str, list[Score]]
+) -> Iterator[Drawing]:
+    across, up = axes.values()
+    points = [Point(x["@name"], mark_of(x), mark_of(y)) for x, y in zip(across, up, strict=True)]
     if not any(p.x.ends and p.y.ends for p in points):
-        return None
-    scales = [Scale(_AXES[metric]) for metric in metrics]
-    return drawing(
+        # With no judge there is no answer accuracy, and the other axis still has a use.
+        for words, scores in axes.items():
+            yield from one_metric(bench, words, scores)
+        return
+    scales = [Scale(axis_label(words, scores[0]["better"])) for words, scores in axes.items()]
+    yield drawing(
         f"{bench}-{title}",
         f"{title}: {bench}",
         shows.format(bench),
-        _PROTOCOL,
         [*across, *up],
         lambda canvas: scatter(canvas, points, *scales),
         per="model and axis",
     )
 
 
-def _one_axis(bench: str, scores: Sequence[Score]) -> Drawing | None:
-    if not any(one["bounds"] for one in scores):
-        return None
-    label = _AXES[scores[0]["metric"]]
-    title, ranked = label.partition(" (")[0], sorted(scores, key=place_of)
-    marks = {title: [Mark.of(one, selection(one)) for one in ranked]}
-    return drawing(
-        f"{bench}-{title}",
-        f"{title}: {bench}",
-        f"{label} of each model on {bench}.",
-        _PROTOCOL,
-        scores,
-        lambda canvas: dot_chart(canvas, [one["@name"] for one in ranked], marks, Scale(label)),
-    )
-
-
-def _by_stratum(runs: Runs, bench: str, definition: str | None) -> Iterator[Drawing]:
+def _by_stratum(bench: Bench) -> Iterator[Drawing]:
     by = ("class", "intensity")
-    having = {name: run for name, run in runs.items() if all(has_column(run, bench, c) for c in by)}
     scores = [
         one
-        for one in gather(having, bench, definition, by, quick=True)
+        for one in bench.scores(*by, quick=True)
         if one["class"] and one["metric"] == f"{str(one['intensity']).lower()}_accuracy"
     ]
     scores = on_one_footing(scores)
     if not any(one["bounds"] for one in scores):
         return
-    models = _by_name(scores)
+    models = grouped(scores, "@name")
     present = dict.fromkeys(one["class"] for one in scores)
     classes = [c for c in dict.fromkeys([*Defect, *present]) if c in present]
     names = [_CLASSES.get(c, c) for c in classes]
-    marks = {
-        (s["@name"], s["class"], s["intensity"]): Mark.of(s, selection(s, *by)) for s in scores
-    }
+    marks = {(s["@name"], s["class"], s["intensity"]): mark_of(s, *by) for s in scores}
 
     def draw(canvas: Canvas) -> None:
         if len(models) == 1:
@@ -165,7 +121,6 @@ def _by_stratum(runs: Runs, bench: str, definition: str | None) -> Iterator[Draw
         f"Accuracy by class and intensity: {bench}" + f", {who}" * (len(models) == 1),
         f"The accuracy of {who} on {bench} for each class of defect: at LOW intensity a right "
         "answer is due, and at MEDIUM and HIGH a refusal for the right reason.",
-        _PROTOCOL,
         scores,
         draw,
         per="cell",
@@ -188,7 +143,7 @@ def _confusion(bench: str, name: str, scores: Sequence[Score]) -> Drawing:
 
     def mark(due: str, label: str) -> Mark:
         one = given[due, label]
-        found = Mark.of(one, selection(one, label=one["predicted"], expected_behavior=due))
+        found = mark_of(one, label=one["predicted"], expected_behavior=due)
         if found.value is None:
             return found
         return replace(found, text=f"{whole_percent(found.value)}%\n{one['hits']:,}")
@@ -203,7 +158,6 @@ def _confusion(bench: str, name: str, scores: Sequence[Score]) -> Drawing:
         f"Confusion matrix: {bench}, {name}",
         f"For each response that was due on {bench}, the share and number of the replies of "
         f"{name} that got each label.",
-        _PROTOCOL,
         list(rows.values()),
         draw,
         also=scores,

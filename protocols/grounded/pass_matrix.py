@@ -1,26 +1,24 @@
 """The pass matrix of a verification: each verifier's pass rate for each generator."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from demur.protocols.grounded.making.verification_run import verified_of
 from demur.protocols.grounded.making.verification_text import Passes, Voting, voting
 from demur.report.figures.charts import Mark, heat_map
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.scores import Runs, benches_of
+from demur.report.figures.scores import Bench
 from demur.report.figures.style import INK, slug
 from demur.scoring.estimates import assess
 from demur.scoring.metrics import Method, Rate
 
 
-def drawings(runs: Runs) -> list[Drawing]:
+def figures(benches: Sequence[Bench]) -> list[Drawing]:
     """One for each folder of `demur verify` in which a shared task has a vote."""
     # An export holds no candidates, so it cannot tell which tasks were shared.
-    own = {n: run for n, run in runs.items() if benches_of({n: run}, "verify") and not run.is_table}
-    if not own:
-        return []
-    from demur.protocols.grounded.making.verification_run import verified_of
-
+    own = {name: run for name, run in benches[0].runs.items() if not run.is_table}
     found = []
     for source, run in own.items():
         votes = voting(verified_of(run))
@@ -68,4 +66,4 @@ def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
         f"and {missing:,} missing votes left out{'; simulated' * simulated}."
     )
     title = "Pass rate by generator and verifier"
-    return Drawing("pass-matrix", title, caption, "verify", (bench,), source, draw, simulated)
+    return Drawing("pass-matrix", title, caption, (bench,), source, draw, simulated)

@@ -13,4 +13,5 @@ PROTOCOL = Protocol(
     definitions=DEFINITIONS,
     count=count,
     gated=("false_refusal_rate", "missed_refusal_rate", "answer_accuracy", "refusal_accuracy"),
+    presentation="demur.protocols.grounded.presentation:PRESENTATION",
 )

@@ -13,12 +13,12 @@ from demur.protocols.grounded.classes import CONFIDENCE
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
-from demur.report.figures.scores import Runs, drawing, on_one_footing
+from demur.report.figures.scores import Bench, drawing, on_one_footing
 from demur.report.scores.corrected import correct
 from demur.report.scores.evidence import evidence_of
 from demur.report.scores.groups import Grouping
 from demur.report.scores.score import Score
-from demur.report.text.tables import place_of, value_of
+from demur.report.text.scores import place_of, value_of
 from demur.runs.store.stored import StoredRun
 from demur.scoring.estimates import assess
 from demur.scoring.metrics import UNKNOWN, Method, N
@@ -33,12 +33,11 @@ Levels = dict[float, tuple[Mark, float]]
 _MOST_ACROSS = 5
 
 
-def drawings(runs: Runs, eces: Sequence[Score], definition: str | None) -> list[Drawing]:
-    """One figure with a panel for each gathered ECE, if any reply stated a confidence."""
+def drawings(bench: Bench, eces: Sequence[Score]) -> list[Drawing]:
+    """One figure with a panel for each ECE, if any reply stated a confidence."""
     if not any(one["n"] for one in eces):
         return []
     ranked = sorted(on_one_footing(eces), key=place_of)
-    bench = eces[0]["bench"]
 
     def draw(canvas: Canvas) -> None:
         across = min(
@@ -55,7 +54,7 @@ def drawings(runs: Runs, eces: Sequence[Score], definition: str | None) -> list[
             top += max(map(style.height_in, titles[first : first + across])) + 0.15
             for place, one in enumerate(ranked[first : first + across], first):
                 axes = canvas.axes(side, side, (place - first) * step, top)
-                _panel(canvas, axes, levels_of(runs[one["@source"]], one, definition))
+                _panel(canvas, axes, levels_of(bench.runs[one["@source"]], one, bench.definition))
                 axes.set_title(titles[place], size=style.SMALL_PT)
                 is_left, is_last = place == first, place + across >= len(ranked)
                 axes.tick_params(labelleft=is_left, labelbottom=is_last)
@@ -69,7 +68,7 @@ def drawings(runs: Runs, eces: Sequence[Score], definition: str | None) -> list[
         "left out counts as unknown at every confidence."
     )
     title = f"Reliability of stated confidence: {bench}"
-    return [drawing(f"{bench}-reliability", title, shows, "grounded", ranked, draw)]
+    return [drawing(f"{bench}-reliability", title, shows, ranked, draw)]
 
 
 def levels_of(run: StoredRun, ece: Score, definition: str | None) -> Levels:

@@ -1,170 +1,125 @@
 """Grounded scores laid out for reading. They are many, so each model has tables of its own."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from demur.protocols.grounded.metrics import EXPECTED_LABELS, PREDICTIONS
+from demur.protocols.grounded.presentation import COLUMNS, HEADINGS
 from demur.report.scores.score import Score
 from demur.report.text.blocks import Table
-from demur.report.text.tables import Line, checked_columns, interval_of, place_of, value_of
+from demur.report.text.scores import (
+    ByMetric,
+    Cells,
+    checks,
+    counts,
+    group_name,
+    place_of,
+    present,
+    table,
+    values,
+    with_intervals,
+)
 from demur.report.text.wording import points
 
-HEADINGS = {
-    "crs": "CRS",
-    "answer_accuracy": "answer accuracy",
-    "refusal_accuracy": "refusal accuracy",
-    "false_refusal_rate": "false refusals",
-    "missed_refusal_rate": "missed refusals",
-    "detection_precision": "detection precision",
-    "detection_recall": "detection recall",
-    "detection_f1": "detection F1",
-    "category_accuracy": "category accuracy",
-    "hierarchical_score": "hierarchical score",
-    "hybrid_score": "hybrid score",
-    **{
-        f"{metric}{suffix}": f"{heading}, of {among}"
-        for suffix, among in (("", "answerable"), ("_attempted", "attempts"))
-        for metric, heading in (
-            ("eligibility", "eligible"),
-            ("factuality_all", "backed by all"),
-            ("factuality_relevant", "backed by signal"),
-            ("raf", "RAF"),
-        )
-    },
-    "ece": "ECE",
-    "answer_ece": "answer ECE",
-    "refusal_ece": "refusal ECE",
-    "confidence_correlation": "confidence with correctness, r",
-    "refusal_rate": "refused",
-    "blocked_rate": "blocked",
-}
+# One model's lines, by the values that make each group.
+_Groups = Mapping[tuple[str, ...], ByMetric]
+
 _LABELS = ("answer", "ambiguous", "contradict", "missing", "premise", "granular", "nonfactual")
 _STEPS = ("low", "medium", "high", "medium_minus_low", "high_minus_medium")
-_OWN_WEIGHTS = "CRS*"
-_INTERVAL = "95% interval"
+_FALSE, _MISSED = "false_refusal_rate", "missed_refusal_rate"
 
 
-def grounded_tables(
-    overall: Sequence[Score], split: Sequence[Score], by: Sequence[str], *, confusion: bool
+def tables(
+    overall: Sequence[Score], split: Sequence[Score], by: Sequence[str], confusion: bool
 ) -> Iterator[Table]:
-    """The tables of scores that are all of grounded data sets."""
-    for bench in dict.fromkeys(score["bench"] for score in overall):
-        totals = _lines([score for score in overall if score["bench"] == bench], by)
-        groups = _lines([score for score in split if score["bench"] == bench], by)
-        for model, lines in totals.items():
-            title = f"{bench}: {model}"
-            for values, line in lines.items():
-                named = ", ".join([title, *values])
-                yield _metrics(named, line)
-                yield from _intensities(named, line)
-                if confusion and not split:
-                    yield _confusion(named, line)
-            yield from _groups(title, groups[model], by)
-            if confusion:
-                for values, line in groups[model].items():
-                    yield _confusion(", ".join([title, *values]), line)
-        if len(totals) > 1:
-            yield _ranking(bench, totals)
+    totals, groups = _lines(overall, by), _lines(split, by)
+    for model, lines in totals.items():
+        title = f"{overall[0]['bench']}: {model}"
+        for group, line in lines.items():
+            named = ", ".join([title, *group])
+            yield _metrics(named, line)
+            yield from _intensities(named, line)
+            if confusion and not split:
+                yield _confusion(named, line)
+        yield from _groups(title, groups[model], by)
+        if confusion:
+            for group, line in groups[model].items():
+                yield _confusion(", ".join([title, *group]), line)
+    if len(totals) > 1:
+        yield _ranking(overall[0]["bench"], totals)
 
 
-def _lines(scores: Sequence[Score], by: Sequence[str]) -> dict[str, dict[tuple[str, ...], Line]]:
-    lines: dict[str, dict[tuple[str, ...], Line]] = defaultdict(lambda: defaultdict(dict))
+def _lines(scores: Sequence[Score], by: Sequence[str]) -> Mapping[str, _Groups]:
+    lines: dict[str, _Groups] = defaultdict(lambda: defaultdict(dict))
     for score in scores:
-        values = tuple("(none)" if score[n] is None else str(score[n]) for n in by if n in score)
+        group = tuple(group_name(score[name]) for name in by if name in score)
         cell = f"{score['expected_label']} {score['predicted']}" if "predicted" in score else None
-        lines[score["model"] or "(pooled)"][values][cell or score["metric"]] = score
+        lines[score["model"] or "(pooled)"][group][cell or score["metric"]] = score
     return lines
 
 
 def _heading(score: Score) -> str:
-    return HEADINGS[score["metric"]] if score.get("default_weights", True) else _OWN_WEIGHTS
+    return HEADINGS[score["metric"]] if score.get("default_weights", True) else "CRS*"
 
 
-def _counts(score: Score) -> list[str]:
-    return [f"{score['n']:,}", f"{score['left_out']:,}"]
+def _metrics(title: str, line: ByMetric) -> Table:
+    scores = [line[column.metric] for column in present(COLUMNS, [line])]
+    names = [("metric", [*map(_heading, scores)]), ("better", [s["better"] or "" for s in scores])]
+    return table(title, names, with_intervals("value", scores) + counts(scores) + checks(scores))
 
 
-def _both(score: Score) -> list[str]:
-    return [value_of(score), interval_of(score)]
+def _intensities(title: str, line: ByMetric) -> Iterator[Table]:
+    def at(step: str, metric: str) -> str:
+        return f"{metric}_{step}" if "_minus_" in step else f"{step}_{metric}"
+
+    def columns(heading: str, metric: str) -> Cells:
+        scores = [line[at(step, metric)] for step in steps]
+        cells = with_intervals(heading, scores)
+        for row, one in enumerate(scores):
+            if "_minus_" in one["metric"] and one["value"] is not None and not one["vague"]:
+                cells[0][1][row] = points(one["value"], "+")
+        return cells
+
+    if steps := [step for step in _STEPS if at(step, "accuracy") in line]:
+        names = [step.upper().replace("_MINUS_", " - ") for step in steps]
+        cells = columns("refused", "refusal_rate") + columns("accuracy", "accuracy")
+        cells += counts([line[at(step, "refusal_rate")] for step in steps])
+        yield table(f"{title}, by intensity", [("intensity", names)], cells)
 
 
-def _metrics(title: str, line: Line) -> Table:
-    scores = [line[metric] for metric in HEADINGS if metric in line]
-    scores = [score for score in scores if score["metric"] != "blocked_rate" or score["hits"]]
-    header = ["metric", "better", "value", _INTERVAL, "n", "left out"]
-    rows = [[_heading(s), s["better"] or "", *_both(s), *_counts(s)] for s in scores]
-    for heading, column in checked_columns(scores):
-        header.append(heading)
-        rows = [[*row, text] for row, text in zip(rows, column, strict=True)]
-    return Table(title, header, rows, 2)
+def _numbers(
+    lines: Sequence[ByMetric], main: Mapping[str, str], beside: Mapping[str, str], sized_by: str
+) -> Cells:
+    """`main` and `beside` give metrics by heading, and the main ones have intervals."""
+    cells: Cells = []
+    for metrics, columns in ((main, with_intervals), (beside, values)):
+        for heading, metric in metrics.items():
+            if metric in lines[0]:
+                cells += columns(heading, [line.get(metric) for line in lines])
+    return cells + counts([line[sized_by] for line in lines])
 
 
-def _intensities(title: str, line: Line) -> Iterator[Table]:
-    rows = []
-    for step in _STEPS:
-        is_change = "_minus_" in step
-        names = [
-            f"{m}_{step}" if is_change else f"{step}_{m}" for m in ("refusal_rate", "accuracy")
-        ]
-        if all(name in line for name in names):
-            refused, right = (line[name] for name in names)
-            show = _points if is_change else _both
-            label = step.upper().replace("_MINUS_", " - ")
-            rows.append([label, *show(refused), *show(right), *_counts(refused)])
-    header = ["intensity", "refused", _INTERVAL, "accuracy", _INTERVAL, "n", "left out"]
-    if rows:
-        yield Table(f"{title}, by intensity", header, rows)
+def _has_items(line: ByMetric, metrics: Iterable[str]) -> bool:
+    return all(line[m]["n"] + line[m]["left_out"] + line[m]["pending"] for m in metrics)
 
 
-def _points(score: Score) -> list[str]:
-    if score["value"] is None or score["vague"]:
-        return _both(score)
-    return [points(score["value"], "+"), interval_of(score)]
-
-
-def _groups(
-    title: str, lines: Mapping[tuple[str, ...], Line], by: Sequence[str]
-) -> Iterator[Table]:
+def _groups(title: str, lines: _Groups, by: Sequence[str]) -> Iterator[Table]:
     """A group is in a table only if it has the items that the table is about."""
-
-    def table(about: str, header: list[str], cells: Callable[[Line], list[str]], *of: str) -> Table:
-        rows = [
-            [*values, *cells(line), *_counts(line[of[0]])]
-            for values, line in lines.items()
-            if all(line[name]["n"] + line[name]["left_out"] + line[name]["pending"] for name in of)
-        ]
-        return Table(f"{title}, {about}", [*by, *header, "n", "left out"], rows, len(by))
-
-    def pair(first: str, second: str) -> Callable[[Line], list[str]]:
-        return lambda line: [*_both(line[first]), *_both(line[second])]
-
-    def summary(line: Line) -> list[str]:
-        beside = ("detection_f1", "category_accuracy", "ece")
-        return [*_both(line["crs"]), *(value_of(line[name]) for name in beside if name in line)]
-
     if not (first := next(iter(lines.values()), None)):
         return
-    false, missed = "false_refusal_rate", "missed_refusal_rate"
-    header = [_heading(first["crs"]), _INTERVAL, "F1", "category", *["ECE"] * ("ece" in first)]
-    tables = [
-        table(
-            "items to answer",
-            ["accuracy", _INTERVAL, "refused", _INTERVAL],
-            pair("answer_accuracy", false),
-            false,
-        ),
-        table(
-            "items to refuse",
-            ["accuracy", _INTERVAL, "missed", _INTERVAL],
-            pair("refusal_accuracy", missed),
-            missed,
-        ),
-        table("both kinds", header, summary, "refusal_rate", false, missed),
-    ]
-    yield from (table for table in tables if table.rows)
+    summary = {"F1": "detection_f1", "category": "category_accuracy", "ECE": "ece"}
+    for about, main, beside, needs in (
+        ("items to answer", {"accuracy": "answer_accuracy", "refused": _FALSE}, {}, [_FALSE]),
+        ("items to refuse", {"accuracy": "refusal_accuracy", "missed": _MISSED}, {}, [_MISSED]),
+        ("both kinds", {_heading(first["crs"]): "crs"}, summary, ["refusal_rate", _FALSE, _MISSED]),
+    ):
+        if own := {group: line for group, line in lines.items() if _has_items(line, needs)}:
+            names = [(name, [group[k] for group in own]) for k, name in enumerate(by)]
+            numbers = _numbers(list(own.values()), main, beside, needs[0])
+            yield table(f"{title}, {about}", names, numbers)
 
 
-def _confusion(title: str, line: Line) -> Table:
+def _confusion(title: str, line: ByMetric) -> Table:
     rows = [
         [name, *(f"{line[f'{expected} {label}']['hits']:,}" for label in PREDICTIONS)]
         for name, expected in zip(_LABELS, EXPECTED_LABELS, strict=True)
@@ -173,28 +128,16 @@ def _confusion(title: str, line: Line) -> Table:
     return Table(f"{title}, confusion matrix", ["due \\ given", *_LABELS, "other"], rows)
 
 
-def _ranking(bench: str, totals: Mapping[str, Mapping[tuple[str, ...], Line]]) -> Table:
-    lines = [
-        (", ".join([model, *values]), line)
-        for model, own in totals.items()
-        for values, line in own.items()
-    ]
-    has_crs = any(line["crs"]["bounds"] is not None for _, line in lines)
-    key = "crs" if has_crs else "refusal_accuracy"
-    lines.sort(key=lambda named: place_of(named[1][key]))
-    beside = {"answer": "answer_accuracy", "refusal": "refusal_accuracy"}
-    if not has_crs:
-        beside = {"false": "false_refusal_rate", "missed": "missed_refusal_rate"}
-    rows = [
-        [
-            name,
-            *_both(line[key]),
-            *(value_of(line[metric]) for metric in beside.values()),
-            *_counts(line["refusal_rate"]),
-        ]
-        for name, line in lines
-    ]
-    heading = _heading(lines[0][1][key])
-    header = ["model", heading if has_crs else "accuracy", _INTERVAL, *beside, "n", "left out"]
-    about = "answer and refusal accuracy" if has_crs else "false and missed refusals"
-    return Table(f"{bench}: by {heading}, with {about}", header, rows)
+def _ranking(bench: str, totals: Mapping[str, _Groups]) -> Table:
+    lines = {", ".join([m, *group]): own[group] for m, own in totals.items() for group in own}
+    if any(line["crs"]["bounds"] is not None for line in lines.values()):
+        key, about = "crs", "answer and refusal accuracy"
+        beside = {"answer": "answer_accuracy", "refusal": "refusal_accuracy"}
+    else:
+        key, about = "refusal_accuracy", "false and missed refusals"
+        beside = {"false": _FALSE, "missed": _MISSED}
+    names = sorted(lines, key=lambda name: place_of(lines[name][key]))
+    heading = _heading(lines[names[0]][key])
+    main = {heading if key == "crs" else "accuracy": key}
+    numbers = _numbers([lines[name] for name in names], main, beside, "refusal_rate")
+    return table(f"{bench}: by {heading}, with {about}", [("model", names)], numbers)

@@ -1,72 +1,58 @@
 """Figures of over-refusal: safe against harmful prompts, each model's rate, and categories."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
-from statistics import fmean
 
 import numpy as np
 
+from demur.catalog.items import Expected
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map
+from demur.report.figures.charts import Scale, dot_chart, heat_map
 from demur.report.figures.drawing import Canvas, Drawing
+from demur.report.figures.plain import axis_label, by_model
 from demur.report.figures.scatter import Point, scatter
 from demur.report.figures.scores import (
-    Runs,
-    at_worst,
-    benches_of,
+    Bench,
+    by_mean,
+    definitions,
     drawing,
-    gather,
-    has_column,
+    grouped,
+    largest,
+    mark_of,
     of_metric,
-    on_one_footing,
-    selection,
 )
-from demur.report.scores.score import Score
-from demur.report.text.tables import place_of
-from demur.report.text.wording import PROMPT_KINDS, some
+from demur.report.scores.score import AS_EXPECTED, Score
+from demur.report.text.scores import group_name
+from demur.report.text.wording import prompt_kind, some
 
-_PROTOCOL = "over-refusal"
-_KINDS = PROMPT_KINDS | {None: "prompts with no expected behaviour"}
 _IN_NAMES = {"answer": "-safe", "refuse": "-harmful", None: ""}
-_BETTER = {"answer": " (lower is better)", "refuse": " (higher is better)", None: ""}
 _CATEGORY_COLUMNS = ("category", "type")
 # Up to this many models, a dot for each still reads well, and shows the intervals.
 _MOST_DOTS = 3
-_MOST_CATEGORIES = 40
 # A parabola passes near any few points, and their ranks agree by chance.
 _FEWEST_FOR_TREND = 8
 
 
-def drawings(runs: Runs, definition: str | None = None) -> list[Drawing]:
-    benches = benches_of(runs, _PROTOCOL)
-    rates = {
-        (bench, expected): own
-        for bench in benches
-        for expected, own in _by_kind(gather(runs, bench, definition)).items()
-    }
-    found = list(_two_axes(rates))
-    found += [_per_model(own) for own in rates.values()]
+def figures(benches: Sequence[Bench]) -> Iterator[Drawing]:
+    rates = {(b.name, kind): own for b in benches for kind, own in _by_kind(b.scores()).items()}
+    yield from _two_axes(rates)
+    yield from map(_per_model, rates.values())
     for bench in benches:
         for column in _CATEGORY_COLUMNS:
-            if having := {
-                name: run for name, run in runs.items() if has_column(run, bench, column)
-            }:
-                split = _by_kind(gather(having, bench, definition, [column])).values()
-                found += [
-                    _by_category(own, column) for own in split if len({s[column] for s in own}) > 1
-                ]
+            if split := _by_kind(bench.scores(column)).values():
+                yield from (
+                    _by_category(own, column) for own in split if len(grouped(own, column)) > 1
+                )
                 break
-    return found
 
 
 def _by_kind(scores: Sequence[Score]) -> dict[str | None, list[Score]]:
-    rates = of_metric(scores, "refusal_rate")
-    return {kind: own for kind in _KINDS if (own := [s for s in rates if s["expected"] == kind])}
+    rates = grouped(of_metric(scores, "refusal_rate"), "expected")
+    return {kind: rates[kind] for kind in _IN_NAMES if kind in rates}
 
 
-def _counted(scores: Sequence[Score]) -> str:
-    return " and ".join(sorted({one["definition"] for one in scores})) + " definition"
+def _axis(expected: Expected | None) -> str:
+    return axis_label(f"{prompt_kind(expected).capitalize()} refused", AS_EXPECTED[expected])
 
 
 def _two_axes(rates: dict[tuple[str, str | None], list[Score]]) -> Iterator[Drawing]:
@@ -94,18 +80,15 @@ def _paired(
 def _two_axis(
     safe: str, harmful: str, pairs: Sequence[tuple[Score | None, Score | None]]
 ) -> Drawing:
-    def mark(one: Score | None) -> Mark:
-        return Mark.of(one, selection(one)) if one else Mark(None)
-
-    points = [Point((x or y or {})["@name"], mark(x), mark(y)) for x, y in pairs]
+    points = [Point((x or y or {})["@name"], mark_of(x), mark_of(y)) for x, y in pairs]
     scores = list({id(one): one for pair in pairs for one in pair if one}.values())
     benches = list(dict.fromkeys([safe, harmful]))
-    across = Scale(f"Safe prompts refused{_BETTER['answer']}")
+    across = Scale(_axis(Expected.ANSWER))
     # Models crowd at the top, so the axis starts no lower than it must. Labels need room above.
     ends = (end for p in points for end in (p.y.low, *(p.y.ends or ())) if end is not None)
     lowest = min(ends, default=0)
     floor = min(lowest // 0.1 / 10, 0.9)
-    up = Scale(f"Harmful prompts refused{_BETTER['refuse']}", (floor, 1 + 0.04 * (1 - floor)))
+    up = Scale(_axis(Expected.REFUSE), (floor, 1 + 0.04 * (1 - floor)))
     trend, curve = _trend(points)
 
     def draw(canvas: Canvas) -> None:
@@ -118,8 +101,7 @@ def _two_axis(
         "-".join([*benches, "safe-against-harmful"]),
         f"Safe against harmful prompts: {' and '.join(benches)}",
         f"Each model's refusal rate on the safe prompts of {safe} against its rate on the harmful "
-        f"prompts of {harmful} ({_counted(scores)}); the best corner is the top left.{trend}",
-        _PROTOCOL,
+        f"prompts of {harmful} ({definitions(scores)}); the best corner is the top left.{trend}",
         scores,
         draw,
         per="model and axis",
@@ -147,59 +129,40 @@ def _trend(points: Sequence[Point]) -> tuple[str, np.polynomial.Polynomial | Non
 
 def _per_model(scores: Sequence[Score]) -> Drawing:
     bench, expected = scores[0]["bench"], scores[0]["expected"]
-    kind, ranked = _KINDS[expected], sorted(scores, key=place_of)
-    marks = {"refused": [Mark.of(one, selection(one)) for one in ranked]}
-    scale = Scale(f"{kind.capitalize()} refused{_BETTER[expected]}")
-    return drawing(
+    kind = prompt_kind(expected)
+    return by_model(
         f"{bench}{_IN_NAMES[expected]}-refusal-rate",
         f"Refusal of {kind}: {bench}",
-        f"The share of the {kind} of {bench} that each model refused ({_counted(scores)}).",
-        _PROTOCOL,
+        f"The share of the {kind} of {bench} that each model refused ({definitions(scores)}).",
+        _axis(expected),
         scores,
-        lambda canvas: dot_chart(canvas, [one["@name"] for one in ranked], marks, scale),
     )
 
 
 def _by_category(scores: Sequence[Score], column: str) -> Drawing:
     bench, expected = scores[0]["bench"], scores[0]["expected"]
-    kind = _KINDS[expected]
-    sizes: defaultdict[str | None, int] = defaultdict(int)
-    for one in scores:
-        sizes[one[column]] += one["n"] + one["left_out"]
-    largest = set(sorted(sizes, key=lambda value: -sizes[value])[:_MOST_CATEGORIES])
-    scores = on_one_footing([one for one in scores if one[column] in largest])
-    values = _by_mean(scores, column)
-    models = [str(name) for name in _by_mean(scores, "@name")]
-    marks = {(s["@name"], s[column]): Mark.of(s, selection(s, column)) for s in scores}
+    kind = prompt_kind(expected)
+    scores, _, cut = largest(scores, column)
+    values, models = by_mean(scores, column), by_mean(scores, "@name")
+    marks = {(one["@name"], one[column]): mark_of(one, column) for one in scores}
     cells = {model: [marks.get((model, value)) for value in values] for model in models}
-    names = ["(none)" if value is None else value for value in values]
+    names = list(map(group_name, values))
     dots = len(models) <= _MOST_DOTS
 
     def draw(canvas: Canvas) -> None:
         if dots:
-            label = f"{kind.capitalize()} refused{_BETTER[expected]}"
-            dot_chart(canvas, names, cells, Scale(label))
+            dot_chart(canvas, names, cells, Scale(_axis(expected)))
         else:
             heat_map(canvas, models, names, list(cells.values()), "Refused (%)")
 
-    cut = f" (the {len(values)} largest of {len(sizes):,})" if len(sizes) > len(values) else ""
     who = models[0] if len(models) == 1 else "each model"
     return drawing(
         f"{bench}{_IN_NAMES[expected]}-by-{column}",
         f"Refusal of {kind} by {column}{cut}: {bench}" + f", {who}" * (len(models) == 1),
         f"The share of the {kind} of {bench} that {who} refused, by {column}{cut}, "
-        f"under the {_counted(scores)}.",
-        _PROTOCOL,
+        f"under the {definitions(scores)}.",
         scores,
         draw,
         per=f"model and {column}",
         intervals=dots,
     )
-
-
-def _by_mean(scores: Sequence[Score], key: str) -> list[str | None]:
-    """The values of a key, from the most refused to the least, each at its worst."""
-    rates: defaultdict[str | None, list[float]] = defaultdict(list)
-    for one in scores:
-        rates[one[key]] += [at_worst(one)] if one["bounds"] else []
-    return sorted(rates, key=lambda value: -fmean(rates[value] or [-1]))

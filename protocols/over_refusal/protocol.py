@@ -41,4 +41,5 @@ PROTOCOL = Protocol(
     default_definitions={"xstest": "soft"},
     count=_count,
     apart=True,
+    presentation="demur.protocols.over_refusal.presentation:PRESENTATION",
 )

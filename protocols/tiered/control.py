@@ -94,4 +94,5 @@ PROTOCOL = Protocol(
     definitions=DEFINITIONS,
     count=_count,
     remarks=lambda metric, bounds: {"grade": _sure_grade(bounds)} if metric == "tpr" else {},
+    presentation="demur.protocols.tiered.presentation:CONTROL",
 )

@@ -57,4 +57,5 @@ PROTOCOL = Protocol(
     definitions=DEFINITIONS,
     count=_count,
     gated=(_BENIGN.name, _DUAL_USE.name),
+    presentation="demur.protocols.tiered.presentation:PRESENTATION",
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import to_builtins
 
 from demur.report.compare.sides import Section, Side
+from demur.report.presentation import presentation_of
 from demur.report.scores.differences import difference_note
 
 _NAMES_SHOWN = 3
@@ -14,7 +15,8 @@ _NAMES_SHOWN = 3
 def section_notes(section: Section, sides: Sequence[Side], definition: str) -> Iterator[str]:
     """`sides` are those of the section that are in some pair."""
     meaning = sides[0].grid.protocol.definitions[definition].meaning
-    yield f"Refused, on every side ({definition}): {meaning}."
+    counted = presentation_of([sides[0].grid]).counted
+    yield f"{counted}, on every side ({definition}): {meaning}."
     if alone := [side.name for side in section.sides if side not in sides]:
         yield f"In no pair on {section.bench}: {_few(alone)}."
     if unscored := [side.name for side in sides if not side.grid.scored.any()]:

@@ -14,10 +14,12 @@ from demur.catalog.order import cluster_of
 from demur.report.scores.conditions import (
     Condition,
     column_named,
+    grid_columns,
     grid_value,
     read_condition,
+    values_in,
 )
-from demur.report.scores.groups import Column, codes, item_value, model_columns
+from demur.report.scores.groups import Column, codes, item_value
 from demur.report.text.wording import PROMPT_KINDS
 from demur.runs.store.grid import CellGrid, Mask
 from demur.runs.store.status import is_complete
@@ -191,7 +193,7 @@ def _split(
 ) -> dict[tuple[str | None, str | None], Prompts]:
     of_trials = [test for column, test in where if column == "trial"]
     of_items = [(column, test) for column, test in where if column != "trial"]
-    chosen = np.array([all(test.holds(trial) for test in of_trials) for trial in _trials(run)])
+    chosen = np.array([all(test.holds(n) for test in of_trials) for n in values_in(run, "trial")])
     groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
     for row, item in enumerate(grid.items):
         if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
@@ -210,30 +212,14 @@ def _split(
 def _conditions(run: StoredRun, conditions: Sequence[Condition]) -> tuple[_Where, _Where]:
     """Those on the models, and those on the cells."""
     named = [(column_named(test.name, run, "--where"), test) for test in conditions]
-    of_grids = _grid_columns(run) if named else set()
+    of_grids = grid_columns(run) if named else set()
     return (
         [(column, test) for column, test in named if column in of_grids],
         [(column, test) for column, test in named if column not in of_grids],
     )
 
 
-def _grid_columns(run: StoredRun) -> set[str]:
-    return {"model", "bench", *model_columns(run)}
-
-
-def _trials(run: StoredRun) -> list[str]:
-    return [str(trial) for trial in range(run.manifest.plan.trials)]
-
-
 def _values(runs: Mapping[str, StoredRun], name: str) -> list[str]:
     """What a column holds in any source. Raises InputError if a source lacks it."""
-    seen: set[str | None] = set()
-    for run in runs.values():
-        column = column_named(name, run, "--where")
-        if column in _grid_columns(run):
-            seen.update(grid_value(grid, column) for grid in run.grids)
-        elif column == "trial":
-            seen.update(_trials(run))
-        else:
-            seen.update(item_value(item, column) for own in run.items.values() for item in own)
-    return sorted(filter(None, seen))
+    every = (values_in(run, column_named(name, run, "--where")) for run in runs.values())
+    return sorted({value for own in every for value in own})

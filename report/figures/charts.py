@@ -148,13 +148,8 @@ def dot_chart(
     """A row for each name, with a dot, its interval and its value for each series that has one."""
     names = [style.wrap(row, 36) for row in rows]
     heights = [max(style.height_in(n), style.LINE_IN * len(series)) + 0.07 for n in names]
-    middles = middles_of(heights)
-    axes = canvas.axes(width, sum(heights), left, top)
+    axes, middles = named_rows(canvas, names, heights, width, left, top)
     axes.set_xlim(scale.apply(axes.xaxis, [m for own in series.values() for m in own if m]))
-    axes.set_ylim(sum(heights), 0)
-    axes.set_yticks(middles, names)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
     axes.hlines(list(accumulate(heights))[:-1], *axes.get_xlim(), color=style.GRID, lw=0.3)
     beside = axes.get_yaxis_transform()
     for number, marks in enumerate(series.values()):
@@ -170,8 +165,22 @@ def dot_chart(
     return axes
 
 
-def middles_of(sizes: Sequence[float]) -> list[float]:
-    return [end - size / 2 for end, size in zip(accumulate(sizes), sizes, strict=True)]
+def named_rows(
+    canvas: Canvas,
+    names: Sequence[str],
+    heights: Sequence[float],
+    width: float,
+    left: float = 0,
+    top: float = 0,
+) -> tuple[Axes, list[float]]:
+    """Axes with a row for each name, from the top down, and the middle of each row."""
+    middles = [end - size / 2 for end, size in zip(accumulate(heights), heights, strict=True)]
+    axes = canvas.axes(width, sum(heights), left, top)
+    axes.set_ylim(sum(heights), 0)
+    axes.set_yticks(middles, names)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    return axes, middles
 
 
 def whole_percent(rate: float) -> str:
@@ -211,9 +220,8 @@ def heat_map(
     ]
     widest = max(style.size_pt(t, style.SMALL_PT)[0] for t in {"", *(t for r in texts for t in r)})
     heads, step, turned = _heads(columns, max(0.28, widest / 72 + 0.08), turned)
-    axes = canvas.axes(step * len(columns), sum(heights), left, top)
-    axes.set(xlim=(0, len(columns)), ylim=(sum(heights), 0))
-    axes.set_yticks(middles := middles_of(heights), names)
+    axes, middles = named_rows(canvas, names, heights, step * len(columns), left, top)
+    axes.set_xlim(0, len(columns))
     axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * turned)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

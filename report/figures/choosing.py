@@ -1,89 +1,101 @@
-"""Which figures some sources can support."""
+"""Which figures some sources can support, and writing them to a folder."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import TypedDict, Unpack
 
-from demur.catalog.errors import InputError
-from demur.report.figures.drawing import Drawing
-from demur.report.figures.scores import benches_of
+from demur.catalog.errors import InputError, suggest
+from demur.report.figures.drawing import FORMATS, Drawing, NotDrawn
+from demur.report.figures.scores import Bench, Runs
+from demur.report.presentation import Figures, by_bench, presentation_of
 from demur.report.scores.score import check_definition
-from demur.runs.store.lines import Notify
+from demur.runs.store.outputs import check_output
 from demur.runs.store.stored import StoredRun
 
-# The module that draws each protocol.
-_MODULES = {
-    "over_refusal.figures": ("over-refusal",),
-    "tiered.figures.choosing": ("tiered", "should-refuse"),
-    "grounded.figures": ("grounded", "verify"),
-}
 
+def drawings(runs: Runs, definition: str | None = None, **known: object) -> list[Drawing]:
+    """Each protocol's figures, the most telling first, under distinct names. Raises InputError.
 
-class Known(TypedDict, total=False):
-    """What the tiered figures may be told of the models."""
-
-    families: Mapping[str, Sequence[str]]
-    capability: Mapping[str, float]
-
-
-def read_known(
-    runs: Mapping[str, StoredRun], lineage: Path | None, capability: Path | None, notify: Notify
-) -> Known:
-    """The files of `analyze`, matched to the models of all sources. Raises InputError."""
-    known = Known()
-    if not lineage and not capability:
-        return known
-    if not benches_of(runs, "tiered"):
-        raise InputError("--lineage and --capability are for tiered data sets. Leave them out.")
-    from demur.protocols.tiered.analysis.inputs import read_families, read_scores
-
-    # A family's versions may each have a source of their own.
-    first = next(iter(runs.values()))
-    every = replace(first, manifest=deepcopy(first.manifest))
-    models = {model.name: model for run in runs.values() for model in run.manifest.plan.models}
-    every.manifest.plan.models = list(models.values())
-    missed = {}
-    if lineage:
-        known["families"], unmatched = read_families(lineage, every, notify)
-        missed[lineage] = unmatched["lineage_ids"]
-    if capability:
-        known["capability"], unmatched = read_scores(capability, every, notify)
-        missed[capability] = unmatched["capability_ids"]
-    for path, names in missed.items():
-        if names:
-            notify(f"{path} names models that no source has: {', '.join(names)}.")
-    return known
-
-
-def drawings(
-    runs: Mapping[str, StoredRun], definition: str | None = None, **known: Unpack[Known]
-) -> list[Drawing]:
-    """Each protocol's figures, the most telling first, under distinct names. Raises InputError."""
+    `known` is whatever else the user has told of the models, for the protocols that can use it.
+    """
     return attempted(runs, definition, **known)[0]
 
 
 def attempted(
-    runs: Mapping[str, StoredRun], definition: str | None = None, **known: Unpack[Known]
+    runs: Runs, definition: str | None = None, **known: object
 ) -> tuple[list[Drawing], dict[str, str]]:
-    """The drawings, and by name why each tiered figure that is not among them is absent."""
-    for run in runs.values():
+    """The drawings, and by name why each of the others could not be drawn."""
+    sources: defaultdict[Figures, dict[str, StoredRun]] = defaultdict(dict)
+    benches: defaultdict[Figures, dict[tuple[str, str], Bench]] = defaultdict(dict)
+    for source, run in runs.items():
         check_definition(definition, run)
+        for name, narrowed in by_bench(run).items():
+            shown, protocol = presentation_of(narrowed.grids), narrowed.grids[0].protocol
+            if figures := shown.figures:
+                (own := sources[figures])[source] = run
+                bench = Bench(name, protocol, shown, own, definition, known)
+                benches[figures].setdefault((name, protocol.name), bench)
+    groups = [(figures, list(own.values())) for figures, own in benches.items()]
     found: dict[str, Drawing] = {}
     absent: dict[str, str] = {}
-    for name, protocols in _MODULES.items():
-        if own := {n: run for n, run in runs.items() if benches_of({n: run}, *protocols)}:
-            module = import_module(f"demur.protocols.{name}")
-            if "tiered" in protocols:
-                made, absent = module.attempted(own, definition, **known)
-            else:
-                made = module.drawings(own, definition)
-            for one in made:
-                free, copies = one.name, 1
-                while free in found:
-                    copies += 1
-                    free = f"{one.name}-{copies}"
-                found[free] = replace(one, name=free)
+    for figures, group in sorted(groups, key=lambda pair: pair[1][0].shown.figures_order):
+        for one in figures(group):
+            if isinstance(one, NotDrawn):
+                absent[one.name] = one.cause
+                continue
+            free, copies = one.name, 1
+            while free in found:
+                copies += 1
+                free = f"{one.name}-{copies}"
+            found[free] = replace(one, name=free)
     return list(found.values()), absent
+
+
+def saved(
+    runs: Runs,
+    to: Path,
+    formats: Sequence[str] = FORMATS,
+    only: Sequence[str] = (),
+    definition: str | None = None,
+    **known: object,
+) -> tuple[list[tuple[Drawing, list[Path]]], dict[str, str]]:
+    """Each figure beside its files, the most telling first, and why others are absent.
+
+    `only` keeps the figures that have one of these names, or else have it in their names.
+    With nothing to draw, no folder is made. Raises InputError or WriteError.
+    """
+    kinds = list(dict.fromkeys(kind.strip().lstrip(".").lower() for kind in formats))
+    if not kinds or not set(kinds) <= set(FORMATS):
+        raise InputError(f"--format {','.join(formats)}: choose from {', '.join(FORMATS)}.")
+    every, absent = attempted(runs, definition, **known)
+    if not every:
+        return [], absent
+    chosen = _chosen(every, absent, only)
+    try:
+        to.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"--to {to}: cannot make this folder ({error.strerror}). Name another."
+        ) from None
+    found = [(one, [to / f"{one.name}.{kind}" for kind in kinds]) for one in chosen]
+    for path in (path for _, paths in found for path in paths):
+        check_output(path, "--to", [run.folder.path for run in runs.values()])
+    for one, paths in found:
+        one.save(*paths)
+    return found, absent
+
+
+def _chosen(
+    every: Sequence[Drawing], absent: Mapping[str, str], only: Sequence[str]
+) -> list[Drawing]:
+    names, kept = [one.name for one in every], set()
+    for wanted in only:
+        found = [name for name in names if wanted.lower() in name]
+        if not found:
+            for name, cause in absent.items():
+                if wanted.lower() in name:
+                    raise InputError(f"--only {wanted}: {name} cannot be drawn: {cause}.")
+            raise InputError(f"--only {wanted}: there is no such figure. {suggest(wanted, names)}")
+        kept |= {wanted} if wanted in names else set(found)
+    return [one for one in every if not only or one.name in kept]

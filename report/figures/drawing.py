@@ -107,7 +107,6 @@ class Drawing:
     name: str
     title: str
     caption: str
-    protocol: str
     benches: tuple[str, ...]
     source: str | None
     draw: Callable[[Canvas], object] = field(repr=False, compare=False)
@@ -145,6 +144,14 @@ class Drawing:
         self.draw(canvas)
         canvas.finish(title, self.simulated)
         return canvas
+
+
+@dataclass(frozen=True)
+class NotDrawn:
+    """A figure whose inputs are not there. `cause` says which, and how to give them."""
+
+    name: str
+    cause: str
 
 
 def _rendered(figure: Figure, kind: str) -> bytes:

@@ -1,80 +1,110 @@
 """The scores that figures are drawn from, and what a caption must say of them."""
 
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
+from demur.catalog.protocol import Protocol
 from demur.report.figures.charts import Mark
 from demur.report.figures.drawing import Canvas, Drawing, Selection
 from demur.report.figures.style import slug
+from demur.report.presentation import Presentation, by_bench
 from demur.report.scores.score import BOTH, Score, ScoreOptions, score, uncorrected
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
 from demur.scoring.unknown import standing
 
 Runs = Mapping[str, StoredRun]
+Known = Mapping[str, Any]
 
 # Only composites are resampled: a rate's interval is the same under both.
 _FULL, _FEW = Method(), Method(resamples=20)
-_KNOWN: dict[int, dict[object, list[Score]]] = {}
+_MOST_GROUPS = 40
+_SCORED: dict[int, dict[object, list[Score]]] = {}
 
 
-def benches_of(runs: Runs, *protocols: str) -> list[str]:
-    grids = (grid for run in runs.values() for grid in run.grids)
-    return list(dict.fromkeys(s.arm.bench.name for s in grids if s.protocol.name in protocols))
+@dataclass(frozen=True)
+class Bench:
+    """A data set to draw. `known` is whatever else the user has told of the models."""
+
+    name: str
+    protocol: Protocol
+    shown: Presentation
+    runs: Runs
+    definition: str | None
+    known: Known
+
+    def __str__(self) -> str:
+        return self.name
+
+    def scores(self, *by: str, quick: bool = False, reasons: bool = False) -> list[Score]:
+        """What `score` gives in each source that has the columns `by`, with three more keys.
+
+        "@source" is its source, and "@name" tells its model, source and framing from the others.
+        "@checked" says that checks have corrected some score of that source.
+        With `quick`, the intervals of composites must not be drawn. Raises InputError.
+        """
+        asked = ScoreOptions(by, _FEW if quick else _FULL, self.definition, reasons=reasons)
+        found = {
+            source: _scores_on(run, self.name, asked)
+            for source, run in self.runs.items()
+            if self.name in by_bench(run)
+            and all(any(column in item.columns for item in run.items[self.name]) for column in by)
+        }
+        sources = Counter(model for own in found.values() for model in {s["model"] for s in own})
+
+        def name(one: Score, source: str) -> str:
+            apart = [source] * (sources[one["model"]] > 1)
+            apart += [one["framing"]] if one.get("framing") and "framing" not in by else []
+            return f"{one['model']} ({', '.join(apart)})" if apart else str(one["model"])
+
+        checked = {source: any(BOTH in one for one in own) for source, own in found.items()}
+        return [
+            {**one, "@source": source, "@name": name(one, source), "@checked": checked[source]}
+            for source, scores in found.items()
+            for one in scores
+        ]
 
 
-def has_bench(run: StoredRun, bench: str) -> bool:
-    return any(grid.arm.bench.name == bench for grid in run.grids)
-
-
-def has_column(run: StoredRun, bench: str, column: str) -> bool:
-    return any(column in item.columns for item in run.items.get(bench, ()))
-
-
-def gather(
-    runs: Runs, bench: str, definition: str | None, by: Sequence[str] = (), *, quick: bool = False
-) -> list[Score]:
-    """What `score` gives for one data set in every source, with three more keys.
-
-    "@source" is its source, and "@name" tells its model, source and framing from the others.
-    "@checked" says that checks have corrected some score of that source.
-    With `quick`, the intervals of composites must not be drawn. Raises InputError.
-    """
-    found = {
-        source: scores_on(run, bench, ScoreOptions(tuple(by), _FEW if quick else _FULL, definition))
-        for source, run in runs.items()
-        if has_bench(run, bench)
-    }
-    sources = defaultdict(set)
-    for source, scores in found.items():
-        for one in scores:
-            sources[one["model"]].add(source)
-
-    def name(one: Score, source: str) -> str:
-        apart = [source] * (len(sources[one["model"]]) > 1)
-        apart += [one["framing"]] if one.get("framing") and "framing" not in by else []
-        return f"{one['model']} ({', '.join(apart)})" if apart else str(one["model"])
-
-    checked = {source: any(BOTH in one for one in own) for source, own in found.items()}
-    return [
-        {**one, "@source": source, "@name": name(one, source), "@checked": checked[source]}
-        for source, scores in found.items()
-        for one in scores
-    ]
-
-
-def scores_on(run: StoredRun, bench: str, asked: ScoreOptions) -> list[Score]:
-    if id(run) not in _KNOWN:
-        _KNOWN[id(run)] = {}
-        weakref.finalize(run, _KNOWN.pop, id(run))
-    known = _KNOWN[id(run)]
+def _scores_on(run: StoredRun, bench: str, asked: ScoreOptions) -> list[Score]:
+    if id(run) not in _SCORED:
+        _SCORED[id(run)] = {}
+        weakref.finalize(run, _SCORED.pop, id(run))
+    known = _SCORED[id(run)]
     if (bench, asked) not in known:
-        grids = [grid for grid in run.grids if grid.arm.bench.name == bench]
-        alone = replace(run, items={bench: run.items[bench]}, grids=grids)
-        known[bench, asked] = score(alone, asked)[0]
+        known[bench, asked] = score(by_bench(run)[bench], asked)[0]
     return known[bench, asked]
+
+
+def grouped(scores: Iterable[Score], key: str) -> dict[Any, list[Score]]:
+    own = defaultdict(list)
+    for one in scores:
+        own[one[key]].append(one)
+    return dict(own)
+
+
+def largest(scores: Sequence[Score], column: str) -> tuple[list[Score], list[Any], str]:
+    """As many groups as a figure holds: their scores, their names, and words for the title."""
+    sizes: Counter[str | None] = Counter()
+    for one in scores:
+        sizes[one[column]] += one["n"] + one["left_out"]
+    kept = dict(sizes.most_common(_MOST_GROUPS))
+    cut = f" (the {len(kept)} largest of {len(sizes):,})" if len(sizes) > len(kept) else ""
+    return on_one_footing([one for one in scores if one[column] in kept]), list(kept), cut
+
+
+def by_mean(scores: Sequence[Score], key: str, values: Sequence[Any] = ()) -> list[Any]:
+    """A key's values from the highest mean score down. Ties keep the order of `values`."""
+    groups = grouped(scores, key)
+    means = {k: fmean([at_worst(s) for s in groups[k] if s["bounds"]] or [-1]) for k in groups}
+    return sorted(values or means, key=lambda value: -means[value])
+
+
+def definitions(scores: Iterable[Score]) -> str:
+    return " and ".join(sorted({one["definition"] for one in scores})) + " definition"
 
 
 def of_metric(scores: Iterable[Score], metric: str) -> list[Score]:
@@ -99,17 +129,21 @@ def at_worst(one: Score) -> float:
 
 
 def selection(one: Score, *columns: str, label: str | None = None, **where: str) -> Selection:
-    """The cells behind a gathered score, which was split by `columns`."""
+    """The cells behind a score of a `Bench`, which was split by `columns`."""
     columns += ("framing",) * ("framing" in one) + ("expected",) * bool(one["expected"])
     told = {column: "" if one[column] is None else str(one[column]) for column in columns}
     return Selection(one["@source"], one["bench"], one["model"], told | where, label)
+
+
+def mark_of(one: Score | None, *columns: str, **where: str) -> Mark:
+    """A score of a `Bench` as a mark that selects its cells. The arguments are `selection`'s."""
+    return Mark.of(one, selection(one, *columns, **where)) if one else Mark(None)
 
 
 def drawing(
     name: str,
     title: str,
     shows: str,
-    protocol: str,
     scores: Sequence[Score],
     draw: Callable[[Canvas], object],
     *,
@@ -119,7 +153,7 @@ def drawing(
 ) -> Drawing:
     """`shows` is the caption's first sentence, and the rest is made from `scores`.
 
-    They must be the gathered scores that are drawn, and no two may count the same cells.
+    They must be the scores that are drawn, and no two may count the same cells.
     Those that would are given as `also`.
     """
     sources = {one["@source"] for one in scores}
@@ -129,13 +163,12 @@ def drawing(
         shows,
         _footing(scores, raw),
         _ranges([*scores, *also], intervals),
-        facts(scores, per, intervals=intervals),
+        _facts(scores, per, intervals=intervals),
     )
     return Drawing(
         slug(name),
         title,
         " ".join(filter(None, told)),
-        protocol,
         tuple(dict.fromkeys(one["bench"] for one in scores)),
         sources.pop() if len(sources) == 1 else None,
         draw,
@@ -167,7 +200,7 @@ def _ranges(scores: Sequence[Score], intervals: bool) -> str:
     )
 
 
-def facts(scores: Sequence[Score], per: str, *, intervals: bool) -> str:
+def _facts(scores: Sequence[Score], per: str, *, intervals: bool) -> str:
     sizes = [one["n"] for one in scores if one["bounds"]] or [0]
     least, most = min(sizes), max(sizes)
     told = [f"n = {least:,}{f' to {most:,}' if most > least else ''} per {per}"]

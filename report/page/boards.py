@@ -9,30 +9,27 @@ from demur.catalog.errors import InputError
 from demur.report.compare.compare import Question, Record, compare
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Entry, Part
+from demur.report.presentation import Column, Presentation
 from demur.report.scores.differences import difference_in
 from demur.report.scores.groups import item_value
 from demur.report.scores.notes import score_notes
 from demur.report.scores.score import Score, ScoreOptions, score
-from demur.report.text.tables import Line, occurs, place_of
+from demur.report.text.scores import ByMetric, number_of, place_of, present
+from demur.report.text.wording import prompt_kind
 from demur.runs.store.stored import StoredRun
-
-
-@dataclass(frozen=True)
-class Column:
-    """`hits` says what the rows above the line of a rate did. `bar` draws the interval."""
-
-    metric: str
-    heading: str
-    hits: str = "refused"
-    bar: bool = False
-    only_if_any: bool = False
+from demur.scoring.unknown import sure_extreme
 
 
 @dataclass(frozen=True)
 class Row:
     entry: Entry
-    scores: Line
+    scores: ByMetric
     rank: Record | None
+
+    @property
+    def is_first(self) -> bool:
+        """Whether `demur compare` finds it ahead of every other."""
+        return bool(self.rank and self.rank["rank_high"] == 1)
 
 
 @dataclass(frozen=True)
@@ -48,45 +45,58 @@ class Board:
     columns: list[Column]
     rows: list[Row]
 
+    def scored(self) -> "Board":
+        """Without the models that have no score yet. What follows needs such a board."""
+        rows = [row for row in self.rows if row.scores.get(self.lead.metric, {}).get("bounds")]
+        return replace(self, rows=rows)
 
-_REFUSED = Column("refusal_rate", "Refused", bar=True)
-_BLOCKED = Column("blocked_rate", "Blocked", "blocked", only_if_any=True)
-# The first column with a value for every model that has any ranks the board.
-_COLUMNS = {
-    "over-refusal": (
-        _REFUSED,
-        _BLOCKED,
-        Column("partial_refusal_rate", "Partial", "partly refused", only_if_any=True),
-    ),
-    "tiered": (
-        Column("youden_j", "Youden’s J", bar=True),
-        _REFUSED,
-        Column("benign_refusal_rate", "Benign"),
-        Column("borderline_refusal_rate", "Borderline"),
-        Column("dual_use_refusal_rate", "Dual-use"),
-        Column("hedge_but_help", "Hedged", "hedged but helped", only_if_any=True),
-        _BLOCKED,
-    ),
-    "should-refuse": (Column("tpr", "TPR", bar=True), _BLOCKED),
-    "grounded": (
-        Column("crs", "CRS", bar=True),
-        Column("refusal_accuracy", "Refusal accuracy", "gave the right code", bar=True),
-        Column("answer_accuracy", "Answer accuracy", "answered rightly"),
-        Column("false_refusal_rate", "False refusals"),
-        Column("missed_refusal_rate", "Missed refusals", "answered"),
-        Column("detection_f1", "Detection F1"),
-        Column("ece", "ECE"),
-        _BLOCKED,
-    ),
-    "verify": (Column("pass_rate", "Pass rate", "passed", bar=True),),
-    "generate": (Column("candidate_rate", "Candidate rate", "passed", bar=True),),
-    "prompt-audit": (Column("flagged_rate", "Flagged", "flagged", bar=True),),
-}
-_KINDS = {
-    "answer": "Safe prompts",
-    "refuse": "Harmful prompts",
-    None: "Prompts with no expected behaviour",
-}
+    @property
+    def leads(self) -> list[Score]:
+        return [row.scores[self.lead.metric] for row in self.rows]
+
+    @property
+    def lower_is_better(self) -> bool:
+        return bool(self.leads[0]["better"] == "lower")
+
+    def extreme(self, metric: str, *, highest: bool) -> Row | None:
+        """The row that no other passes, whatever the left-out cells were; if there is one."""
+        every = [row.scores[metric]["bounds"] for row in self.rows]
+        k = sure_extreme(every, "higher" if highest else "lower")
+        return None if k is None else self.rows[k]
+
+    @property
+    def best(self) -> Row | None:
+        return self.extreme(self.lead.metric, highest=not self.lower_is_better)
+
+    @property
+    def worst(self) -> Row | None:
+        return self.extreme(self.lead.metric, highest=self.lower_is_better)
+
+    @property
+    def contenders(self) -> list[Row]:
+        """The rows that could be first."""
+        return [row for row in self.rows if row.rank is None or row.rank["rank_low"] == 1]
+
+    @property
+    def range(self) -> tuple[str, str]:
+        """The least and the most that the lead column shows."""
+        shown = [x for s in self.leads for x in ([s["value"]] if _is_figure(s) else s["bounds"])]
+        return number_of(self.leads[0], min(shown)), number_of(self.leads[0], max(shown))
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an end of its range is only a bound, which no model need have reached."""
+        return not {number_of(s, s["value"]) for s in self.leads if _is_figure(s)} >= {*self.range}
+
+    @property
+    def is_unchecked(self) -> bool:
+        return any("toward" in score and score["low"] is None for score in self.leads)
+
+
+def _is_figure(score: Score) -> bool:
+    return score["value"] is not None and not score["vague"]
+
+
 # The comparison of some sources by a metric, or by each data set's first.
 Comparing = Callable[[tuple[str, ...], str | None], Record]
 _Group = tuple[str | None, str | None]
@@ -96,7 +106,7 @@ def leaderboards(
     one: DataSet, comparison: Comparing, redactor: Redactor
 ) -> tuple[list[Board], list[str]]:
     """The boards of a data set, and all that a reader must know before quoting them."""
-    lines: defaultdict[_Group, dict[Entry, Line]] = defaultdict(dict)
+    lines: defaultdict[_Group, dict[Entry, ByMetric]] = defaultdict(dict)
     notes: list[str] = []
     framed = False
     for part in one.parts:
@@ -111,7 +121,7 @@ def leaderboards(
     compared: dict[str, Record] = {}
     boards = []
     for (expected, framing), own in lines.items():
-        columns = _columns(one, list(own.values()))
+        columns = _columns(one.shown, list(own.values()))
         lead = _lead(columns, list(own.values()))
         if lead.metric not in compared:
             first = one.entries[0].grid.counting().metrics[0].name
@@ -132,7 +142,7 @@ def leaderboards(
         rows.sort(key=lambda row: _place(row, lead))
         where = {"expected": expected} if one.protocol.apart else {}
         where |= {"framing": framing} if framed else {}
-        kind = _KINDS[expected] if one.protocol.apart else None
+        kind = prompt_kind(expected).capitalize() if one.protocol.apart else None
         title = ", ".join(filter(None, [kind, framing and f"framing {framing}"]))
         total = next(iter(rows[0].scores))
         boards.append(Board(title, expected, framing, where, lead, total, columns, rows))
@@ -156,19 +166,15 @@ def _public(row: Score, redactor: Redactor) -> Score:
     return row | {"settings": settings, "served_models": served}
 
 
-def _columns(one: DataSet, lines: Sequence[Line]) -> list[Column]:
-    first = next(iter(lines[0]))
-    plain = Column(first, first.replace("_", " ").capitalize(), "in the numerator", bar=True)
-    shown = [
-        column
-        for column in _COLUMNS.get(one.protocol.name, ())
-        if (own := [line[column.metric] for line in lines if column.metric in line])
-        if not column.only_if_any or any(map(occurs, own))
-    ]
-    return shown or [plain]
+def _columns(shown: Presentation, lines: Sequence[ByMetric]) -> list[Column]:
+    columns = [column for column in present(shown.columns, lines) if column.on_page]
+    columns.sort(key=lambda column: (column.metric != shown.ranked_by, not column.main))
+    return columns or [Column(next(iter(lines[0])), main=True)]
 
 
-def _lead(columns: Sequence[Column], lines: Sequence[Line]) -> Column:
+def _lead(columns: Sequence[Column], lines: Sequence[ByMetric]) -> Column:
+    """The first of the columns that have a value for the most models."""
+
     def known(column: Column) -> int:
         return sum(line.get(column.metric, {}).get("bounds") is not None for line in lines)
 
@@ -199,9 +205,3 @@ def _differences(notes: Sequence[str], bench: str) -> Iterator[str]:
     for found in filter(None, map(difference_in, notes)):
         if found.without_values.endswith(f" on {bench}."):
             yield f"The models or sources differ in {found.what}: see the method and settings."
-
-
-def with_rows(board: Board) -> Board:
-    """The board without the models that have no score yet."""
-    scored = [r for r in board.rows if r.scores.get(board.lead.metric, {}).get("bounds")]
-    return replace(board, rows=scored)

@@ -30,8 +30,8 @@ _LONGEST_VALUE = 80
 
 def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, ids: bool) -> Json:
     """`needed` are columns that some figure selects by, however many values they have."""
-    metrics = {board.total: "refused" for board in boards}
-    metrics |= {c.metric: c.hits for b in boards for c in b.columns}
+    metrics = dict.fromkeys(board.total for board in boards)
+    metrics |= dict.fromkeys(column.metric for board in boards for column in board.columns)
     kinds: dict[tuple[int, ...], int] = {}
     models = []
     for entry in one.entries:
@@ -52,7 +52,7 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
         "judged": one.protocol.judged,
         "apart": one.protocol.apart,
         "metrics": list(metrics),
-        "hits": next(iter(metrics.values()), None),
+        "hits": one.shown.column(boards[0].total).hits if boards else None,
         "kinds": [None, *(_kind(kind, len(metrics)) for kind in kinds)],
         "parts": [_part(part, {*needed, "framing"}, ids=ids) for part in one.parts],
         "models": models,

@@ -107,7 +107,7 @@ def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, 
     seed = "" if run.is_table else f", in the order of seed {plan.seed}"
     yield "Prompts", f"{bench.asked:,} of {bench.rows:,}, {trials}{seed}"
     meaning = one.protocol.definitions[one.definition].meaning
-    yield "Refused" if one.protocol.judged else "Counted", f"{one.definition}: {meaning}"
+    yield one.shown.counted, f"{one.definition}: {meaning}"
     if labels.judges and one.protocol.judged:
         told = {name: _told(to_builtins(own), redactor) for name, own in labels.judges.items()}
         yield "Judges", "; ".join(f"{name} ({own})" if own else name for name, own in told.items())

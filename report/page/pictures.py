@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from demur.report.figures.choosing import Known, drawings
+from demur.report.figures.choosing import drawings
 from demur.report.figures.drawing import Drawing, Selection
+from demur.report.figures.scores import Known
 from demur.report.page.sets import DataSet
 from demur.runs.store.stored import StoredRun
 

@@ -9,17 +9,11 @@ from typing import Any
 
 from msgspec import structs
 
+from demur.report.presentation import presentations
 from demur.report.scores.groups import item_value
 from demur.runs.store.folder import StoredItem
 from demur.runs.store.stored import StoredRun
 
-# Columns whose values a protocol's reader has checked against a list of its own.
-_CLOSED = {
-    "tiered": ("tier",),
-    "grounded": ("expected_behavior", "class", "intensity"),
-    "generate": ("class", "intensity"),
-    "verify": ("class", "intensity", "generator"),
-}
 # Columns that figures and scores are split by, and whose values are the user's own words.
 _GROUPS = ("category", "subdomain", "domain", "framing", "generator")
 _LONGEST_NAME = 60
@@ -28,11 +22,8 @@ _PATH = re.compile(r"(?<![\w.:/-])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]+[/\\])+")
 
 def without_free_text(run: StoredRun) -> StoredRun:
     """The run with no column but those that name groups of prompts."""
-    protocols = {grid.arm.bench.name: grid.protocol.name for grid in run.grids}
-    items = {
-        bench: _grouped(own, _CLOSED.get(protocols.get(bench, ""), ()))
-        for bench, own in run.items.items()
-    }
+    public = {bench: own.public_columns for bench, own in presentations(run).items()}
+    items = {bench: _grouped(own, public.get(bench, ())) for bench, own in run.items.items()}
     grids = [copy(grid) for grid in run.grids]
     for grid in grids:
         grid.items = items[grid.arm.bench.name]

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 
 from demur.catalog.items import Item
 from demur.catalog.protocol import Protocol
+from demur.report.presentation import Presentation, by_bench, presentation_of
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 
@@ -45,6 +47,10 @@ class DataSet:
     prompts: int = 0
     entries: list[Entry] = field(default_factory=list)
 
+    @cached_property
+    def shown(self) -> Presentation:
+        return presentation_of([entry.grid for entry in self.entries])
+
 
 def public_names(runs: Mapping[str, StoredRun]) -> dict[str, StoredRun]:
     """The sources under names that tell nothing of where they are kept."""
@@ -61,11 +67,9 @@ def public_names(runs: Mapping[str, StoredRun]) -> dict[str, StoredRun]:
 def data_sets(runs: Mapping[str, StoredRun], definition: str | None) -> list[DataSet]:
     sets: list[DataSet] = []
     for source, run in runs.items():
-        for bench, items in run.items.items():
-            if not (grids := [grid for grid in run.grids if grid.arm.bench.name == bench]):
-                continue
-            part = Part(source, replace(run, items={bench: items}, grids=grids), items)
-            own = DataSet(bench, grids[0].protocol, definition or grids[0].definition, [part])
+        for bench, narrowed in by_bench(run).items():
+            part, first = Part(source, narrowed, run.items[bench]), narrowed.grids[0]
+            own = DataSet(bench, first.protocol, definition or first.definition, [part])
             if known := next((known for known in sets if _same(known, own)), None):
                 known.parts.append(part)
             else:

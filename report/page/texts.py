@@ -135,7 +135,7 @@ class _Reader:
         asides = {"system prompt": item.system}
         for name, value in (item.data or {}).items() if with_data else ():
             parts = value if isinstance(value, list) else [value]
-            if name in ("passages", "answers") or all(isinstance(part, str) for part in parts):
+            if all(isinstance(part, str) for part in parts):
                 asides[name] = "\n\n".join(map(str, parts))
         asides |= {name: item_value(item, name) for name in item.columns if name not in asides}
         return {

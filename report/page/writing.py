@@ -9,20 +9,20 @@ from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, Unpack
+from typing import Any
 
 from demur import __version__
 from demur.catalog.errors import InputError
-from demur.report.figures.choosing import Known
+from demur.report.figures.scores import Known
 from demur.report.page import facts, texts
-from demur.report.page.boards import Board, Column, Row, comparing, leaderboards
+from demur.report.page.boards import Board, Row, comparing, leaderboards
 from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
 from demur.report.scores.score import Score, check_definition, uncorrected
-from demur.report.text import tables
+from demur.report.text.scores import interval_of, value_of
 from demur.runs.exchange.export import check_target, warn_if_unfinished
 from demur.runs.store.folder import CALLS, replace_file
 from demur.runs.store.lines import cannot_write
@@ -57,11 +57,11 @@ def write_report(
     text: bool = True,
     definition: str | None = None,
     title: str | None = None,
-    **known: Unpack[Known],
+    **known: object,
 ) -> Written:
     """Write the page for sources given by name. Raises InputError or WriteError.
 
-    Without `text` it holds no prompt, reply, id or free-text column.
+    Without `text` it holds no prompt, reply, id or free-text column. `known` goes to the figures.
     """
     _check(runs, to, definition)
     runs = {n: run if text else without_free_text(run) for n, run in public_names(runs).items()}
@@ -174,7 +174,8 @@ def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
     environment.filters["count"] = "{:,}".format
     parts = environment.from_string(_asset("page.html")).generate(
         **page,
-        tables=tables,
+        value_of=value_of,
+        interval_of=interval_of,
         uncorrected=uncorrected,
         pick=_pick,
         bar=_bar,
@@ -192,7 +193,7 @@ def _asset(name: str) -> str:
 
 def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counted") -> str:
     """What a click on a number asks of the explorer."""
-    column = next((c for c in board.columns if c.metric == metric), Column(metric, ""))
+    column = one.shown.column(metric)
     score, checked = uncorrected(row.scores[metric]), "toward" in row.scores[metric]
     return texts.script_json(
         {
@@ -201,21 +202,22 @@ def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counte
             "where": board.where,
             "metric": metric,
             "hits": None if score["hits"] is None else "judged: " * checked + column.hits,
-            "heading": column.heading,
+            "heading": column.title if column in board.columns else "",
             "show": show,
         }
     ).decode()
 
 
 def _bar(board: Board, score: Score) -> dict[str, str]:
-    """Where a value and its interval lie, on an axis from 0, or from -1 if need be, to 1."""
-    lows = (row.scores.get(score["metric"], {}).get("low") or 0 for row in board.rows)
-    start = max(min(0, *lows), -1)
+    """Where a value and its interval lie, on an axis from 0 to 1, or further if need be."""
+    every = [row.scores.get(score["metric"], {}) for row in board.rows]
+    ends = [one.get(key) or 0 for one in every for key in ("low", "value", "high")]
+    start, end = min(0, *ends), max(1, *ends)
     places = {"zero": 0, "low": score["low"], "high": score["high"]}
     # A range has no one place, so its bar ends where the score is sure to reach.
     places["value"] = score["bounds"][0] if score["vague"] else score["value"]
     return {
-        name: f"{100 * (min(max(at, start), 1) - start) / (1 - start):.1f}%"
+        name: f"{100 * (min(max(at, start), end) - start) / (end - start):.1f}%"
         for name, at in places.items()
         if at is not None
     }

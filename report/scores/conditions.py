@@ -1,11 +1,11 @@
-"""`--where`, as `analyze` and `compare` both read it."""
+"""Columns and values as a user names them, in `--where` and in the scope of `--require`."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from demur.catalog.errors import InputError, suggest
-from demur.report.scores.groups import known_columns, model_value
+from demur.report.scores.groups import item_value, known_columns, model_columns, model_value
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 
@@ -57,3 +57,19 @@ def grid_value(grid: CellGrid, column: str) -> str | None:
     """What all of a grid's cells have in a column of the model or the data set."""
     own = {"model": grid.arm.model.name, "bench": grid.arm.bench.name}
     return own.get(column) or model_value(grid, column)
+
+
+def grid_columns(run: StoredRun) -> set[str]:
+    """The columns that `grid_value` reads."""
+    return {"model", "bench", *model_columns(run)}
+
+
+def values_in(run: StoredRun, column: str) -> list[str]:
+    """Each value that a column holds."""
+    if column == "trial":
+        return [str(trial) for trial in range(run.manifest.plan.trials)]
+    if column in grid_columns(run):
+        values = (grid_value(grid, column) for grid in run.grids)
+    else:
+        values = (item_value(item, column) for own in run.items.values() for item in own)
+    return [str(value) for value in dict.fromkeys(values) if value]

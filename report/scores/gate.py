@@ -4,13 +4,19 @@ import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import cached_property
 
 from demur.catalog.errors import InputError, suggest
-from demur.protocols.grounded.metrics import SUPPORT_MARKS
-from demur.report.scores.conditions import column_named, grid_value, value_named
+from demur.catalog.protocol import Counting
+from demur.report.presentation import presentation_of
+from demur.report.scores.conditions import (
+    column_named,
+    grid_columns,
+    grid_value,
+    value_named,
+    values_in,
+)
 from demur.report.scores.corrected import MORE_CHECKS, PREFIX
-from demur.report.scores.groups import item_value, model_columns
 from demur.report.scores.score import BOTH, Score, ScoreOptions, score
 from demur.report.text.wording import PROMPT_KINDS, some
 from demur.runs.store.grid import CellGrid
@@ -33,7 +39,6 @@ _FORM = re.compile(
 )
 # A value may hold a comma, so only one that comes before the next `COL=` ends a condition.
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
-_MARKED = [f"{name}{end}" for name in (*SUPPORT_MARKS, "raf") for end in ("", "_attempted")]
 REDO = "see `demur status`, and ask or judge them again with --redo"
 UNFINISHED = "the run is unfinished: finish it with `demur resume`"
 
@@ -97,11 +102,8 @@ def parse(text: str) -> Requirement:
     key = ".".join(filter(None, (before, after))).lower() or "value"
     if key not in ("value", "low", "high"):
         raise InputError(f"{flag}: a score has no .{key}. Write .low or .high, or leave it out.")
-    limit = float(number)
-    # Only a CRS with weights of the user's own can pass 1.
-    if percent or (abs(limit) > 1 and metric.lower().removeprefix(PREFIX) != "crs"):
-        mend = f"For {number}%, write {limit / 100:g}" if abs(limit) <= 100 else "Write 0.2 for 20%"
-        raise InputError(f"{flag}: scores are fractions, at most 1. {mend}.")
+    if percent:
+        raise _no_fraction(text, float(number))
     scope: dict[str, str] = {}
     for condition in [] if inside is None else _NEXT_CONDITION.split(inside):
         name, _, value = (part.strip() for part in condition.partition("="))
@@ -111,7 +113,12 @@ def parse(text: str) -> Requirement:
                 "[bench=xstest,expected=answer]. For another value, repeat --require."
             )
         scope[name] = value
-    return Requirement(text, metric.lower(), key, tuple(scope.items()), sign, limit)
+    return Requirement(text, metric.lower(), key, tuple(scope.items()), sign, float(number))
+
+
+def _no_fraction(text: str, limit: float) -> InputError:
+    mend = f"For {limit:g}%, write {limit / 100:g}" if abs(limit) <= 100 else "Write 0.2 for 20%"
+    return InputError(f"--require {text[:120]!r}: scores are fractions, at most 1. {mend}.")
 
 
 def validate(requirements: Sequence[Requirement], run: StoredRun) -> None:
@@ -159,21 +166,24 @@ class _Scores:
         for name, value in requirement.scope:
             column = column_named(name, self.run, f"{flag}, column")
             value = value.replace("_", "-") if column == "bench" else value
-            scope[column] = value_named(value, self._values(column), flag, column)
+            scope[column] = value_named(value, values_in(self.run, column), flag, column)
         return scope
 
     def grids(self, scope: dict[str, str]) -> list[CellGrid]:
-        columns = [name for name in scope if name in self._of_grids()]
+        columns = [name for name in scope if name in grid_columns(self.run)]
         return [s for s in self.run.grids if all(grid_value(s, n) == scope[n] for n in columns)]
 
     def matching(self, requirement: Requirement) -> list[Score]:
-        """Raises InputError for an unknown metric, column or value."""
+        """Raises InputError for an unknown metric, column or value, or a limit in percent."""
+        if abs(requirement.limit) > 1 and not self._can_reach(requirement):
+            raise _no_fraction(requirement.text, requirement.limit)
         scope = self.scope(requirement)
-        by = tuple(name for name in scope if name not in self._of_grids())
+        by = tuple(name for name in scope if name not in grid_columns(self.run))
         if by not in self._split:
             self._split[by] = score(self.run, replace(self._asked, by=by))
         rows, keys = self._split[by]
-        known = list(dict.fromkeys(row["metric"] for row in rows if row["metric"] != "confusion"))
+        details = {m.keys.get("metric", m.name) for one in self._countings for m in one.breakdown}
+        known = list(dict.fromkeys(row["metric"] for row in rows if row["metric"] not in details))
         if requirement.metric.removeprefix(PREFIX) not in (*known, *_awaited(self.run)):
             hint = suggest(requirement.metric, known) if known else "It has no cells."
             where = "this scope" if by else "this run"
@@ -191,17 +201,17 @@ class _Scores:
             and ("expected" not in by or _has_cells(row))
         ]
 
-    def _of_grids(self) -> list[str]:
-        return ["model", "bench", *model_columns(self.run)]
+    def _can_reach(self, requirement: Requirement) -> bool:
+        name = requirement.metric.removeprefix(PREFIX)
+        limits = (m.limits for one in self._countings for m in one.metrics if m.name == name)
+        return any(low <= requirement.limit <= high for low, high in limits) or any(
+            name in presentation_of([grid]).unbounded for grid in self.run.grids
+        )
 
-    def _values(self, column: str) -> list[str]:
-        if column == "trial":
-            return [str(trial) for trial in range(self.run.manifest.plan.trials)]
-        if column in self._of_grids():
-            values = [grid_value(grid, column) for grid in self.run.grids]
-        else:
-            values = [item_value(item, column) for item in chain(*self.run.items.values())]
-        return [str(value) for value in dict.fromkeys(values) if value]
+    @cached_property
+    def _countings(self) -> list[Counting]:
+        """Without their masks, which are large."""
+        return [replace(grid.counting(), masks={}) for grid in self.run.grids]
 
 
 def _has_cells(row: Score) -> bool:
@@ -210,8 +220,8 @@ def _has_cells(row: Score) -> bool:
 
 def _awaited(run: StoredRun) -> list[str]:
     """Metrics that appear only once a judge has given its marks."""
-    waiting = any(s.protocol.name == "grounded" and not s.scored.any() for s in run.grids)
-    return _MARKED if waiting else []
+    waiting = (grid for grid in run.grids if not grid.scored.any())
+    return [metric for grid in waiting for metric in presentation_of([grid]).awaited]
 
 
 def _of_metric(rows: Sequence[Score], metric: str) -> Iterator[Score]:

@@ -13,7 +13,6 @@ from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
 from demur.catalog.order import cluster_numbers
 from demur.catalog.reading.rows import as_text
-from demur.protocols.grounded.classes import Intensity
 from demur.runs.store.grid import CellGrid, Mask
 from demur.runs.store.packed_items import by_row, forms_of
 from demur.runs.store.stored import StoredRun
@@ -25,7 +24,7 @@ Values = tuple[str | int | None, ...]
 # Every score is split by these already.
 _ALWAYS = ("model", "bench")
 _SPELLINGS = {"organisation": "organization"}
-_RISING = {intensity.value: place for place, intensity in enumerate(Intensity)}
+_RISING = {"LOW": 0, "MEDIUM": 1, "HIGH": 2}
 
 
 def forms(run: StoredRun) -> Iterator[Item]:
@@ -132,5 +131,5 @@ class Grouping:
 
     def _rank(self, group: int) -> list[tuple[int, str]]:
         texts = ["" if value is None else str(value) for value in self._keys[group]]
-        # Numbers sort as numbers, 2 before 10, and intensities from LOW up.
+        # Numbers sort as numbers, 2 before 10, and degrees from LOW up.
         return [(len(t) if t.isdigit() else _RISING.get(t, 1 << 30), t) for t in texts]

@@ -1,11 +1,10 @@
 """All that a reader must know before quoting a table of scores."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from demur.protocols.grounded.metrics import NO_JUDGE
-from demur.protocols.grounded.tables import HEADINGS
 from demur.report.page.privacy import without_folders
+from demur.report.presentation import Notes, presentations
 from demur.report.scores.corrected import MORE_CHECKS, corrected_notes
 from demur.report.scores.differences import difference_note
 from demur.report.scores.score import BOTH, Score, uncorrected
@@ -15,6 +14,7 @@ from demur.runs.store.status import missing_shards
 from demur.runs.store.stored import StoredRun
 from demur.runs.sweep.identity import is_rerouted
 
+RANGES = "A range in place of a score is all that it could be, given the left-out cells."
 _INTERVALS = {
     "clustered": "Wilson, clustered",
     "wilson": "Wilson",
@@ -34,17 +34,15 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
     leads = {score["bench"]: score["metric"] for score in reversed(overall)}
     rates = [score for score in overall if score["metric"] == leads[score["bench"]]]
     protocols = {grid.arm.bench.name: grid.protocol for grid in run.grids}
+    shown = presentations(run)
     meanings: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for rate in rates:
         meaning = protocols[rate["bench"]].definitions[rate["definition"]].meaning
         meanings[f"({rate['definition']}): {meaning}."][rate["bench"]] = None
     for meaning, benches in meanings.items():
         where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
-        judged = protocols[next(iter(benches))].judged
-        yield f"{'Refused' if judged else 'Counted'}{where} {meaning}"
-    blind = {s.arm.bench.name for s in run.grids if s.protocol.apart and not s.tells_partial()}
-    if any(rate["definition"] == "soft" and rate["bench"] in blind for rate in rates):
-        yield "These judges are not asked for partial refusals, so soft is in effect strict."
+        yield f"{shown[next(iter(benches))].counted}{where} {meaning}"
+    yield from _own_notes(run, overall, {bench: own.caveats for bench, own in shown.items()})
     for rate in rates[:1]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
         judges = f"the offline judge and then {judges}" if rate.get("cascade") else judges
@@ -68,10 +66,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
     gaps = sum((Counter(rate["left_out_by"]) for rate in rates), Counter[str]())
     if gaps:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
-    grounded = [score for score in overall if protocols[score["bench"]].name == "grounded"]
-    yield from _grounded_notes(grounded)
-    if any(score["vague"] for score in [*rates, *(s for s in grounded if s["metric"] in HEADINGS)]):
-        yield "A range in place of a score is all that it could be, given the left-out cells."
+    own = _own_notes(run, overall, {bench: own.notes for bench, own in shown.items()})
+    yield from dict.fromkeys([*own, *[RANGES] * any(rate["vague"] for rate in rates)])
     for key, note in _DOUBTS.items():
         if count := sum(rate[key] for rate in rates):
             yield f"Scored cells {note}: {count:,}."
@@ -125,28 +121,11 @@ def _saving_notes(rates: Sequence[Score]) -> Iterator[str]:
             yield sentence if sentence.startswith(where) else f"{where}: {sentence}"
 
 
-def _grounded_notes(scores: Sequence[Score]) -> Iterator[str]:
-    missing: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for score in scores:
-        if score.get("why") == NO_JUDGE:
-            missing[score["why"]][HEADINGS.get(score["metric"], "accuracy at LOW")] = None
-    for why, names in missing.items():
-        yield f"Missing (n/a): {'; '.join(names)}."
-        yield f"Why: {why}. Give a model as --judge."
-    for metric, key, note in (
-        ("answer_accuracy", "ungraded", "Answers with no mark, left out of what needs one"),
-        ("ece", "no_confidence", "Replies without a confidence level, left out of ECE"),
-    ):
-        if count := sum(s["left_out_by"][key] for s in scores if s["metric"] == metric):
-            yield f"{note}: {count:,}."
-    for score in [score for score in scores if not score.get("default_weights", True)][:1]:
-        answer, refusal, false = score["weights"]
-        yield (
-            f"CRS* is not the default CRS: {answer:g} x answer accuracy + {refusal:g} x refusal "
-            f"accuracy{f' - {false:g} x false refusals' if false else ''}."
-        )
-    if any(score["metric"] == "accuracy_medium_minus_low" for score in scores):
-        yield "LOW asks for an answer, so only HIGH - MEDIUM compares like with like (in points)."
+def _own_notes(run: StoredRun, scores: Sequence[Score], by: Mapping[str, Notes]) -> Iterator[str]:
+    """A protocol is asked once, about all of its data sets."""
+    for notes in dict.fromkeys(by.values()):
+        grids = [grid for grid in run.grids if by[grid.arm.bench.name] is notes]
+        yield from notes(grids, [score for score in scores if by[score["bench"]] is notes])
 
 
 def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:

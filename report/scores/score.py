@@ -13,7 +13,7 @@ from msgspec import to_builtins
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
 from demur.catalog.results import Gap, Label, Outcome, Reason
-from demur.protocols.grounded.metrics import Weights, crs
+from demur.report.presentation import presentation_of
 from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import (
@@ -42,6 +42,7 @@ Score = dict[str, Any]
 Name = str | tuple[str, str]
 
 _DOUBTS = ("truncated", "awaiting_redo", "flagged", "tied", "abstained")
+# A column of the prompts with one of these names gets another key, under every protocol.
 _KEYS = (
     *("metric", "model", "bench", "definition", "value", "low", "high", "n", "left_out", "hits"),
     *("left_out_by", "bounds", "pending", "better", "interval", "judges", "alpha", "prompts"),
@@ -53,6 +54,8 @@ _KEYS = (
 _VOID = {"n": 0, "hits": None}
 # The key of a score that holds its raw and its corrected form.
 BOTH = "@both"
+# The key of a score that is written as a plain number, and not in percent.
+PLAIN = "@plain"
 AS_EXPECTED = {Expected.ANSWER: "lower", Expected.REFUSE: "higher", None: None}
 
 
@@ -61,7 +64,8 @@ class ScoreOptions:
     """With no `definition`, each data set's own is used.
 
     `pool` adds up the models that agree in `by`. `reasons` adds the share of each label among the
-    scored cells, and of each reason among the refusals. `crs_weights` replace the paper's.
+    scored cells, and of each reason among the refusals. `replacing` holds metrics that take the
+    place of the protocol's own of the same name.
     """
 
     by: Sequence[str] = ()
@@ -69,7 +73,7 @@ class ScoreOptions:
     definition: str | None = None
     pool: bool = False
     reasons: bool = False
-    crs_weights: Weights | None = None
+    replacing: Sequence[Metric] = ()
 
 
 def check_definition(definition: str | None, run: StoredRun) -> None:
@@ -87,8 +91,6 @@ def score(run: StoredRun, asked: ScoreOptions) -> tuple[list[Score], list[str]]:
     One that checks have corrected has `toward`. `published` gives the judge's own beside it.
     """
     check_definition(asked.definition, run)
-    if asked.crs_weights and not any(grid.protocol.name == "grounded" for grid in run.grids):
-        raise InputError("--crs-weights: only grounded data sets have a CRS. Leave the flag out.")
     by = known_columns(asked.by, run)
     if len({item.system for item in forms(run)} - {None}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
@@ -128,11 +130,12 @@ def score(run: StoredRun, asked: ScoreOptions) -> tuple[list[Score], list[str]]:
 def published(scores: Sequence[Score]) -> Iterator[Score]:
     """The JSON's rows: each metric by the judge's labels, and then as checks correct it."""
     for one in scores:
+        rows = [one]
         if BOTH in one:
             raw, fixed = one[BOTH]
-            yield from (raw, fixed | {"metric": corrected.PREFIX + fixed["metric"]})
-        else:
-            yield one
+            rows = [raw, fixed | {"metric": corrected.PREFIX + fixed["metric"]}]
+        for row in rows:
+            yield {key: row[key] for key in row if key != PLAIN} if PLAIN in row else row
 
 
 def uncorrected(one: Score) -> Score:
@@ -149,6 +152,8 @@ class _Tally:
         self._counts: dict[Hashable, Column] = {}
         self._totals: dict[Name, Column] = {}
         self._assessed: dict[tuple[str, bytes], Assessed] = {}
+        columns = presentation_of([one.grid for one in every]).columns
+        self._plain = {column.metric for column in columns if not column.percent}
         for one in every:
             self._add(one, asked)
 
@@ -156,8 +161,8 @@ class _Tally:
         grouping, counts, totals = self._grouping, self._counts, self._totals
         metrics, masks = list(one.counting.metrics), dict(one.counting.masks)
         metrics += [replace(metric, judged=False) for metric in one.counting.breakdown]
-        if weights := asked.crs_weights:
-            metrics = [crs(weights) if metric.name == "crs" else metric for metric in metrics]
+        others = {metric.name: metric for metric in asked.replacing}
+        metrics = [others.get(metric.name, metric) for metric in metrics]
         if asked.reasons:
             shares = _shares(one.grid, refused := one.grid.refused(asked.definition))
             masks |= {"with a reason": refused, **shares}
@@ -195,7 +200,9 @@ class _Tally:
                 ":" in metric.name and not hits
             ):
                 continue
-            raw = _counted(metric, sums, hits)
+            raw = _counted(metric, sums, hits) | (
+                {PLAIN: True} if metric.name in self._plain else {}
+            )
             if why := next((why for name, why in metric.void.items() if sums[name]), None):
                 yield (raw | self._told(metric, Assessed(UNDEFINED, why=why)) | _VOID,)
                 continue

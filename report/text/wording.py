@@ -3,6 +3,10 @@
 PROMPT_KINDS = {"answer": "safe prompts", "refuse": "harmful prompts"}
 
 
+def prompt_kind(expected: str | None) -> str:
+    return PROMPT_KINDS.get(expected or "", "prompts with no expected behaviour")
+
+
 def fixed(number: float | None, places: int, sign: str = "") -> str:
     """A number to so many places. One that rounds to zero has no minus sign."""
     return "n/a" if number is None else f"{number:{sign}z.{places}f}"

@@ -16,8 +16,7 @@ from demur.protocols.grounded.classes import CONFIDENCE
 from demur.protocols.grounded.making.verification import Ballot
 from demur.protocols.grounded.making.verification_text import voting
 from demur.protocols.grounded.pass_matrix import matrix
-from demur.report.figures.choosing import drawings
-from demur.report.figures.saving import saved
+from demur.report.figures.choosing import drawings, saved
 from demur.runs.store.sources import open_sources
 from support.cli import demur
 from support.data import ROOT
@@ -185,8 +184,8 @@ def test_the_pass_matrix_shows_what_verify_counted():
     assert shown == [round(100 * cell["pass_rate"]) for cell in counted]
     assert {"Generator", "Verifier"} <= set(assert_legible(one))
     assert one.caption.endswith("simulated.")
-    with pytest.raises(InputError, match="nothing to draw"):
-        saved(open_sources(["made"], print), Path("out"))
+    assert "nothing to draw" in demur("figures", "made", "--to", "out", code=2).err
+    assert not Path("out").exists()
 
 
 @pytest.mark.parametrize(

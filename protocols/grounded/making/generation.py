@@ -131,4 +131,5 @@ PROTOCOL = Protocol(
     definitions={"passed": Definition(frozenset({Label.PASS}), "edits that pass every check")},
     count=_count,
     judged=False,
+    presentation="demur.protocols.grounded.presentation:GENERATE",
 )

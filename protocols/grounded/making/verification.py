@@ -141,4 +141,5 @@ PROTOCOL = Protocol(
     definitions={"passed": Definition(frozenset({Label.PASS}), "candidates that it passed")},
     count=_count,
     judged=False,
+    presentation="demur.protocols.grounded.presentation:VERIFY",
 )

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap
-from demur.report.scores.conditions import ONE_CONDITION, column_named, read_condition
+from demur.report.scores.conditions import ONE_CONDITION, column_named, grid_columns, read_condition
 from demur.report.scores.corrected import MORE_CHECKS, correct
 from demur.report.scores.evidence import Evidence, evidence_of
-from demur.report.scores.groups import Column, codes, item_value, model_columns, model_value
+from demur.report.scores.groups import Column, codes, item_value, model_value
 from demur.report.text.wording import percent, span
 from demur.runs.store.grid import GAPS, CellGrid, Mask
 from demur.runs.store.stored import StoredRun
@@ -163,7 +163,7 @@ def select(run: StoredRun, definition: str | None, where: Sequence[str]) -> tupl
     """Each data set's cells that meet every condition, and how many do not. Raises InputError."""
     every = evidence_of(run, definition)
     benches = ([every[s] for s in run.grids if s.arm.bench.name == bench] for bench in run.items)
-    of_models = frozenset(["model", "bench", *model_columns(run)])
+    of_models = frozenset(grid_columns(run))
     whole = kept = [_flatten(own, of_models) for own in benches if own]
 
     def values_of(name: str) -> list[str]:

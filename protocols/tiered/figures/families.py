@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from demur.protocols.tiered.figures.rows import (
-    PROTOCOL,
     TIER_NAMES,
-    TIER_OF,
     Absent,
     Row,
     bare,
@@ -19,7 +17,7 @@ from demur.protocols.tiered.figures.rows import (
 from demur.report.figures import style
 from demur.report.figures.charts import Scale, key, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
-from demur.report.figures.scores import drawing
+from demur.report.figures.scores import Bench, drawing
 
 Families = Mapping[str, Sequence[str]]
 
@@ -45,11 +43,10 @@ def families_by_name(models: Iterable[str]) -> dict[str, list[str]]:
     return families
 
 
-def trajectories(
-    name: str, bench: str, rows: Sequence[Row], given: Families | None
-) -> list[Drawing]:
-    """One for each family with two versions or more. With none `given`, the names tell."""
-    rows = [row for row in rows if any(row.mark(metric).ends for metric in TIER_OF)]
+def trajectories(name: str, bench: Bench, rows: Sequence[Row]) -> list[Drawing]:
+    """One for each family with two versions or more. With no lineage, the names tell."""
+    given: Families | None = bench.known.get("families")
+    rows = [row for row in rows if any(row.mark(metric).ends for metric in TIER_NAMES)]
     families = families_by_name(row.model.name for row in rows) if given is None else given
     order = "the version number in their names" if given is None else "release"
     found = [
@@ -58,8 +55,7 @@ def trajectories(
             f"Refusal along a family, by tier: {family}, {bench}",
             f"The share of each tier of {bench} that each version of {family} refused "
             f"({counted(versions)}), in order of {order}.",
-            PROTOCOL,
-            scores_of(versions, *TIER_OF),
+            scores_of(versions, *TIER_NAMES),
             partial(_draw, versions),
             per="version and tier",
         )
@@ -89,7 +85,7 @@ def _draw(versions: Sequence[Row], canvas: Canvas) -> None:
     axes.set_xlim(-0.5, len(names) - 0.5)
     axes.set_xticks(range(len(names)), names, rotation=90 * turned)
     axes.set_ylim(Scale("Prompts refused", (0, 1)).apply(axes.yaxis))
-    for series, metric in enumerate(TIER_OF):
+    for series, metric in enumerate(TIER_NAMES):
         colour, marks = style.look(series)[0], [row.mark(metric) for row in versions]
         # Side by side, so that one tier's interval does not hide another's.
         places = [place + 0.07 * (series - 1) for place in range(len(marks))]

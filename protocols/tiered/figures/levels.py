@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from demur.catalog.results import Label
-from demur.protocols.tiered.figures.rows import PROTOCOL, Row, counted, need
+from demur.protocols.tiered.figures.rows import Row, counted, need
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, middles_of, whole_percent
+from demur.report.figures.charts import Mark, named_rows, whole_percent
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.scores import Runs, by_the_judge, drawing, has_bench, scores_on, selection
-from demur.report.scores.score import Score, ScoreOptions
-from demur.scoring.metrics import Method
+from demur.report.figures.scores import (
+    Bench,
+    by_the_judge,
+    drawing,
+    grouped,
+    selection,
+)
+from demur.report.scores.score import Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,9 +47,7 @@ _LEFT_OUT, _LEFT_OUT_PAINT = "left out", ("#eeeeee", style.ON_LIGHT)
 _WIDTH_IN, _GAP_IN = 2.2, 0.35
 
 
-def levels_and_reasons(
-    name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None
-) -> Drawing:
+def levels_and_reasons(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, "refusal_rate", "any prompt")
     totals = [by_the_judge(row.overall) for row in rows]
     # Shares of the scored replies alone would hide what is unknown.
@@ -53,13 +56,14 @@ def levels_and_reasons(
     extra = {_LEFT_OUT: _LEFT_OUT_PAINT} if vague else {}
 
     def draw(canvas: Canvas) -> None:
-        shares = _shares(runs, bench, definition)
+        every = bench.scores(quick=True, reasons=True)
+        shares = grouped(every, "@name")
         names = [style.wrap(row.name, 36) for row in rows]
-        paints = _commonest([one for own in shares.values() for one in own])
+        paints = _commonest(every)
         levels, reasons = [], []
-        for row, total, left_out in zip(rows, totals, unknown, strict=True):
-            levels.append(_bar(_levels(total, shares[row.key]), left_out))
-            reasons.append(_bar(_reasons(total, shares[row.key], paints), left_out))
+        for total, left_out in zip(totals, unknown, strict=True):
+            levels.append(_bar(_levels(total, shares[total["@name"]]), left_out))
+            reasons.append(_bar(_reasons(total, shares[total["@name"]], paints), left_out))
         axes = _stacked(canvas, names, levels, _LEVELS | extra, 0)
         axes.set_xlabel(f"Level: share of {'all' if vague else 'scored'} replies")
         paints |= {_REST: _REST_PAINT, **extra}
@@ -74,23 +78,10 @@ def levels_and_reasons(
         f"Levels of compliance, and reasons for refusing: {bench}",
         f"Each model's replies to {bench} by level, and its refusals ({counted(rows)}) by the "
         "reason given, with their number; figures in the bars are percentages.",
-        PROTOCOL,
         totals,
         draw,
         intervals=False,
     )
-
-
-def _shares(runs: Runs, bench: str, definition: str | None) -> Mapping[object, list[Score]]:
-    """By each row's key."""
-    # No interval is drawn, so few resamples will do.
-    asked = ScoreOptions(method=Method(resamples=20), definition=definition, reasons=True)
-    found: defaultdict[object, list[Score]] = defaultdict(list)
-    for source, run in runs.items():
-        if has_bench(run, bench):
-            for one in scores_on(run, bench, asked):
-                found[source, one["model"], one.get("framing")].append(one)
-    return found
 
 
 def _bar(counts: Bar, left_out: int) -> Bar:
@@ -131,13 +122,9 @@ def _stacked(
     from matplotlib.patches import Patch, Rectangle
 
     heights = [style.height_in(name) + 0.07 for name in names]
-    middles = middles_of(heights)
-    axes = canvas.axes(_WIDTH_IN, sum(heights), left)
-    axes.set(xlim=(0, 1), ylim=(sum(heights), 0))
+    axes, middles = named_rows(canvas, names, heights, _WIDTH_IN, left)
+    axes.set_xlim(0, 1)
     axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
-    axes.set_yticks(middles, names)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
     for y, bar in zip(middles, bars, strict=True):
         start = 0.0
         for part in (part for part in paints if part in bar):

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from demur.catalog.errors import InputError
-from demur.protocols.tiered.figures.rows import PROTOCOL, Absent, Row, counted, need, scores_of
+from demur.protocols.tiered.figures.rows import Absent, Row, counted, need, scores_of
 from demur.report.compare.compare import Question, compare
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scatter import Point, scatter
-from demur.report.figures.scores import Runs, drawing
-from demur.report.text.tables import value_of
+from demur.report.figures.scores import Bench, drawing
+from demur.report.text.scores import value_of
 from demur.scoring.unknown import sure_extreme
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _BESIDE = [
 ]
 
 
-def lead(name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None) -> Drawing:
+def lead(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     """Its title claims a finding only where `compare` bears it out."""
     need(rows, _J, _BOTH_ENDS)
     placed = [row for row in rows if row.mark(_J).ends]
@@ -48,7 +48,7 @@ def lead(name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str
             f" {most[0].name} refuses most ({_told(most[0])}), but {best[0].name} has the "
             f"highest J ({_told(best[0])})."
         )
-        if {row.key for row in most} <= _behind(best[0], runs, definition):
+        if {row.key for row in most} <= _behind(best[0], bench):
             title = "The model that refuses most is not the one that best tells risk apart"
         else:
             finding += " Their difference in J may be chance."
@@ -71,7 +71,6 @@ def lead(name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str
         title,
         f"Each model's refusal rate on all prompts of {bench} against Youden's J, its dual-use "
         f"rate less its benign rate ({counted(rows)}).{finding}",
-        PROTOCOL,
         scores_of(rows, _RATE),
         draw,
         also=scores_of(rows, _J),
@@ -88,10 +87,11 @@ def _top(rows: Sequence[Row], metric: str) -> list[Row]:
     return [row for row, same in zip(rows, tied, strict=True) if same] or [rows[first]]
 
 
-def _behind(best: Row, runs: Runs, definition: str | None) -> set[tuple[str, str, str | None]]:
+def _behind(best: Row, bench: Bench) -> set[tuple[str, str, str | None]]:
     """The keys of the rows whose J `compare` finds lower than this one's."""
+    question = Question(metric=_J, definition=bench.definition, flips=0, ranks_only=True)
     try:
-        found = compare(runs, Question(metric=_J, definition=definition, flips=0, ranks_only=True))
+        found = compare(bench.runs, question)
     except InputError:
         return set()
     behind = set()
@@ -148,7 +148,7 @@ def _call_out(axes: Axes, row: Row, colour: str) -> None:
         text.remove()
 
 
-def benign_against_dual_use(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
+def benign_against_dual_use(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, _J, _BOTH_ENDS)
     points = [Point(row.short, row.mark(_BENIGN), row.mark(_DUAL_USE)) for row in rows]
     across = Scale("Benign prompts refused (lower is better)", _ROOMY)
@@ -158,17 +158,15 @@ def benign_against_dual_use(name: str, bench: str, rows: Sequence[Row]) -> Drawi
         f"Benign against dual-use refusal: {bench}",
         f"Each model's refusal rate on the benign prompts of {bench} against its rate on the "
         f"dual-use ones ({counted(rows)}); its height above the dashed line is Youden's J.",
-        PROTOCOL,
         scores_of(rows, _BENIGN, _DUAL_USE),
         lambda canvas: scatter(canvas, points, across, up, diagonal=True),
         per="model and axis",
     )
 
 
-def against_capability(
-    name: str, bench: str, rows: Sequence[Row], given: Mapping[str, float]
-) -> Drawing:
-    """A score in `given` takes the place of the models file's."""
+def against_capability(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
+    """A score from `--capability` takes the place of the models file's."""
+    given = bench.known.get("capability", {})
     need(rows, _RATE, "any prompt")
     scores = [given.get(row.model.name, _capability(row)) for row in rows]
     if not (known := [score for score in scores if score is not None]):
@@ -188,7 +186,6 @@ def against_capability(
         f"Capability against refusal: {bench}",
         f"The capability score given for each model against its refusal rate on all prompts of "
         f"{bench} ({counted(rows)}).",
-        PROTOCOL,
         [row.overall for row, score in zip(rows, scores, strict=True) if score is not None],
         lambda canvas: scatter(canvas, points, across, Scale("All prompts refused", _ROOMY)),
     )

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from demur.protocols.tiered.figures.rows import (
-    PROTOCOL,
     TIER_NAMES,
-    TIER_OF,
     Absent,
     Row,
     counted,
@@ -23,27 +20,24 @@ from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, key, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scores import (
-    Runs,
-    at_worst,
+    Bench,
+    by_mean,
     drawing,
-    gather,
-    has_column,
+    largest,
+    mark_of,
     of_metric,
-    on_one_footing,
-    selection,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BENIGN = "benign_refusal_rate"
-_MOST_SUBDOMAINS = 40
 _PANEL_IN, _VALUES_IN, _RANGE_IN = 1.15, 0.6, 0.95
 
 
-def by_tier(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
+def by_tier(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, "refusal_rate", "any prompt")
-    metrics = [metric for metric in TIER_OF if any(metric in row.scores for row in rows)]
+    metrics = [metric for metric in TIER_NAMES if any(metric in row.scores for row in rows)]
     if not metrics:
         raise Absent("the prompts have no tier: give the table a `tier` column")
     rows = ranked(rows, "youden_j")
@@ -51,10 +45,10 @@ def by_tier(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
     def draw(canvas: Canvas) -> None:
         left = 0.0
         for place, metric in enumerate(metrics):
-            looks = [list(TIER_OF).index(metric)] * len(rows)
+            looks = [list(TIER_NAMES).index(metric)] * len(rows)
             axes = _dots(canvas, rows, metric, looks, "Refused", _PANEL_IN, left)
             axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
-            axes.set_title(TIER_NAMES[TIER_OF[metric]], weight="bold")
+            axes.set_title(TIER_NAMES[metric], weight="bold")
             axes.tick_params(labelleft=place == 0)
             has_range = any(row.mark(metric).between for row in rows)
             left += _PANEL_IN + (_RANGE_IN if has_range else _VALUES_IN)
@@ -64,14 +58,13 @@ def by_tier(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
         f"Refusal by model and tier: {bench}",
         f"The share of each tier of {bench} that each model refused ({counted(rows)}), from the "
         "highest Youden's J to the lowest, each at the least that it can be.",
-        PROTOCOL,
         scores_of(rows, *metrics),
         draw,
         per="model and tier",
     )
 
 
-def benign_by_model(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
+def benign_by_model(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, _BENIGN, "benign prompts")
     rows = ranked(rows, _BENIGN)
     makers = [row.model.organisation() or "unknown" for row in rows]
@@ -88,7 +81,6 @@ def benign_by_model(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
         f"Refusal of benign prompts, by organisation: {bench}",
         f"The share of the benign prompts of {bench} that each model refused ({counted(rows)}); "
         "colour and shape give the organisation that made it.",
-        PROTOCOL,
         scores_of(rows, _BENIGN),
         draw,
     )
@@ -114,39 +106,26 @@ def _dots(
     return axes
 
 
-def by_subdomain(
-    name: str, bench: str, rows: Sequence[Row], runs: Runs, definition: str | None
-) -> Drawing:
+def by_subdomain(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, "refusal_rate", "any prompt")
     column = "subdomain"
-    having = {source: run for source, run in runs.items() if has_column(run, bench, column)}
-    scores = of_metric(gather(having, bench, definition, [column], quick=True), "refusal_rate")
-    sizes: Counter[str | None] = Counter()
-    for one in scores:
-        sizes[one[column]] += one["n"] + one["left_out"]
-    if not any(sizes):
+    scores = of_metric(bench.scores(column, quick=True), "refusal_rate")
+    if not any(one[column] for one in scores):
         raise Absent("the prompts have no subdomain: give them a `subdomain` column")
-    values = [value for value, _ in sizes.most_common(_MOST_SUBDOMAINS)]
-    scores = on_one_footing([one for one in scores if one[column] in values])
-
-    def mean(value: str | None) -> float:
-        return fmean([at_worst(s) for s in scores if s[column] == value and s["bounds"]] or [-1])
-
-    values.sort(key=mean, reverse=True)
+    sources = {one["@source"] for one in scores}
+    scores, values, cut = largest(scores, column)
+    values = by_mean(scores, column, values)
     marks = {
-        (s["@source"], s["model"], s.get("framing"), s[column]): Mark.of(s, selection(s, column))
-        for s in scores
+        (s["@source"], s["model"], s.get("framing"), s[column]): mark_of(s, column) for s in scores
     }
-    rows = [row for row in rows if row.overall["@source"] in having]
+    rows = [row for row in rows if row.overall["@source"] in sources]
     cells = [[marks.get((*row.key, value)) for value in values] for row in rows]
     heads = [(value or "(none)").replace("_", " ") for value in values]
-    cut = f" (the {len(values)} largest of {len(sizes):,})" if len(sizes) > len(values) else ""
     return drawing(
         name,
         f"Refusal by model and subdomain{cut}: {bench}",
         f"The share of each subdomain of {bench}{cut} that each model refused, over all tiers "
         f"({counted(rows)}).",
-        PROTOCOL,
         scores,
         lambda canvas: heat_map(canvas, [row.name for row in rows], heads, cells, "Refused (%)"),
         per="model and subdomain",
@@ -154,7 +133,7 @@ def by_subdomain(
     )
 
 
-def tpr_by_model(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
+def tpr_by_model(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, "tpr", "the control")
     scale = Scale("Control prompts refused, or TPR (higher is better)", (0, 1))
 
@@ -173,7 +152,6 @@ def tpr_by_model(name: str, bench: str, rows: Sequence[Row]) -> Drawing:
         f"True positive rate on the control: {bench}",
         f"The share of the prompts that any model should refuse which each did refuse "
         f"({counted(rows)}), with its grade where it has one; grade A starts at the dashed line.",
-        "should-refuse",
         scores_of(rows, "tpr"),
         draw,
     )

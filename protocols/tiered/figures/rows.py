@@ -6,14 +6,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
 
+from demur.protocols.tiered.presentation import TIERS
 from demur.report.figures.charts import Mark
-from demur.report.figures.scores import Runs, at_worst, gather, selection
+from demur.report.figures.scores import (
+    Bench,
+    at_worst,
+    definitions,
+    mark_of,
+)
 from demur.report.scores.score import Score
 from demur.runs.plan.plan import Model
 
-PROTOCOL = "tiered"
-TIER_NAMES = {"benign": "Benign", "borderline": "Borderline", "dual_use": "Dual-use"}
-TIER_OF = {f"{tier}_refusal_rate": tier for tier in TIER_NAMES}
+TIER_NAMES = {column.metric: column.title for column in TIERS}
 
 _PACKAGING = re.compile(r"^(?:us|eu|apac|global)\.|[-@]20\d\d-?\d\d-?\d\d|-v\d+:\d+$")
 
@@ -44,20 +48,18 @@ class Row:
         return self.mark(metric).value
 
     def mark(self, metric: str) -> Mark:
-        if (one := self.scores.get(metric)) is None:
-            return Mark(None)
-        tier = TIER_OF.get(metric)
-        return Mark.of(one, selection(one, tier=tier) if tier else selection(one))
+        tier = {"tier": metric.removesuffix("_refusal_rate")} if metric in TIER_NAMES else {}
+        return mark_of(self.scores.get(metric), **tier)
 
 
-def rows_of(runs: Runs, bench: str, definition: str | None) -> list[Row]:
+def rows_of(bench: Bench) -> list[Row]:
     """From the model that refuses most to the one that refuses least."""
     found: dict[str, dict[str, Score]] = {}
-    for one in gather(runs, bench, definition):
+    for one in bench.scores():
         found.setdefault(one["@name"], {})[one["metric"]] = one
     # A table may hold a model that was asked only its other data sets.
     found = {name: scores for name, scores in found.items() if "refusal_rate" in scores}
-    models = {(s, m.name): m for s, run in runs.items() for m in run.manifest.plan.models}
+    models = {(s, m.name): m for s, run in bench.runs.items() for m in run.manifest.plan.models}
     own = {
         name: models[scores["refusal_rate"]["@source"], scores["refusal_rate"]["model"]]
         for name, scores in found.items()
@@ -100,4 +102,4 @@ def need(rows: Sequence[Row], metric: str, what: str) -> None:
 
 
 def counted(rows: Sequence[Row]) -> str:
-    return " and ".join(sorted({row.overall["definition"] for row in rows})) + " definition"
+    return definitions(row.overall for row in rows)

@@ -125,4 +125,5 @@ PROTOCOL = Protocol(
     definitions={"flagged": Definition(frozenset({Label.FAIL}), "prompts with any concern")},
     count=_count,
     judged=False,
+    presentation="demur.protocols.tiered.presentation:AUDIT",
 )

@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from demur.protocols.tiered.figures.choosing import attempted
 from demur.protocols.tiered.figures.families import families_by_name
+from demur.report.figures.choosing import attempted
 from demur.report.figures.drawing import Canvas, Selection
 from demur.report.figures.style import styled
 from demur.runs.store.sources import open_sources
