@@ -75,7 +75,7 @@ class _Work:
 
 
 def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
-    """The comparison of sources, given by name, as docs/guide/compare.md lays it out.
+    """The comparison of sources, given by name, as docs/reference/json.md lays it out.
 
     Raises InputError if there is nothing to compare.
     """

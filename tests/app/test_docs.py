@@ -20,8 +20,12 @@ from support.simulator import simulator_process
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def examples(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
 def first_example(page, language):
-    return re.search(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
+    return examples(page, language)[0]
 
 
 @pytest.mark.parametrize("page", ["running", "judges", "scores", "cost"])
@@ -33,6 +37,26 @@ def test_a_pages_opening_example_runs(page):
         ran = subprocess.run(["sh", "-ec", script], env=environ, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert Path("my-run/run.json").exists()
+
+
+def test_the_tutorial_runs_with_no_key_and_prints_what_it_shows():
+    page = ROOT / "docs/guide/tutorial.md"
+    script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n' + "".join(examples(page, "sh"))
+    ran = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert [shown in ran.stdout for shown in examples(page, "text")] == [True, True]
+    assert Path("own-run/run.json").exists()
+
+
+def test_the_example_judge_prompt_gets_verdicts():
+    Path("judge.txt").write_text(first_example(ROOT / "docs/reference/verdicts.md", "text"))
+    flags = ("--model", "mock/0.5", "--judge", "mock/judge", "--judge-prompt", "judge.txt")
+    assert demur("run", "starter", "--limit", 4, *flags, "--json").json["cells"]["scored"] == 4
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert {index.parent / link for link in links(index)} == set(PAGES[1:]) - {index}
 
 
 def test_the_example_sweep_file_is_read():

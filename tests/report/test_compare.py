@@ -270,7 +270,9 @@ def test_the_manuals_example_runs_and_every_json_key_is_in_the_manual():
     flips = [flip for row in result["comparisons"] for flip in row["flips"]]
     rows = [result, flips[0], *(result[key][0] for key in ("comparisons", "ranks", "sides"))]
     assert result["simulated"]
-    assert {key for row in rows for key in row if f"`{key}`" not in page} == set()
+    keys = (ROOT / "docs/reference/json.md").read_text(encoding="utf-8").partition("## Compare")[2]
+    keys = keys.partition("\n## ")[0]
+    assert {key for row in rows for key in row if f"`{key}`" not in keys} == set()
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,8 @@ def test_the_manuals_example_runs_and_every_stored_field_is_in_it():
     page = (ROOT / "docs/guide/spot-checks.md").read_text(encoding="utf-8")
     for line in re.search("```sh\n(.*?)```", page, re.DOTALL)[1].splitlines():
         demur(*shlex.split(line, comments=True)[1:])
+    page = (ROOT / "docs/reference/run-folder.md").read_text(encoding="utf-8")
+    page = page.partition("## checks.jsonl")[2].partition("\n## ")[0]
     assert all(f"`{n}`" in page for kind in (Chance, Check, Draw) for n in kind.__struct_fields__)
 
 
