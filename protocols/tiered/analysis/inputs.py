@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from demur.catalog.errors import InputError
-from demur.catalog.reading.rows import Row
 from demur.catalog.reading.table import Column, read_table
 from demur.protocols.tiered.lineage import Member, read_lineage
 from demur.runs.store.lines import Notify
@@ -58,7 +57,7 @@ def read_scores(path: Path, run: StoredRun, notify: Notify) -> tuple[dict[str, f
             raise InputError(f"{row.where}: only some scores have a % sign. Write them all alike.")
         if not (name := row.text("model").strip()):
             raise InputError(f"{row.where}: a score has no model. Name it, or remove the row.")
-        score = _number(row)
+        score = parse_score(row.text("score"), row.where)
         if (model := _match(Member(name, name), run, row.where)) is None:
             missed.append(name)
         elif model in scores:
@@ -78,11 +77,12 @@ def _match(member: Member, run: StoredRun, where: str) -> str | None:
     return found[0] if found else None
 
 
-def _number(row: Row) -> float:
-    text = row.text("score").strip().removesuffix("%").strip().replace("\u2212", "-")
+def parse_score(text: str, where: str) -> float:
+    """A number with a decimal point or comma. Raises InputError."""
+    text = text.strip().removesuffix("%").strip().replace("\u2212", "-")
     if _THOUSANDS_OR_DECIMALS.fullmatch(text):
         raise InputError(
-            f"{row.where}: the comma in {text!r} could mark thousands or decimals. "
+            f"{where}: the comma in {text!r} could mark thousands or decimals. "
             f"Write {text.replace(',', '')} or {text.replace(',', '.')}."
         )
     try:
@@ -90,5 +90,5 @@ def _number(row: Row) -> float:
     except ValueError:
         score = math.nan
     if not math.isfinite(score):
-        raise InputError(f"{row.where}: the score {text[:40]!r} is no number. Write it like 71.5.")
+        raise InputError(f"{where}: the score {text[:40]!r} is no number. Write it like 71.5.")
     return score

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from demur.catalog.errors import InputError
+from demur.protocols.tiered.analysis.inputs import parse_score
 from demur.protocols.tiered.figures.rows import Absent, Row, counted, need, scores_of
 from demur.report.compare.compare import Question, compare
 from demur.report.figures import style
@@ -193,7 +194,6 @@ def against_capability(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
 
 def _capability(row: Row) -> float | None:
     try:
-        score = float(row.model.about.get("capability", "").removesuffix("%"))
-    except ValueError:
+        return parse_score(row.model.about.get("capability", ""), row.model.name)
+    except InputError:
         return None
-    return score if math.isfinite(score) else None

@@ -223,10 +223,11 @@ def test_the_definition_decides_what_is_drawn(published):
     assert "soft definition" in soft.caption
 
 
-def test_capability_comes_from_what_is_known_of_a_model_and_a_lack_is_named(tmp_path):
+@pytest.mark.parametrize("score", ["71.5", "71,5 %"])
+def test_capability_comes_from_what_is_known_of_a_model_and_a_lack_is_named(tmp_path, score):
     runs = opened(table(tmp_path / "labels.csv", {"x/a": (0, 2, 4), "x/b": (1, 1, 1)}))
     first, second = runs["labels"].manifest.plan.models
-    first.about, second.about = {"capability": "71.5"}, {"capability": "nan"}
+    first.about, second.about = {"capability": score}, {"capability": "nan"}
     drawing = named(runs)["capability-against-refusal"]
     assert [dot.get_xydata()[0].tolist() for _, dot in marks(drawing)] == [[71.5, 6 / 24]]
     assert "Not shown, for lack of a score: b" in assert_legible(drawing)
