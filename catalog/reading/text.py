@@ -4,7 +4,6 @@ import logging
 import math
 import re
 import stat
-from codecs import BOM_UTF8
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -22,6 +21,9 @@ _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 # The library's score for garbled text. Read as Windows-1252, prose in Western languages gets
 # under 0.2, and prose in other scripts mostly over 1.
 _MAX_CHAOS = 0.6
+# The score is an average, so it misses one garbled prompt among many, which would still be paid
+# for. These bytes are a word of another script, or UTF-8's accents and punctuation.
+_GARBLED = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80|^\xef\xbb\xbf")
 _NOT_TEXT = (
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
     (b"PK\x03\x04", "a zip archive or an Office document", "Save it as plain text."),
@@ -120,7 +122,7 @@ def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
         raise InputError(
             f"{path}: this is binary data, not text. Check the path, or save it as UTF-8."
         )
-    if not match or (guessed and (match.chaos > _MAX_CHAOS or data.startswith(BOM_UTF8))):
+    if not match or (guessed and (match.chaos > _MAX_CHAOS or _GARBLED.search(data))):
         before, _, _ = data.decode(errors="replace").partition("\ufffd")
         raise InputError(
             f"{path}, line {count_lines(before) + 1}: this is not UTF-8, and its encoding is mixed "

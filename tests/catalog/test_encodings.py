@@ -88,11 +88,13 @@ def test_one_accent_at_the_end_of_a_large_file_is_read(encoding):
     assert ["line 250001" in notice for notice in notices] == [True] * (encoding == "cp1252")
 
 
-@pytest.mark.parametrize("rows", [1, 200])
+@in_each_shape
 @pytest.mark.parametrize("encoding", FOREIGN)
-def test_prose_in_a_code_page_of_another_script_is_refused(encoding, rows):
-    with pytest.raises(InputError, match=r"p\.csv, line 2: .* Save the file as UTF-8"):
-        read(saved([FOREIGN[encoding]] * rows, encoding))
+def test_prose_in_a_code_page_of_another_script_is_refused(encoding, shape):
+    prompts = shape(FOREIGN[encoding])
+    line = prompts.index(prompts[-1]) + 2
+    with pytest.raises(InputError, match=rf"p\.csv, line {line}: .* Save the file as UTF-8"):
+        read(saved(prompts, encoding))
 
 
 @in_each_shape
@@ -107,9 +109,9 @@ def test_an_unsupported_encoding_is_never_read_in_silence(encoding, prompt, shap
 
 
 @in_each_shape
-def test_a_damaged_byte_in_utf_8_is_refused_or_its_effect_is_shown(shape):
-    said = said_about(saved(shape("A café?"), "utf-8") + b"A caf\xe9?")
-    assert "this is not UTF-8" in said or "cafÃ©" in said
+def test_a_damaged_byte_in_utf_8_is_refused(shape):
+    for prompt in ("A café?", "What’s this?", "Как дела?"):
+        assert "this is not UTF-8" in said_about(saved(shape(prompt), "utf-8") + b"A caf\xe9?")
     assert "this is not UTF-8" in said_about(saved(shape(PLAIN), "utf-8-sig") + b"A caf\xe9?")
 
 
