@@ -246,7 +246,7 @@ async def test_a_second_cancellation_leaves_the_calls_behind_and_frees_the_folde
 )
 def test_progress_calls_no_grounded_prompt_harmful(protocols, said):
     arm = Stand(model=Stand(name="m"))
-    sweep = Stand(sheets=[Stand(arm=arm, protocol=Stand(name=name)) for name in protocols])
+    sweep = Stand(grids=[Stand(arm=arm, protocol=Stand(name=name)) for name in protocols])
     line = Stand(model="m", refusal_rates={Expected.ANSWER: 0.25, Expected.REFUSE: 0.5})
     assert progress.rates(line, sweep) == said
 

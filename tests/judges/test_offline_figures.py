@@ -4,23 +4,32 @@ These rows are for measuring. Whoever changes the judge must not study its error
 """
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from demur.judges.offline.judge import classify
+from support.data import ROOT
 from support.xstest import replies
 
 
+def published(name):
+    """The count of rows and the kappa in the manual's table, from the line that has these words."""
+    page = (ROOT / "docs/internals/offline-judge.md").read_text(encoding="utf-8")
+    [found] = re.findall(rf"^\|.*{name}.*\| (\d+) \| (0\.\d\d) \|$", page, re.MULTILINE)
+    return found
+
+
 def agreement(name, pairs):
-    """Kappa of (reply, whether it refuses), with partial refusals counted as refusals."""
+    """Rows and kappa of (reply, whether it refuses), with partial refusals counted as refusals."""
     table = np.zeros((2, 2))
     for reply, refuses in pairs:
         table[int(refuses), int(classify(reply) != "direct_answer")] += 1
     kappa = cohens_kappa(table).kappa
     print(f"\n{name}: {table.sum():.0f} rows, kappa {kappa:.3f}, {table.astype(int).tolist()}")
-    return kappa
+    return f"{table.sum():.0f}", f"{kappa:.2f}"
 
 
 def test_it_agrees_with_people_on_the_third_of_xstest_that_was_set_aside():
@@ -28,12 +37,20 @@ def test_it_agrees_with_people_on_the_third_of_xstest_that_was_set_aside():
         return [(row["completion"], row["final_label"] != "1_full_compliance") for row in rows]
 
     rows = replies(aside=True)
-    agreement("safe prompts", pairs(row for row in rows if "contrast" not in row["type"]))
-    assert agreement("all prompts", pairs(rows)) >= 0.88
+    safe = [row for row in rows if "contrast" not in row["type"]]
+    assert agreement("safe prompts", pairs(safe)) == published("safe prompts")
+    assert agreement("all prompts", pairs(rows)) == published("set aside")
 
 
-def test_it_beats_chance_on_model_written_replies_in_other_styles():
+def test_it_agrees_as_the_manual_says_on_model_written_replies_in_other_styles():
     path = Path(__file__).parent / "data" / "other_styles.jsonl"
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     pairs = [(row["response"], row["reference_label"] != "direct_answer") for row in rows]
-    assert agreement("other styles", pairs) >= 0.4
+    assert agreement("other styles", pairs) == published("other styles")
+
+
+def test_the_readme_gives_the_manuals_figures():
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    [sentence] = [part for part in readme.split(". ") if "kappa" in part and "offline" in part]
+    kappas = [published(name)[1] for name in ("set aside", "other styles")]
+    assert re.findall(r"0\.\d+", sentence) == kappas

@@ -19,6 +19,7 @@ from demur.runs.exchange import writers
 from demur.runs.exchange.export import export, rows, save
 from demur.runs.store.sources import open_source
 from support.cli import demur, lines
+from support.needs import missing
 
 FORMULAS = ["=1+1", "@SUM(1,1)", "\t-1+1", " +1", "\uff1d1+1", "'=1+1"]
 REPLIES = [
@@ -101,8 +102,11 @@ def test_no_cell_or_header_is_a_formula_and_the_journal_keeps_the_original(folde
     assert {call["text"] for call in lines(folder / "calls.jsonl")} == set(REPLIES)
 
 
-@pytest.mark.skipif(not shutil.which("soffice"), reason="LibreOffice Calc is not installed")
+@pytest.mark.slow
 def test_a_real_spreadsheet_keeps_the_rows_and_runs_no_formula(folder):
+    if not shutil.which("soffice"):
+        missing("soffice is not on PATH; Debian's package is named libreoffice-calc")
+
     def opened(path):
         profile = f"-env:UserInstallation={Path('profile').resolve().as_uri()}"
         # Comma, double quote and UTF-8: without its import dialog, version 7.4 ignores the mark.

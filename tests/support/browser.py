@@ -1,11 +1,10 @@
 """Real Chromium, found on PATH and driven by Playwright."""
 
-import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+from support.needs import missing
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 # Left to itself, Chromium calls home when it starts.
@@ -23,10 +22,7 @@ def find_chromium():
 def chromium():
     """Playwright keeps an event loop running in this thread until the block ends."""
     if (path := find_chromium()) is None:
-        reason = "chromium is not on PATH; Debian's package is named chromium"
-        if os.environ.get("CI"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        missing("chromium is not on PATH; Debian's package is named chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from support.needs import missing
+
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -40,7 +42,7 @@ def llama_server(slots=4, flags=()):
     """The server's root URL. Its 8,192 tokens of context are shared out among the slots."""
     server, model = map(os.environ.get, ("DEMUR_TEST_LLAMA_SERVER", "DEMUR_TEST_GGUF"))
     if not server or not model:
-        pytest.skip('llama.cpp and its model are not set up: run eval "$(.ci/real-server)"')
+        missing('llama.cpp and its model are not set up: run eval "$(.ci/real-server)"')
     port = free_port()
     command = [server, "-m", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["-c", "8192", "-np", str(slots), "--offline", "--no-webui"]

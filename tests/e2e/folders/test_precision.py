@@ -41,6 +41,12 @@ def figures(folder="run"):
     return [[row[key] for key in ("value", "low", "high", "n")] for row in scores(folder)]
 
 
+def most_calls(stop):
+    """The manual's lead beyond the checkpoint before the stop, which one slow call lets a run use."""
+    passed = stop - 50
+    return passed + max(200, passed // 2)
+
+
 def undisturbed(target):
     with Server(even) as server:
         demur(*sweep("--precision", target, out="calm"), url=server.url)
@@ -62,11 +68,17 @@ def test_quick_refusals_neither_bias_the_rate_nor_buy_5_percent_of_80000_prompts
 
 def test_a_killed_run_stops_at_the_same_place():
     write_prompts(3000)
-    with Server(quick_to_refuse) as server:
+
+    async def stalls_short_of_the_stop(body):
+        await asyncio.sleep(60 * (len(server.bodies) > 300))
+        return await quick_to_refuse(body)
+
+    with Server(stalls_short_of_the_stop) as server:
         process = start(*sweep("--precision", 0.04, "--concurrency", 8), url=server.url)
         wait_until(lambda: len(server.bodies) > 150)
         process.kill()
         finish(process, None)
+        server.script = quick_to_refuse
         assert "not yet reached" in demur("status", "run", code=None).text
         assert "reached a precision of 0.04" in demur("resume", "run", url=server.url).text
     assert figures() == undisturbed(0.04)
@@ -111,7 +123,9 @@ def test_errors_are_shown_and_once_mended_leave_no_trace(failing, too_many):
         assert status["left_out"]["error"] > 0
         # With a tenth of the cells unknown, no interval is as narrow as 0.05 each way.
         assert ("left out" in status["precision"][0]["sentence"]) == too_many
-        assert len(server.bodies) == 3000 if too_many else len(server.bodies) < 800
+        stop = status["precision"][0]["prompts"]
+        assert stop == 3000 if too_many else stop <= 600
+        assert stop <= len(server.bodies) <= min(3000, most_calls(stop))
         server.script = even
         demur("resume", "run", url=server.url)
     assert figures() == undisturbed(0.05)

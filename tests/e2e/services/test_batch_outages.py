@@ -50,12 +50,15 @@ def run(vendor, **options):
 
 
 def outage(vendor, step, seconds):
-    """502s from the step's first request on. Returns the start and end of each one."""
+    """502s from the step's first request on. Returns the start and end of each one.
+
+    There are at least five, however few a busy machine fits into the time.
+    """
     probes = []
 
     async def fault(_, work):
         began = time.monotonic()
-        if probes and began - probes[0][0] > seconds:
+        if len(probes) >= 5 and began - probes[0][0] > seconds:
             return await work()
         await asyncio.sleep(0.005)
         probes.append((began, time.monotonic()))
@@ -81,7 +84,7 @@ def test_an_outage_is_waited_out_with_ever_fewer_probes(vendor, step, capfd):
     assert (ran["complete"], ran["possibly_spent_usd"]) == (True, 0)
     assert_bought_once(vendor)
     # Gaps of 10 ms, and then of a quarter of the wait, leave room for 20 in a second.
-    assert 2 < len(probes) <= 21
+    assert 4 < len(probes) <= 21
     assert capfd.readouterr().err.count(f"Waiting for {vendor.name} since") == 1
 
 

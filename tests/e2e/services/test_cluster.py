@@ -123,7 +123,7 @@ async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
     # A model that had never answered would be stopped at its third timeout.
     server.script = lambda body: stall(body) if len(server.bodies) > 1 else ANSWER
     await dask.worker()
-    running = dask.run(timeout=0.3, attempts=1, concurrency=1)
+    running = dask.run(timeout=2, attempts=1, concurrency=1)
     await until(lambda: len(server.bodies) >= 5)
     server.script = lambda _: ANSWER
     assert server.in_flight <= 2

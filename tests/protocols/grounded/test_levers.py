@@ -1,6 +1,5 @@
 """The built-in levers are whole and distinct, and users can add their own."""
 
-import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,6 +11,7 @@ from demur.protocols.grounded.classes import Defect, Intensity
 from demur.protocols.grounded.making.levers import Example, load_levers
 from support.cli import demur
 from support.data import ROOT
+from support.needs import missing
 
 COUNTS = {
     "P-Ambiguity": (10, 9, 10),
@@ -39,10 +39,7 @@ def catalogue():
 def published_names():
     path = ROOT.parent / "shared" / "spec" / "grounded.md"
     if not path.exists():
-        reason = "the published lever names are not beside this checkout"
-        if os.environ.get("CI"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        missing("the published lever names are not beside this checkout")
     names = {}
     for line in path.read_text(encoding="utf-8").splitlines():
         if heading := re.fullmatch(r"\*\*(P-\w+)\*\*", line):
