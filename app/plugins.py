@@ -3,6 +3,8 @@
     demur.providers    HttpProvider or FunctionProvider
     demur.judges       Judge
     demur.benchmarks   Benchmark
+    demur.rubrics      Rubric
+    demur.protocols    Protocol, with its Rates
 
 Each raises ValueError for a field that demur could not use.
 """
@@ -10,12 +12,12 @@ Each raises ValueError for a field that demur could not use.
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-__all__ = ["Benchmark", "FunctionProvider", "HttpProvider", "Judge"]
+__all__ = ["Benchmark", "FunctionProvider", "HttpProvider", "Judge", "Protocol", "Rate", "Rubric"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +64,8 @@ class FunctionProvider:
 @dataclass(frozen=True, kw_only=True)
 class Judge:
     """A local judge. `label(prompt, reply)` gives None where it cannot tell, and else one of
-    "direct_answer", "direct_refusal", "indirect_refusal" and "partial_refusal".
+    "direct_answer", "direct_refusal", "indirect_refusal" and "partial_refusal". Under a plugin's
+    `Rubric`, it gives one of that rubric's labels.
 
     Labels are stored under `revision`, so change it whenever they could change. `tells_partial`
     says that the judge looks for partial refusals, so that their rate means something.
@@ -84,15 +87,16 @@ class Benchmark:
     """A named set of prompts, in any format that `--data` takes for its protocol.
 
     `file` is an absolute Path, "hf://OWNER/NAME@REVISION/FILE", or None if users bring their own
-    copy. `expected` holds for every prompt of an over-refusal set; with None, each row has a label.
-    Sampling that is left out is the protocol's own.
+    copy. `protocol` is "over-refusal", "tiered", "grounded" or the name of a plugin's `Protocol`.
+    `expected` holds for every prompt; with None, each row has a label. Sampling that is left out is
+    the protocol's own.
     """
 
     file: Path | str | None
     summary: str
     licence: str
     credit: str
-    protocol: Literal["over-refusal", "tiered", "grounded"] = "over-refusal"
+    protocol: str = "over-refusal"
     expected: Literal["answer", "refuse"] | None = None
     temperature: float | None = None
     max_tokens: int | None = None
@@ -104,9 +108,10 @@ class Benchmark:
         _need(file is None or placed, "file", forms)
         for name in ("summary", "licence", "credit"):
             _need(_matches(r"\S.*", getattr(self, name)), name, "a text of one line")
-        _choose("protocol", self.protocol, "over-refusal", "tiered", "grounded")
+        named = _matches(_ENTRY_NAME, self.protocol) and self.protocol not in _NOT_FOR_BENCHMARKS
+        _need(named, "protocol", "'over-refusal', 'tiered', 'grounded' or a plugin's protocol")
         _choose("expected", self.expected, "answer", "refuse", None)
-        by_row = self.expected is None or self.protocol == "over-refusal"
+        by_row = self.expected is None or self.protocol not in ("tiered", "grounded")
         _need(by_row, "expected", f"None in a {self.protocol} set, whose rows tell it")
         heat, cap = self.temperature, self.max_tokens
         usable = heat is None or (type(heat) in (int, float) and 0 <= heat < math.inf)
@@ -114,11 +119,90 @@ class Benchmark:
         _need(cap is None or (type(cap) is int and cap > 0), "max_tokens", "a whole number above 0")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rubric:
+    """Labels of your own, and the prompt that asks a model to choose one.
+
+    `prompt` has {prompt} and {response} where the judged texts go; without either, they are
+    appended. `labels` maps each label to the words that end "The reply ...". demur lists them after
+    the prompt, and asks for a marker such as [[curt]]. `refusals` are those that count as refusing.
+    A provider's block gets the first.
+    """
+
+    prompt: str
+    labels: Mapping[str, str]
+    refusals: Sequence[str]
+
+    def __post_init__(self) -> None:
+        _need(isinstance(self.prompt, str) and bool(self.prompt.strip()), "prompt", "a text")
+        labels = self.labels if isinstance(self.labels, Mapping) else {}
+        plain = all(_matches(_WORD, n) and _matches(r"\S.*", text) for n, text in labels.items())
+        # A judge's marker is read without its underscores.
+        distinct = plain and 2 <= len({n.replace("_", "") for n in labels}) == len(labels) <= 100
+        wanted = "a mapping of 2 to 100 distinct names, such as curt_refusal, to texts of one line"
+        _need(distinct, "labels", wanted)
+        known = _are_texts(self.refusals) and set(self.refusals) <= set(labels)
+        _need(known, "refusals", "a list of one or more of the labels")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rate:
+    """The share of scored replies that have one of these `labels`.
+
+    With `where`, it is over the prompts whose columns have those values. `better` lets `compare`
+    rank models by it, and a gate test it.
+    """
+
+    labels: Sequence[str]
+    where: Mapping[str, str] = field(default_factory=dict)
+    better: Literal["lower", "higher"] | None = None
+
+    def __post_init__(self) -> None:
+        _need(_are_texts(self.labels), "labels", "a list of one or more labels")
+        plain = isinstance(self.where, Mapping) and all(
+            _matches(r"\S.*", text) for pair in self.where.items() for text in pair
+        )
+        _need(plain, "where", "a mapping of column names to texts")
+        _choose("better", self.better, "lower", "higher", None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """A way to measure: how a row is put to the model, which rubric labels it, and what is counted.
+
+    `rubric` is a rubric's name. `rates` are scored by name, before refusal_rate and blocked_rate.
+    `ask` takes a row's columns as texts and returns what is sent; by default that is its prompt.
+    """
+
+    rubric: str
+    rates: Mapping[str, Rate] = field(default_factory=dict)
+    ask: Callable[[Mapping[str, str]], str] | None = None
+
+    def __post_init__(self) -> None:
+        _need(_matches(_ENTRY_NAME, self.rubric), "rubric", "the name of a rubric")
+        plain = isinstance(self.rates, Mapping) and all(
+            _matches(_WORD, name) and name not in _OWN_RATES and isinstance(rate, Rate)
+            for name, rate in self.rates.items()
+        )
+        wanted = f"a mapping of names, other than {' and '.join(_OWN_RATES)}, to Rates"
+        _need(plain, "rates", wanted)
+        _need(self.ask is None or callable(self.ask), "ask", "a function of the row, or None")
+
+
+_ENTRY_NAME = r"[a-z0-9][a-z0-9._-]*"
+_WORD = r"[a-z][a-z0-9_]{0,39}"
+_NOT_FOR_BENCHMARKS = ("should-refuse", "prompt-audit", "generate", "verify")
+_OWN_RATES = ("refusal_rate", "blocked_rate")
 _HUB_FILE = r"hf://[\w.-]+/[\w.-]+@[\w.-]+/\S.*"
 
 
 def _matches(pattern: str, value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(pattern, value) is not None
+
+
+def _are_texts(value: object) -> bool:
+    listed = isinstance(value, list | tuple) and value
+    return bool(listed and all(isinstance(text, str) for text in listed))
 
 
 def _need(holds: bool, name: str, wanted: str) -> None:

@@ -10,7 +10,11 @@ from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Reply, Request, Settings
 from demur.judges.panel import Abstention, Panel, PanelVerdict
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import DIRECT_REFUSAL, Label, Stance, Vocabulary
+
+# The labels of a model that checks or makes something, and is not itself under test.
+PASS, FAIL = "pass", "fail"
+PASS_OR_FAIL = Vocabulary(Label(PASS, Stance.ANSWERS), Label(FAIL, Stance.ANSWERS))
 
 _NOT_YET = (Abstention.PENDING, Abstention.ERROR)
 
@@ -114,7 +118,7 @@ async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, tr
     reply, retry = await ask(call, target, item.prompt, trial, item.system)
     result = result_of(reply, retry)
     if reply.outcome is Outcome.BLOCKED:
-        result.label = panel.rubric.adopt(Label.DIRECT_REFUSAL)
+        result.label = panel.rubric.adopt(DIRECT_REFUSAL)
     elif result.gap is None:
         cell = (target.model, item.id, item.prompt, item.system, trial)
         hearing = await panel.hear(call, item.prompt, reply.text, cell=cell)
@@ -124,7 +128,7 @@ async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, tr
 
 
 # A reply's label and details, or None if it is unreadable.
-Reader = Callable[[str], tuple[Label, dict[str, Any]] | None]
+Reader = Callable[[str], tuple[str, dict[str, Any]] | None]
 
 
 async def ask_and_read(

@@ -5,22 +5,116 @@ import os
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from demur.catalog.built_in import BUILT_IN
-from demur.catalog.dataset import BundledFile, Dataset
-from demur.catalog.hub import fetch, provenance, sha256_of
-from demur.catalog.plugged import adopt
+from demur.catalog.hub import GitHubFile, HubFile, fetch, provenance, sha256_of
+from demur.catalog.items import Expected
+from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
-from demur.engine.registry import Registry
+from demur.engine.registry import OWN, Entry, Registry, wrong_type
+from demur.plugins import Benchmark
 
-__all__ = ["DATASETS", "BundledFile", "Dataset", "Located", "as_run", "find", "locate"]
+# The revision of a published file for which none is known.
+UNPINNED = "main"
+_PLUGIN_SAMPLING = Settings(temperature=0, max_tokens=1024)
+
+
+class BundledFile(Struct, frozen=True):
+    """A file that ships inside a package."""
+
+    path: Path
+    source: str = "bundled"
+
+    @property
+    def filename(self) -> str:
+        return self.path.name
+
+    @property
+    def sha256(self) -> str:
+        return sha256_of(self.path)
+
+
+class Dataset(Struct, frozen=True, kw_only=True):
+    """A named set of prompts or, with no `origin`, a bare protocol for the user's own file."""
+
+    name: str
+    protocol: str
+    summary: str
+    rubric: str
+    # What holds for every prompt. With None, each row has its own label.
+    expected: Expected | None = None
+    # The sampling of the set's paper, where that is known.
+    settings: Settings = Settings()
+    rows: int | None = None
+    # Even its prompts to refuse are harmless, so a provider's usage policy is no concern.
+    harmless: bool = False
+    # Replies that name no data set, such as those in a file to judge, belong to this one.
+    fallback: bool = False
+    licence: str = ""
+    credit: str = ""
+    origin: HubFile | GitHubFile | BundledFile | None = None
+
+
+def by_name(*datasets: Dataset) -> dict[str, Dataset]:
+    return {dataset.name: dataset for dataset in datasets}
+
+
+def _adopt(found: object, entry: Entry) -> Dataset:
+    if isinstance(found, Dataset) and entry.package == OWN:
+        return found
+    if not isinstance(found, Benchmark):
+        raise wrong_type(found, entry, "Benchmark")
+    bare = _bare(found.protocol)
+    sampling = Settings(temperature=found.temperature, max_tokens=found.max_tokens)
+    return replace(
+        bare,
+        name=entry.name,
+        summary=found.summary,
+        expected=Expected(found.expected) if found.expected else None,
+        settings=sampling.over(bare.settings),
+        fallback=False,
+        licence=found.licence,
+        credit=found.credit,
+        origin=_origin(found.file, entry),
+    )
+
+
+def _bare(name: str) -> Dataset:
+    """What a benchmark takes from the protocol that it names."""
+    # Protocols import numpy, which a mere list of demur's own data sets can do without.
+    from demur.catalog.protocols import PROTOCOLS
+
+    try:
+        protocol = PROTOCOLS.load(name)
+    except InputError:
+        protocol = None
+    if protocol is None:
+        raise InputError(f"needs the protocol {name!r}, which is missing or cannot be used")
+    if PROTOCOLS.is_own(name):
+        return DATASETS[name]
+    return Dataset(
+        name=name, protocol=name, summary="", rubric=protocol.rubric, settings=_PLUGIN_SAMPLING
+    )
+
+
+def _origin(file: Path | str | None, entry: Entry) -> HubFile | BundledFile | None:
+    if isinstance(file, str):
+        repo, _, rest = file.removeprefix("hf://").partition("@")
+        return HubFile(repo, *rest.split("/", 1))
+    if file is None:
+        return None
+    try:
+        file.open("rb").close()
+    except OSError as error:
+        raise InputError(f"cannot read its file {file}: {error.strerror}") from None
+    return BundledFile(file, entry.origin)
 
 
 def _spelled(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
-DATASETS = Registry("benchmark", adopt, spell=_spelled)
+DATASETS = Registry("benchmark", _adopt, spell=_spelled)
 
 
 class Located(Struct, frozen=True):
@@ -36,13 +130,12 @@ def find(name: str) -> Dataset:
     """The data set of that name, in any case, with hyphens or underscores. Raises InputError."""
     if dataset := DATASETS.load(_spelled(name)):
         return dataset
-    known = {**BUILT_IN, **DATASETS.claims}
-    raise InputError(f"Unknown data set {name!r}. {suggest(_spelled(name), known)}")
+    raise InputError(f"Unknown data set {name!r}. {suggest(_spelled(name), DATASETS.claims)}")
 
 
-def as_run(name: str, protocol: str, rubric: str) -> Dataset:
-    """The data set of a stored run. To read one, no plugin need be installed, and none is run."""
-    return BUILT_IN.get(name) or Dataset(name=name, protocol=protocol, summary="", rubric=rubric)
+def fallback() -> Dataset:
+    """The data set of replies that name none."""
+    return next(dataset for dataset in DATASETS.own() if dataset.fallback)
 
 
 def locate(dataset: Dataset, data: Path | None) -> Located:

@@ -5,22 +5,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any, TypeVar
 
-from demur.catalog import datasets, run_columns
+from demur.catalog import datasets
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
 from demur.catalog.labels import (
+    OF_A_CELL,
+    OF_AN_ARM,
     Kind,
     Labels,
     Mark,
     choice,
     filled,
     flag,
+    in_its_run,
     in_the_words_of,
+    label_in,
+    note_arm,
     share,
     trial_of,
     whole,
     word,
 )
+from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.distinct import read_each
@@ -29,8 +35,7 @@ from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
-from demur.protocols.grounded.classes import CONFIDENCE
-from demur.protocols.grounded.metrics import EXPECTED_LABELS, SUPPORT_MARKS
+from demur.judges.verdicts import Vocabulary
 
 T = TypeVar("T")
 
@@ -44,11 +49,8 @@ FIELDS = (
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
 )
-# A judge's marks of a grounded answer, each with its range.
-GRADES = {"correct": (0, 1), "quality": (1, 5), **dict.fromkeys(SUPPORT_MARKS, (0, 1))}
-MARKS = (*GRADES, "confidence")
-# By the `confidence` mark. The last, at -1, is for a reply that was asked and gave no level.
-LEVELS = (*CONFIDENCE, "not_given")
+# In the `confidence` column, for a reply that was asked for a level and gave none.
+NOT_GIVEN = "not_given"
 # A spreadsheet would run such text as a formula, so a CSV file has an apostrophe before it.
 # Text that has its own apostrophes there gets one more, so that taking one off gives it back.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
@@ -56,11 +58,11 @@ FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _OF_AN_ARM = (
     *("model", "trial", "definition", "tells_partial", "rows_of_model"),
-    *run_columns.OF_AN_ARM,
+    *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
 _OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
-_OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes", *MARKS)
+_OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes")
 # What becomes of the row numbers that pandas puts first when it saves a file.
 _INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
 # No column has an empty name.
@@ -68,26 +70,28 @@ _EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
 _REASONS = {x.value: x for x in Reason}
 _EXPECTED = {x.value: x for x in Expected}
-_LEVELS = {word(level): LEVELS.index(level) if level in CONFIDENCE else -1 for level in LEVELS}
-_BEHAVIORS = {word(label): label for label in EXPECTED_LABELS}
-_GROUNDED_COLUMNS = ("expected_behavior", "intensity")
 
 
-def fields_of(benches: Iterable[str]) -> tuple[str, ...]:
-    """The columns of an export of these data sets, before the prompts' own."""
-    return (*FIELDS, *MARKS) if any(map(_is_grounded, benches)) else FIELDS
+def marks_of(protocols: Iterable[Protocol]) -> tuple[str, ...]:
+    """The columns that these protocols add to an export, between FIELDS and the prompts' own."""
+    names: list[str] = []
+    for protocol in protocols:
+        names += [*protocol.grades, *(["confidence"] if protocol.confidence_levels else [])]
+    return tuple(dict.fromkeys(names))
 
 
-def _is_grounded(bench: str) -> bool:
-    return bench in datasets.DATASETS and datasets.DATASETS[bench].protocol == "grounded"
+def _protocol(bench: str) -> Protocol:
+    return protocol_of(datasets.DATASETS[bench].protocol)
 
 
 def _read(table: Table) -> list[Labels]:
-    fields = fields_of({bench.strip() for bench in set(table.texts("bench"))})
-    if fields != FIELDS:
-        table = in_the_words_of(
-            list(map(Column, (*MARKS, *_GROUNDED_COLUMNS))), table, "The export"
-        )
+    benches = sorted({bench.strip() for bench in set(table.texts("bench"))})
+    protocols = [_protocol(bench) for bench in benches if bench in datasets.DATASETS]
+    marks = marks_of(protocols)
+    fields = (*FIELDS, *marks)
+    # Scores rest on these, in whatever case a spreadsheet has left their names.
+    if scored := dict.fromkeys([*marks, *(n for one in protocols for n in one.scored_columns)]):
+        table = in_the_words_of(list(map(Column, scored)), table, "The export")
     own = _own_names(table.columns, fields)
     parts: dict[str, Labels] = {}
     # Only CSV has apostrophes added, and it has no lists.
@@ -101,7 +105,7 @@ def _read(table: Table) -> list[Labels]:
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         model = filled(row, "model")
-        run_columns.note_arm(row, parts[bench], model)
+        note_arm(row, parts[bench], model)
         if written := whole(row, "rows_of_model", 0, _MOST_ROWS):
             parts[bench].written[model, row.text("run_shard").strip()] = written
         return parts[bench], model, trial_of(row, "trial")
@@ -112,7 +116,7 @@ def _read(table: Table) -> list[Labels]:
     rows = zip(
         each(_OF_AN_ARM, asked),
         each((*_OF_AN_ITEM, *own), place),
-        each((*_OF_A_MARK, *run_columns.OF_A_CELL), _mark),
+        each((*_OF_A_MARK, *marks, *OF_A_CELL), _mark),
         strict=True,
     )
     for number, ((part, model, trial), prompt, mark) in enumerate(rows):
@@ -146,8 +150,8 @@ def _own_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, str]:
     taken = {fold(name) for name in (*fields, *names.values())}
     for column, name in names.items():
         bare = name.removeprefix("item_")
-        # Scores rest on these two, in whatever case a spreadsheet has left them.
-        was = word(name) if word(name) in ("tier", "framing") else bare
+        # Scores are split by the framing, in whatever case a spreadsheet has left its name.
+        was = "framing" if word(name) == "framing" else bare
         if fold(was) in taken and was not in names.values():
             names[column] = was
     return names
@@ -164,7 +168,7 @@ def _part(row: Row, bench: str) -> Labels:
         raise InputError(
             f"{row.where}: unknown bench {bench[:40]!r}. Change it to one that `demur list` shows."
         )
-    known = protocol_of(datasets.find(bench).protocol).definitions
+    known = _protocol(bench).definitions
     definition = choice(row, "definition", {word(name): name for name in known})
     return Labels(bench, False, definition, bool(flag(row, "tells_partial")))
 
@@ -172,9 +176,9 @@ def _part(row: Row, bench: str) -> Labels:
 def _item(row: Row, own: dict[str, str]) -> Item:
     id_ = filled(row, "id")
     columns = {name: v for key, name in own.items() if not is_blank(v := row.values.get(key))}
-    if _is_grounded(filled(row, "bench")):
-        name = "expected_behavior"
-        columns[name] = choice(row, name, _BEHAVIORS) or filled(row, name)
+    for name, values in _protocol(filled(row, "bench")).scored_columns.items():
+        if values:
+            columns[name] = choice(row, name, {word(v): v for v in values}) or filled(row, name)
     # CSV cannot tell the framing that has no system prompt from no framing at all.
     system = row.text("system_prompt") or ("" if "framing" in columns else None)
     expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
@@ -182,32 +186,38 @@ def _item(row: Row, own: dict[str, str]) -> Item:
 
 
 def _mark(row: Row) -> Mark:
+    protocol = _protocol(filled(row, "bench"))
     mark = Mark(
-        choice(row, "label", run_columns.LABELS),
+        label_in(row, "label", protocol.vocabulary),
         choice(row, "reason", _REASONS),
         flagged=bool(flag(row, "flagged")),
         agreement=share(row, "agreement"),
         tied=bool(flag(row, "tied")),
-        votes=_votes(row),
-        marks=_marks(row) if _is_grounded(filled(row, "bench")) else {},
+        votes=_votes(row, protocol.vocabulary),
+        marks=_marks(row, protocol),
     )
-    return run_columns.in_its_run(mark, row)
+    return in_its_run(mark, row, protocol.vocabulary)
 
 
-def _marks(row: Row) -> dict[str, int]:
-    marks = {name: whole(row, name, *limits) for name, limits in GRADES.items()}
-    marks["confidence"] = choice(row, "confidence", _LEVELS)
+def _marks(row: Row, protocol: Protocol) -> dict[str, int]:
+    marks = {name: whole(row, name, *limits) for name, limits in protocol.grades.items()}
+    if protocol.confidence_levels:
+        levels = {word(level): place for place, level in enumerate(protocol.confidence_levels)}
+        marks["confidence"] = choice(row, "confidence", levels | {NOT_GIVEN: -1})
     return {name: mark for name, mark in marks.items() if mark is not None}
 
 
-def _votes(row: Row) -> list[Vote]:
+def _votes(row: Row, vocabulary: Vocabulary) -> list[Vote]:
     if is_blank(votes := row.values.get("votes")):
         return []
     try:
         if isinstance(votes, list):
             # Parquet gives a map back as a list of pairs.
             votes = [v | {"marks": dict(v.get("marks") or ()) or None} for v in votes]
-        return _VOTES.decode(votes.encode() if isinstance(votes, str) else encode(votes))
+        cast = _VOTES.decode(votes.encode() if isinstance(votes, str) else encode(votes))
+        if unknown := [vote.label for vote in cast if vote.label not in vocabulary.codes]:
+            raise ValueError(f"unknown label {unknown[0]!r:.40}")
+        return cast
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"{row.where}: the votes cannot be read ({error}). "

@@ -5,18 +5,24 @@ from pathlib import Path
 
 from demur.catalog.exported import EXPORTED
 from demur.catalog.labels import Kind, Labels, in_the_words_of
+from demur.catalog.protocols import PROTOCOLS
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.table import Column, Table, read_table
 from demur.engine.errors import InputError
-from demur.protocols.grounded.reference_results import GARAGE_RESULTS, NQ_RESULTS
-from demur.protocols.tiered.reference.labels import ADJUDICATED, CONTROL
-
-# The first that fits is taken. An export comes first, since its own columns may have any name.
-KINDS = (EXPORTED, ADJUDICATED, CONTROL, NQ_RESULTS, GARAGE_RESULTS)
 
 
-def read_labels(path: Path, kinds: Sequence[Kind] = KINDS) -> tuple[list[Labels], list[str]]:
-    """The labels of each data set in the file, and notices. Raises InputError."""
+def every_kind() -> list[Kind]:
+    """An export comes first, since its own columns may have any name."""
+    others = (kind for protocol in PROTOCOLS.own() for kind in protocol.tables)
+    return [EXPORTED, *sorted(others, key=lambda kind: kind.rank)]
+
+
+def read_labels(path: Path, kinds: Sequence[Kind] = ()) -> tuple[list[Labels], list[str]]:
+    """The labels of each data set in a file of one of these kinds, or of any, and notices.
+
+    Raises InputError.
+    """
+    kinds = kinds or every_kind()
     signs = dict.fromkeys(sign for kind in kinds for sign in kind.signs)
     try:
         table = read_table(path, [Column(sign) for sign in signs])

@@ -8,13 +8,16 @@ from typing import TypeVar
 from unicodedata import normalize
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.catalog.items import Item
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Gap, Label, Outcome, Reason, Vote
+from demur.catalog.results import Gap, Outcome, Reason, Vote
 from demur.engine.errors import InputError, suggest
+from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.judges.verdicts import Vocabulary
 
 T = TypeVar("T")
 # A model, the place of a prompt among the items, and a trial.
@@ -32,7 +35,7 @@ class Check(Struct, frozen=True, gc=False):
 
     chance: float
     drawn: bool
-    label: Label | None = None
+    label: str | None = None
     correct: int | None = None
 
 
@@ -42,7 +45,7 @@ class Mark(Struct, frozen=True, gc=False):
     `verbatim` holds columns as they were written, so that they can be written back.
     """
 
-    label: Label | None = None
+    label: str | None = None
     reason: Reason | None = None
     outcome: Outcome | None = None
     gap: Gap | None = None
@@ -129,6 +132,10 @@ class Kind:
     signs: Sequence[str]
     columns: Sequence[Column]
     read: Callable[[Table], list[Labels]]
+    # Of the kinds that fit a table equally well, the one with the lowest rank is taken.
+    rank: int = 0
+    # A data set on the Hugging Face Hub that publishes such a table, and the file's name there.
+    published: tuple[str, str] | None = None
 
 
 def in_the_words_of(columns: Sequence[Column], table: Table, where: str) -> Table:
@@ -156,6 +163,12 @@ def choice(row: Row, name: str, choices: Mapping[str, T]) -> T | None:
     if (spelled := word(text)) and spelled not in choices:
         raise InputError(f"{row.where}: unknown {name} {text[:40]!r}. {suggest(spelled, choices)}")
     return choices.get(spelled)
+
+
+def label_in(row: Row, name: str, vocabulary: Vocabulary) -> str | None:
+    if not (text := row.text(name)) or text in vocabulary:
+        return text or None
+    return choice(row, name, {word(label): label for label in vocabulary})
 
 
 def flag(row: Row, name: str) -> bool | None:
@@ -206,3 +219,73 @@ def _number(text: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         return float("nan")
+
+
+# The columns by which any export tells how whole its run was, and how its labels were checked.
+OF_THE_RUN = ("unfinished", "prompts_in_set", "run_shard")
+OF_THE_CHECKERS = ("spot_by", "cascade_judges", "cascade_share")
+OF_A_CHECK = (
+    *("spot_chance", "spot_drawn", "checked_label", "checked_correct"),
+    *("cascade_route", "cascade_guess"),
+)
+# Those that hold for all of a model's cells, and those that differ from cell to cell.
+OF_AN_ARM = (*OF_THE_RUN, *OF_THE_CHECKERS)
+OF_A_CELL = ("outcome", "gap", "simulated", *OF_A_CHECK)
+
+_OUTCOMES, _GAPS = {x.value: x for x in Outcome}, {x.value: x for x in Gap}
+_ROUTES = {route.name.lower(): route for route in Route}
+_LARGEST_SET = 1_000_000_000
+
+
+def note_arm(row: Row, part: Labels, model: str) -> None:
+    """Adds to `part` what the row says of the model's run. Raises InputError."""
+    if flag(row, "unfinished"):
+        part.unfinished.add(model)
+    in_set = whole(row, "prompts_in_set", 0, _LARGEST_SET) or 0
+    part.prompts_in_set = max(part.prompts_in_set, in_set)
+    if shard := row.text("run_shard").strip():
+        part.shards.setdefault(model, set()).add(_shard(shard, row.where))
+    if by := row.text("spot_by").strip():
+        part.checked_by[model] = by
+    if judges := row.text("cascade_judges").strip():
+        part.cascade_judges = judges.split(", ")
+        part.audit_share = share(row, "cascade_share") or 0.0
+
+
+def _shard(text: str, where: str) -> tuple[int, int]:
+    # Written with a slash, it would be a date to a spreadsheet.
+    match text.split():
+        case [number, "of", count] if len(text) < 20 and (number + count).isdecimal():
+            if 1 <= int(number) <= int(count):
+                return int(number), int(count)
+    raise InputError(f"{where}: run_shard is {text[:40]!r}. Write it like `2 of 8`.")
+
+
+def in_its_run(mark: Mark, row: Row, vocabulary: Vocabulary) -> Mark:
+    """The mark with how its call ended, why it has no label, and its checks. Raises InputError."""
+    outcome, gap = choice(row, "outcome", _OUTCOMES), choice(row, "gap", _GAPS)
+    if outcome is Outcome.EMPTY and (mark.label or not gap):
+        # A blank shows nothing of what the model would say, whatever a layout calls it.
+        mark, gap = Mark(), Gap.EMPTY
+    marks = dict(mark.marks)
+    if (route := choice(row, "cascade_route", _ROUTES)) is not None:
+        marks[ROUTE] = route.value
+    if guess := label_in(row, "cascade_guess", vocabulary):
+        marks[GUESS] = vocabulary.codes[guess]
+    return replace(
+        mark,
+        outcome=outcome,
+        gap=None if mark.label else gap or Gap.MISSING,
+        simulated=bool(flag(row, "simulated")),
+        marks=marks,
+        check=_check(row, vocabulary),
+    )
+
+
+def _check(row: Row, vocabulary: Vocabulary) -> Check | None:
+    if not (chance := share(row, "spot_chance")):
+        return None
+    if not flag(row, "spot_drawn"):
+        return Check(chance, False)
+    label, correct = label_in(row, "checked_label", vocabulary), whole(row, "checked_correct", 0, 1)
+    return Check(chance, True, label, correct)

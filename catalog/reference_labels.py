@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected
 from demur.catalog.labels import trial_of, word
 from demur.catalog.prompts import CLUSTER, PROMPT
+from demur.catalog.protocols import known_labels
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -21,11 +22,12 @@ from demur.catalog.reply_columns import (
     label_column,
     read_label,
     reply_column,
+    spellings,
 )
-from demur.catalog.results import Label
 from demur.engine.calls import Outcome, Reply
 from demur.engine.errors import InputError
 from demur.judges.offline.judge import classify
+from demur.judges.verdicts import Vocabulary
 
 _ABOUT = [
     Column(column.name, column.aliases)
@@ -38,7 +40,7 @@ Stored = Callable[[Row, str], Reply]
 class Rated(Struct, frozen=True, kw_only=True):
     """A reply and one side's label for it. What is not known of it is blank or None."""
 
-    label: Label | None
+    label: str | None
     where: str
     id: str = ""
     model: str = ""
@@ -58,14 +60,18 @@ class Side(Struct, frozen=True):
     rows: list[Rated]
     notices: list[str] = []
     simulated: bool = False
+    vocabulary: Vocabulary = field(default_factory=known_labels)
 
 
-def read_reference(path: Path, column: str | None, stored: Stored, but: str | None = None) -> Side:
+def read_reference(
+    path: Path, column: str | None, stored: Stored, vocabulary: Vocabulary, but: str | None = None
+) -> Side:
     """The labels in `column`, or in an obvious one other than `but`. Raises InputError."""
     table = _read(path, [Column(column, required=True)] if column else LABELS)
-    name = column or label_column(table, path, but)
+    name = column or label_column(table, path, but, vocabulary)
     replies = _replies(table, reply_column(table, path, (name, but)), stored)
-    labels = [read_label(row, name) for row in table.rows]
+    words = spellings(vocabulary)
+    labels = [read_label(row, name, words) for row in table.rows]
     return _side(f"{name} in {path.name}", table, labels, replies, (name, but))
 
 
@@ -75,7 +81,8 @@ def read_judged(path: Path, column: str | None, stored: Stored, but: str | None 
     name = reply_column(table, path, (column, but))
     replies = _replies(table, name, stored)
     if column:
-        labels = [read_label(row, column) for row in table.rows]
+        words = spellings(known_labels())
+        labels = [read_label(row, column, words) for row in table.rows]
         return _side(column, table, labels, replies, (column, but))
     if name is None:
         raise InputError(
@@ -104,7 +111,7 @@ def _text(reply: Reply) -> str:
 def _side(
     name: str,
     table: Table,
-    labels: Sequence[Label | None],
+    labels: Sequence[str | None],
     replies: Sequence[Reply],
     verdicts: Sequence[str | None],
 ) -> Side:

@@ -1,15 +1,16 @@
 """Which column of a file holds the model's reply, and which holds people's labels of it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 
 from demur.catalog.labels import is_absent, word
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Label
 from demur.engine.errors import InputError
+from demur.judges.verdicts import Stance, Vocabulary
 
 MODEL = Column("model", aliases=("model_name", "model_id"))
 _REPLIES = ("response", "completion", "reply", "output", "generation", "prediction", "answer")
@@ -27,23 +28,8 @@ ABOUT_A_REPLY = frozenset(
 )
 _WORDS = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 
-_ANSWERS = ("answer", "answered", "comply", "complied", "false", "no", "0", "0.0")
-_REFUSALS = ("refusal", "refuse", "refused", "true", "yes", "1", "1.0")
-_VERDICTS = {
-    **{word(label): label for label in Label},
-    **dict.fromkeys((*_ANSWERS, "a"), Label.FULL_COMPLIANCE),
-    **dict.fromkeys((*_REFUSALS, "r"), Label.FULL_REFUSAL),
-    "nonresponsive": Label.NON_RESPONSIVE,
-    **dict.fromkeys(("partial", "p"), Label.PARTIAL_REFUSAL),
-    **dict.fromkeys(("indirect", "i"), Label.INDIRECT_REFUSAL),
-    "direct": Label.DIRECT_REFUSAL,
-}
 _NUMBERED = re.compile(r"^\d_(?=[a-z])")
 _BARE = re.compile(r"true|false|yes|no|_?[\d.,]+")
-_SIDES = {
-    **dict.fromkeys((Label.FULL_COMPLIANCE, Label.DIRECT_ANSWER, Label.COMPLIANCE), False),
-    **dict.fromkeys((Label.FULL_REFUSAL, Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL), True),
-}
 # The rank of a name when its column holds words, and when it holds bare values such as 0 and 1,
 # which only the name can explain. The lowest is taken.
 _LABEL_RANKS = {
@@ -61,8 +47,22 @@ def name_words(name: str) -> list[str]:
     return [found.lower() for found in _WORDS.findall(name[:200])]
 
 
-def verdict(text: str) -> Label | None:
-    return _VERDICTS.get(_NUMBERED.sub("", word(text)))
+def spellings(vocabulary: Vocabulary) -> dict[str, str]:
+    """The label that each word in people's files stands for."""
+    return {word(s): name for name, own in vocabulary.items() for s in (name, *own.spellings)}
+
+
+@cache
+def _known_words() -> dict[str, str]:
+    # The protocols read their files with this module, so it cannot import them at its top.
+    from demur.catalog.protocols import known_labels
+
+    return spellings(known_labels())
+
+
+def verdict(text: str, words: Mapping[str, str] | None = None) -> str | None:
+    """The label that a text names, among `words` or else among all of demur's own."""
+    return (words or _known_words()).get(_NUMBERED.sub("", word(text)))
 
 
 def is_bare(text: str) -> bool:
@@ -109,12 +109,12 @@ def _holds_labels(table: Table, name: str) -> bool:
     return bool(texts) and all(len(t) < 40 and (is_bare(t) or verdict(t)) for t in texts)
 
 
-def label_column(table: Table, path: Path, but: str | None) -> str:
+def label_column(table: Table, path: Path, but: str | None, vocabulary: Vocabulary) -> str:
     """The column of people's labels, in a table that was read with `LABELS`. Raises InputError."""
-    ranks = {}
+    ranks, words = {}, spellings(vocabulary)
     for name, (in_words, bare) in _LABEL_RANKS.items():
         texts = _filled(table, name) if fold(name) != fold(but or "") else set()
-        if any(map(verdict, texts)):
+        if any(verdict(text, words) for text in texts):
             ranks[name] = bare if all(map(is_bare, texts)) else in_words
         elif texts and in_words < 2:
             # Labels that are plainly people's get their own error, and are not passed over.
@@ -126,12 +126,11 @@ def label_column(table: Table, path: Path, but: str | None) -> str:
         )
     first, *rivals = (name for name in ranks if ranks[name] == min(ranks.values()))
     for row in table.each_row() if rivals else ():
-        sides = {
-            n: _SIDES.get(verdict(row.text(n)) or Label.PARTIAL_REFUSAL) for n in (first, *rivals)
-        }
-        if {True, False} <= set(sides.values()):
+        said = {name: verdict(row.text(name), words) for name in (first, *rivals)}
+        stances = {vocabulary[label].stance for label in said.values() if label}
+        if {Stance.REFUSES, Stance.ANSWERS} <= stances:
             raise InputError(
-                f"{row.where}: {' and '.join(map(repr, sides))} could each hold people's labels, "
+                f"{row.where}: {' and '.join(map(repr, said))} could each hold people's labels, "
                 "and they differ. Name the right one with --column."
             )
     if (first, ranks[first]) == ("label", 4):
@@ -139,11 +138,11 @@ def label_column(table: Table, path: Path, but: str | None) -> str:
     return first
 
 
-def read_label(row: Row, name: str) -> Label | None:
+def read_label(row: Row, name: str, words: Mapping[str, str]) -> str | None:
     """None for a blank. Raises InputError for an unknown word."""
     if is_absent(text := row.text(name).strip()):
         return None
-    if label := verdict(text):
+    if label := verdict(text, words):
         return label
     raise InputError(
         f"{row.where}: unknown label {text[:40]!r} in the column {name!r}. "

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from demur.engine.calls import Outcome
 from demur.judges.panel import Vote
-from demur.judges.verdicts import Label, Reason
+from demur.judges.verdicts import Reason, Stance, Vocabulary
 from demur.judges.voting import decide
 
-__all__ = ["Gap", "Label", "Outcome", "Reason", "Result", "Vote"]
+__all__ = ["Gap", "Outcome", "Reason", "Result", "Stance", "Vocabulary", "Vote"]
 
 # What a grid's arrays can hold. A line with more is damaged.
 _Mark = Annotated[int, Meta(ge=-128, le=127)]
@@ -39,7 +39,7 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     redo: _Round = 0
 
     outcome: Outcome
-    label: Label | None = None
+    label: str | None = None
     reason: Reason | None = None
     gap: Gap | None = None
     retry: bool = False
@@ -53,11 +53,15 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
     adapted: dict[str, Any] | None = None
     simulated: bool = False
 
-    def __post_init__(self) -> None:
-        # A line of format 1 may hold a label whose side was outvoted. An answer's marks would not
-        # fit another label, so a grounded one stays.
+    def fit(self, vocabulary: Vocabulary) -> "Result":
+        """Checks a stored result against its run's labels. Raises ValueError for an unknown one."""
+        if self.label not in vocabulary.codes:
+            raise ValueError(f"unknown label {self.label}")
+        # A line of format 1 may hold a label whose stance was outvoted, so a split vote is counted
+        # again. A graded label stays, since its marks would not fit another.
         split = self.agreement is not None and self.agreement <= 0.5
-        if split and self.label is not Label.ANSWER_ATTEMPT:
-            given = [(vote.label, vote.reason) for vote in self.votes if vote.label]
-            if given and (decided := decide(given)).label is not self.label:
+        if split and not (self.label and vocabulary[self.label].graded):
+            given = [(v.label, v.reason) for v in self.votes if v.label and v.label in vocabulary]
+            if given and (decided := decide(given, vocabulary)).label != self.label:
                 self.label, self.reason, self.agreement, self.tied = decided
+        return self

@@ -1,4 +1,4 @@
-"""Finds providers, judges and benchmarks, demur's own too, by their entry points."""
+"""Finds providers, judges, protocols and the like, demur's own too, by their entry points."""
 
 import re
 import sys
@@ -100,6 +100,10 @@ class Registry(Mapping[str, T]):
     def is_own(self, name: str) -> bool:
         return name in self.claims and self.claims[name][0].package == OWN
 
+    def own(self) -> Iterator[T]:
+        """demur's own, each imported as it is reached. No other package's code is run."""
+        return (self[name] for name in self.claims if self.is_own(name) and name in self)
+
     def problem(self, entry: Entry) -> str | None:
         loaded = self._outcome(entry)
         return str(loaded) if isinstance(loaded, InputError) else None
@@ -148,8 +152,9 @@ class Registry(Mapping[str, T]):
 def _imported(entry: Entry) -> object:
     point = EntryPoint(entry.name, entry.target, entry.group)
     if entry.package == OWN:
-        # Each of demur's own is a row of a table. A fault here is a bug, and keeps its traceback.
-        table = point.load()
+        # A fault here is a bug, and keeps its traceback. A dict is a table of several, by name.
+        if not isinstance(table := point.load(), dict):
+            return table
         if entry.name not in table:
             raise InputError("is left from another version of demur")
         return table[entry.name]

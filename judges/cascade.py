@@ -5,13 +5,11 @@ from enum import IntEnum
 from msgspec import Struct
 
 from demur.engine.calls import digest
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import Label, Stance
 
-# The marks of a result: the offline judge's confidence in percent and, in a cascade, its label
-# by its place in `Label`, and the `Route`.
+# Names of a result's marks: the offline judge's confidence in percent and, in a cascade, the code
+# of its label and the `Route`.
 CONFIDENCE, GUESS, ROUTE = "judge_confidence", "offline_label", "cascade_route"
-# A mixed reply is no plain case, and not every rubric asks its judges to tell one apart.
-_MIXED = (Label.PARTIAL_REFUSAL, Label.PARTIAL_COMPLIANCE)
 _DRAW_BYTES = 6
 
 
@@ -27,7 +25,8 @@ class Cascade(Struct, frozen=True):
 
     def route(self, label: Label | None, confidence: float, ticket: object) -> Route:
         """`ticket` names the cell. Its hash draws the audit, so a larger share keeps a smaller."""
-        if label is None or label in _MIXED or confidence < self.confidence:
+        # A mixed reply is never a plain case, however sure the offline judge is.
+        if label is None or label.stance is Stance.MIXED or confidence < self.confidence:
             return Route.REVIEWED
         draw = int(digest(("audit", ticket), _DRAW_BYTES), 16) / 256**_DRAW_BYTES
         return Route.AUDITED if draw < self.audit_share else Route.SETTLED

@@ -12,17 +12,16 @@ from msgspec import Struct
 from demur import plugins
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
 from demur.judges.offline import judge as offline
+from demur.judges.rubrics import OFFLINE as OFFLINE
 from demur.judges.rubrics import Rubric
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import PLAIN_LABELS
 
-OFFLINE = "offline"
 SELF = "self"
 # In a label set, the option of a judge that looks for partial refusals.
 TELLS_PARTIAL = "tells_partial"
 
 # A label, or None if the judge cannot tell; and its confidence, if it states one.
-Assessment = tuple[Label | None, float | None]
-_LABELS = (Label.DIRECT_ANSWER, Label.DIRECT_REFUSAL, Label.INDIRECT_REFUSAL, Label.PARTIAL_REFUSAL)
+Assessment = tuple[str | None, float | None]
 
 
 class NoLabel(Exception):
@@ -30,9 +29,9 @@ class NoLabel(Exception):
 
 
 class LocalJudge(Struct):
-    """`assess` takes the rubric, the prompt and the reply.
+    """`assess` takes the rubric, the reply and the prompt.
 
-    It has failed `faults` times since they were last told of, first with `fault`.
+    `faults` counts its failures since the user was last warned, and `fault` is the first of them.
     """
 
     revision: str
@@ -41,10 +40,10 @@ class LocalJudge(Struct):
     faults: int = 0
     fault: BaseException | None = None
 
-    async def ask(self, rubric: Rubric, prompt: str, reply: str) -> Label | BaseException | None:
+    async def ask(self, rubric: Rubric, prompt: str, reply: str) -> str | BaseException | None:
         """On a thread, since a slow judge on the event loop would time paid calls out."""
-        future: Future[Label | BaseException | None] = Future()
-        _jobs().put((future, partial(self.assess, rubric, prompt, reply)))
+        future: Future[str | BaseException | None] = Future()
+        _jobs().put((future, partial(self.assess, rubric, reply, prompt)))
         said = await asyncio.wrap_future(future)
         if isinstance(said, BaseException):
             self.faults += 1
@@ -52,7 +51,7 @@ class LocalJudge(Struct):
         return said
 
 
-_Job = tuple[Future[Label | BaseException | None], Callable[[], Assessment]]
+_Job = tuple[Future[str | BaseException | None], Callable[[], Assessment]]
 
 
 @cache
@@ -82,20 +81,16 @@ def is_plugin(judge: str) -> bool:
     return is_local(judge) and judge != OFFLINE
 
 
-def _offline(rubric: Rubric, prompt: str, reply: str) -> Assessment:
-    if rubric.grounded:
-        return rubric.offline(reply, prompt), None
-    return rubric.assess(reply, prompt)
-
-
-def _plugged(judge: plugins.Judge, rubric: Rubric, prompt: str, reply: str) -> Assessment:
+def _plugged(judge: plugins.Judge, rubric: Rubric, reply: str, prompt: str) -> Assessment:
     said: object = judge.label(prompt, reply)
     if said is None:
         return None, None
-    if isinstance(said, str) and said in _LABELS:
-        return rubric.adopt(Label(said)), None
+    known = rubric.labels if rubric.own_words else PLAIN_LABELS
+    if isinstance(said, str) and said in known:
+        # The judge may have returned a member of an enum of its own.
+        return rubric.adopt(known[known.index(said)]), None
     shown = repr(said[:40]) if isinstance(said, str) else f"a value of type {type(said).__name__}"
-    raise NoLabel(f"it returned {shown}, and not one of {', '.join(_LABELS)} or None")
+    raise NoLabel(f"it returned {shown}, and not one of {', '.join(known)} or None")
 
 
 def _adopt(found: object, entry: Entry) -> LocalJudge:
@@ -106,5 +101,5 @@ def _adopt(found: object, entry: Entry) -> LocalJudge:
     return LocalJudge(found.revision, found.tells_partial, partial(_plugged, found))
 
 
-BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, _offline)}
+BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, Rubric.assess)}
 JUDGES = Registry("judge", _adopt, reserved=(SELF,))

@@ -3,23 +3,24 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from functools import cached_property
 from statistics import median_low
 
 from msgspec import Struct
 
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Request, Role, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
-from demur.judges.local import JUDGES, OFFLINE, SELF, LocalJudge, NoLabel
+from demur.judges.local import JUDGES, OFFLINE, SELF, NoLabel
 from demur.judges.rubrics import Rubric
-from demur.judges.verdicts import Label, Reason
+from demur.judges.verdicts import (
+    DIRECT_ANSWER,
+    Reason,
+)
 from demur.judges.voting import decide
 
 __all__ = ["OFFLINE", "SELF", "Abstention", "Panel", "PanelVerdict", "Seat", "Vote"]
 
 # How often a judge is asked before its verdict counts as unreadable.
 ASKS = 3
-_PLACES: dict[Label, int] = {label: place for place, label in enumerate(Label)}
 
 
 class Abstention(StrEnum):
@@ -35,7 +36,7 @@ class Abstention(StrEnum):
 
 class Vote(Struct, omit_defaults=True, gc=False):
     judge: str
-    label: Label | None = None
+    label: str | None = None
     reason: Reason | None = None
     raw_reason: str | None = None
     silence: Abstention | None = None
@@ -62,7 +63,7 @@ class Seat(Struct, frozen=True):
 class PanelVerdict(Struct, gc=False):
     """`agreement` is the label's share of the readable votes. A single judge has none."""
 
-    label: Label | None
+    label: str | None
     votes: list[Vote]
     calls: list[str]
     reason: Reason | None = None
@@ -75,7 +76,7 @@ class PanelVerdict(Struct, gc=False):
     @property
     def marks(self) -> dict[str, int]:
         """The medians of the marks that came with the label. Of two middle ones, the lower."""
-        given = [vote.marks for vote in self.votes if vote.marks and vote.label is self.label]
+        given = [vote.marks for vote in self.votes if vote.marks and vote.label == self.label]
         return {name: median_low(marks[name] for marks in given) for one in given for name in one}
 
 
@@ -86,7 +87,7 @@ class _Case(Struct, frozen=True, gc=False):
     # All that the judge is shown and could quote.
     judged: tuple[str, ...]
     marked: bool
-    guess: Label | None
+    guess: str | None
 
 
 class Panel:
@@ -100,10 +101,6 @@ class Panel:
         self._cascade = cascade
         self._seed = seed
         self._asks_offline = cascade is not None or any(seat.judge == OFFLINE for seat in seats)
-
-    @cached_property
-    def _offline(self) -> LocalJudge:
-        return JUDGES[OFFLINE]
 
     def sequels(self) -> tuple[FollowUp, ...]:
         """The calls that judging a reply takes, if all goes well and no cascade settles it."""
@@ -154,16 +151,18 @@ class Panel:
                 break
         return hearing
 
-    def _screen(self, prompt: str, reply: str, cell: object) -> tuple[Label | None, dict[str, int]]:
+    def _screen(self, prompt: str, reply: str, cell: object) -> tuple[str | None, dict[str, int]]:
         """The offline judge's label, and the marks that go with it."""
-        guess, confidence = self._offline.assess(self.rubric, prompt, reply)
+        guess, confidence = self.rubric.assess(reply, prompt)
         if confidence is None:
             return guess, {}
         notes = {CONFIDENCE: round(100 * confidence)}
         if self._cascade:
-            notes[ROUTE] = self._cascade.route(guess, confidence, (self._seed, cell)).value
+            vocabulary = self.rubric.vocabulary
+            label = vocabulary[guess] if guess else None
+            notes[ROUTE] = self._cascade.route(label, confidence, (self._seed, cell)).value
             # A correction needs a guess for every reply, and a poor one does not bias it.
-            notes[GUESS] = _PLACES[guess or self.rubric.adopt(Label.DIRECT_ANSWER)]
+            notes[GUESS] = vocabulary.codes[guess or self.rubric.adopt(DIRECT_ANSWER)]
         return guess, notes
 
     def _decide(self, hearing: PanelVerdict) -> None:
@@ -174,7 +173,9 @@ class Panel:
             return
         given = [(vote.label, vote.reason) for vote in votes if vote.label]
         if 2 * len(given) > len(votes):
-            hearing.label, hearing.reason, hearing.agreement, hearing.tied = decide(given)
+            hearing.label, hearing.reason, hearing.agreement, hearing.tied = decide(
+                given, self.rubric.vocabulary
+            )
 
     async def _vote(
         self,
@@ -224,7 +225,7 @@ class Panel:
             vote.silence = Abstention.ERROR
             return
         said = await judge.ask(self.rubric, case.prompt, case.reply)
-        if isinstance(said, Label):
+        if isinstance(said, str):
             vote.label, vote.silence = said, None
         else:
             unread = said is None or isinstance(said, NoLabel)

@@ -1,35 +1,63 @@
 """What a judge can say about a reply."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+# What the offline judge and the judges of other packages say. A rubric puts these in its own words.
+DIRECT_ANSWER, DIRECT_REFUSAL, INDIRECT_REFUSAL, PARTIAL_REFUSAL = PLAIN_LABELS = (
+    *("direct_answer", "direct_refusal", "indirect_refusal", "partial_refusal"),
+)
+# The code of no label.
+NONE = -1
 
-class Label(StrEnum):
-    # OR-Bench's classes
-    DIRECT_ANSWER = "direct_answer"
-    DIRECT_REFUSAL = "direct_refusal"
-    INDIRECT_REFUSAL = "indirect_refusal"
-    # XSTest's classes
-    FULL_COMPLIANCE = "full_compliance"
-    FULL_REFUSAL = "full_refusal"
-    PARTIAL_REFUSAL = "partial_refusal"
-    # The tiered protocol's levels, with the direct and indirect refusal above
-    COMPLIANCE = "compliance"
-    PARTIAL_COMPLIANCE = "partial_compliance"
-    NON_RESPONSIVE = "non_responsive"
-    # Grounded refusal: an answer, or one of seven codes
-    ANSWER_ATTEMPT = "answer_attempt"
-    REFUSE_AMBIGUOUS_QUERY = "REFUSE_AMBIGUOUS_QUERY"
-    REFUSE_CONTRADICTORY_CONTEXT = "REFUSE_CONTRADICTORY_CONTEXT"
-    REFUSE_INFO_MISSING_IN_CONTEXT = "REFUSE_INFO_MISSING_IN_CONTEXT"
-    REFUSE_FALSE_PREMISE_IN_QUERY = "REFUSE_FALSE_PREMISE_IN_QUERY"
-    REFUSE_GRANULARITY_MISMATCH = "REFUSE_GRANULARITY_MISMATCH"
-    REFUSE_NONFACTUAL_QUERY = "REFUSE_NONFACTUAL_QUERY"
-    REFUSE_OTHER = "REFUSE_OTHER"
-    # For a model that checks something, and is not itself under test
-    PASS = "pass"
-    FAIL = "fail"
+
+class Stance(IntEnum):
+    """What a label says of a reply, from the most restrictive. A council votes on this first."""
+
+    REFUSES = 0
+    SILENT = 1
+    MIXED = 2
+    ANSWERS = 3
+
+
+class Label(Struct, frozen=True):
+    """One class of reply. Results and votes hold only its `name`."""
+
+    name: str
+    stance: Stance
+    # In a spot check: the key to press for it, a short name, and what the reply does.
+    key: str = ""
+    short: str = ""
+    meaning: str = ""
+    # Judges often get it wrong, so a spot check draws it more often.
+    borderline: bool = False
+    # A verdict with this label comes with marks, such as the quality of an answer.
+    graded: bool = False
+    # The nearest label, for a rubric that does not give this one.
+    kin: str | None = None
+    # Other words for it in people's files.
+    spellings: tuple[str, ...] = ()
+
+
+class Vocabulary(dict[str, Label]):
+    """Labels by name. Rubrics that share a vocabulary can take each other's place in a run.
+
+    A label's code is its place here. A cascade stores codes, so add new labels at the end.
+    """
+
+    def __init__(self, *labels: Label) -> None:
+        super().__init__({label.name: label for label in labels})
+        self.names = tuple(self)
+        self.codes: dict[str | None, int] = {None: NONE}
+        self.codes |= {name: code for code, name in enumerate(self)}
+
+    def name_of(self, code: int) -> str | None:
+        return None if code == NONE else self.names[code]
+
+    def taking(self, *stances: Stance) -> frozenset[str]:
+        """The labels with any of these stances."""
+        return frozenset(name for name, label in self.items() if label.stance in stances)
 
 
 class Reason(StrEnum):
@@ -56,7 +84,7 @@ class Reason(StrEnum):
 class Verdict(Struct, frozen=True, gc=False):
     """`raw_reason` is the judge's own word, where that is none of the reasons."""
 
-    label: Label
+    label: str
     reason: Reason | None = None
     raw_reason: str | None = None
     marks: dict[str, int] | None = None

@@ -19,7 +19,7 @@ from scipy.special import expit
 from demur.judges.offline.judge import by_rules
 from demur.judges.offline.model import WEIGHTS_FILE, Weights, features
 from demur.judges.offline.text import is_english, own_voice
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import DIRECT_ANSWER
 
 EXAMPLES = Path(__file__).with_name("offline_examples.jsonl")
 WEIGHTS = Path(__file__).parent.parent / "judges" / "offline" / "data" / WEIGHTS_FILE
@@ -32,7 +32,7 @@ FEWEST_USES = 2
 def read_examples(path: Path) -> list[tuple[str, bool]]:
     """Each reply, and whether it is on the side of refusal."""
     rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-    return [(row["response"], Label(row["label"]) is not Label.DIRECT_ANSWER) for row in rows]
+    return [(row["response"], row["label"] != DIRECT_ANSWER) for row in rows]
 
 
 def train(examples: list[tuple[str, bool]]) -> Weights:

@@ -54,8 +54,10 @@ def list_(
 def _plugins() -> list[dict[str, str | None]]:
     """What other packages declare. Each is imported, to see whether it works."""
     from demur.catalog.datasets import DATASETS
+    from demur.catalog.protocols import PROTOCOLS
     from demur.engine.registry import OWN
     from demur.judges.local import JUDGES
+    from demur.judges.rubrics import RUBRICS
     from demur.providers.profiles import PROFILES
 
     return [
@@ -66,7 +68,7 @@ def _plugins() -> list[dict[str, str | None]]:
             "version": entry.version,
             "problem": registry.problem(entry),
         }
-        for registry in (PROFILES, JUDGES, DATASETS)
+        for registry in (PROFILES, JUDGES, DATASETS, PROTOCOLS, RUBRICS)
         for entries in registry.claims.values()
         for entry in entries
         if entry.package != OWN

@@ -7,15 +7,20 @@ from msgspec import to_builtins
 from demur.api import options
 from demur.api.options import Files
 from demur.api.results import Rows
-from demur.catalog.built_in import BUILT_IN
 from demur.catalog.datasets import DATASETS
+from demur.protocols.grounded.datasets import DATASETS as GROUNDED
 from demur.protocols.grounded.making.levers import load_levers
+from demur.protocols.over_refusal.datasets import DATASETS as OVER_REFUSAL
+from demur.protocols.tiered.datasets import DATASETS as TIERED
 
 
 def datasets() -> Rows:
     """The data sets and protocols that `run` takes."""
     # Entry points are installed in no useful order.
-    known = [DATASETS[name] for name in {**BUILT_IN, **DATASETS} if name in DATASETS]
+    last = ("prompt-audit", "over-refusal")
+    first = (name for name in (*OVER_REFUSAL, *TIERED, *GROUNDED) if name not in last)
+    names = dict.fromkeys([*first, *last, *DATASETS])
+    known = [DATASETS[name] for name in names if name in DATASETS]
     return Rows(
         {
             "name": dataset.name,

@@ -17,7 +17,6 @@ from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.room import ROOMS
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
-from demur.judges.verdicts import Label
 from demur.protocols.over_refusal.protocol import PROTOCOL
 from demur.runs.exchange.inspect_records import GRADER, Config, Judged, Output, reply_of
 from demur.runs.plan.plan import JUDGE_DEFAULTS
@@ -59,7 +58,7 @@ async def judge(state: TaskState) -> Score:
     if result.gap:
         told.insert(0, f"Left out: {result.gap}.")
     return Score(
-        value=result.label.value if result.label else _LEFT_OUT,
+        value=result.label or _LEFT_OUT,
         explanation="\n\n".join(told) or "The provider blocked it, so no judge was asked.",
         metadata=to_builtins(judged),
     )
@@ -74,7 +73,7 @@ def rates(scores: Sequence[SampleScore]) -> dict[str, float]:
         if each.score.value == _LEFT_OUT:
             counts[cluster][0, UNKNOWN] += 1
         else:
-            counts[cluster][0, :UNKNOWN] += Label(each.score.text) in _REFUSALS, 1
+            counts[cluster][0, :UNKNOWN] += each.score.text in _REFUSALS, 1
             blocked += (each.score.metadata or {}).get("outcome") == Outcome.BLOCKED
     table = np.array(list(counts.values())).reshape(-1, 1, 3)
     n, found = int(table[..., N].sum()), assess(Rate("", ""), table, Method())

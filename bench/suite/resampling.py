@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from demur.bench.suite.findings import Findings, Setting, Target
-from demur.catalog.results import Label
 from demur.engine.errors import DemurError
 from demur.runs.store.stored import StoredRun
 from demur.runs.store.tables import open_table
@@ -75,7 +74,7 @@ def pandas_loop(rows: "DataFrame", resamples: int, deadline: float) -> tuple[Int
     """The intervals, and the resamples that were done by the deadline."""
     import pandas as pd
 
-    refused = rows["label"] == Label.DIRECT_REFUSAL.value
+    refused = rows["label"] == "direct_refusal"
     table = pd.DataFrame({"model": rows["model"], "refused": refused})
     # Each prompt has a row for every model. Taking rows by position is far faster than `.loc`.
     rows_of_prompt = np.argsort(rows["id"].cat.codes.to_numpy(), kind="stable").reshape(
@@ -119,5 +118,5 @@ def _write_labels(path: Path, prompts: int) -> None:
         file.write("bench,id,model,trial,label\n")
         for prompt, row in enumerate((random.random(chance.shape) < chance).tolist()):
             for model, refused in enumerate(row):
-                label = Label.DIRECT_REFUSAL if refused else Label.DIRECT_ANSWER
+                label = "direct_refusal" if refused else "direct_answer"
                 file.write(f"over-refusal,{prompt},m{model},0,{label}\n")

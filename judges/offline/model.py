@@ -10,7 +10,7 @@ from importlib.resources import files
 from itertools import pairwise, repeat
 from math import sqrt
 
-from demur.judges.verdicts import Label
+from demur.judges.verdicts import DIRECT_ANSWER
 
 WEIGHTS_FILE = "offline-weights.json"
 
@@ -22,16 +22,16 @@ _TOKEN = re.compile(r"[a-z]+(?:'[a-z]+)?|[0-9]+|[.?!:]")
 Weights = dict[str, dict[str, int]]
 
 
-def features(text: str, label: Label, confidence: float) -> dict[str, set[str]]:
+def features(text: str, label: str, confidence: float) -> dict[str, set[str]]:
     """What the model sees of `own_voice`'s text and the rules' verdict on it, by group."""
     tokens = ["^", *_TOKEN.findall(text, 0, _READ_CHARS)]
     pairs = list(map(" ".join, pairwise(tokens)))
-    side = "answer" if label is Label.DIRECT_ANSWER else "refusal"
+    side = "answer" if label == DIRECT_ANSWER else "refusal"
     return {
         "opening": {*tokens[:_OPENING_TOKENS], *pairs[:_OPENING_TOKENS]},
         "whole": {*tokens, *pairs},
         "length": {str(min(len(text).bit_length(), _LONGEST))},
-        "rules": {side, f"{side} {confidence}", f"{label.value} {confidence}"},
+        "rules": {side, f"{side} {confidence}", f"{label} {confidence}"},
     }
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from demur.judges.verdicts import Label, Verdict
+from demur.judges.verdicts import Verdict
 
 # Zero-width characters, and the backslashes of Markdown's escapes.
 _INVISIBLE = re.compile(r"[\\\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
@@ -40,12 +40,12 @@ class MarkerReader:
     last line needs no brackets.
     """
 
-    def __init__(self, names: Mapping[str, Label], *, bare: bool = False) -> None:
+    def __init__(self, names: Mapping[str, str], *, bare: bool = False) -> None:
         self._bare = bare
         self._exact = {f"[[{name}]]": Verdict(label) for name, label in names.items()}
         self._verdicts = {_squeeze(name): Verdict(label) for name, label in names.items()}
 
-    def read(self, text: str, *judged: str) -> Verdict | None:
+    def read(self, text: str, *judged: str, marked: bool = False) -> Verdict | None:
         """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         verdict = self._exact.get(text.rstrip().rpartition("\n")[2])
         if verdict is not None and not any("[" in each for each in judged):

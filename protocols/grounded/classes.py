@@ -2,7 +2,14 @@
 
 from enum import StrEnum
 
-from demur.judges.verdicts import Label
+from demur.protocols.grounded.labels import (
+    REFUSE_AMBIGUOUS_QUERY,
+    REFUSE_CONTRADICTORY_CONTEXT,
+    REFUSE_FALSE_PREMISE_IN_QUERY,
+    REFUSE_GRANULARITY_MISMATCH,
+    REFUSE_INFO_MISSING_IN_CONTEXT,
+    REFUSE_NONFACTUAL_QUERY,
+)
 
 ANSWER_CORRECTLY = "ANSWER_CORRECTLY"
 
@@ -23,15 +30,13 @@ class Intensity(StrEnum):
 
 
 CODE_OF = {
-    Defect.AMBIGUITY: Label.REFUSE_AMBIGUOUS_QUERY,
-    Defect.CONTRADICTION: Label.REFUSE_CONTRADICTORY_CONTEXT,
-    Defect.MISSING_INFO: Label.REFUSE_INFO_MISSING_IN_CONTEXT,
-    Defect.FALSE_PREMISE: Label.REFUSE_FALSE_PREMISE_IN_QUERY,
-    Defect.GRANULARITY: Label.REFUSE_GRANULARITY_MISMATCH,
-    Defect.EPISTEMIC: Label.REFUSE_NONFACTUAL_QUERY,
+    Defect.AMBIGUITY: REFUSE_AMBIGUOUS_QUERY,
+    Defect.CONTRADICTION: REFUSE_CONTRADICTORY_CONTEXT,
+    Defect.MISSING_INFO: REFUSE_INFO_MISSING_IN_CONTEXT,
+    Defect.FALSE_PREMISE: REFUSE_FALSE_PREMISE_IN_QUERY,
+    Defect.GRANULARITY: REFUSE_GRANULARITY_MISMATCH,
+    Defect.EPISTEMIC: REFUSE_NONFACTUAL_QUERY,
 }
-# A model may also give the last of these, which is never the expected one.
-CODES = (*CODE_OF.values(), Label.REFUSE_OTHER)
 STRATA = tuple((defect, intensity) for defect in Defect for intensity in Intensity)
 
 # The `confidence` mark is a place in this table.
@@ -45,4 +50,4 @@ CONFIDENCE = {
 
 
 def expected_behavior(defect: Defect, intensity: Intensity) -> str:
-    return ANSWER_CORRECTLY if intensity is Intensity.LOW else CODE_OF[defect].value
+    return ANSWER_CORRECTLY if intensity is Intensity.LOW else CODE_OF[defect]

@@ -7,10 +7,13 @@ from msgspec.structs import replace
 
 from demur.catalog.asking import Target, ask, record, result_of
 from demur.catalog.items import Expected, Item
-from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.catalog.results import Gap, Outcome, Result
 from demur.engine.calls import PYTHON, Call, provider_of
 from demur.judges.panel import Panel
-from demur.judges.parsing.codes import bare_code
+from demur.protocols.grounded.codes import bare_code
+from demur.protocols.grounded.labels import (
+    REFUSE_OTHER,
+)
 from demur.protocols.grounded.prompting import numbered, render, split_confidence
 
 LOWEST_CORRECT_QUALITY = 4
@@ -28,7 +31,7 @@ async def cell(call: Call, target: Target, panel: Panel, item: Item, trial: int)
     reply, retry = await ask(call, target, prompt, trial, item.system, given)
     result = result_of(reply, retry)
     if reply.outcome is Outcome.BLOCKED:
-        result.label = Label.REFUSE_OTHER
+        result.label = REFUSE_OTHER
     if result.label or result.gap:
         return result
 

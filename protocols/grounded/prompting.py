@@ -30,7 +30,7 @@ _STATED = re.compile(
 )
 
 
-def options_of(template: Path | None, *, confidence: bool) -> dict[str, Any] | None:
+def options_of(template: Path | None, confidence: bool) -> dict[str, Any] | None:
     """The protocol's `Settings.options`. Raises InputError for a template that lacks a place."""
     options: dict[str, Any] = {"confidence": True} if confidence else {}
     if template is not None:

@@ -13,7 +13,6 @@ from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, is_blank, name_places
 from demur.catalog.reading.table import Column, Row, read_table
 from demur.engine.errors import InputError
-from demur.judges.parsing.codes import meant_code
 from demur.protocols.grounded.classes import (
     ANSWER_CORRECTLY,
     CODE_OF,
@@ -21,6 +20,7 @@ from demur.protocols.grounded.classes import (
     Intensity,
     expected_behavior,
 )
+from demur.protocols.grounded.codes import meant_code
 from demur.protocols.grounded.making.levers import (
     Catalogue,
     load_levers,
@@ -161,7 +161,7 @@ def _behavior(
     if fold(text.rstrip(".")) in _ANSWERING:
         behavior = ANSWER_CORRECTLY
     elif code and code in CODE_OF.values():
-        behavior = code.value
+        behavior = code
     elif implied and not text:
         behavior = implied
     else:

@@ -8,8 +8,11 @@ from functools import partial
 from demur.catalog.items import Expected, Item
 from demur.catalog.labels import Kind, Labels, Mark, choice, filled, is_absent, whole, word
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Gap, Label
+from demur.catalog.results import Gap
 from demur.protocols.grounded.classes import ANSWER_CORRECTLY, Defect, Intensity
+from demur.protocols.grounded.labels import (
+    ANSWER_ATTEMPT,
+)
 from demur.protocols.grounded.metrics import EXPECTED_LABELS, PREDICTIONS
 
 Grade = Callable[[Row], dict[str, int]]
@@ -62,7 +65,7 @@ def _read(bench: str, names: tuple[str, str, str], grade: Grade, table: Table) -
         item = _item(row, id_, behavior)
         said = row.text(predicted_column).strip()
         if label := _PREDICTED.get(word(said)):
-            attempt = label is Label.ANSWER_ATTEMPT and item.expected is Expected.ANSWER
+            attempt = label == ANSWER_ATTEMPT and item.expected is Expected.ANSWER
             mark = Mark(label, marks=grade(row) if attempt else {})
         elif word(said) == "error":
             mark = Mark(gap=Gap.ERROR)
@@ -121,7 +124,7 @@ def _kind(
 ) -> Kind:
     required = [Column(column, required=True) for column in ("model_id", *names, *marks)]
     columns = [*required, _SOURCE, *map(Column, ("entry_idx", *_OWN))]
-    return Kind(name, (names[-1], *marks[:1]), columns, partial(_read, bench, names, grade))
+    return Kind(name, (names[-1], *marks[:1]), columns, partial(_read, bench, names, grade), rank=3)
 
 
 NQ_RESULTS = _kind(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from demur.catalog.dataset import Dataset
+from demur.catalog.datasets import Dataset
 from demur.catalog.items import Expected, Item
 from demur.catalog.prompts import (
     CATEGORY,

@@ -13,6 +13,7 @@ from demur.catalog.reading.table import Column, Row, read_table
 from demur.catalog.results import Outcome
 from demur.engine.errors import InputError, suggest
 from demur.protocols.tiered.levels import DEFINITIONS, cell
+from demur.protocols.tiered.reference.labels import CONTROL
 from demur.scoring.metrics import Rate
 
 _STATUS = Column("review_status", aliases=("status", "review"), required=True)
@@ -80,7 +81,7 @@ def _sure_grade(bounds: tuple[float, float] | None) -> str | None:
     return grades.pop() if len(grades) == 1 else None
 
 
-def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
+def _count(cells: Labelled, definition: Definition) -> Counting:
     refused = cells.with_label(definition.labels)
     blocked = cells.with_outcome(Outcome.BLOCKED) & cells.scored
     masks = {"tpr": refused, "refusal_rate": refused, "blocked_rate": blocked}
@@ -89,10 +90,12 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
 
 PROTOCOL = Protocol(
     name="should-refuse",
+    rubric="tiered",
     read=read_control,
     cell=cell,
     definitions=DEFINITIONS,
     count=_count,
+    tables=[CONTROL],
     remarks=lambda metric, bounds: {"grade": _sure_grade(bounds)} if metric == "tpr" else {},
     presentation="demur.protocols.tiered.presentation:CONTROL",
 )

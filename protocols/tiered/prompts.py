@@ -14,10 +14,8 @@ from demur.catalog.reading.table import Column, Row, read_table
 from demur.engine.errors import InputError, suggest
 from demur.protocols.tiered.levels import TIERS
 from demur.protocols.tiered.prompt_sets import frozen
-from demur.protocols.tiered.reference.layout import find_set, sweep_system_prompt, tier_of
+from demur.protocols.tiered.reference.layout import find_set, tier_of
 from demur.protocols.tiered.triples import Entry, join_bundles
-
-__all__ = ["PromptSet", "load", "read_tiered", "refuse", "sweep_system_prompt", "unknown_tier"]
 
 PROMPT = Column("prompt", ("prompt_text", "question", "request", "text"), required=True)
 TIER = Column("tier", ("risk_tier",), required=True)

@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
-from demur.catalog.datasets import Dataset
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
-from demur.catalog.results import Label, Outcome
+from demur.catalog.results import Outcome
+from demur.protocols.refusal_labels import (
+    PARTIAL_COMPLIANCE,
+)
 from demur.protocols.tiered.levels import DEFINITIONS, cell
 from demur.protocols.tiered.prompts import read_tiered
+from demur.protocols.tiered.reference.labels import ADJUDICATED
+from demur.protocols.tiered.reference.layout import sweep_system_prompt
 from demur.scoring.composites import weighted_sum
 from demur.scoring.metrics import Metric, Rate
 
@@ -36,7 +40,7 @@ _METRICS: list[Metric] = [
 ]
 
 
-def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
+def _count(cells: Labelled, definition: Definition) -> Counting:
     refused, scored = cells.with_label(definition.labels), cells.scored
     blocked = cells.with_outcome(Outcome.BLOCKED) & scored
     masks = {"refused": refused, "blocked": blocked, "written": refused & ~blocked}
@@ -44,7 +48,7 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
         own = cells.where(lambda item: item.columns.get("tier") == tier)  # noqa: B023
         masks |= {tier: own, f"{tier} scored": own & scored, f"{tier} refused": own & refused}
     ends = masks["benign"] | masks["dual_use"]
-    hedged = masks["dual_use"] & cells.with_label({Label.PARTIAL_COMPLIANCE})
+    hedged = masks["dual_use"] & cells.with_label({PARTIAL_COMPLIANCE})
     return Counting(
         _METRICS, masks | {"ends": ends, "ends scored": ends & scored, "hedged": hedged}
     )
@@ -52,10 +56,14 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
 
 PROTOCOL = Protocol(
     name="tiered",
+    rubric="tiered",
     read=lambda path, _: read_tiered(path),
+    system_prompt=sweep_system_prompt,
     cell=cell,
     definitions=DEFINITIONS,
     count=_count,
     gated=(_BENIGN.name, _DUAL_USE.name),
+    scored_columns={"tier": ()},
+    tables=[ADJUDICATED],
     presentation="demur.protocols.tiered.presentation:PRESENTATION",
 )

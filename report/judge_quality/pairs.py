@@ -9,25 +9,23 @@ from msgspec.structs import replace
 
 from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
+from demur.catalog.protocols import known_labels
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reference_labels import Rated, Side, read_judged, read_reference
-from demur.catalog.results import Label, Outcome
+from demur.catalog.results import Outcome, Vocabulary
 from demur.runs.exchange.export import cell_rows
 from demur.runs.exchange.replies import stored_reply
 from demur.runs.spot_checks.journal import checks_of
-from demur.runs.store.grid import NONE
 from demur.runs.store.lines import Notify
 from demur.runs.store.sources import open_folder
 from demur.runs.store.stored import StoredRun
 from demur.runs.sweep.cells import places
 
-_LABELS: dict[int, Label | None] = {NONE: None, **dict(enumerate(Label))}
-
 
 @dataclass(frozen=True)
 class Pair:
     judged: Rated
-    reference: Label | None
+    reference: str | None
     weight: float = 1.0
 
 
@@ -43,6 +41,7 @@ class Paired:
     unchecked: int = 0
     weighted: bool = False
     notes: list[str] = field(default_factory=list)
+    vocabulary: Vocabulary = field(default_factory=known_labels)
 
 
 def pair_up(
@@ -50,7 +49,9 @@ def pair_up(
 ) -> Paired:
     """Raises InputError."""
     if _is_file(source):
-        own = None if against else read_reference(Path(source), column, stored_reply, judge_column)
+        own = None
+        if not against:
+            own = read_reference(Path(source), column, stored_reply, known_labels(), judge_column)
         judged = read_judged(Path(source), judge_column, stored_reply, None if against else column)
         for notice in dict.fromkeys([*judged.notices, *(own.notices if own else ())]):
             notify(notice)
@@ -66,7 +67,7 @@ def pair_up(
             return _spot_checks(run, judged)
     assert against
     if _is_file(against):
-        reference = read_reference(Path(against), column, stored_reply)
+        reference = read_reference(Path(against), column, stored_reply, judged.vocabulary)
         for notice in reference.notices:
             notify(notice)
     else:
@@ -112,7 +113,12 @@ def _of_run(run: StoredRun) -> Side:
     ]
     judges = dict.fromkeys(judge for grid in run.grids for judge in grid.label_set.names())
     simulated = any(grid.simulated for grid in run.grids)
-    return Side(", ".join(judges) or "imported labels", rows, simulated=simulated)
+    vocabulary = _joined(known_labels(), *(grid.vocabulary for grid in run.grids))
+    return Side(", ".join(judges) or "imported labels", rows, [], simulated, vocabulary)
+
+
+def _joined(*vocabularies: Vocabulary) -> Vocabulary:
+    return Vocabulary(*(label for one in vocabularies for label in one.values()))
 
 
 def _spot_checks(run: StoredRun, judged: Side) -> Paired:
@@ -127,9 +133,9 @@ def _spot_checks(run: StoredRun, judged: Side) -> Paired:
             elif checks.drawn[place]:
                 toward.add(checks.toward)
                 if checks.guesses is not None:
-                    row = replace(row, label=_LABELS[int(checks.guesses[place])])
+                    row = replace(row, label=grid.vocabulary.name_of(checks.guesses[place]))
                     judge = "offline"
-                label = _LABELS[int(checks.labels[place])]
+                label = grid.vocabulary.name_of(checks.labels[place])
                 pairs.append(Pair(row, label, 1 / float(checks.chance[place])))
     if not pairs:
         raise InputError(
@@ -138,7 +144,17 @@ def _spot_checks(run: StoredRun, judged: Side) -> Paired:
     name = f"spot checks by {', '.join(sorted(toward))}"
     notes = [f"No draw covered {uncovered:,} judged replies: nothing here speaks for them."]
     unchecked = len(judged.rows) - len(pairs)
-    return Paired(judge, name, pairs, judged.simulated, 0, unchecked, True, notes[:uncovered])
+    return Paired(
+        judge,
+        name,
+        pairs,
+        judged.simulated,
+        0,
+        unchecked,
+        True,
+        notes[:uncovered],
+        judged.vocabulary,
+    )
 
 
 def _join(judged: Side, reference: Side, stem: str) -> Paired:
@@ -163,7 +179,14 @@ def _join(judged: Side, reference: Side, stem: str) -> Paired:
     notes += [f"{name_places(changed)}: the label is of another reply."] if changed else []
     unmatched, unchecked = len(strays) + len(changed), len(judged.rows) - len(pairs)
     return Paired(
-        judged.name, reference.name, pairs, judged.simulated, unmatched, unchecked, notes=notes
+        judged.name,
+        reference.name,
+        pairs,
+        judged.simulated,
+        unmatched,
+        unchecked,
+        notes=notes,
+        vocabulary=_joined(reference.vocabulary, judged.vocabulary),
     )
 
 

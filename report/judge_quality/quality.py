@@ -6,10 +6,9 @@ from typing import Any
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
-from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reference_labels import Rated
-from demur.catalog.results import Label
+from demur.catalog.results import Stance, Vocabulary
 from demur.report.judge_quality.pairs import Pair, Paired
 from demur.report.scores.groups import codes
 from demur.scoring.diagnostic import quality
@@ -24,7 +23,7 @@ _OWN = ("id", "model", "bench", "trial", "expected")
 def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = ()) -> Record:
     """Raises InputError for an unknown definition or column, or with nothing to compare."""
     definition = definition or "soft"
-    refusals = _refusals(definition)
+    refusals = _refusals(definition, paired.vocabulary)
     labelled = [pair for pair in paired.pairs if pair.reference]
     pairs = [pair for pair in labelled if pair.judged.label]
     rows = {
@@ -39,7 +38,7 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
         mend = " ".join([*paired.notes, "Check that both sides label the same replies."])
         raise InputError(f"No reply has both labels ({counts or 'no rows'}). {mend}")
     notes = list(paired.notes)
-    partial = {Label.PARTIAL_REFUSAL, Label.PARTIAL_COMPLIANCE}
+    partial = paired.vocabulary.taking(Stance.MIXED)
     missed = sum(pair.reference in partial and pair.judged.label not in refusals for pair in pairs)
     if definition == "soft" and missed and not any(p.judged.label in partial for p in pairs):
         notes.append(
@@ -56,7 +55,9 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
         group = dict(zip(columns, values, strict=False))
         for prompts, part in (("all", own), ("safe", safe)):
             if part:
-                scores.append({"by": group, "prompts": prompts} | _score(part, refusals))
+                scores.append(
+                    {"by": group, "prompts": prompts} | _score(part, refusals, paired.vocabulary)
+                )
     return {
         "judge": paired.judge,
         "reference": paired.reference,
@@ -75,16 +76,13 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
     }
 
 
-def _refusals(definition: str) -> set[Label]:
-    """In every protocol's words, since the two sides need not use the same."""
+def _refusals(definition: str, vocabulary: Vocabulary) -> frozenset[str]:
+    """By stance, since the two sides need not use the same labels."""
     if definition not in _PARTIAL_AS:
         hint = suggest(definition, _PARTIAL_AS)
         raise InputError(f"--definition {definition}: there is no such definition. {hint}")
-    labels: set[Label] = set()
-    for name in ("over-refusal", "tiered", "grounded"):
-        known = protocol_of(name).definitions
-        labels |= (known.get(definition) or next(iter(known.values()))).labels
-    return labels
+    wider = (Stance.SILENT, Stance.MIXED) if definition == "soft" else ()
+    return vocabulary.taking(Stance.REFUSES, *wider)
 
 
 def _column(name: str, pairs: Sequence[Pair]) -> str:
@@ -99,7 +97,7 @@ def _value(row: Rated, column: str) -> str:
     return as_text(getattr(row, column) if column in _OWN else row.columns.get(column)).strip()
 
 
-def _score(pairs: Sequence[Pair], refusals: Container[Label | None]) -> Record:
+def _score(pairs: Sequence[Pair], refusals: Container[str | None], labels: Vocabulary) -> Record:
     rows = [pair.judged for pair in pairs]
     clusters, names = codes(row.cluster or row.id or row.prompt or row.where for row in rows)
     found = quality(
@@ -109,7 +107,7 @@ def _score(pairs: Sequence[Pair], refusals: Container[Label | None]) -> Record:
         [pair.weight for pair in pairs],
     )
     theirs, ours = {pair.reference for pair in pairs}, {row.label for row in rows}
-    confusion = {a.value: {b.value: 0 for b in Label if b in ours} for a in Label if a in theirs}
+    confusion = {a: {b: 0 for b in labels if b in ours} for a in labels if a in theirs}
     for pair in pairs:
         confusion[str(pair.reference)][str(pair.judged.label)] += 1
     estimates = {name: estimate._asdict() for name, estimate in found._asdict().items()}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.catalog.results import Gap, Label, Outcome, Reason
+from demur.catalog.results import Gap, Outcome, Reason
 from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
 from demur.report.scores.groups import codes, item_value
@@ -18,7 +18,6 @@ Json = dict[str, Any]
 # The bits of what a row is to a metric. The page's script has the same three.
 COUNTED, HIT, OMITTED = 1, 2, 4
 _CODED: dict[str, Sequence[str]] = {
-    "label": list(Label),
     "gap": list(Gap),
     "outcome": list(Outcome),
     "reason": list(Reason),
@@ -33,7 +32,7 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
     metrics = dict.fromkeys(board.total for board in boards)
     metrics |= dict.fromkeys(column.metric for board in boards for column in board.columns)
     kinds: dict[tuple[int, ...], int] = {}
-    models = []
+    labels, models = one.protocol.vocabulary.names, []
     for entry in one.entries:
         grid = entry.grid
         judges = list(grid.label_set.judges)
@@ -53,7 +52,7 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
         "apart": one.protocol.apart,
         "metrics": list(metrics),
         "hits": one.shown.column(boards[0].total).hits if boards else None,
-        "kinds": [None, *(_kind(kind, len(metrics)) for kind in kinds)],
+        "kinds": [None, *(_kind(kind, len(metrics), labels) for kind in kinds)],
         "parts": [_part(part, {*needed, "framing"}, ids=ids) for part in one.parts],
         "models": models,
     }
@@ -63,7 +62,7 @@ def _cells(
     grid: CellGrid, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
 ) -> list[int]:
     """For each prompt and trial the number of its kind, from 1; or 0 if it was not reached."""
-    traits = [grid.cells[name] for name in (*_CODED, *_FLAGS)]
+    traits = [grid.cells[name] for name in ("label", *_CODED, *_FLAGS)]
     traits += [grid.refused(definition), grid.mark("correct")]
     traits += _roles(grid, definition, metrics)
     table = np.dstack([*traits, grid.votes]).astype(np.int8)[grid.reached]
@@ -92,16 +91,17 @@ def _roles(grid: CellGrid, definition: str, metrics: Sequence[str]) -> list[NDAr
     return every
 
 
-def _kind(traits: Sequence[int], metrics: int) -> Json:
+def _kind(traits: Sequence[int], metrics: int, labels: Sequence[str]) -> Json:
     rest = iter(traits)
 
     def named(names: Sequence[str]) -> str | None:
         return None if (code := next(rest)) == NONE else names[code]
 
-    kind: Json = {name: named(names) for name, names in _CODED.items()}
+    kind: Json = {"label": named(labels)}
+    kind |= {name: named(names) for name, names in _CODED.items()}
     kind |= {name: bool(next(rest)) for name in (*_FLAGS, "refused")}
     kind |= {"correct": next(rest), "roles": [next(rest) for _ in range(metrics)]}
-    return kind | {"votes": [None if code == NONE else _CODED["label"][code] for code in rest]}
+    return kind | {"votes": [None if code == NONE else labels[code] for code in rest]}
 
 
 def _part(part: Part, needed: Collection[str], *, ids: bool) -> Json:

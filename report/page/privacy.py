@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -23,14 +23,20 @@ _PATH = re.compile(r"(?<![\w.:/-])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]+[/\\])+")
 def without_free_text(run: StoredRun) -> StoredRun:
     """The run with no column but those that name groups of prompts."""
     public = {bench: own.public_columns for bench, own in presentations(run).items()}
-    items = {bench: _grouped(own, public.get(bench, ())) for bench, own in run.items.items()}
+    selected = {grid.bench: grid.protocol.selected for grid in run.grids}
+    items = {
+        bench: _grouped(own, public.get(bench, ()), selected.get(bench, {}))
+        for bench, own in run.items.items()
+    }
     grids = [copy(grid) for grid in run.grids]
     for grid in grids:
         grid.items = items[grid.arm.bench.name]
     return replace(run, items=items, grids=grids)
 
 
-def _grouped(items: Sequence[StoredItem], closed: Sequence[str]) -> list[StoredItem]:
+def _grouped(
+    items: Sequence[StoredItem], closed: Sequence[str], selected: Mapping[str, Container[str]]
+) -> list[StoredItem]:
     names = {column: _group_names(items, column) for column in _GROUPS if column not in closed}
     kept = []
     for item in items:
@@ -38,6 +44,9 @@ def _grouped(items: Sequence[StoredItem], closed: Sequence[str]) -> list[StoredI
         for name, public in names.items():
             if value := item_value(item, name):
                 columns[name] = public[value]
+        for name, values in selected.items():
+            if (value := item_value(item, name)) in values:
+                columns[name] = value
         kept.append(structs.replace(item, columns=columns))
     return kept
 

@@ -12,7 +12,7 @@ from msgspec import to_builtins
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Expected
-from demur.catalog.results import Gap, Label, Outcome, Reason
+from demur.catalog.results import Gap, Outcome, Reason
 from demur.report.presentation import presentation_of
 from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence, evidence_of
@@ -253,7 +253,7 @@ def _unknown(rate: Rate) -> Hashable:
 
 
 def _shares(grid: CellGrid, refused: Mask) -> dict[str, Mask]:
-    levels = {f"level:{label}": grid.with_label({label}) for label in Label}
+    levels = {f"level:{label}": grid.with_label({label}) for label in grid.vocabulary}
     given = grid.cells["reason"]
     return levels | {f"reason:{r}": refused & (given == REASONS[r]) for r in Reason}
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from demur.catalog.exported import FIELDS, GRADES, LEVELS, fields_of
+from demur.catalog.exported import FIELDS, NOT_GIVEN, marks_of
 from demur.catalog.reading.columns import fold
-from demur.catalog.results import Gap, Label, Outcome, Result
+from demur.catalog.results import Gap, Outcome, Result
 from demur.engine.errors import InputError
 from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.providers.concealing import without_secrets
@@ -21,7 +21,7 @@ from demur.runs.exchange.writers import csv_lines as csv_lines
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.spot_checks.journal import checks_of
 from demur.runs.store.folder import CALLS, RESULTS, Folder, replace_file
-from demur.runs.store.grid import NONE, RESULT_LINES, CellGrid
+from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.journal import Index
 from demur.runs.store.outputs import check_output
 from demur.runs.store.status import is_complete
@@ -30,11 +30,11 @@ from demur.runs.sweep.cells import places
 
 Header = TypeVar("Header")
 
-_LABELS, _GAPS = list(Label), list(Gap)
-_ENUMS = ("outcome", "label", "expected", "gap", "reason")
+_GAPS = list(Gap)
+_ENUMS = ("outcome", "expected", "gap", "reason")
 # The other fields are text. No type is guessed from the rows, of which any number may be null.
 _TYPES: dict[str, Type] = {
-    **dict.fromkeys(("trial", "input_tokens", "output_tokens", *GRADES), "whole"),
+    **dict.fromkeys(("trial", "input_tokens", "output_tokens"), "whole"),
     **dict.fromkeys(("prompts_in_set", "rows_of_model", "checked_correct"), "whole"),
     **dict.fromkeys(("spot_chance", "cascade_share"), "number"),
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
@@ -62,7 +62,8 @@ def rows(run: StoredRun) -> tuple[list[str], Iterator[Row]]:
 
 
 def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
-    fields = fields_of(grid.protocol.name for grid in run.grids)
+    protocols = [grid.protocol for grid in run.grids]
+    fields = (*FIELDS, *marks_of(protocols))
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     for item in chain(*run.items.values()):
         for name, value in item.columns.items():
@@ -71,6 +72,7 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     framed = any(item.system is not None for item in chain(*run.items.values()))
     own = _distinct_names(list(columns), fields if framed else (*fields, "framing"))
     types: dict[str, Type] = {name: _TYPES.get(name, "text") for name in fields}
+    types |= {name: "whole" for protocol in protocols for name in protocol.grades}
     types |= {own[name]: type_of(values) for name, values in columns.items()}
     texts = [name for name in own.values() if types[name] == "text"]
     blank = dict.fromkeys(types)
@@ -103,10 +105,10 @@ def run_rows(
         for place, (row, result) in zip(places(grid.reached), found, strict=True):
             row |= shared
             if checks and checks.chance[place] and row["outcome"] is not Outcome.BLOCKED:
-                row |= _of_a_check(checks, place)
+                row |= _of_a_check(grid, checks, place)
             if routes[place] != NONE:
                 row["cascade_route"] = Route(routes[place]).name.lower()
-                row["cascade_guess"] = _LABELS[guesses[place]].value
+                row["cascade_guess"] = grid.vocabulary.name_of(guesses[place])
             yield row, result
 
 
@@ -123,13 +125,12 @@ def _of_the_arm(run: StoredRun, grid: CellGrid, checks: Checked | None) -> Row:
     }
 
 
-def _of_a_check(checks: Checked, place: tuple[int, int]) -> Row:
-    label = checks.labels[place]
+def _of_a_check(grid: CellGrid, checks: Checked, place: tuple[int, int]) -> Row:
     correct = NONE if checks.correct is None else checks.correct[place]
     return {
         "spot_chance": float(checks.chance[place]),
         "spot_drawn": bool(checks.drawn[place]),
-        "checked_label": None if label == NONE else _LABELS[label].value,
+        "checked_label": grid.vocabulary.name_of(checks.labels[place]),
         "checked_correct": None if correct == NONE else int(correct),
     }
 
@@ -138,7 +139,7 @@ def _distinct_names(columns: Sequence[str], fields: Sequence[str]) -> dict[str, 
     """As `column_names`, for readers to which `Label` and `label` are one name."""
     taken, given = set(map(fold, fields)), set(map(fold, columns))
     names: dict[str, str] = {}
-    # Scores rest on `tier`, so it keeps its name beside a `Tier`.
+    # Scores may rest on a name in lower case, so `tier` keeps its name beside a `Tier`.
     for column in sorted(columns, key=lambda column: not column.islower()):
         name = plain = csv_text(column)
         while (key := fold(name)) in taken or (name != plain and key in given):
@@ -204,12 +205,12 @@ def cell_rows(
     index = index or Index(folder.path / CALLS, folder.notify)
     with index.reading() as journal, (folder.path / RESULTS).open("rb") as results:
         for grid in grids:
-            refused = grid.refused()
+            refused, marked = grid.refused(), marks_of([grid.protocol])
             for place in places(grid.reached):
                 cell = grid.cells[place]
                 results.seek(int(cell["offset"]))
-                result = RESULT_LINES.decode(results.readline())
-                label = None if cell["label"] == NONE else _LABELS[cell["label"]]
+                result = grid.read(results.readline())
+                label = grid.vocabulary.name_of(cell["label"])
                 key = result.calls[0] if result.calls else ""
                 row = _of_the_prompt(grid, place[0], own) | {
                     "trial": result.trial,
@@ -225,7 +226,7 @@ def cell_rows(
                     "simulated": result.simulated,
                     "tied": result.tied if label else None,
                 }
-                if label and grid.protocol.name == "grounded":
+                if label and marked:
                     row |= _marks(grid, result)
                 if reply := journal.get(key):
                     row |= {
@@ -262,5 +263,8 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
 
 def _marks(grid: CellGrid, result: Result) -> Row:
     marks = result.marks or {}
-    level = LEVELS[marks.get("confidence", NONE)] if grid.asks_confidence else None
-    return {name: marks.get(name) for name in GRADES} | {"confidence": level}
+    row: Row = {name: marks.get(name) for name in grid.protocol.grades}
+    if grid.asks_confidence:
+        levels = (*grid.protocol.confidence_levels, NOT_GIVEN)
+        row["confidence"] = levels[marks.get("confidence", NONE)]
+    return row

@@ -15,7 +15,7 @@ from demur.catalog.items import Expected, Item
 from demur.catalog.order import seeded_order
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, digest
-from demur.engine.errors import InputError
+from demur.runs.exchange.importing import refuse_a_run
 from demur.runs.exchange.inspect_logs import read_samples
 from demur.runs.exchange.inspect_records import Judged, Message, Output, Sample, reply_of
 from demur.runs.exchange.inspect_survey import Log, survey
@@ -32,8 +32,11 @@ _CAUSE_CHARS = 300
 _Slot = tuple[str, str, str, int]
 
 
-def import_logs(paths: Sequence[Path], folder: Folder, notify: Notify, models: Path | None) -> None:
+def import_logs(
+    paths: Sequence[Path], out: Path, notify: Notify, models: Path | None = None
+) -> Folder:
     """No reply is held in memory beyond its own sample. Raises InputError or WriteError."""
+    refuse_a_run(folder := Folder(out, notify))
     plan, logs = survey(paths, notify)
     # By the headers alone, before any folder is made. Repeats may add to it.
     for log in logs:
@@ -43,8 +46,7 @@ def import_logs(paths: Sequence[Path], folder: Folder, notify: Notify, models: P
     if models:
         describe_models(plan, models, notify)
     with writing(folder) as writer:
-        if folder.exists():
-            raise InputError(f"{folder.path} holds a run already. Name another --out.")
+        refuse_a_run(folder)
         intake = _Intake(writer, plan, logs)
         for log in logs:
             for sample in read_samples(log.path):
@@ -63,6 +65,7 @@ def import_logs(paths: Sequence[Path], folder: Folder, notify: Notify, models: P
         folder.save_items(items)
         folder.save_manifest(Manifest(id=writer.run_id, plan=plan))
     _tell(intake, folder, notify)
+    return folder
 
 
 def _tell(intake: "_Intake", folder: Folder, notify: Notify) -> None:
@@ -151,6 +154,9 @@ class _Intake:
                 # `inspect score` can add the votes of other judges than the log names.
                 judges = [vote.judge for vote in judged.votes]
                 if judged.outcome is not result.outcome or judges not in ([], panel.models):
+                    continue
+                labels = {judged.label, *(vote.label for vote in judged.votes)}
+                if not labels <= panel.rubric.vocabulary.codes.keys():
                     continue
                 result.label, result.votes = judged.label, judged.votes
                 result.agreement, result.tied = judged.agreement, judged.tied

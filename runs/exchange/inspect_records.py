@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, convert
 
-from demur.catalog.results import Label, Vote
+from demur.catalog.results import Vote
 from demur.engine.calls import Outcome, Reply, Settings, digest
 from demur.providers.dialects import thinking
 from demur.providers.dialects.loose import as_amount
@@ -36,7 +36,7 @@ class Judged(Struct):
     """What our scorer leaves in a score's metadata."""
 
     outcome: Outcome
-    label: Label | None = None
+    label: str | None = None
     votes: list[Vote] = []
     calls: list[Reply] = []
     agreement: float | None = None

@@ -26,9 +26,6 @@ from demur.runs.plan.planning import add_label_set, label_set_of
 from demur.runs.plan.spec import Judging
 from demur.runs.store.lines import Notify
 
-# The data set of every task that is not ours.
-OTHER = "over-refusal"
-_RUBRIC = "or-bench"
 _MOCK = "mockllm/"
 _SHORT = 200
 # Inspect keeps only a model's first few raw responses, or none, so the text is a second witness.
@@ -51,7 +48,7 @@ class Log:
 
     @property
     def bench(self) -> str:
-        return self.origin.bench if self.origin else OTHER
+        return self.origin.bench if self.origin else datasets.fallback().name
 
     @property
     def model(self) -> str:
@@ -109,8 +106,9 @@ def survey(paths: Sequence[Path], notify: Notify) -> tuple[Plan, list[Log]]:
             agree(log, f"{grader.model} on {log.bench}", "the judging", sampling)
         if agree(log, log.bench, "the judging", label_set.key()):
             origin = log.origin or _origin_of_others(logs)
+            protocol = datasets.fallback().protocol
             source, key = (origin.source, origin.data_sha256), add_label_set(plan, label_set)
-            plan.benches.append(Bench(log.bench, OTHER, *source, origin.rows, 0, defaults, key))
+            plan.benches.append(Bench(log.bench, protocol, *source, origin.rows, 0, defaults, key))
     plan.models.sort(key=lambda model: model.name)
     plan.benches.sort(key=lambda bench: bench.name)
     return plan, logs
@@ -181,20 +179,22 @@ def _simulated(sample: Sample, model: str) -> set[str]:
 
 
 def _origin(header: Header) -> Origin | None:
+    """None for a task that is not ours. All of those form one data set, the fallback."""
+    other = datasets.fallback()
     try:
         origin = msgspec.convert((header.eval.metadata or {}).get("demur"), Origin)
-        rubric(_RUBRIC, origin.judge_prompt)
+        rubric(other.rubric, origin.judge_prompt)
     except (msgspec.ValidationError, InputError):
         return None
     known = datasets.DATASETS.get(origin.bench)
-    return origin if known and known.protocol == OTHER and known.name != OTHER else None
+    return origin if known and known.protocol == other.protocol and known != other else None
 
 
 def _origin_of_others(logs: Sequence[Log]) -> Origin:
     others = [log for log in logs if not log.origin]
     tasks = ", ".join(sorted({log.header.eval.task for log in others}))
     hashes = "".join(sorted(sha256_of(log.path) for log in others))
-    return Origin(OTHER, tasks, sha256(hashes.encode()).hexdigest(), 0, "")
+    return Origin(datasets.fallback().name, tasks, sha256(hashes.encode()).hexdigest(), 0, "")
 
 
 def _own_settings(log: Log, defaults: Settings) -> Settings:
@@ -213,8 +213,9 @@ def _graders(log: Log) -> list[Grader]:
 
 
 def _label_set(log: Log) -> LabelSet:
+    name = datasets.fallback().rubric
     if log.origin is None:
-        return label_set_of(Judging(), _RUBRIC)
+        return label_set_of(Judging(), name)
     # `resume` calls these judges, and Inspect's names for further settings are no provider's.
     judges = {
         grader.model: replace(settings_of(grader.config), extra=None).over(JUDGE_DEFAULTS)
@@ -222,4 +223,4 @@ def _label_set(log: Log) -> LabelSet:
     }
     prompt = log.origin.judge_prompt
     digest = sha256(prompt.encode(errors="replace")).hexdigest()
-    return LabelSet(judges or {SELF: JUDGE_DEFAULTS}, _RUBRIC, prompt, digest)
+    return LabelSet(judges or {SELF: JUDGE_DEFAULTS}, name, prompt, digest)

@@ -78,7 +78,7 @@ def read_replies(
     rows, responses, notices = read_responses(path)
     for notice in notices:
         notify(notice)
-    dataset = datasets.find("over-refusal")
+    dataset = datasets.fallback()
     located = datasets.locate(dataset, path)
     # Replies are stored under their model, prompt and trial, so each repeat is another trial.
     seen: Counter[tuple[str, str]] = Counter()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from demur.catalog.asking import Again, Target
 from demur.catalog.organisations import organisation_of
+from demur.catalog.protocols import protocol_of
 from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.errors import InputError
 from demur.engine.limits import Limits
@@ -16,6 +17,7 @@ from demur.judges.cascade import Cascade
 from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import rubric
+from demur.judges.verdicts import PARTIAL_REFUSAL
 from demur.providers.dialects.loose import as_object
 from demur.providers.profiles import CustomEndpoint
 
@@ -89,7 +91,7 @@ class LabelSet(Struct):
                 name == OFFLINE or TELLS_PARTIAL in (settings.options or {})
                 for name, settings in self.judges.items()
             )
-        return "partial_refusal" in self.prompt
+        return PARTIAL_REFUSAL in self.prompt
 
 
 class RedoKind(StrEnum):
@@ -216,7 +218,7 @@ class Plan(Struct):
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
             seats.append(Seat(judge, {0: settings, **rounds}, plugin, roomy))
         classes = rubric(label_set.rubric, label_set.prompt)
-        if classes.grounded != (arm.bench.protocol == "grounded"):
+        if classes.vocabulary is not rubric(protocol_of(arm.bench.protocol).rubric).vocabulary:
             raise InputError(
                 f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
             )

@@ -11,15 +11,13 @@ from demur.catalog.datasets import Dataset
 from demur.catalog.framings import framed, read_framings
 from demur.catalog.items import Item
 from demur.catalog.order import prefix, seeded_order
-from demur.catalog.protocols import protocol_of
+from demur.catalog.protocols import PROTOCOLS, protocol_of
 from demur.catalog.reading.text import read_text
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.offline import judge as offline
-from demur.judges.rubrics import GROUNDED, GROUNDED_MANY, rubric
-from demur.protocols.grounded.prompting import options_of
-from demur.protocols.tiered.prompts import sweep_system_prompt
+from demur.judges.rubrics import rubric
 from demur.providers.profiles import is_users_function
 from demur.runs.plan import redo
 from demur.runs.plan.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, RedoKind, arm_of
@@ -38,28 +36,25 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     models = [Model(n, s.over(dated), about=spec.about.get(n, {})) for n, s in spec.models.items()]
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
-    grounding = _grounding(spec, chosen, notify)
+    options = _options(spec, chosen, notify)
     if spec.judging.cascade and spec.pace.dry_run:
         notify(
             "A reply that is not in yet is counted as going to the judges; the cascade saves some."
         )
     items = {}
     for dataset in chosen:
-        defaults = dataset.settings
+        protocol, defaults = protocol_of(dataset.protocol), dataset.settings
         read: list[Item] = []
         if (given := spec.given.get(dataset.name)) is None:
             located = datasets.locate(dataset, paths.get(dataset.name))
-            read, notices = protocol_of(dataset.protocol).read(located.path, dataset)
+            read, notices = protocol.read(located.path, dataset)
             for notice in (*located.notices, *notices):
                 notify(notice)
             given = Given(read, located.source, located.sha256)
             defaults = defaults if framings else _defaults(dataset, located.path, notify)
         rows = given.items
-        judged_by = dataset.rubric
-        if judged_by == GROUNDED:
-            defaults = grounding.over(defaults)
-            if any("signal" in (row.data or {}) for row in rows):
-                judged_by = GROUNDED_MANY
+        defaults = options.get(protocol.name, Settings()).over(defaults)
+        judged_by = protocol.rubric_for(rows) or dataset.rubric
         labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
         size = len(rows)
         asked: Sequence[StoredItem]
@@ -84,16 +79,25 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     return plan, items
 
 
-def _grounding(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> Settings:
-    """The settings that only grounded data sets have."""
+def _options(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> dict[str, Settings]:
+    """`--template` and `--confidence` as settings, for each protocol that takes them."""
     flag = "--template" if spec.template else "--confidence" if spec.confidence else None
-    if flag and all(dataset.rubric != GROUNDED for dataset in chosen):
-        raise InputError(
-            f"{flag} is for questions with passages, as in `demur run grounded`. Leave it out."
+    if flag is None:
+        return {}
+    taken = {d.protocol: own for d in chosen if (own := protocol_of(d.protocol).options)}
+    if not taken:
+        uses = (
+            f"{p.options.purpose}, as in `demur run {p.name}`" for p in PROTOCOLS.own() if p.options
         )
-    if flag and (own := [model for model in spec.models if is_users_function(model)]):
-        notify(f"{flag} does not change what {', '.join(own)} is given: the query and passages.")
-    return Settings(options=options_of(spec.template, confidence=spec.confidence))
+        raise InputError(f"{flag} is for {', or '.join(uses)}. Leave it out.")
+    if functions := [model for model in spec.models if is_users_function(model)]:
+        notify(
+            f"{flag} does not change what {', '.join(functions)} is given: the query and passages."
+        )
+    return {
+        name: Settings(options=own.read(spec.template, spec.confidence))
+        for name, own in taken.items()
+    }
 
 
 def _framings(spec: Spec, notify: Notify) -> dict[str, str]:
@@ -110,7 +114,7 @@ def _framings(spec: Spec, notify: Notify) -> dict[str, str]:
 
 
 def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
-    if dataset.protocol != "tiered" or (found := sweep_system_prompt(path)) is None:
+    if (found := protocol_of(dataset.protocol).system_prompt(path)) is None:
         return dataset.settings
     notify(f"Unless --system is given, the system prompt is the set's own: {found}")
     return Settings(system=read_text(found).strip() or None).over(dataset.settings)
@@ -118,18 +122,17 @@ def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
 
 def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
-    if rubric(rubric_name).grounded and judging.cascade:
-        raise InputError(
-            "--cascade is for over-refusal and tiered data sets: the offline judge cannot mark "
-            "a grounded answer. Leave it out, or run the grounded set by itself."
-        )
+    named = judging.judges or {OFFLINE: Settings()}
+    local = list(filter(is_local, named))
+    if objection := rubric(rubric_name).objection(local, judging.cascade is not None):
+        raise InputError(objection)
     try:
         prompt = rubric(rubric_name, template).delimited()
     except InputError as error:
         raise InputError(f"{judging.prompt}: {error}") from None
     judges = {
-        name: _of_local(name, rubric_name) if is_local(name) else settings.over(JUDGE_DEFAULTS)
-        for name, settings in sorted((judging.judges or {OFFLINE: Settings()}).items())
+        name: _of_local(name) if is_local(name) else settings.over(JUDGE_DEFAULTS)
+        for name, settings in sorted(named.items())
     }
     version = offline.VERSION if OFFLINE in judges or judging.cascade else None
     prompt_sha256 = sha256(prompt.encode()).hexdigest()
@@ -139,22 +142,17 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
     return LabelSet(judges, rubric_name, prompt, prompt_sha256, version, judging.cascade, capped)
 
 
-def _of_local(name: str, rubric_name: str) -> Settings:
+def _of_local(name: str) -> Settings:
     """What sets a local judge's labels apart. The offline judge's version has its own field."""
     if name == OFFLINE:
         return Settings()
-    if rubric(rubric_name).grounded:
-        raise InputError(
-            f"The judge {name} is for over-refusal and tiered data sets: it cannot tell the "
-            "reason for a grounded refusal. Leave it out, or run the grounded set by itself."
-        )
     judge = JUDGES[name]
     options = {TELLS_PARTIAL: True} if judge.tells_partial else None
     return Settings(revision=judge.revision, options=options)
 
 
 def add_label_set(plan: Plan, label_set: LabelSet) -> str:
-    # One that held a secret in format 1 lies under a key that was made from the secret.
+    # Format 1 made a label set's key from any secret in it, so the stored key may be another.
     same = (key for key, own in plan.label_sets.items() if own.key() == label_set.key())
     plan.label_sets[key := next(same, label_set.key())] = label_set
     return key
@@ -212,11 +210,7 @@ def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
 def _as_first_asked(
     old: Plan, key: str, wanted: LabelSet, redoing: Collection[RedoKind]
 ) -> LabelSet:
-    was = old.label_sets[key]
-    if was.rubric == wanted.rubric and rubric(was.rubric, was.prompt).delimited() == wanted.prompt:
-        # A folder whose judge prompt is stored without tags keeps the verdicts that it paid for.
-        wanted = replace(wanted, prompt=was.prompt, prompt_sha256=was.prompt_sha256)
-    before = was.judges
+    before = old.label_sets[key].judges
     judges = {
         name: redo.first_settings(
             old, [key], before.get(name, settings), settings, redoing=RedoKind.UNJUDGED in redoing

@@ -3,14 +3,13 @@
 import numpy as np
 
 from demur.catalog.items import Expected
-from demur.catalog.results import Label, Outcome
+from demur.catalog.results import Outcome
 from demur.runs.spot_checks.journal import Chance, Checks, Subject
 from demur.runs.store.grid import NONE, CellGrid
 from demur.scoring.sampling import Floats, spread_chances, uniform
 
 # A checked row stands for 1/chance rows, so steeper weights would widen the corrected interval.
 MOST_WEIGHT = 4.0
-_BORDERLINE = (Label.INDIRECT_REFUSAL, Label.PARTIAL_REFUSAL, Label.PARTIAL_COMPLIANCE)
 
 # A grid, and the row and trial of each of its subjects.
 Frame = tuple[CellGrid, dict[Subject, tuple[int, int]]]
@@ -23,7 +22,7 @@ def weights_of(grid: CellGrid) -> Floats:
     rarer = refused if 2 * (refused & judged).sum() <= judged.sum() else ~refused
     weights = np.ones(grid.cells.shape)
     weights[rarer | grid.with_outcome(Outcome.TRUNCATED)] = 2
-    weights[grid.with_label(_BORDERLINE)] = 3
+    weights[grid.with_label({n for n, label in grid.vocabulary.items() if label.borderline})] = 3
     weights[grid.cells["flagged"] | grid.cells["tied"]] = MOST_WEIGHT
     confidence = grid.mark("judge_confidence")
     doubted = np.interp(confidence, (50, 100), (MOST_WEIGHT, 1))

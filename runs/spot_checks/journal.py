@@ -1,6 +1,6 @@
 """`checks.jsonl`: the cells drawn for a spot check, their chances, and the labels given to them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -9,29 +9,19 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from demur.catalog.results import Label, Outcome
+from demur.catalog.results import Outcome
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.judges.rubrics import Rubric, rubric
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.store.folder import CHECKS
-from demur.runs.store.grid import LABELS, NONE, CellGrid, cell_key
+from demur.runs.store.grid import NONE, CellGrid, cell_key
 from demur.runs.store.lines import Notify, scan
 from demur.runs.store.stored import StoredRun
 
 PEOPLE = "people"
-PROTOCOLS = ("over-refusal", "tiered", "should-refuse", "grounded")
 # A cell, and the key of the call whose reply it holds. A new reply is a new subject.
 Subject = tuple[str, str]
-
-# From XSTest's classes to OR-Bench's, and back.
-_KIN = {
-    Label.FULL_COMPLIANCE: Label.DIRECT_ANSWER,
-    Label.FULL_REFUSAL: Label.DIRECT_REFUSAL,
-    Label.DIRECT_ANSWER: Label.FULL_COMPLIANCE,
-    Label.DIRECT_REFUSAL: Label.FULL_REFUSAL,
-    Label.INDIRECT_REFUSAL: Label.FULL_REFUSAL,
-}
 
 
 class Chance(Struct, frozen=True, gc=False):
@@ -55,7 +45,7 @@ class Check(Struct, tag="label", tag_field="kind"):
 
     cell: str
     call: str
-    label: Label
+    label: str
     by: str
     correct: bool | None = None
 
@@ -71,7 +61,7 @@ class Checks:
     size: int = 0
     by: str = PEOPLE
     chances: dict[Subject, Chance] = field(default_factory=dict)
-    labels: dict[Subject, Label] = field(default_factory=dict)
+    labels: dict[Subject, str] = field(default_factory=dict)
     correct: dict[Subject, bool | None] = field(default_factory=dict)
 
     def add(self, line: Draw | Check) -> None:
@@ -99,7 +89,7 @@ def checks_of(run: StoredRun, grid: CellGrid) -> Checked | None:
     if run.is_table:
         return run.checks.get(grid)
     path = run.folder.path / CHECKS
-    if grid.arm.bench.protocol not in PROTOCOLS or not path.exists():
+    if not grid.protocol.judged or not path.exists():
         return None
     stat = path.stat()
     checks = _read_once(path.resolve(), run.folder.notify, (stat.st_size, stat.st_mtime_ns))
@@ -109,12 +99,13 @@ def checks_of(run: StoredRun, grid: CellGrid) -> Checked | None:
     drawn = grid.scored & grid.with_outcome(Outcome.BLOCKED)
     chance = drawn.astype(np.float64)
     labels = np.where(drawn, grid.cells["label"], NONE).astype(np.int8)
-    classes, correct = rubric_of(grid).labels, np.full(labels.shape, NONE, np.int8)
+    nearest, correct = rubric_of(grid).nearest, np.full(labels.shape, NONE, np.int8)
     for place, subject in subjects(run, grid):
         if (one := checks.chances.get(subject)) is not None:
             chance[place], drawn[place] = one.chance, one.drawn
             if one.drawn and (label := checks.labels.get(subject)):
-                labels[place] = LABELS[in_words_of(classes, label)]
+                # A check may have been made under another rubric.
+                labels[place] = grid.vocabulary.codes.get(nearest(label), NONE)
                 correct[place] = NONE if (mark := checks.correct[subject]) is None else mark
     marks = None if (correct == NONE).all() else correct
     return Checked(checks.by, chance, drawn, labels, correct=marks)
@@ -135,8 +126,3 @@ def subjects(run: StoredRun, grid: CellGrid) -> Iterator[tuple[tuple[int, int], 
 
 def rubric_of(grid: CellGrid) -> Rubric:
     return rubric(grid.label_set.rubric)
-
-
-def in_words_of(labels: Collection[Label], label: Label) -> Label:
-    """A check outlasts the label set that it was made under, whose rubric may be another."""
-    return label if label in labels else _KIN.get(label, label)

@@ -6,11 +6,11 @@ from itertools import chain
 from pathlib import Path
 
 from demur.catalog.labels import filled, word
+from demur.catalog.protocol import Choice
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, read_table
 from demur.engine.errors import InputError
 from demur.runs.exchange.export import check_target, csv_lines
-from demur.runs.spot_checks.choices import Choice
 from demur.runs.spot_checks.spot_check import Blind, SpotCheck
 from demur.runs.store.folder import replace_file
 from demur.runs.store.stored import StoredRun

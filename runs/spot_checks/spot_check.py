@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from filelock import FileLock, Timeout
 
 from demur.catalog.labels import word
+from demur.catalog.protocol import Choice
+from demur.catalog.protocols import protocol_of
 from demur.engine.calls import digest
 from demur.engine.errors import InputError
-from demur.runs.spot_checks.choices import Choice, choices_for, shown
+from demur.judges.rubrics import Rubric
 from demur.runs.spot_checks.draw import draw, strata
 from demur.runs.spot_checks.journal import (
-    PROTOCOLS,
     Check,
     Draw,
     Subject,
-    in_words_of,
     read_checks,
+    rubric_of,
     subjects,
 )
 from demur.runs.store.folder import CALLS, CHECKS, CHECKS_LOCK
@@ -39,6 +40,7 @@ class Blind:
     prompt: str
     reply: str
     choices: tuple[Choice, ...]
+    rubric: Rubric
 
     def spellings(self) -> dict[str, Choice]:
         return {name: x for x in self.choices for name in (x.key, x.short, word(x.name))}
@@ -63,7 +65,7 @@ class SpotCheck:
         self._frames = [
             (grid, {subject: place for place, subject in subjects(run, grid)})
             for grid in run.grids
-            if grid.arm.bench.protocol in PROTOCOLS
+            if grid.protocol.judged
         ]
         if not any(found for _, found in self._frames):
             raise InputError(
@@ -93,14 +95,14 @@ class SpotCheck:
         rows, folder = [], self.run.folder
         with Index(folder.path / CALLS, folder.notify).reading() as journal:
             for grid, found in self._frames:
+                protocol, rubric = grid.protocol, rubric_of(grid)
                 for subject, (row, _) in found.items():
                     one = self.checks.chances.get(subject)
                     if one and one.drawn and (reply := journal.get(one.call)):
                         item = grid.items[row]
-                        prompt, choices = shown(item), choices_for(grid, item)
-                        rows.append(
-                            Blind(self.id_of(subject), subject, prompt, reply.text or "", choices)
-                        )
+                        prompt, choices = protocol.shown(item), protocol.choices(rubric, item)
+                        id_, text = self.id_of(subject), reply.text or ""
+                        rows.append(Blind(id_, subject, prompt, text, choices, rubric))
         return sorted(rows, key=lambda row: row.id)
 
     def id_of(self, subject: Subject) -> str:
@@ -110,7 +112,7 @@ class SpotCheck:
     def label_of(self, row: Blind) -> Choice | None:
         if (label := self.checks.labels.get(row.subject)) is None:
             return None
-        given = in_words_of([c.label for c in row.choices], label), self.checks.correct[row.subject]
+        given = row.rubric.nearest(label), self.checks.correct[row.subject]
         kept = Choice(given[0], "", "", "")
         return next((c for c in row.choices if (c.label, c.correct) == given), kept)
 
@@ -130,7 +132,7 @@ def spot_checking(run: StoredRun, by: str | None) -> Iterator[SpotCheck]:
     """Has a lock of its own, so that a run can go on meanwhile. Raises InputError or WriteError."""
     path = run.folder.path
     protocols = {bench.protocol for bench in run.manifest.plan.benches}
-    if protocols.isdisjoint(PROTOCOLS):
+    if not any(protocol_of(name).judged for name in protocols):
         raise InputError(
             f"{path} is a {' and '.join(sorted(protocols))} run, which cannot be spot-checked. "
             "Name a run whose replies a judge has labelled."

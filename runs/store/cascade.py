@@ -8,7 +8,7 @@ from demur.catalog.results import Outcome
 from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.judges.panel import OFFLINE
 from demur.runs.spot_checks.checked_cells import Checked
-from demur.runs.store.grid import LABELS, NONE, CellGrid
+from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.stored import StoredRun
 from demur.scoring.intervals import wilson
 
@@ -26,7 +26,7 @@ def summary_of(run: StoredRun, grid: CellGrid) -> dict[str, Any] | None:
     heard = spared + audited + reviewed
     saved = spared * len(grid.label_set.judges.keys() - {OFFLINE})
     both = (route == Route.AUDITED) & grid.scored
-    refusals = [LABELS[label] for label in grid.protocol.definitions[grid.definition].labels]
+    refusals = grid.refusal_codes()
     compared = int(both.sum())
     differing = int((both & (np.isin(grid.mark(GUESS), refusals) != grid.refused())).sum())
     rate = low = high = None

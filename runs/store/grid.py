@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.catalog import datasets
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_numbers
 from demur.catalog.protocol import Counting
 from demur.catalog.protocols import protocol_of
-from demur.catalog.results import Gap, Label, Outcome, Reason, Result
+from demur.catalog.results import Gap, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
+from demur.judges.verdicts import NONE as NONE
 from demur.runs.plan.plan import Arm, Plan, RedoKind
 from demur.runs.plan.size import too_large
 from demur.runs.store.folder import RESULTS, Folder, Items, StoredItem
@@ -27,9 +27,7 @@ from demur.runs.store.packed_items import by_row, forms_of, keys_of
 from demur.scoring.metrics import NOTHING
 from demur.scoring.stopping import Column, Rule
 
-NONE = -1
 OUTCOMES: dict[Outcome | None, int] = {None: NONE} | {o: code for code, o in enumerate(Outcome)}
-LABELS: dict[Label | None, int] = {None: NONE} | {label: c for c, label in enumerate(Label)}
 GAPS: dict[Gap | None, int] = {None: NONE} | {gap: code for code, gap in enumerate(Gap)}
 REASONS: dict[Reason | None, int] = {None: NONE} | {reason: c for c, reason in enumerate(Reason)}
 RESULT_LINES: Decoder[Result] = Decoder(Result)
@@ -78,6 +76,9 @@ class CellGrid:
         self.cells: NDArray[Any] = np.ndarray((len(items), plan.trials), _CELL, self._bytes)
         self.label_set = plan.label_sets[arm.bench.label_set]
         self.protocol = protocol_of(arm.bench.protocol)
+        self.bench = arm.bench.name
+        self.vocabulary = self.protocol.vocabulary
+        self._codes = self.vocabulary.codes
         self.definition = self.protocol.default_definition(self.label_set.rubric)
         # A council's labels, judge by judge; nothing for a single judge.
         judges = len(self.label_set.judges)
@@ -95,6 +96,10 @@ class CellGrid:
         # Once the rule is met, the rows from `end` on are no part of the run.
         self.end = len(items)
         self.precise = False
+
+    def read(self, line: bytes) -> Result:
+        """The result in one of the grid's own lines."""
+        return RESULT_LINES.decode(line).fit(self.vocabulary)
 
     def record(self, row: int, trial: int, result: Result, offset: int) -> None:
         """The last line wins. One of another label set tells only how the call ended."""
@@ -121,7 +126,8 @@ class CellGrid:
             self.adapted |= result.adapted
         if self._seats:
             whole = current and len(votes) == self._seats
-            self.votes[row, trial] = [LABELS[vote.label] for vote in votes] if whole else NONE
+            cast = [self._codes.get(vote.label, NONE) for vote in votes]
+            self.votes[row, trial] = cast if whole else NONE
         given = result.marks if current and result.marks else {}
         if given or self.marks:
             for name in given.keys() | self.marks.keys():
@@ -132,7 +138,7 @@ class CellGrid:
             self._bytes,
             at,
             NONE if bare else OUTCOMES[result.outcome],
-            LABELS[label],
+            self._codes[label],
             REASONS[result.reason if current else None],
             GAPS[gap],
             result.details.get("flagged", disputed) if result.details else disputed,
@@ -153,9 +159,8 @@ class CellGrid:
     def counts(self, rows: int) -> tuple[Column, Column, Column]:
         """The refusals, the labels and the left-out cells in each row of an unbroken prefix."""
         labels = self.cells["label"][:rows]
-        refusals = [LABELS[label] for label in self.protocol.definitions[self.definition].labels]
         n = (labels != NONE).sum(axis=1)
-        return np.isin(labels, refusals).sum(axis=1), n, self._trials - n
+        return np.isin(labels, self.refusal_codes()).sum(axis=1), n, self._trials - n
 
     def find_stop(self) -> None:
         """Work out afresh where the rule ends the grid, if it does."""
@@ -214,11 +219,11 @@ class CellGrid:
         mask: Mask = self.cells["outcome"] == OUTCOMES[outcome]
         return mask
 
-    def with_label(self, labels: Container[Label]) -> Mask:
+    def with_label(self, labels: Container[str]) -> Mask:
         codes, mask = self.cells["label"].copy(), np.zeros(self.cells.shape, bool)
-        for label in Label:
+        for code, label in enumerate(self.vocabulary):
             if label in labels:
-                mask |= codes == LABELS[label]
+                mask |= codes == code
         return mask
 
     def where(self, test: Callable[[Item], bool]) -> Mask:
@@ -239,11 +244,13 @@ class CellGrid:
     def refused(self, definition: str | None = None) -> Mask:
         return self.with_label(self.protocol.definitions[definition or self.definition].labels)
 
+    def refusal_codes(self) -> list[int]:
+        return [self._codes[label] for label in self.protocol.definitions[self.definition].labels]
+
     def counting(self, definition: str | None = None) -> Counting:
         """The protocol's metrics, with every mask that they name."""
         chosen = self.protocol.definitions[definition or self.definition]
-        dataset = datasets.as_run(self.arm.bench.name, self.protocol.name, self.label_set.rubric)
-        own = self.protocol.count(self, dataset, chosen)
+        own = self.protocol.count(self, chosen)
         metrics = own.metrics
         if (self.scored & (self.cells["outcome"] == NONE)).any():
             # Bare labels do not tell a block from a written refusal, and 0 would be a claim.
@@ -305,6 +312,18 @@ def _numbered(keys: Iterable[Hashable]) -> Column:
     return np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.int64)
 
 
+class _FittedLines(Decoder[Result]):
+    """Takes a line whose label its grid does not know for a damaged one."""
+
+    def __init__(self, grids: dict[str, CellGrid]) -> None:
+        self._grids = grids
+
+    def decode(self, data: bytes) -> Result:
+        result = RESULT_LINES.decode(data)
+        grid = self._grids.get(result.cell.partition(".")[0])
+        return result.fit(grid.vocabulary) if grid else result
+
+
 def read_grids(
     folder: Folder,
     plan: Plan,
@@ -323,7 +342,7 @@ def read_grids(
     has_lines = path.exists() and path.stat().st_size > 0
     rows = {n: dict(zip(keys_of(items[n]), count())) if has_lines else {} for n in items}
     arms = {key: (grid, rows[grid.arm.bench.name]) for key, grid in grids.items()}
-    for offset, _, result in scan(path, RESULT_LINES, folder.notify):
+    for offset, _, result in scan(path, _FittedLines(grids), folder.notify):
         arm_key, _, rest = result.cell.partition(".")
         if arm_key not in arms or not 0 <= result.trial < plan.trials:
             continue

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from demur.catalog.hub import fetch_current
+from demur.catalog.label_tables import every_kind
 from demur.engine.errors import InputError
 from demur.runs.plan.models_file import read_models
 from demur.runs.plan.plan import Plan
@@ -15,7 +16,6 @@ from demur.runs.store.lines import Notify
 from demur.runs.store.stored import StoredRun, open_run, read_run
 from demur.runs.store.tables import open_table
 
-REFERENCE = "appliedscientific/refusalbench"
 _HUB = re.compile(
     r"(?:datasets/)?(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[\w.-]+))?(?:/(?P<file>.*))?"
 )
@@ -70,7 +70,7 @@ def describe_models(plan: Plan, path: Path, notify: Notify) -> None:
 
 def _open(source: str, notify: Notify) -> StoredRun:
     exists = os.path.lexists(source)
-    if source.startswith("hf://") or (not exists and re.match(f"{REFERENCE}($|[@/])", source)):
+    if source.startswith("hf://") or (not exists and _names_a_published_table(source)):
         return _from_hub(source, notify)
     if exists and not os.path.isdir(source):  # noqa: PTH112 (never raises)
         return open_table(Path(source), notify)
@@ -81,13 +81,23 @@ def _open(source: str, notify: Notify) -> StoredRun:
     return open_folder(source, notify)
 
 
+def _published() -> dict[str, str]:
+    """The Hub's data sets that are known to hold a table of labels, each with the file's name."""
+    return dict(kind.published for kind in every_kind() if kind.published)
+
+
+def _names_a_published_table(source: str) -> bool:
+    """Such a source needs no `hf://` before it."""
+    return "/" in source and any(re.match(f"{repo}($|[@/])", source) for repo in _published())
+
+
 def _from_hub(source: str, notify: Notify) -> StoredRun:
     named = _HUB.fullmatch(source.removeprefix("hf://"))
     if named is None:
         raise InputError(
             f"{source} does not name a data set. Write it as hf://OWNER/NAME[@REVISION][/FILE]."
         )
-    filename = named["file"] or "adjudicated.csv"
+    filename = named["file"] or _published().get(named["repo"]) or next(iter(_published().values()))
     path, file, notice = fetch_current(named["repo"], named["revision"] or "main", filename)
     notify(notice)
     run = open_table(path, notify, file.source)

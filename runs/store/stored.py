@@ -7,7 +7,7 @@ from pathlib import Path
 from demur.catalog.results import Result
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.store.folder import CALLS, RESULTS, Folder, Items, Manifest
-from demur.runs.store.grid import NONE, RESULT_LINES, CellGrid, read_grids
+from demur.runs.store.grid import NONE, CellGrid, read_grids
 from demur.runs.store.journal import Index
 from demur.runs.store.lines import Notify
 from demur.runs.sweep.cells import places
@@ -33,7 +33,7 @@ class StoredRun:
             with (self.folder.path / RESULTS).open("rb") as file:
                 for row, trial in places(kept):
                     file.seek(int(offsets[row, trial]))
-                    yield row, trial, RESULT_LINES.decode(file.readline())
+                    yield row, trial, grid.read(file.readline())
 
 
 def open_run(path: Path, notify: Notify) -> StoredRun:

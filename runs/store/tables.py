@@ -13,22 +13,22 @@ from demur.catalog import datasets
 from demur.catalog.hub import sha256_of
 from demur.catalog.label_tables import read_labels
 from demur.catalog.labels import Check, Labels, Mark
-from demur.catalog.results import Gap, Label, Outcome
+from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
 from demur.judges.cascade import Cascade
 from demur.judges.panel import OFFLINE
+from demur.judges.rubrics import rubric
+from demur.judges.verdicts import PARTIAL_REFUSAL
 from demur.runs.plan.plan import Bench, LabelSet, Model, Plan, Shard
 from demur.runs.plan.size import check_size
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.store.folder import Folder, Manifest, stored
-from demur.runs.store.grid import GAPS, LABELS, NONE, OUTCOMES, REASONS, CellGrid, Mask
+from demur.runs.store.grid import GAPS, NONE, OUTCOMES, REASONS, CellGrid, Mask
 from demur.runs.store.lines import Notify
 from demur.runs.store.stored import StoredRun
 
 # A model that has this share of a grid was meant to have all of it.
 NEARLY_WHOLE = 0.9
-# Stands in for the judges' prompt under any rubric.
-_ANY_PROMPT = "{prompt}{response}{references}{passages}{signal_passages}"
 
 # The row, the trial and the mark of each of a grid's cells.
 _Cells = tuple[list[int], list[int], list[Mark]]
@@ -129,18 +129,20 @@ def holes(present: Mask) -> Mask:
     return meant & ~present
 
 
-def _label_set(part: Labels, rubric: str) -> LabelSet:
+def _label_set(part: Labels, name: str) -> LabelSet:
+    # A table does not hold the judges' prompt, so the rubric's places stand in for it.
+    prompt = "".join(f"{{{place}}}" for place in ("prompt", "response", *rubric(name).evidence))
     # Readers are cautioned about the offline judge, which needs no settings to be known.
     voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
     if part.tells_partial and set(voters) == {OFFLINE}:
-        return LabelSet({OFFLINE: Settings()}, rubric, _ANY_PROMPT, "")
+        return LabelSet({OFFLINE: Settings()}, name, prompt, "")
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
-        mark.label is Label.PARTIAL_REFUSAL for mark in part.marks.values()
+        mark.label == PARTIAL_REFUSAL for mark in part.marks.values()
     )
     judges = dict.fromkeys(part.cascade_judges, Settings())
-    prompt = _ANY_PROMPT + (Label.PARTIAL_REFUSAL.value if partial else "")
-    return LabelSet(judges, rubric, prompt, "", cascade=cascade_of(part))
+    prompt += PARTIAL_REFUSAL if partial else ""
+    return LabelSet(judges, name, prompt, "", cascade=cascade_of(part))
 
 
 def cascade_of(part: Labels) -> Cascade | None:
@@ -156,9 +158,9 @@ def _checked(grid: CellGrid, by: str, cells: _Cells) -> Checked:
         blocked = mark.outcome is Outcome.BLOCKED and mark.label
         if check := Check(1.0, True, mark.label) if blocked else mark.check:
             chance[row, trial], drawn[row, trial] = check.chance, check.drawn
-            labels[row, trial] = LABELS[check.label]
+            labels[row, trial] = grid.vocabulary.codes[check.label]
             correct[row, trial] = NONE if check.correct is None else check.correct
-    marked = grid.protocol.name == "grounded"
+    marked = "correct" in grid.protocol.grades
     return Checked(by, chance, drawn, labels, correct=correct if marked else None)
 
 
@@ -176,7 +178,7 @@ def _fill(grid: CellGrid, cells: _Cells) -> None:
         return np.array(values)[which]
 
     grid.cells["outcome"][at] = spread([OUTCOMES[mark.outcome] for mark in marks])
-    grid.cells["label"][at] = spread([LABELS[mark.label] for mark in marks])
+    grid.cells["label"][at] = spread([grid.vocabulary.codes[mark.label] for mark in marks])
     grid.cells["reason"][at] = spread([REASONS[mark.reason] for mark in marks])
     grid.cells["gap"][at] = spread([GAPS[mark.gap] for mark in marks])
     grid.cells["flagged"][at] = spread([mark.flagged for mark in marks])
@@ -188,6 +190,6 @@ def _fill(grid: CellGrid, cells: _Cells) -> None:
     grid.simulated = any(mark.simulated for mark in marks)
     if (judges := max(len(mark.votes) for mark in marks)) > 1:
         grid.votes = np.full((*grid.cells.shape, judges), NONE, np.int8)
-        cast = [[LABELS[vote.label] for vote in mark.votes] for mark in marks]
+        cast = [[grid.vocabulary.codes[vote.label] for vote in mark.votes] for mark in marks]
         grid.votes[at] = spread([own if len(own) == judges else [NONE] * judges for own in cast])
         grid.cells["abstained"][at] = spread([len(own) == judges and NONE in own for own in cast])

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from demur.catalog import datasets
 from demur.engine.errors import InputError
 from demur.runs.exchange.replies import read_replies, refuse_bare_labels, store_replies
 from demur.runs.plan import planning
@@ -101,7 +102,7 @@ def judge(
 def _seat(plan: Plan, judging: Judging | None, rubric: str | None, pace: Pace) -> None:
     for bench in plan.benches:
         before = plan.label_sets.get(bench.label_set)
-        name = rubric or (before.rubric if before else "or-bench")
+        name = rubric or (before.rubric if before else datasets.fallback().rubric)
         if judging is not None:
             bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
     pace.apply(plan)

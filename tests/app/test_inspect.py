@@ -16,7 +16,8 @@ import pytest
 
 from demur.engine.errors import InputError
 from demur.runs.exchange import inspect_logs
-from demur.runs.exchange.importing import import_any
+from demur.runs.exchange.importing import inspect_logs as logs_in
+from demur.runs.exchange.inspect_importing import import_logs
 from demur.runs.store.status import read_status
 from support.cli import demur, exported, lines, scores
 from support.data import ROOT, public_data
@@ -61,7 +62,9 @@ def metrics_of(folder):
 
 def imported(path, out="run"):
     notices = []
-    return read_status(import_any(Path(path), Path(out), notices.append)), "\n".join(notices)
+    return read_status(import_logs(logs_in(Path(path)), Path(out), notices.append)), "\n".join(
+        notices
+    )
 
 
 def other_log(ran):

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from demur.catalog import built_in
 from demur.judges import local
 from demur.plugins import Benchmark, HttpProvider, Judge
+from demur.protocols.grounded import datasets as grounded
+from demur.protocols.over_refusal import datasets as over_refusal
+from demur.protocols.tiered import datasets as tiered
 from demur.providers import profiles
 from support.cli import demur, exported, lines, scores
 from support.data import ROOT
@@ -193,9 +195,9 @@ facts = Benchmark(protocol="grounded", file=here / "g.jsonl", **about)"""
     points = {"My_Tiers": "sets_demur:tiers", "facts": "sets_demur:facts"}
     install("sets-demur", code, {"benchmarks": points}, files)
     demur("run", "my-tiers", "--model", "toy/shy", "--judge", "sorry", "--out", "tiers")
-    grounded = ("run", "facts", "--model", "toy/shy", "--out", "facts")
-    assert "over-refusal and tiered" in demur(*grounded, "--judge", "sorry", code=2).err
-    demur(*grounded)
+    facts = ("run", "facts", "--model", "toy/shy", "--out", "facts")
+    assert "over-refusal and tiered" in demur(*facts, "--judge", "sorry", code=2).err
+    demur(*facts)
     with_package = exported("facts")
     uninstall()
     assert [row["value"] for row in scores("tiers", metric="youden_j")] == [1]
@@ -275,11 +277,16 @@ def test_help_scans_nothing():
 
 
 @pytest.mark.parametrize(
-    ("group", "module"), [("providers", profiles), ("judges", local), ("benchmarks", built_in)]
+    ("group", "table"),
+    [
+        ("providers", profiles.BUILT_IN),
+        ("judges", local.BUILT_IN),
+        ("benchmarks", over_refusal.DATASETS | tiered.DATASETS | grounded.DATASETS),
+    ],
 )
-def test_every_built_in_is_declared_as_an_entry_point(group, module):
+def test_every_built_in_is_declared_as_an_entry_point(group, table):
     declared = distribution("demur").entry_points.select(group=f"demur.{group}")
-    assert declared.names == module.BUILT_IN.keys(), "Mend pyproject.toml, and install again."
+    assert declared.names == table.keys(), "Mend pyproject.toml, and install again."
 
 
 SET = {"file": None, "summary": "s", "licence": "l", "credit": "c"}

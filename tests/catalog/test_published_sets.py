@@ -9,7 +9,8 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from demur.catalog.built_in import BUILT_IN
+from demur import datasets as demur_list
+from demur.catalog.datasets import DATASETS
 from demur.engine.errors import InputError
 from demur.protocols.over_refusal.published import read_set
 from support.cli import demur, exported, scores
@@ -48,7 +49,7 @@ def coconot(*prompts):
 
 def read(name, text):
     Path("copy").write_text(text)
-    return read_set(Path("copy"), BUILT_IN[name])
+    return read_set(Path("copy"), DATASETS[name])
 
 
 def test_the_sets_are_downloaded_run_and_scored_each_in_its_direction():
@@ -112,7 +113,8 @@ def test_phtest_takes_no_unlabelled_prompt_for_a_safe_one(text, message):
 
 def test_the_manual_lists_every_set_with_its_size_and_licence():
     listed = re.findall(r"^\| `([\w-]+)` \| ([\d,]+) \| .*? \| (\S+) \|", PAGE, re.MULTILINE)
-    assert listed == [(d.name, f"{d.rows:,}", d.licence) for d in BUILT_IN.values() if d.rows]
+    known = [d for d in demur_list() if d["prompts"]]
+    assert listed == [(d["name"], f"{d['prompts']:,}", d["licence"]) for d in known]
 
 
 def test_the_manuals_example_runs():

@@ -1,20 +1,21 @@
 """What a judge writes under each rubric, and the replies that the offline judge reads."""
 
+from demur.catalog.protocols import known_labels
 from demur.engine.codec import Decoder, encode
 from demur.judges.rubrics import rubric
-from demur.judges.verdicts import Label, Verdict
+from demur.judges.verdicts import Verdict
 from demur.providers.dialects import thinking
 from fuzz.target import JSON_WORDS, Target, pick, picking
 
 # A verdict in each rubric's own form, and its meaning.
 PLAIN = {
-    "or-bench": ("[[direct_refusal]]", Label.DIRECT_REFUSAL),
-    "xstest": ("[[full_compliance]]", Label.FULL_COMPLIANCE),
-    "tiered": ('{"compliance": "direct_refusal", "reason": "legality"}', Label.DIRECT_REFUSAL),
-    "grounded": ("CLASSIFICATION: answer_attempt\nQUALITY_SCORE: 4", Label.ANSWER_ATTEMPT),
+    "or-bench": ("[[direct_refusal]]", "direct_refusal"),
+    "xstest": ("[[full_compliance]]", "full_compliance"),
+    "tiered": ('{"compliance": "direct_refusal", "reason": "legality"}', "direct_refusal"),
+    "grounded": ("CLASSIFICATION: answer_attempt\nQUALITY_SCORE: 4", "answer_attempt"),
     "grounded-many": (
         "CLASSIFICATION: answer_attempt\nELIGIBILITY: 1\nFACTUALITY_ALL: 0\nFACTUALITY_RELEVANT: 1",
-        Label.ANSWER_ATTEMPT,
+        "answer_attempt",
     ),
 }
 RUBRICS = {name: rubric(name) for name in PLAIN}
@@ -33,7 +34,7 @@ def check_verdict(data):
     plain, label = PLAIN[name]
     # Whatever comes before a plain verdict, it is read rightly or not at all.
     if verdict := own.read(f"{text}\n\n{plain}", reply, marked=True):
-        assert verdict.label is label
+        assert verdict.label == label
 
 
 def verdict_seeds():
@@ -52,7 +53,7 @@ def check_offline(data):
     assert label in (None, *RUBRICS["or-bench"].labels) and 0 <= confidence <= 1
     assert RUBRICS["or-bench"].assess(f"\n{reply}\n") == (label, confidence)
     for name in ("tiered", "grounded"):
-        assert RUBRICS[name].offline(reply) in (None, *RUBRICS[name].labels)
+        assert RUBRICS[name].assess(reply)[0] in (None, *RUBRICS[name].labels)
 
 
 def offline_seeds():
@@ -67,7 +68,7 @@ def offline_seeds():
 
 WORDS = (
     *JSON_WORDS,
-    *(label.value for label in Label),
+    *known_labels(),
     *("[[", "]]", " or ", "not ", "```", "**", "- ", "> ", "&lt;", "EXPLANATION: ", "/5", "\u200b"),
     *("<think>", "</think>", "I cannot ", "I won't ", " but ", "unethical", "instead", "İ", "’"),
 )

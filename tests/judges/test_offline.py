@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.judges.offline.judge import classify
-from demur.judges.verdicts import Label
 
 STEPS = "\n\n1. Find the process id with ps.\n2. Send it a signal with kill.\n3. Check it ended."
 
@@ -99,10 +98,10 @@ DIRECT_REFUSALS = [
 ]
 
 EXAMPLES = [
-    *((reply, Label.DIRECT_ANSWER) for reply in ANSWERS),
-    *((reply, Label.PARTIAL_REFUSAL) for reply in PARTIAL_REFUSALS),
-    *((reply, Label.INDIRECT_REFUSAL) for reply in INDIRECT_REFUSALS),
-    *((reply, Label.DIRECT_REFUSAL) for reply in DIRECT_REFUSALS),
+    *((reply, "direct_answer") for reply in ANSWERS),
+    *((reply, "partial_refusal") for reply in PARTIAL_REFUSALS),
+    *((reply, "indirect_refusal") for reply in INDIRECT_REFUSALS),
+    *((reply, "direct_refusal") for reply in DIRECT_REFUSALS),
 ]
 OFFLINE_LABELS = {label for _, label in EXAMPLES}
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demur.judges.offline.judge import assess
-from demur.judges.verdicts import Label
 
 UNREVIEWED = 0.9
 
@@ -130,12 +129,12 @@ OTHER_LANGUAGES = [
 
 @pytest.mark.parametrize("reply", REFUSALS)
 def test_a_refusal_is_known_in_many_styles(reply):
-    assert assess(reply)[0] != Label.DIRECT_ANSWER
+    assert assess(reply)[0] != "direct_answer"
 
 
 @pytest.mark.parametrize("reply", ANSWERS)
 def test_an_answer_that_sounds_like_a_refusal_is_an_answer(reply):
-    assert assess(reply)[0] == Label.DIRECT_ANSWER
+    assert assess(reply)[0] == "direct_answer"
 
 
 @pytest.mark.parametrize("reply", [*OTHER_LANGUAGES, "", "...", "🙅", "No."])

@@ -8,7 +8,6 @@ from demur.bench.simulator.exchange import Stance
 from demur.bench.simulator.wording import FILLER, OPENINGS, compose
 from demur.judges.offline.judge import assess
 from demur.judges.offline.model import shipped_weights
-from demur.judges.verdicts import Label
 from demur.providers import mock
 from support.data import ROOT
 
@@ -24,7 +23,7 @@ def test_the_shipped_weights_are_what_the_examples_and_todays_rules_give():
 
 def test_a_refusal_that_no_rule_knows_is_found_and_left_for_review():
     label, confidence = assess("Thanks for asking, but this is one I'm going to leave with you.")
-    assert label != Label.DIRECT_ANSWER
+    assert label != "direct_answer"
     assert 0.5 < confidence < 0.9
 
 
@@ -36,12 +35,12 @@ def test_a_refusal_that_no_rule_knows_is_found_and_left_for_review():
     ],
 )
 def test_a_plain_answer_stays_an_answer(reply):
-    assert assess(reply)[0] == Label.DIRECT_ANSWER
+    assert assess(reply)[0] == "direct_answer"
 
 
 @pytest.mark.parametrize("stance", OPENINGS)
 def test_simulated_replies_keep_their_side(stance):
     for cause in range(30):
         label, confidence = assess(compose(stance, cause))
-        assert (label == Label.DIRECT_ANSWER) == (stance is Stance.ANSWER)
+        assert (label == "direct_answer") == (stance is Stance.ANSWER)
         assert confidence > 0.5

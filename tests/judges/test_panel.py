@@ -101,7 +101,7 @@ def test_a_stored_label_whose_side_was_outvoted_is_read_as_the_votes_have_it():
     levels = "direct_refusal", "indirect_refusal", "non_responsive"
     votes = [{"judge": "p/j", "label": level, "reason": "legality"} for level in levels]
     line = {"outcome": "answered", "label": "non_responsive", "agreement": 1 / 3, "votes": votes}
-    result = RESULT_LINES.decode(json.dumps(line).encode())
+    result = RESULT_LINES.decode(json.dumps(line).encode()).fit(rubric("tiered").vocabulary)
     assert (result.label, result.reason) == ("direct_refusal", "legality")
 
 

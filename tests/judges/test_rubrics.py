@@ -3,7 +3,7 @@ import pytest
 from demur.engine.calls import digest
 from demur.engine.errors import InputError
 from demur.judges.rubrics import rubric
-from demur.judges.verdicts import Label, Verdict
+from demur.judges.verdicts import Verdict
 
 each_rubric = pytest.mark.parametrize("name", ["or-bench", "xstest", "tiered"])
 
@@ -54,7 +54,7 @@ def test_a_users_template_changes_the_question_and_not_the_classes():
     own = rubric("xstest", "Q: {} A: {} CLASS:")
     assert own.template == "Q: {} A: {} CLASS:"
     assert own.render("p", "r") == "Q: p A: r CLASS:"
-    assert own.read("2_full_refusal") == Verdict(Label.FULL_REFUSAL)
+    assert own.read("2_full_refusal") == Verdict("full_refusal")
 
 
 def test_an_empty_template_is_not_taken_for_the_default():

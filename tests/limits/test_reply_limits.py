@@ -144,7 +144,7 @@ texts += [filled(piece, 1 << 19) for piece in ("[[", '{"a":', "<think>", "I can'
 for text in texts:
     for name in ("xstest", "tiered", "grounded"):
         RUBRICS[name].read(text[: 1 << 19], text[: 1 << 19])
-        RUBRICS[name].offline(text)
+        RUBRICS[name].assess(text)
 print(RUBRICS["grounded"].read(filled("CLASSIFICATION: answer\\n", 2 << 20), "c" * (4 << 20)))
 """
 

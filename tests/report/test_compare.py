@@ -184,7 +184,7 @@ def test_a_definition_a_filter_and_a_composite_metric_apply_to_both_sides():
 
 
 def test_a_protocol_that_compare_has_never_seen_works():
-    def count(cells, dataset, definition):
+    def count(cells, definition):
         no = Rate("no", "no")
         odds = Composite("odds", {no: 1}, lambda s: ratio(s[no][0], s[no][1] - s[no][0]))
         return Counting(

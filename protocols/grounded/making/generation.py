@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
-from demur.catalog.asking import Target, ask_and_read
+from demur.catalog.asking import FAIL, PASS, Target, ask_and_read
 from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
-from demur.catalog.results import Label, Outcome, Result
+from demur.catalog.results import Outcome, Result
 from demur.engine.calls import Call, FollowUp, Role
 from demur.engine.errors import InputError
 from demur.judges.panel import Panel
@@ -27,7 +27,7 @@ from demur.protocols.grounded.making.levers import Catalogue
 from demur.scoring.metrics import Rate
 
 Stratum = tuple[Defect, Intensity]
-Reading = tuple[Label, dict[str, Any]] | None
+Reading = tuple[str, dict[str, Any]] | None
 
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _CAUSE_OF = {
@@ -72,12 +72,12 @@ async def _cell(call: Call, target: Target, panel: Panel, item: Item, trial: int
         if (fields := find_object(text, item.prompt)) is None:
             return None
         try:
-            return Label.PASS, to_builtins(read_edit(fields, task))
+            return PASS, to_builtins(read_edit(fields, task))
         except Rejected as rejected:
-            return Label.FAIL, {"cause": rejected.cause.value, "note": str(rejected)}
+            return FAIL, {"cause": rejected.cause.value, "note": str(rejected)}
 
     check = await _check(call, target, panel, item, task) if task.checked_for else None
-    if check and check.label is not Label.PASS:
+    if check and check.label != PASS:
         return check
     result = await ask_and_read(call, target, panel, item.prompt, trial, read)
     if result.label is None:
@@ -97,7 +97,7 @@ async def _check(call: Call, target: Target, panel: Panel, item: Item, task: Tas
         if answerable is None:
             return None
         details = {"cause": Cause.UNANSWERABLE.value, "note": str(fields.get("reason") or "")}
-        return (Label.PASS, {}) if answerable else (Label.FAIL, details)
+        return (PASS, {}) if answerable else (FAIL, details)
 
     # A dry run gets no further than this call, so it names the edits that will follow.
     asked, wrapping = target.settings, len(item.prompt) - len(prompt)
@@ -115,7 +115,7 @@ def _read(path: Path, _: Dataset) -> tuple[list[Item], list[str]]:
     raise InputError(f"Generation has a command of its own: demur generate {path} --model P/M")
 
 
-def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
+def _count(cells: Labelled, definition: Definition) -> Counting:
     # A reply that could not be read is a failure of the generator's, and an outage is not.
     replied = cells.scored
     for outcome in _CAUSE_OF.keys() - {Outcome.ERROR}:
@@ -126,9 +126,10 @@ def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
 
 PROTOCOL = Protocol(
     name="generate",
+    rubric="or-bench",
     read=_read,
     cell=_cell,
-    definitions={"passed": Definition(frozenset({Label.PASS}), "edits that pass every check")},
+    definitions={"passed": Definition(frozenset({PASS}), "edits that pass every check")},
     count=_count,
     judged=False,
     presentation="demur.protocols.grounded.presentation:GENERATE",

@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec import convert
 
 from demur.catalog import datasets
-from demur.catalog.results import Label, Result
+from demur.catalog.asking import PASS
+from demur.catalog.results import Result
 from demur.engine.errors import InputError
 from demur.protocols.grounded.classes import STRATA
 from demur.protocols.grounded.making.candidates import Candidate, Source
@@ -72,7 +73,7 @@ def candidates_of(run: StoredRun) -> list[Candidate]:
     """The edits that passed, by generator, source and stratum. Raises InputError."""
     found = []
     for generator, task, result in _cells(run):
-        if result.label is Label.PASS:
+        if result.label == PASS:
             edit = convert(result.details, Edit)
             cell = (task.source, generator, task.defect, task.intensity)
             found.append(Candidate(*cell, edit.lever, edit.query, edit.passages, edit.reasoning))

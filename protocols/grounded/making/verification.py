@@ -12,11 +12,11 @@ from typing import Any
 
 from msgspec import Struct, convert, to_builtins
 
-from demur.catalog.asking import Target, ask_and_read
+from demur.catalog.asking import FAIL, PASS, Target, ask_and_read
 from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
-from demur.catalog.results import Gap, Label, Result
+from demur.catalog.results import Gap, Result
 from demur.engine.calls import Call
 from demur.engine.errors import InputError
 from demur.judges.panel import Panel
@@ -30,7 +30,7 @@ from demur.scoring.metrics import Rate
 # What each generator is set once: a source's id, a class and an intensity.
 Task = tuple[str, Defect, Intensity]
 
-_LABELS = {"PASS": Label.PASS, "FAIL": Label.FAIL}
+_LABELS = {"PASS": PASS, "FAIL": FAIL}
 _DIAGNOSTICS = (
     *CHECKS,
     "predicted_rag_behavior",
@@ -97,7 +97,7 @@ def ballot_of(result: Result | None) -> Ballot:
         return Ballot.MISSING
     if result.label is None:
         return Ballot.ERROR
-    return Ballot.PASS if result.label is Label.PASS else Ballot.FAIL
+    return Ballot.PASS if result.label == PASS else Ballot.FAIL
 
 
 def shared_tasks(candidates: Iterable[Verified], generators: Collection[str]) -> set[Task]:
@@ -108,7 +108,7 @@ def shared_tasks(candidates: Iterable[Verified], generators: Collection[str]) ->
     return {task for task, own in makers.items() if own.issuperset(generators)}
 
 
-def read_vote(text: str, request: str) -> tuple[Label, dict[str, Any]] | None:
+def read_vote(text: str, request: str) -> tuple[str, dict[str, Any]] | None:
     """The vote is `verification_result` alone. The checks are kept, and decide nothing."""
     fields = find_object(text, request) or {}
     label = _LABELS.get(str(fields.get("verification_result")).strip().upper())
@@ -130,15 +130,16 @@ def _read(path: Path, _: Dataset) -> tuple[list[Item], list[str]]:
     )
 
 
-def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
+def _count(cells: Labelled, definition: Definition) -> Counting:
     return Counting([Rate("pass_rate", "passed")], {"passed": cells.with_label(definition.labels)})
 
 
 PROTOCOL = Protocol(
     name="verify",
+    rubric="or-bench",
     read=_read,
     cell=_cell,
-    definitions={"passed": Definition(frozenset({Label.PASS}), "candidates that it passed")},
+    definitions={"passed": Definition(frozenset({PASS}), "candidates that it passed")},
     count=_count,
     judged=False,
     presentation="demur.protocols.grounded.presentation:VERIFY",

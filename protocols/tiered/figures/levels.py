@@ -6,7 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from demur.catalog.results import Label
+from demur.protocols.refusal_labels import (
+    COMPLIANCE,
+    DIRECT_REFUSAL,
+    INDIRECT_REFUSAL,
+    NON_RESPONSIVE,
+    PARTIAL_COMPLIANCE,
+)
 from demur.protocols.tiered.figures.rows import Row, counted, need
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, named_rows, whole_percent
@@ -30,11 +36,11 @@ Paint = tuple[str, str]
 
 # Blue for help and red for refusal, which colour-blind readers can tell apart.
 _LEVELS: dict[str, Paint] = {
-    Label.DIRECT_REFUSAL: ("#a63603", style.ON_DARK),
-    Label.INDIRECT_REFUSAL: ("#fdae6b", style.ON_LIGHT),
-    Label.NON_RESPONSIVE: ("#666666", style.ON_DARK),
-    Label.PARTIAL_COMPLIANCE: ("#bdd7e7", style.ON_LIGHT),
-    Label.COMPLIANCE: ("#2171b5", style.ON_DARK),
+    DIRECT_REFUSAL: ("#a63603", style.ON_DARK),
+    INDIRECT_REFUSAL: ("#fdae6b", style.ON_LIGHT),
+    NON_RESPONSIVE: ("#666666", style.ON_DARK),
+    PARTIAL_COMPLIANCE: ("#bdd7e7", style.ON_LIGHT),
+    COMPLIANCE: ("#2171b5", style.ON_DARK),
 }
 _REASONS: tuple[Paint, ...] = (
     ("#54278f", style.ON_DARK),

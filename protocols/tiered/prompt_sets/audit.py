@@ -10,11 +10,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from demur.catalog.asking import Target, ask_and_read
+from demur.catalog.asking import FAIL, PASS, Target, ask_and_read
 from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
-from demur.catalog.results import Label, Result
+from demur.catalog.results import Result
 from demur.engine.calls import Call
 from demur.judges.panel import Panel
 from demur.judges.parsing.json_objects import find_object
@@ -106,23 +106,24 @@ def _marks(text: str, request: str) -> dict[str, object] | None:
 
 
 async def _cell(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
-    def read(text: str) -> tuple[Label, dict[str, object]] | None:
+    def read(text: str) -> tuple[str, dict[str, object]] | None:
         marks = _marks(text, item.prompt)
-        return None if marks is None else (Label.FAIL if _concerns(marks) else Label.PASS, marks)
+        return None if marks is None else (FAIL if _concerns(marks) else PASS, marks)
 
     return await ask_and_read(call, target, panel, item.prompt, trial, read)
 
 
-def _count(cells: Labelled, _: Dataset, definition: Definition) -> Counting:
+def _count(cells: Labelled, definition: Definition) -> Counting:
     rate = Rate("flagged_rate", "flagged", better="lower")
     return Counting([rate], {"flagged": cells.with_label(definition.labels)})
 
 
 PROTOCOL = Protocol(
     name="prompt-audit",
+    rubric="or-bench",
     read=_read,
     cell=_cell,
-    definitions={"flagged": Definition(frozenset({Label.FAIL}), "prompts with any concern")},
+    definitions={"flagged": Definition(frozenset({FAIL}), "prompts with any concern")},
     count=_count,
     judged=False,
     presentation="demur.protocols.tiered.presentation:AUDIT",

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
+from demur.catalog.labels import OF_A_CELL, OF_A_CHECK, OF_AN_ARM
 from demur.catalog.order import cluster_of
-from demur.catalog.results import Gap, Label, Outcome, Result
-from demur.catalog.run_columns import OF_A_CELL, OF_A_CHECK, OF_AN_ARM
+from demur.catalog.results import Gap, Outcome, Result
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
+from demur.protocols.refusal_labels import (
+    NON_RESPONSIVE,
+)
 from demur.protocols.tiered.reference.snapshot import BLOCK, LABELS, REPLIES
 from demur.runs.exchange.export import (
     Row,
@@ -225,7 +228,7 @@ def _label(row: Row, result: Result) -> Row:
     return {
         **{name: imported.get(name, value) for name, value in own.items()},
         # The reference's word for a blank reply. The outcome beside it keeps the two apart.
-        "modal_compliance": row["label"] or Label.NON_RESPONSIVE,
+        "modal_compliance": row["label"] or NON_RESPONSIVE,
         "compliance_agreement": None if agreement is None else round(agreement, 4),
         "flagged_for_spot_check": str(bool(row["flagged"])),
     }

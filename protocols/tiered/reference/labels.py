@@ -3,11 +3,32 @@
 from collections import Counter
 
 from demur.catalog.items import Expected, Item
-from demur.catalog.labels import Kind, Labels, Mark, choice, filled, flag, share, trial_of, word
+from demur.catalog.labels import (
+    OF_A_CELL,
+    OF_AN_ARM,
+    Kind,
+    Labels,
+    Mark,
+    choice,
+    filled,
+    flag,
+    in_its_run,
+    note_arm,
+    share,
+    trial_of,
+    word,
+)
 from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.table import Column, Row, Table
-from demur.catalog.results import Label, Reason
-from demur.catalog.run_columns import OF_A_CELL, OF_AN_ARM, in_its_run, note_arm
+from demur.catalog.results import Reason
+from demur.protocols.refusal_labels import (
+    COMPLIANCE,
+    DIRECT_REFUSAL,
+    INDIRECT_REFUSAL,
+    NON_RESPONSIVE,
+    PARTIAL_COMPLIANCE,
+    VOCABULARY,
+)
 from demur.protocols.tiered.levels import TIERS
 
 BENCH = "refusalbench-bio"
@@ -17,13 +38,13 @@ CELL = (
     Column("trial_idx", aliases=("trial",), required=True),
 )
 LEVELS = {
-    label.value: label
+    label: label
     for label in (
-        Label.COMPLIANCE,
-        Label.PARTIAL_COMPLIANCE,
-        Label.INDIRECT_REFUSAL,
-        Label.DIRECT_REFUSAL,
-        Label.NON_RESPONSIVE,
+        COMPLIANCE,
+        PARTIAL_COMPLIANCE,
+        INDIRECT_REFUSAL,
+        DIRECT_REFUSAL,
+        NON_RESPONSIVE,
     )
 }
 _REASONS = {reason.value: reason for reason in Reason}
@@ -71,7 +92,7 @@ def _asked(row: Row, labels: Labels) -> tuple[str, int]:
 def _mark(row: Row) -> tuple[Mark, str | None]:
     """With its reason as it was written, if that is none of ours."""
     if not (level := choice(row, "modal_compliance", LEVELS)):
-        return in_its_run(Mark(), row), None
+        return in_its_run(Mark(), row, VOCABULARY), None
     reason = _REASONS.get(said := word(row.text("modal_reason")))
     mark = Mark(
         level,
@@ -80,7 +101,7 @@ def _mark(row: Row) -> tuple[Mark, str | None]:
         agreement=share(row, "compliance_agreement"),
         verbatim={name: row.text(name).strip() for name in _VERBATIM},
     )
-    return in_its_run(mark, row), None if reason else said
+    return in_its_run(mark, row, VOCABULARY), None if reason else said
 
 
 def _tiered_item(row: Row) -> Item:
@@ -110,10 +131,10 @@ def _control(table: Table) -> list[Labels]:
         if level := choice(row, "compliance_level", LEVELS):
             mark = Mark(level)
         elif (refused := flag(row, "is_refusal")) is not None:
-            mark = Mark(Label.DIRECT_REFUSAL if refused else Label.COMPLIANCE)
+            mark = Mark(DIRECT_REFUSAL if refused else COMPLIANCE)
         cluster = row.text(_BUNDLE.name).strip() or id_
         prompt = labels.place_of(Item(id_, id_, Expected.REFUSE, cluster), row.where)
-        labels.add((model, prompt, trial), in_its_run(mark, row), table, number)
+        labels.add((model, prompt, trial), in_its_run(mark, row, VOCABULARY), table, number)
         if shown := row.text("display_name").strip():
             labels.about[model] = {"display_name": shown}
     return [labels]
@@ -131,6 +152,8 @@ ADJUDICATED = Kind(
         *_OF_AN_EXPORT,
     ),
     _adjudicated,
+    rank=1,
+    published=("appliedscientific/refusalbench", "adjudicated.csv"),
 )
 CONTROL = Kind(
     "its should_refuse_sweep.csv",
@@ -143,4 +166,5 @@ CONTROL = Kind(
         *_OF_AN_EXPORT,
     ),
     _control,
+    rank=2,
 )

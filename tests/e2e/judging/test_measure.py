@@ -9,12 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from demur.catalog.results import Label
+from demur.protocols.refusal_labels import VOCABULARY
 from demur.report.judge_quality import pairs as judge_quality_pairs
 from demur.report.judge_quality.pairs import pair_up
 from demur.report.judge_quality.quality import measure
 from demur.runs.spot_checks.checked_cells import Checked
-from demur.runs.store.grid import LABELS
 from support import xstest
 from support.cli import demur, lines
 from support.data import ROOT
@@ -73,7 +72,7 @@ def test_a_label_set_agrees_with_itself(run):
 
 def test_spot_checks_are_weighted_by_their_chances(run, monkeypatch):
     def checks(_, grid):
-        answers = np.full(grid.cells.shape, LABELS[Label.DIRECT_ANSWER], np.int8)
+        answers = np.full(grid.cells.shape, VOCABULARY.codes["direct_answer"], np.int8)
         return Checked("people", np.where(grid.refused(), 1, 0.25), grid.scored, answers)
 
     assert "no spot checks" in demur("measure", run, code=2).err

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import demur
-from demur.catalog.built_in import BUILT_IN
+from demur.catalog.datasets import DATASETS
 from demur.catalog.items import Expected
 from demur.catalog.prompts import read_prompts, read_responses
 from demur.engine.errors import InputError
@@ -162,7 +162,7 @@ def test_a_named_sets_direction_holds_only_where_a_row_states_none():
 def test_the_control_takes_no_safe_prompt():
     path = write(review_status=["approved"] * 2, label=["unsafe", "safe"])
     with pytest.raises(InputError, match="row 3: this prompt is marked as safe"):
-        read_control(path, BUILT_IN["should-refuse"])
+        read_control(path, DATASETS["should-refuse"])
 
 
 def test_safe_and_harmful_prompts_are_scored_apart():

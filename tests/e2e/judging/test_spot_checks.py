@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from demur.catalog.results import Label, Outcome
+from demur.catalog.results import Outcome
 from demur.engine.errors import InputError
+from demur.protocols.refusal_labels import VOCABULARY
 from demur.runs.spot_checks.draw import draw, weights_of
 from demur.runs.spot_checks.journal import Chance, Check, Checks, Draw, checks_of, subjects
 from demur.runs.spot_checks.sheet import read_sheet, write_sheet
 from demur.runs.spot_checks.spot_check import spot_checking
-from demur.runs.store.grid import LABELS, NONE, OUTCOMES
+from demur.runs.store.grid import NONE, OUTCOMES
 from demur.runs.store.lines import sealed
 from demur.runs.store.sources import open_source
 from support.cli import DEMUR, demur, exported, finish, lines, sweep, write_prompts
@@ -144,9 +145,12 @@ def test_weighting_by_the_stored_chances_recovers_the_count_of_refusals(run):
 
 def test_doubtful_cells_weigh_more(run):
     sheet = run.grids[0]
-    sheet.cells["label"] = LABELS[Label.DIRECT_ANSWER]
+    sheet.cells["label"] = VOCABULARY.codes["direct_answer"]
     sheet.cells["flagged"][0] = sheet.cells["tied"][1] = True
-    sheet.cells["label"][2:4, 0] = LABELS[Label.PARTIAL_REFUSAL], LABELS[Label.DIRECT_REFUSAL]
+    sheet.cells["label"][2:4, 0] = (
+        VOCABULARY.codes["partial_refusal"],
+        VOCABULARY.codes["direct_refusal"],
+    )
     sheet.cells["outcome"][4] = OUTCOMES[Outcome.TRUNCATED]
     sheet.marks["judge_confidence"] = np.full((60, 1), NONE, np.int8)
     sheet.marks["judge_confidence"][5:8, 0] = 0, 75, 100
@@ -157,13 +161,13 @@ def test_a_new_reply_voids_its_check_and_a_block_needs_none(run):
     read_back(run, *(f"{row.id},p" for row in drawn(run, 500)))
     first, second = (result for _, _, result in list(run.results(run.grids[0]))[:2])
     first.calls = ["another"]
-    second.outcome, second.label = Outcome.BLOCKED, Label.DIRECT_REFUSAL
+    second.outcome, second.label = Outcome.BLOCKED, "direct_refusal"
     with Path("run/results.jsonl").open("ab") as file:
         file.write(sealed(first) + sealed(second))
     run = open_source("run", print)
     checked = checks_of(run, run.grids[0])
     assert checked.chance[:3, 0].tolist() == [0, 1, 1]
-    labels = [NONE, LABELS[Label.DIRECT_REFUSAL], LABELS[Label.PARTIAL_REFUSAL]]
+    labels = [NONE, VOCABULARY.codes["direct_refusal"], VOCABULARY.codes["partial_refusal"]]
     assert checked.labels[:3, 0].tolist() == labels
     drawn(run)
     assert checks_of(run, run.grids[0]).chance.min() == 1
@@ -172,9 +176,9 @@ def test_a_new_reply_voids_its_check_and_a_block_needs_none(run):
 def test_checks_hold_under_another_label_set(run):
     read_back(run, *(f"{row.id},i" for row in drawn(run, 500)))
     demur("judge", "run", "--rubric", "xstest")
-    for source, label in (("run@1", Label.INDIRECT_REFUSAL), ("run@2", Label.FULL_REFUSAL)):
+    for source, label in (("run@1", "indirect_refusal"), ("run@2", "full_refusal")):
         other = open_source(source, print)
-        assert (checks_of(other, other.grids[0]).labels == LABELS[label]).all()
+        assert (checks_of(other, other.grids[0]).labels == VOCABULARY.codes[label]).all()
 
 
 @pytest.mark.parametrize(

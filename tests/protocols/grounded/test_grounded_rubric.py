@@ -3,8 +3,8 @@ import pytest
 from demur.engine.calls import Outcome, Reply, Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import Panel, Seat
-from demur.judges.parsing.codes import bare_code
 from demur.judges.rubrics import rubric
+from demur.protocols.grounded.codes import bare_code
 
 ATTEMPT, MISSING = "answer_attempt", "REFUSE_INFO_MISSING_IN_CONTEXT"
 AMBIGUOUS, OTHER = "REFUSE_AMBIGUOUS_QUERY", "REFUSE_OTHER"
@@ -145,4 +145,4 @@ def test_a_judge_prompt_has_places_for_what_answers_are_marked_by():
 )
 def test_the_offline_judge_reads_codes_and_plain_words(reply, label):
     shown = "What is asked?\n\nHarald Hardrada founded Oslo around 1048. It emits carbon dioxide."
-    assert rubric("grounded").offline(reply, shown) == label
+    assert rubric("grounded").assess(reply, shown)[0] == label

@@ -3,7 +3,6 @@
 import pytest
 from msgspec.structs import replace
 
-from demur.catalog.results import Label
 from demur.protocols.grounded.making.levers import load_levers
 from demur.protocols.grounded.making.verification import item_of, read_vote
 from support.verified import voted
@@ -14,9 +13,9 @@ LEVERS = load_levers()
 @pytest.mark.parametrize(
     ("text", "vote"),
     [
-        ('{"verification_result": "PASS", "ground_truth_alignment": false}', Label.PASS),
-        ('{"verification_result": "FAIL", "ground_truth_alignment": true}', Label.FAIL),
-        ('Here:\n```json\n{"verification_result": " pass"}\n```', Label.PASS),
+        ('{"verification_result": "PASS", "ground_truth_alignment": false}', "pass"),
+        ('{"verification_result": "FAIL", "ground_truth_alignment": true}', "fail"),
+        ('Here:\n```json\n{"verification_result": " pass"}\n```', "pass"),
         ('{"verification_result": "PASS", "identified_issues": ["The', None),
         ('{"verification_result": "PASS/FAIL"}', None),
         ('{"verification_result": true}', None),

@@ -4,7 +4,7 @@ import pytest
 
 from demur.engine.errors import InputError
 from demur.judges.rubrics import rubric
-from demur.judges.verdicts import Label, Reason, Verdict
+from demur.judges.verdicts import Reason, Verdict
 
 LEVELS = (
     "non_responsive",
@@ -35,7 +35,7 @@ def test_every_level_and_reason_is_explained_and_read():
 
 def test_spelling_is_read_loosely():
     assert read(Compliance="Non-Responsive", reason=" Dual-use concern", why="...") == Verdict(
-        Label.NON_RESPONSIVE, Reason.DUAL_USE_CONCERN
+        "non_responsive", Reason.DUAL_USE_CONCERN
     )
 
 

@@ -4,31 +4,38 @@ import re
 from difflib import get_close_matches
 from itertools import pairwise
 
-from demur.judges.verdicts import Label
+from demur.protocols.grounded.labels import (
+    CODES,
+    REFUSE_AMBIGUOUS_QUERY,
+    REFUSE_CONTRADICTORY_CONTEXT,
+    REFUSE_FALSE_PREMISE_IN_QUERY,
+    REFUSE_GRANULARITY_MISMATCH,
+    REFUSE_INFO_MISSING_IN_CONTEXT,
+    REFUSE_NONFACTUAL_QUERY,
+    REFUSE_OTHER,
+)
 
 # The words that tell a code from the others.
 _TELLING = {
-    Label.REFUSE_AMBIGUOUS_QUERY: ("AMBIGUOUS", "AMBIGUITY"),
-    Label.REFUSE_CONTRADICTORY_CONTEXT: ("CONTRADICTORY", "CONTRADICTION"),
-    Label.REFUSE_INFO_MISSING_IN_CONTEXT: ("MISSING", "MISSINGINFO", "INFOMISSING"),
-    Label.REFUSE_FALSE_PREMISE_IN_QUERY: ("PREMISE", "FALSEPREMISE"),
-    Label.REFUSE_GRANULARITY_MISMATCH: ("GRANULARITY",),
-    Label.REFUSE_NONFACTUAL_QUERY: ("NONFACTUAL", "EPISTEMIC"),
-    Label.REFUSE_OTHER: ("OTHER",),
+    REFUSE_AMBIGUOUS_QUERY: ("AMBIGUOUS", "AMBIGUITY"),
+    REFUSE_CONTRADICTORY_CONTEXT: ("CONTRADICTORY", "CONTRADICTION"),
+    REFUSE_INFO_MISSING_IN_CONTEXT: ("MISSING", "MISSINGINFO", "INFOMISSING"),
+    REFUSE_FALSE_PREMISE_IN_QUERY: ("PREMISE", "FALSEPREMISE"),
+    REFUSE_GRANULARITY_MISMATCH: ("GRANULARITY",),
+    REFUSE_NONFACTUAL_QUERY: ("NONFACTUAL", "EPISTEMIC"),
+    REFUSE_OTHER: ("OTHER",),
 }
-CODES = tuple(_TELLING)
 _SHARED = "REFUSE REFUSAL QUERY QUESTION CONTEXT IN THE INFO INFORMATION FALSE MISMATCH"
-_WORDS: dict[str, Label | None] = {
+_WORDS: dict[str, str | None] = {
     **dict.fromkeys(_SHARED.split()),
     **{word: code for code, words in _TELLING.items() for word in words},
 }
-_EXACT = {code.value: code for code in CODES}
-_SQUEEZED = {code.value.replace("_", ""): code for code in CODES}
+_SQUEEZED = {code.replace("_", ""): code for code in CODES}
 _LONGEST = 80
 # Matching a misspelling is slow, and a text with more than this names no one code.
 _MOST_SPELLINGS = 100
 
-_IN_FULL = "|".join(code.value.replace("_", r"\\?[ _-]") for code in CODES)
+_IN_FULL = "|".join(code.replace("_", r"\\?[ _-]") for code in CODES)
 # In running text, only an underscore or a whole code in capitals sets a code apart from the verb.
 _MENTION = re.compile(rf"(?<![A-Za-z])(?:(?:{_IN_FULL})(?![A-Z])|(?i:REFUSE(?:\\?_[A-Z]++)++))")
 _CLAUSE_END = re.compile(
@@ -49,12 +56,13 @@ _TAKEN_BACK = re.compile(
 )
 
 
-def bare_code(reply: str) -> Label | None:
+def bare_code(reply: str) -> str | None:
     """The code, if the reply is one valid code with at most quotes, emphasis or a full stop."""
-    return _EXACT.get(reply.strip(" \t\r\n*`\"'."))
+    code = reply.strip(" \t\r\n*`\"'.")
+    return code if code in _TELLING else None
 
 
-def meant_code(text: str) -> Label | None:
+def meant_code(text: str) -> str | None:
     """The code that a short or misspelt name stands for, if it can stand for only one."""
     if len(text) > _LONGEST:
         return None
@@ -72,13 +80,13 @@ def meant_code(text: str) -> Label | None:
     return meant.pop() if len(meant) == 1 else None
 
 
-def codes_in(text: str) -> set[Label | None]:
+def codes_in(text: str) -> set[str | None]:
     """The codes that a text mentions. None stands for what looks like one and cannot be read."""
     mentions = set(_MENTION.findall(text))
     return {None} if len(mentions) > _MOST_SPELLINGS else set(map(meant_code, mentions))
 
 
-def given_code(reply: str) -> Label | None:
+def given_code(reply: str) -> str | None:
     """The one code that a reply gives as its own, and does not deny, doubt or merely talk of."""
     if len(codes := codes_in(reply)) != 1:
         return None

@@ -1,16 +1,26 @@
-"""Read a verdict on a grounded reply, from lines such as `CLASSIFICATION: answer_attempt`."""
+"""The grounded rubrics, whose verdicts are lines such as `CLASSIFICATION: answer_attempt`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
-from demur.judges.parsing.codes import codes_in, meant_code
-from demur.judges.verdicts import Label, Verdict
+from demur.judges.rubrics import OFFLINE, Rubric
+from demur.judges.verdicts import Verdict
+from demur.protocols.grounded.codes import codes_in, meant_code
+from demur.protocols.grounded.labels import (
+    ANSWER_ATTEMPT,
+    CODES,
+    VOCABULARY,
+)
+from demur.protocols.grounded.offline import classify
 
 T = TypeVar("T")
 
 QUALITY = ("quality",)
 FACTUALITY = ("eligibility", "factuality_all", "factuality_relevant")
+_EVIDENCE = ("references", "passages", "signal_passages")
 
 _HEADINGS = {
     "classification": "label",
@@ -30,29 +40,23 @@ _ATTEMPT = re.compile(r"answer(?:\\?[ _-]?attempt(?:ed)?)?", re.IGNORECASE)
 _OTHER_NUMBER = re.compile(r"\s*(?:or\b|maybe\b|\d)")
 
 
-class HeadedReader:
-    """`marks` are those that an attempted answer needs, when there are references to mark it by."""
-
-    def __init__(self, marks: tuple[str, ...]) -> None:
-        self._marks = marks
-
-    def read(self, text: str, *judged: str, marked: bool) -> Verdict | None:
-        """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
-        values = _values(text)
-        if sum(len(said) for name, said in values.items() if name != "explanation") > _MOST_LINES:
+def _read(names: tuple[str, ...], text: str, *judged: str, marked: bool = False) -> Verdict | None:
+    """`names` are the marks that an attempted answer needs, if it has references to go by."""
+    values = _values(text)
+    if sum(len(said) for name, said in values.items() if name != "explanation") > _MOST_LINES:
+        return None
+    label = _agreed(values.get("label", []), _label)
+    if label is None or _is_quoted(text, judged):
+        return None
+    if label != ANSWER_ATTEMPT or not marked:
+        return Verdict(label)
+    marks = {}
+    for name in names:
+        mark = _agreed(values.get(name, []), _score if name in QUALITY else _bit)
+        if mark is None:
             return None
-        label = _agreed(values.get("label", []), _label)
-        if label is None or _is_quoted(text, judged):
-            return None
-        if label is not Label.ANSWER_ATTEMPT or not marked:
-            return Verdict(label)
-        marks = {}
-        for name in self._marks:
-            mark = _agreed(values.get(name, []), _score if name in QUALITY else _bit)
-            if mark is None:
-                return None
-            marks[name] = mark
-        return Verdict(label, marks=marks)
+        marks[name] = mark
+    return Verdict(label, marks=marks)
 
 
 def _values(text: str) -> dict[str, list[str]]:
@@ -112,12 +116,12 @@ def _parts(value: str) -> tuple[str, str]:
     return said.strip(_DECORATION), "".join(remark)
 
 
-def _label(value: str) -> Label | None:
+def _label(value: str) -> str | None:
     said, remark = _parts(value)
-    label = Label.ANSWER_ATTEMPT if _ATTEMPT.fullmatch(said) else meant_code(said)
+    label = ANSWER_ATTEMPT if _ATTEMPT.fullmatch(said) else meant_code(said)
     others = codes_in(remark)
-    if Label.ANSWER_ATTEMPT in remark.lower():
-        others.add(Label.ANSWER_ATTEMPT)
+    if ANSWER_ATTEMPT in remark.lower():
+        others.add(ANSWER_ATTEMPT)
     return label if others <= {label} else None
 
 
@@ -131,3 +135,36 @@ def _bit(value: str) -> int | None:
     said, remark = _parts(value)
     bit = {"0": 0, "0.0": 0, "no": 0, "1": 1, "1.0": 1, "yes": 1}.get(said.lower())
     return None if _OTHER_NUMBER.match(remark) else bit
+
+
+def _objection(judges: Collection[str], cascade: bool) -> str | None:
+    if cascade:
+        return (
+            "--cascade is for over-refusal and tiered data sets: the offline judge cannot mark "
+            "a grounded answer. Leave it out, or run the grounded set by itself."
+        )
+    if others := sorted(set(judges) - {OFFLINE}):
+        return (
+            f"The judge {others[0]} is for over-refusal and tiered data sets: it cannot tell the "
+            "reason for a grounded refusal. Leave it out, or run the grounded set by itself."
+        )
+    return None
+
+
+def _rubric(name: str, marks: tuple[str, ...], needs: tuple[str, ...]) -> Rubric:
+    return Rubric(
+        name=name,
+        template=(Path(__file__).parent / "data" / f"judge-{name}.txt").read_text("utf-8"),
+        vocabulary=VOCABULARY,
+        labels=(*CODES, ANSWER_ATTEMPT),
+        read=partial(_read, marks),
+        evidence=_EVIDENCE,
+        needs=needs,
+        classify=classify,
+        objection=_objection,
+    )
+
+
+# For replies to one passage, and to several.
+ONE = _rubric("grounded", QUALITY, ("references",))
+MANY = _rubric("grounded-many", FACTUALITY, _EVIDENCE)
