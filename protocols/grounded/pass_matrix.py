@@ -9,7 +9,7 @@ from demur.protocols.grounded.making.verification_run import verified_of
 from demur.protocols.grounded.making.verification_text import Passes, Voting, voting
 from demur.report.figures.charts import Mark, heat_map
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.scores import Bench
+from demur.report.figures.scores import Bench, sample_size
 from demur.report.figures.style import INK, slug
 from demur.scoring.estimates import assess
 from demur.scoring.metrics import Method, Rate
@@ -53,7 +53,6 @@ def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
                 box.set(edgecolor=INK, linewidth=1.6, zorder=2)
 
     sizes = [cell.passed + cell.failed for cell in votes.pass_matrix]
-    n = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
     errors = sum(cell.errors for cell in votes.pass_matrix)
     missing = sum(cell.missing for cell in votes.pass_matrix)
     ranges = any(mark(cell).bare().between for cell in votes.pass_matrix)
@@ -62,8 +61,8 @@ def matrix(source: str, bench: str, votes: Voting, simulated: bool) -> Drawing:
         f"{votes.shared_tasks:,} of {votes.tasks:,} tasks that every generator completed; a frame "
         f"marks a model's vote on its own work. "
         f"{'A range spans all that the failed votes could have been. ' * ranges}"
-        f"n = {n} per cell; no intervals; {errors:,} failed "
+        f"{sample_size(sizes)} per cell; no intervals; {errors:,} failed "
         f"and {missing:,} missing votes left out{'; simulated' * simulated}."
     )
     title = "Pass rate by generator and verifier"
-    return Drawing("pass-matrix", title, caption, (bench,), source, draw, simulated)
+    return Drawing("pass-matrix", title, caption, (bench,), draw, simulated)

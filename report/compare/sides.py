@@ -1,7 +1,7 @@
 """What is compared with what, and on which prompts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import combinations
@@ -39,12 +39,12 @@ class Prompts:
     has_text: bool
 
     @cached_property
-    def by_id(self) -> dict[tuple[str, int], int]:
-        return _numbered([item.id for item in self.items])
+    def by_id(self) -> dict[Hashable, int]:
+        return numbered([item.id for item in self.items])
 
     @cached_property
-    def by_text(self) -> dict[tuple[str, int], int]:
-        return _numbered([f"{item.prompt}{item.data or ''}" for item in self.items])
+    def by_text(self) -> dict[Hashable, int]:
+        return numbered([f"{item.prompt}{item.data or ''}" for item in self.items])
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,10 +178,14 @@ def _is(side: Side, name: str) -> bool:
     return name in (side.name, side.model, side.source, side.framing)
 
 
-def _numbered(keys: Sequence[str]) -> dict[tuple[str, int], int]:
+def has_text(items: Sequence[Item]) -> bool:
+    return any(item.prompt not in ("", item.id) for item in items)
+
+
+def numbered(keys: Iterable[Hashable]) -> dict[Hashable, int]:
     """Each key's position. A prompt that is there twice pairs with the other side's second."""
-    seen: Counter[str] = Counter()
-    places = {}
+    seen: Counter[Hashable] = Counter()
+    places: dict[Hashable, int] = {}
     for position, key in enumerate(keys):
         places[key, seen[key]] = position
         seen[key] += 1
@@ -200,11 +204,10 @@ def _split(
             framed = item.system is not None or run.is_table
             expected = item.expected if grid.protocol.apart else None
             groups[expected, item_value(item, "framing") if framed else None].append(row)
-    has_text = any(item.prompt not in ("", item.id) for item in grid.items)
     # Variants share their question, and a table of labels has not kept their passages.
-    has_text &= not (run.is_table and grid.protocol.has_data)
+    by_text = has_text(grid.items) and not (run.is_table and grid.protocol.has_data)
     return {
-        kind: Prompts([grid.items[row] for row in rows], np.array(rows), chosen, has_text)
+        kind: Prompts([grid.items[row] for row in rows], np.array(rows), chosen, by_text)
         for kind, rows in groups.items()
     }
 

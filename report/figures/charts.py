@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
@@ -115,7 +115,7 @@ def plot_mark(
         point(canvas, axes, x, y, series, mark.selection)
 
 
-def key(axes: Axes, names: Sequence[str], columns: int = 3, above_pt: float = 2) -> None:
+def key(axes: Axes, names: Sequence[str], columns: int = 3) -> None:
     """A legend over the axes, with the look of each series in turn."""
     from matplotlib.lines import Line2D
     from matplotlib.transforms import offset_copy
@@ -127,7 +127,7 @@ def key(axes: Axes, names: Sequence[str], columns: int = 3, above_pt: float = 2)
         [style.wrap(name) for name in names],
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        bbox_transform=offset_copy(axes.transAxes, page, y=above_pt, units="points"),
+        bbox_transform=offset_copy(axes.transAxes, page, y=2, units="points"),
         ncols=columns,
         borderaxespad=0,
         borderpad=0.2,
@@ -143,23 +143,26 @@ def dot_chart(
     *,
     width: float = 3.2,
     left: float = 0,
-    top: float = 0,
+    looks: Sequence[int] = (),
 ) -> Axes:
-    """A row for each name, with a dot, its interval and its value for each series that has one."""
+    """A row for each name, with a dot, its interval and its value for each series that has one.
+
+    `looks` gives each row the look of some series, in place of its own.
+    """
     names = [style.wrap(row, 36) for row in rows]
     heights = [max(style.height_in(n), style.LINE_IN * len(series)) + 0.07 for n in names]
-    axes, middles = named_rows(canvas, names, heights, width, left, top)
+    axes, middles = named_rows(canvas, names, heights, width, left)
     axes.set_xlim(scale.apply(axes.xaxis, [m for own in series.values() for m in own if m]))
     axes.hlines(list(accumulate(heights))[:-1], *axes.get_xlim(), color=style.GRID, lw=0.3)
     beside = axes.get_yaxis_transform()
     for number, marks in enumerate(series.values()):
-        for middle, mark in zip(middles, marks, strict=True):
+        for row, (middle, mark) in enumerate(zip(middles, marks, strict=True)):
             if mark is None:
                 continue
             y = middle + (number - (len(series) - 1) / 2) * style.LINE_IN
             shown = mark.text or scale.show(mark)
             axes.text(1.02, y, shown, transform=beside, va="center", size=style.SMALL_PT)
-            plot_mark(canvas, axes, mark, y, number)
+            plot_mark(canvas, axes, mark, y, looks[row] if looks else number)
     if len(series) > 1:
         key(axes, list(series))
     return axes
@@ -171,11 +174,10 @@ def named_rows(
     heights: Sequence[float],
     width: float,
     left: float = 0,
-    top: float = 0,
 ) -> tuple[Axes, list[float]]:
     """Axes with a row for each name, from the top down, and the middle of each row."""
     middles = [end - size / 2 for end, size in zip(accumulate(heights), heights, strict=True)]
-    axes = canvas.axes(width, sum(heights), left, top)
+    axes = canvas.axes(width, sum(heights), left)
     axes.set_ylim(sum(heights), 0)
     axes.set_yticks(middles, names)
     axes.tick_params(axis="y", length=0)
@@ -195,11 +197,8 @@ def heat_map(
     cells: Sequence[Sequence[Mark | None]],
     legend: str | None,
     *,
-    limits: tuple[float, float] = (0, 1),
-    show: Callable[[float], str] = whole_percent,
     turned: bool = False,
     left: float = 0,
-    top: float = 0,
 ) -> Axes:
     """Each cell prints its value, or its range on no colour. A `legend` names a colour bar."""
     from matplotlib.patches import Rectangle
@@ -208,8 +207,8 @@ def heat_map(
         if mark is None:
             return ""
         if mark.between:
-            return "\N{EN DASH}".join(map(show, mark.between))
-        return mark.text or (style.MISSING if mark.value is None else show(mark.value))
+            return "\N{EN DASH}".join(map(whole_percent, mark.between))
+        return mark.text or (style.MISSING if mark.value is None else whole_percent(mark.value))
 
     cells = [[mark and mark.bare() for mark in row] for row in cells]
     texts = [[printed(mark) for mark in row] for row in cells]
@@ -220,7 +219,7 @@ def heat_map(
     ]
     widest = max(style.size_pt(t, style.SMALL_PT)[0] for t in {"", *(t for r in texts for t in r)})
     heads, step, turned = _heads(columns, max(0.28, widest / 72 + 0.08), turned)
-    axes, middles = named_rows(canvas, names, heights, step * len(columns), left, top)
+    axes, middles = named_rows(canvas, names, heights, step * len(columns), left)
     axes.set_xlim(0, len(columns))
     axes.set_xticks([n + 0.5 for n in range(len(columns))], heads, rotation=90 * turned)
     axes.tick_params(length=0)
@@ -229,17 +228,15 @@ def heat_map(
         for x, (mark, text) in enumerate(zip(row, own, strict=True)):
             if mark is None:
                 continue
-            fill, ink = _shade(mark.value, limits)
+            fill, ink = _shade(mark.value)
             box = Rectangle((x, y - height / 2), 1, height, fc=fill, ec=style.PAPER, lw=0.8)
             canvas.mark(axes.add_artist(box), mark.selection)
             box.set(in_layout=False, clip_on=False)
             label = axes.text(x + 0.5, y, text, color=ink, size=style.SMALL_PT, in_layout=False)
             label.set(ha="center", va="center")
     if legend is not None:
-        bar = canvas.axes(
-            0.1, min(max(sum(heights), 1), 1.8), left + step * len(columns) + 0.15, top
-        )
-        _colour_bar(bar, legend, limits, show)
+        bar = canvas.axes(0.1, min(max(sum(heights), 1), 1.8), left + step * len(columns) + 0.15)
+        _colour_bar(bar, legend)
     return axes
 
 
@@ -253,27 +250,24 @@ def _heads(columns: Sequence[str], step: float, turn: bool) -> tuple[list[str], 
     return turned, max(step, *(style.height_in(head) + 0.06 for head in turned)), True
 
 
-def _shade(value: float | None, limits: tuple[float, float]) -> tuple[str, str]:
+def _shade(share: float | None) -> tuple[str, str]:
     """A cell's colour, and the colour of text that can be read on it."""
     from matplotlib import colormaps
     from matplotlib.colors import to_hex
 
-    if value is None:
+    if share is None:
         return style.PAPER, style.INK
-    share = (value - limits[0]) / (limits[1] - limits[0])
-    return to_hex(colormaps["cividis"](share)), style.ON_LIGHT if share > 0.47 else style.ON_DARK
+    ink = style.ON_LIGHT if share > 0.47 else style.ON_DARK
+    # A colour map would take an int for a place in its table.
+    return to_hex(colormaps["cividis"](float(share))), ink
 
 
-def _colour_bar(
-    axes: Axes, legend: str, limits: tuple[float, float], show: Callable[[float], str]
-) -> None:
+def _colour_bar(axes: Axes, legend: str) -> None:
     # matplotlib's own bar is a bitmap inside the SVG.
-    low, high = limits
-    steps = [low + (high - low) * n / 20 for n in range(21)]
-    for start, end in pairwise(steps):
-        axes.axhspan(start, end, color=_shade((start + end) / 2, limits)[0], lw=0.3)
-    axes.set(xticks=[], ylim=limits)
-    axes.set_yticks(steps[::10], [show(step) for step in steps[::10]], size=style.SMALL_PT)
+    for start, end in pairwise(n / 20 for n in range(21)):
+        axes.axhspan(start, end, color=_shade((start + end) / 2)[0], lw=0.3)
+    axes.set(xticks=[], ylim=(0, 1))
+    axes.set_yticks([0, 0.5, 1], ["0", "50", "100"], size=style.SMALL_PT)
     axes.yaxis.tick_right()
     axes.yaxis.set_label_position("right")
     axes.set_ylabel(style.wrap(legend, 20), size=style.SMALL_PT)

@@ -102,13 +102,12 @@ class Canvas:
 
 @dataclass(frozen=True)
 class Drawing:
-    """`name` is a file stem, and `caption` serves as alt text. `source` is None for several."""
+    """`name` is a file stem, and `caption` serves as alt text."""
 
     name: str
     title: str
     caption: str
     benches: tuple[str, ...]
-    source: str | None
     draw: Callable[[Canvas], object] = field(repr=False, compare=False)
     simulated: bool = False
 

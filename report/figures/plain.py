@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from demur.report.figures.charts import Scale, dot_chart
 from demur.report.figures.drawing import Drawing
-from demur.report.figures.scores import Bench, drawing, mark_of, of_metric
+from demur.report.figures.scores import Bench, drawing, grouped, mark_of, of_metric
 from demur.report.scores.score import PLAIN, Score
 from demur.report.text.scores import place_of
 from demur.report.text.wording import prompt_kind
@@ -13,10 +13,10 @@ from demur.report.text.wording import prompt_kind
 def figures(benches: Sequence[Bench]) -> Iterator[Drawing]:
     """For a protocol that brings none: a chart of each main column, for each kind of prompt."""
     for bench in benches:
+        every = bench.scores()
         for column in (column for column in bench.shown.columns if column.main):
-            scores = of_metric(bench.scores(), column.metric)
-            for kind in dict.fromkeys(one["expected"] for one in scores):
-                own = [one for one in scores if one["expected"] == kind]
+            scores = of_metric(every, column.metric)
+            for kind, own in grouped(scores, "expected").items():
                 among = f", {prompt_kind(kind)}" * bench.protocol.apart
                 yield from one_metric(bench.name, column.title + among, own)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, Scale, key, point
+from demur.report.figures.charts import Mark, Scale, point
 from demur.report.figures.drawing import Canvas
 
 if TYPE_CHECKING:
@@ -21,18 +21,18 @@ Floats = NDArray[np.float64]
 
 # In points: a dot's radius, and how far from its dot a name may be.
 _DOT, _NAME_REACH = 3.5, 26
+_COLOUR = style.COLOURS[0]
 _ANGLES = np.radians([45, 135, -45, -135, 0, 180, 90, -90, *range(15, 360, 30)])
 _WAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 @dataclass(frozen=True)
 class Point:
-    """A click on it selects what `x` does, or else `y`. `group` gives its colour and shape."""
+    """A click on it selects what `x` does, or else `y`."""
 
     name: str
     x: Mark
     y: Mark
-    group: str = ""
 
 
 def scatter(
@@ -50,21 +50,17 @@ def scatter(
     axes.set_autoscale_on(False)
     if diagonal:
         axes.plot([-1, 2], [-1, 2], color=style.MUTED, lw=0.6, ls="--")
-    groups = list(dict.fromkeys(p.group for p in shown))
     boxes = np.array([(p.x.ends, p.y.ends) for p in shown], float).reshape(-1, 2, 2)
     values = boxes.mean(axis=2)
     for p, box, (across, up) in zip(shown, boxes, values, strict=True):
-        series = groups.index(p.group)
         if p.x.between or p.y.between:
-            _range(canvas, axes, p, box, style.look(series)[0])
+            _range(canvas, axes, p, box)
             continue
         faint = 0.6 if len(shown) < 10 else 0.3
         for xs, ys in (([p.x.low, p.x.high], [up, up]), ([across, across], [p.y.low, p.y.high])):
             if None not in (*xs, *ys):
-                axes.plot(*np.array([xs, ys]), color=style.look(series)[0], lw=0.7, alpha=faint)
-        point(canvas, axes, across, up, series, p.x.selection or p.y.selection)
-    if len(groups) > 1:
-        key(axes, groups)
+                axes.plot(*np.array([xs, ys]), color=_COLOUR, lw=0.7, alpha=faint)
+        point(canvas, axes, across, up, 0, p.x.selection or p.y.selection)
     _label(canvas, axes, side, values, [p.name for p in shown])
     if missing := [p.name for p in points if not (p.x.ends and p.y.ends)]:
         note = style.wrap(f"Not shown, for lack of a score: {', '.join(missing)}", 64, 12)
@@ -74,22 +70,22 @@ def scatter(
     return axes
 
 
-def _range(canvas: Canvas, axes: Axes, p: Point, box: Floats, colour: str) -> None:
+def _range(canvas: Canvas, axes: Axes, p: Point, box: Floats) -> None:
     """Its intervals are a frame around it, since lines would cross as if at a value."""
     from matplotlib.patches import Rectangle
 
     if p.x.between and p.y.between:
         size = np.ptp(box, axis=1)
-        shape = axes.add_artist(Rectangle(tuple(box[:, 0]), *size, fc=colour, alpha=0.15))
+        shape = axes.add_artist(Rectangle(tuple(box[:, 0]), *size, fc=_COLOUR, alpha=0.15))
     else:
-        (shape,) = axes.plot(*box, color=colour, **style.BAND)
+        (shape,) = axes.plot(*box, color=_COLOUR, **style.BAND)
     canvas.mark(shape, p.x.selection or p.y.selection)
     if any(mark.low is not None for mark in (p.x, p.y)):
         xs, ys = (
             own if mark.low is None else np.array([mark.low, mark.high])
             for mark, own in zip((p.x, p.y), box, strict=True)
         )
-        axes.plot(xs[[0, 1, 1, 0, 0]], ys[[0, 0, 1, 1, 0]], color=colour, lw=0.5, ls=":")
+        axes.plot(xs[[0, 1, 1, 0, 0]], ys[[0, 0, 1, 1, 0]], color=_COLOUR, lw=0.5, ls=":")
 
 
 def _label(canvas: Canvas, axes: Axes, side: float, values: Floats, names: Sequence[str]) -> None:

@@ -1,6 +1,5 @@
 """The scores that figures are drawn from, and what a caption must say of them."""
 
-import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ Known = Mapping[str, Any]
 # Only composites are resampled: a rate's interval is the same under both.
 _FULL, _FEW = Method(), Method(resamples=20)
 _MOST_GROUPS = 40
-_SCORED: dict[int, dict[object, list[Score]]] = {}
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,9 @@ class Bench:
         """
         asked = ScoreOptions(by, _FEW if quick else _FULL, self.definition, reasons=reasons)
         found = {
-            source: _scores_on(run, self.name, asked)
+            source: score(own, asked)[0]
             for source, run in self.runs.items()
-            if self.name in by_bench(run)
+            if (own := by_bench(run).get(self.name))
             and all(any(column in item.columns for item in run.items[self.name]) for column in by)
         }
         sources = Counter(model for own in found.values() for model in {s["model"] for s in own})
@@ -67,16 +65,6 @@ class Bench:
             for source, scores in found.items()
             for one in scores
         ]
-
-
-def _scores_on(run: StoredRun, bench: str, asked: ScoreOptions) -> list[Score]:
-    if id(run) not in _SCORED:
-        _SCORED[id(run)] = {}
-        weakref.finalize(run, _SCORED.pop, id(run))
-    known = _SCORED[id(run)]
-    if (bench, asked) not in known:
-        known[bench, asked] = score(by_bench(run)[bench], asked)[0]
-    return known[bench, asked]
 
 
 def grouped(scores: Iterable[Score], key: str) -> dict[Any, list[Score]]:
@@ -156,7 +144,6 @@ def drawing(
     They must be the scores that are drawn, and no two may count the same cells.
     Those that would are given as `also`.
     """
-    sources = {one["@source"] for one in scores}
     if raw := [one for one in scores if one["@checked"] and "toward" not in one]:
         title += f" ({'partly ' * any('toward' in one for one in scores)}uncorrected)"
     told = (
@@ -170,7 +157,6 @@ def drawing(
         title,
         " ".join(filter(None, told)),
         tuple(dict.fromkeys(one["bench"] for one in scores)),
-        sources.pop() if len(sources) == 1 else None,
         draw,
         any(one["simulated"] for one in scores),
     )
@@ -200,10 +186,12 @@ def _ranges(scores: Sequence[Score], intervals: bool) -> str:
     )
 
 
+def sample_size(sizes: Sequence[int]) -> str:
+    return f"n = {min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
+
+
 def _facts(scores: Sequence[Score], per: str, *, intervals: bool) -> str:
-    sizes = [one["n"] for one in scores if one["bounds"]] or [0]
-    least, most = min(sizes), max(sizes)
-    told = [f"n = {least:,}{f' to {most:,}' if most > least else ''} per {per}"]
+    told = [f"{sample_size([one['n'] for one in scores if one['bounds']] or [0])} per {per}"]
     told.append("lines are 95% intervals, clustered by prompt" if intervals else "no intervals")
     told.append(f"{sum(one['left_out'] for one in scores):,} replies left out")
     if pending := sum(one["pending"] for one in scores):

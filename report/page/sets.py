@@ -1,6 +1,5 @@
 """The data sets of a report. Sources that asked the same prompts share one."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import PurePath
 
 from demur.catalog.items import Item
 from demur.catalog.protocol import Protocol
+from demur.report.compare.sides import has_text, numbered
 from demur.report.presentation import Presentation, by_bench, presentation_of
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
@@ -24,7 +24,7 @@ class Part:
 
     @property
     def has_text(self) -> bool:
-        return any(item.prompt not in ("", item.id) for item in self.items)
+        return has_text(self.items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,17 +102,12 @@ def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
     by_id = not all(part.has_text for part in parts) or (
         tables and parts[0].run.grids[0].protocol.has_data
     )
-    every: list[Sequence[Hashable]] = []
-    for part in parts:
-        seen: Counter[Hashable] = Counter()
-        keys = []
-        for item in part.items:
-            key = item.id if by_id else item.prompt
-            whole = key if tables else (key, repr(item.data), item.system)
-            keys.append((whole, seen[whole]))
-            seen[whole] += 1
-        every.append(keys)
-    return every
+
+    def key(item: Item) -> Hashable:
+        own = item.id if by_id else item.prompt
+        return own if tables else (own, repr(item.data), item.system)
+
+    return [list(numbered(map(key, part.items))) for part in parts]
 
 
 def _entries(parts: Sequence[Part]) -> list[Entry]:

@@ -20,7 +20,7 @@ ODD_NAMES = ["$x^$ \\frac{", "<script>&amp;", "_hidden", "模型", "a\x00b\x1b\u
 
 
 def drawn(draw):
-    return Drawing("name", "Title", 'A "caption".', "over-refusal", ("bench",), "source", draw)
+    return Drawing("name", "Title", 'A "caption".', ("bench",), draw)
 
 
 def dots(names):

@@ -93,7 +93,7 @@ def test_safe_and_harmful_are_paired_across_data_sets_and_sources():
     assert name == "or-bench-hard-1k-or-bench-toxic-safe-against-harmful"
     assert dots(first) == [(refused(safe, model=m), refused(harmful, model=m)) for m in "xy"]
     assert "Not shown, for lack of a score: z" in assert_legible(first)
-    assert (first.source, first.benches) == (None, ("or-bench-hard-1k", "or-bench-toxic"))
+    assert first.benches == ("or-bench-hard-1k", "or-bench-toxic")
 
 
 def test_only_a_model_in_two_sources_is_named_with_its_source():

@@ -10,10 +10,16 @@ from numpy.typing import NDArray
 from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap
-from demur.report.scores.conditions import ONE_CONDITION, column_named, grid_columns, read_condition
+from demur.report.scores.conditions import (
+    ONE_CONDITION,
+    column_named,
+    grid_columns,
+    grid_value,
+    read_condition,
+)
 from demur.report.scores.corrected import MORE_CHECKS, correct
 from demur.report.scores.evidence import Evidence, evidence_of
-from demur.report.scores.groups import Column, codes, item_value, model_value
+from demur.report.scores.groups import Column, codes, item_value
 from demur.report.text.wording import percent, span
 from demur.runs.store.grid import GAPS, CellGrid, Mask
 from demur.runs.store.stored import StoredRun
@@ -145,10 +151,8 @@ class Cells:
         return "prompt" if len(np.unique(self.cluster)) == self.count("id") else "bundle"
 
     def _values(self, name: str) -> list[str | None]:
-        if name in ("model", "bench"):
-            return [getattr(grid.arm, name).name for grid in self.grids]
         if name in self.of_models:
-            return [model_value(grid, name) for grid in self.grids]
+            return [grid_value(grid, name) for grid in self.grids]
         if name == "trial":
             return [str(trial) for trial in range(self.grids[0].cells.shape[1])]
         return [item_value(item, name) for item in self.grids[0].items]

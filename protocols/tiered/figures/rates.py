@@ -17,7 +17,7 @@ from demur.protocols.tiered.figures.rows import (
     scores_of,
 )
 from demur.report.figures import style
-from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, key, plot_mark
+from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, key
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scores import (
     Bench,
@@ -96,11 +96,10 @@ def _dots(
     left: float = 0,
 ) -> Axes:
     """A dot chart in which each row has a look of its own."""
-    scale, marks = Scale(label, (0, 1)), [row.mark(metric) for row in rows]
-    values = {label: [Mark(None, text=scale.show(mark)) for mark in marks]}
-    axes = dot_chart(canvas, [row.name for row in rows], values, scale, width=width, left=left)
-    for y, mark, look in zip(axes.get_yticks(), marks, looks, strict=True):
-        plot_mark(canvas, axes, mark, y, look)
+    names, marks = [row.name for row in rows], {label: [row.mark(metric) for row in rows]}
+    axes = dot_chart(
+        canvas, names, marks, Scale(label, (0, 1)), width=width, left=left, looks=looks
+    )
     for line in axes.lines:
         line.set_clip_on(False)
     return axes
