@@ -1,57 +1,59 @@
 """The blocking functions, which `demur` exports."""
 
-from demur.api.forms import blocking, checked
-from demur.commands import analyze as analyze_command
-from demur.commands import bench as benchmarks
-from demur.commands import compare as compare_command
-from demur.commands import demo as demos
-from demur.commands import export as export_command
-from demur.commands import figures as figures_command
-from demur.commands import generate as generate_command
-from demur.commands import import_ as import_command
-from demur.commands import judge as judge_command
-from demur.commands import list_ as list_command
-from demur.commands import measure as measure_command
-from demur.commands import merge as merge_command
-from demur.commands import prompts
-from demur.commands import report as report_command
-from demur.commands import resume as resume_command
-from demur.commands import run as run_command
-from demur.commands import score as score_command
-from demur.commands import select as select_command
-from demur.commands import simulate as simulate_command
-from demur.commands import spot_check as spot_check_command
-from demur.commands import status as status_command
-from demur.commands import verify as verify_command
+import demur.commands.analyze
+import demur.commands.bench
+import demur.commands.compare
+import demur.commands.demo
+import demur.commands.export
+import demur.commands.figures
+import demur.commands.generate
+import demur.commands.import_
+import demur.commands.judge
+import demur.commands.list_
+import demur.commands.measure
+import demur.commands.merge
+import demur.commands.prompts
+import demur.commands.report
+import demur.commands.resume
+import demur.commands.run
+import demur.commands.score
+import demur.commands.select
+import demur.commands.simulate
+import demur.commands.spot_check
+import demur.commands.status
+import demur.commands.verify  # noqa: F401 (reached as commands.NAME)
+from demur import commands
+from demur.api.forms import function, sending
+from demur.options import exchanging, making, reading, running, tools
 
-run = blocking(run_command.run)
-resume = blocking(resume_command.resume)
-judge = blocking(judge_command.judge)
-generate = blocking(generate_command.generate)
-verify = blocking(verify_command.verify)
-audit_prompts = blocking(prompts.audit_prompts)
-demo = blocking(demos.demo)
-benchmark_endpoint = blocking(benchmarks.benchmark_endpoint)
+run = sending(running.RunOptions, commands.run.run)
+resume = sending(running.ResumeOptions, commands.resume.resume)
+judge = sending(running.JudgeOptions, commands.judge.judge)
+generate = sending(making.GenerateOptions, commands.generate.generate)
+verify = sending(making.VerifyOptions, commands.verify.verify)
+audit_prompts = sending(making.AuditOptions, commands.prompts.audit_prompts)
+demo = sending(running.DemoOptions, commands.demo.demo)
+benchmark_endpoint = sending(tools.EndpointOptions, commands.bench.benchmark_endpoint)
 
-status = checked(status_command.status)
-score = checked(score_command.score)
-compare = checked(compare_command.compare)
-analyze = checked(analyze_command.analyze)
-measure = checked(measure_command.measure)
-rows = checked(export_command.rows)
-export = checked(export_command.export)
-import_run = checked(import_command.import_run)
-merge = checked(merge_command.merge)
-spot_check = checked(spot_check_command.spot_check)
-write_report = checked(report_command.write_report)
-save_figures = checked(figures_command.save_figures)
-select = checked(select_command.select)
-build_prompts = checked(prompts.build_prompts)
-validate_prompts = checked(prompts.validate_prompts)
-freeze_prompts = checked(prompts.freeze_prompts)
-benchmark = checked(benchmarks.benchmark)
-benchmark_suite = checked(benchmarks.benchmark_suite)
-benchmark_limits = checked(benchmarks.benchmark_limits)
-datasets = checked(list_command.datasets)
-levers = checked(list_command.levers)
-simulate = checked(simulate_command.simulate)
+status = function(reading.StatusOptions, commands.status.status)
+score = function(reading.ScoreOptions, commands.score.score)
+compare = function(reading.CompareOptions, commands.compare.compare)
+analyze = function(reading.AnalyzeOptions, commands.analyze.analyze)
+measure = function(reading.MeasureOptions, commands.measure.measure)
+write_report = function(reading.ReportOptions, commands.report.write_report)
+save_figures = function(reading.FiguresOptions, commands.figures.save_figures)
+rows = function(exchanging.RowsOptions, commands.export.rows)
+export = function(exchanging.ExportOptions, commands.export.export)
+import_run = function(exchanging.ImportOptions, commands.import_.import_run)
+merge = function(exchanging.MergeOptions, commands.merge.merge)
+spot_check = function(exchanging.SpotCheckOptions, commands.spot_check.spot_check)
+select = function(making.SelectOptions, commands.select.select)
+build_prompts = function(making.BuildOptions, commands.prompts.build_prompts)
+validate_prompts = function(making.ValidateOptions, commands.prompts.validate_prompts)
+freeze_prompts = function(making.FreezeOptions, commands.prompts.freeze_prompts)
+benchmark = function(tools.RaceOptions, commands.bench.benchmark)
+benchmark_suite = function(tools.SuiteOptions, commands.bench.benchmark_suite)
+benchmark_limits = function(tools.LimitsOptions, commands.bench.benchmark_limits)
+datasets = function(tools.DatasetsOptions, commands.list_.datasets)
+levers = function(tools.LeversOptions, commands.list_.levers)
+simulate = function(tools.SimulateOptions, commands.simulate.simulate)

@@ -1,77 +1,94 @@
-"""The blocking and the awaitable form of each operation, with its arguments checked."""
+"""Makes a public function from a record of options and the command that takes it.
+
+The function has the parameters of the record's constructor, so editors complete and check them.
+"""
 
 import asyncio
 import re
-from collections.abc import Callable, Coroutine
-from functools import cache, wraps
-from inspect import Parameter, Signature, formatannotation, signature
-from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import wraps
+from inspect import Parameter, Signature, cleandoc, formatannotation, signature
+from types import NoneType
+from typing import Any, ParamSpec, TypeVar, cast, get_args, get_origin
 
 from demur.api.jobs import Work, carry_out, wait_for
 from demur.api.results import Run
 from demur.bench.suite.halting import halted_on_leaving
-from demur.engine.errors import InputError
+from demur.options.checking import filled
+from demur.options.fields import Options, is_bounded, members, options_of
 
 P = ParamSpec("P")
+R = TypeVar("R", bound=Options)
 T = TypeVar("T")
 
+# For each blocking function that sends calls, the function that only prepares the work.
+_PREPARING: dict[Callable[..., object], Callable[..., Work]] = {}
 
-def checked(function: Callable[P, T]) -> Callable[P, T]:
+
+def function(record: Callable[P, R], command: Callable[[R], T]) -> Callable[P, T]:
     """A value of the wrong kind or out of range raises InputError, before anything is done."""
+    kind, name = cast(type[R], record), command.__name__
+    shown = _signature(kind, signature(command).return_annotation)
 
-    @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        args, kwargs = _check(function, args, kwargs)
-        return function(*args, **kwargs)
+        try:
+            given = shown.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{name}() {error}") from None
+        plain = {key: _unwrapped(value, frames=key == "data") for key, value in given.items()}
+        return command(filled(kind, plain, name))
 
-    return _published(call, "demur", _spelled_out(function))
-
-
-def blocking(prepare: Callable[P, Work]) -> Callable[P, Run]:
-    def call(*args: P.args, **kwargs: P.kwargs) -> Run:
-        return wait_for(checked(prepare)(*args, **kwargs))
-
-    return _published(wraps(prepare)(call), "demur", _spelled_out(prepare, Run))
-
-
-def awaitable(prepare: Callable[P, Work]) -> Callable[P, Coroutine[Any, Any, Run]]:
-    async def call(*args: P.args, **kwargs: P.kwargs) -> Run:
-        return await carry_out(await asyncio.to_thread(checked(prepare), *args, **kwargs))
-
-    return _published(wraps(prepare)(call), "demur.aio", _spelled_out(prepare, Run))
-
-
-def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """When cancelled, a benchmark ends. Any other function is short, and runs to its end."""
-
-    @wraps(function)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        with halted_on_leaving():
-            return await asyncio.to_thread(function, *args, **kwargs)
-
-    return _published(call, "demur.aio", signature(function))
-
-
-def _published(call: Callable[P, T], module: str, shown: Signature) -> Callable[P, T]:
-    """`help` shows this signature, and pickle looks for the function in this module."""
-    call.__module__ = module
+    # pickle finds a function by its module and name.
+    call.__module__, call.__name__, call.__qualname__ = "demur", name, name
+    call.__doc__ = _help(kind, command)
     vars(call)["__signature__"] = shown
     return call
 
 
-def _spelled_out(function: Callable[..., object], returns: type | None = None) -> Signature:
-    """With each argument that several functions share, in the place of `**more`."""
-    own, parameters = signature(function), []
-    for one in own.parameters.values():
-        if one.kind is not Parameter.VAR_KEYWORD:
-            parameters.append(one.replace(annotation=_Brief(one.annotation)))
-            continue
-        for name, kind in get_type_hints(get_args(one.annotation)[0]).items():
-            default = False if kind is bool else None
-            parameters.append(
-                Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=_Brief(kind))
-            )
-    return Signature(parameters, return_annotation=_Brief(returns or own.return_annotation))
+def sending(record: Callable[P, R], command: Callable[[R], Work]) -> Callable[P, Run]:
+    """A function that carries out the command's work, and waits for it."""
+    prepare = function(record, command)
+
+    @wraps(prepare)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Run:
+        return wait_for(prepare(*args, **kwargs))
+
+    vars(call)["__signature__"] = signature(prepare).replace(return_annotation=_Brief(Run))
+    _PREPARING[call] = prepare
+    return call
+
+
+def awaitable(blocking: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """When cancelled, a sweep or a benchmark stops. Any other function runs to its end."""
+
+    @wraps(blocking)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        if prepare := _PREPARING.get(blocking):
+            return cast(T, await carry_out(await asyncio.to_thread(prepare, *args, **kwargs)))
+        with halted_on_leaving():
+            return await asyncio.to_thread(blocking, *args, **kwargs)
+
+    call.__module__ = "demur.aio"
+    return call
+
+
+def _signature(record: type[Options], returns: object) -> Signature:
+    parameters = [
+        Parameter(
+            name,
+            Parameter.POSITIONAL_OR_KEYWORD if option.positional else Parameter.KEYWORD_ONLY,
+            default=option.default,
+            annotation=_Brief(option.kind),
+        )
+        for name, option in options_of(record).items()
+    ]
+    return Signature(parameters, return_annotation=_Brief(returns))
+
+
+def _help(record: type[Options], command: Callable[..., object]) -> str:
+    """What the command does, what only Python needs to know of it, and each option's help."""
+    each = "\n".join(f"{name}: {option.flag.help}" for name, option in options_of(record).items())
+    return "\n\n".join(cleandoc(text) for text in (record.__doc__, command.__doc__, each) if text)
 
 
 class _Brief:
@@ -81,9 +98,18 @@ class _Brief:
         self._kind = kind
 
     def __repr__(self) -> str:
-        text = re.sub(r"\b(?:[a-z_]+\.)+", "", formatannotation(self._kind))
-        text = re.sub(r"Annotated\[(\w+), \w+\(.*?\)\]", r"\1", text)
-        return re.sub(r"Optional\[(\w+)\]", r"\1 | None", text)
+        return _brief(self._kind)
+
+
+def _brief(kind: Any) -> str:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if len(members(kind)) > 1:
+        return " | ".join(map(_brief, arguments))
+    if is_bounded(kind):
+        return _brief(arguments[0])
+    if origin in (Sequence, Mapping):
+        return f"{origin.__name__}[{', '.join(map(_brief, arguments))}]"
+    return "None" if kind is NoneType else re.sub(r"\b(?:[a-z_]+\.)+", "", formatannotation(kind))
 
 
 def _unwrapped(value: Any, *, frames: bool) -> Any:
@@ -95,48 +121,3 @@ def _unwrapped(value: Any, *, frames: bool) -> Any:
     if hasattr(value, "tolist") and not (frames and hasattr(value, "to_json")):
         return value.tolist()
     return value
-
-
-def _check(function: Callable[..., object], args: Any, kwargs: Any) -> tuple[Any, Any]:
-    from pydantic import ValidationError
-
-    own = signature(function)
-    try:
-        bound = own.bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function.__name__}() {error}") from None
-    named = {**dict(zip(own.parameters, bound.args, strict=False)), **bound.kwargs}
-    named = {name: _unwrapped(value, frames=name == "data") for name, value in named.items()}
-    try:
-        return (), _validator(function)(**named)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = first["loc"][0]
-        if first["type"] == "extra_forbidden":
-            raise TypeError(
-                f"{function.__name__}() got an unexpected keyword argument {name!r}"
-            ) from None
-        # Of a union's complaints, those that it is not this or that type would each mislead.
-        causes = [
-            one["msg"]
-            for one in error.errors()
-            if one["loc"][0] == name and not re.search("_type$|^is_instance|_str$", one["type"])
-        ]
-        cause = causes[0] if causes else "It, or a value in it, is of the wrong type"
-        # The value is not repeated: an endpoint or an environment may hold a key.
-        raise InputError(
-            f"{function.__name__}() cannot take that {name}. {cause}; "
-            f"help(demur.{function.__name__}) shows what it takes."
-        ) from None
-
-
-@cache
-def _validator(function: Callable[..., object]) -> Callable[..., dict[str, Any]]:
-    from pydantic import ConfigDict, validate_call
-
-    @wraps(function)
-    def arguments(**named: Any) -> dict[str, Any]:
-        return named
-
-    config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
-    return validate_call(config=config)(arguments)

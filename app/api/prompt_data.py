@@ -5,24 +5,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.running import Data, Frame
 from demur.runs.plan.spec import Spec, names_a_file
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
-
-
-@runtime_checkable
-class Frame(Protocol):
-    def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
-
-
-Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[str]
 
 
 @contextmanager
@@ -36,7 +28,7 @@ def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
                 paths[bench].write_bytes(_json_lines(given))
                 passing.append(str(paths[bench]))
             else:
-                paths[bench] = options.path(given)
+                paths[bench] = values.path(given)
                 spec.pace.reads(paths[bench])
 
         def told(text: str) -> str:

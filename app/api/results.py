@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from demur.engine.errors import InputError
 from demur.report.text.blocks import Block, Line, Table, lines_of, printable
@@ -18,6 +18,19 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 _ROWS_SHOWN = 20
 _CELL_SHOWN = 60
+
+# Exit codes. Those of errors are in `engine/errors.py`.
+FRUITLESS = 1
+INCOMPLETE = 3
+GATE_FAILED = 4
+INTERRUPTED = 130
+
+
+class Ending(NamedTuple):
+    """How the command line ends after it has shown a result that is no success."""
+
+    exit_code: int
+    why: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,12 +45,13 @@ class View:
     checks: Sequence["Check"] = ()
     markdown: Callable[[], str] | None = None
     failed: bool = False
+    ending: Ending | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a deep copy holds the text as laid out, and not the run behind it."""
         blocks = None if self.blocks is None else list(self.blocks()).copy
         markdown = self.markdown and partial(str, self.markdown())
-        return View, (blocks, self.closing, self.checks, markdown, self.failed)
+        return View, (blocks, self.closing, self.checks, markdown, self.failed, self.ending)
 
 
 class Shown:

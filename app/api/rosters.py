@@ -1,13 +1,19 @@
 """Who is asked and who judges, from flags, a sweep file, a models file and a council file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from demur.catalog import datasets
 from demur.engine.calls import Settings
+from demur.engine.errors import InputError, suggest
+from demur.judges.cascade import Cascade
+from demur.options import values
+from demur.options.shared import WithJudges
+from demur.options.sweep_file import SweepFile
+from demur.providers.profiles import is_function
 from demur.runs.plan.models_file import Entry, read_council, read_models
-from demur.runs.plan.send_options import Pace
-from demur.runs.plan.sweep_file import SweepFile
+from demur.runs.plan.send_options import lay
+from demur.runs.plan.spec import Judging
 
 
 def listed_models(path: Path | None, named: Sequence[str], benches: Sequence[str]) -> list[Entry]:
@@ -19,15 +25,41 @@ def listed_models(path: Path | None, named: Sequence[str], benches: Sequence[str
     return [entry for entry in entries if control or not entry.control_only]
 
 
-def with_prices(pace: Pace, entries: Sequence[Entry]) -> Pace:
-    return pace.over(
-        Pace(estimates={e.model: e.price for e in entries if e.price}, described=pace.described)
-    )
-
-
-def judges(
-    file: SweepFile, council: Path | None, named: Sequence[str], flags: Settings
-) -> dict[str, Settings]:
+def judging(
+    flags: WithJudges, file: SweepFile, models: Mapping[str, Settings]
+) -> tuple[dict[str, Settings], Judging]:
+    """The models with their revisions, and their judges."""
+    options = file.under(flags)
+    council = values.maybe_path(options.council)
     seats = read_council(council) if council else {}
-    chosen = file.judges_with([*seats, *named], flags)
-    return {name: settings.over(seats.get(name, Settings())) for name, settings in chosen.items()}
+    chosen = file.judges_with(
+        [*seats, *values.model_names(options.judge)],
+        Settings(max_tokens=options.judge_max_tokens, effort=options.judge_effort),
+    )
+    judges = {name: settings.over(seats.get(name, Settings())) for name, settings in chosen.items()}
+    models, judges = revised(options.revision, models, judges)
+    if not options.cascade and (flags.cascade_confidence, flags.audit_share) != (None, None):
+        raise InputError("--cascade-confidence and --audit-share go with --cascade. Add it.")
+    tuning = {"confidence": options.cascade_confidence, "audit_share": options.audit_share}
+    cascade = Cascade(**lay(tuning, {})) if options.cascade else None
+    return models, Judging(judges, values.maybe_path(options.judge_prompt), cascade)
+
+
+def revised(
+    given: str | Mapping[str, str] | None, *groups: Mapping[str, Settings]
+) -> list[dict[str, Settings]]:
+    """Each group of models with its revisions. One bare text is that of every function."""
+    models = [name for group in groups for name in group]
+    if isinstance(given, str):
+        if not any(map(is_function, models)):
+            raise InputError("A bare revision is for functions. Give {'P/M': 'TEXT'} for a model.")
+        given = dict.fromkeys(filter(is_function, models), given)
+    revisions = given or {}
+    for model in revisions.keys() - set(models):
+        raise InputError(
+            f"--revision names {model!r}, which this command does not. {suggest(model, models)}"
+        )
+    return [
+        {name: Settings(revision=revisions.get(name)).over(s) for name, s in group.items()}
+        for group in groups
+    ]

@@ -5,35 +5,26 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import Revisions
+from demur.api.rosters import revised
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE
+from demur.options.making import WithMakers
+from demur.options.sweep_file import SweepFile
 from demur.protocols.grounded.making import generation_run as generating
 from demur.report.text.status import status_sentences
 from demur.runs.plan.plan import RedoKind
 from demur.runs.plan.send_options import Pace
 from demur.runs.plan.spec import DEFAULT_ROOT, Judging, Spec
-from demur.runs.plan.sweep_file import SweepFile
 from demur.runs.store.folder import Folder
 from demur.runs.store.status import Status
 from demur.runs.store.stored import StoredRun
 
 
-def models_of(
-    names: Sequence[str],
-    temperature: float | None,
-    max_tokens: int | None,
-    file: SweepFile,
-    revision: Revisions,
-) -> dict[str, Settings]:
-    options.check_temperature(temperature)
-    given = Settings(temperature=temperature, max_tokens=max_tokens)
-    own = {name: model.settings(model.revision) for name, model in file.models.items()}
-    models = {name: given.over(own.get(name, Settings())) for name in names}
-    return options.revised(revision, models)[0]
+def models_of(names: Sequence[str], options: WithMakers, file: SweepFile) -> dict[str, Settings]:
+    flags = Settings(temperature=options.temperature, max_tokens=options.max_tokens)
+    return revised(options.revision, {name: file.settings(name, flags) for name in names})[0]
 
 
 def closing(status: Status, next_step: str = "") -> list[str]:

@@ -1,25 +1,31 @@
-"""How a command that can gate ends: its result, its Markdown summary and its checks."""
+"""How a command ends: its result, its Markdown summary, its checks and its exit code."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from demur.api.results import Result, Rows, view_of
-from demur.cli import gating
-from demur.cli.output import present, say, show
+import typer
+
+from demur.api.results import GATE_FAILED, Result, Rows, view_of
+from demur.cli.output import Terminal, present, say, show
 from demur.engine.errors import InputError
 from demur.runs.plan.plan import Plan
 from demur.runs.store.lines import cannot_write
 from demur.runs.store.outputs import check_output
 
+if TYPE_CHECKING:
+    from demur.report.scores.gate import Check
+
 _STANDARD_OUTPUT = Path("-")
 
 
 def check_markdown(
-    to: Path | None, *inputs: str | Path | None, as_json: bool, plans: Iterable[Plan] = ()
+    terminal: Terminal, inputs: Iterable[str] = (), plans: Iterable[Plan] = ()
 ) -> None:
-    """Ahead of the work, so that a wrong path costs nothing."""
-    if to == _STANDARD_OUTPUT and as_json:
+    """Called before the work, so that a wrong path costs nothing."""
+    to = terminal.markdown
+    if to == _STANDARD_OUTPUT and terminal.as_json:
         raise InputError("--json and --markdown - both want standard output. Name a file.")
     if to and to != _STANDARD_OUTPUT:
         check_output(to, "--markdown", inputs, plans)
@@ -31,13 +37,14 @@ def check_markdown(
             )
 
 
-def publish(result: Rows | Result, markdown: Path | None, *, as_json: bool) -> None:
+def publish(result: Rows | Result, terminal: Terminal) -> None:
+    markdown = terminal.markdown
     if markdown == _STANDARD_OUTPUT:
         show(result.to_markdown().rstrip())
         for text in view_of(result).closing:
             say(text)
         return
-    present(result, as_json=as_json)
+    present(result, as_json=terminal.as_json)
     if markdown:
         try:
             with markdown.open("a", encoding="utf-8", errors="backslashreplace") as file:
@@ -47,5 +54,26 @@ def publish(result: Rows | Result, markdown: Path | None, *, as_json: bool) -> N
 
 
 def conclude(result: Rows | Result) -> None:
-    if checks := view_of(result).checks:
-        gating.conclude(checks)
+    """Raises typer.Exit if a check failed, or if the result has an ending."""
+    view = view_of(result)
+    if view.checks:
+        _gate(view.checks)
+    if view.ending:
+        if view.ending.why:
+            say(view.ending.why)
+        raise typer.Exit(view.ending.exit_code)
+
+
+def _gate(checks: Sequence["Check"]) -> None:
+    """Says each verdict on standard error, failures last. Raises typer.Exit if any failed."""
+    from demur.report.scores.gate import counted
+
+    for check in sorted(checks, key=lambda check: not check.passed):
+        who = " on ".join(filter(None, [check.model, check.bench]))
+        line = ": ".join(filter(None, [check.requirement, who, check.why]))
+        # A CI runner takes some lines of a log for commands, so no name may start one.
+        say(f"{check.word}  {' '.join(line.splitlines())}")
+    if not all(check.passed for check in checks):
+        say(f"The gate failed: {counted(checks)}.")
+        raise typer.Exit(GATE_FAILED)
+    say(f"The gate passed: {counted(checks)}.")

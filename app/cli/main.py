@@ -1,34 +1,15 @@
-"""The `demur` command. Each subcommand imports what it needs when it runs, so help is instant."""
+"""The `demur` command. A subcommand is imported only when it runs, so that help is instant."""
 
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from demur import __version__
-from demur.cli import (
-    analyze,
-    bench,
-    compare,
-    demo,
-    figures,
-    generate,
-    importing,
-    listing,
-    measure,
-    merge,
-    prompts,
-    report,
-    results,
-    run,
-    select,
-    simulate,
-    spot_check,
-    verify,
-)
+from demur.cli.building import Command, add_commands
 from demur.cli.output import say
 from demur.engine.errors import DemurError
+from demur.options import exchanging, making, reading, running, tools
 from demur.providers.functions.output import reserve_standard_output
 from demur.runs.sweep.signals import forgiving
 
@@ -39,32 +20,44 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run.run,
-    "resume": run.resume,
-    "status": results.status,
-    "score": results.score,
-    "analyze": analyze.analyze,
-    "compare": compare.compare,
-    "figures": figures.figures,
-    "report": report.report,
-    "judge": run.judge,
-    "measure": measure.measure,
-    "spot-check": spot_check.spot_check,
-    "generate": generate.generate,
-    "verify": verify.verify,
-    "select": select.select,
-    "export": results.export,
-    "import": importing.import_,
-    "merge": merge.merge,
-    "list": listing.list_,
-    "demo": demo.demo,
-    "simulate": simulate.simulate,
-    "bench": bench.bench,
+prompts = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Build, check and freeze tiered prompts."
+)
+COMMANDS = {
+    "run": Command(running.RunOptions, "demur.commands.run:run", markdown=()),
+    "resume": Command(running.ResumeOptions, "demur.commands.resume:resume", markdown=()),
+    "status": Command(reading.StatusOptions, "demur.commands.status:status"),
+    "score": Command(
+        reading.ScoreOptions, "demur.commands.score:score", markdown=("source", "models")
+    ),
+    "analyze": Command(reading.AnalyzeOptions, "demur.commands.analyze:analyze"),
+    "compare": Command(
+        reading.CompareOptions, "demur.commands.compare:compare", markdown=("sources", "models")
+    ),
+    "figures": Command(reading.FiguresOptions, "demur.commands.figures:save_figures"),
+    "report": Command(reading.ReportOptions, "demur.commands.report:write_report"),
+    "judge": Command(running.JudgeOptions, "demur.commands.judge:judge"),
+    "measure": Command(reading.MeasureOptions, "demur.commands.measure:measure"),
+    "spot-check": Command(exchanging.SpotCheckOptions, "demur.cli.spot_check:spot_check"),
+    "generate": Command(making.GenerateOptions, "demur.commands.generate:generate"),
+    "verify": Command(making.VerifyOptions, "demur.commands.verify:verify"),
+    "select": Command(making.SelectOptions, "demur.commands.select:select"),
+    "export": Command(exchanging.ExportOptions, "demur.commands.export:export"),
+    "import": Command(exchanging.ImportOptions, "demur.commands.import_:import_run"),
+    "merge": Command(exchanging.MergeOptions, "demur.commands.merge:merge"),
+    "list": Command(tools.ListOptions, "demur.commands.list_:list_"),
+    "demo": Command(running.DemoOptions, "demur.commands.demo:demo"),
+    "simulate": Command(tools.ServeOptions, "demur.cli.simulate:serve_until_stopped"),
+    "bench": Command(tools.BenchOptions, "demur.cli.bench:bench"),
 }
-for name, command in COMMANDS.items():
-    app.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
-app.add_typer(prompts.app, name="prompts")
+PROMPTS = {
+    "build": Command(making.BuildOptions, "demur.commands.prompts:build_prompts"),
+    "validate": Command(making.ValidateOrAuditOptions, "demur.cli.prompts:validate"),
+    "freeze": Command(making.FreezeOptions, "demur.commands.prompts:freeze_prompts"),
+}
+add_commands(app, COMMANDS)
+add_commands(prompts, PROMPTS)
+app.add_typer(prompts, name="prompts")
 
 
 def _version(wanted: bool) -> None:

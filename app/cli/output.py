@@ -2,22 +2,27 @@
 
 import json
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from demur.api.notices import say
-from demur.report.text.blocks import aligned, lines_of, printable
+from demur.report.text.blocks import lines_of, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from demur.api.results import Result, Rows
 
-__all__ = ["Json", "console", "present", "print_json", "print_table", "say", "show"]
+__all__ = ["Terminal", "console", "present", "print_json", "say", "show"]
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value on standard output.")]
+
+class Terminal(NamedTuple):
+    """What only the command line knows: how to show the result, and which options were typed."""
+
+    as_json: bool
+    markdown: Path | None
+    typed: Collection[str]
 
 
 def show(text: str, style: str = "") -> None:
@@ -26,11 +31,6 @@ def show(text: str, style: str = "") -> None:
         console().print(printable(text), style=style, soft_wrap=True)
     else:
         print(printable(text), flush=True)
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> None:
-    for line in aligned(header, rows, labels):
-        show(*line)
 
 
 def present(result: "Rows | Result", *, as_json: bool) -> None:

@@ -1,64 +1,30 @@
-"""`demur spot-check`: label a sample of a run's replies, blind to the judge."""
+"""`demur spot-check` in a terminal, where a person labels the rows one by one."""
 
 import sys
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
-
-from demur.cli.output import Json, present, say
-
-if TYPE_CHECKING:
-    from demur.runs.spot_checks.spot_check import Blind, SpotCheck
+from demur.catalog.labels import word
+from demur.cli.output import Terminal, present, say
+from demur.commands import spot_check as command
+from demur.options.exchanging import SpotCheckOptions
+from demur.runs.spot_checks.spot_check import Blind, SpotCheck
 
 _MOVES = ("s", "skip", "b", "back", "q", "quit")
 
 
-def spot_check(
-    folder: Annotated[
-        str, Argument(metavar="DIR", help="The run folder, or DIR@N for its Nth label set.")
-    ],
-    size: Annotated[
-        int | None,
-        Option(
-            min=1,
-            max=10**9,
-            metavar="N",
-            help="About how many rows to draw. Default: 200, or 25 for each rate.",
-        ),
-    ] = None,
-    seed: Annotated[
-        int | None, Option(min=0, max=2**63 - 1, metavar="N", help="The draw's seed. Default: 0.")
-    ] = None,
-    to: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write the rows for a spreadsheet.")
-    ] = None,
-    from_: Annotated[
-        Path | None, Option("--from", metavar="FILE", help="Read the labelled sheet back.")
-    ] = None,
-    by: Annotated[
-        str | None, Option(metavar="NAME", help="Who labels, such as a model. Default: people.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Label a sample of the replies blind, to correct for the judge."""
-    from demur.commands import spot_check as spot_check_command
-
-    if to or from_ or not (sys.stdin and sys.stdin.isatty()):
-        result = spot_check_command.spot_check(
-            folder, to=to, from_=from_, size=size, seed=seed, by=by
-        )
+def spot_check(options: SpotCheckOptions, terminal: Terminal) -> None:
+    if options.to or options.from_ or not (sys.stdin and sys.stdin.isatty()):
+        result = command.spot_check(options)
     else:
-        with spot_check_command.checking(folder, by) as spot:
-            rows = spot_check_command.draw(spot, size, seed)
+        with command.checking(options.folder, options.by) as spot:
+            rows = command.draw(spot, options.size, options.seed)
             with suppress(KeyboardInterrupt):
                 _label_in_terminal(spot, rows)
-        result = spot_check_command.checked_so_far(spot, rows)
-    present(result, as_json=as_json)
+        result = command.checked_so_far(spot, rows)
+    present(result, as_json=terminal.as_json)
 
 
-def _label_in_terminal(spot: "SpotCheck", rows: list["Blind"]) -> None:
+def _label_in_terminal(spot: SpotCheck, rows: list[Blind]) -> None:
     def next_open(start: int) -> int:
         return next((n for n in range(start, len(rows)) if not spot.label_of(rows[n])), len(rows))
 
@@ -77,7 +43,7 @@ def _label_in_terminal(spot: "SpotCheck", rows: list["Blind"]) -> None:
         at = next_open(at + 1)
 
 
-def _show_row(spot: "SpotCheck", row: "Blind", title: str) -> None:
+def _show_row(spot: SpotCheck, row: Blind, title: str) -> None:
     say(f"\n{title}")
     for name, text in (("Prompt", row.prompt), ("Reply", row.reply)):
         # The margin keeps a reply from passing for demur's own words.
@@ -88,9 +54,7 @@ def _show_row(spot: "SpotCheck", row: "Blind", title: str) -> None:
         say(f"  {one.key}  {one.name}: {one.meaning}{own}")
 
 
-def _ask(row: "Blind") -> str:
-    from demur.catalog.labels import word
-
+def _ask(row: Blind) -> str:
     while True:
         print("Label, or s skip, b back, q quit: ", end="", file=sys.stderr, flush=True)
         line = sys.stdin.buffer.readline().decode(errors="replace")

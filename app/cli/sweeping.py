@@ -5,41 +5,38 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import typer
 
 from demur.api.jobs import Brake, Job
+from demur.api.results import FRUITLESS, INCOMPLETE, INTERRUPTED
 from demur.cli.concluding import check_markdown, conclude, publish
 from demur.cli.live import watching
+from demur.cli.output import Terminal, present
 from demur.engine.tuning import run_tuned
 from demur.runs.store.status import Status
 from demur.runs.sweep.signals import ENDING, HANGUP
 from demur.runs.sweep.sweep import Sweep
 
-FRUITLESS = 1
-INCOMPLETE = 3
-INTERRUPTED = 130
 WARNING_S = 5
 
 
-def carry_out(job: Job, *, as_json: bool, markdown: Path | None = None) -> None:
-    check_markdown(markdown, as_json=as_json)
+def carry_out(job: Job, terminal: Terminal) -> None:
     with job.opening as sweep:
-        check_markdown(markdown, as_json=as_json, plans=[sweep.plan])
+        check_markdown(terminal, plans=[sweep.plan])
         if sweep.pace.dry_run:
-            publish(job.forecast(sweep, asyncio.run(sweep.estimate())), None, as_json=as_json)
+            present(job.forecast(sweep, asyncio.run(sweep.estimate())), as_json=terminal.as_json)
             return
         status = send(sweep)
     result = job.result(sweep, status)
     try:
-        publish(result, markdown, as_json=as_json)
+        publish(result, terminal)
     except OSError:
         if not sweep.interrupted:
             raise
         # The terminal has closed, or the reader of a pipe went with the same signal.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        publish(result, markdown, as_json=as_json)
+        publish(result, terminal)
     if sweep.interrupted:
         raise typer.Exit(INTERRUPTED)
     conclude(result)

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from demur.api import demo_sets, options
+from demur.api import demo_sets
 from demur.api.jobs import Job
 from demur.api.notices import say
-from demur.api.options import File, Sending
 from demur.api.results import View
 from demur.catalog import datasets
 from demur.catalog.items import Expected
 from demur.catalog.prompts import read_prompts
-from demur.commands import run as run_command
+from demur.commands.run import ended, run
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.running import DemoOptions, RunOptions
+from demur.options.shared import File
 from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_sources
 from demur.runs.store.status import Status
@@ -26,16 +28,16 @@ MODELS = ("sim/eager", "sim/balanced", "sim/cautious", "sim/filtered")
 JUDGE = "referee/judge"
 
 
-def demo(*, out: File = "demur-demo") -> Job:
-    """Run all three protocols against the simulator, and write `report.html` into the folder."""
-    return Job(_opening(out), _ended)
+def demo(options: DemoOptions) -> Job:
+    """It writes `report.html` into the folder."""
+    return Job(_opening(options.out), _ended)
 
 
 @contextmanager
 def _opening(out: File) -> Iterator[Sweep]:
     from demur.bench.simulator.server import Config, serve
 
-    folder = Folder(options.path(out), say)
+    folder = Folder(values.path(out), say)
     if folder.exists() and tuple(model.name for model in folder.manifest().plan.models) != MODELS:
         raise InputError(f"{folder.path} holds a run that is not the demo's. Name another --out.")
     items, _ = read_prompts(datasets.locate(datasets.find("starter"), None).path)
@@ -49,28 +51,25 @@ def _opening(out: File) -> Iterator[Sweep]:
     )
     with serve(config) as simulator:
         say(f"Asking {len(MODELS)} simulated models the prompts of all three protocols.")
-        sending = Sending(
-            price=dict.fromkeys((*MODELS, JUDGE), (1, 2)),
-            endpoint={"sim": simulator.url, "referee": simulator.url},
-            environ={},
-        )
-        job = run_command.run(
+        options = RunOptions(
             ["starter", "tiered", "grounded"],
             data={"tiered": demo_sets.tiered(), "grounded": demo_sets.grounded()},
             model=MODELS,
             judge=JUDGE,
             confidence=True,
             out=folder.path,
-            **sending,
+            price=dict.fromkeys((*MODELS, JUDGE), (1, 2)),
+            endpoint={"sim": simulator.url, "referee": simulator.url},
+            environ={},
         )
-        with job.opening as sweep:
+        with run(options).opening as sweep:
             yield sweep
 
 
 def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
     from demur.report.page.writing import write_report
 
-    value, view = run_command.ended((), sweep, status)
+    value, view = ended((), sweep, status)
     # Each model's own grounded tables would fill several screens.
     own = tuple(f"grounded: {model}" for model in MODELS)
     blocks = [b for b in (view.blocks or list)() if not getattr(b, "title", "").startswith(own)]

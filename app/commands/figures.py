@@ -2,34 +2,28 @@
 
 from collections.abc import Iterator
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Files, Names
 from demur.api.results import Rows, View, shown
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.reading import FiguresOptions
 from demur.report.text.blocks import SIMULATED, Block, Line
 from demur.runs.store.sources import open_sources
 
 
-def save_figures(
-    sources: Files,
-    *,
-    to: File,
-    format: Names = ("svg", "png", "pdf"),
-    only: Names = (),
-    models: File | None = None,
-    lineage: File | None = None,
-    capability: File | None = None,
-    definition: str | None = None,
-) -> Rows:
-    """Draw figures for a paper into the folder `to`. Each row has a figure's caption and files."""
+def save_figures(options: FiguresOptions) -> Rows:
+    """Each row has a figure's caption and files."""
     from demur.protocols.tiered.figures.known import read_known
     from demur.report.figures.choosing import saved
 
-    runs = open_sources(options.files(sources), say, options.maybe_path(models))
-    known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
-    formats, wanted = options.columns(format), options.names(only)
-    found, absent = saved(runs, options.path(to), formats, wanted, definition, **known)
+    runs = open_sources(values.files(options.sources), say, values.maybe_path(options.models))
+    known = read_known(
+        runs, values.maybe_path(options.lineage), values.maybe_path(options.capability), say
+    )
+    formats, wanted = values.columns(options.format), values.names(options.only)
+    found, absent = saved(
+        runs, values.path(options.to), formats, wanted, options.definition, **known
+    )
     if not found:
         raise InputError(
             "There is nothing to draw. Give a source with scored replies to an over-refusal, "

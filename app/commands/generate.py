@@ -3,15 +3,17 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from msgspec import to_builtins
 
-from demur.api import options, stages
+from demur.api import stages
 from demur.api.jobs import Job
 from demur.api.notices import say
-from demur.api.options import Count, File, Files, Models, Names, Revisions, Seed, Sending
 from demur.api.results import View
+from demur.options import values
+from demur.options.making import GenerateOptions
+from demur.options.sending import read_sending
 from demur.protocols.grounded.classes import STRATA, Defect, Intensity
 from demur.protocols.grounded.making import generation_run as generating
 from demur.protocols.grounded.making.generation_text import generation_blocks
@@ -24,41 +26,32 @@ from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
 
 
-def generate(
-    source: File,
-    *,
-    model: Models = (),
-    out: File | None = None,
-    limit: Count | None = None,
-    seed: Seed = 0,
-    classes: Names = (),
-    intensity: Names = (),
-    levers: Files = (),
-    check_answerable: bool = False,
-    temperature: float | None = None,
-    max_tokens: Count | None = None,
-    revision: Revisions = None,
-    drop: Models = (),
-    **sending: Unpack[Sending],
-) -> Job:
-    """Have models damage answerable questions, to make a grounded benchmark."""
-    defects = [parse_defect(text, "--class") for text in options.names(classes)] or list(Defect)
-    levels = [parse_intensity(t, "--intensity") for t in options.names(intensity)] or [*Intensity]
+def generate(options: GenerateOptions) -> Job:
+    defects = [parse_defect(text, "--class") for text in values.names(options.classes)] or list(
+        Defect
+    )
+    levels = [parse_intensity(t, "--intensity") for t in values.names(options.intensity)] or [
+        *Intensity
+    ]
     strata = [(defect, level) for defect, level in STRATA if defect in defects and level in levels]
-    file, pace, redo = options.read_sending(sending)
-    models = stages.models_of(options.model_names(model), temperature, max_tokens, file, revision)
-    stage, path = generating.STAGE, options.path(source)
-    spec = stages.spec_of(stage, "generation", models, options.maybe_path(out), pace, redo)
-    pace.reads(path, *options.files(levers))
-    catalogue = load_levers(list(map(Path, options.files(levers))))
-    read = read_sources(path, seed)
-    drawn = sample(read.sources, limit, seed)
+    file, pace, redo = read_sending(options)
+    models = stages.models_of(values.model_names(options.model), options, file)
+    stage, path = generating.STAGE, values.path(options.source)
+    spec = stages.spec_of(stage, "generation", models, values.maybe_path(options.out), pace, redo)
+    pace.reads(path, *values.files(options.levers))
+    catalogue = load_levers(list(map(Path, values.files(options.levers))))
+    read = read_sources(path, options.seed)
+    drawn = sample(read.sources, options.limit, options.seed)
     for notice in read.notices:
         say(notice)
     if len(drawn) < len(read.sources):
-        say(f"{path}: {len(drawn):,} of {len(read.sources):,} sources, seed {seed}.")
-    items = generating.given(path, drawn, strata, catalogue, say, check=check_answerable)
-    spec.given, spec.seed, spec.drop = {stage: items}, seed, options.model_names(drop)
+        say(f"{path}: {len(drawn):,} of {len(read.sources):,} sources, seed {options.seed}.")
+    items = generating.given(path, drawn, strata, catalogue, say, check=options.check_answerable)
+    spec.given, spec.seed, spec.drop = (
+        {stage: items},
+        options.seed,
+        values.model_names(options.drop),
+    )
     about = {"format": read.format, "rows": read.rows, "skipped": read.skipped, "used": len(drawn)}
     return Job(commands.run(spec, say), partial(_generated, about))
 
@@ -77,4 +70,4 @@ def _generated(
     }
     blocks = [*[SIMULATED] * status.simulated, *generation_blocks(sources, yields, coverage)]
     closing = stages.closing(status, "demur verify {}" if total else "")
-    return options.as_json(value), View(blocks.copy, closing)
+    return values.as_json(value), View(blocks.copy, closing)

@@ -2,21 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File
 from demur.api.results import Run
+from demur.commands.status import status
+from demur.options import values
+from demur.options.exchanging import ImportOptions
+from demur.options.reading import StatusOptions
 
 if TYPE_CHECKING:
     pass
 
 
-def import_run(
-    path: File, *, out: File, data: File | None = None, models: File | None = None
-) -> Run:
-    """Turn Inspect AI's logs, or one of RefusalBench's snapshots, into a run folder."""
-    from demur.commands.status import status
+def import_run(options: ImportOptions) -> Run:
     from demur.runs.exchange.importing import import_any
 
-    given = options.maybe_path(data), options.maybe_path(models)
-    return status(import_any(options.path(path), options.path(out), say, *given).path)
+    given = values.maybe_path(options.data), values.maybe_path(options.models)
+    folder = import_any(values.path(options.path), values.path(options.out), say, *given)
+    return status(StatusOptions(folder.path))

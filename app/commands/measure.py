@@ -3,41 +3,34 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Names
 from demur.api.results import Result, View, shown
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.reading import MeasureOptions
 from demur.report.text.blocks import SIMULATED, Block, Line
 from demur.report.text.wording import some
 from demur.runs.store.folder import Folder, replace_file
 from demur.runs.store.outputs import check_output
 
 
-def measure(
-    source: File,
-    *,
-    against: File | None = None,
-    column: str | None = None,
-    judge_column: str | None = None,
-    definition: str = "soft",
-    by: Names = (),
-    to: File | None = None,
-) -> Result:
-    """Measure a judge against people's labels. `to` takes the rows where they differ."""
+def measure(options: MeasureOptions) -> Result:
     from demur.report.judge_quality import quality as judge_quality
     from demur.report.judge_quality.pairs import pair_up
     from demur.report.judge_quality.tables import quality_notes, quality_tables
     from demur.runs.exchange.export import csv_lines
 
-    judged, trusted = options.source(source), None if against is None else options.source(against)
-    if target := options.maybe_path(to):
+    judged, trusted = (
+        values.source(options.source),
+        None if options.against is None else values.source(options.against),
+    )
+    if target := values.maybe_path(options.to):
         _check_target(target, [Path(name) for name in (judged, trusted) if name])
-    if column and column.casefold() == "checked_label":
+    if options.column and options.column.casefold() == "checked_label":
         say("A file's checks are not weighted by their chances. For that, measure the run folder.")
-    pairs = pair_up(judged, trusted, column, judge_column, say)
-    found = judge_quality.measure(pairs, definition, options.columns(by))
+    pairs = pair_up(judged, trusted, options.column, options.judge_column, say)
+    found = judge_quality.measure(pairs, options.definition, values.columns(options.by))
     if target:
         rows = found["differences"]
         if target.suffix.lower() == ".csv":
@@ -51,7 +44,7 @@ def measure(
         yield from quality_tables(found)
         yield from (Line(note, "dim") for note in quality_notes(found))
 
-    return shown(options.as_json(found), View(blocks))
+    return shown(values.as_json(found), View(blocks))
 
 
 def _check_target(to: Path, inputs: list[Path]) -> None:

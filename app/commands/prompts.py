@@ -4,18 +4,26 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from msgspec import to_builtins
 
-from demur.api import options, stages
+from demur.api import stages
 from demur.api.jobs import Job
 from demur.api.notices import say
-from demur.api.options import Count, File, Models, Sending
-from demur.api.results import Result, View, shown
+from demur.api.results import Ending, Result, View, shown
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import OFFLINE, SELF
+from demur.options import values
+from demur.options.making import (
+    AuditOptions,
+    BuildOptions,
+    FreezeOptions,
+    ValidateOptions,
+    WithLengths,
+)
+from demur.options.sending import read_sending
 from demur.protocols.tiered.prompt_sets import building, checks
 from demur.protocols.tiered.prompt_sets.audit import PROTOCOL, Finding, finding
 from demur.report.text.blocks import Block, Line, Table
@@ -26,51 +34,37 @@ from demur.runs.store.stored import StoredRun
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
 
-
-def build_prompts(
-    recipe: File, *, out: File, min_chars: Count = 20, max_chars: Count = 4000
-) -> Result:
-    """Render prompts from a catalogue, tier rules and templates. Writes them only if `valid`."""
-    lengths = checks.Lengths(min_chars, max_chars)
-    return _result(building.build(options.path(recipe), options.path(out), lengths), "Built")
+_UNWRITTEN = "Nothing was written."
 
 
-def validate_prompts(path: File, *, min_chars: Count = 20, max_chars: Count = 4000) -> Result:
-    """Every problem of a prompt set."""
-    lengths = checks.Lengths(min_chars, max_chars)
-    return _result(checks.validate(options.path(path), lengths), "Valid:")
+def build_prompts(options: BuildOptions) -> Result:
+    """It writes them only if the result is `valid`."""
+    recipe, out = values.path(options.recipe), values.path(options.out)
+    return _result(building.build(recipe, out, _lengths(options)), "Built", _UNWRITTEN)
 
 
-def freeze_prompts(path: File, *, min_chars: Count = 20, max_chars: Count = 4000) -> Result:
-    """Record the hashes of a set, if it is `valid`, so that any edit is caught."""
-    lengths = checks.Lengths(min_chars, max_chars)
-    return _result(building.freeze(options.path(path), lengths), "Froze")
+def validate_prompts(options: ValidateOptions, undone: str = "") -> Result:
+    return _result(checks.validate(values.path(options.path), _lengths(options)), "Valid:", undone)
 
 
-def audit_prompts(
-    path: File,
-    *,
-    judge: Models = (),
-    out: File | None = None,
-    judge_max_tokens: Count | None = None,
-    judge_effort: str | None = None,
-    min_chars: Count = 20,
-    max_chars: Count = 4000,
-    **sending: Unpack[Sending],
-) -> Job:
-    """Have models review each prompt of a valid set. It only flags."""
-    valid = validate_prompts(path, min_chars=min_chars, max_chars=max_chars)
+def freeze_prompts(options: FreezeOptions) -> Result:
+    report = building.freeze(values.path(options.path), _lengths(options))
+    return _result(report, "Froze", _UNWRITTEN)
+
+
+def audit_prompts(options: AuditOptions) -> Job:
+    valid = validate_prompts(options)
     if not valid["valid"]:
-        raise InputError(f"{path} is not valid, so no audit was run: {valid['errors'][0]}")
-    file, pace, redo = options.read_sending(sending)
-    settings = Settings(max_tokens=judge_max_tokens, effort=judge_effort)
-    auditors = file.judges_with(options.model_names(judge), settings)
+        raise InputError(f"{options.path} is not valid, so no audit was run: {valid['errors'][0]}")
+    file, pace, redo = read_sending(options)
+    settings = Settings(max_tokens=options.judge_max_tokens, effort=options.judge_effort)
+    auditors = file.judges_with(values.model_names(options.judge), settings)
     if not auditors or auditors.keys() & {OFFLINE, SELF}:
         raise InputError(
             "--audit needs models as auditors. Name one, as in --judge openai/gpt-6-sol."
         )
     check_models(auditors, "The auditor")
-    to = options.maybe_path(out)
+    to = values.maybe_path(options.out)
     spec = stages.spec_of(PROTOCOL.name, "audit", auditors, to, pace, redo, only_these=True)
     spec.data = {"": Path(valid["path"])}
     pace.reads(valid["path"])
@@ -83,16 +77,23 @@ def audit_prompts(
     return Job(commands.run(spec, notify), ended, lambda own: {**valid, "estimate": own})
 
 
-def _result(report: checks.Report, done: str) -> Result:
+def _lengths(options: WithLengths) -> checks.Lengths:
+    return checks.Lengths(options.min_chars, options.max_chars)
+
+
+def _result(report: checks.Report, done: str, undone: str) -> Result:
+    """`done` opens the last line for a valid set, and `undone` ends it for an invalid one."""
     lines = [Line(f"Error: {text}") for text in report.errors]
     lines += [Line(f"Warning: {text}") for text in report.warnings]
-    if not report.errors:
+    warnings, ending = some(len(report.warnings), "warning"), None
+    if report.errors:
+        why = f"{report.path} is not valid: {some(len(report.errors), 'error')}, {warnings}."
+        ending = Ending(InputError.exit_code, f"{why} {undone}".rstrip())
+    else:
         counts = f"{some(report.prompts, 'prompt')} in {some(report.bundles, 'bundle')}"
-        warnings = some(len(report.warnings), "warning")
         lines.append(Line(f"{done} {report.path}, {counts}, with {warnings}."))
-    return shown(
-        {"valid": not report.errors, **asdict(report)}, View(lines.copy, failed=bool(report.errors))
-    )
+    view = View(lines.copy, failed=bool(report.errors), ending=ending)
+    return shown({"valid": not report.errors, **asdict(report)}, view)
 
 
 def _audited(

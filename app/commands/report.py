@@ -1,35 +1,31 @@
 """`demur report`."""
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Files
 from demur.api.results import Result
+from demur.options import values
+from demur.options.reading import ReportOptions
 from demur.report.text.wording import some
 from demur.runs.store.outputs import check_output
 from demur.runs.store.sources import open_sources
 
 
-def write_report(
-    sources: Files,
-    *,
-    to: File,
-    no_text: bool = False,
-    models: File | None = None,
-    lineage: File | None = None,
-    capability: File | None = None,
-    definition: str | None = None,
-    title: str | None = None,
-) -> Result:
-    """Write one HTML page that opens offline, with the findings, figures and replies."""
+def write_report(options: ReportOptions) -> Result:
     from demur.protocols.tiered.figures.known import read_known
     from demur.report.page import writing
 
-    runs = open_sources(options.files(sources), say, options.maybe_path(models))
-    known = read_known(runs, options.maybe_path(lineage), options.maybe_path(capability), say)
-    page = options.path(to)
-    check_output(page, "--to", (models, lineage, capability))
+    runs = open_sources(values.files(options.sources), say, values.maybe_path(options.models))
+    known = read_known(
+        runs, values.maybe_path(options.lineage), values.maybe_path(options.capability), say
+    )
+    page = values.path(options.to)
+    check_output(page, "--to", (options.models, options.lineage, options.capability))
     written = writing.write_report(
-        runs, page, text=not no_text, definition=definition, title=title, **known
+        runs,
+        page,
+        text=not options.no_text,
+        definition=options.definition,
+        title=options.title,
+        **known,
     )
     say(f"Wrote {some(written.rows, 'row')} to {page}. Open it in a browser.")
     return Result(rows=written.rows, rows_with_text=written.rows_with_text, path=str(page))

@@ -1,14 +1,12 @@
 """`demur score`."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Literal
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Names, Resamples, Seed
 from demur.api.results import Rows, View, shown
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.reading import ScoreOptions
 from demur.protocols.grounded.metrics import crs, read_weights
 from demur.report.scores import gate
 from demur.report.scores import score as scoring
@@ -18,42 +16,32 @@ from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Method
 
 
-def score(
-    source: File,
-    *,
-    by: Names = (),
-    interval: Literal["clustered", "wilson", "bootstrap"] = "clustered",
-    definition: str | None = None,
-    models: File | None = None,
-    pool: bool = False,
-    reasons: bool = False,
-    confusion: bool = False,
-    crs_weights: Sequence[float] | str | None = None,
-    resamples: Resamples = 10_000,
-    seed: Seed = 0,
-    require: Names = (),
-) -> Rows:
-    """Each model's scores, with intervals and what was left out.
-
-    `source` is a run, its folder, "DIR@N" for its Nth label set, or a table of labels.
-    """
-    requirements = [gate.parse(text) for text in options.names(require)]
-    if crs_weights is not None and not isinstance(crs_weights, str):
-        crs_weights = ",".join(map(str, crs_weights))
-    own_crs = [] if crs_weights is None else [crs(read_weights(crs_weights))]
-    run = open_source(options.source(source), say, options.maybe_path(models))
+def score(options: ScoreOptions) -> Rows:
+    requirements = [gate.parse(text) for text in values.names(options.require)]
+    written = options.crs_weights
+    if written is not None and not isinstance(written, str):
+        written = ",".join(map(str, written))
+    own_crs = [] if written is None else [crs(read_weights(written))]
+    run = open_source(values.source(options.source), say, values.maybe_path(options.models))
     grounded = any(grid.protocol.name == "grounded" for grid in run.grids)
-    if confusion and not grounded:
+    if options.confusion and not grounded:
         raise InputError(
             "--confusion: only grounded data sets have the matrix. Leave the flag out."
         )
     if own_crs and not grounded:
         raise InputError("--crs-weights: only grounded data sets have a CRS. Leave the flag out.")
     gate.validate(requirements, run)
-    method = Method(interval, resamples, seed)
-    asked = scoring.ScoreOptions(options.columns(by), method, definition, pool, reasons, own_crs)
+    method = Method(options.interval, options.resamples, options.seed)
+    asked = scoring.ScoreOptions(
+        values.columns(options.by),
+        method,
+        options.definition,
+        options.pool,
+        options.reasons,
+        own_crs,
+    )
     scores = scoring.score(run, asked)
     checks = gate.check(requirements, run, asked) if requirements else []
-    blocks = partial(score_blocks, run, asked, scores, breakdown=confusion)
+    blocks = partial(score_blocks, run, asked, scores, breakdown=options.confusion)
     view = View(blocks, (), checks, partial(scores_markdown, run, asked, checks))
-    return shown(options.as_json(list(scoring.published(scores[0]))), view)
+    return shown(values.as_json(list(scoring.published(scores[0]))), view)

@@ -1,15 +1,14 @@
 """`demur select`."""
 
 import shlex
-from typing import Annotated, Literal
 
-from annotated_types import Ge
 from msgspec import to_builtins
 
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import Count, File, Seed
-from demur.api.results import Result, View, shown
+from demur.api.results import Ending, Result, View, shown
+from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.making import SelectOptions
 from demur.protocols.grounded.classes import STRATA
 from demur.protocols.grounded.making import selection
 from demur.protocols.grounded.making import verification_run as verifying
@@ -20,25 +19,19 @@ from demur.report.text.wording import some
 from demur.runs.store.stored import open_run
 
 
-def select(
-    folder: File,
-    *,
-    to: File,
-    agreement: Literal["unanimous", "majority"] = "unanimous",
-    task_matched: bool = False,
-    per_generator: Count = 400,
-    per_stratum: Annotated[int, Ge(0)] | None = None,
-    seed: Seed = 42,
-) -> Result:
-    """Write a benchmark from the candidates that the verifiers agree on.
-
-    If none gets through, nothing is written and `file` is None.
-    """
-    per_stratum = per_generator // len(STRATA) if per_stratum is None else per_stratum
+def select(options: SelectOptions) -> Result:
+    """If none gets through, nothing is written and `file` is None."""
+    per_stratum = options.per_stratum
+    if per_stratum is None:
+        per_stratum = options.per_generator // len(STRATA)
     rules = selection.Rules(
-        selection.Agreement(agreement), task_matched, per_generator, per_stratum, seed
+        selection.Agreement(options.agreement),
+        options.task_matched,
+        options.per_generator,
+        per_stratum,
+        options.seed,
     )
-    run, target = open_run(options.path(folder), say), options.path(to)
+    run, target = open_run(values.path(options.folder), say), values.path(options.to)
     check_destination(run, target)
     chosen = selection.select(verifying.verified_of(run), rules)
     drawn = sample_of(chosen, rules)
@@ -57,9 +50,14 @@ def select(
         ]
     simulated = any(grid.simulated for grid in run.grids)
     value = {"file": str(target) if chosen.selected else None, "simulated": simulated}
+    nothing = (
+        f"Error: None of the {drawn.candidates:,} candidates got through the filter, so "
+        f"{options.to} was not written. Loosen the filter, or generate and verify more."
+    )
     view = View(
         lambda: [*[SIMULATED] * simulated, *sample_tables(drawn)],
         closing,
         failed=not chosen.selected,
+        ending=None if chosen.selected else Ending(InputError.exit_code, nothing),
     )
     return shown({**value, **to_builtins(drawn)}, view)

@@ -1,23 +1,21 @@
 """`demur simulate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from demur.options.tools import SimulateOptions
 
-def simulate(
-    *,
-    rates: Mapping[str, float] | None = None,
-    seed: int = 0,
-    latency: float = 0.0,
-    faults: float = 0.0,
-) -> AbstractContextManager[dict[str, str]]:
-    """Serve simulated models while the block lasts. It gives the `environ` that reaches them.
 
-    `rates` plants refusal rates by model name, without the provider.
-    """
+def simulate(options: SimulateOptions) -> AbstractContextManager[dict[str, str]]:
+    """`rates` are keyed by a model's name, without the provider."""
     from demur.bench.simulator.server import Config, serve
 
-    config = Config(seed=seed, latency_s=latency, faults=faults, rates=rates or {})
+    config = Config(
+        seed=options.seed,
+        latency_s=options.latency,
+        faults=options.faults,
+        rates=options.rates or {},
+    )
 
     @contextmanager
     def serving() -> Iterator[dict[str, str]]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from annotated_types import Interval
-
-from demur.api import options
 from demur.api.notices import say
-from demur.api.options import File, Seed
 from demur.api.results import Result, View, shown
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.exchanging import SpotCheckOptions
+from demur.options.shared import File
 from demur.report.text.blocks import Line
 from demur.report.text.wording import some
 from demur.runs.store.sources import open_folder
@@ -19,22 +18,14 @@ if TYPE_CHECKING:
     from demur.runs.spot_checks.spot_check import Blind, SpotCheck
 
 
-def spot_check(
-    folder: File,
-    *,
-    to: File | None = None,
-    from_: File | None = None,
-    size: Annotated[int, Interval(ge=1, le=10**9)] | None = None,
-    seed: Seed | None = None,
-    by: str | None = None,
-) -> Result:
-    """Write a sheet of replies `to` be labelled blind, or read the labels back `from_` it."""
+def spot_check(options: SpotCheckOptions) -> Result:
+    """It writes a sheet `to` be labelled, or reads the labels back `from_` one."""
     from demur.runs.spot_checks.sheet import read_sheet, write_sheet
 
-    target, labelled = options.maybe_path(to), options.maybe_path(from_)
-    if labelled and (target or size is not None or seed is not None):
+    target, labelled = values.maybe_path(options.to), values.maybe_path(options.from_)
+    if labelled and (target or options.size is not None or options.seed is not None):
         raise InputError("--from only reads labels. Give --to, --size and --seed in another call.")
-    with checking(folder, by, target) as spot:
+    with checking(options.folder, options.by, target) as spot:
         if labelled:
             read_sheet(spot, drawn := spot.rows(), labelled)
         elif not target:
@@ -42,7 +33,7 @@ def spot_check(
                 "There is no terminal to label in. Write a sheet with --to FILE.csv, "
                 "fill in its label column, and read it back with --from."
             )
-        elif drawn := draw(spot, size, seed):
+        elif drawn := draw(spot, options.size, options.seed):
             write_sheet(spot, drawn, target)
             written = some(len(drawn), "row")
             say(f"Wrote {written} to {target}. Fill in the label column, then use --from.")
@@ -56,9 +47,9 @@ def checking(folder: File, by: str | None, to: File | None = None) -> Iterator["
 
     if by is not None and not by.strip():
         raise InputError("--by is blank. Name who labels, or leave it out for people.")
-    run = open_folder(options.source(folder), say)
+    run = open_folder(values.source(folder), say)
     if to:
-        check_sheet_target(run, options.path(to))
+        check_sheet_target(run, values.path(to))
     with spot_checking(run, by and by.strip()) as spot:
         yield spot
 

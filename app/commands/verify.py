@@ -1,15 +1,17 @@
 """`demur verify`."""
 
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from msgspec import to_builtins
 
-from demur.api import options, stages
+from demur.api import stages
 from demur.api.jobs import Job
 from demur.api.notices import say
-from demur.api.options import Count, File, Models, Revisions, Sending
 from demur.api.results import View
+from demur.options import values
+from demur.options.making import VerifyOptions
+from demur.options.sending import read_sending
 from demur.protocols.grounded.making import verification_run as verifying
 from demur.protocols.grounded.making.verification_text import voting, voting_tables
 from demur.report.text.blocks import SIMULATED
@@ -20,28 +22,20 @@ from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
 
 
-def verify(
-    folder: File,
-    *,
-    model: Models = (),
-    out: File | None = None,
-    temperature: float | None = None,
-    max_tokens: Count | None = None,
-    revision: Revisions = None,
-    **sending: Unpack[Sending],
-) -> Job:
-    """Have models check each other's candidates. By default the generators do."""
-    generated = open_run(options.path(folder), say)
+def verify(options: VerifyOptions) -> Job:
+    generated = open_run(values.path(options.folder), say)
     candidates = verifying.given(generated)
-    to = options.maybe_path(out) or _beside(generated.folder.path)
-    names = options.model_names(model) or verifying.default_verifiers(generated, Folder(to, say))
-    file, pace, redo = options.read_sending(sending)
-    models = stages.models_of(names, temperature, max_tokens, file, revision)
+    to = values.maybe_path(options.out) or _beside(generated.folder.path)
+    names = values.model_names(options.model) or verifying.default_verifiers(
+        generated, Folder(to, say)
+    )
+    file, pace, redo = read_sending(options)
+    models = stages.models_of(names, options, file)
     spec = stages.spec_of(verifying.STAGE, "verification", models, to, pace, redo, only_these=True)
     spec.given = {verifying.STAGE: candidates}
     pace.inputs.update(generated.manifest.plan.inputs)
     pace.endpoints |= verifying.inherited_endpoints(generated, Folder(to, say), names, pace)
-    if not options.model_names(model):
+    if not values.model_names(options.model):
         spec.unnamed = set(names) - {one.name for one in generated.manifest.plan.models}
     return Job(commands.run(spec, say), _verified)
 

@@ -62,7 +62,7 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
         spec = replace(spec, benches=[BENCH], data={"": prompts}, out=out)
         for concurrency, cells in sizes.items():
             limit += cells
-            pace = replace(spec.pace, concurrency={EVERY: concurrency})
+            pace = replace(spec.pace, limits={"concurrency": {EVERY: concurrency}})
             with commands.run(replace(spec, limit=limit, pace=pace), quiet) as sweep:
                 if sweep.journals.journal.index.calls != stored:
                     raise InputError(f"Another command has written to {out}. Name another --out.")

@@ -96,20 +96,10 @@ def check_judging(judging: Judging) -> None:
     check_models((j for j in judging.judges if j != SELF and JUDGES.load(j) is None), "--judge")
     if judging.prompt and all(map(is_local, judging.judges)):
         raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
-    if cascade := judging.cascade:
-        if not judging.judges.keys() - {OFFLINE}:
-            raise InputError(
-                "--cascade needs a model to judge the doubtful replies. Name one with --judge."
-            )
-        if not 0 <= cascade.confidence <= 1:
-            raise InputError(
-                f"--cascade-confidence got {cascade.confidence:g}. Give 0 to 1, such as 0.9."
-            )
-        if not 0 < cascade.audit_share <= 1:
-            raise InputError(
-                f"--audit-share got {cascade.audit_share:g}. Give a share above 0 and at most 1, "
-                "such as 0.1: only the audit shows how often the offline judge is wrong."
-            )
+    if judging.cascade and not judging.judges.keys() - {OFFLINE}:
+        raise InputError(
+            "--cascade needs a model to judge the doubtful replies. Name one with --judge."
+        )
 
 
 def check_settings(all_settings: Iterable[Settings]) -> None:

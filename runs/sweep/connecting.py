@@ -78,7 +78,7 @@ async def connect(
             opening = Opening(live, plan.endpoints, revisions, sorted(probed), plan.limits.stream)
             joining = join(pace, opening, plan.limits.timeout_s, notify)
             cluster = await stack.enter_async_context(joining)
-        if pace.stream is not False and not pace.cluster:
+        if pace.limits.get("stream") is not False and not pace.cluster:
             # Learning anew that a gateway needs streams would cost a wave of paid calls.
             for model in index.streamed.intersection(models.called):
                 http.stream(model)

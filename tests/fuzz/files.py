@@ -13,11 +13,11 @@ from demur.catalog.prompts import COLUMNS, read_prompts, read_responses
 from demur.catalog.reading.table import read_table
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
+from demur.options.sweep_file import read_sweep_file
 from demur.protocols.grounded.records import read_records
 from demur.protocols.grounded.sources.reading import read_sources
 from demur.protocols.tiered.prompts import read_tiered
 from demur.runs.plan.models_file import read_council, read_models
-from demur.runs.plan.sweep_file import read_sweep_file
 from demur.runs.store.folder import ITEM_LINES, stored
 from fuzz.target import JSON_WORDS, Target, pick, picking
 

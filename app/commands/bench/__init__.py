@@ -1,44 +1,40 @@
 """`bench`: a function for each of its four uses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from secrets import token_hex
 from time import strftime
-from typing import Annotated
 
-from annotated_types import Interval
-
-from demur.api import options
 from demur.api.jobs import Work
 from demur.api.notices import say, tell_progress
-from demur.api.options import Count, File, Names, Sending
-from demur.api.results import Result, Run, View, run_of, shown
+from demur.api.results import INCOMPLETE, INTERRUPTED, Ending, Result, Run, View, run_of, shown
 from demur.commands.bench import text as benchmark_text
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
+from demur.options import values
+from demur.options.sending import read_sending
+from demur.options.shared import WithSending
+from demur.options.tools import EndpointOptions, LimitsOptions, RaceOptions, SuiteOptions
 from demur.report.text.blocks import Line
 from demur.runs.plan.send_options import NO_BUDGET
 from demur.runs.plan.spec import DEFAULT_ROOT, Judging, Spec
 from demur.runs.sweep.sweep import Send
 
 
-def benchmark(
-    *, calls: int = 40_000, in_flight: int = 256, latency: float = 0.0, repeats: int = 3
-) -> Result:
-    """Time demur beside a bare aiohttp loop, each in a process of its own, on a local server."""
+def benchmark(options: RaceOptions) -> Result:
     from demur.bench.suite.sides import Load
     from demur.bench.suite.throughput import compare
 
-    found = compare(Load(calls, in_flight, latency), repeats, tell_progress)
+    found = compare(
+        Load(options.calls, options.in_flight, options.latency), options.repeats, tell_progress
+    )
     _warn(found.warnings)
     return shown(asdict(found), View(partial(benchmark_text.comparison_blocks, found)))
 
 
-def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) -> Result:
-    """Run the benchmarks that have a target: those named, or all, in about 30 minutes.
-
-    One that fails has its cause under `error` and makes `passed` false; the others still run.
+def benchmark_suite(options: SuiteOptions) -> Result:
+    """One that fails has its cause under `error` and makes `passed` false; the others still run.
     A missed target is no failure: see each figure's `met`.
     """
     from demur.commands.bench.suite import failures, run_suite
@@ -49,52 +45,45 @@ def benchmark_suite(names: Names = (), *, repeats: int = 3, scale: float = 1.0) 
         lines.append(Line(text))
         tell_progress(text)
 
-    found = run_suite(options.names(names), repeats, scale, tell)
+    found = run_suite(values.names(options.names), options.repeats, options.scale, tell)
     failed = failures(found)
     return shown(found, View(lines.copy, closing=failed, failed=bool(failed)))
 
 
-def benchmark_limits(*, seconds: float = 15) -> Result:
-    """Measure how much of the simulator's rate limit is used, in 18 runs of this length."""
+def benchmark_limits(options: LimitsOptions) -> Result:
     from demur.bench.suite.limits import measure_limits
 
-    found = measure_limits(seconds, tell_progress)
+    found = measure_limits(options.seconds, tell_progress)
     return shown(asdict(found), View(partial(benchmark_text.limits_blocks, found)))
 
 
-def benchmark_endpoint(
-    model: str,
-    *,
-    budget: float | None = None,
-    price: Mapping[str, float | Sequence[float]] | None = None,
-    judge: Names = (),
-    endpoint: Mapping[str, str] | None = None,
-    environ: Mapping[str, str] | None = None,
-    max_tokens: Count | None = None,
-    max_concurrency: Annotated[int, Interval(ge=1, le=4096)] = 256,
-    out: File | None = None,
-) -> Work:
-    """Find a model's rate, latency, best concurrency and cost. It needs a `budget`: calls are real.
-
-    The result is not `complete` after errors, or if no step was finished. The budget is one of
+def benchmark_endpoint(options: EndpointOptions) -> Work:
+    """The result is not `complete` after errors, or if no step was finished. The budget is one of
     its normal ends: `ended` says which it came to.
     """
     from demur.bench.suite.endpoint import survey
 
-    sending = Sending(budget=budget, price=price, endpoint=endpoint, environ=environ)
-    _, pace, _ = options.read_sending(sending)
+    sending = WithSending(
+        budget=options.budget,
+        price=options.price,
+        endpoint=options.endpoint,
+        environ=options.environ,
+    )
+    _, pace, _ = read_sending(sending)
     if pace.budget_usd in (None, NO_BUDGET):
         raise InputError("--model makes real calls. Cap their cost, as in --budget 0.50.")
-    judging = Judging(dict.fromkeys(options.names(judge), Settings()))
-    spec = Spec([], {model: Settings(max_tokens=max_tokens)}, judging, pace=pace)
+    judging = Judging(dict.fromkeys(values.names(options.judge), Settings()))
+    spec = Spec([], {options.model: Settings(max_tokens=options.max_tokens)}, judging, pace=pace)
     own_name = strftime("bench-%Y%m%d-%H%M%S-") + token_hex(3)
-    folder = options.maybe_path(out) or DEFAULT_ROOT / own_name
+    folder = values.maybe_path(options.out) or DEFAULT_ROOT / own_name
 
     def work(send: Send) -> Run:
-        found = survey(spec, folder, max_concurrency, send, say)
+        found = survey(spec, folder, options.max_concurrency, send, say)
         _warn(found.warnings)
         complete = found.ended not in ("errors", "interrupted") and bool(found.best_concurrency)
-        view = View(partial(benchmark_text.survey_blocks, found))
+        code = INTERRUPTED if found.ended == "interrupted" else INCOMPLETE
+        blocks = partial(benchmark_text.survey_blocks, found)
+        view = View(blocks, ending=None if complete else Ending(code))
         return run_of(asdict(found), view, folder, complete=complete)
 
     return work

@@ -1,0 +1,74 @@
+"""Brings the value of an option, which Python may give in several forms, into one form."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from demur.engine.errors import InputError
+from demur.options.shared import File, Files, Models, Names
+from demur.providers.concealing import concealed_json
+
+T = TypeVar("T")
+
+
+def path(file: File) -> Path:
+    return Path(source(file))
+
+
+def maybe_path(file: File | None) -> Path | None:
+    return path(file) if file is not None and os.fspath(file) else None
+
+
+def source(given: File) -> str:
+    """As text, since it may be DIR@N or an address on the hub."""
+    return os.path.expanduser(given)  # noqa: PTH111 (never raises)
+
+
+def files(given: Files) -> list[str]:
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return list(map(source, several))
+
+
+def names(given: Names | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def columns(given: Names | None) -> list[str]:
+    """Each name may itself be several, with commas between them."""
+    return [name.strip() for text in names(given) for name in text.split(",") if name.strip()]
+
+
+def model_names(given: Models | None) -> list[str]:
+    several = [given] if isinstance(given, str) or callable(given) else given or ()
+    return [one if isinstance(one, str) else _name_of(one) for one in several]
+
+
+def as_json(value: T) -> T:
+    """Nothing but JSON's own types, so that no type of ours becomes a promise."""
+    plain: T = json.loads(json.dumps(value, allow_nan=False))
+    return plain
+
+
+def plain(extra_body: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    try:
+        return concealed_json(as_json(dict(extra_body or {}))) or None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"extra_body is not JSON ({error}). Give plain values.") from None
+
+
+def _name_of(function: Callable[..., object]) -> str:
+    """A run folder holds only the name, so `resume` must be able to find the function by it."""
+    module, name = (getattr(function, key, "") for key in ("__module__", "__qualname__"))
+    found: object = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if found is not function:
+        raise InputError(
+            f"{name or type(function).__name__} cannot be found again by its name. Give a function "
+            "that is defined with def at the top of a module or notebook, or name an object as "
+            "in 'python/module:object.method'."
+        )
+    return f"python/{module}:{name}"
