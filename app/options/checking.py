@@ -18,6 +18,14 @@ _COMPARISONS = {
     "le": "less than or equal to",
     "lt": "less than",
 }
+# By the type that is wanted and the type that was given.
+_INCONVERTIBLE = {
+    (int, str): "integer, unable to parse string as an integer",
+    (int, float): "integer, got a number with a fractional part",
+    (float, str): "number, unable to parse string as a number",
+    (bool, str): "boolean, unable to interpret input",
+    (bool, int): "boolean, unable to interpret input",
+}
 
 
 class _WrongType(Exception):
@@ -59,11 +67,7 @@ def _fit(value: Any, kind: Any, flag: str) -> Any:
         *others, last = map(repr, arguments)
         raise _WrongValue(f"Input should be {', '.join(others)} or {last}")
     if kind in (int, float, bool):
-        try:
-            # As a number from a table or the environment may be: 5.0, or "5".
-            return msgspec.convert(value, kind, strict=False)
-        except msgspec.ValidationError:
-            raise _WrongType from None
+        return _converted(value, kind)
     if not isinstance(value, origin) or (origin is Sequence and isinstance(value, str | bytes)):
         raise _WrongType
     if origin is Sequence:
@@ -84,6 +88,15 @@ def _fit_any(value: Any, kinds: Sequence[Any], flag: str) -> Any:
             except _WrongValue as error:
                 wrong.append(error)
     raise wrong[0] if wrong else _WrongType
+
+
+def _converted(value: Any, kind: type) -> Any:
+    """A number may come from a table or the environment, so 5.0 and "5" are taken for 5."""
+    try:
+        return kind(value) if type(value) is bool else msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        why = _INCONVERTIBLE.get((kind, type(value)))
+        raise (_WrongValue(f"Input should be a valid {why}") if why else _WrongType) from None
 
 
 def _within(number: float, allowed: Range, flag: str) -> float:

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
-from demur.cli.main import COMMANDS
-from support.cli import demur
+from demur.cli.main import COMMANDS, app
 from support.data import ROOT
 
 
@@ -24,12 +24,34 @@ def test_the_reference_is_up_to_date():
     assert stored == page(), "Run: python scripts/cli_reference.py"
 
 
-def test_the_reference_has_every_command_and_the_flags_that_help_shows():
-    sections = dict(part.split("\n", 1) for part in page().split("\n## demur ")[1:])
-    assert {*COMMANDS, "prompts build"} <= set(sections)
-    flags = set(re.findall(r"^  (--[\w-]+)", demur("run", "--help").out, re.MULTILINE))
-    assert "--model" in flags
-    assert flags <= set(re.findall(r"`(--[\w-]+)", sections["run"]))
+def test_each_commands_section_leads_to_just_the_flags_that_it_takes():
+    sections = dict(part.split("\n", 1) for part in page().split("\n## ")[1:])
+    assert {f"demur {name}" for name in (*COMMANDS, "prompts build")} <= set(sections)
+    for title, text in sections.items():
+        if title.startswith("demur "):
+            command = subcommand(title)
+            flags = {flag for one in command.params for flag in one.opts if flag.startswith("--")}
+            also = text.partition("\nAlso: ")[2]
+            groups = re.findall(r"\[(judging|sending) flags\]", also)
+            tables = text + "".join(sections[f"{group.title()} flags"] for group in groups)
+            common = set(re.findall(r"`(--[\w-]+)`", also))
+            assert listed(tables) | common == flags, title
+            assert common <= listed(sections["Common flags"])
+
+
+def test_a_shared_flag_is_listed_once():
+    assert page().count("| `--timeout ") == page().count("| `--json`") == 1
+
+
+def subcommand(title):
+    command = typer.main.get_command(app)
+    for name in title.split()[1:]:
+        command = command.commands[name]
+    return command
+
+
+def listed(text):
+    return set(re.findall(r"^\| `(--[\w-]+)", text, re.MULTILINE))
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
