@@ -105,7 +105,9 @@ class Stream:
         if fold.finished and isinstance(whole, Reply):
             return whole, body
         if isinstance(attempt, Failure) and (error or fold.finished):
-            worked = fold.size > 0 or attempt.action is Action.RETRY
+            # Anthropic counts the prompt's tokens in its first event, before there is any text.
+            counted = bool(fold.body().get("usage"))
+            worked = fold.size > 0 or counted or attempt.action is Action.RETRY
             return replace(attempt, billed=attempt.billed or worked), body
         if isinstance(attempt, Reply) and error and attempt.outcome is Outcome.TRUNCATED:
             # The error is that of the token cap.

@@ -210,6 +210,14 @@ def test_an_error_event_goes_by_its_code_and_may_be_billed(dialect, event, actio
     assert (failure.action, failure.billed) == (action, True)
 
 
+def test_overload_before_any_text_may_be_billed_once_the_prompt_has_been_counted():
+    counted = sse(type="message_start", message={"usage": {"input_tokens": 7, "output_tokens": 1}})
+    assert read("anthropic", counted, OVERLOADED).billed
+    created = sse(type="response.created", response={"output": [], "usage": None})
+    throttled = sse(type="error", code="rate_limit_exceeded", message="x")
+    assert not read("responses", created, throttled).billed
+
+
 def test_overload_before_any_token_is_free_and_after_the_finish_costs_nothing():
     assert not read("anthropic", OVERLOADED).billed
     begun, finish, _ = STREAMS["anthropic"]
