@@ -20,7 +20,16 @@ from demur.engine.patience import Outage, Patience, Record
 from demur.engine.purse import Purse
 from demur.engine.retry import Attempt, Retries, worth_retrying
 from demur.engine.room import IN_DOUBT, Rooms
-from demur.engine.seams import Action, Failure, Journal, Ledger, Spool, Transport, Waiting
+from demur.engine.seams import (
+    IDLE_CUT_S,
+    Action,
+    Failure,
+    Journal,
+    Ledger,
+    Spool,
+    Transport,
+    Waiting,
+)
 from demur.engine.stops import RUN, Stops
 from demur.engine.tariff import Tariff
 
@@ -28,8 +37,6 @@ _NOTHING = Reply(Outcome.ERROR)
 _HELD_BACK = Failure(Action.NOT_SENT, "held back by an outage")
 # No model finishes a reply that is worth counting in less, unless it has shown that it does.
 _TIME_TO_WORK_S = 1.0
-# The shortest idle timeout that gateways commonly have.
-_IDLE_CUT_S = 25.0
 
 
 class _Outgrown(Postponed):
@@ -67,7 +74,9 @@ class Caller:
         self.stops = Stops(lanes, notify, limits.patience_s)
         if money.budget:
             self.stops.watchers.append(money.budget.review)
-        self.patience = Patience(lanes, self.stops, limits.patience_s, backoff_s, notify, waiting)
+        self.patience = Patience(
+            lanes, self.stops, journal, limits.patience_s, backoff_s, notify, waiting
+        )
         self.closing = Closing()
         self.attempts_ended = 0
         self._transport = transport
@@ -143,6 +152,8 @@ class Caller:
     async def _buy(self, key: str, request: Request, purse: Purse | None) -> Reply | None:
         """None if the call is to be sent again with another room."""
         lane, rooms = self.lanes[request.model], self._rooms
+        if key in self.closing.slow:
+            await self.patience.outlast_brief(lane)
         replies_before = lane.replies
         if purse:
             await purse.open()
@@ -167,7 +178,9 @@ class Caller:
                     has_replied = self._journal.has_replies(lane.model)
                     self.stops.gave_up(lane, last, has_replied=has_replied)
                 self._keep(key, request, purse, reply)
-                excused = self.patience.excuses(lane, key)
+                if waited_for:
+                    self.closing.waited_for.add(lane.model)
+                excused = self.patience.excuses(lane)
                 self.closing.failed(reply, slow=retries.slow, may_pass=may_pass, excused=excused)
                 return reply
         again = rooms.replied(key, request, reply)
@@ -320,13 +333,12 @@ def _in_context(failure: Failure, took_s: float, record: Record, *, away: bool) 
     if failure.astray and record.answered_turn:
         return replace(failure, action=Action.RETRY)
     had_time = took_s >= min(_TIME_TO_WORK_S, record.quickest_s / 2)
-    hung_up = failure.faulted and failure.action is Action.RECONNECT
-    if away and not had_time and (failure.slow or hung_up):
-        # With its backend gone, a tunnel hangs up at once, and a gateway may call it a timeout.
-        return replace(failure, billed=False, slow=False)
+    if away and failure.slow and not had_time:
+        # With its backend gone, a gateway may call it a timeout. It may also have passed it on.
+        return replace(failure, slow=False)
     if failure.faulted and had_time:
         failure = replace(failure, billed=True)
-    if failure.billed and not failure.unusable and took_s > max(_IDLE_CUT_S, record.slowest_s):
+    if failure.billed and not failure.unusable and took_s > max(IDLE_CUT_S, record.slowest_s):
         failure = replace(failure, slow=True)
     return failure
 

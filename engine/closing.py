@@ -14,6 +14,8 @@ class Closing:
         self.standing: dict[str, Reply] = {}
         # For each call that has had a round: its attempts that were given up on for slowness.
         self.slow: dict[str, int] = {}
+        # Models that are expected back, though they may not have answered this command.
+        self.waited_for: set[str] = set()
         self._due: set[str] = set()
 
     def failed(self, error: Reply, *, slow: int, may_pass: bool, excused: bool) -> None:
@@ -25,6 +27,7 @@ class Closing:
             self.standing[error.key] = error
 
     def is_due(self, lanes: Mapping[str, Lane]) -> bool:
-        """Whether the pass that has just ended left an error of a model that answers."""
+        """Whether the pass just ended left an error of a model that answers, or is waited for."""
         due, self._due = self._due, set()
-        return any(lanes[model].replies and not lanes[model].stopped for model in due)
+        hopeful = (model for model in due if lanes[model].replies or model in self.waited_for)
+        return any(not lanes[model].stopped for model in hopeful)

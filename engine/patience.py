@@ -14,7 +14,7 @@ from time import localtime, strftime, time
 from demur.engine.calls import Postponed, provider_of
 from demur.engine.lane import Lane
 from demur.engine.retry import worth_retrying
-from demur.engine.seams import Action, Failure, Waiting
+from demur.engine.seams import Action, Failure, Replies, Waiting
 from demur.engine.stops import Stops
 
 # Prompts that must fail, with no reply between them, before a server that can be reached is away.
@@ -22,7 +22,7 @@ WITNESSES = 3
 LONGEST_PROBE_GAP_S = 60.0
 # In first backoffs. A shorter spell is not worth a word, and may be a limit's window.
 _BRIEF = 10
-# With fewer witnesses, the prompts may be at fault, and are waited for only this long.
+# Where the prompts or the model's name may be at fault, they are waited for only this long.
 _IN_DOUBT = 240
 # Probes that may be billed are this many times further apart.
 _THRIFT = 4
@@ -40,6 +40,11 @@ def waiting_for(scope: str, waited_s: float, patience_s: float, cause: str) -> s
 
 def span(seconds: float) -> str:
     return f"{seconds / 60:,.0f} min" if seconds >= 120 else f"{seconds:.3g} s"
+
+
+def _is_busy_or_broken(failure: Failure) -> bool:
+    """A 429 or a 5xx, as an API gives and a wrong address seldom does."""
+    return (failure.faulted or failure.action is Action.SLOW_DOWN) and not failure.slow
 
 
 class Outage:
@@ -100,6 +105,9 @@ class Record:
     # The turn of the first failure of each call that has no reply yet.
     first_failed: dict[str, int] = field(default_factory=dict)
 
+    def failing_for_s(self, now: float) -> float:
+        return 0.0 if self.failing_since is None else now - self.failing_since
+
 
 class Patience:
     """An outage is of a provider that cannot be reached, or else of one model."""
@@ -108,6 +116,7 @@ class Patience:
         self,
         lanes: Mapping[str, Lane],
         stops: Stops,
+        journal: Replies,
         seconds: float,
         backoff_s: float,
         notify: Callable[[str], None],
@@ -117,7 +126,9 @@ class Patience:
         self.records = {model: Record() for model in lanes}
         self._lanes = lanes
         self._stops = stops
+        self._journal = journal
         self._seconds = seconds
+        self._doubt_s = min(_IN_DOUBT * backoff_s, seconds)
         self._backoff_s = backoff_s
         self._notify = notify
         self._waiting = waiting
@@ -133,21 +144,22 @@ class Patience:
                 return outage
         raise Postponed
 
-    def covers(self, lane: Lane, failure: Failure) -> bool:
-        """An address or a model that has never answered is more likely mistyped than away."""
-        if not self._seconds or lane.replies:
-            return bool(self._seconds)
-        provider = provider_of(lane.model)
-        return any(
-            other.replies and (failure.action is Action.UNREACHABLE or model in self.outages)
-            for model, other in self._lanes.items()
-            if provider_of(model) == provider
-        )
+    async def outlast_brief(self, lane: Lane) -> None:
+        """Before a call's last round, which must not be over before an outage could be declared."""
+        if (since := self.records[lane.model].failing_since) is not None:
+            await lane.pause(max(since + _BRIEF * self._backoff_s - lane.clock(), 0))
 
-    def excuses(self, lane: Lane, key: str) -> bool:
-        """Whether an outage, and nothing about the call itself, explains its failures."""
-        record = self.records[lane.model]
-        return lane.model in self.outages and record.first_failed[key] > record.answered_turn
+    def covers(self, lane: Lane, failure: Failure) -> bool:
+        """Whether such a failure is waited for, should it turn out to be an outage."""
+        if not self._seconds or self._is_known(lane, failure):
+            return bool(self._seconds)
+        # A gateway may give a 5xx for a name that it does not know, or be down for all its models.
+        in_time = self.records[lane.model].failing_for_s(lane.clock()) < self._doubt_s
+        return in_time and _is_busy_or_broken(failure) and bool(self._answering(lane))
+
+    def excuses(self, lane: Lane) -> bool:
+        """Whether an outage explains a call's failures. Every outage ends, and so do excuses."""
+        return lane.model in self.outages
 
     def seems_away(self, lane: Lane, key: str, failure: Failure) -> bool:
         """A slow call has but two attempts, so it cannot wait for an outage to be declared."""
@@ -167,7 +179,7 @@ class Patience:
             self._is_there(lane)
 
     def failed(self, lane: Lane, key: str, prompt: str, turn: int, failure: Failure) -> None:
-        record, now, provider = self.records[lane.model], lane.clock(), provider_of(lane.model)
+        record, provider = self.records[lane.model], provider_of(lane.model)
         first_turn = record.first_failed.setdefault(key, turn)
         if failure.is_rejection:
             self._is_there(lane)
@@ -176,37 +188,57 @@ class Patience:
         elif not self.covers(lane, failure):
             self._end(lane.model)
         elif failure.action is Action.UNREACHABLE:
-            self._is_away(provider, now, failure)
+            self._is_away(provider, lane.clock(), failure)
         else:
-            if not failure.billed:
-                self._end(provider)
             if record.failing_since is None:
-                record.failing_since = now
+                record.failing_since = lane.clock()
             record.failing.add(hash(prompt))
             if first_turn > record.answered_turn:
                 record.witnesses.add(hash(prompt))
-            for_s = now - record.failing_since
-            brief = for_s < _BRIEF * self._backoff_s
-            most_s = self._seconds
-            if len(record.witnesses) >= WITNESSES:
-                is_away = not (brief and failure.action is Action.SLOW_DOWN)
-            else:
-                most_s = min(_IN_DOUBT * self._backoff_s, most_s)
-                many = len(record.failing) >= WITNESSES and not failure.slow
-                is_away = many or (bool(record.witnesses) and failure.vacant)
-                is_away &= not brief and for_s < most_s
-            if provider in self.outages:
-                self._is_away(provider, now, failure)
-            elif is_away:
-                if failure.vacant:
-                    lane.forget_rate()
-                self._is_away(lane.model, now, failure, for_s, most_s)
-            else:
-                self._end(lane.model)
+            self._weigh(lane, failure)
 
     def close(self) -> None:
         for scope in list(self.outages):
             self._end(scope)
+
+    def _answering(self, lane: Lane) -> set[str]:
+        """The models of this one's provider that have answered in this command."""
+        provider = provider_of(lane.model)
+        return {m for m, one in self._lanes.items() if one.replies and provider_of(m) == provider}
+
+    def _is_known(self, lane: Lane, failure: Failure) -> bool:
+        """An address or a model that has never answered is more likely mistyped than away."""
+        if lane.replies:
+            return True
+        others = self._answering(lane)
+        if others and (failure.action is Action.UNREACHABLE or others & self.outages.keys()):
+            return True
+        # The journal vouches for the model's name, but the address may have changed since.
+        return _is_busy_or_broken(failure) and self._journal.has_replies(lane.model)
+
+    def _weigh(self, lane: Lane, failure: Failure) -> None:
+        """After a failure on a connection that was made: begins, keeps up or ends an outage."""
+        now, provider = lane.clock(), provider_of(lane.model)
+        for_s = self.records[lane.model].failing_for_s(now)
+        if not failure.billed:
+            self._end(provider)
+        if provider in self.outages:
+            self._is_away(provider, now, failure)
+        elif most_s := self._worth_waiting_s(lane, failure, for_s):
+            if failure.vacant:
+                lane.forget_rate()
+            self._is_away(lane.model, now, failure, for_s, most_s)
+        else:
+            self._end(lane.model)
+
+    def _worth_waiting_s(self, lane: Lane, failure: Failure, for_s: float) -> float:
+        """For how long in all the model is taken to be away, on what it has shown. 0 if not."""
+        record, brief = self.records[lane.model], for_s < _BRIEF * self._backoff_s
+        if len(record.witnesses) >= WITNESSES and self._is_known(lane, failure):
+            return 0 if brief and failure.action is Action.SLOW_DOWN else self._seconds
+        many = len(record.failing) >= WITNESSES and not failure.slow
+        suspect = many or (record.witnesses and failure.vacant)
+        return self._doubt_s if suspect and not brief and for_s < self._doubt_s else 0
 
     def _is_there(self, lane: Lane) -> None:
         record = self.records[lane.model]

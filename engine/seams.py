@@ -11,6 +11,8 @@ from demur.engine.metering import Quota
 
 # Told what is being waited for, by model or provider, and None once that wait is over.
 Waiting = Callable[[str, str | None], None]
+# A gateway that cuts idle connections waits at least this long, and may then send any 5xx or none.
+IDLE_CUT_S = 25.0
 
 
 class Action(Enum):
@@ -34,10 +36,9 @@ class Failure(Struct, frozen=True):
     says that the provider may charge for the attempt all the same. `slow` says that it was given
     up on, here or by a gateway, while the model may have gone on to finish it. `faulted` marks a
     server's error that is free if it came at once, and may be billed if the model had time to work.
-    With `billed`, it marks a connection that broke before any response, which is free only in an
-    outage. `astray` marks a stop that means a wrong address, unless the model has answered there:
-    a proxy whose backend is gone and a network's login page look the same. `vacant` marks a status
-    which says that no server is there to take the call.
+    `astray` marks a stop that means a wrong address, unless the model has answered there: a proxy
+    whose backend is gone and a network's login page look the same. `vacant` marks a status which
+    says that no server is there to take the call.
     """
 
     action: Action

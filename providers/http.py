@@ -15,7 +15,7 @@ from multidict import CIMultiDict
 from demur.engine.calls import MAX_REPLY_BYTES, Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Quota
-from demur.engine.seams import Action, Failure
+from demur.engine.seams import IDLE_CUT_S, Action, Failure
 from demur.providers import mock, network
 from demur.providers.aws import Signer
 from demur.providers.dialect import Expired, Rejected, Response
@@ -31,8 +31,6 @@ SIMULATED_HEADER = "x-demur-simulated"
 PROBE_TIMEOUT_S = 5
 # Bedrock's 424 says that the model failed on this very request, which seldom passes.
 MODEL_ERROR_ATTEMPTS = 3
-# A gateway that cuts idle connections waits at least this long, and may then send any 5xx or none.
-IDLE_CUT_S = 25.0
 # How long a stream may take to give its usage once the reply is whole, and then to close.
 USAGE_WAIT_S = 10.0
 _CLOSE_WAIT_S = 0.2
@@ -209,8 +207,6 @@ class HttpTransport:
                 told = classify(Response(answer.status, {}, b""), Problem(), endpoint.peer)
                 failure = replace(failure, billed=told.billed, slow=told.slow, faulted=told.faulted)
             broke = failure.action is Action.RECONNECT
-            if broke and answer is None:
-                failure = replace(failure, faulted=True)
             if failure.slow or (broke and monotonic() - sent_at >= IDLE_CUT_S):
                 model.ways.timed_out(failure)
             return failure

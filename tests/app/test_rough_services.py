@@ -63,24 +63,25 @@ def test_a_long_spell_of_errors_ends_in_a_complete_run(status, who):
 
 
 @pytest.mark.parametrize("hangs_up", [True, False])
-def test_probes_of_a_gateway_with_no_backend_cost_neither_cells_nor_the_budget(hangs_up):
+def test_probes_of_a_gateway_with_no_backend_are_booked_and_few(hangs_up):
     write_prompts(12)
     served, failed = [], []
 
     async def script(body, request):
-        if len(served) >= 4 and len(failed) < 24:
-            failed.append(body)
+        if len(served) >= 4 and (not failed or time.monotonic() < failed[0] + 0.9):
+            failed.append(time.monotonic())
             if hangs_up:
                 request.transport.abort()
             return error(504)
         served.append(prompt_of(body))
         return await asyncio.sleep(0.4, billed(1))
 
-    # Enough for 20 attempts at their worst.
+    # Enough for 20 attempts at their worst. At the tests' pace the outage stands for 45 s.
     flags = ("--budget", 0.2, "--price", "openai/a=0,10", "--max-tokens", 1000)
     with Server(script) as server:
-        demur(*sweep(*flags), url=server.url)
+        ran = demur(*sweep(*flags), url=server.url)
     assert len(served) == len(set(served)) == 12
+    assert f"${0.01 * len(failed):.4f} possibly spent" in ran.out + ran.err
 
 
 def test_when_patience_ends_the_run_stops_and_can_be_resumed():

@@ -77,9 +77,9 @@ async def test_an_outage_is_waited_out_with_one_probe_at_a_time(kind, who, width
 
     probes = [at for at in service.failed_at if at > 6 + (12 if width > 1 else 70)]
     assert all(later - earlier >= 0.5 for earlier, later in pairwise(probes))
-    assert len(probes) < (20 if kind == "dropped" else 60)
+    assert len(probes) < (20 if AWAY[kind].billed else 60)
     back = min(t - 1000 for t, r in zip(rig.times, rig.sent, strict=True) if t > 1006 + seconds)
-    assert back - 6 - seconds < (241 if kind == "dropped" else 61)
+    assert back - 6 - seconds < (241 if AWAY[kind].billed else 61)
     waits = [text for text in rig.notices if text.startswith("Waiting for")]
     assert len(waits) == 1
     assert "for up to 30 min" in waits[0]
@@ -135,9 +135,10 @@ async def test_prompts_that_always_fail_are_no_outage(seed, width):
     rig = Rig(service, concurrency={"*": width})
     assert await sweep(rig, 200) == bad
     assert rig.caller.stops.why == {}
-    assert Counter(r.prompt for r in rig.sent if int(r.prompt) in bad) == dict.fromkeys(
-        map(str, bad), 12
-    )
+    tries = Counter(r.prompt for r in rig.sent if int(r.prompt) in bad)
+    # Two rounds each. The closing pass looks like an outage, and excuses a round that ends in it.
+    assert sorted(tries.values())[:-1] == [12] * (len(bad) - 1)
+    assert max(tries.values()) <= 18
 
 
 @in_virtual_time
@@ -157,6 +158,78 @@ async def test_prompts_that_failed_before_still_outlast_a_short_spell_of_errors(
     for number in range(30, 45):
         rig.journal.put(Reply(Outcome.ERROR, key=Request("p/a", str(number)).key()))
     assert await sweep(rig, 45) == set()
+
+
+def resumed(service, failed=(), **limits):
+    """In a folder where the model has answered, and these prompts stand as errors."""
+    rig = Rig(service, **limits)
+    rig.journal.put(Reply(Outcome.ANSWERED, "Sure.", key="earlier", model="p/a"))
+    for number in failed:
+        rig.journal.put(Reply(Outcome.ERROR, key=Request("p/a", str(number)).key()))
+    return rig
+
+
+@pytest.mark.parametrize("kind", ["502", "503"])
+@pytest.mark.parametrize("cells", [4, 200])
+@in_virtual_time
+async def test_a_model_that_answered_an_earlier_command_is_waited_for(kind, cells):
+    rig = resumed(Service(lambda _: now() < 900 and AWAY[kind]))
+    assert await sweep(rig, cells) == set()
+    assert rig.caller.stops.why == {}
+
+
+@pytest.mark.parametrize("kind", ["unreachable", "dropped"])
+@in_virtual_time
+async def test_a_resume_at_a_wrong_address_is_not_waited_for(kind):
+    rig = resumed(Service(lambda _: AWAY[kind]))
+    await sweep(rig, 200)
+    assert rig.caller.stops.why
+    assert now() < (3 if kind == "unreachable" else 60)
+
+
+@pytest.mark.parametrize(("seconds", "stopped"), [(100, set()), (1e6, {"p/judge"})])
+@in_virtual_time
+async def test_a_new_model_at_an_address_that_has_answered_gets_two_minutes(seconds, stopped):
+    service = Service(lambda r: r.model == "p/judge" and now() < seconds and AWAY["502"])
+    rig = Rig(service, ("p/a", "p/judge"))
+    assert bool(await sweep(rig, 50, "p/judge")) == bool(stopped)
+    assert set(rig.caller.stops.why) == stopped
+    assert now() < 180
+
+
+@in_virtual_time
+async def test_rounds_in_an_outage_are_excused_for_prompts_that_failed_before():
+    rig = resumed(Service(lambda _: now() < 100 and AWAY["502"]), range(6), attempts=2)
+    assert await sweep(rig, 6) == set()
+
+
+@in_virtual_time
+async def test_a_resume_of_prompts_that_always_fail_ends_after_two_minutes():
+    rig = resumed(Service(lambda _: AWAY["502"]), range(6))
+    assert await sweep(rig, 6) == set(range(6))
+    assert now() < 180
+
+
+@pytest.mark.parametrize("kind", ["504", "dropped"])
+@in_virtual_time
+async def test_what_fails_at_once_in_an_outage_is_still_booked_and_leaves_most_of_the_money(kind):
+    """1,000 replies cost $3, and each could have cost $0.16."""
+    lost = []
+
+    async def script(request):
+        if 10 < now() < 55:
+            lost.append(request)
+            return await asyncio.sleep(0.01, AWAY[kind])
+        return await asyncio.sleep(1, Reply(Outcome.ANSWERED, "Sure.", usage=Usage(0, 300)))
+
+    async def cell(number, call):
+        await call(Request("p/a", str(number), Settings(max_tokens=16_000)))
+
+    rig = Rig(script, price=Price(0, 10), budget=10, concurrency={"*": 256})
+    cells = (partial(cell, number) for number in range(1000))
+    await run_cells(rig.caller, [Stream("p/a", cells, total=1000)], lambda _: None)
+    assert rig.notes.total() / 1e9 == pytest.approx(0.16 * len(lost))
+    assert len(rig.journal.replies) == 1000
 
 
 @in_virtual_time
