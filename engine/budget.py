@@ -75,11 +75,22 @@ class Budget:
         # Money in flight, and that with what the running cells hold.
         self._flying = self._held = 0
         self._due = False
+        # In this pass: what was refused to a cell that had begun, and whether any money has gone.
+        self._refused = 0
+        self._has_spent = False
 
     def reset(self, free: int) -> None:
         """Before each pass over the cells, from the books."""
         self.free = free
-        self.exhausted = False
+        self.exhausted = self._has_spent = False
+        self._refused = 0
+
+    def ended_early(self) -> bool:
+        """After a pass: whether a retry was refused money that other cells have since given back.
+
+        It cannot wait for them, since in an outage they wait for its probe.
+        """
+        return self._has_spent and 0 < self._refused <= self.free
 
     def follow(self, progress: dict[str, tuple[int, int]]) -> None:
         """`progress` holds each model's finished and total cells."""
@@ -123,6 +134,7 @@ class Budget:
         self._attempts -= 1
         self._flying -= worst
         self._held -= spent
+        self._has_spent |= spent > 0
         account.spent += spent
         # What an attempt leaves stays with its cell, for a retry or a second asking of a judge.
         account.earmarked += worst - spent
@@ -169,7 +181,8 @@ class Budget:
             fits = self._top_ups[0][1] <= self.free
             if not fits and self._attempts:
                 return
-            self.exhausted |= not fits
+            if not fits:
+                self.exhausted, self._refused = True, self._top_ups[0][1]
             self._answer(self._top_ups, granted=fits)
         live = [s for model, s in self._models.items() if not self._is_stopped(model)]
         while not self.exhausted and (waiting := [s for s in live if s.waiting]):

@@ -275,7 +275,7 @@ class Sweep:
             moved |= budget is not None and budget.exhausted and self._rooms.growths > growths
             moved |= asking != self._asking
             asking = self._asking
-            if caller.closing.is_due(self.lanes):
+            if caller.closing.is_due(self.lanes) or (budget and budget.ended_early()):
                 # What a spent budget has kept for judging must not buy new replies first.
                 moved, asking = True, asking and not (budget and budget.exhausted)
                 self._count_left()

@@ -7,7 +7,8 @@ from functools import partial
 
 import pytest
 
-from demur.engine.calls import Outcome, Reply, Request, Role, Sequel, Settings, Usage
+from demur.engine.budget import Account, Budget
+from demur.engine.calls import Outcome, Postponed, Reply, Request, Role, Sequel, Settings, Usage
 from demur.engine.pool import Stream, run_cells
 from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
@@ -161,3 +162,25 @@ async def test_a_server_error_is_possibly_spent_if_the_model_had_time_to_work(af
     await ask(rig, 5, 100)
     assert rig.notes.total() / 1e9 == pytest.approx(booked * 0.001, abs=1e-8)
     assert not rig.notices
+
+
+@pytest.mark.parametrize(("other_spends", "again"), [(1, True), (10, False)])
+@in_virtual_time
+async def test_a_retry_that_found_the_money_held_gets_another_pass_if_it_comes_back(
+    other_spends, again
+):
+    budget = Budget(lambda _: False)
+    budget.reset(40)
+    retried, other = Account("p/a"), Account("p/a")
+    budget.follow({"p/a": (0, 2)})
+    for account in (retried, other):
+        await budget.open(account, 10)
+    await budget.take(retried, 10)
+    budget.give_back(retried, 10, 10)
+    with pytest.raises(Postponed):
+        await budget.take(retried, 25)
+    budget.close(retried, finished=False)
+    await budget.take(other, 10)
+    budget.give_back(other, 10, other_spends)
+    budget.close(other, finished=True)
+    assert (budget.exhausted, budget.ended_early()) == (True, again)
