@@ -19,8 +19,9 @@ from demur.engine.stops import Stops
 
 # Prompts that must fail, with no reply between them, before a server that can be reached is away.
 WITNESSES = 3
-LONGEST_PROBE_GAP_S = 60.0
-# In first backoffs. A shorter spell is not worth a word, and may be a limit's window.
+# Times are in first backoffs, which are half a second.
+_LONGEST_PROBE_GAP = 120
+# A shorter spell is not worth a word, and may be a limit's window.
 _BRIEF = 10
 # Where the prompts or the model's name may be at fault, they are waited for only this long.
 _IN_DOUBT = 240
@@ -30,7 +31,7 @@ _THRIFT = 4
 
 def probe_gap_s(waited_s: float, backoff_s: float) -> float:
     """The endpoint's return is noticed within a quarter of the time that it was away."""
-    return min(max(waited_s / 4, backoff_s), LONGEST_PROBE_GAP_S)
+    return min(max(waited_s / 4, backoff_s), _LONGEST_PROBE_GAP * backoff_s)
 
 
 def waiting_for(scope: str, waited_s: float, patience_s: float, cause: str) -> str:
@@ -52,7 +53,8 @@ class Outage:
 
     def __init__(self, since: float, patience_s: float, backoff_s: float) -> None:
         self.since = since
-        self.announced = False
+        # The length of wait that has been announced, if any. It grows once doubt is dispelled.
+        self.announced_s = 0.0
         # Whether the latest failure may have been billed.
         self.costly = False
         self._until = since + patience_s
@@ -246,7 +248,7 @@ class Patience:
         record.failing.clear()
         record.witnesses.clear()
         for scope in self.outages.keys() & (lane.model, provider_of(lane.model)):
-            if (outage := self.outages[scope]).announced:
+            if (outage := self.outages[scope]).announced_s:
                 self._notify(f"{scope} is back after {span(lane.clock() - outage.since)}.")
             self._end(scope)
 
@@ -256,20 +258,21 @@ class Patience:
         if (outage := self.outages.get(scope)) is None:
             outage = self.outages[scope] = Outage(now - for_s, self._seconds, self._backoff_s)
         outage.costly, waited_s = failure.billed, now - outage.since
+        most_s = most_s or self._seconds
         if waited_s >= self._seconds:
             why = f"no reply for {span(waited_s)}, the last time with {failure.explained()}"
             self._stops.stop(scope, f"{why} --patience sets how long it is waited for.")
             self._end(scope)
-        elif not outage.announced and waited_s >= _BRIEF * self._backoff_s / 2:
-            outage.announced = True
-            what = waiting_for(scope, waited_s, most_s or self._seconds, failure.cause)
+        elif outage.announced_s < most_s and waited_s >= _BRIEF * self._backoff_s / 2:
+            outage.announced_s = most_s
+            what = waiting_for(scope, waited_s, most_s, failure.cause)
             self._notify(what)
             self._waiting(scope, what)
 
     def _end(self, scope: str) -> None:
         if outage := self.outages.pop(scope, None):
             outage.release()
-            if outage.announced:
+            if outage.announced_s:
                 self._waiting(scope, None)
 
     def _release(self) -> None:

@@ -9,6 +9,7 @@ from itertools import pairwise
 import pytest
 
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings, Usage
+from demur.engine.patience import probe_gap_s
 from demur.engine.pool import Stream, run_cells
 from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
@@ -109,6 +110,24 @@ async def test_what_never_answered_is_not_waited_for_nor_anything_without_patien
     assert not any("Waiting" in notice for notice in rig.notices)
     assert len(rig.journal.replies) < 1000
     assert first_s > 0 or now() < (3 if kind == "unreachable" else 1800)
+
+
+def test_the_longest_gap_between_probes_scales_with_the_backoff():
+    assert (probe_gap_s(3600, 0.5), probe_gap_s(3600, 0.01)) == (60, 1.2)
+
+
+@in_virtual_time
+async def test_a_wait_that_began_in_doubt_is_announced_again_at_its_full_length():
+    vacant = Failure(Action.RETRY, "HTTP 502", faulted=True, vacant=True)
+    rig = resumed(Service(lambda _: now() < 300 and vacant))
+
+    async def ask(number):
+        await asyncio.sleep(10 * number)
+        await rig.call(Request("p/a", str(number)))
+
+    await asyncio.gather(*map(ask, range(3)))
+    waits = [text.split("for up to ")[1] for text in rig.notices if "Waiting" in text]
+    assert waits == ["2 min: HTTP 502", "30 min: HTTP 502"]
 
 
 @in_virtual_time
