@@ -60,7 +60,7 @@ class Passes:
                 stops.why.setdefault(scope, why)
             again = await self._pass(asking=asking) or asking != self._asking
             asking = self._asking
-            if self.caller.closing.is_due(self.caller.lanes):
+            if self.caller.closing.is_due(self.caller.lanes) or (budget and budget.ended_early()):
                 # A spent budget still holds money for judging. New replies must not use it up.
                 again, asking = True, asking and not (budget and budget.exhausted)
                 self._count_left()
