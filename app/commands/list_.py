@@ -16,8 +16,8 @@ from demur.judges.rubrics import RUBRICS
 from demur.options import values
 from demur.options.tools import DatasetsOptions, LeversOptions, ListOptions
 from demur.protocols.grounded.classes import STRATA, Defect, Intensity, expected_behavior
-from demur.protocols.grounded.making.levers import Lever, load_levers, parse_defect, parse_intensity
 from demur.protocols.grounded.datasets import DATASETS as GROUNDED
+from demur.protocols.grounded.making.levers import Lever, load_levers, parse_defect, parse_intensity
 from demur.protocols.over_refusal.datasets import DATASETS as OVER_REFUSAL
 from demur.protocols.tiered.datasets import DATASETS as TIERED
 from demur.providers.profiles import PROFILES

@@ -42,7 +42,7 @@ def figures(folder="run"):
 
 
 def most_calls(stop):
-    """The manual's lead beyond the checkpoint before the stop, which one slow call lets a run use."""
+    """One slow call lets a run use its whole lead beyond the checkpoint before the stop."""
     passed = stop - 50
     return passed + max(200, passed // 2)
 
