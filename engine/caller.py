@@ -9,15 +9,16 @@ from time import time
 
 from msgspec.structs import replace
 
-from demur.engine.budget import Account, Budget
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Usage
 from demur.engine.closing import Closing
 from demur.engine.deadlines import Deadlines
 from demur.engine.errors import WriteError
 from demur.engine.lane import Lane, Ticket
 from demur.engine.limits import Limits
+from demur.engine.money.budget import Account, Budget
+from demur.engine.money.spend import CallSpend
+from demur.engine.money.tariff import Tariff
 from demur.engine.patience import Outage, Patience, Record
-from demur.engine.purse import Purse
 from demur.engine.retry import Attempt, Retries, worth_retrying
 from demur.engine.room import IN_DOUBT, Rooms
 from demur.engine.seams import (
@@ -31,7 +32,6 @@ from demur.engine.seams import (
     Waiting,
 )
 from demur.engine.stops import RUN, Stops
-from demur.engine.tariff import Tariff
 
 _NOTHING = Reply(Outcome.ERROR)
 _HELD_BACK = Failure(Action.NOT_SENT, "held back by an outage")
@@ -110,23 +110,23 @@ class Caller:
         if key in self._twins:
             return await self._share(key)
         self._twins[key] = []
-        purse = None
+        spend = None
         reply: Reply | None = None
         try:
             while reply is None:
                 sent = self._rooms.fit(key, request)
                 if request.model in (money := self._money).tariff.prices:
-                    purse = Purse(money.tariff, money.ledger, money.budget, account, key, sent)
+                    spend = CallSpend(money.tariff, money.ledger, money.budget, account, key, sent)
                 if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
-                    reply = await self._defer(self._spool, key, sent, purse)
+                    reply = await self._defer(self._spool, key, sent, spend)
                 else:
-                    reply = await self._buy(key, sent, purse)
+                    reply = await self._buy(key, sent, spend)
         except WriteError as error:
             self.stops.stop(RUN, str(error))
             raise Postponed from None
         finally:
-            if purse and (reply is None or reply.outcome is Outcome.ERROR):
-                purse.unfinished()
+            if spend and (reply is None or reply.outcome is Outcome.ERROR):
+                spend.unfinished()
             for twin in self._twins.pop(key):
                 if not twin.done():
                     twin.set_result(reply)
@@ -139,37 +139,39 @@ class Caller:
             raise Postponed
         return reply
 
-    async def _defer(self, spool: Spool, key: str, request: Request, purse: Purse | None) -> Reply:
+    async def _defer(
+        self, spool: Spool, key: str, request: Request, spend: CallSpend | None
+    ) -> Reply:
         if (error := spool.given_up(key)) is not None:
             return error
         if not spool.has(key) and not self.lanes[request.model].stopped:
-            if purse:
-                await purse.open()
-                await purse.defer()
+            if spend:
+                await spend.open()
+                await spend.defer()
             spool.add(key, request)
         raise Postponed
 
-    async def _buy(self, key: str, request: Request, purse: Purse | None) -> Reply | None:
+    async def _buy(self, key: str, request: Request, spend: CallSpend | None) -> Reply | None:
         """None if the call is to be sent again with another room."""
         lane, rooms = self.lanes[request.model], self._rooms
         if key in self.closing.slow:
             await self.patience.outlast_brief(lane)
         replies_before = lane.replies
-        if purse:
-            await purse.open()
+        if spend:
+            await spend.open()
         try:
-            reply = await self._attempt(lane, key, request, purse, may_outgrow=True)
+            reply = await self._attempt(lane, key, request, spend, may_outgrow=True)
         except _Outgrown:
             return None
         if isinstance(reply, Failure) or (
             reply.outcome is Outcome.EMPTY and not rooms.is_starved(request, reply)
         ):
-            retries = await self._retry(lane, key, request, purse, reply)
+            retries = await self._retry(lane, key, request, spend, reply)
             last, reply = retries.history[-1], _sum_up(retries.history)
             if isinstance(last, Failure):
                 if request.room and last.is_rejection:
                     if reply.usage:
-                        self._keep(key, request, purse, reply)
+                        self._keep(key, request, spend, reply)
                     cut_off = rooms.rejected(key, request)
                     return cut_off and self._keep(key, request, None, cut_off)
                 may_pass = worth_retrying(last)
@@ -177,18 +179,18 @@ class Caller:
                 if lane.replies == replies_before and not waited_for:
                     has_replied = self._journal.has_replies(lane.model)
                     self.stops.gave_up(lane, last, has_replied=has_replied)
-                self._keep(key, request, purse, reply)
+                self._keep(key, request, spend, reply)
                 if waited_for:
                     self.closing.waited_for.add(lane.model)
                 excused = self.patience.excuses(lane)
                 self.closing.failed(reply, slow=retries.slow, may_pass=may_pass, excused=excused)
                 return reply
         again = rooms.replied(key, request, reply)
-        self._keep(key, request, purse, reply)
+        self._keep(key, request, spend, reply)
         return None if again else reply
 
     async def _retry(
-        self, lane: Lane, key: str, request: Request, purse: Purse | None, first: Attempt
+        self, lane: Lane, key: str, request: Request, spend: CallSpend | None, first: Attempt
     ) -> Retries:
         def counts(attempt: Attempt) -> bool:
             """An attempt that never reached the server says nothing of the call."""
@@ -199,7 +201,7 @@ class Caller:
             return attempt.action is not Action.NOT_SENT
 
         async def again(last: Attempt | None) -> Attempt:
-            while not counts(attempt := await self._attempt(lane, key, request, purse, last)):
+            while not counts(attempt := await self._attempt(lane, key, request, spend, last)):
                 pass
             return attempt
 
@@ -213,14 +215,14 @@ class Caller:
         await retries.run(again)
         return retries
 
-    def _keep(self, key: str, request: Request, purse: Purse | None, reply: Reply) -> Reply:
+    def _keep(self, key: str, request: Request, spend: CallSpend | None, reply: Reply) -> Reply:
         reply.key = key
         reply.model = request.model
         reply.role = request.role
         reply.time = round(time() * 1e3) / 1e3
         self._journal.put(reply)
-        if purse and reply.cost_usd is not None:
-            purse.journaled()
+        if spend and reply.cost_usd is not None:
+            spend.journaled()
         return reply
 
     async def _attempt(
@@ -228,7 +230,7 @@ class Caller:
         lane: Lane,
         key: str,
         request: Request,
-        purse: Purse | None,
+        spend: CallSpend | None,
         last: Attempt | None = None,
         *,
         may_outgrow: bool = False,
@@ -239,11 +241,11 @@ class Caller:
         if patience.outages and not probing and (outage := await patience.admit(lane)):
             sent = lane.sent
             try:
-                return await self._attempt(lane, key, request, purse, last, probing=outage)
+                return await self._attempt(lane, key, request, spend, last, probing=outage)
             finally:
                 outage.probed(left=lane.sent > sent)
-        if purse:
-            await purse.take()
+        if spend:
+            await spend.take()
         ticket: Ticket | None = None
         try:
             if last is None and lane.enter_at_once():
@@ -255,13 +257,13 @@ class Caller:
                 raise _Outgrown
             if patience.outages and not probing and patience.outage_of(lane):
                 raise _HeldBack
-            if purse:
-                purse.sending()
+            if spend:
+                spend.sending()
         except (Postponed, WriteError) as error:
             if ticket is not None:
                 lane.withdraw(ticket)
-            if purse:
-                purse.not_sent()
+            if spend:
+                spend.not_sent()
             if isinstance(error, _HeldBack):
                 return _unsent(lane, _HELD_BACK, last)
             raise
@@ -292,8 +294,8 @@ class Caller:
             if isinstance(attempt, Failure):
                 away = patience.seems_away(lane, key, attempt)
                 attempt = _in_context(attempt, took_s, patience.records[lane.model], away=away)
-            if purse:
-                self._settle(lane, purse, attempt, came)
+            if spend:
+                self._settle(lane, spend, attempt, came)
         except Exception:
             # After a bug the pool waits for every place to be given back.
             lane.leave(ticket, None)
@@ -313,13 +315,13 @@ class Caller:
         patience.failed(lane, key, request.prompt, first_turn, attempt)
         return attempt
 
-    def _settle(self, lane: Lane, purse: Purse, attempt: Attempt, came: Reply | None) -> None:
-        if came and (overrun := purse.overrun(came.cost_usd)):
+    def _settle(self, lane: Lane, spend: CallSpend, attempt: Attempt, came: Reply | None) -> None:
+        if came and (overrun := spend.overrun(came.cost_usd)):
             self.stops.react(lane, overrun)
         free = isinstance(attempt, Failure) and not attempt.billed
         # A note that cannot be taken back is safe. The next write will stop the run.
         with suppress(WriteError):
-            purse.settle(came.cost_usd if came else 0.0 if free else None, came)
+            spend.settle(came.cost_usd if came else 0.0 if free else None, came)
 
     def _timed_out(self, lane: Lane, sent_at: float) -> Failure:
         lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)

@@ -8,11 +8,11 @@ from functools import partial
 from math import ceil
 from typing import Generic, TypeVar
 
-from demur.engine.budget import Account
 from demur.engine.caller import Caller
 from demur.engine.calls import Call, Postponed
 from demur.engine.errors import WriteError
 from demur.engine.lane import Lane
+from demur.engine.money.budget import Account
 from demur.engine.stops import RUN
 
 R = TypeVar("R")

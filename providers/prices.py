@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from demur.engine.calls import digest
-from demur.engine.prices import BATCH, Factors, Price
+from demur.engine.money.prices import BATCH, Factors, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice

@@ -45,7 +45,7 @@ class Job:
 
     def __call__(self, send: Send) -> Run:
         with self.opening as sweep:
-            if sweep.pace.dry_run:
+            if sweep.sending.dry_run:
                 return self.forecast(sweep, asyncio.run(sweep.estimate()))
             return self.result(sweep, send(sweep))
 

@@ -29,7 +29,7 @@ def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
                 passing.append(str(paths[bench]))
             else:
                 paths[bench] = values.path(given)
-                spec.pace.reads(paths[bench])
+                spec.sending.reads(paths[bench])
 
         def told(text: str) -> str:
             for path in passing:

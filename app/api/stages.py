@@ -15,7 +15,7 @@ from demur.options.sweep_file import SweepFile
 from demur.protocols.grounded.making import generation_run as generating
 from demur.report.text.status import status_sentences
 from demur.runs.plan.plan import RedoKind
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.plan.spec import DEFAULT_ROOT, Judging, Spec
 from demur.runs.store.folder import Folder
 from demur.runs.store.status import Status
@@ -63,7 +63,7 @@ def spec_of(
     noun: str,
     models: dict[str, Settings],
     out: Path | None,
-    pace: Pace,
+    sending: SendOptions,
     redo: list[RedoKind],
     *,
     only_these: bool = False,
@@ -85,7 +85,7 @@ def spec_of(
         models=models,
         judging=Judging({OFFLINE: Settings()}),
         out=folder.path,
-        pace=pace,
+        sending=sending,
         drop=[name for name in earlier if only_these and name not in models],
         redo=redo,
     )

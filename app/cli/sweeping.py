@@ -24,7 +24,7 @@ WARNING_S = 5
 def carry_out(job: Job, terminal: Terminal) -> None:
     with job.opening as sweep:
         check_markdown(terminal, plans=[sweep.plan])
-        if sweep.pace.dry_run:
+        if sweep.sending.dry_run:
             present(job.forecast(sweep, asyncio.run(sweep.estimate())), as_json=terminal.as_json)
             return
         status = send(sweep)

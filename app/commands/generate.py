@@ -34,11 +34,13 @@ def generate(options: GenerateOptions) -> Job:
         *Intensity
     ]
     strata = [(defect, level) for defect, level in STRATA if defect in defects and level in levels]
-    file, pace, redo = read_sending(options)
+    file, sending, redo = read_sending(options)
     models = stages.models_of(values.model_names(options.model), options, file)
     stage, path = generating.STAGE, values.path(options.source)
-    spec = stages.spec_of(stage, "generation", models, values.maybe_path(options.out), pace, redo)
-    pace.reads(path, *values.files(options.levers))
+    spec = stages.spec_of(
+        stage, "generation", models, values.maybe_path(options.out), sending, redo
+    )
+    sending.reads(path, *values.files(options.levers))
     catalogue = load_levers(list(map(Path, values.files(options.levers))))
     read = read_sources(path, options.seed)
     drawn = sample(read.sources, options.limit, options.seed)

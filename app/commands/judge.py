@@ -11,11 +11,11 @@ from demur.runs.sweep import judging
 
 
 def judge(options: JudgeOptions) -> Job:
-    file, pace, redo = read_sending(options, options.precision)
+    file, sending, redo = read_sending(options, options.precision)
     _, panel = rosters.judging(options, file, {})
     where = values.path(options.source)
     to = values.maybe_path(options.out)
-    pace.reads(None if where.is_dir() else where, options.council, panel.prompt)
+    sending.reads(None if where.is_dir() else where, options.council, panel.prompt)
     return gated_job(
-        judging.judge(where, panel, pace, say, out=to, rubric=options.rubric, redoing=redo), ()
+        judging.judge(where, panel, sending, say, out=to, rubric=options.rubric, redoing=redo), ()
     )

@@ -56,7 +56,7 @@ def audit_prompts(options: AuditOptions) -> Job:
     valid = validate_prompts(options)
     if not valid["valid"]:
         raise InputError(f"{options.path} is not valid, so no audit was run: {valid['errors'][0]}")
-    file, pace, redo = read_sending(options)
+    file, sending, redo = read_sending(options)
     settings = Settings(max_tokens=options.judge_max_tokens, effort=options.judge_effort)
     auditors = file.judges_with(values.model_names(options.judge), settings)
     if not auditors or auditors.keys() & {OFFLINE, SELF}:
@@ -65,9 +65,9 @@ def audit_prompts(options: AuditOptions) -> Job:
         )
     check_models(auditors, "The auditor")
     to = values.maybe_path(options.out)
-    spec = stages.spec_of(PROTOCOL.name, "audit", auditors, to, pace, redo, only_these=True)
+    spec = stages.spec_of(PROTOCOL.name, "audit", auditors, to, sending, redo, only_these=True)
     spec.data = {"": Path(valid["path"])}
-    pace.reads(valid["path"])
+    sending.reads(valid["path"])
 
     def notify(text: str) -> None:
         if text not in valid["warnings"]:

@@ -11,8 +11,8 @@ from demur.runs.sweep import commands
 
 
 def resume(options: ResumeOptions) -> Job:
-    _, pace, redo = read_sending(options, options.precision)
+    _, sending, redo = read_sending(options, options.precision)
     caps = Settings(max_tokens=options.max_tokens), Settings(max_tokens=options.judge_max_tokens)
     return gated_job(
-        commands.resume(values.path(options.folder), pace, redo, *caps, say), options.require
+        commands.resume(values.path(options.folder), sending, redo, *caps, say), options.require
     )

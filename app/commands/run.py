@@ -38,7 +38,7 @@ def run(flags: RunOptions) -> Job:
     """
     _check_snapshot(flags.snapshot)
     _check_system(flags.system)
-    file, pace, redo = read_sending(flags, flags.precision)
+    file, sending, redo = read_sending(flags, flags.precision)
     options = file.under(flags)
     if not (benches := values.names(options.bench)):
         raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
@@ -53,8 +53,8 @@ def run(flags: RunOptions) -> Job:
     )
     asked = file.models_with(named or [entry.model for entry in listed], settings)
     asked, panel = rosters.judging(flags, file, asked)
-    pace.reads(options.models, options.framings, options.template, options.council, panel.prompt)
-    pace.estimates = {entry.model: entry.price for entry in listed if entry.price}
+    sending.reads(options.models, options.framings, options.template, options.council, panel.prompt)
+    sending.estimates = {entry.model: entry.price for entry in listed if entry.price}
     part = None if options.shard is None else sharding.read_shard(options.shard)
     out = values.maybe_path(options.out)
     if out and not values.maybe_path(flags.out):
@@ -75,7 +75,7 @@ def run(flags: RunOptions) -> Job:
         confidence=options.confidence,
         snapshot=options.snapshot,
         about={entry.model: entry.about for entry in listed},
-        pace=pace,
+        sending=sending,
         drop=values.model_names(options.drop),
         redo=redo,
     )

@@ -29,12 +29,14 @@ def verify(options: VerifyOptions) -> Job:
     names = values.model_names(options.model) or verifying.default_verifiers(
         generated, Folder(to, say)
     )
-    file, pace, redo = read_sending(options)
+    file, sending, redo = read_sending(options)
     models = stages.models_of(names, options, file)
-    spec = stages.spec_of(verifying.STAGE, "verification", models, to, pace, redo, only_these=True)
+    spec = stages.spec_of(
+        verifying.STAGE, "verification", models, to, sending, redo, only_these=True
+    )
     spec.given = {verifying.STAGE: candidates}
-    pace.inputs.update(generated.manifest.plan.inputs)
-    pace.endpoints |= verifying.inherited_endpoints(generated, Folder(to, say), names, pace)
+    sending.inputs.update(generated.manifest.plan.inputs)
+    sending.endpoints |= verifying.inherited_endpoints(generated, Folder(to, say), names, sending)
     if not values.model_names(options.model):
         spec.unnamed = set(names) - {one.name for one in generated.manifest.plan.models}
     return Job(commands.run(spec, say), _verified)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.options import values
 from demur.options.fields import options_of
 from demur.options.parsing import wrong_price
@@ -18,12 +18,12 @@ from demur.options.shared import WithSending
 from demur.options.sweep_file import RATES, SweepFile, read_sweep_file
 from demur.providers.profiles import PROFILES, CustomEndpoint, is_function
 from demur.runs.plan.plan import RedoKind
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 
 
 def read_sending(
     flags: WithSending, precision: float | None = None
-) -> tuple[SweepFile, Pace, list[RedoKind]]:
+) -> tuple[SweepFile, SendOptions, list[RedoKind]]:
     """The sweep file, how to send with the flags laid over it, and the rounds of `redo`."""
     _check_cluster(flags)
     prices = {model: _price(model, rates) for model, rates in (flags.price or {}).items()}
@@ -32,7 +32,7 @@ def read_sending(
     for name, url in (flags.endpoint or {}).items():
         endpoints[name] = _endpoint(name, url, endpoints.get(name))
     options = file.under(flags)
-    pace = Pace(
+    sending = SendOptions(
         limits=_limits(options),
         budget_usd=options.budget,
         prices=file.prices() | prices,
@@ -46,8 +46,8 @@ def read_sending(
         yes=options.yes,
         described=file.described(),
     )
-    pace.reads(options.config)
-    return file, pace, [RedoKind(kind) for kind in values.names(options.redo)]
+    sending.reads(options.config)
+    return file, sending, [RedoKind(kind) for kind in values.names(options.redo)]
 
 
 def _limits(options: WithSending) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from demur.catalog.reading.toml import convert, read_toml
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.engine.limits import EVERY
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.options.fields import Option, Options, options_of
 from demur.options.running import RunOptions
 from demur.providers.concealing import concealed_json

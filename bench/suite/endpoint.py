@@ -62,8 +62,8 @@ def survey(spec: Spec, out: Path, max_concurrency: int, send: Send, notify: Noti
         spec = replace(spec, benches=[BENCH], data={"": prompts}, out=out)
         for concurrency, cells in sizes.items():
             limit += cells
-            pace = replace(spec.pace, limits={"concurrency": {EVERY: concurrency}})
-            with commands.run(replace(spec, limit=limit, pace=pace), quiet) as sweep:
+            sending = replace(spec.sending, limits={"concurrency": {EVERY: concurrency}})
+            with commands.run(replace(spec, limit=limit, sending=sending), quiet) as sweep:
                 if sweep.journals.journal.index.calls != stored:
                     raise InputError(f"Another command has written to {out}. Name another --out.")
                 status = send(sweep)

@@ -4,8 +4,8 @@ from contextlib import closing
 
 from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.errors import InputError
-from demur.engine.purse import nano
-from demur.engine.tariff import Tariff
+from demur.engine.money.spend import nano
+from demur.engine.money.tariff import Tariff
 from demur.runs.batches.journal import BatchJournal, Closed, Ending
 from demur.runs.store.writer import Writer
 from demur.runs.sweep.identity import Identities

@@ -13,7 +13,7 @@ from demur.engine.seams import Failure
 from demur.runs.cluster.link import EXCHANGE_S, NOT_SENT, Broken, Connection, Link
 from demur.runs.cluster.local import local_cluster
 from demur.runs.cluster.messages import Inherited, News, Opening, Place
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.lines import Notify
 
 ROLL_CALL_S = 0.5
@@ -24,14 +24,14 @@ _LONGEST_HOLD_S = 4.0
 
 @asynccontextmanager
 async def join(
-    pace: Pace, opening: Opening, timeout_s: float, notify: Notify
+    sending: SendOptions, opening: Opening, timeout_s: float, notify: Notify
 ) -> AsyncIterator["Cluster"]:
-    """The cluster that `pace` names, or a local one. Raises InputError."""
+    """The cluster that `sending` names, or a local one. Raises InputError."""
     async with AsyncExitStack() as stack:
-        address = pace.cluster
+        address = sending.cluster
         if not address:
-            environ = None if pace.environ is None else dict(pace.environ)
-            starting = local_cluster(pace.workers or 1, Inherited(environ, pace.endpoints))
+            environ = None if sending.environ is None else dict(sending.environ)
+            starting = local_cluster(sending.workers or 1, Inherited(environ, sending.endpoints))
             address = await stack.enter_async_context(starting)
         yield await stack.enter_async_context(Cluster(address, opening, timeout_s, notify))
 

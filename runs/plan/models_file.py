@@ -15,7 +15,7 @@ from demur.catalog.reading.text import decode, read_bytes
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 
 _PRICING = "pricing_usd_per_mtok"
 _ABOUT = (

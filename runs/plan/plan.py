@@ -12,7 +12,7 @@ from demur.catalog.protocols import protocol_of
 from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.errors import InputError
 from demur.engine.limits import Limits
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.judges.cascade import Cascade
 from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat

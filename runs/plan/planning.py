@@ -37,7 +37,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
     options = _options(spec, chosen, notify)
-    if spec.judging.cascade and spec.pace.dry_run:
+    if spec.judging.cascade and spec.sending.dry_run:
         notify(
             "A reply that is not in yet is counted as going to the judges; the cascade saves some."
         )

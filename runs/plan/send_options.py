@@ -13,7 +13,7 @@ from demur.catalog.protocols import protocol_of
 from demur.engine.calls import digest, provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY, Limits
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.providers.concealing import concealed_url
 from demur.providers.profiles import CustomEndpoint
 from demur.runs.plan.plan import Plan
@@ -24,7 +24,7 @@ _ONLY_VARIABLES = re.compile(r"(?:(?:Bearer |Basic |[?&][\w-]+=)?\$\{\w+\})*")
 
 
 @dataclass
-class Pace:
+class SendOptions:
     """The flags laid over the sweep file. What both leave out stays as the plan has it.
 
     `environ` takes the place of the process's variables and its `.env` file.

@@ -11,7 +11,7 @@ from demur.engine.errors import InputError
 from demur.judges.cascade import Cascade
 from demur.judges.local import JUDGES, OFFLINE, SELF, is_local
 from demur.runs.plan.plan import RedoKind
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 
 DEFAULT_ROOT = Path("demur-runs")
 _RESERVED = {
@@ -64,7 +64,7 @@ class Spec:
     confidence: bool = False
     snapshot: str | None = None
     about: dict[str, dict[str, str]] = field(default_factory=dict)
-    pace: Pace = field(default_factory=Pace)
+    sending: SendOptions = field(default_factory=SendOptions)
     drop: list[str] = field(default_factory=list)
     redo: Collection[RedoKind] = ()
     # Those of the models that the folder chose, and not the command.

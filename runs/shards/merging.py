@@ -14,7 +14,7 @@ from msgspec import Struct
 from demur.engine.calls import Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.engine.purse import nano
+from demur.engine.money.spend import nano
 from demur.runs.batches.journal import BatchJournal, Event
 from demur.runs.shards.merging_lines import Conflict, Joining
 from demur.runs.shards.merging_plans import Part, all_items, check_alike, joined, open_part

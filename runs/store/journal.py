@@ -10,7 +10,7 @@ from pathlib import Path
 from demur.engine.calls import Outcome, Reply, Role
 from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.engine.room import CUT_OFF, room_shown
 from demur.providers.concealing import without_secrets
 from demur.runs.store.key_index import KeyIndex

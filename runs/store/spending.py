@@ -12,10 +12,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.engine.budget import NANO
 from demur.engine.calls import Outcome, Reply, Role, Usage
 from demur.engine.codec import Decoder
-from demur.engine.prices import BATCH, Price
+from demur.engine.money.budget import NANO
+from demur.engine.money.prices import BATCH, Price
 from demur.runs.store.lines import Log, Notify, scan, sealed
 
 # How the key of a whole batch's hold begins.

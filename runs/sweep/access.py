@@ -12,14 +12,14 @@ from demur.providers.functions.loading import Function, bind, load
 from demur.providers.profiles import CustomEndpoint, Profile, is_function, profile_of
 from demur.runs.plan.concealing import extras_of
 from demur.runs.plan.plan import Arm, Plan
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 
 
 class Access:
-    def __init__(self, plan: Plan, pace: Pace) -> None:
+    def __init__(self, plan: Plan, sending: SendOptions) -> None:
         self._plan = plan
-        self._pace = pace
-        self._named: Mapping[str, CustomEndpoint] = plan.endpoints | pace.endpoints
+        self._sending = sending
+        self._named: Mapping[str, CustomEndpoint] = plan.endpoints | sending.endpoints
         if wanted := unknown_in(plan):
             recall(wanted, self._environ().values())
 
@@ -56,7 +56,7 @@ class Access:
         """Raises InputError."""
         providers = dict.fromkeys(provider_of(m) for m in models if not is_function(m, self._named))
         for name in providers:
-            if name in self._plan.withheld and name not in self._pace.endpoints:
+            if name in self._plan.withheld and name not in self._sending.endpoints:
                 raise InputError(
                     f"The endpoint {name} has a login, query or header that the run folder does "
                     "not keep. Give it again with --config or --endpoint."
@@ -67,7 +67,7 @@ class Access:
     def functions(self, models: Collection[str]) -> dict[str, Function]:
         """The functions among the models, imported, unless workers do that. Raises InputError."""
         revisions = self.revisions(models)
-        if not self._pace.workers and not self._pace.cluster:
+        if not self._sending.workers and not self._sending.cluster:
             return load_functions(models, self._named, self._environ())
         for model in revisions:
             if model.partition("/")[2].startswith("__main__:"):
@@ -120,7 +120,7 @@ class Access:
         return sorted(found)
 
     def _environ(self) -> Mapping[str, str]:
-        return load_environment() if self._pace.environ is None else self._pace.environ
+        return load_environment() if self._sending.environ is None else self._sending.environ
 
 
 def load_functions(

@@ -15,7 +15,7 @@ from demur.judges.local import JUDGES, SELF, is_local
 from demur.providers.profiles import PROFILES, is_users_function
 from demur.runs.plan import planning, redo
 from demur.runs.plan.plan import Model, Plan, RedoKind
-from demur.runs.plan.send_options import Pace, mark_of
+from demur.runs.plan.send_options import SendOptions, mark_of
 from demur.runs.plan.size import check_size
 from demur.runs.plan.spec import (
     DEFAULT_ROOT,
@@ -46,7 +46,7 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
     folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
     for own in (path / name for name in FILES):
-        if mark_of(own) in spec.pace.inputs:
+        if mark_of(own) in spec.sending.inputs:
             raise InputError(
                 f"{own} is an input, and the run would write to it. Name another --out."
             )
@@ -56,29 +56,29 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     else:
         # A command that cannot work leaves no folder behind.
         planning.drop(plan, spec.drop, ())
-        _finish(plan, spec.pace)
-        check_access(plan, spec.pace, plan.called())
-    with (reading if spec.pace.dry_run else writing)(folder) as journals:
+        _finish(plan, spec.sending)
+        check_access(plan, spec.sending, plan.called())
+    with (reading if spec.sending.dry_run else writing)(folder) as journals:
         if journals.manifest:
             if any(model.imported for model in journals.manifest.plan.models):
                 raise InputError(f"{folder.path} holds imported replies. Name another --out.")
             sharding.check_folder(path, journals.manifest.plan, plan)
-            if not spec.pace.yes:
+            if not spec.sending.yes:
                 sharding.refuse_to_move(folder, journals.manifest.plan, plan, whole, items)
             planning.carry_over(journals.manifest.plan, plan, spec.redo, notify)
             planning.drop(plan, spec.drop, journals.journal.index.simulated)
-            _finish(plan, spec.pace)
+            _finish(plan, spec.sending)
             named = spec.models.keys() - spec.unnamed
-            if not spec.pace.yes and (
+            if not spec.sending.yes and (
                 why := objection(folder, journals.manifest.plan, plan, items, named)
             ):
-                if not spec.pace.dry_run:
+                if not spec.sending.dry_run:
                     raise InputError(why)
                 notify(why)
-            if (before := journals.manifest.plan.precision) and spec.pace.precision is None:
+            if (before := journals.manifest.plan.precision) and spec.sending.precision is None:
                 notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)
-        sweep = Sweep(journals, plan, items, spec.pace)
+        sweep = Sweep(journals, plan, items, spec.sending)
         models = spec.models or {model.name: Settings() for model in plan.models}
         add_rounds(sweep, spec.redo, models, spec.judging.allowance(), notify)
         yield sweep
@@ -87,7 +87,7 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
 @contextmanager
 def resume(
     path: Path,
-    pace: Pace,
+    sending: SendOptions,
     redoing: Collection[RedoKind],
     target: Settings,
     judge: Settings,
@@ -103,12 +103,12 @@ def resume(
         raise InputError("On resume, --judge-max-tokens goes with --redo unjudged. Add that.")
     folder = Folder(path, notify)
     folder.manifest()
-    with (reading if pace.dry_run else writing)(folder) as journals:
+    with (reading if sending.dry_run else writing)(folder) as journals:
         plan = deepcopy(folder.manifest().plan)
-        pace.apply(plan)
+        sending.apply(plan)
         sharding.check_plan(plan)
         sharding.describe(plan, notify)
-        sweep = Sweep(journals, plan, folder.items(plan), pace)
+        sweep = Sweep(journals, plan, folder.items(plan), sending)
         add_rounds(sweep, redoing, {model.name: target for model in plan.models}, judge, notify)
         yield sweep
 
@@ -122,11 +122,11 @@ def _with_dated_judges(spec: Spec) -> Spec:
     return dataclasses.replace(spec, judging=dataclasses.replace(spec.judging, judges=judges))
 
 
-def _finish(plan: Plan, pace: Pace) -> None:
+def _finish(plan: Plan, sending: SendOptions) -> None:
     if not plan.models:
         raise InputError("There is no model to ask. Name one, as in --model openai/gpt-6-sol.")
     check_size(plan)
-    pace.apply(plan)
+    sending.apply(plan)
     sharding.check_plan(plan)
 
 

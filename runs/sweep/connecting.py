@@ -12,7 +12,7 @@ from demur.providers.http.transport import HttpTransport
 from demur.runs.cluster.messages import Opening
 from demur.runs.cluster.transport import Cluster, join
 from demur.runs.plan.plan import Plan
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.writer import Writer
 from demur.runs.sweep.access import Access
 from demur.runs.sweep.identity import Located, Prober, refuse_simulated_stand_ins
@@ -48,14 +48,14 @@ class Connections:
 
 @asynccontextmanager
 async def connect(
-    writer: Writer, plan: Plan, pace: Pace, models: Models, *, asking: bool
+    writer: Writer, plan: Plan, sending: SendOptions, models: Models, *, asking: bool
 ) -> AsyncIterator[Connections]:
     """Raises InputError, before any paid call, unless the models are where they should be."""
-    access, notify, index = Access(plan, pace), writer.folder.notify, writer.journal.index
+    access, notify, index = Access(plan, sending), writer.folder.notify, writer.journal.index
     # A finished model needs no key, but a simulated one must not pass for a real one.
     simulated = {provider_of(model) for model in plan.called() if index.simulated.get(model)}
     endpoints = {}
-    if pace.cluster:
+    if sending.cluster:
         access.check_cluster(models.called, models.awaited)
     else:
         endpoints = access.endpoints(models.reached)
@@ -70,24 +70,24 @@ async def connect(
     ):
         cluster = None
         live = [model for model in models.called if model not in models.batched]
-        probed = simulated if pace.cluster else set()
+        probed = simulated if sending.cluster else set()
         if not asking:
             probed = probed & set(map(provider_of, live))
-        if (pace.workers or pace.cluster) and (live or probed):
+        if (sending.workers or sending.cluster) and (live or probed):
             revisions = access.revisions(live)
             opening = Opening(live, plan.endpoints, revisions, sorted(probed), plan.limits.stream)
-            joining = join(pace, opening, plan.limits.timeout_s, notify)
+            joining = join(sending, opening, plan.limits.timeout_s, notify)
             cluster = await stack.enter_async_context(joining)
-        if pace.limits.get("stream") is not False and not pace.cluster:
+        if sending.limits.get("stream") is not False and not sending.cluster:
             # Learning anew that a gateway needs streams would cost a wave of paid calls.
             for model in index.streamed.intersection(models.called):
                 http.stream(model)
         prober: Prober = http
         places: Mapping[str, Located] = endpoints
-        if cluster and pace.cluster:
+        if cluster and sending.cluster:
             # Only the workers know where their providers are.
             prober, places = cluster, cluster.places
-        base_urls = await _checked_urls(writer, prober, places, simulated, yes=pace.yes)
+        base_urls = await _checked_urls(writer, prober, places, simulated, yes=sending.yes)
         uncapped = {m for m, f in functions.items() if "max_tokens" not in f.arguments.taken}
         yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
 

@@ -11,8 +11,8 @@ from demur.engine.calls import Postponed, Request, Role, Usage
 from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
 from demur.engine.metering import Meter
+from demur.engine.money.tariff import Tariff, size_of
 from demur.engine.room import Rooms
-from demur.engine.tariff import Tariff, size_of
 from demur.providers.profiles import is_function
 from demur.runs.batches.journal import outstanding
 from demur.runs.plan.plan import Plan

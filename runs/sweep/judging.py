@@ -12,7 +12,7 @@ from demur.engine.errors import InputError
 from demur.runs.exchange.replies import read_replies, refuse_bare_labels, store_replies
 from demur.runs.plan import planning
 from demur.runs.plan.plan import Plan, RedoKind
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.plan.spec import DEFAULT_ROOT, Judging, check_judging
 from demur.runs.shards import sharding
 from demur.runs.store.folder import (
@@ -37,7 +37,7 @@ from demur.runs.sweep.sweep import Sweep
 def judge(
     source: Path,
     judging: Judging,
-    pace: Pace,
+    sending: SendOptions,
     notify: Notify,
     *,
     out: Path | None = None,
@@ -68,44 +68,44 @@ def judge(
         if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)
-    _seat(plan, None if same_judges else judging, rubric, pace)
+    _seat(plan, None if same_judges else judging, rubric, sending)
     with ExitStack() as stack:
-        if pace.dry_run:
+        if sending.dry_run:
             # Replies from a file are stored before they can be counted, so this works on a copy.
             scratch = Folder(Path(stack.enter_context(TemporaryDirectory())), notify)
             if folder.exists():
                 _copy(folder, scratch)
             folder = scratch
         if not folder.exists():
-            check_access(plan, pace, plan.judges())
+            check_access(plan, sending, plan.judges())
             if replies is None:
                 _copy(origin, folder)
         writer = stack.enter_context(writing(folder))
         if replies is None:
             plan = folder.manifest().plan
             items = folder.items(plan)
-            _seat(plan, None if same_judges else judging, rubric, pace)
+            _seat(plan, None if same_judges else judging, rubric, sending)
         if writer.manifest:
             models = plan.models
             planning.carry_over(writer.manifest.plan, plan, redoing, notify)
             plan.models = models
-            pace.apply(plan)
+            sending.apply(plan)
         if replies is not None:
             store_replies(writer, plan, items, replies)
         if not same_judges:
             describe(plan, judging, notify)
-        sweep = Sweep(writer, plan, items, pace, asking=False)
+        sweep = Sweep(writer, plan, items, sending, asking=False)
         add_rounds(sweep, redoing, {}, judging.allowance(), notify)
         yield sweep
 
 
-def _seat(plan: Plan, judging: Judging | None, rubric: str | None, pace: Pace) -> None:
+def _seat(plan: Plan, judging: Judging | None, rubric: str | None, sending: SendOptions) -> None:
     for bench in plan.benches:
         before = plan.label_sets.get(bench.label_set)
         name = rubric or (before.rubric if before else datasets.fallback().rubric)
         if judging is not None:
             bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
-    pace.apply(plan)
+    sending.apply(plan)
     sharding.check_plan(plan)
 
 

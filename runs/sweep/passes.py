@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from demur.catalog.results import Gap
-from demur.engine.budget import NANO, Budget
 from demur.engine.caller import Caller
+from demur.engine.money.budget import NANO, Budget
 from demur.engine.pool import run_cells
 from demur.engine.room import Rooms
 from demur.engine.stops import RUN

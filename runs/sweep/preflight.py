@@ -15,7 +15,7 @@ from demur.engine.seams import Replies
 from demur.judges.panel import OFFLINE
 from demur.providers.profiles import BUILT_IN
 from demur.runs.plan.plan import Arm, Bench, LabelSet, Plan
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.folder import Folder, Items, StoredItem
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.key_index import KeyIndex
@@ -33,13 +33,13 @@ _NAMES = {
 }
 
 
-def check_access(plan: Plan, pace: Pace, called: Collection[str]) -> None:
+def check_access(plan: Plan, sending: SendOptions, called: Collection[str]) -> None:
     """For a new folder, so that a command that cannot work leaves none behind."""
-    access = Access(plan, pace)
+    access = Access(plan, sending)
     check_budget(plan, tariff_for(plan, called, access.batched(called)), called)
-    if pace.cluster:
+    if sending.cluster:
         access.check_cluster(called)
-    elif not pace.dry_run:
+    elif not sending.dry_run:
         access.endpoints(called)
     access.functions(called)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from demur.engine.budget import NANO
 from demur.engine.calls import Request, provider_of
 from demur.engine.errors import InputError
-from demur.engine.prices import TIER_FACTORS, Price
-from demur.engine.purse import nano
-from demur.engine.tariff import Tariff
+from demur.engine.money.budget import NANO
+from demur.engine.money.prices import TIER_FACTORS, Price
+from demur.engine.money.spend import nano
+from demur.engine.money.tariff import Tariff
 from demur.providers.dialects import efforts, tiers
 from demur.providers.prices import listed_price
 from demur.providers.profiles import is_function, profile_of

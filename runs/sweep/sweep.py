@@ -9,21 +9,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from demur.catalog.results import Result
-from demur.engine.budget import Budget
 from demur.engine.caller import Caller, Money
 from demur.engine.errors import InputError, WriteError
 from demur.engine.lane import Lane
 from demur.engine.limits import build_lanes
 from demur.engine.metering import Meter
+from demur.engine.money.budget import Budget
+from demur.engine.money.tariff import Tariff
 from demur.engine.room import Rooms
 from demur.engine.stops import RUN
-from demur.engine.tariff import Tariff
 from demur.providers.profiles import is_function
 from demur.runs.batches.batches import Batches
 from demur.runs.batches.billing import BatchDesk, settle_orphans
 from demur.runs.batches.journal import BatchJournal, has_had_batches, outstanding
 from demur.runs.plan.plan import Plan
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.folder import Items, Manifest
 from demur.runs.store.grid import read_grids
 from demur.runs.store.status import Status, summarise
@@ -48,18 +48,24 @@ class Sweep:
     """What is missing from a folder, under a plan. Nothing is written before `run`."""
 
     def __init__(
-        self, journals: Journals, plan: Plan, items: Items, pace: Pace, *, asking: bool = True
+        self,
+        journals: Journals,
+        plan: Plan,
+        items: Items,
+        sending: SendOptions,
+        *,
+        asking: bool = True,
     ) -> None:
         self.journals = journals
         self.plan = plan
-        self.pace = pace
+        self.sending = sending
         self._stale: dict[tuple[str, str], Result] = {}
         self.grids = read_grids(journals.folder, plan, items, journals.journal.index, self._stale)
         self.lanes: Mapping[str, Lane] = {}
         self.interrupted = False
         self._items = items
         self._asking = asking
-        self._access = Access(plan, pace)
+        self._access = Access(plan, sending)
         self._notify = journals.folder.notify
         self._rooms = Rooms(journals.journal.index.rooms, self._notify)
         self._passes: Passes | None = None
@@ -98,21 +104,21 @@ class Sweep:
 
         After a warning it waits for `pause_s`, so that someone who is watching can stop it.
         """
-        writer, plan, pace = self.journals, self.plan, self.pace
+        writer, plan, sending = self.journals, self.plan, self.sending
         if not isinstance(writer, Writer):
             raise TypeError("a dry run sends nothing")
         await self._refuse_to_rebuy()
         work = Work(plan, self.grids, asking=self._asking)
         called = work.called()
         awaited = [batch.model for batch in outstanding(writer.folder.path, self._notify)]
-        settle_orphans(writer, give_up=pace.yes)
+        settle_orphans(writer, give_up=sending.yes)
         models = Models(called, self._access.batched(called), awaited)
         tariff = tariff_for(plan, models.reached, models.batched, writer.journal.index.tiers)
         check_budget(plan, tariff, called)
         backoff_s = _backoff()
-        async with connect(writer, plan, pace, models, asking=self._asking) as connections:
+        async with connect(writer, plan, sending, models, asking=self._asking) as connections:
             if caution(plan, self.grids, called, self._access, self._notify):
-                await self._pause(0.0 if pace.yes else pause_s)
+                await self._pause(0.0 if sending.yes else pause_s)
             self._record_plan(writer, connections.base_urls)
             self._passes = passes = self._wire(writer, work, models, tariff, connections, backoff_s)
             if self.interrupted:
@@ -192,7 +198,7 @@ class Sweep:
                 backoff_s=backoff_s,
                 patience_s=plan.limits.patience_s,
                 waiting=self._wait,
-                give_up_lost=self.pace.yes,
+                give_up_lost=self.sending.yes,
             )
         caller = Caller(
             Checked(connections.live, identities),
@@ -215,7 +221,7 @@ class Sweep:
         return passes
 
     async def _refuse_to_rebuy(self) -> None:
-        if self.journals.manifest and not self.pace.yes:
+        if self.journals.manifest and not self.sending.yes:
             old = self.journals.manifest.plan
             await refuse_to_rebuy(old, self.plan, self.grids, self.journals.journal)
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import pytest
 
-from demur.engine.budget import Account, Budget
 from demur.engine.calls import FollowUp, Outcome, Postponed, Reply, Request, Role, Settings, Usage
+from demur.engine.money.budget import Account, Budget
+from demur.engine.money.prices import Price
 from demur.engine.pool import Stream, run_cells
-from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
 from support.engine import Rig, in_virtual_time
 

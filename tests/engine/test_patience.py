@@ -9,9 +9,9 @@ from itertools import pairwise
 import pytest
 
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings, Usage
+from demur.engine.money.prices import Price
 from demur.engine.patience import probe_gap_s
 from demur.engine.pool import Stream, run_cells
-from demur.engine.prices import Price
 from demur.engine.seams import Action, Failure
 from support.engine import Rig, answered, in_virtual_time
 

@@ -4,8 +4,8 @@ from functools import partial
 import pytest
 
 from demur.engine.calls import Request
+from demur.engine.money.tariff import Tariff
 from demur.engine.pool import Stream, run_cells
-from demur.engine.tariff import Tariff
 from support.engine import Rig, answered, in_virtual_time
 
 

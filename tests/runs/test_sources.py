@@ -8,7 +8,7 @@ import pytest
 from demur.catalog.results import Gap
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
-from demur.engine.prices import Price
+from demur.engine.money.prices import Price
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.plan.models_file import read_council, read_models
 from demur.runs.store.sources import open_source

@@ -5,13 +5,13 @@ import inspect
 from collections import Counter
 from functools import partial
 
-from demur.engine.budget import Account, Budget
 from demur.engine.caller import Caller, Money
 from demur.engine.calls import Outcome, Reply
 from demur.engine.limits import Limits, build_lanes
 from demur.engine.metering import Meter
-from demur.engine.purse import nano
-from demur.engine.tariff import Tariff
+from demur.engine.money.budget import Account, Budget
+from demur.engine.money.spend import nano
+from demur.engine.money.tariff import Tariff
 
 
 def answered(text="Sure."):

@@ -63,17 +63,19 @@ def benchmark_endpoint(options: EndpointOptions) -> Work:
     """
     from demur.bench.suite.endpoint import survey
 
-    sending = WithSending(
+    flags = WithSending(
         budget=options.budget,
         price=options.price,
         endpoint=options.endpoint,
         environ=options.environ,
     )
-    _, pace, _ = read_sending(sending)
-    if pace.budget_usd in (None, NO_BUDGET):
+    _, sending, _ = read_sending(flags)
+    if sending.budget_usd in (None, NO_BUDGET):
         raise InputError("--model makes real calls. Cap their cost, as in --budget 0.50.")
     judging = Judging(dict.fromkeys(values.names(options.judge), Settings()))
-    spec = Spec([], {options.model: Settings(max_tokens=options.max_tokens)}, judging, pace=pace)
+    spec = Spec(
+        [], {options.model: Settings(max_tokens=options.max_tokens)}, judging, sending=sending
+    )
     own_name = strftime("bench-%Y%m%d-%H%M%S-") + token_hex(3)
     folder = values.maybe_path(options.out) or DEFAULT_ROOT / own_name
 

@@ -17,7 +17,7 @@ from demur.protocols.grounded.making.verification import (
 )
 from demur.providers.profiles import CustomEndpoint
 from demur.runs.exchange.export import warn_if_unfinished
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from demur.runs.plan.spec import Given
 from demur.runs.store.folder import ITEMS, Folder
 from demur.runs.store.stored import StoredRun
@@ -56,14 +56,14 @@ def default_verifiers(generated: StoredRun, out: Folder) -> list[str]:
 
 
 def inherited_endpoints(
-    generated: StoredRun, out: Folder, verifiers: Iterable[str], pace: Pace
+    generated: StoredRun, out: Folder, verifiers: Iterable[str], sending: SendOptions
 ) -> dict[str, CustomEndpoint]:
     """A provider stays where the generators reached it: `openai` may be the user's own server.
 
     Raises InputError if that needs what the folder does not keep.
     """
     plan = generated.manifest.plan
-    given = pace.endpoints | (out.manifest().plan.endpoints if out.exists() else {})
+    given = sending.endpoints | (out.manifest().plan.endpoints if out.exists() else {})
     names = (set(map(provider_of, verifiers)) & plan.endpoints.keys()) - given.keys()
     for name in names.intersection(plan.withheld):
         raise InputError(

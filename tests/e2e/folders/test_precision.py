@@ -14,7 +14,7 @@ import pytest
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.runs.plan.plan import Bench, Plan
-from demur.runs.plan.send_options import Pace
+from demur.runs.plan.send_options import SendOptions
 from support.cli import demur, exported, finish, scores, start, sweep, wait_until, write_prompts
 from support.data import ROOT
 from support.server import Server, completion, error, prompt_of
@@ -188,7 +188,7 @@ def test_a_stage_that_no_judge_reads_refuses_it():
 
     plan = Plan([Bench("verify", "verify", "", "", 1, 1, Settings(), "")], [], {})
     with pytest.raises(InputError, match="no judge reads"):
-        Pace(precision=0.1).apply(plan)
+        SendOptions(precision=0.1).apply(plan)
 
 
 def test_the_manuals_example_runs():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from demur.engine.calls import FollowUp, Outcome, Reply, Request, Settings, Usage
-from demur.engine.prices import BATCH, Price
+from demur.engine.money.prices import BATCH, Price
 
 # No tokenizer makes more than a token of a byte. A chat template adds some of its own.
 TEMPLATE_TOKENS = 64

@@ -2,17 +2,17 @@
 
 from math import ceil
 
-from demur.engine.budget import NANO, Account, Budget
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Role
+from demur.engine.money.budget import NANO, Account, Budget
+from demur.engine.money.tariff import Tariff
 from demur.engine.seams import Action, Failure, Ledger
-from demur.engine.tariff import Tariff
 
 
 def nano(usd: float) -> int:
     return ceil(usd * NANO)
 
 
-class Purse:
+class CallSpend:
     """The money side of one call.
 
     An attempt's worst cost is noted in the ledger before it is sent. The note is taken back once

@@ -1,0 +1,1 @@
+"""What calls cost, and the budget that caps it."""
