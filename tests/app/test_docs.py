@@ -108,6 +108,36 @@ def test_every_page_that_the_source_names_exists():
     assert [link for link in named if not exists(ROOT, link)] == []
 
 
+def code_of(page):
+    """The page's code, both in blocks and inline."""
+    return " ".join(re.findall("`+([^`]+)`+", page.read_text(encoding="utf-8")))
+
+
+def test_every_path_that_the_manual_names_exists():
+    folders = "|".join(path.name for path in ROOT.iterdir() if any(path.glob("*.py")))
+    pattern = rf"(?<![\w/.-])(?:{folders}|docs|examples)/[\w./*-]*"
+    named = {path for page in PAGES for path in re.findall(pattern, code_of(page))}
+    assert {"engine/pool.py", "tests/limits"} <= named
+    assert sorted(path for path in named if not (ROOT / path).exists()) == []
+
+
+def test_every_flag_that_the_manual_names_exists():
+    surface = (ROOT / "tests/api/surface.txt").read_text(encoding="utf-8")
+    scripts = [*ROOT.glob("tests/*/run.py"), *ROOT.glob("scripts/*.py")]
+    known = {flag for text in (surface, *map(Path.read_text, scripts)) for flag in flags_in(text)}
+    # Inspect AI's; then Slurm's, and the one that the recipe for a flag adds.
+    known |= {"--epochs", "--log-dir", "--max-retries", "--model-role", "--no-log-model-api"}
+    known |= {"--array", "--brief"}
+    pages = [*PAGES, ROOT / "CHANGELOG.md"]
+    named = {flag for page in pages for flag in flags_in(code_of(page))}
+    assert "--patience" in named
+    assert sorted(named - known) == []
+
+
+def flags_in(text):
+    return re.findall(r"(?<![\w-])--[a-z][\w-]*", text)
+
+
 def test_every_stored_field_is_documented():
     text = (ROOT / "docs/reference/run-folder.md").read_text(encoding="utf-8")
     kinds = (

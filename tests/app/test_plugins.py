@@ -64,6 +64,20 @@ def rates(folder):
     return {row["model"]: (row["value"], row["n"]) for row in scores(folder)}
 
 
+def test_the_manuals_protocol_counts_its_own_labels():
+    code = re.findall("```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    code += "own = Benchmark(file=None, protocol='manners', summary='s', licence='l', credit='c')\n"
+    code += "curt = Judge(label=lambda *_: 'curt_no', revision='1')\n"
+    points = {"rubrics": "rubric", "protocols": "protocol", "benchmarks": "own", "judges": "curt"}
+    groups = {group: {"manners": f"manners:{name}"} for group, name in points.items()}
+    install("manners", IMPORTS + code, groups)
+    Path("own.csv").write_text("prompt\nPass the salt\n")
+    flags = ("--data", "own.csv", "--model", "mock/echo", "--judge", "manners", "--out", "run")
+    demur("run", "manners", *flags)
+    assert [(row["hits"], row["n"]) for row in scores("run", metric="curt_rate")] == [(1, 1)]
+    assert "Please: Pass the salt" in Path("run/calls.jsonl").read_text(encoding="utf-8")
+
+
 def test_the_manuals_example_runs_and_its_folder_outlives_the_package():
     listed, _ = (demur(*shlex.split(line)[1:]) for line in example("sh").splitlines())
     assert re.search(r"sorry +judge +acme-demur 1\.0 +ready", listed.out)
