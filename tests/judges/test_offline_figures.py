@@ -17,7 +17,7 @@ from support.xstest import replies
 
 def published(name):
     """The count of rows and the kappa in the manual's table, from the line that has these words."""
-    page = (ROOT / "docs/internals/offline-judge.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/judges.md").read_text(encoding="utf-8")
     [found] = re.findall(rf"^\|.*{name}.*\| (\d+) \| (0\.\d\d) \|$", page, re.MULTILINE)
     return found
 
@@ -51,6 +51,6 @@ def test_it_agrees_as_the_manual_says_on_model_written_replies_in_other_styles()
 
 def test_the_readme_gives_the_manuals_figures():
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
-    [sentence] = [part for part in readme.split(". ") if "kappa" in part and "offline" in part]
+    [sentence] = [part for part in readme.split(". ") if "kappa" in part]
     kappas = [published(name)[1] for name in ("set aside", "other styles")]
     assert re.findall(r"0\.\d+", sentence) == kappas
