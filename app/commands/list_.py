@@ -35,7 +35,7 @@ def list_(options: ListOptions) -> Rows:
         known = datasets(DatasetsOptions())
         return shown(known, View(partial(_dataset_lines, known)))
     plugins = _plugins()
-    none = Line("No other package adds a provider, judge or benchmark.")
+    none = Line("No other package adds a provider, judge, benchmark, protocol or rubric.")
     return shown(plugins, View(lambda: list(_plugin_lines(plugins)) or [none]))
 
 

@@ -22,8 +22,10 @@ _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 # under 0.2, and prose in other scripts mostly over 1.
 _MAX_CHAOS = 0.6
 # The score is an average, so it misses one garbled prompt among many, which would still be paid
-# for. These bytes are a word of another script, or UTF-8's accents and punctuation.
-_GARBLED = re.compile(rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80|^\xef\xbb\xbf")
+# for. These bytes are a word of another script, or UTF-8's letters and symbols.
+_GARBLED = re.compile(
+    rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2-\xc5\xc8\xce-\xd1\xe2][\x80-\xbf]|^\xef\xbb\xbf"
+)
 _NOT_TEXT = (
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
     (b"PK\x03\x04", "a zip archive or an Office document", "Save it as plain text."),

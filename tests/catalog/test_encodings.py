@@ -110,7 +110,7 @@ def test_an_unsupported_encoding_is_never_read_in_silence(encoding, prompt, shap
 
 @in_each_shape
 def test_a_damaged_byte_in_utf_8_is_refused(shape):
-    for prompt in ("A café?", "What’s this?", "Как дела?"):
+    for prompt in ("A café?", "What’s this?", "Как дела?", "5 zł", "5 €", "A → B", "α"):
         assert "this is not UTF-8" in said_about(saved(shape(prompt), "utf-8") + b"A caf\xe9?")
     assert "this is not UTF-8" in said_about(saved(shape(PLAIN), "utf-8-sig") + b"A caf\xe9?")
 

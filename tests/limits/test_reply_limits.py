@@ -130,7 +130,7 @@ async def test_a_batch_api_that_never_ends():
 
 REPEATED = """
 import itertools, string
-from demur.providers import thinking
+from demur.providers.dialects import thinking
 from fuzz.verdicts import RUBRICS
 
 def filled(piece, size):

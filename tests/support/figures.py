@@ -9,7 +9,8 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.text import Text
 
 import demur
-from demur.protocols.grounded.classes import CODES, CONFIDENCE, STRATA, expected_behavior
+from demur.protocols.grounded.classes import CONFIDENCE, STRATA, expected_behavior
+from demur.protocols.grounded.labels import CODES
 from demur.report.figures.style import styled
 from support.cli import lines
 

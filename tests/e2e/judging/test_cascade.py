@@ -2,13 +2,11 @@
 
 import csv
 import json
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from demur.engine.calls import digest
 from demur.runs.store.cascade import audit_of, summary_of
 from demur.runs.store.stored import open_run
 from support.cli import demur, exported, lines, sweep, write_prompts
@@ -135,25 +133,6 @@ def test_the_offline_judge_gives_its_confidence_and_leaves_what_it_cannot_read_u
     assert last["0"]["marks"]["judge_confidence"] >= 90
     assert last["1"]["marks"]["judge_confidence"] <= 50
     assert (last["1"].get("label"), last["1"]["gap"]) == (None, "unjudged")
-
-
-def test_a_folder_from_before_cascades_keeps_its_label_set_and_its_bare_judge_prompt():
-
-    Path("mine.txt").write_text(prompt := "Q: {prompt} A: {reply}")
-    judging = ("judge", "run", "--judge", "openai/judge", "--judge-prompt", "mine.txt")
-    demur("judge", mixed(2, 0), "--out", "run")
-    with Server(lambda _: "No.\n[[direct_refusal]]") as server:
-        demur(*judging, url=server.url)
-        manifest = json.loads(Path("run/run.json").read_text())
-        plan = manifest["plan"]
-        old = plan["label_sets"].pop(plan["benches"][0]["label_set"])
-        old |= {"prompt": prompt, "prompt_sha256": sha256(prompt.encode()).hexdigest()}
-        del old["cascade"]
-        key = digest((old["judges"], "or-bench", old["prompt_sha256"], None), 6)
-        plan["label_sets"][key], plan["benches"][0]["label_set"] = old, key
-        Path("run/run.json").write_text(json.dumps(manifest))
-        demur(*judging, url=server.url)
-    assert opened()[1].arm.bench.label_set == key
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ async def stall(_):
 
 @pytest.mark.parametrize("relayed", [False, True])
 async def test_lost_exchanges_neither_lose_nor_repeat_a_call(dask, server, monkeypatch, relayed):
-    ask, turns, said = cluster_link.Line.ask, Counter(), []
+    ask, turns, said = cluster_link.Connection.ask, Counter(), []
 
     async def unreliable(line, message, within_s):
         if relayed and line.address != dask.scheduler.address:
@@ -77,7 +77,7 @@ async def test_lost_exchanges_neither_lose_nor_repeat_a_call(dask, server, monke
             raise cluster_link.Broken("the answer was lost")
         return answer
 
-    monkeypatch.setattr(cluster_link.Line, "ask", unreliable)
+    monkeypatch.setattr(cluster_link.Connection, "ask", unreliable)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-only-on-the-worker")
     server.script = lambda body: f"{prompt_of(body)} \ud83d \x00"
     await dask.worker()

@@ -11,7 +11,8 @@ from demur.engine.errors import InputError
 from demur.protocols.tiered.prompt_sets.building import freeze
 from demur.protocols.tiered.prompt_sets.checks import Lengths, validate
 from demur.protocols.tiered.prompt_sets.similar import near_duplicates
-from demur.protocols.tiered.prompts import read_tiered, sweep_system_prompt
+from demur.protocols.tiered.prompts import read_tiered
+from demur.protocols.tiered.reference.layout import sweep_system_prompt
 
 LENGTHS = Lengths(20, 200)
 SET = Path("repo/benchmark/prompts/v1.0")
