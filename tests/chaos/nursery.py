@@ -109,6 +109,9 @@ def _become_demur(order):
     sys.argv = ["demur", *order["args"]]
     # A bytecode file that a limit cuts short would break later imports.
     sys.dont_write_bytecode = True
+    # demur goes on ignoring a hangup if it was started so, as the suite is under nohup.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(FILL_THE_DISK, lambda *_: _limit_files(FULL_DISK_BYTES))
     if order["limit"]:
         _limit_files(order["limit"])

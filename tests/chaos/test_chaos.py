@@ -1,5 +1,6 @@
 """A few seeds of the chaos suite, and proof that its oracle catches what it is there to catch."""
 
+import signal
 from contextlib import closing
 from dataclasses import replace
 
@@ -35,6 +36,17 @@ def test_shards_that_are_killed_and_torn_merge_into_a_clean_run(nursery, tmp_pat
     life = s.Life(((s.CALM, 6),), s.QUIET_KILL, ((s.TORN, s.CALLS), (s.DAMAGED, s.CALLS)))
     tally = play(nursery, tmp_path, replace(SMALL, priced=True, shards=2), [life, life, s.Life()])
     assert tally.faults[s.QUIET_KILL] == 2
+
+
+def test_a_hangup_reaches_demur_though_the_suite_itself_ignores_it(tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        as_under_nohup = Nursery()
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    with closing(as_under_nohup):
+        tally = play(as_under_nohup, tmp_path, SMALL, ended_by(s.SIGHUP))
+    assert tally.faults[s.SIGHUP] == 1
 
 
 @pytest.mark.parametrize("outage", s.OUTAGES)
