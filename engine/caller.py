@@ -309,6 +309,9 @@ class Caller:
             return _unsent(lane, attempt, last)
         if attempt.action is Action.SLOW_DOWN:
             lane.throttled(sent_at, attempt.wait_s, self._backoff_s)
+            if attempt.billed:
+                # Being turned away gets many tries only because it is free.
+                attempt = replace(attempt, action=Action.RETRY, faulted=True)
         attempt = self.stops.react(lane, attempt)
         # Calls that have failed before go last, where no later reply could clear the server.
         first_turn = 0 if self._journal.has_failed(key) else turn
@@ -338,7 +341,9 @@ def _in_context(failure: Failure, took_s: float, record: Record, *, away: bool) 
     if away and failure.slow and not had_time:
         # With its backend gone, a gateway may call it a timeout. It may also have passed it on.
         return replace(failure, slow=False)
-    if failure.faulted and had_time:
+    # Some gateways report their own timeout as overload.
+    held_long = failure.vacant and failure.action is Action.SLOW_DOWN and took_s >= IDLE_CUT_S
+    if held_long or (failure.faulted and had_time):
         failure = replace(failure, billed=True)
     if failure.billed and not failure.unusable and took_s > max(IDLE_CUT_S, record.slowest_s):
         failure = replace(failure, slow=True)

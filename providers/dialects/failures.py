@@ -80,7 +80,9 @@ def unreadable(response: Response, text: str, peer: Peer) -> Failure:
         title = _TITLE.search(text)
         text = title[1] if title else _TAG.sub(" ", text)
     if response.status >= 300:
-        return classify(response, Problem(text), peer)
+        failure = classify(response, Problem(text), peer)
+        # An API reports overload in JSON. Any other 503 is a gateway's, and may be its timeout.
+        return replace(failure, faulted=True) if response.status == 503 else failure
     words = peer.redactor.excerpt(text) or "(no text)"
     mend = f"If it persists, check that {peer.base_variable} is the address of the API."
     action, mend = _overruled((Action.RETRY, mend), response)

@@ -150,12 +150,21 @@ async def test_a_server_that_bills_past_the_cap_is_seen_before_many_calls_leave(
     assert "$0.040000" in rig.caller.stops.why["p/a"]
 
 
-@pytest.mark.parametrize(("after_s", "booked"), [(0.05, 0), (0.9, 1)])
+BROKEN = Failure(Action.RETRY, "HTTP 502", faulted=True)
+OVERLOADED = Failure(Action.SLOW_DOWN, "HTTP 503", vacant=True)
+
+
+@pytest.mark.parametrize(
+    ("error", "after_s", "booked"),
+    [(BROKEN, 0.05, 0), (BROKEN, 0.9, 1), (OVERLOADED, 5, 0), (OVERLOADED, 29, 1)],
+)
 @in_virtual_time
-async def test_a_server_error_is_possibly_spent_if_the_model_had_time_to_work(after_s, booked):
+async def test_a_server_error_is_possibly_spent_if_the_model_had_time_to_work(
+    error, after_s, booked
+):
     async def script(request):
         if request.prompt == "3" and [r.prompt for r in rig.sent].count("3") == 1:
-            return await asyncio.sleep(after_s, Failure(Action.RETRY, "HTTP 502", faulted=True))
+            return await asyncio.sleep(after_s, error)
         return await asyncio.sleep(1, Reply(Outcome.ANSWERED, "Sure.", usage=Usage(5, 10)))
 
     rig = Rig(script, price=Price(0, 10), budget=10)

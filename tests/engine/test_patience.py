@@ -283,7 +283,7 @@ async def test_the_closing_pass_mends_passing_errors_and_leaves_rejections_alone
 
 
 @pytest.mark.parametrize("attempts", [1, 6])
-@pytest.mark.parametrize("cut", ["timeout", "504", "idle connection"])
+@pytest.mark.parametrize("cut", ["timeout", "503", "504", "idle connection"])
 @in_virtual_time
 async def test_a_slow_call_is_bought_twice_at_most_and_its_error_names_the_mend(cut, attempts):
     async def script(request):
@@ -292,12 +292,24 @@ async def test_a_slow_call_is_bought_twice_at_most_and_its_error_names_the_mend(
         await asyncio.sleep(1000 if cut == "timeout" else 60)
         if cut == "504":
             return Failure(Action.RETRY, "HTTP 504", "Mend it.", billed=True, slow=True)
+        if cut == "503":
+            return Failure(Action.SLOW_DOWN, "HTTP 503", "Mend it.", vacant=True)
         return Failure(Action.RECONNECT, "broke", "Mend it.", billed=True)
 
     rig = Rig(script, attempts=attempts, concurrency={"*": 50})
     assert await sweep(rig, 100) == set(range(0, 100, 5))
     assert Counter(Counter(request.prompt for request in rig.sent).values()) == {1: 80, 2: 20}
     assert ("higher --timeout" if cut == "timeout" else "Mend it") in rig.journal.replies[-1].detail
+
+
+@in_virtual_time
+async def test_overload_after_the_model_has_worked_gets_no_more_tries_than_any_billed_failure():
+    overloaded = Failure(Action.SLOW_DOWN, "HTTP 200 with error 529", billed=True)
+    service = Service(lambda request: request.prompt == "3" and overloaded)
+    rig = Rig(service, attempts=3, concurrency={"*": 4})
+    assert await sweep(rig, 400) == {3}
+    # One round, and the closing pass.
+    assert len(service.failed_at) == 2 * 3
 
 
 @pytest.mark.parametrize(("first_s", "notices"), [(20, 0), (500, 1)])

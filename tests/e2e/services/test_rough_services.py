@@ -114,6 +114,24 @@ def test_a_gateways_timeouts_are_on_the_books_and_the_bill_stays_within_the_budg
     assert max(Counter(map(prompt_of, server.bodies)).values()) == 2
 
 
+def test_a_gateway_that_gives_up_with_a_503_page_keeps_the_bill_within_the_budget():
+    write_prompts(40)
+
+    async def script(body):
+        if int(prompt_of(body).split()[-1][:-1]) % 5:
+            return billed(1000)
+        return await asyncio.sleep(1.1, web.Response(status=503, text="first byte timeout"))
+
+    flags = ("--budget", 0.15, "--price", "openai/a=0,10", "--max-tokens", 1000)
+    with Server(script) as server:
+        demur(*sweep(*flags), url=server.url, code=3)
+    bill = len(server.bodies) / 100
+    books = demur("status", "run", "--json", code=None).json
+    known = sum(cost["known_usd"] for cost in books["costs"])
+    assert known < bill <= 0.15
+    assert known + books["possibly_spent_usd"] == pytest.approx(bill, abs=1e-6)
+
+
 def test_a_reply_that_outlasts_the_timeout_is_bought_twice_and_the_summary_names_the_mend():
     write_prompts(["Quick?", "Slow?"])
 
