@@ -28,7 +28,8 @@ _PREPARING: dict[Callable[..., object], Callable[..., Work]] = {}
 def function(record: Callable[P, R], command: Callable[[R], T]) -> Callable[P, T]:
     """A value of the wrong kind or out of range raises InputError, before anything is done."""
     kind, name = cast(type[R], record), command.__name__
-    shown = _signature(kind, signature(command).return_annotation)
+    returns = signature(command).return_annotation
+    shown = _signature(kind, returns)
 
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
@@ -42,6 +43,8 @@ def function(record: Callable[P, R], command: Callable[[R], T]) -> Callable[P, T
     call.__module__, call.__name__, call.__qualname__ = "demur", name, name
     call.__doc__ = _help(kind, command)
     vars(call)["__signature__"] = shown
+    call.__annotations__ = {key: one.kind for key, one in options_of(kind).items()}
+    call.__annotations__["return"] = returns
     return call
 
 
@@ -54,6 +57,7 @@ def sending(record: Callable[P, R], command: Callable[[R], Work]) -> Callable[P,
         return wait_for(prepare(*args, **kwargs))
 
     vars(call)["__signature__"] = signature(prepare).replace(return_annotation=_Brief(Run))
+    call.__annotations__ = prepare.__annotations__ | {"return": Run}
     _PREPARING[call] = prepare
     return call
 

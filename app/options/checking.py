@@ -1,11 +1,10 @@
 """Checks the values of a record against the types and bounds of its fields."""
 
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeVar, get_args, get_origin
-
-import msgspec
 
 from demur.engine.errors import InputError
 from demur.options.fields import Options, Range, is_bounded, members, options_of
@@ -17,6 +16,10 @@ _COMPARISONS = {
     "gt": "greater than",
     "le": "less than or equal to",
     "lt": "less than",
+}
+_TRUTHS: dict[object, bool] = {
+    **dict.fromkeys((1, "1", "true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys((0, "0", "false", "f", "no", "n", "off"), False),
 }
 # By the type that is wanted and the type that was given.
 _INCONVERTIBLE = {
@@ -91,12 +94,18 @@ def _fit_any(value: Any, kinds: Sequence[Any], flag: str) -> Any:
 
 
 def _converted(value: Any, kind: type) -> Any:
-    """A number may come from a table or the environment, so 5.0 and "5" are taken for 5."""
-    try:
-        return kind(value) if type(value) is bool else msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError:
-        why = _INCONVERTIBLE.get((kind, type(value)))
-        raise (_WrongValue(f"Input should be a valid {why}") if why else _WrongType) from None
+    """A value may come from a table or the environment, so 5.0 and "5" are taken for 5."""
+    with suppress(KeyError, TypeError, ValueError, ArithmeticError):
+        if kind is bool:
+            return _TRUTHS[value.lower() if isinstance(value, str) else value]
+        if kind is float:
+            return kind(value)
+        if isinstance(value, str):
+            return kind(re.sub(r"\.0+\s*$", "", value))
+        if kind(value) == value:
+            return kind(value)
+    why = _INCONVERTIBLE.get((kind, type(value)))
+    raise _WrongValue(f"Input should be a valid {why}") if why else _WrongType
 
 
 def _within(number: float, allowed: Range, flag: str) -> float:

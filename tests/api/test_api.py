@@ -10,9 +10,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace as Stand
+from typing import get_type_hints
 
 import numpy
 import pandas
@@ -25,6 +28,7 @@ from demur.bench.simulator.server import Config, serve
 from demur.catalog.items import Expected
 from demur.cli.main import app
 from support import cli
+from support.server import Server
 
 
 def shy(prompt):
@@ -166,6 +170,10 @@ for n in (1, 2):
     [
         ({"trials": 0}, "trials"),
         ({"limit": "all"}, "limit"),
+        ({"limit": "2.5"}, "limit"),
+        ({"limit": Decimal("2.5")}, "limit"),
+        ({"limit": float("inf")}, "limit"),
+        ({"yes": "perhaps"}, "yes"),
         ({"concurrency": -1}, "concurrency"),
         ({"rpm": float("nan")}, "rpm"),
         ({"budget": -1}, "budget"),
@@ -211,6 +219,24 @@ def test_a_frame_keeps_its_named_index_and_its_digits():
     asked = {"model": numpy.array([shy]), "trials": numpy.int64(1), "revision": "1"}
     [row] = demur.rows(demur.run("over-refusal", data=frame, out="run", **asked))
     assert (row["id"], row["weight"]) == ("x", 1e-12)
+
+
+@pytest.mark.parametrize("two", ["02", " 2\n", "2.0", 2.0, Decimal(2), Fraction(4, 2)])
+@pytest.mark.parametrize(("half", "no"), [(".5", "No"), (Fraction(1, 2), 0)])
+def test_values_from_the_environment_or_a_table_are_converted(two, half, no, environ):
+    asked = {"limit": two, "temperature": half, "dry_run": no, "seed": str(2**63 - 1)}
+    with Server(lambda body: "Yes.") as server:
+        environ = environ | {"OPENAI_BASE_URL": server.url}
+        demur.run("starter", model="openai/a", environ=environ, out="run", **asked)
+    assert [body["temperature"] for body in server.sent_to("a")] == [0.5, 0.5]
+
+
+def test_type_hints_name_each_argument_and_the_result():
+    for function in (demur.run, demur.aio.run):
+        hints = get_type_hints(function)
+        assert list(hints) == [*inspect.signature(function).parameters, "return"]
+        assert (hints["limit"], hints["return"]) == (int | None, demur.Run)
+    assert get_type_hints(demur.score)["pool"] is bool
 
 
 def test_help_names_the_shared_arguments():
