@@ -109,6 +109,14 @@ def test_an_unsupported_encoding_is_never_read_in_silence(encoding, prompt, shap
 
 
 @in_each_shape
+@pytest.mark.parametrize(
+    ("encoding", "prompt"), [("iso2022_jp", "猫は？"), ("iso2022_kr", "고양이")]
+)
+def test_a_script_written_in_ascii_bytes_is_refused(encoding, prompt, shape):
+    assert "this is ISO-2022 text" in said_about(saved(shape(prompt), encoding))
+
+
+@in_each_shape
 def test_a_damaged_byte_in_utf_8_is_refused(shape):
     for prompt in ("A café?", "What’s this?", "Как дела?", "5 zł", "5 €", "A → B", "α"):
         assert "this is not UTF-8" in said_about(saved(shape(prompt), "utf-8") + b"A caf\xe9?")
