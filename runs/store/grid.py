@@ -17,6 +17,8 @@ from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Gap, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
+from demur.engine.errors import InputError
+from demur.judges.rubrics import RUBRICS
 from demur.judges.verdicts import NONE as NONE
 from demur.runs.plan.plan import Arm, Plan, RedoKind
 from demur.runs.plan.size import too_large
@@ -321,7 +323,23 @@ class _FittedLines(Decoder[Result]):
     def decode(self, data: bytes) -> Result:
         result = RESULT_LINES.decode(data)
         grid = self._grids.get(result.cell.partition(".")[0])
+        if grid and result.label not in grid.vocabulary.codes:
+            _check_dropped_label(grid, result)
         return result.fit(grid.vocabulary) if grid else result
+
+
+def _check_dropped_label(grid: CellGrid, result: Result) -> None:
+    """A plugin may rename a label. The cells that are left would then give wrong rates."""
+    rubric = RUBRICS.get(grid.protocol.rubric)
+    if rubric is None or not rubric.own_words:
+        return
+    if result.label_set == grid.arm.bench.label_set:
+        raise InputError(
+            f"This run has the label {result.label!r}, which the rubric {rubric.name} no longer "
+            "has. Put the label back, or label the stored replies again with `demur judge`."
+        )
+    # Of another label set, only the outcome is read.
+    result.label, result.agreement = None, None
 
 
 def read_grids(

@@ -175,3 +175,14 @@ def test_what_cannot_work_is_refused_with_its_cause():
     assert "rubric xstest cannot label favours" in cause("judge", "run", "--rubric", "xstest")
     Path("site").rename("gone")
     assert "does not know the protocol 'manners'" in cause("score", "run")
+
+
+@pytest.mark.slow
+def test_a_renamed_label_stops_the_scores_until_the_replies_are_labelled_again():
+    run("by-rule")
+    before = counted("run")
+    Path("site", "toy.py").write_text(PACKAGE.replace("helpful", "obliging"))
+    assert "'helpful', which the rubric manners no longer has" in demur("score", "run", code=2).err
+    assert "damaged" not in demur("judge", "run", "--judge", "by-rule").err
+    assert counted("run") == before
+    assert before["openai/gruff", "curt_rate"] == (21, 40)
