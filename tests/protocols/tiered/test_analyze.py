@@ -23,7 +23,8 @@ from support.server import Server, prompt_of
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-PAGE = (ROOT / "docs/guide/analysis.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/internals/hypothesis-tests.md").read_text(encoding="utf-8")
+KEYS = (ROOT / "docs/reference/json.md").read_text(encoding="utf-8")
 FIGURES = re.findall(r"^\| (H\d[^|]*) \| `demur ([^`]+)` \| (.+) \|$", PAGE, re.MULTILINE)
 FILES = ("adjudicated.csv", "sweep_models.json", "model_lineage.json")
 
@@ -45,7 +46,7 @@ def test_the_manuals_command_prints_the_published_figure(name, command, printed)
 def test_the_manual_has_every_figure_and_key():
     assert [name[:2] for name, _, _ in FIGURES] == ["H1", "H1", "H2", "H3", "H4", "H4"]
     assert [
-        f.name for f in (*fields(Finding), *fields(Analysis)) if f"`{f.name}`" not in PAGE
+        f.name for f in (*fields(Finding), *fields(Analysis)) if f"`{f.name}`" not in KEYS
     ] == []
 
 
