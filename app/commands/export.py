@@ -1,7 +1,5 @@
 """`demur export`."""
 
-from typing import TYPE_CHECKING
-
 from demur.api.notices import say
 from demur.api.results import Result, Rows
 from demur.options import values
@@ -9,9 +7,6 @@ from demur.options.exchanging import ExportOptions, RowsOptions
 from demur.report.text.wording import some
 from demur.runs.exchange import export as exporting
 from demur.runs.store.sources import open_folder
-
-if TYPE_CHECKING:
-    pass
 
 
 def rows(options: RowsOptions) -> Rows:

@@ -1,7 +1,6 @@
 """`demur merge`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 
@@ -11,9 +10,6 @@ from demur.commands.status import status
 from demur.options import values
 from demur.options.exchanging import MergeOptions
 from demur.options.reading import StatusOptions
-
-if TYPE_CHECKING:
-    pass
 
 
 def merge(options: MergeOptions) -> Run:
