@@ -73,9 +73,11 @@ class _Door:
             self._connected, *self._address, reuse_port=True, backlog=512
         )
 
-    async def refuse(self, seconds):
+    async def refuse(self, seconds, gone):
+        """For so long, or until the process that it is meant for has gone."""
         self._listener.close()
-        await asyncio.sleep(seconds)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(gone.wait(), seconds)
         await self.open()
 
     def close(self):
@@ -129,6 +131,7 @@ class Server:
 
     async def end(self, shift):
         """Once its process has gone. What that process sent last is still read, and billed."""
+        shift.gone.set()
         shift.gate.set()
         while self._connections:
             await asyncio.wait(self._connections)
@@ -228,7 +231,8 @@ class Server:
             if kind == s.UNREACHABLE:
                 # A connection that is waiting to be accepted is reset.
                 shift.doubtful += self.sweep.concurrency
-                refusing = self._doors[asked.provider].refuse(shift.outage.until - time.monotonic())
+                seconds = shift.outage.until - time.monotonic()
+                refusing = self._doors[asked.provider].refuse(seconds, shift.gone)
                 # The next process is not to start in the middle of it.
                 self._connections.add(task := asyncio.create_task(refusing))
                 task.add_done_callback(self._connections.discard)

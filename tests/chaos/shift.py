@@ -40,6 +40,7 @@ class Shift:
     def __init__(self, key, life, attempts, chance):
         self.key, self.life = key, life
         self.requests = 0
+        self.gone = asyncio.Event()
         self.over = False
         # Known to the driver before the server has read the end of its connections.
         self.dead = False

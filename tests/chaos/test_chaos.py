@@ -53,7 +53,7 @@ def test_a_hangup_reaches_demur_though_the_suite_itself_ignores_it(tmp_path):
 def test_a_run_that_gives_up_in_an_outage_is_caught(nursery, tmp_path, outage):
     impatient = replace(SMALL, flags=("--patience", "0.1"))
     with pytest.raises(Broken, match="exits 3 after no ending"):
-        play(nursery, tmp_path, impatient, [s.Life(((s.CALM, 6), (outage, 3)))])
+        play(nursery, tmp_path, impatient, [s.Life(((s.CALM, 6), (outage, 3600)))])
 
 
 def ended_by(ending):
