@@ -5,8 +5,11 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from anthropic.types import Model as ClaudeModel
+from openai.types.shared import ChatModel
 
 from demur.catalog.results import Result
 from demur.engine.calls import Reply, Settings, Usage
@@ -164,3 +167,13 @@ def test_help_imports_nothing_heavy():
     assert not re.findall(
         r"\| +(numpy|scipy|aiohttp|rich|msgspec|asyncio)$", imported, re.MULTILINE
     )
+
+
+def test_the_manual_names_only_models_that_their_vendors_still_serve():
+    # OpenAI's SDK goes on listing a model that is retired, or about to be.
+    retired = {"gpt-4o", "gpt-4o-mini", "gpt-5-mini", "o4-mini"}
+    served = {*get_args(ChatModel), *get_args(get_args(ClaudeModel)[0])} - retired
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    named = set(re.findall(r"\b(?:openai|anthropic)/((?:gpt-|claude-|o\d)[\w.-]*\w)", text))
+    assert named
+    assert named <= served
