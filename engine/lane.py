@@ -9,15 +9,13 @@ from msgspec.structs import replace
 from demur.engine.calls import Postponed, Reply, Request, Usage
 from demur.engine.learning import LearnedRate
 from demur.engine.metering import Meter, Quota
-from demur.engine.pacing import RequestPacer, TokenLimit, TokenPacer
+from demur.engine.pacing import OF_LIMIT, RequestPacer, TokenLimit, TokenPacer
 from demur.engine.width import Width
 
 # What a call has reserved, from each limit on tokens.
 Ticket = Sequence[tuple[TokenLimit, float]]
 
 CHARACTERS_PER_TOKEN = 4
-# Clocks and counts differ a little from the provider's own.
-OF_QUOTA = 0.98
 _FIRST_GUESS_OUTPUT = 300
 # So many calls take turns to probe a resting lane, or one that is always turned away would hold it.
 _PROBES = 12
@@ -53,7 +51,7 @@ class Lane:
         self._loop = asyncio.get_running_loop()
         self.clock = self._loop.time
         self._meter = meter
-        self._of_quota = share * OF_QUOTA
+        self._of_quota = share * OF_LIMIT
         self._requests = self._given_requests = list(requests)
         self._tokens = self._given_tokens = [TokenLimit(pacer, meter) for pacer in tokens]
         self._learned = learned
@@ -76,7 +74,8 @@ class Lane:
 
     def enter_at_once(self) -> bool:
         """Take a place, if there is one that needs no waiting and no ticket."""
-        if self._queue or self._paced or self.stopped or self.in_flight >= self.width.now:
+        width = self.width
+        if self._queue or self._paced or self.stopped or width.gap_s or self.in_flight >= width.now:
             return False
         self._admit()
         self.sent += 1
@@ -106,13 +105,16 @@ class Lane:
         """As `leave`. With no limit to wait for, the place goes straight to the next in line."""
         self.replies += 1
         self.failed_in_a_row = 0
-        self.width.succeeded(turn, self.clock(), reply.latency_s, self.in_flight)
-        if self._paced or not self._queue or self.in_flight != self.width.now:
+        now, width = self.clock(), self.width
+        self._learned.replies.add(now)
+        leaving = len(self._queue) if width.gap_s and not self._paced else 0
+        width.succeeded(turn, now, reply.latency_s, self.in_flight, leaving)
+        if self._paced or width.gap_s or not self._queue or self.in_flight != width.now:
             self.leave(ticket, reply.usage)
         elif (waiter := self._queue.popleft()[1]).done():
             self.leave(ticket, None)
         else:
-            self._learned.sending(self.clock())
+            self._learned.sending(now)
             waiter.set_result(())
 
     def leave(self, ticket: Ticket, usage: Usage | None) -> None:
@@ -201,6 +203,8 @@ class Lane:
                 if self._learned.next_at:
                     # If the call is withdrawn, the next one need not wait.
                     await asyncio.sleep(0)
+                elif self.width.gap_s and not self._paced:
+                    await asyncio.sleep(self.width.gap_s)
         self._server = None
 
     async def _rest(self) -> None:

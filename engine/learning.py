@@ -24,6 +24,8 @@ FIRST_CLIMB = 100
 LONGEST_CLIMB = 800
 SURER = 3
 ABOUT = 0.75
+# A climb also lasts this many times as long as the window was shut, so that rests cost little.
+CLIMB_PER_REST = 30
 # A fast lane counts only so many calls a second, and a slow one does not crawl on a first guess.
 MOST_COUNTED_PER_S = 100
 FIRST_CLIMB_S = 10.0
@@ -31,11 +33,9 @@ FIRST_CLIMB_S = 10.0
 VAIN_CUTS = 3
 FALLEN = 0.8
 MOST_TOLERATED = 0.5
-# Tokens may count only once they are written. So losses this soon after a cut are still those of
-# the rate before it, and as in TCP they are no reason for another.
-ECHO_S = 0.5
 _CUTS_KEPT = 8
-# In first backoffs.
+# The next probe waits for this share of the rest so far, within bounds that are in first backoffs.
+_OF_REST = 1 / 4
 _FIRST_REST = 1 / 16
 _LONGEST_REST = 4
 # A wait is named in whole seconds, so a window can seem this long.
@@ -52,6 +52,10 @@ class _Rest:
     least_capacity: float
     probed_at: float = inf
     probe_failed: bool = False
+
+    @property
+    def shut_s(self) -> float:
+        return self.full_at - self.since
 
 
 class _Cut(NamedTuple):
@@ -73,6 +77,10 @@ class _Background:
         # Since the last cut, while the lane was under its capacity.
         self.sent = self.lost = 0
         self._cuts: list[_Cut] = []
+
+    def skip(self) -> None:
+        """Leave a cut out of account."""
+        self.sent = self.lost = 0
 
     def has_risen(self, capacity: float, together: float) -> bool:
         """Note a cut. `together` is the throughput of all the lanes that may share the limit."""
@@ -109,6 +117,7 @@ class LearnedRate:
 
     def __init__(self, provider: list[Throughput]) -> None:
         self._through = Throughput()
+        self.replies = Throughput(SHORTEST_WINDOW_S)
         self._provider = provider
         provider.append(self._through)
         self.forget()
@@ -118,13 +127,14 @@ class LearnedRate:
         self.next_at = 0.0
         self._background = _Background()
         self._pile = 0.0
+        # When the pile began.
+        self._replies_per_s = 0.0
         self._capacity = inf
         self._climb = FIRST_CLIMB
         self._climbed = 0.0
         self._rest: _Rest | None = None
         self._backoffs = _FIRST_REST
         self._refusal_s = 0.0
-        self._was_echo = False
         self._first_full_at = inf
         self._full_at = self._resumed_at = -inf
 
@@ -165,25 +175,27 @@ class LearnedRate:
         rest, named_s = self._rest, 0.0
         if rest is not None and sent_at >= rest.probed_at:
             rest.probed_at, rest.probe_failed = inf, True
-            self._backoffs = min(2 * self._backoffs, _LONGEST_REST)
             # One second is the least that Retry-After can name, and means only "soon".
             named_s = wait_s if wait_s and wait_s != 1 else 0.0
         else:
             self._through.take_back(sent_at)
             self._through.lost_at = now
-            if sent_at < self._resumed_at or not (rest or self._piles_up()):
+            if sent_at < self._resumed_at or not (rest or self._piles_up(now)):
                 return
         if rest is None:
             rest = self._rest = _Rest(now, sent_at, self._least_capacity(now, now))
             again = self._through.since(self._resumed_at) < FAIR_SAMPLE and self._capacity < inf
             self._backoffs = min(2 * self._backoffs, _LONGEST_REST) if again else _FIRST_REST
         rest.full_at = max(rest.full_at, sent_at + named_s)
-        self.next_at = max(self.next_at, now + (named_s or self._backoffs * backoff_s))
+        gap_s = max(self._backoffs * backoff_s, _OF_REST * (now - rest.since))
+        self.next_at = max(self.next_at, now + (named_s or min(gap_s, _LONGEST_REST * backoff_s)))
 
     def _per_second(self) -> float:
         return self._capacity * (MARGIN + (1 - MARGIN) * self._climbed**4)
 
-    def _piles_up(self) -> bool:
+    def _piles_up(self, now: float) -> bool:
+        if self._pile < 1:
+            self._replies_per_s = self.replies.since(now - SHORTEST_WINDOW_S) / SHORTEST_WINDOW_S
         self._background.lost += self._climbed < 1
         self._pile = max(self._pile, 0) + 1
         most = PILE if self._capacity < inf else FIRST_PILE
@@ -196,33 +208,49 @@ class LearnedRate:
         return self._through.rate(self._first_full_at, end) if self._first_full_at < end else 0.0
 
     def _resume(self, rest: _Rest, now: float) -> None:
-        is_echo = rest.since - self._resumed_at < ECHO_S and not self._was_echo
-        self._rest, self._resumed_at, self._pile, self._was_echo = None, now, 0.0, is_echo
+        self._rest, self._resumed_at, self._pile = None, now, 0.0
         end, before = rest.full_at, self._capacity
         # A block that is longer than any window was an outage, and says nothing of the capacity.
-        if end - rest.since > _LONGEST_SEEN_S or (is_echo and before < inf):
+        if rest.shut_s > _LONGEST_SEEN_S:
             return
-        start = max(self._full_at, end - _LONGEST_SEEN_S)
-        if rest.probe_failed:
-            # A window has filled, and the stretch that filled it is the fastest one.
-            window_s = min(max(2 * (end - rest.since), SHORTEST_WINDOW_S), _LONGEST_SEEN_S)
-            found = max(self._through.rates(min(start, end - window_s), end))
-        else:
-            found = self._through.rates(start, end)[0]
+        # Over less than a window, what got through may be only the trickle of one that is full.
+        start = min(max(self._full_at, end - _LONGEST_SEEN_S), end - SHORTEST_WINDOW_S)
         # Where nothing else got through in the stretch, the probe did.
         stretch_s = max(now - max(start, self._through.began), SHORTEST_WINDOW_S)
         alone = 1 / min(stretch_s, LONGEST_WINDOW_S)
         least = max(rest.least_capacity, self._least_capacity(end, now), alone)
-        self._capacity = max(min(found, self._per_second()), least)
+        self._capacity = max(min(self._found(rest, start), self._per_second()), least)
         if not ABOUT < self._capacity / before < 1 / ABOUT:
             self._climb = FIRST_CLIMB
         elif self._climbed > 0.5:
             self._climb = min(SURER * self._climb, LONGEST_CLIMB)
+        if rest.shut_s < SHORTEST_WINDOW_S:
+            calls = int(CLIMB_PER_REST * rest.shut_s * self._capacity)
+            self._climb = max(self._climb, min(calls, LONGEST_CLIMB))
         self._climbed = 0.0
-        start = min(start, now - SHORTEST_WINDOW_S)
         losing = (each for each in self._provider if each.lost_at > now - LONGEST_WINDOW_S)
-        together = sum(each.rate(start, now) for each in losing)
-        if self._background.has_risen(self._capacity, together):
+        if start < self._first_full_at:
+            # The opening burst is no rate that later cuts could be said to have cost.
+            self._background.skip()
+        elif self._background.has_risen(self._capacity, sum(e.rate(start, now) for e in losing)):
             # The last cuts were in vain, so the lane climbs as if it were well past the capacity.
             self._climb, self._climbed = FIRST_CLIMB, 2.0
         self._full_at, self._first_full_at = end, min(self._first_full_at, end)
+
+    def _found(self, rest: _Rest, start: float) -> float:
+        """The rate that got through, from about `start` until the limit was last seen full."""
+        end = rest.full_at
+        if rest.probe_failed:
+            # A window has filled, and the stretch that filled it is the fastest one.
+            window_s = min(2 * rest.shut_s, _LONGEST_SEEN_S)
+            found = max(self._through.rates(min(start, end - window_s), end))
+        else:
+            found = self._through.rates(start, end)[0]
+            if start < self._first_full_at:
+                # The replies may be those of a bucket's opening burst.
+                return found
+        # Tokens may count only once they are written. The calls in flight then keep a window shut
+        # for longer than the rate explains, and it is the replies that show what it holds.
+        if rest.shut_s < SHORTEST_WINDOW_S and self._replies_per_s >= FAIR_SAMPLE:
+            return max(found, self._replies_per_s)
+        return found

@@ -10,7 +10,7 @@ from demur.engine.calls import provider_of
 from demur.engine.lane import Lane
 from demur.engine.learning import LearnedRate
 from demur.engine.metering import Meter
-from demur.engine.pacing import RequestPacer, TokenPacer
+from demur.engine.pacing import OF_LIMIT, RequestPacer, TokenPacer
 from demur.engine.throughput import Throughput
 from demur.engine.width import Backlog, Width
 
@@ -19,8 +19,6 @@ P = TypeVar("P")
 EVERY = "*"
 # How far a lane climbs when the user sets no concurrency.
 CEILING = 1024
-# Pacing at exactly a limit meets it whenever two requests happen to arrive close together.
-OF_GIVEN = 0.99
 
 
 class Limits(Struct, frozen=True):
@@ -78,6 +76,6 @@ def _sharing(
 ) -> Callable[[str], list[P]]:
     made: dict[str, P] = {}
     return lambda model: [
-        made.setdefault(scope, make(rate * share * OF_GIVEN))
+        made.setdefault(scope, make(rate * share * OF_LIMIT))
         for scope, rate in rates_over(model, table).items()
     ]

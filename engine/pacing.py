@@ -7,6 +7,8 @@ from aiolimiter import AsyncLimiter
 from demur.engine.calls import Usage
 from demur.engine.metering import Meter
 
+# Pacing at exactly a limit meets it whenever two requests happen to arrive close together.
+OF_LIMIT = 0.99
 # A bucket of exactly one call loses the lateness of every timer, a third of the rate at 1,000
 # calls a second. Room for this much more traffic wins it back and still allows no burst.
 SLACK_S = 0.02

@@ -18,6 +18,8 @@ FIRST_CONTACT_ATTEMPTS = 3
 THROTTLED_FACTOR = 1.5
 # Each such attempt may be paid for, and a third would most likely be lost as well.
 SLOW_ATTEMPTS = 2
+# A call that alone is turned away, again and again, must not pass for a limit on its whole lane.
+_AT_ONCE = 2
 _FINAL = (Action.FAIL_CALL, Action.STOP_MODEL, Action.STOP_PROVIDER)
 
 
@@ -101,7 +103,8 @@ class Retries:
         if isinstance(last, Failure) and last.wait_s:
             return last.wait_s + random.uniform(0, self._backoff_s / 2)
         throttled = isinstance(last, Failure) and last.action is Action.SLOW_DOWN
-        if throttled and self._throttles == 1 and self._lane.replies:
+        is_early = len(self.history) <= _AT_ONCE
+        if throttled and is_early and self._throttles == 1 and self._lane.replies:
             # The lane cools and paces it, and it should be the first to go when that is over.
             return 0.0
         doublings = min(self._faults + self._empties + self._throttles - 1, 6)

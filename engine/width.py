@@ -12,6 +12,10 @@ STEP = 0.5
 # So until the opening calls are back, or this many have been sent, a lane gets only so wide.
 WARY_TURNS = 8 * OPENING
 WARY_WIDTH = 24
+# Calls that leave in a bunch all meet a limit before the first 429 is back. So the early ones
+# leave this far apart, as in TCP's paced slow start, unless that would hold up the next round.
+SPREAD_TURNS = 16 * OPENING
+SPREAD_S = 0.002
 
 
 class Backlog:
@@ -60,6 +64,8 @@ class Width:
     def __init__(self, ceiling: int, backlog: Backlog, *, chosen: bool) -> None:
         self.ceiling = ceiling
         self.now = ceiling if chosen else min(ceiling, max(1, OPENING // backlog.lanes))
+        # How long the lane waits after each call that leaves.
+        self.gap_s = 0.0
         self._chosen = chosen
         self._backlog = backlog
         self._in_flight = 0
@@ -71,20 +77,27 @@ class Width:
         self._usual_s: float | None = None
         self._recent_s = 0.0
 
-    def succeeded(self, turn: int, now: float, latency_s: float, in_flight: int) -> None:
-        """`turn` counts the lane's attempts in the order in which they were sent."""
+    def succeeded(
+        self, turn: int, now: float, latency_s: float, in_flight: int, leaving: int
+    ) -> None:
+        """`turn` counts the lane's attempts in the order in which they were sent.
+
+        The calls that are `leaving` would be in flight but for `gap_s`.
+        """
         if self._chosen:
             return
         backlog = self._backlog
         backlog.replied(now, latency_s)
         self._report(in_flight)
+        spreads = turn <= SPREAD_TURNS and self.now * SPREAD_S < backlog.quickest_s
+        self.gap_s = SPREAD_S if spreads else 0.0
         queueing, clears = self._queueing(turn, latency_s), backlog.clears(now)
         if backlog.in_flight >= clears:
             # A model that is slow whatever its load gains nothing from a narrower lane.
             if latency_s > QUEUEING * backlog.quickest_s:
                 self._set(self._exact - STEP)
         # Replies come in bunches, so a lane that is half full was full a moment ago.
-        elif not queueing and 2 * in_flight >= self.now and self.now < self.ceiling:
+        elif not queueing and 2 * (in_flight + leaving) >= self.now and self.now < self.ceiling:
             if (surely := clears * backlog.sureness) <= backlog.in_flight:
                 return
             self._set(max(self._exact + STEP, min(OPENING, surely / backlog.lanes)))

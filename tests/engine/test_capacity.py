@@ -69,8 +69,9 @@ async def test_a_limit_by_the_minute_is_found(kind, spread, hint):
 
 
 @pytest.mark.parametrize("hint", HINTS)
+@pytest.mark.parametrize(("seconds", "jitter"), [(15, 0), (60, 0.5)])
 @in_virtual_time
-async def test_a_limit_on_tokens_that_count_once_written_is_found(hint):
+async def test_a_limit_on_tokens_that_count_once_written_is_found(seconds, jitter, hint):
     written = deque()
 
     def wait(at, _):
@@ -84,9 +85,9 @@ async def test_a_limit_on_tokens_that_count_once_written_is_found(hint):
             written.append(now() + 1000)
         return attempt
 
-    server = Limited(wait, HINTS[hint])
-    await ask_for(Rig(script), 60)
-    assert server.used >= 0.9 * 6000
+    server = Limited(wait, HINTS[hint], jitter=jitter)
+    await ask_for(Rig(script), seconds)
+    assert len([at for at in server.accepted if at < 1000 + seconds - 0.2]) >= 0.9 * 100 * seconds
     assert server.throttled_share < 0.05
 
 
@@ -97,9 +98,18 @@ async def test_models_behind_one_limit_share_it(kind):
     rig = Rig(server, models(3))
     await ask_for(rig, 40)
     assert server.used >= 0.9 * 4000
-    # Each lane climbs by itself, so together they meet the limit more often than one would.
-    assert server.throttled_share < 0.07
+    # A bucket scatters its losses, and each lane puts up with 5% of those as with overload.
+    assert server.throttled_share < (0.07 if kind is bucket else 0.05)
     assert min(lane.replies for lane in rig.caller.lanes.values()) > 0.1 * 4000
+
+
+@pytest.mark.parametrize("seed", range(3))
+@in_virtual_time
+async def test_two_models_whose_replies_come_in_bunches_soon_share_one_window(seed):
+    server = Limited(sliding_window(100, 1), math.ceil, seed=seed, jitter=0)
+    await ask_for(Rig(server, models(2)), 15)
+    assert server.used >= 0.9 * 1500
+    assert server.throttled_share < 0.05
 
 
 @in_virtual_time
@@ -178,7 +188,7 @@ async def test_one_request_that_is_always_turned_away_does_not_hold_the_lane():
     rig = Rig(lambda request: server(request) if int(request.prompt) != 150 else refusal)
     await ask_for(rig, 20)
     # Its 60 attempts pass for a limit's losses, and cost some speed while they last.
-    assert server.used >= 0.7 * 2000
+    assert server.used >= 0.8 * 2000
 
 
 class Slots:

@@ -60,12 +60,23 @@ class Limited:
     """A script for a Rig. `hint` turns the true wait into the one that the server names.
 
     A call costs 1 on average, and with `spread` up to so much more or less, as tokens do.
+    With no `jitter` in their latency, replies come back in bunches.
     """
 
-    def __init__(self, wait, hint=lambda _: None, latency_s=0.2, refusal_s=0.002, spread=0, seed=0):
+    def __init__(
+        self,
+        wait,
+        hint=lambda _: None,
+        latency_s=0.2,
+        refusal_s=0.002,
+        spread=0,
+        seed=0,
+        jitter=0.5,
+    ):
         self.accepted, self.throttled, self.used = [], 0, 0
         self._wait, self._hint, self._spread = wait, hint, spread
         self._latency_s, self._refusal_s = latency_s, refusal_s
+        self._jitter = jitter
         self._random = random.Random(seed)
 
     async def __call__(self, request):
@@ -78,7 +89,7 @@ class Limited:
             return Failure(Action.SLOW_DOWN, "HTTP 429", wait_s=self._hint(wait))
         self.accepted.append(now)
         self.used += cost
-        await asyncio.sleep(self._latency_s * vary(0.5, 1.5))
+        await asyncio.sleep(self._latency_s * vary(1 - self._jitter, 1 + self._jitter))
         return answered()
 
     @property
