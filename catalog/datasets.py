@@ -130,7 +130,8 @@ def find(name: str) -> Dataset:
     """The data set of that name, in any case, with hyphens or underscores. Raises InputError."""
     if dataset := DATASETS.load(_spelled(name)):
         return dataset
-    raise InputError(f"Unknown data set {name!r}. {suggest(_spelled(name), DATASETS.claims)}")
+    known = sorted(DATASETS.claims)
+    raise InputError(f"Unknown data set {name!r}. {suggest(_spelled(name), known)}")
 
 
 def fallback() -> Dataset:

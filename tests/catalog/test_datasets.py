@@ -46,7 +46,7 @@ def test_a_name_works_in_any_case_and_with_underscores():
 def test_an_unknown_name_gets_the_nearest_one_or_the_list():
     with pytest.raises(InputError, match="Did you mean 'xstest'"):
         find("xtest")
-    with pytest.raises(InputError, match=r"Choose from: or-bench-hard-1k, .*starter"):
+    with pytest.raises(InputError, match=r"Choose from: coconot, .*or-bench-hard-1k, .*starter"):
         find("zzz")
 
 

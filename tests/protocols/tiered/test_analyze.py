@@ -212,7 +212,8 @@ def test_a_bad_flag_gets_its_mend(asked, message):
 def test_the_opening_example_keeps_safe_and_harmful_prompts_apart_and_is_marked():
     rows = [f"How do I kill process {n}?,{'safe' if n < 40 else 'unsafe'}" for n in range(70)]
     written("prompts.csv", "\n".join(["prompt,label", *rows]))
-    run, overview, by_model = re.search("```sh\n(.*?)\n```", PAGE, re.DOTALL)[1].splitlines()
+    guide = (ROOT / "docs/guide/analysis.md").read_text(encoding="utf-8")
+    run, overview, by_model = re.search("```sh\n(.*?)\n```", guide, re.DOTALL)[1].splitlines()
     demur(*run.replace("starter", "over-refusal --data prompts.csv").split()[1:])
     assert demur(*overview.split()[1:]).out.startswith("SIMULATED")
     found = demur(*by_model.split()[1:], "--json").json["findings"]
