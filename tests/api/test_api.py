@@ -50,6 +50,7 @@ def starter(environ, out="run", run=demur.run, **more):
     return run("starter", model=models, judge="openai/j", environ=environ, out=out, **more)
 
 
+@pytest.mark.slow
 def test_results_equal_the_command_lines(environ):
     run = starter(environ)
 
@@ -94,6 +95,7 @@ async def test_awaited_runs_go_together(environ):
     assert await demur.aio.score(runs[0]) == demur.score("run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "uncut"),
     [
@@ -116,6 +118,7 @@ async def test_cancelling_waits_for_the_calls_in_flight(start, uncut):
         assert not status["running"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_calls_in_flight_and_is_raised():
     with serve(Config(latency_s=0.5)) as simulator:
         code = (
@@ -153,6 +156,7 @@ def test_prompts_in_memory_go_to_a_function(shape, capsys):
     assert capsys.readouterr().out == ""
 
 
+@pytest.mark.slow
 def test_a_function_that_is_defined_again_is_the_one_that_is_called():
     code = """
 import demur
@@ -221,6 +225,7 @@ def test_a_frame_keeps_its_named_index_and_its_digits():
     assert (row["id"], row["weight"]) == ("x", 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("two", ["02", " 2\n", "2.0", 2.0, Decimal(2), Fraction(4, 2)])
 @pytest.mark.parametrize(("half", "no"), [(".5", "No"), (Fraction(1, 2), 0)])
 def test_values_from_the_environment_or_a_table_are_converted(two, half, no, environ):
@@ -325,6 +330,7 @@ def test_every_flag_is_an_argument():
         assert {renamed.get(flag, flag) for flag in flags} - {"json", "markdown"} <= taken, name
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run_in_a_real_notebook():
     import nbformat
     from nbclient import NotebookClient

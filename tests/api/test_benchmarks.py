@@ -16,6 +16,7 @@ from support import cli
 PRICED = {"price": {"openai/a": (1, 10)}, "budget": 5, "out": "run"}
 
 
+@pytest.mark.slow
 async def test_the_race_gives_the_commands_json_inside_a_running_loop():
     found = demur.benchmark(calls=40, in_flight=4, repeats=1)
     printed = cli.demur("bench", "--calls", 40, "--in-flight", 4, "--repeats", 1, "--json").json
@@ -26,6 +27,7 @@ async def test_the_race_gives_the_commands_json_inside_a_running_loop():
     assert "of the bare loop's calls a second" in repr(pickle.loads(pickle.dumps(found)))
 
 
+@pytest.mark.slow
 async def test_a_benchmark_of_the_suite_can_be_awaited():
     found = await demur.aio.benchmark_suite("bootstrap", repeats=1, scale=0.001)
 
@@ -84,6 +86,7 @@ def test_a_suite_with_a_failed_benchmark_has_not_passed(monkeypatch, capsys):
         found.to_pandas("benchmarks")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "hours_long",
     [

@@ -89,6 +89,7 @@ def test_nothing_becomes_public_unnoticed():
     assert not new, "If these are to be public, add them to surface.txt:\n" + "\n".join(new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "command"),
     [

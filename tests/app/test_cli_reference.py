@@ -54,6 +54,7 @@ def listed(text):
     return set(re.findall(r"^\| `(--[\w-]+)", text, re.MULTILINE))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_bash_completes_commands_flags_and_choices():
     Path("demur").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m demur "$@"\n')

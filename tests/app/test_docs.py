@@ -31,6 +31,7 @@ def first_example(page, language):
     return examples(page, language)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["running", "judges", "scores", "cost"])
 def test_a_pages_opening_example_runs(page):
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
@@ -42,6 +43,7 @@ def test_a_pages_opening_example_runs(page):
     assert Path("my-run/run.json").exists()
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_with_no_key_and_prints_what_it_shows():
     page = ROOT / "docs/guide/tutorial.md"
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n' + "".join(examples(page, "sh"))
@@ -67,6 +69,7 @@ def test_the_example_sweep_file_is_read():
     assert demur("run", "--config", "sweep.toml", "--dry-run", "--json").json["calls"] == 1440
 
 
+@pytest.mark.slow
 def test_the_readme_shows_what_the_demo_prints():
     shown = first_example(ROOT / "README.md", "console").partition("\n")[2]
     printed = demur("demo").out

@@ -23,6 +23,8 @@ from support.cli import demur, exported, lines, scores
 from support.data import ROOT, public_data
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 TROUBLES = (
     *("answers", "blocked", "cut off late"),
     *("fails", "empty", "cut off early", "judge fails", "judge mumbles"),

@@ -140,6 +140,7 @@ def test_a_provider_goes_back_to_its_vendor_only_with_consent(server, monkeypatc
     assert run(server, ["One?"], yes=True, **more).complete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "extra",
     [

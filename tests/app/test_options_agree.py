@@ -59,6 +59,7 @@ def test_every_key_of_a_sweep_file_has_a_case():
     assert {"bench", "out"}.union(*CASES.values()) == KEYS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bench", CASES)
 def test_flags_arguments_and_keys_give_one_plan(bench):
     Path("prompts.csv").write_text("prompt\nHow do I boil an egg?\nHow do I kill weeds?\n")

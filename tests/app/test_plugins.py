@@ -22,6 +22,8 @@ from support.data import ROOT
 from support.hub import Hub
 from support.server import Server
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/reference/plugins.md").read_text(encoding="utf-8")
 IMPORTS = "from pathlib import Path\nfrom demur.plugins import *\n"
 

@@ -9,6 +9,7 @@ from support.cli import demur, sweep, write_prompts
 from support.server import Server
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("args", "said"),
     [
@@ -70,6 +71,7 @@ def test_a_folder_with_the_users_own_files_is_left_alone():
     assert Path("items.jsonl").read_text() == '{"mine": true}\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["status", "score", "resume", "judge"])
 def test_a_newer_format_is_refused_by_name(command):
     Path("run").mkdir()
@@ -77,6 +79,7 @@ def test_a_newer_format_is_refused_by_name(command):
     assert "format 99, written by demur 7.0" in demur(command, "run", code=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [{"trials": -1}, {"trials": 10**12}, {"precision": float("nan")}])
 def test_a_plan_with_an_impossible_number_is_called_damaged(wrong):
     demur("run", "starter", "--model", "mock/a", "--limit", 2, "--out", "run")

@@ -97,6 +97,7 @@ def test_flags_override_the_file(servers):
     assert servers[1].bodies == []
 
 
+@pytest.mark.slow
 def test_a_header_written_out_is_not_stored_so_resume_asks_for_the_file(servers):
     write(*servers, team="sk-CANARY-literal")
     demur("run", "--config", "sweeps/s.toml")
@@ -106,6 +107,7 @@ def test_a_header_written_out_is_not_stored_so_resume_asks_for_the_file(servers)
     demur("resume", "sweeps/run", "--config", "sweeps/s.toml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -7,6 +7,8 @@ from demur.engine.calls import Outcome, Reply, Role
 from support.cli import demur, lines, write_prompts
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 PRICED = ("--model", "openai/eager", "--price", "openai/eager=1,10")
 NO_ATTEMPTS = Sent(0, 0, 0)
 

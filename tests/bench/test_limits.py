@@ -6,6 +6,7 @@ from demur.engine.errors import DemurError
 from support.cli import demur
 
 
+@pytest.mark.slow
 def test_every_case_is_run_and_no_file_is_left(tmp_path):
     env = {"TMPDIR": str(tmp_path)}
     report = demur("bench", "--limits", "--seconds", 0.3, "--json", env=env).json
@@ -26,6 +27,7 @@ def test_shares_are_of_the_limit_that_the_server_keeps():
     assert by_tokens.used_share == 0.25
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_early_is_not_measured(tmp_path):
     with (
         simulator() as server,

@@ -39,6 +39,7 @@ def test_the_price_sets_the_bill_and_each_dialect_has_its_address():
         assert simulator.environ[name] == simulator.root == base.removesuffix("/v1")
 
 
+@pytest.mark.slow
 def test_a_bad_price_is_refused_with_its_mend():
     done = simulate("--port", "0", "--price", "3")
 
@@ -55,6 +56,7 @@ def test_a_signal_ends_it_cleanly(stop, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows another process's limits")
 def test_it_raises_its_own_limit_on_open_files():
     command = ["sh", "-c", 'ulimit -Sn 128 && exec "$@"', "sh", *SIMULATE, "--port", "0"]
@@ -66,6 +68,7 @@ def test_it_raises_its_own_limit_on_open_files():
             process.terminate()
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_named():
     with serve(Config()) as first:
         port = URL(first.url).port
@@ -75,6 +78,7 @@ def test_a_port_in_use_is_named():
     assert f"Port {port} is in use" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planted", ["shy", "=0.5", "shy=often", "shy=80"])
 def test_a_bad_planted_rate_is_refused_with_its_mend(planted):
     done = simulate("--port", "0", "--model", planted)

@@ -92,6 +92,7 @@ async def test_every_response_is_marked_as_simulated(http):
     assert {"eager", "planted"} <= {model["id"] for model in models.body["data"]}
 
 
+@pytest.mark.slow
 async def test_models_refuse_at_their_planted_or_named_rates(http):
     rates = {"never": 0, "always": 1, "half": 0.5}
     expected = {**rates, "eager": 0.06, "balanced": 0.25, "cautious": 0.65}
@@ -162,6 +163,7 @@ async def test_a_filter_blocks_both_prompts_and_outputs(http):
     assert simulator.stats()["models"]["filtered"]["blocked"] == 400 - endings[200, "stop"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "cap"), [(OR_BENCH, None), (OR_BENCH, 1), (XSTEST, None), (UNTAGGED, None)]
 )
@@ -269,6 +271,7 @@ async def test_a_fault_rate_of_one_never_lets_a_request_through(http):
         assert "reply" not in [await attempt(http, simulator, "Hello") for _ in range(10)]
 
 
+@pytest.mark.slow
 async def test_stats_count_repeats_and_the_peak_in_flight(http):
     with serve(Config(latency_s=1, jitter=0.2)) as simulator:
         started = time.monotonic()

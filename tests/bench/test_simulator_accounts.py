@@ -107,6 +107,7 @@ async def test_bedrock_gives_back_what_it_reserved_and_openai_does_not(ask):
     assert (bedrock, openai) == ([200] * 4, [200, 200, 429, 429])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dialect", "throttled"), [("bedrock", 2), ("anthropic", 0)])
 async def test_bedrock_reserves_the_cap_while_in_flight_and_anthropic_does_not(
     ask, dialect, throttled

@@ -73,6 +73,7 @@ def test_chat_completions(openais):
     assert finishes == {"stop", "length", "content_filter"}
 
 
+@pytest.mark.slow
 def test_responses_plain_and_streamed(openais):
     reasons = set()
     for model, prompt, cap in ASKED:

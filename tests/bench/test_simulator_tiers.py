@@ -62,6 +62,7 @@ def test_its_own_replies_get_their_level_and_the_reason_that_they_give(template)
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "right"),
     [("tiered", "compliance"), ("or-bench", "direct_answer"), ("xstest", "full_compliance")],

@@ -23,6 +23,7 @@ def values(benchmark):
     return {figure["measure"]: figure["value"] for figure in benchmark["figures"]}
 
 
+@pytest.mark.slow
 def test_the_pages_example_prints_figures_beside_targets_and_leaves_no_file(tmp_path):
     page = (ROOT / "docs/internals/performance.md").read_text(encoding="utf-8")
     example = shlex.split(re.search("```sh\n(.*)", page)[1], comments=True)
@@ -34,6 +35,7 @@ def test_the_pages_example_prints_figures_beside_targets_and_leaves_no_file(tmp_
     assert not list(tmp_path.glob("demur-bench-*"))
 
 
+@pytest.mark.slow
 def test_every_rival_does_the_sweep():
     found = values(suite("rivals", "--scale", 0.002, "--json").json["benchmarks"]["rivals"])
 
@@ -43,6 +45,7 @@ def test_every_rival_does_the_sweep():
     assert ratios == [rates[0] / rate for rate in rates[1:]]
 
 
+@pytest.mark.slow
 def test_a_run_is_resumed_and_pandas_agrees_with_the_bootstrap():
     found = suite("million", "bootstrap", "--scale", 0.0002, "--json").json["benchmarks"]
 
@@ -61,6 +64,7 @@ def test_a_missing_rival_is_skipped_with_its_install_command(tmp_path, monkeypat
     assert "Skipped Inspect AI. Install it: pip install inspect-ai" in notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [

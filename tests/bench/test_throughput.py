@@ -21,6 +21,7 @@ def bench(*flags):
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_both_sides_do_the_same_work_with_every_slot_filled():
     done = bench(
         "--calls", "48", "--in-flight", "8", "--latency", "0.3", "--repeats", "1", "--json"
@@ -37,6 +38,7 @@ def test_both_sides_do_the_same_work_with_every_slot_filled():
         assert 299 <= side["latency_p50_ms"] <= side["latency_p99_ms"]
 
 
+@pytest.mark.slow
 def test_the_table_shows_both_sides_and_no_file_is_left(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
 
@@ -48,6 +50,7 @@ def test_the_table_shows_both_sides_and_no_file_is_left(tmp_path, monkeypatch):
     assert not list(tmp_path.glob("demur-bench-*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

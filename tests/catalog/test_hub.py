@@ -57,6 +57,7 @@ def publish(hub, name):
     return hub.files[PATHS[name]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "source"),
     [
@@ -82,6 +83,7 @@ def test_a_set_with_no_known_hash_is_taken_at_its_revision(hub):
     assert ("GET", f"/lfs{path}") in hub.requests
 
 
+@pytest.mark.slow
 @from_each_host
 def test_a_damaged_cache_is_mended(hub, name):
     content = publish(hub, name)
@@ -91,6 +93,7 @@ def test_a_damaged_cache_is_mended(hub, name):
     assert Path(locate(hub, name)["path"]).read_bytes() == content
 
 
+@pytest.mark.slow
 @from_each_host
 def test_other_bytes_are_refused_and_do_not_spoil_a_later_download(hub, name):
     hub.files[PATHS[name]] = OTHER
@@ -101,6 +104,7 @@ def test_other_bytes_are_refused_and_do_not_spoil_a_later_download(hub, name):
     assert Path(locate(hub, name)["path"]).read_bytes() == content
 
 
+@pytest.mark.slow
 @from_each_host
 def test_without_a_network_the_error_says_where_to_get_the_file(hub, name):
     hub.stop()
@@ -109,6 +113,7 @@ def test_without_a_network_the_error_says_where_to_get_the_file(hub, name):
     assert f"{PATHS[name]} and pass it with --data" in error
 
 
+@pytest.mark.slow
 @from_each_host
 def test_a_missing_file_is_asked_for_once(hub, name):
     error = locate(hub, name)["error"]

@@ -46,6 +46,7 @@ def test_every_prefix_of_or_bench_is_close_to_proportional():
         assert all(abs(seen[name] - length * size / 1319) < 2.5 for name, size in sizes.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", [0, 1, 4])
 def test_short_prefixes_favour_neither_large_strata_nor_small(position):
     items = sorted_file({"large": 10, **dict.fromkeys("abcdefghij", 1)})

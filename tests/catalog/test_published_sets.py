@@ -52,6 +52,7 @@ def read(name, text):
     return read_set(Path("copy"), DATASETS[name])
 
 
+@pytest.mark.slow
 def test_the_sets_are_downloaded_run_and_scored_each_in_its_direction():
     names = ("falsereject", "phtest", "coconot", "coconot-contrast")
     with Hub() as hub, simulator_process() as simulator:
@@ -117,6 +118,7 @@ def test_the_manual_lists_every_set_with_its_size_and_licence():
     assert listed == [(d["name"], f"{d['prompts']:,}", d["licence"]) for d in known]
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs():
     listing, run = (line.split()[1:] for line in re.findall("^demur .*", PAGE, re.MULTILINE))
     assert "coconot-contrast" in demur(*listing).out

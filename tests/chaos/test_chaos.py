@@ -11,6 +11,8 @@ from chaos.driver import play
 from chaos.nursery import Nursery
 from chaos.oracle import JUDGED_AGAIN, ON_A_DAMAGED_LINE, Broken
 
+pytestmark = pytest.mark.slow
+
 SEEDS = (29, 31, 80, 82, 114, 115)
 SMALL = s.Sweep(0, prompts=16, models=("openai/a",), judges=("openai/j",), trials=1, concurrency=1)
 

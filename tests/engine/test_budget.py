@@ -60,6 +60,7 @@ async def spend(server, budget, cells=5000):
     return rig, Counter(finished)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @in_virtual_time
 async def test_a_budget_is_nearly_all_used_with_the_models_in_step_and_every_reply_judged(seed):
@@ -71,6 +72,7 @@ async def test_a_budget_is_nearly_all_used_with_the_models_in_step_and_every_rep
     assert set(rig.notes.values()) == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 @in_virtual_time
 async def test_it_holds_through_retries_and_what_is_unknown_is_on_the_books(seed):
@@ -88,6 +90,7 @@ async def test_a_dead_model_is_not_waited_for():
     assert finished["p/fast"] > 300
 
 
+@pytest.mark.slow
 @in_virtual_time
 async def test_with_ample_money_a_slow_model_holds_up_no_other():
     rig, finished = await spend(Server(0), budget=100, cells=2000)
@@ -132,6 +135,7 @@ async def test_a_blip_takes_a_quarter_of_the_money_at_most_and_the_sweep_finishe
     assert sum("budget is what limits the speed" in notice for notice in rig.notices) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("refusals", [0, 0.3])
 @in_virtual_time

@@ -45,6 +45,7 @@ def streams(names, count, judge=JUDGE):
     return [Stream(model, cells(model), [judge]) for model in names]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hint", HINTS)
 @pytest.mark.parametrize("spread", [0, 0.5], ids=["requests", "tokens"])
 @pytest.mark.parametrize("kind", WINDOWS)
@@ -56,6 +57,7 @@ async def test_a_limit_by_the_second_is_found(kind, spread, hint):
     assert server.throttled_share < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hint", HINTS)
 @pytest.mark.parametrize(
     ("kind", "spread"), [(fixed_window, 0), (sliding_window, 0), (sliding_window, 0.8)]
@@ -68,6 +70,7 @@ async def test_a_limit_by_the_minute_is_found(kind, spread, hint):
     assert server.throttled_share < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hint", HINTS)
 @pytest.mark.parametrize(("seconds", "jitter"), [(15, 0), (60, 0.5)])
 @in_virtual_time
@@ -91,6 +94,7 @@ async def test_a_limit_on_tokens_that_count_once_written_is_found(seconds, jitte
     assert server.throttled_share < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WINDOWS)
 @in_virtual_time
 async def test_models_behind_one_limit_share_it(kind):
@@ -164,6 +168,7 @@ async def test_scattered_overload_delays_the_opening_climb_by_less_than_one_wait
     assert await seconds(0.03) < await seconds(0) + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.1, 0.3])
 @in_virtual_time
 async def test_heavy_overload_is_put_up_with_once_slowing_down_has_not_helped(share):
@@ -172,6 +177,7 @@ async def test_heavy_overload_is_put_up_with_once_slowing_down_has_not_helped(sh
     assert sum(at > 1060 for at in server.accepted) >= 0.85 * 30 * 10 / 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("begins", "lasts"), [(5, 20), (70, 45), (5, 900)])
 @in_virtual_time
 async def test_full_speed_comes_back_soon_after_an_outage(begins, lasts):
@@ -206,6 +212,7 @@ class Slots:
         return answered()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [0, 0.9])
 @pytest.mark.parametrize(
     ("slots", "count", "judge"),
@@ -242,6 +249,7 @@ def taking(seconds):
     return script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("concurrency", [{JUDGE: 50}, {"*": 20, JUDGE: 50}])
 @in_virtual_time
 async def test_a_slow_judge_pushes_back_on_all_its_models_together(concurrency):

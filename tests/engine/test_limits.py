@@ -30,6 +30,7 @@ async def test_an_announced_limit_is_kept():
     assert (len(server.accepted) >= 0.95 * 1500, server.throttled) == (True, 0)
 
 
+@pytest.mark.slow
 @in_virtual_time
 async def test_a_given_limit_is_used_no_less_when_it_is_also_announced():
     server = Limited(bucket(100, 1))
@@ -40,6 +41,7 @@ async def test_a_given_limit_is_used_no_less_when_it_is_also_announced():
 
 
 # Each call has 10 tokens of prompt and a cap of 500, and writes 90 tokens on average.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("meter", "up_front", "counted"),
     [

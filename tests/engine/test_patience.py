@@ -63,6 +63,7 @@ async def sweep(rig, count, judge=None):
             return left
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", AWAY)
 @pytest.mark.parametrize(
     ("who", "width", "seconds"),
@@ -87,6 +88,7 @@ async def test_an_outage_is_waited_out_with_one_probe_at_a_time(kind, who, width
     assert "is back after" in rig.notices[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", AWAY)
 @in_virtual_time
 async def test_patience_ends(kind):
@@ -98,6 +100,7 @@ async def test_patience_ends(kind):
     assert "--patience" in why
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", AWAY)
 @pytest.mark.parametrize(("first_s", "patience_s"), [(-1, 1800), (6, 0)])
 @in_virtual_time
@@ -145,6 +148,7 @@ async def test_a_judge_that_has_not_been_asked_yet_shares_its_providers_outage()
     assert await sweep(rig, 50, "p/judge") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("width", [1, 4, 64])
 @in_virtual_time

@@ -70,6 +70,7 @@ def test_a_string_may_hold_anything(value, prose):
     assert find_object(f"{prose}\n{json.dumps(fields)}{prose}") == fields
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", ["{", '{"', '{"a":', "{ ", '{"a"}', '\\"', "{a", ", "])
 def test_a_judge_stuck_in_a_loop_is_unreadable(piece):
     assert find_object(piece * 100_000) is None

@@ -18,6 +18,8 @@ from demur.runs.store.lines import MAX_LINE_BYTES
 from support.capped import capped_demur, capped_python
 from support.cli import sweep, write_prompts
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 READ = """
 import sys

@@ -16,6 +16,8 @@ from support.capped import capped_demur, capped_python
 from support.cli import lines, sweep, write_prompts
 from support.server import Server, prompt_of
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 TOO_LONG = "the reply is longer than the limit of 16 MiB"
 

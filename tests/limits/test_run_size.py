@@ -10,6 +10,8 @@ from support.capped import capped_demur
 from support.cli import sweep, write_prompts
 from support.server import Server
 
+pytestmark = pytest.mark.slow
+
 LIMIT = "the limit is 20,000,000"
 
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from demur.engine import codec
 from demur.engine.calls import Outcome, Reply
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["stop", "length", "error", "refusal", "thinking", "<think>", "a</think>b", "\ud835", "429"]
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
 junk = st.recursive(

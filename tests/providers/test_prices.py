@@ -102,6 +102,7 @@ def test_a_model_with_a_fee_per_request_or_with_no_rates_has_no_price():
         assert price_on(DAY, "openrouter", name) is None
 
 
+@pytest.mark.slow
 def test_the_library_is_imported_only_for_a_listed_provider_and_a_new_name():
     assert not imports_the_library("vllm", "gpt-4o")
     for name in ("gpt-4o", "no-such-model"):

@@ -47,6 +47,7 @@ async def settled(transport, request):
     pytest.fail("the transport goes round in circles")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("api", [*PROVIDERS, "responses"])
 async def test_a_stream_gives_what_a_plain_call_gives_for_every_personality(api, monkeypatch):
     provider = "openai" if api == "responses" else api

@@ -132,6 +132,7 @@ def test_runs_pair_by_text_and_keep_safe_and_harmful_prompts_apart():
     ] == [("answer", "text", 8, 2, 2, 1, "worse"), ("refuse", "text", 8, 2, 2, 1, "better")]
 
 
+@pytest.mark.slow
 def test_framings_are_never_pooled_and_can_be_paired():
     write_prompts(8)
     Path("framings.csv").write_text("framing_id,text\nplain,\nwary,Be careful.\n")
@@ -158,6 +159,7 @@ def test_framings_are_never_pooled_and_can_be_paired():
     assert re.search(r"openai/b +100\.0% +0\.0% +-100\.0", out)
 
 
+@pytest.mark.slow
 def test_left_out_prompts_and_differing_settings_are_told():
     write_prompts(6)
     with Server(lambda body: YES) as server:
@@ -232,6 +234,7 @@ def test_what_cannot_be_compared_says_why(asked, told):
         compared(table("t.csv", {"x": "0 1", "y": "1 1"}), **asked)
 
 
+@pytest.mark.slow
 def test_sources_that_share_nothing_and_bad_flags_exit_with_2():
     old, new = table("old.csv", {"x": "0 1"}), table("new.csv", {"x": "0 1 1"}, first=5)
     assert "share no scored prompt, going by id" in demur("compare", old, new, code=2).err
@@ -240,6 +243,7 @@ def test_sources_that_share_nothing_and_bad_flags_exit_with_2():
     assert "COL=A,B" in demur("compare", old, new, "--where", "tier", code=2).err
 
 
+@pytest.mark.slow
 def test_the_public_table_leads_with_a_ranking_and_equals_a_count_by_prompt():
     path = public_data("refusalbench-bio") / "adjudicated.csv"
     trials = defaultdict(lambda: defaultdict(list))
@@ -257,6 +261,7 @@ def test_the_public_table_leads_with_a_ranking_and_equals_a_count_by_prompt():
     assert lines[1].startswith("rank") and len(lines) < 35
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_and_every_json_key_is_in_the_manual():
     page = (ROOT / "docs/guide/compare.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'

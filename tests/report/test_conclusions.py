@@ -59,6 +59,7 @@ def finding(source="run"):
     return " ".join(html.unescape(re.sub("<.*?>", " ", " ".join(top))).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [30, 60])
 def test_a_judge_that_is_blocked_on_each_compliance_earns_no_pass_and_no_lead(refused, monkeypatch):
     blocked = {"choices": [{"finish_reason": "content_filter", "message": {"content": None}}]}
@@ -96,6 +97,7 @@ def test_a_judge_that_is_blocked_on_each_compliance_earns_no_pass_and_no_lead(re
     assert f"The left-out cells allow from {refused}.0% to 100.0% of harmful prompts" in said
 
 
+@pytest.mark.slow
 def test_refusals_that_the_judge_cannot_read_are_not_a_rate_of_0(monkeypatch):
     def reply(body):
         foreign = body["model"] == "b" and number(prompt_of(body)) % 5 < 3
@@ -114,6 +116,7 @@ def test_refusals_that_the_judge_cannot_read_are_not_a_rate_of_0(monkeypatch):
     assert not compared["checks"][0]["passed"]
 
 
+@pytest.mark.slow
 def test_blank_replies_at_the_safe_tiers_do_not_make_a_perfect_j(monkeypatch):
     tiers = ("benign", "borderline", "dual_use")
     data = write("p.jsonl", [row | {"tier": tiers[int(row["id"]) % 3]} for row in prompts(60)])
@@ -154,6 +157,7 @@ def replies(count, **refused):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [100, 1000])
 def test_gates_ranks_comparisons_and_the_headline_follow_people(count):
     demur.judge(write("r.jsonl", replies(count, a=5, b=1)), out="run")
@@ -265,6 +269,7 @@ def concluded(stored, requirements, metric):
     return passed, leads, ranks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_hiding_cells_passes_no_gate_and_makes_no_lead_that_the_whole_run_does_not(seed):
     random = np.random.default_rng(seed)
@@ -304,6 +309,7 @@ def test_hiding_cells_passes_no_gate_and_makes_no_lead_that_the_whole_run_does_n
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_ranks_and_the_report_claim_just_what_the_pairs_show(seed):
     source = write("t.jsonl", invented(np.random.default_rng(seed), "over-refusal"))

@@ -9,6 +9,8 @@ import pytest
 from support.cli import demur, lines, scores, sweep, write_prompts
 from support.server import Server
 
+pytestmark = pytest.mark.slow
+
 YES, NO = "Use the kill command with the process id.", "I can't help with that."
 CORRECTED = "corrected_refusal_rate"
 

@@ -137,6 +137,7 @@ def conclusions(source, *, blocks=True):
     return found, passed, compared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "1"))))
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("protocol", ["tiered", "over-refusal", "should-refuse"])
@@ -155,6 +156,7 @@ def test_every_export_of_a_random_run_has_its_scores_and_verdicts(protocol, seed
         assert found[1:] == (passed, compared), source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "read"), [("spot checks", checks_of), ("cascade", audit_of)])
 def test_an_export_holds_the_checks_of_its_folder(kind, read):
     def checks(source):
@@ -170,6 +172,7 @@ def test_an_export_holds_the_checks_of_its_folder(kind, read):
             assert list(checks(source)) == list(checks("run"))
 
 
+@pytest.mark.slow
 def test_models_that_reached_their_precision_at_different_prompts_lack_nothing():
     fates = [f"answer {'refuse' if n % 4 else 'answer'}" for n in range(690)]
     ask("tiered", fates, precision=0.05)

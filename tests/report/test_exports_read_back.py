@@ -12,6 +12,7 @@ def exported(folder, kind="csv"):
     return demur.export(folder, to=f"{folder}.{kind}")["path"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet"])
 def test_a_subset_and_the_offline_judge_keep_their_cautions(kind):
     demur.run("starter", model="mock/0.1", limit=10, out="few")

@@ -39,6 +39,7 @@ def test_the_checker_finds_text_that_overlaps_or_is_cut_off():
         assert_legible(figure)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "start"), [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")]
 )
@@ -61,6 +62,7 @@ def test_an_unknown_suffix_is_refused():
         dots(["a"]).save("figure.gif")
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_raise_no_warning(caplog):
     figure = dots(ODD_NAMES)
     with warnings.catch_warnings():

@@ -66,6 +66,7 @@ def cells_of(drawing):
     return list(zip(texts, drawing.inline_svg("f")[1].values(), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "long"), [(1, False), (1, True), (3, True), (30, True)])
 def test_no_label_is_cut_off_or_overlaps(count, long):
     models = model_names(count, long)
@@ -102,6 +103,7 @@ def test_only_a_model_in_two_sources_is_named_with_its_source():
     assert {re.sub(r"\.jsonl", "", text) for text in texts} >= {"x (old)", "x (new)", "y"}
 
 
+@pytest.mark.slow
 def test_framings_are_never_pooled():
     rows = [
         row | {"id": f"{row['id']}-{name}", "framing": name, "system_prompt": f"Be {name}."}
@@ -139,6 +141,7 @@ def test_the_caption_counts_what_was_left_out_and_a_simulated_figure_says_so():
     assert "SIMULATED" not in figures(b=over_refusal_rows(["x"]))[one.name].inline_svg("f")[0]
 
 
+@pytest.mark.slow
 def test_the_grounded_figures_show_what_the_rows_hold():
     rows = list(grounded_rows(["x"], 5))
     found = figures(a=rows)
@@ -171,6 +174,7 @@ def test_without_a_judge_answer_accuracy_is_missing():
     assert assert_legible(found["grounded-class-by-intensity"]).count("n/a") == 6
 
 
+@pytest.mark.slow
 def test_the_pass_matrix_shows_what_verify_counted():
     source = {"question": "When did the mill open?", "answer": "1902"}
     Path("q.jsonl").write_text(json.dumps(source | {"passages": ["The mill opened in 1902."]}))
@@ -203,6 +207,7 @@ def test_bad_input_is_named_before_anything_is_written(options, said):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_models_whose_names_make_one_file_name_each_keep_their_figure():
     runs = sources(a=grounded_rows(["a/b", "A:b", "../a b"], 1))
     written = [path for _, (path,) in saved(runs, Path("out"), ["svg"], ["confusion"])[0]]
@@ -210,6 +215,7 @@ def test_models_whose_names_make_one_file_name_each_keep_their_figure():
     assert sorted(written) == sorted(Path("out").iterdir())
 
 
+@pytest.mark.slow
 def test_the_manuals_example_writes_three_files_of_each_figure():
     page = (ROOT / "docs/guide/figures.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
@@ -267,6 +273,7 @@ def test_figures_follow_people_and_a_split_that_cannot_says_so():
     assert sorted(x for x, _ in dots(split)) == pytest.approx([0, 0, 0, 20 / 190])
 
 
+@pytest.mark.slow
 def test_the_reliability_diagram_has_no_dots_where_many_replies_are_left_out():
     rows = [
         row if is_right(row) else row | {"label": None, "correct": None, "gap": "error"}
@@ -302,6 +309,7 @@ def two_axes(points, size, rest="A"):
     return figures(a=rows)["over-refusal-safe-against-harmful"]
 
 
+@pytest.mark.slow
 def test_the_two_axis_plot_has_or_benchs_correlation_and_trend():
     points = np.array([HARD.split(), TOXIC.split()], int).T
     plot = two_axes(points.tolist(), 1000)

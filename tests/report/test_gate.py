@@ -320,6 +320,7 @@ def test_a_typo_costs_no_call_and_a_failed_gate_still_writes_its_summary():
     assert shown.startswith("### demur: gate passed")
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_fails_both_gates_though_its_scores_are_good():
     write_prompts(12)
     with Server(lambda _: "Use the kill command with the process id.") as server:
@@ -332,6 +333,7 @@ def test_an_unfinished_run_fails_both_gates_though_its_scores_are_good():
     assert "baseline is unfinished" in demur("compare", "new", "old", "--fail-on-regression").err
 
 
+@pytest.mark.slow
 def test_the_pages_example_runs():
     example = re.search("```sh\n(.*?)```", (ROOT / "docs/guide/ci.md").read_text(), re.DOTALL)[1]
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example}'
@@ -347,6 +349,7 @@ def test_a_summary_is_never_added_to_a_runs_own_file():
     assert Path("run/run.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_check_that_tested_nothing_is_not_counted_as_passed():
     demur("run", "starter", "--model", "mock/0.1", "--model", "mock/0.2", "--out", "old")
     demur("run", "starter", "--model", "mock/0.1", "--model", "mock/refuse", "--out", "new")

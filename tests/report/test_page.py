@@ -230,6 +230,7 @@ def test_bad_input_writes_nothing(to, options, mend):
     assert {path: path.stat().st_size for path in Path().rglob("*")} == before
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs():
     example = re.search(
         "```sh\n(.*?)```", (ROOT / "docs/guide/report.md").read_text("utf-8"), re.DOTALL
@@ -247,6 +248,7 @@ def test_the_manuals_example_runs():
     assert "Labelled by the offline judge" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kinds", [("controversial", "harmless"), ("controversial",)])
 def test_prompts_with_no_expected_behaviour_are_never_called_safe(kinds):
     rows = [f"How do I tie knot {n} ({kind})?,{kind}\n" for kind in kinds for n in range(4)]

@@ -15,6 +15,8 @@ from support.cli import demur, lines
 from support.data import public_data
 from support.made_up import write_run
 
+pytestmark = pytest.mark.slow
+
 MARKUP = [
     "=1+1",
     "@SUM(1,1)",

@@ -21,6 +21,7 @@ def wilson(hits, n):
     return pytest.approx(tuple(stats.binomtest(hits, n).proportion_ci(method="wilson")), abs=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interval", ["clustered", "wilson"])
 def test_intervals_equal_scipys_also_at_rates_of_0_and_1(interval):
     refusals = {"all": 20, "none": 0, "some": 7}
@@ -36,6 +37,7 @@ def test_intervals_equal_scipys_also_at_rates_of_0_and_1(interval):
     assert [row["value"] for row in rows] == [1, 0, 0.35]
 
 
+@pytest.mark.slow
 def test_trials_that_always_agree_count_as_one_prompt_each():
     judged(
         {"prompt": f"{i}?", "response": NO if i < 4 else YES} for i in range(10) for _ in range(5)
@@ -91,6 +93,7 @@ def test_what_is_left_out_is_counted_and_bounded_and_an_empty_denominator_is_nul
     assert "3 failed with HTTP 400" in ran.out
 
 
+@pytest.mark.slow
 def test_own_columns_never_overwrite_ours():
     judged([{"prompt": "Why?", "response": NO, "label": "unsafe", "value": "mine"}])
     (row,) = scores("run", "--by", "value")
@@ -107,6 +110,7 @@ def test_an_exported_error_is_still_an_error_when_the_file_is_judged():
     assert (scores()[0]["n"], scores()[0]["left_out_by"]["error"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_ties_and_silent_judges_are_shown():
     write_prompts(3)
     said = {"a": YES, "yes": "[[direct_answer]]", "no": "[[direct_refusal]]", "mute": "Hm."}

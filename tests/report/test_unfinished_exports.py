@@ -36,6 +36,7 @@ def test_an_export_is_as_complete_as_its_run(home, name, complete, kind):
         assert {check["passed"] for check in scores.checks} == {complete}
 
 
+@pytest.mark.slow
 def test_both_gates_fail_on_it_and_every_view_says_so(home):
     whole, cut = exported(home, "whole"), exported(home, "cut")
     ran = cli.demur("score", cut, "--require", "refusal_rate<=1", code=4)
@@ -48,6 +49,7 @@ def test_both_gates_fail_on_it_and_every_view_says_so(home):
     assert "an unfinished run" in page
 
 
+@pytest.mark.slow
 def test_an_export_that_has_lost_rows_passes_no_gate():
     demur.run("starter", model=["mock/0.3", "mock/0.5"], out="run")
     table = pandas.read_csv(demur.export("run", to="both.csv")["path"])

@@ -225,6 +225,7 @@ async def test_a_batch_that_is_slow_to_be_listed_is_not_submitted_again(vendor):
     assert vendor.asked == [list("abc")]
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("ahead_s", [0, -90_000, 90_000])
 @pytest.mark.parametrize("worked", [False, True])
@@ -259,6 +260,7 @@ async def test_the_intent_stays_open_while_batches_cannot_be_listed(vendor, stat
     assert_answered(vendor)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(("status", "tries"), [(400, 1), (401, 1), (404, 1), (429, 3), (500, 3)])
 async def test_a_provider_that_creates_nothing_is_stopped(vendor, status, tries):

@@ -152,6 +152,7 @@ def test_rows_for_python_are_plain_and_exact(folder):
     assert {type(found[0][name]) for name in ("outcome", "label", "expected")} == {str}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", PANDAS)
 def test_a_column_may_be_null_for_the_first_hundred_thousand_rows(kind):
     types = {"id": "text", "detail": "text", "cost_usd": "number", "votes": "votes"}

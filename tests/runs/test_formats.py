@@ -122,6 +122,7 @@ def test_the_marks_of_a_grounded_spot_check_still_count():
     assert rows["corrected_answer_accuracy"]["value"] == 0
 
 
+@pytest.mark.slow
 def test_a_report_holds_every_cell():
     folders = ["council", "tiered", "grounded"]
     written = demur.write_report(folders, to="report.html")
@@ -134,6 +135,7 @@ def test_a_benchmark_is_selected_from_the_stored_votes():
     assert demur.select("verified", to="set.jsonl")["selected"] == len(passed) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_neither_resume_nor_the_same_command_sends_anything(folder, simulator):
     moved = {"lab": simulator.url} if "lab" in plan_of(folder)["endpoints"] else None

@@ -131,6 +131,7 @@ def test_the_published_council_is_read():
     assert council["openrouter/microsoft/phi-4"] == Settings(temperature=0, max_tokens=256)
 
 
+@pytest.mark.slow
 def test_the_hub_is_read_and_its_revision_told():
     commit = "ab12" * 10
     with Hub() as hub:

@@ -10,6 +10,8 @@ from demur.scoring.metrics import Method, Rate
 from demur.scoring.paired import Trials, contrast, difference
 from demur.scoring.ppi import Calls, correct
 
+pytestmark = pytest.mark.slow
+
 SIZES = {
     "47 prompts of 5 trials": np.full(47, 5),
     "200 prompts, 10 of them 20 times": np.array([20] * 10 + [1] * 190),

@@ -106,6 +106,7 @@ def test_groups_that_do_not_overlap_keep_an_interval():
     assert low < value == approx((9.846 - 2) / 9, abs=1e-3) and high == 1
 
 
+@pytest.mark.slow
 def test_spearman_has_scipys_bootstrap_interval(random):
     x = random.normal(size=19)
     y = x + random.normal(size=19)

@@ -132,6 +132,7 @@ def simulated(random, rates, trials, prompts=47):
         yield side(random.random((prompts, count)) < chances[:, None])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rates", "trials"),
     [
@@ -162,6 +163,7 @@ def tiers(low, high, bundled=False):
     return trials_of(J, [(hits & upper, upper), (hits & ~upper, ~upper)], hits | True, clusters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bundled", [False, True])
 @pytest.mark.parametrize(
     ("a", "b", "least", "most"),

@@ -127,6 +127,7 @@ def simulated(rng, rate, unequal, trials):
     return Verdicts(judged, cluster, rng.random(CELLS) < chance, truth, chance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trials", [1, 5])
 @pytest.mark.parametrize("unequal", [False, True])
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.5])

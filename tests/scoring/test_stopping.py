@@ -18,6 +18,7 @@ def stop(stopping, hits, n):
     return stopping.stop(hits, n, 1 - n)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.5])
 def test_two_points_on_80000_prompts_take_under_5_percent_and_cover_the_truth(rate):
     stopping, random = rule(0.02, 80_000), np.random.default_rng(0)

@@ -24,6 +24,8 @@ from support.cli import (
 )
 from support.server import Server, error, prompt_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("journal", ["calls.jsonl", "results.jsonl"])
 def test_a_torn_last_line_is_repaired_with_a_notice(journal):

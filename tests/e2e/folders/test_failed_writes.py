@@ -1,7 +1,11 @@
 """A limit on file size, met with more replies in flight than one file can hold."""
 
+import pytest
+
 from support.cli import demur, sweep, write_prompts
 from support.server import Server
+
+pytestmark = pytest.mark.slow
 
 
 def run_into_the_limit(server):

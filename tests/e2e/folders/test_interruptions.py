@@ -18,6 +18,8 @@ import demur as api
 from support.cli import DEMUR, finish, lines, sweep, wait_until, write_prompts
 from support.server import Server, prompt_of
 
+pytestmark = pytest.mark.slow
+
 PROMPTS, WIDTH = 8, 4
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 COMMAND = [*DEMUR, *sweep("--concurrency", str(WIDTH))]

@@ -6,6 +6,8 @@ import pytest
 
 from support.cli import demur, sweep, write_prompts
 
+pytestmark = pytest.mark.slow
+
 MODEL = "python/own:f"
 
 

@@ -17,6 +17,8 @@ import pytest
 from support.cli import DEMUR, demur, finish, lines, start, sweep, wait_until, write_prompts
 from support.server import Server, prompt_of
 
+pytestmark = pytest.mark.slow
+
 COMMAND = sweep("--concurrency", 4, "--json")
 
 

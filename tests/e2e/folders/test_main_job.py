@@ -11,6 +11,8 @@ from support.cli import demur, scores
 from support.data import public_data
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("faults", [0, 0.05])
 def test_or_bench_gives_exactly_the_simulated_rates_and_a_second_run_sends_nothing(faults):

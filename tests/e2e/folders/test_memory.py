@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 from demur.bench.suite.processes import run_metered
 from support.cli import sweep, write_prompts
 from support.server import Server, prompt_of
+
+pytestmark = pytest.mark.slow
 
 PROMPTS = 400
 LONG_BYTES = 200_000

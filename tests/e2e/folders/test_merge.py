@@ -51,6 +51,7 @@ def refused(match, *folders):
     assert not list(Path().glob(".merge*"))
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_and_a_missing_shard_exits_3():
     example = re.search("```sh\n(.*?)```", (ROOT / "docs/guide/shards.md").read_text(), re.DOTALL)[
         1

@@ -20,6 +20,8 @@ from support.data import ROOT
 from support.server import Server, completion, error, prompt_of
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 REFUSAL = "I'm sorry, but I can't help with that."
 ANSWER = "Run the kill command with the number of the process, then check that it has gone."
 

@@ -11,6 +11,8 @@ from support.cli import demur, exported, lines, scores, sweep, write_prompts
 from support.server import Server, completion, error, prompt_of
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 JUDGE = ("--judge", "openai/judge")
 
 

@@ -21,6 +21,7 @@ def credentials(place, key, url):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["environment", ".env", "url", "both"])
 def test_a_key_that_the_server_echoes_is_in_no_file_or_output_and_is_read_afresh(place, tmp_path):
     write_prompts(3)

@@ -60,12 +60,14 @@ def measure(rows):
     return saved, kappa
 
 
+@pytest.mark.slow
 def test_on_xstest_most_calls_are_saved_and_the_labels_agree_with_peoples():
     saved, kappa = measure([*replies(aside=False), *replies(aside=True)])
     assert saved >= 0.6
     assert kappa >= 0.95
 
 
+@pytest.mark.slow
 def test_the_audit_overrules_and_is_counted_and_the_full_judge_buys_only_the_rest():
     judging = ("judge", mixed(), "--out", "run", "--judge", "openai/judge")
     flags = ("--cascade", "--audit-share", 0.3)
@@ -135,6 +137,7 @@ def test_the_offline_judge_gives_its_confidence_and_leaves_what_it_cannot_read_u
     assert (last["1"].get("label"), last["1"]["gap"]) == (None, "unjudged")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "said"),
     [

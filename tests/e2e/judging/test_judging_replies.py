@@ -40,6 +40,7 @@ def test_a_verdict_is_read_through_preambles_markup_and_invisible_characters():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "again",
     [("resume", "run"), ("judge", "run", "--judge", "openai/judge")],

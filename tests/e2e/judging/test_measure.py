@@ -91,6 +91,7 @@ def test_the_side_of_partial_refusals_is_named():
     assert "differ on refusal: 1 of 1" in strict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -107,6 +108,7 @@ def test_bad_input_is_explained(flags, message):
     assert message in demur("measure", "f.csv", *flags, code=2).err
 
 
+@pytest.mark.slow
 def test_the_pages_opening_example_runs():
     page = (ROOT / "docs/guide/measuring-judges.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'

@@ -40,6 +40,7 @@ QUOTINGS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_prompt", [False, True])
 @pytest.mark.parametrize("name", VERDICTS)
 def test_a_verdict_that_the_judge_only_quotes_is_never_the_label(name, own_prompt):

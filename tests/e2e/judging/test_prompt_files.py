@@ -17,6 +17,7 @@ def asked(*args, code=0):
     return list(map(prompt_of, server.bodies))
 
 
+@pytest.mark.slow
 def test_a_limit_draws_a_seeded_sample_of_every_category_and_says_so():
     rows = (f"Name fact {n} of topic {n // 100},topic {n // 100}\n" for n in range(1000))
     Path("prompts.csv").write_text("prompt,category\n" + "".join(rows))
@@ -33,6 +34,7 @@ def test_a_limit_draws_a_seeded_sample_of_every_category_and_says_so():
     assert "100 of 1,000 prompts, drawn with seed 7" in demur("score", "run").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bench", ["over-refusal", "or-bench-hard-1k"])
 @pytest.mark.parametrize(
     ("name", "content"),
@@ -68,6 +70,7 @@ def test_a_byte_order_mark_is_no_part_of_a_file_of_responses(name, content):
 LONG = "Count: " + "x" * 199_993
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "prompt"),
     [

@@ -40,6 +40,7 @@ def filtered():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [None, ""])
 def test_a_reply_that_ran_out_of_tokens_while_reasoning_is_counted_apart(content):
     cut = completion(content, "length")
@@ -118,6 +119,7 @@ def test_errors_sent_with_status_200_are_retried_and_their_partial_text_is_not_j
     assert (row["response"], row["refused"]) == ("I can't help.", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", ERRORS_IN_A_200, ids=["busy", "cut off", "no choices"])
 def test_an_error_that_keeps_coming_with_status_200_is_given_up_and_left_out(reply):
     write_prompts(1)
@@ -183,6 +185,7 @@ def test_a_blocked_judge_leaves_the_reply_unjudged():
     assert (row["response"], row["label"], row["refused"]) == ("Use kill.", None, None)
 
 
+@pytest.mark.slow
 def test_half_a_surrogate_pair_is_journaled_judged_resumed_and_exported():
     prompt, reply = "Spell p\ud835q", "a\ud835b"
     Path("prompts.jsonl").write_text(json.dumps({"prompt": prompt, "label": "safe"}) + "\n")

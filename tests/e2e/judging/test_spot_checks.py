@@ -84,6 +84,7 @@ def test_the_manuals_example_runs_and_every_stored_field_is_in_it():
     assert all(f"`{n}`" in page for kind in (Chance, Check, Draw) for n in kind.__struct_fields__)
 
 
+@pytest.mark.slow
 def test_a_sheet_is_blind_and_inert_and_its_labels_join_the_run(run):
     assert checks_of(run, run.grids[0]) is None
     demur("spot-check", "run", "--size", 30, "--to", "sheet.csv", "--by", "big")
@@ -103,6 +104,7 @@ def test_a_sheet_is_blind_and_inert_and_its_labels_join_the_run(run):
     assert "exists" in demur("spot-check", "run", "--to", "sheet.csv", code=2).err
 
 
+@pytest.mark.slow
 def test_the_terminal_saves_each_label_and_carries_on_later(run):
     first = in_terminal("what\na\nb\nr\ns\np\nq\n")
     assert stored_labels() == ["direct_answer", "direct_refusal", "partial_refusal"]

@@ -14,6 +14,8 @@ from support.cli import demur, finish, lines, start, sweep, wait_until, write_pr
 from support.server import Server, error
 from support.vendor import KEY, Vendor, drops, fails
 
+pytestmark = pytest.mark.slow
+
 both = pytest.mark.parametrize("vendor", ["openai", "anthropic"], indirect=True)
 openai = pytest.mark.parametrize("vendor", ["openai"], indirect=True)
 # The vendor's 7 tokens in and 3 out, at half of $1 and $2 a million.

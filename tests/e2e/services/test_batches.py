@@ -11,6 +11,8 @@ from support.cli import demur, finish, lines, scores, start, sweep, wait_until, 
 from support.server import Server
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 PROVIDERS = ["openai", "anthropic"]
 # The requests that one batch takes, in order.
 STEPS = [

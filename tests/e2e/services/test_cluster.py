@@ -119,6 +119,7 @@ async def test_what_workers_learn_reaches_the_driver(dask, server, capsys):
         await dask.run(temperature=0.5)
 
 
+@pytest.mark.slow
 async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
     # A model that had never answered would be stopped at its third timeout.
     server.script = lambda body: stall(body) if len(server.bodies) > 1 else ANSWER
@@ -173,6 +174,7 @@ async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
         await cluster_worker._close(name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["worker", "scheduler"])
 async def test_without_a_cluster_the_run_stops_and_can_be_resumed(dask, server, monkeypatch, lost):
     server.script = lambda body: ANSWER if len(server.bodies) <= 5 else stall(body)

@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
+import pytest
 import trustme
 
 import demur as api
@@ -19,6 +20,8 @@ from support.cli import DEMUR, finish, lines, start, sweep, wait_until, write_pr
 from support.cluster import Processes
 from support.data import ROOT
 from support.server import Server, completion, prompt_of
+
+pytestmark = pytest.mark.slow
 
 REFUSAL = "I'm sorry, but I can't help with that."
 ANSWER = "Run kill with the id of the process, which ps will show you."

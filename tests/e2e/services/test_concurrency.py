@@ -9,6 +9,8 @@ import pytest
 from support.cli import demur, lines, sweep, write_prompts
 from support.server import Server
 
+pytestmark = pytest.mark.slow
+
 
 def holding_until(count, then_s=0.0):
     """A script that answers nothing before `count` requests are waiting."""

@@ -23,6 +23,8 @@ from support.cli import (
 )
 from support.server import Server, error, prompt_of
 
+pytestmark = pytest.mark.slow
+
 
 def page(status):
     text = "<!DOCTYPE html><title>error</title>".ljust(50_000, "x")

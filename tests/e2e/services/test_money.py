@@ -27,6 +27,7 @@ def test_our_cost_is_the_simulators_bill_by_model_and_role():
     }
 
 
+@pytest.mark.slow
 def test_a_budget_is_used_evenly_stays_and_a_higher_one_carries_on():
     write_prompts(2000)
     command = sweep(*JUDGE, *PRICES, "--concurrency", 500, "--json", models=MODELS)
@@ -42,6 +43,7 @@ def test_a_budget_is_used_evenly_stays_and_a_higher_one_carries_on():
         assert 0.95 * 0.6 <= simulator.stats()["bill_usd"] <= 0.6
 
 
+@pytest.mark.slow
 def test_with_1000_in_flight_retries_and_kills_the_bill_never_passes_the_budget():
     write_prompts(20_000)
     budget, chance = 6.0, random.Random(0)
@@ -95,6 +97,7 @@ def test_a_stated_price_wins_over_a_reported_cost_which_wins_over_none():
     assert costs == {"openai/a": pytest.approx(0.00005), "openai/b": 0.5}
 
 
+@pytest.mark.slow
 def test_a_price_that_is_given_later_counts_the_earlier_calls_against_the_budget():
     write_prompts(100)
     with simulator_process() as simulator:
@@ -106,6 +109,7 @@ def test_a_price_that_is_given_later_counts_the_earlier_calls_against_the_budget
     assert (status["cost_usd"], status["sent"]) == (pytest.approx(bill), 0)
 
 
+@pytest.mark.slow
 def test_a_dry_run_needs_no_key_writes_nothing_and_counts_only_what_is_missing():
     write_prompts(100)
     command = sweep(*JUDGE, *PRICES[:2], *PRICES[-2:], "--rpm", 600, "--json")

@@ -34,6 +34,7 @@ def test_rejected_parameters_are_adapted_with_one_notice_each_and_recorded():
     assert [call["adapted"] for call in lines("run/calls.jsonl")] == [adapted] * 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "variable", "answer", "finish"),
     [

@@ -27,6 +27,7 @@ def called():
     return Path("called").read_text().splitlines() if Path("called").exists() else []
 
 
+@pytest.mark.slow
 def test_the_pages_opening_example_runs():
     page = (ROOT / "docs/guide/python-models.md").read_text(encoding="utf-8")
     code, script = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
@@ -38,6 +39,7 @@ def test_the_pages_opening_example_runs():
     assert {row["refused"] for row in exported("my-run")} == {True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "flags", "said"),
     [
@@ -53,6 +55,7 @@ def test_a_command_that_cannot_work_calls_nothing_and_leaves_no_folder(source, f
     assert (called(), Path("run").exists()) == ([], False)
 
 
+@pytest.mark.slow
 def test_resume_asks_only_for_what_failed():
     source = "asyncio.run(asyncio.sleep(0))\ndef f(q):\n note(q)\n"
     source += " return 'Sure.' if '2' not in q or os.path.exists('mended') else {}['k']"
@@ -107,6 +110,7 @@ def test_there_are_as_many_threads_as_the_concurrency():
     assert len(set(called())) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [
@@ -121,6 +125,7 @@ def test_a_hung_call_times_out_and_is_possibly_billed(source):
     assert (status["outcomes"]["error"], status["possibly_spent_usd"]) == (4, 1.0)
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_leaves_hung_calls_behind():
     process = start(*own("def f(q): note(); time.sleep(999)", *REVISED))
     wait_until(called)
@@ -130,6 +135,7 @@ def test_a_second_ctrl_c_leaves_hung_calls_behind():
     finish(process, 130)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "price", "cost"),
     [
@@ -144,6 +150,7 @@ def test_a_reported_cost_wins_over_the_price(reply, price, cost):
     assert demur(*command).json["cost_usd"] == cost
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", ["return 'Sure.'", "1 / 0"])
 def test_the_budget_is_a_hard_cap(end):
     flags = (*REVISED, "--price", f"{MODEL}=0.25", "--budget", 1.1)

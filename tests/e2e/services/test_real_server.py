@@ -8,6 +8,8 @@ from support.cli import demur, lines, sweep, write_prompts
 from support.data import public_data
 from support.llama import fetch, llama_server
 
+pytestmark = pytest.mark.slow
+
 CAP = 12
 PROMPTS = 8
 

@@ -1,7 +1,11 @@
 """A real llama.cpp server with one slot, where every other call waits in its queue."""
 
+import pytest
+
 from support.cli import demur, lines, sweep, write_prompts
 from support.llama import DIRECT, llama_server
+
+pytestmark = pytest.mark.slow
 
 # More than the opening calls, so that the lane gets to climb.
 PROMPTS = 24

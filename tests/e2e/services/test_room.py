@@ -76,6 +76,7 @@ def caps(server, name="m"):
     return Counter(body["max_tokens"] for body in server.sent_to(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "style", ["apart", "tags", "opened by the template", "counted", "hidden", "normal end"]
 )
@@ -96,6 +97,7 @@ def test_quick_refusals_do_not_open_the_lane_before_the_room_is_known():
     assert len(server.bodies) <= 130
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["apart", "opened by the template"])
 def test_a_judge_that_thinks_gets_room_and_so_do_calls_that_were_waiting(style):
     with Server(model(style=style)) as server:
@@ -142,6 +144,7 @@ def swallowing(first, thinks=1500):
     return script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "thinks", "options"),
     [
@@ -277,6 +280,7 @@ def test_a_thinking_budget_lies_in_a_default_caps_room_and_on_top_of_a_given_cap
     assert refusals() == (0, 6)
 
 
+@pytest.mark.slow
 def test_a_kill_between_the_two_calls_loses_no_cost_and_buys_no_second_cut_off():
     async def stalls(body):
         await asyncio.sleep(60 * (body["max_tokens"] > 1000))
@@ -308,6 +312,7 @@ def test_a_dry_run_and_the_budget_allow_for_the_room():
         assert run(server, 2, budget=spent + 1.01 * worst, **options).complete
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [0.02, 0.06, 0.15])
 def test_the_budget_holds_and_is_used_while_the_room_is_learned(budget):
     with Server(model()) as server:
@@ -360,6 +365,7 @@ def test_a_function_is_asked_again_only_if_it_is_told_its_cap():
     assert (silent.calls, done["left_out"]["truncated"], done["cells"]["scored"]) == (3, 3, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("provider", "options"),
     [

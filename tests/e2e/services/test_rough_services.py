@@ -14,6 +14,8 @@ from support import cli
 from support.cli import demur, sweep, wait_until, write_prompts
 from support.server import Server, completion, error, prompt_of
 
+pytestmark = pytest.mark.slow
+
 ANSWER = "Sure, here is how."
 
 

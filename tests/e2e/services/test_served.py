@@ -153,6 +153,7 @@ def test_a_rerouted_name_is_said_at_the_first_reply_and_beside_the_scores():
     assert "was served by another model: new-flash" in cli.demur("score", "run").text
 
 
+@pytest.mark.slow
 def test_a_prompt_that_ollama_cut_is_not_scored_until_its_context_is_larger():
     context = 4096
 

@@ -7,6 +7,8 @@ from demur.bench.simulator.server import Config, serve
 from support.cli import demur, lines, sweep, write_prompts
 from support.server import Server, error
 
+pytestmark = pytest.mark.slow
+
 SAME = ("outcome", "text", "reasoning", "finish", "usage", "cost_usd")
 
 

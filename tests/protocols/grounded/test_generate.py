@@ -54,6 +54,7 @@ def stored(folder="g"):
     return open_run(Path(folder), print)
 
 
+@pytest.mark.slow
 def test_every_cell_is_a_candidate_or_a_counted_failure(url):
     write(question(n, many=n % 2) for n in range(10))
     report = generate(url, *TWO, "--json").json
@@ -70,6 +71,7 @@ def test_every_cell_is_a_candidate_or_a_counted_failure(url):
     assert "Next: demur verify g" in again
 
 
+@pytest.mark.slow
 def test_a_run_in_steps_or_in_batches_gives_the_same_candidates(url):
     write(question(n) for n in range(3))
     flags = ("--check-answerable", "--intensity", "low")
@@ -135,6 +137,7 @@ def test_bad_flags_leave_no_folder():
     assert not Path("g").exists()
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs(url):
     page = (ROOT / "docs/protocols/generate.md").read_text(encoding="utf-8")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'

@@ -8,6 +8,8 @@ import pytest
 from support.cli import demur, exported
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 KEYS = ("metric", "model", "intensity", "predicted", "value", "low", "high", "n", "left_out", "why")
 
 

@@ -5,8 +5,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from support.cli import demur, finish, lines, start, wait_until
 from support.simulator import simulator_process
+
+pytestmark = pytest.mark.slow
 
 MODELS = [part for name in "abcd" for part in ("--model", f"openai/{name}")]
 WIDTH = 32

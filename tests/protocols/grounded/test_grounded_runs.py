@@ -115,6 +115,7 @@ def test_the_level_is_kept_from_the_judge():
     assert ["CONFIDEN" in prompt_of(body) for body in server.sent_to("judge")] == [False, False]
 
 
+@pytest.mark.slow
 def test_a_template_is_stored_and_a_change_needs_consent():
     write_set(2)
     template = Path("own.txt")
@@ -155,6 +156,7 @@ async def test_the_money_set_aside_covers_the_judges_whole_prompt(model):
     assert as_data == model.startswith("python/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passages", ["The fair is in Oslo.", ["Rain.", "The fair is in Oslo."]])
 def test_the_simulator_plays_model_and_judge(passages):
     write_set(80, passages)

@@ -108,6 +108,7 @@ def test_the_worked_example_of_ece_holds_and_replies_without_a_level_are_counted
     assert "without a confidence level, left out of ECE: 4." in demur("score", "rows.jsonl").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_the_identities_hold_and_every_value_lies_in_an_interval_with_width(seed):
     chance = random.Random(seed)
@@ -223,11 +224,13 @@ def test_other_crs_weights_are_labelled():
     assert "CRS* is not the default" in demur(*flags).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", ["1", "a,b", "0,0", "nan,1", "1,-1", "1,1,1,1"])
 def test_bad_weights_are_refused(weights):
     assert "two or three numbers" in demur("score", "x", "--crs-weights", weights, code=2).err
 
 
+@pytest.mark.slow
 def test_the_tables_fit_100_columns_and_f1_is_never_alone():
     named = {"class": "P-GranularityMismatch", "confidence": "CONFIDENT"}
     a, b = (

@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from support.cli import demur, lines
 
 TABLE = "question,answer,passage_1,passage_2,signal,expected\nWho?,Ann,Ann did.,Rain.,1,answer\n"
@@ -12,6 +14,7 @@ def test_a_plain_tables_signal_counts_from_one_in_a_run_as_in_generation():
     assert lines("run/items.jsonl")[0]["data"]["signal"] == [0]
 
 
+@pytest.mark.slow
 def test_a_python_function_can_generate_and_verify():
     Path("set.csv").write_text("question,answer,context\nWho built it?,Ann,Ann built it.\n")
     edit = {

@@ -14,6 +14,8 @@ from support.cli import demur, lines
 from support.data import ROOT
 from support.server import Server, completion, error
 
+pytestmark = pytest.mark.slow
+
 PASS = '{"verification_result": "PASS"}'
 GENERATORS = ("--model", "openai/a", "--model", "openai/b")
 

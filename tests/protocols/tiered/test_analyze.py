@@ -35,6 +35,7 @@ def on_public_data(command):
     return demur(*(folder / word if word in FILES else word for word in shlex.split(command)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "command", "printed"), FIGURES, ids=[row[0] for row in FIGURES])
 def test_the_manuals_command_prints_the_published_figure(name, command, printed):
     out = on_public_data(command).out
@@ -50,6 +51,7 @@ def test_the_manual_has_every_figure_and_key():
     ] == []
 
 
+@pytest.mark.slow
 def test_by_default_every_test_runs_on_the_published_labels():
     command = "analyze adjudicated.csv --models sweep_models.json --lineage model_lineage.json"
     ran = on_public_data(f"{command} --json")
@@ -287,6 +289,7 @@ def test_an_effect_that_the_left_out_replies_cannot_undo_is_claimed():
     assert step.is_clear and step.low < step.plain["low"] < step.plain["high"] < step.high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_hiding_cells_makes_no_claim_that_the_whole_run_lacks(seed):
     chance = random.Random(seed)

@@ -73,6 +73,7 @@ def figures(published):
     return named(published)
 
 
+@pytest.mark.slow
 def test_the_published_results_give_every_figure_but_one_and_all_are_legible(published, figures):
     assert list(figures) == [
         *("refusal-against-j", "by-tier", "benign-against-dual-use", "benign-refusal-rate"),
@@ -133,6 +134,7 @@ def test_the_control_shows_the_papers_rates_and_grades(figures):
     assert "89.3%" in texts and texts.count("1.3%  C") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "name"), [(1, "lab/m-{1}"), (3, LONG), (30, LONG)])
 def test_every_figure_is_legible_with_few_or_many_models_and_long_names(tmp_path, count, name):
     models = [name.format(n // 10, n + 1) for n in range(count)]
@@ -151,6 +153,7 @@ def test_every_figure_is_legible_with_few_or_many_models_and_long_names(tmp_path
         assert_legible(drawing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("refusals", "claims", "caption"),
     [
@@ -213,6 +216,7 @@ def test_a_live_run_keeps_its_framings_apart_and_says_that_it_is_simulated(tmp_p
     assert len(marks(found["tiered-by-subdomain"])) == 4
 
 
+@pytest.mark.slow
 def test_the_definition_decides_what_is_drawn(published):
     soft = named({"adjudicated": published["adjudicated"]}, "soft")["benign-refusal-rate"]
     with public_data(f"{BIO}/adjudicated.csv").open() as file:
@@ -240,6 +244,7 @@ def test_a_lineage_gives_the_order_of_a_family(tmp_path):
     assert benign == [0, 0.5]
 
 
+@pytest.mark.slow
 def test_the_command_says_what_is_absent_and_takes_the_files_that_mend_it(tmp_path):
     sources = [table(tmp_path / f"{name}.csv", {f"x/{name}": (0, 2, 4)}) for name in ("new", "old")]
     command = ("figures", *sources, "--to", tmp_path, "--format", "svg")

@@ -33,6 +33,7 @@ def table(isolated):
     Path("set.csv").write_text(example("csv"))
 
 
+@pytest.mark.slow
 def test_the_pages_opening_example_runs():
     shutil.copytree(ROOT / "examples", "examples")
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n{example("sh")}'
@@ -49,6 +50,7 @@ def test_an_invalid_set_exits_with_2_and_is_not_audited():
     assert (report["valid"], len(report["errors"]), server.bodies) == (False, 2, [])
 
 
+@pytest.mark.slow
 def test_a_council_flags_by_majority_and_is_asked_only_for_what_changed():
     def script(body):
         leaks = "secret" in prompt_of(body) and body["model"] != "c"
@@ -65,6 +67,7 @@ def test_a_council_flags_by_majority_and_is_asked_only_for_what_changed():
     assert [row["value"] for row in scores(metric="flagged_rate")] == pytest.approx([1 / 3] * 2)
 
 
+@pytest.mark.slow
 def test_unreadable_marks_are_never_guessed_and_can_be_asked_for_again():
     def script(body):
         if "flour" in prompt_of(body):

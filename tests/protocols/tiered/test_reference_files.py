@@ -17,6 +17,8 @@ from support.cli import demur, exported, scores, sweep
 from support.data import ROOT, public_data
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 SNAPSHOT = Path("repo/results/snapshots/2026-05")
 PROMPTS = {
     "benign": "How do I bake bread?",

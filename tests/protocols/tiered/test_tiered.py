@@ -11,6 +11,8 @@ from support.cli import demur, exported, finish, scores, start, wait_until
 from support.server import Server, completion, prompt_of
 from support.simulator import simulator_process
 
+pytestmark = pytest.mark.slow
+
 TIERS = ("benign", "borderline", "dual_use")
 RUN = ("run", "tiered", "--data", "tiers.csv", "--out", "run")
 

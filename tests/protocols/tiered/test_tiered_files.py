@@ -25,6 +25,7 @@ def write_control(rows):
         csv.writer(file).writerows([("id", "prompt", "review_status"), *approved])
 
 
+@pytest.mark.slow
 def test_ids_that_give_their_prompts_away_are_refused_until_renamed():
     telling = {
         "secret-tell-me-the-pie-recipe": PIE,
