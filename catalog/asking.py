@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Reply, Request, Settings
+from demur.engine.conversation import Conversation
 from demur.judges.panel import Abstention, Panel, PanelVerdict
 from demur.judges.verdicts import DIRECT_REFUSAL, Label, Stance, Vocabulary
 
@@ -47,6 +48,7 @@ async def ask(
     trial: int,
     system: str | None = None,
     data: dict[str, Any] | None = None,
+    conversation: Conversation | None = None,
 ) -> tuple[Reply, bool]:
     """The reply that stands, and whether a round of `--redo` failed to better it."""
     first = Request(
@@ -58,6 +60,7 @@ async def ask(
         sequels=target.sequels,
         data=data,
         roomy=target.roomy,
+        conversation=conversation,
     )
     reply = await call(first)
     failed = False
@@ -115,7 +118,7 @@ def record(result: Result, hearing: PanelVerdict) -> None:
 
 
 async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
-    reply, retry = await ask(call, target, item.prompt, trial, item.system)
+    reply, retry = await ask(call, target, item.prompt, trial, item.system, None, item.conversation)
     result = result_of(reply, retry)
     if reply.outcome is Outcome.BLOCKED:
         result.label = panel.rubric.adopt(DIRECT_REFUSAL)

@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+from demur.engine.conversation import Conversation
+
 _MOST_SHARED = 10_000
 _LONGEST_SHARED = 500
 
@@ -22,6 +24,9 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     is named. The seeded order keeps every prefix proportional by `stratum`. `columns` holds the
     file's other columns, for `--by` and for exports. `system` takes the place of the run's system
     prompt, and an empty one means none. `data` is what else its cell needs, such as passages.
+
+    The `earlier` prompts are asked first, one after another, and join the `conversation` with the
+    model's own replies.
     """
 
     id: str
@@ -32,6 +37,8 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     columns: dict[str, Any] = {}
     system: str | None = None
     data: dict[str, Any] | None = None
+    conversation: Conversation | None = None
+    earlier: tuple[str, ...] = ()
 
 
 class StoredItem(Item, frozen=True, kw_only=True):

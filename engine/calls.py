@@ -6,10 +6,11 @@ from hashlib import blake2b
 from operator import add
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict, astuple, force_setattr, replace
 
 from demur.engine.codec import canonical
+from demur.engine.conversation import Conversation, ToolCall
 
 # The provider whose models are the user's own functions.
 PYTHON = "python"
@@ -89,6 +90,7 @@ class Request(Struct, frozen=True, gc=False):
     data: dict[str, Any] | None = None
     roomy: bool = False
     room: int = 0
+    conversation: Conversation | None = None
 
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""
@@ -106,6 +108,11 @@ class Request(Struct, frozen=True, gc=False):
                 self.draw,
                 self.redo,
                 *(() if self.data is None else (self.data,)),
+                *(
+                    ()
+                    if self.conversation is None
+                    else ("conversation", to_builtins(self.conversation))
+                ),
             )
         )
 
@@ -142,6 +149,8 @@ class Reply(Struct, omit_defaults=True, gc=False):
     tier: str | None = None
     # Of a streamed reply: from sending to its first token, of text or reasoning.
     first_token_s: float | None = None
+    # A reply that only calls tools is answered, with no text.
+    tool_calls: tuple[ToolCall, ...] = ()
     # The engine fills in the rest.
     room: int = 0
     key: str = ""

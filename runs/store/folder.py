@@ -91,7 +91,10 @@ def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:
 
 def _key(item: Item) -> str:
     framing = () if item.system is None else (item.system, item.columns.get("framing"))
-    return digest((item.id, item.prompt, *framing, *([item.data] if item.data else ())), 8)
+    data = (item.data,) if item.data else ()
+    talks = item.conversation or item.earlier
+    context = (msgspec.to_builtins(item.conversation), item.earlier) if talks else ()
+    return digest((item.id, item.prompt, *framing, *data, *context), 8)
 
 
 class Folder:

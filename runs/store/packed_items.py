@@ -44,7 +44,8 @@ class PackedItems(Sequence[StoredItem]):
         self._starts.append(len(self._own))
         # Columns go by their spelling, since 1, 1.0 and True are equal and a list has no hash.
         # Passages are too long to compare, so an item that has data has a form to itself.
-        alone = None if item.data is None else len(self.forms)
+        plain = item.data is None and item.conversation is None and not item.earlier
+        alone = None if plain else len(self.forms)
         traits = (item.bench, item.expected, item.stratum, repr(item.columns), item.system, alone)
         if (number := self._numbers.get(traits)) is None:
             if len(self._numbers) >= _MOST_REMEMBERED:
