@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from demur.catalog.reading.layout import Layout
 from demur.engine.errors import InputError
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
@@ -30,9 +31,10 @@ def fold(header: str) -> str:
 
 
 class Wanted:
-    """The columns that a caller asked for."""
+    """The columns that a caller asked for, and the layouts in which they may come."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[Column], layouts: Sequence[Layout] = ()) -> None:
+        self.layouts = layouts
         self._columns = columns
         self._required = [column for column in columns if column.required]
         # Canonical names come last, so that they win over another column's alias.
@@ -48,8 +50,15 @@ class Wanted:
         matches = (self._spellings.get(fold(header)) for header in headers)
         return {match[0].name for match in matches if match}
 
+    def has_layout(self, headers: Iterable[str]) -> bool:
+        names = set(map(tidy, headers))
+        return any(names.issuperset(layout.keys) for layout in self.layouts)
+
     def fits(self, headers: Iterable[str]) -> bool:
         """Whether these could be the names of the wanted table."""
+        headers = list(headers)
+        if self.has_layout(headers):
+            return True
         present = self.present(headers)
         if self._required:
             return all(column.name in present for column in self._required)

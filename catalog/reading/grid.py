@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from demur.catalog.reading import limits
+from demur.catalog.reading import limits, records
 from demur.catalog.reading.columns import Wanted, tidy
 from demur.catalog.reading.packed import PackedRows
 from demur.catalog.reading.rows import Rows, Table, as_text, is_blank, name_places
@@ -105,7 +106,8 @@ def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Want
     named = {position for position, text in enumerate(headers) if tidy(text)}
     width = max(len(line.cells) for line in (header, *body.notable))
     headers += [""] * (width - len(headers))
-    names, found_as = wanted.rename(headers, header.where)
+    adapted = wanted.has_layout(headers)
+    names, found_as = (Wanted(()) if adapted else wanted).rename(headers, header.where)
     used = named | _positions_in_use(rows, named) if len(named) < width else named
     kept = [(names[position], position) for position in sorted(used)]
     if unnamed := [name for name, position in kept if position > max(named, default=0)]:
@@ -114,8 +116,14 @@ def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Want
             "Check that they are not the end of the cell before them."
         )
 
-    limits.check_shape(len(rows), len(rows) * len(kept), header.where.rpartition(", ")[0])
+    file = header.where.rpartition(", ")[0]
+    limits.check_shape(len(rows), len(rows) * len(kept), file)
     rows.lay_out(lambda _keys, _where: dict(kept))
+    if adapted:
+        found = zip(rows.records(), map(rows.where, range(len(rows))), strict=True)
+        table = records.to_table(found, Path(file), wanted)
+        table.notices[:0] = notices
+        return table
     return Table([name for name, _ in kept], Rows(rows), notices, found_as)
 
 

@@ -3,22 +3,21 @@
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, fold
+from demur.catalog.reading.layout import Notes, Record, adapt
 from demur.catalog.reading.packed import Keys, Layout, PackedRows
-from demur.catalog.reading.rows import Rows, Table, is_blank, name_places
+from demur.catalog.reading.rows import Rows, Table, is_blank
 from demur.engine.errors import InputError
 
-# A value and its place.
-Record = tuple[Any, str]
+__all__ = ["Record", "to_table"]
 
 
 def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     """A table of objects. A bare string stands for an object with the main column alone."""
-    rows, empty = PackedRows(), []
-    for value, where in records:
+    rows, notes = PackedRows(), Notes()
+    for value, where in adapt(records, wanted.layouts, notes):
         if value is None or isinstance(value, str):
             value = {wanted.main: value}
         if not isinstance(value, dict):
@@ -28,14 +27,14 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
             )
         limits.check_row(value.values(), where)
         if all(map(is_blank, value.values())):
-            empty.append(where)
+            notes.add(where, "skipped as empty.")
         else:
             rows.add(value.values(), where, tuple(value))
     keys = rows.keys()
     # Every row is later asked for every column.
     limits.check_shape(len(rows), len(rows) * len(keys), path)
     if not rows:
-        return Table([], [], [], {})
+        return Table([], [], notes.notices(), {})
 
     # Records from different sources may spell one wanted key in several ways.
     first: dict[str, str] = {}
@@ -45,8 +44,7 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     name_of = dict(zip(headers, names, strict=True))
     renames = {key: name_of[header] for key, header in header_of.items()}
     rows.lay_out(partial(_layout, renames))
-    notices = [f"{name_places(empty)}: skipped as empty."] if empty else []
-    return Table(names, Rows(rows), notices, found_as)
+    return Table(names, Rows(rows), notes.notices(), found_as)
 
 
 def _layout(renames: dict[str, str], keys: Keys, where: str) -> Layout:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from demur.catalog.reading import delimited, json_files, parquet, records, workbook
 from demur.catalog.reading.columns import Column, Wanted
+from demur.catalog.reading.layout import Layout
 from demur.catalog.reading.rows import Row, Table
 from demur.catalog.reading.text import check_lines, decode, read_bytes, unify_line_ends
 from demur.engine.errors import InputError
@@ -17,14 +18,20 @@ __all__ = ["Column", "Row", "Table", "read_table"]
 _OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 
 
-def read_table(path: Path, columns: Sequence[Column], faults: list[str] | None = None) -> Table:
+def read_table(
+    path: Path,
+    columns: Sequence[Column],
+    faults: list[str] | None = None,
+    *,
+    layouts: Sequence[Layout] = (),
+) -> Table:
     """The rows of a file, or of a folder of JSON files. There is at least one.
 
     A required column is in the table, but a row may leave it empty. Whatever cannot be read, or
     could be read in two ways, raises InputError with its place, its cause and the mend. Given
     `faults`, a folder's files that cannot be parsed are reported there instead, even all of them.
     """
-    wanted = Wanted(columns)
+    wanted = Wanted(columns, layouts)
     # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
     is_folder = os.path.isdir(path)  # noqa: PTH112
     table = None

@@ -1,0 +1,1 @@
+"""The layouts in which other tools write prompts and replies. Each is one small adapter."""
