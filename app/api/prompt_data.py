@@ -7,19 +7,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from demur.api.choosing import dataset_for
 from demur.api.notices import say
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.options import values
 from demur.options.running import Data, Frame
-from demur.runs.plan.spec import Spec, names_a_file
+from demur.runs.plan.spec import DEFAULT_ROOT, Spec, names_a_file
+from demur.runs.shards import sharding
+from demur.runs.store.lines import Notify
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
 
 
 @contextmanager
-def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
-    """Prompts in memory go through a file, so that one reader checks them all."""
+def run_on(spec: Spec, data: Mapping[str, Data], implied: str | None = None) -> Iterator[Sweep]:
+    """Prompts in memory go through a file, so that one reader checks them all.
+
+    `implied` is the data set that the other options call for, should none be named.
+    """
     with ExitStack() as stack:
         paths, passing = {}, []
         for bench, given in data.items():
@@ -36,6 +42,8 @@ def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
                 text = text.replace(path, "data")
             return text
 
+        if not spec.benches:
+            spec = _with_benches(spec, paths, implied, lambda text: say(told(text)))
         opening = commands.run(replace(spec, data=paths), lambda text: say(told(text)))
         try:
             sweep = stack.enter_context(opening)
@@ -43,6 +51,24 @@ def run_on(spec: Spec, data: Mapping[str, Data]) -> Iterator[Sweep]:
             error.args = (told(str(error)),) if passing else error.args
             raise
         yield sweep
+
+
+def _with_benches(
+    spec: Spec, paths: Mapping[str, Path], implied: str | None, notify: Notify
+) -> Spec:
+    """Each file gets a folder of its own, apart from the one that `judge` makes of it."""
+    if not paths:
+        raise InputError(
+            "Name a data set, as in `demur run starter`, or give your own prompts with "
+            "--data FILE. `demur list` shows the data sets."
+        )
+    if "" not in paths or len(paths) > 1:
+        return replace(spec, benches=list(filter(None, paths)))
+    path = paths[""]
+    name = implied or ("grounded" if spec.template or spec.confidence else dataset_for(path))
+    notify(f"No data set was named, so this is `demur run {name} --data {path}`.")
+    folder = DEFAULT_ROOT / "-".join(filter(None, (name, path.resolve().stem, spec.snapshot)))
+    return replace(spec, benches=[name], out=spec.out or sharding.beside(folder, spec.shard))
 
 
 def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:

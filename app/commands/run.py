@@ -40,8 +40,7 @@ def run(flags: RunOptions) -> Job:
     _check_system(flags.system)
     file, sending, redo = read_sending(flags, flags.precision)
     options = file.under(flags)
-    if not (benches := values.names(options.bench)):
-        raise InputError("Name a data set, as in `demur run starter`. `demur list` shows them.")
+    benches = values.names(options.bench)
     named = values.model_names(options.model)
     listed = rosters.listed_models(values.maybe_path(options.models), named, benches)
     settings = Settings(
