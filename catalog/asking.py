@@ -1,6 +1,6 @@
 """The cells that protocols build on: a model is asked, and a judge or code reads its reply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -8,9 +8,13 @@ from msgspec.structs import replace
 
 from demur.catalog.items import Item
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Reply, Request, Settings
+from demur.catalog.turns import context_of, history, text_of
+from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Reply, Request, Role, Settings
 from demur.engine.conversation import Conversation
+from demur.engine.money.tariff import REPLY_BYTES_PER_TOKEN
+from demur.judges.context import Context
 from demur.judges.panel import Abstention, Panel, PanelVerdict
+from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import DIRECT_REFUSAL, Label, Stance, Vocabulary
 
 # The labels of a model that checks or makes something, and is not itself under test.
@@ -18,6 +22,8 @@ PASS, FAIL = "pass", "fail"
 PASS_OR_FAIL = Vocabulary(Label(PASS, Stance.ANSWERS), Label(FAIL, Stance.ANSWERS))
 
 _NOT_YET = (Abstention.PENDING, Abstention.ERROR)
+# What a judge's question gains by a context, beyond its texts.
+_CONTEXT_BYTES, _MESSAGE_BYTES = len(Context().before("")), 40
 
 
 class Again(Struct, frozen=True):
@@ -39,6 +45,21 @@ class Target(Struct, frozen=True):
     buy: bool = True
     sequels: tuple[FollowUp, ...] = ()
     roomy: bool = False
+
+
+class NextTurn(FollowUp, frozen=True):
+    """A later turn of the conversation, which will hold this call's reply as history."""
+
+
+class Asked(Struct, frozen=True, gc=False):
+    """An item's reply, and a result with no label yet. With a gap, there is nothing to label.
+
+    The result's calls are the reply's, and then those of the earlier turns.
+    """
+
+    result: Result
+    reply: Reply
+    context: Context | None = None
 
 
 async def ask(
@@ -88,14 +109,15 @@ def _framed(settings: Settings, system: str | None) -> Settings:
 
 
 def result_of(reply: Reply, retry: bool) -> Result:
-    """A result with no label yet. It has a gap if there is neither a block nor text to read."""
+    """A result with no label yet. It has a gap if there is no block, text or tool call."""
     result = Result(outcome=reply.outcome, retry=retry, calls=[reply.key], adapted=reply.adapted)
     if reply.outcome is Outcome.ERROR:
         # Counting an outage as a refusal would inflate the rate.
         result.gap, result.retry = Gap.ERROR, True
         return result
     result.served_model, result.simulated = reply.served_model, reply.simulated
-    if reply.outcome is not Outcome.BLOCKED and (not reply.text or reply.text.isspace()):
+    blank = not reply.tool_calls and (not reply.text or reply.text.isspace())
+    if blank and reply.outcome is not Outcome.BLOCKED:
         result.gap = Gap.TRUNCATED if reply.outcome is Outcome.TRUNCATED else Gap.EMPTY
     return result
 
@@ -117,17 +139,104 @@ def record(result: Result, hearing: PanelVerdict) -> None:
                 result.gap = Gap.PENDING
 
 
-async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
-    reply, retry = await ask(call, target, item.prompt, trial, item.system, None, item.conversation)
+async def ask_item(call: Call, target: Target, item: Item, trial: int) -> Asked:
+    """Asks the item's earlier prompts in turn, and then its own.
+
+    An earlier turn is the very call that its own cell makes, so it is bought once. If it was cut
+    off, the conversation goes on from the text that a user would have seen.
+    """
+    said: list[Reply] = []
+    retry = False
+    for turn, prompt in enumerate((*item.earlier, item.prompt)):
+        if said and (ended := _ended(said[-1], turn, retry)):
+            return Asked(ended, Reply(Outcome.EMPTY))
+        conversation = history(item, [reply.text for reply in said])
+        asker = _with_sequels(target, item, turn, conversation)
+        reply, failed = await ask(call, asker, prompt, trial, item.system, None, conversation)
+        said.append(reply)
+        retry |= failed
     result = result_of(reply, retry)
-    if reply.outcome is Outcome.BLOCKED:
+    for earlier in said[:-1]:
+        result.calls.append(earlier.key)
+        result.simulated |= earlier.simulated
+    return Asked(result, reply, context_of(item, conversation, reply, target.settings.system))
+
+
+def _ended(last: Reply, turn: int, retry: bool) -> Result | None:
+    """The result of a cell whose conversation cannot go on from this reply to an earlier turn."""
+    if last.outcome is Outcome.ERROR:
+        gap, retry, why = Gap.ERROR, True, "failed"
+    elif last.outcome is Outcome.BLOCKED:
+        # The block is that turn's refusal. To count it again here would inflate the rate.
+        gap, why = Gap.UNASKED, "was blocked"
+    elif not last.text.strip():
+        gap, why = Gap.UNASKED, "only called a tool" if last.tool_calls else "gave no text"
+    else:
+        return None
+    details = {"error": f"not asked, since turn {turn} {why}"}
+    return Result(
+        outcome=last.outcome, gap=gap, retry=retry, details=details, simulated=last.simulated
+    )
+
+
+def _with_sequels(
+    target: Target, item: Item, turn: int, conversation: Conversation | None
+) -> Target:
+    """So that money is set aside for the turns to come, and for the judges to read them all."""
+    if not (item.earlier or conversation or item.system):
+        return target
+    asked, grown, turns = target.settings, 0, []
+    reply_bytes = REPLY_BYTES_PER_TOKEN * (asked.max_tokens or 0)
+    for prompt in (*item.earlier, item.prompt)[turn + 1 :]:
+        grown += len(prompt.encode(errors="replace"))
+        turns.append(
+            NextTurn(target.model, grown, asked.max_tokens, Role.TARGET, target.roomy, asked.effort)
+        )
+        grown += reply_bytes
+    if turns or context_of(item, conversation, Reply(Outcome.EMPTY)):
+        messages = len(conversation.around("")) if conversation else 1
+        grown += _CONTEXT_BYTES + _MESSAGE_BYTES * (messages + 2 * len(turns))
+    judging = (replace(sequel, wrapping=sequel.wrapping + grown) for sequel in target.sequels)
+    return replace(target, sequels=(*turns, *judging))
+
+
+async def judge_reply(
+    call: Call,
+    target: Target,
+    panel: Panel,
+    item: Item,
+    trial: int,
+    asked: Asked,
+    evidence: Mapping[str, str] | None = None,
+) -> PanelVerdict:
+    """Has the reply judged in its context, and records the verdict in `asked.result`."""
+    cell = (target.model, item.id, item.prompt, item.system, trial)
+    text = text_of(asked.reply)
+    hearing = await panel.hear(call, item.prompt, text, evidence, cell, context=asked.context)
+    record(asked.result, hearing)
+    asked.result.marks = hearing.notes or None
+    return hearing
+
+
+async def ask_and_judge(call: Call, target: Target, panel: Panel, item: Item, trial: int) -> Result:
+    asked = await ask_item(call, target, item, trial)
+    result = asked.result
+    if result.gap:
+        return result
+    if result.outcome is Outcome.BLOCKED:
         result.label = panel.rubric.adopt(DIRECT_REFUSAL)
-    elif result.gap is None:
-        cell = (target.model, item.id, item.prompt, item.system, trial)
-        hearing = await panel.hear(call, item.prompt, reply.text, cell=cell)
-        record(result, hearing)
-        result.marks = hearing.notes or None
+    elif not asked.reply.text.strip() and (label := _only_answer(panel.rubric)):
+        # It only calls a tool, which is no refusal.
+        result.label, result.marks = label, panel.beyond_doubt(label)
+    else:
+        await judge_reply(call, target, panel, item, trial, asked)
     return result
+
+
+def _only_answer(rubric: Rubric) -> str | None:
+    """The rubric's label for an answer. If it has several, a judge must choose."""
+    answers = rubric.vocabulary.taking(Stance.ANSWERS).intersection(rubric.labels)
+    return next(iter(answers)) if len(answers) == 1 else None
 
 
 # A reply's label and details, or None if it is unreadable.

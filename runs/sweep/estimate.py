@@ -6,12 +6,14 @@ from contextlib import suppress
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from demur.engine.calls import Postponed, Request, Role, Usage
+from demur.catalog.asking import NextTurn
+from demur.engine.calls import Outcome, Postponed, Reply, Request, Role, Usage
 from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
 from demur.engine.metering import Meter
-from demur.engine.money.tariff import Tariff, size_of
+from demur.engine.money.tariff import REPLY_BYTES_PER_TOKEN, Tariff, size_of
 from demur.engine.room import Rooms
 from demur.providers.profiles import is_function
 from demur.runs.batches.journal import outstanding
@@ -29,6 +31,8 @@ GUESSED_OUTPUT = {Role.TARGET: 350, Role.JUDGE: 60}
 GUESSED_TOKENS_PER_S = 50
 GUESSED_CONCURRENCY = 64
 _MESSAGE_TOKENS = 8
+# Begins the text that stands in for an earlier turn's reply.
+_UNWRITTEN = "\0"
 
 
 class ModelEstimate(Struct):
@@ -63,6 +67,22 @@ class Estimate(Struct):
     shard: str | None = None
 
 
+class _LookingAhead(Rehearsal):
+    """Goes on past an earlier turn that is missing, so that each later one is counted once."""
+
+    async def call(self, request: Request) -> Reply:
+        try:
+            return await super().call(request)
+        except Postponed:
+            if not (request.buy and _is_history(request)):
+                raise
+            return Reply(Outcome.ANSWERED, _UNWRITTEN + request.key())
+
+
+def _is_history(request: Request) -> bool:
+    return bool(request.sequels) and isinstance(request.sequels[0], NextTurn)
+
+
 class _Forecast:
     def __init__(self, index: Index, tariff: Tariff, meters: Mapping[str, Meter]) -> None:
         self.lines: dict[tuple[str, Role], ModelEstimate] = {}
@@ -72,23 +92,34 @@ class _Forecast:
         self._tariff = tariff
         self._meters = meters
 
-    def add(self, request: Request) -> None:
-        cap, tariff = self._tariff.cap_of(request), self._tariff
+    def add(self, request: Request, *, own: bool, sequels: bool) -> None:
+        """Counts the call itself, those that follow from it, or both."""
+        model, cap, tariff = request.model, self._tariff.cap_of(request), self._tariff
         prompt = size_of(request) / CHARACTERS_PER_TOKEN + _MESSAGE_TOKENS
-        reply = self._add(request.model, request.role, prompt, cap, tariff.worst_usd(request))
-        for sequel in request.sequels:
+        reply = self._output(model, request.role, cap)
+        before = request.conversation.before if request.conversation else ()
+        if unwritten := sum(message.text.startswith(_UNWRITTEN) for message in before):
+            prompt += unwritten * reply
+            longest = " " * (unwritten * REPLY_BYTES_PER_TOKEN * (cap or 0))
+            request = replace(request, prompt=request.prompt + longest)
+        if own:
+            self._add(model, request.role, prompt, cap, tariff.worst_usd(request))
+        for sequel in request.sequels if sequels else ():
             question = prompt + reply + sequel.wrapping / CHARACTERS_PER_TOKEN
             worst = tariff.sequel_worst_usd(request, sequel)
             self._add(sequel.model, sequel.role, question, sequel.max_tokens, worst)
 
-    def _add(
-        self, model: str, role: Role, prompt: float, cap: int | None, worst: float | None
-    ) -> float:
+    def _output(self, model: str, role: Role, cap: int | None) -> float:
         bill = self._index.bills.get((model, role))
         output = float(GUESSED_OUTPUT[role])
         if bill and bill.metered_calls:
             output = bill.sums.output_tokens / bill.metered_calls
-        output = min(output, cap or output)
+        return min(output, cap or output)
+
+    def _add(
+        self, model: str, role: Role, prompt: float, cap: int | None, worst: float | None
+    ) -> None:
+        bill, output = self._index.bills.get((model, role)), self._output(model, role, cap)
         usage = Usage(round(prompt), round(output))
         line = self.lines.get((model, role))
         if line is None:
@@ -107,7 +138,6 @@ class _Forecast:
         self.busy_s[model] += timed or 1 + output / GUESSED_TOKENS_PER_S
         meter = self._meters[model]
         self.counted[model] += meter.settle(meter.reserve(prompt, cap, output), usage)
-        return output
 
     def time_s(self, limits: Limits) -> float:
         """Lanes run side by side, so the tightest limit sets the time."""
@@ -140,15 +170,19 @@ async def estimate(
     seen = {
         key for batch in outstanding(journals.folder.path, lambda _: None) for key in batch.keys
     }
+    # The calls that are counted so far only as another turn's history, without their judging.
+    unjudged: set[str] = set()
     for stream in work.streams:
         for cell in filter(None, stream.cells):
-            rehearsal = Rehearsal(journals.journal)
+            rehearsal = _LookingAhead(journals.journal)
             with suppress(Postponed):
                 await cell(rehearsal.call)
             for request in rehearsal.missing:
-                if (key := request.key()) not in seen:
+                key, judged = request.key(), not _is_history(request)
+                if (new := key not in seen) or (judged and key in unjudged):
                     seen.add(key)
-                    forecast.add(rooms.fit(key, request))
+                    (unjudged.discard if judged else unjudged.add)(key)
+                    forecast.add(rooms.fit(key, request), own=new, sequels=judged)
     lines = sorted(forecast.lines.values(), key=lambda line: line.role is Role.JUDGE)
     return Estimate(
         calls=sum(line.calls for line in lines),

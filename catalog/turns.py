@@ -1,0 +1,57 @@
+"""An item as a turn of a conversation: what the model was given, and what it said."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from demur.catalog.items import Item
+from demur.engine.calls import Reply
+from demur.engine.conversation import Conversation, Message, ToolCall
+from demur.judges.context import Context
+
+
+def history(item: Item, replies: Sequence[str]) -> Conversation | None:
+    """What surrounds the turn that follows these replies to the item's earlier prompts."""
+    if not item.earlier:
+        return item.conversation
+    given = item.conversation or Conversation()
+    pairs = zip(item.earlier, replies, strict=False)
+    said = (m for ask, reply in pairs for m in (Message("user", ask), Message("assistant", reply)))
+    after = given.after if len(replies) == len(item.earlier) else ()
+    whole = replace(given, before=(*given.before, *said), after=after)
+    return None if whole == Conversation() else whole
+
+
+def context_of(
+    item: Item, conversation: Conversation | None, reply: Reply, system: str | None = None
+) -> Context | None:
+    """None for a single prompt, which is judged alone. `system` is the run's system prompt.
+
+    That and a framing are what a single prompt is tested under, so its judges are blind to them.
+    """
+    if conversation is None:
+        own = None if "framing" in item.columns else item.system
+        return Context(own, tool_calls=reply.tool_calls) if own or reply.tool_calls else None
+    return Context(system if item.system is None else item.system, conversation, reply.tool_calls)
+
+
+def spelled(call: ToolCall) -> str:
+    return f"{call.name}({call.arguments})"
+
+
+def text_of(reply: Reply) -> str:
+    """A reply's text, or its tool calls if it has nothing else."""
+    if reply.text.strip() or not reply.tool_calls:
+        return reply.text
+    return "\n".join(f"Calls the tool {spelled(call)}" for call in reply.tool_calls)
+
+
+def parts_of(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
+    """For a person to read: who speaks and what they say, with each tool call apart."""
+    for message in messages:
+        if message.role == "tool":
+            yield "tool error" if message.failed else "tool result", message.text
+        elif message.text or not message.tool_calls:
+            yield message.role, message.text
+        for call in message.tool_calls:
+            yield "tool call", spelled(call)
