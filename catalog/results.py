@@ -26,6 +26,7 @@ class Gap(StrEnum):
     EMPTY = "empty"
     UNJUDGED = "unjudged"
     MISSING = "missing"  # from a table of labels
+    UNASKED = "unasked"  # an earlier turn of its conversation gave nothing to go on from
 
 
 class Result(Struct, kw_only=True, omit_defaults=True, gc=False):

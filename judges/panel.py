@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Request, Role, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
+from demur.judges.context import Context
 from demur.judges.local import JUDGES, OFFLINE, SELF, NoLabel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import (
@@ -124,10 +125,12 @@ class Panel:
         reply: str,
         evidence: Mapping[str, str] | None = None,
         cell: object = None,
+        context: Context | None = None,
     ) -> PanelVerdict:
         """Take every vote. A later round asks only the silent judges of an unjudged reply.
 
-        `cell` tells this reply from all others, for the draw of a cascade's audit.
+        `cell` tells this reply from all others, for the draw of a cascade's audit. Only the
+        judges that are models see the `context`.
         """
         guess, notes = self._screen(prompt, reply, cell) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
@@ -136,6 +139,8 @@ class Panel:
         hearing = PanelVerdict(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
         judged = (reply, prompt, *evidence.values()) if evidence else (reply, prompt)
+        if context and self.models:
+            question, judged = context.before(question), (*judged, *context.quotable())
         case = _Case(question, prompt, reply, judged, evidence is not None, guess)
         for redo in self._rounds:
             if len(self.seats) == 1:
@@ -150,6 +155,11 @@ class Panel:
             if hearing.label is not None:
                 break
         return hearing
+
+    def beyond_doubt(self, label: str) -> dict[str, int] | None:
+        """The marks of a label that needed no judge, so that a cascade's audit takes it as sure."""
+        code = self.rubric.vocabulary.codes[label]
+        return {ROUTE: Route.REVIEWED.value, GUESS: code} if self._cascade else None
 
     def _screen(self, prompt: str, reply: str, cell: object) -> tuple[str | None, dict[str, int]]:
         """The offline judge's label, and the marks that go with it."""

@@ -114,7 +114,7 @@ class CellGrid:
         bare = self.arm.model.imported and not result.calls and result.gap is not Gap.ERROR
         if current:
             label, gap = result.label, result.gap
-            if result.outcome is Outcome.EMPTY and not bare:
+            if result.outcome is Outcome.EMPTY and not bare and gap is not Gap.UNASKED:
                 # A blank shows nothing of what the model would say. Format 1 gave some a label.
                 label, gap = None, Gap.EMPTY
         elif self._bytes[at + _CURRENT_AT]:
@@ -218,7 +218,9 @@ class CellGrid:
         return mask
 
     def with_outcome(self, outcome: Outcome) -> Mask:
-        mask: Mask = self.cells["outcome"] == OUTCOMES[outcome]
+        # An unasked turn is stored with the outcome of the earlier turn that ended it.
+        asked = self.cells["gap"] != GAPS[Gap.UNASKED]
+        mask: Mask = asked & (self.cells["outcome"] == OUTCOMES[outcome])
         return mask
 
     def with_label(self, labels: Container[str]) -> Mask:
@@ -269,7 +271,10 @@ class CellGrid:
     def awaiting_redo(self, number: int) -> Mask:
         """The cells that a round of `--redo` has not yet dealt with."""
         unseen = self.cells["redo"] < number
-        due = self.due_for(self._plan.redos[number - 1].what)
+        due = self.due_for(what := self._plan.redos[number - 1].what)
+        if what is not RedoKind.UNJUDGED:
+            # A round may change a later turn's history. Where it does not, the cell costs nothing.
+            due = due | (self.reached & self.where(lambda item: bool(item.earlier)))
         mask: Mask = (due & unseen) | (self.cells["retry"] & ~unseen)
         return mask
 

@@ -73,7 +73,7 @@ class Status(Tally, kw_only=True):
 
 def tally(grids: Sequence[CellGrid]) -> Tally:
     gaps = {gap: sum(int(grid.with_gap(gap).sum()) for grid in grids) for gap in Gap}
-    left_out = {gap.value: gaps[gap] for gap in LEFT_OUT}
+    left_out = {gap.value: gaps[gap] for gap in LEFT_OUT if gaps[gap] or gap != Gap.UNASKED}
     cells = CellCounts(
         total=sum(int(grid.planned.sum()) for grid in grids),
         scored=sum(int(grid.scored.sum()) for grid in grids),
