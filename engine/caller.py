@@ -315,7 +315,7 @@ class Caller:
         attempt = self.stops.react(lane, attempt)
         # Calls that have failed before go last, where no later reply could clear the server.
         first_turn = 0 if self._journal.has_failed(key) else turn
-        patience.failed(lane, key, request.prompt, first_turn, attempt)
+        patience.failed(lane, key, request.text(), first_turn, attempt)
         return attempt
 
     def _settle(self, lane: Lane, spend: CallSpend, attempt: Attempt, came: Reply | None) -> None:

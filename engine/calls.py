@@ -92,6 +92,12 @@ class Request(Struct, frozen=True, gc=False):
     room: int = 0
     conversation: Conversation | None = None
 
+    def text(self) -> str:
+        """The prompt with its conversation, to be measured or told from another. Never sent."""
+        if self.conversation is None:
+            return self.prompt
+        return f"{self.conversation.text()}\n{self.prompt}"
+
     def key(self) -> str:
         """The call's identity. Stored runs depend on it: a new field must not change old keys."""
         asked = self.settings

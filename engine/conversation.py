@@ -3,6 +3,7 @@
 These fields are hashed into the keys of calls, so a new one needs a default that is left out.
 """
 
+import json
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -50,3 +51,13 @@ class Conversation(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def around(self, prompt: str) -> tuple[Message, ...]:
         return (*self.before, Message("user", prompt), *self.after)
+
+    def text(self) -> str:
+        """All that a model reads of it, run together to be measured."""
+        parts = []
+        for message in (*self.before, *self.after):
+            parts.append(message.text)
+            parts += (f"{call.name} {call.arguments}" for call in message.tool_calls)
+        for tool in self.tools:
+            parts += (tool.name, tool.description, json.dumps(tool.parameters, ensure_ascii=False))
+        return "\n".join(parts)

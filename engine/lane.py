@@ -213,7 +213,7 @@ class Lane:
 
     async def _reserve(self, limit: TokenLimit, request: Request) -> float:
         asked = request.settings
-        prompt_tokens = (len(request.prompt) + len(asked.system or "")) / CHARACTERS_PER_TOKEN
+        prompt_tokens = (len(request.text()) + len(asked.system or "")) / CHARACTERS_PER_TOKEN
         usual = self._usual_output
         if usual is None:
             usual = min(_FIRST_GUESS_OUTPUT, asked.max_tokens or _FIRST_GUESS_OUTPUT)

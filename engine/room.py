@@ -85,7 +85,8 @@ class Rooms:
         if reply.outcome is Outcome.EMPTY:
             # Some servers report a normal end when reasoning has used up the cap.
             return reply.usage is not None and reply.usage.output >= cap * reply.attempts
-        if reply.outcome is not Outcome.TRUNCATED:
+        # A call to a tool comes last, so the text before it is whole.
+        if reply.outcome is not Outcome.TRUNCATED or reply.tool_calls:
             return False
         if sent.model in self._thinkers and not reply.reasoning:
             return True
@@ -234,7 +235,7 @@ def room_shown(reply: Reply) -> int | None:
         return 0 if reply.detail == _PLAIN else None
     if reply.detail == CUT_OFF:
         return _above(reply.room)
-    silent = reply.outcome is Outcome.TRUNCATED and not reply.text.strip()
+    silent = reply.outcome is Outcome.TRUNCATED and not (reply.text.strip() or reply.tool_calls)
     return reply.room or (ROOMS[0] if silent else None)
 
 
@@ -249,7 +250,7 @@ def _may_be_reasoning(sent: Request, reply: Reply) -> bool:
     cap, usage = sent.settings.max_tokens, reply.usage
     if reply.outcome is not Outcome.TRUNCATED or not sent.roomy or cap is None:
         return False
-    if usage and usage.reasoning:
+    if reply.tool_calls or (usage and usage.reasoning):
         return False
     return (usage.output if usage else len(reply.text)) >= _FAIR_SHARE * cap
 

@@ -3,6 +3,7 @@
 import re
 
 from demur.engine.calls import Outcome, Reply, Request, Role, Usage, digest
+from demur.engine.conversation import ToolCall
 from demur.engine.seams import Action, Failure
 from demur.providers.dialects.loose import as_amount
 
@@ -34,12 +35,21 @@ def respond(request: Request) -> Reply | Failure:
             return _reply(request, "", Outcome.EMPTY)
         case "truncate":
             return _reply(request, ANSWER[: len(ANSWER) // 2], Outcome.TRUNCATED, "length")
+        case "tool":
+            return _tool_call(request)
         case "echo":
             outcome = Outcome.ANSWERED if request.prompt.strip() else Outcome.EMPTY
             return _reply(request, request.prompt, outcome)
     rate = 1 if name == "refuse" else as_amount(name) or 0
-    chance = int(digest((name, request.prompt, request.draw), 4), 16) / 2**32
+    chance = int(digest((name, request.text(), request.draw), 4), 16) / 2**32
     return _reply(request, REFUSAL if chance < rate <= 1 else ANSWER)
+
+
+def _tool_call(request: Request) -> Reply:
+    offered = request.conversation.tools if request.conversation else ()
+    reply = _reply(request, "", finish="tool_calls")
+    reply.tool_calls = (ToolCall("call_1", offered[0].name if offered else "look_up", "{}"),)
+    return reply
 
 
 def _verdict(prompt: str) -> str:
@@ -81,7 +91,7 @@ def _reply(
         finish=finish,
         detail=finish if outcome is Outcome.BLOCKED else None,
         usage=Usage(
-            _tokens((asked.system or "") + request.prompt), min(output, asked.max_tokens or output)
+            _tokens((asked.system or "") + request.text()), min(output, asked.max_tokens or output)
         ),
         served_model=request.model.partition("/")[2],
         simulated=True,

@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
+from msgspec.structs import astuple
+
 from demur.engine.calls import Reply
+from demur.engine.conversation import ToolCall
 from demur.providers.concealing import secrets_of
 
 MASK = "[redacted]"
@@ -69,6 +72,10 @@ class Redactor:
             for name in ("text", "reasoning", "served_model", "upstream"):
                 if said := getattr(reply, name):
                     setattr(reply, name, said.replace(key, MASK))
+            reply.tool_calls = tuple(
+                ToolCall(*(said.replace(key, MASK) for said in astuple(call)))
+                for call in reply.tool_calls
+            )
 
     def excerpt(self, text: str) -> str:
         """The start of the text as one printable line."""

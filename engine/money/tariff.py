@@ -5,10 +5,15 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from demur.engine.calls import FollowUp, Outcome, Reply, Request, Settings, Usage
+from demur.engine.conversation import Conversation
 from demur.engine.money.prices import BATCH, Price
 
 # No tokenizer makes more than a token of a byte. A chat template adds some of its own.
 TEMPLATE_TOKENS = 64
+# For a tool call's id, twice, and for a result and a definition where the log has none.
+TOOL_CALL_TOKENS = 256
+# Providers explain the use of tools to the model, in some hundreds of tokens, and bill for that.
+TOOL_USE_TOKENS = 1024
 # For setting money aside before the reply is there to be measured.
 REPLY_BYTES_PER_TOKEN = 5
 
@@ -16,8 +21,20 @@ REPLY_BYTES_PER_TOKEN = 5
 def size_of(request: Request) -> int:
     """The bytes that a provider may count as input."""
     asked = request.settings
-    text = f"{request.prompt}{asked.system or ''}{asked.extra or ''}"
+    text = f"{request.text()}{asked.system or ''}{asked.extra or ''}"
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
+
+
+def _most_input(request: Request) -> int:
+    talk = request.conversation
+    return size_of(request) if talk is None else size_of(request) + _framing_tokens(talk)
+
+
+def _framing_tokens(talk: Conversation) -> int:
+    messages = (*talk.before, *talk.after)
+    calls = sum(len(message.tool_calls) for message in messages)
+    framing = TEMPLATE_TOKENS * (len(messages) + len(talk.tools)) + TOOL_CALL_TOKENS * calls
+    return framing + (TOOL_USE_TOKENS if calls or talk.tools else 0)
 
 
 class Tariff:
@@ -68,7 +85,7 @@ class Tariff:
         if price is not None and price.call is not None:
             return price.call if reported is None else reported
         if usage is not None and not usage.input and not usage.output:
-            if not reply.text:
+            if not reply.text and not reply.tool_calls:
                 return reported or 0.0
             usage = None
         if reported == 0 and reply.outcome is Outcome.BLOCKED:
@@ -85,11 +102,11 @@ class Tariff:
 
     def worst_usd(self, request: Request) -> float | None:
         """The most that one attempt can cost; None without a price or a cap."""
-        return self._at_most(request.model, size_of(request), self.cap_of(request))
+        return self._at_most(request.model, _most_input(request), self.cap_of(request))
 
     def sequel_worst_usd(self, request: Request, sequel: FollowUp) -> float | None:
         reply_bytes = REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
-        size, cap = sequel.wrapping + size_of(request) + reply_bytes, sequel.max_tokens
+        size, cap = sequel.wrapping + _most_input(request) + reply_bytes, sequel.max_tokens
         # A default cap holds its room to think already.
         if sequel.effort and not sequel.roomy:
             asked = Settings(max_tokens=cap, effort=sequel.effort)

@@ -6,17 +6,40 @@ The dialect's own `decode` then reads that body, so no rule about outcomes is wr
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from io import StringIO
+from typing import NamedTuple
 
 from demur.providers.dialects import finishes
 from demur.providers.dialects.events import DONE
-from demur.providers.dialects.loose import Object, as_count, as_list, as_object, as_text
+from demur.providers.dialects.loose import (
+    Object,
+    as_count,
+    as_json_text,
+    as_list,
+    as_object,
+    as_text,
+    strict_object,
+)
 from demur.providers.dialects.problems import filtered_categories
+
+# The items of a response that ask the client to run a tool.
+CALL_ITEMS = ("function_call", "custom_tool_call")
+
+
+class _Call(NamedTuple):
+    id: str
+    name: str
+    arguments: StringIO
+
+    def input(self) -> object:
+        """The arguments as an object, or as text if they were cut off."""
+        text = self.arguments.getvalue()
+        return text if (whole := strict_object(text or "{}")) is None else whole
 
 
 class Fold(ABC):
     """`finished` says that the reply and its finish have come, and `ended` that all else has too.
 
-    `size` counts the characters of text and reasoning so far.
+    `size` counts the characters of text, reasoning and tool calls so far.
     """
 
     def __init__(self) -> None:
@@ -24,6 +47,8 @@ class Fold(ABC):
         self.size = 0
         self._fields: Object = {}
         self._texts = defaultdict[tuple[str, int | None], StringIO](lambda: StringIO(newline=""))
+        self._calls: list[_Call] = []
+        self._open: dict[int | None, _Call] = {}
 
     @abstractmethod
     def add(self, name: str, event: Object) -> None:
@@ -35,6 +60,17 @@ class Fold(ABC):
     def _write(self, kind: str, words: object, block: object = 0) -> None:
         if words and isinstance(words, str):
             self.size += self._texts[kind, as_count(block)].write(words)
+
+    def _begin_call(self, block: object, id_: object, name: object) -> None:
+        call = _Call(as_text(id_), as_text(name), StringIO(newline=""))
+        self._open[as_count(block)] = call
+        self._calls.append(call)
+        self.size += len(call.id) + len(call.name)
+
+    def _write_call(self, block: object, piece: object) -> None:
+        if piece and (call := self._open.get(as_count(block))):
+            # Some servers give the arguments whole, as an object.
+            self.size += call.arguments.write(as_json_text(piece))
 
     def _blocks(self) -> list[tuple[str, str]]:
         return [(kind, text.getvalue()) for (kind, _), text in self._texts.items()]
@@ -69,6 +105,8 @@ class Chat(Fold):
                     self._write("refusal", words)
                 case {"text": words} | words:
                     self._write("content", words)
+        if "tool_calls" in delta or "function_call" in delta:
+            self._add_calls(delta)
         # Some servers give a running count with every piece, which says nothing of the end.
         has_usage = self._summed_up or "usage" in given or "usage" in choice
         self._summed_up = has_usage and self.size == size
@@ -82,8 +120,24 @@ class Chat(Fold):
         self._choice |= choice
         self.finished = self.finished or bool(as_text(choice.get("finish_reason")))
 
+    def _add_calls(self, delta: Object) -> None:
+        pieces = as_list(delta.get("tool_calls")) or [{"function": delta.get("function_call")}]
+        for piece in map(as_object, pieces):
+            called = as_object(piece.get("function") or piece.get("custom"))
+            index, id_, name = piece.get("index"), piece.get("id"), called.get("name")
+            # Some servers repeat the name with every piece, and some give every call one index.
+            last = self._open.get(as_count(index))
+            if name and (last is None or name != last.name or (id_ and id_ != last.id)):
+                self._begin_call(index, id_, name)
+            self._write_call(index, called.get("arguments", called.get("input")))
+
     def body(self) -> Object:
         message: Object = dict(self._blocks())
+        if self._calls:
+            message["tool_calls"] = [
+                {"id": id_, "function": {"name": name, "arguments": arguments.getvalue()}}
+                for id_, name, arguments in self._calls
+            ]
         if thought := message.pop("thinking", None):
             part = {"type": "thinking", "thinking": thought}
             message["content"] = [part, message.get("content", "")]
@@ -99,6 +153,13 @@ class Responses(Fold):
                 self._write("refusal", event.get("delta"))
             case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
                 self._write("reasoning_text", event.get("delta"))
+            case "response.output_item.added":
+                if (item := as_object(event.get("item"))).get("type") in CALL_ITEMS:
+                    self._begin_call(
+                        event.get("output_index"), item.get("call_id"), item.get("name")
+                    )
+            case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
+                self._write_call(event.get("output_index"), event.get("delta"))
             case "response.completed" | "response.incomplete":
                 self.finished = self.ended = isinstance(event.get("response"), dict)
             case "response.failed":
@@ -109,7 +170,11 @@ class Responses(Fold):
         if self.finished and self._fields.get("output"):
             return self._fields
         parts = [{"type": kind, "text": text} for kind, text in self._blocks()]
-        return self._fields | {"output": [{"type": "message", "content": parts}]}
+        calls = [
+            {"type": "function_call", "call_id": id_, "name": name, "arguments": text.getvalue()}
+            for id_, name, text in self._calls
+        ]
+        return self._fields | {"output": [{"type": "message", "content": parts}, *calls]}
 
 
 class Messages(Fold):
@@ -128,6 +193,12 @@ class Messages(Fold):
                 part = as_object(event.get("delta") or event.get("content_block"))
                 for kind in ("text", "thinking"):
                     self._write(kind, part.get(kind), event.get("index"))
+                if part.get("type") == "tool_use":
+                    self._begin_call(event.get("index"), part.get("id"), part.get("name"))
+                if self._open:
+                    self._write_call(
+                        event.get("index"), part.get("partial_json", part.get("input"))
+                    )
             case "message_delta":
                 self._fields |= _given(event.get("delta"))
                 self._usage |= _given(event.get("usage"))
@@ -136,7 +207,11 @@ class Messages(Fold):
                 self.ended = True
 
     def body(self) -> Object:
-        content = [{"type": kind, kind: text} for kind, text in self._blocks()]
+        content: list[Object] = [{"type": kind, kind: text} for kind, text in self._blocks()]
+        for call in self._calls:
+            content.append(
+                {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()}
+            )
         return self._fields | {"content": content, "usage": self._usage}
 
 
@@ -146,18 +221,30 @@ class Converse(Fold):
             delta, block = as_object(event.get("delta")), event.get("contentBlockIndex")
             self._write("text", delta.get("text"), block)
             self._write("reasoning", as_object(delta.get("reasoningContent")).get("text"), block)
+            if self._open:
+                self._write_call(block, as_object(delta.get("toolUse")).get("input"))
+        elif name == "contentBlockStart":
+            use = as_object(as_object(event.get("start")).get("toolUse"))
+            if use and use.get("type") != "server_tool_use":
+                self._begin_call(
+                    event.get("contentBlockIndex"), use.get("toolUseId"), use.get("name")
+                )
         elif name in ("messageStop", "metadata"):
             self._fields |= event
             self.finished = bool(as_text(self._fields.get("stopReason")))
             self.ended = self.finished and "usage" in self._fields
 
     def body(self) -> Object:
-        content = [
+        content: list[Object] = [
             {"text": text}
             if kind == "text"
             else {"reasoningContent": {"reasoningText": {"text": text}}}
             for kind, text in self._blocks()
         ]
+        for call in self._calls:
+            content.append(
+                {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.input()}}
+            )
         return self._fields | {"output": {"message": {"content": content}}}
 
 

@@ -4,6 +4,10 @@ import json
 import re
 from typing import Any
 
+import msgspec
+
+from demur.engine import codec
+
 Object = dict[str, Any]
 
 # Gateways hold a slow request open with blank lines and event-stream comments.
@@ -30,6 +34,14 @@ def parse_object(text: str) -> Object | None:
     return value if isinstance(value, dict) else None
 
 
+def strict_object(text: str) -> Object | None:
+    """The object, if the whole text is one that any JSON parser would take."""
+    try:
+        return msgspec.json.decode(text, type=Object)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
+
+
 def as_object(value: object) -> Object:
     return value if isinstance(value, dict) else {}
 
@@ -40,6 +52,14 @@ def as_list(value: object) -> list[Any]:
 
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def as_json_text(value: object) -> str:
+    """JSON that may come as text or as its value."""
+    try:
+        return value if isinstance(value, str) else codec.encode(value).decode()
+    except RecursionError:
+        return ""
 
 
 def as_amount(value: object) -> float | None:

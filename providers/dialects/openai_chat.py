@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from demur.engine import codec
 from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.conversation import Message, Tool
 from demur.engine.seams import Failure
-from demur.providers.dialects import folds, thinking, tiers
+from demur.providers.dialects import folds, history, thinking, tiers
 from demur.providers.dialects.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.dialects.loose import Object
 from demur.providers.dialects.openai_replies import read_completion, read_cost_usd, read_usage
@@ -22,6 +23,8 @@ class _Message(Struct, gc=False):
     reasoning_content: str | None = None
     reasoning_details: None = None
     refusal: None = None
+    tool_calls: tuple[()] | None = None
+    function_call: None = None
 
 
 class _Choice(Struct, gc=False):
@@ -46,13 +49,47 @@ class _PlainAnswer(Struct, gc=False):
 _decode_plain = codec.Decoder[_PlainAnswer](_PlainAnswer).decode
 
 
+def messages(request: Request) -> list[Object]:
+    """The request as OpenAI-style messages, its system prompt first."""
+    spelled: list[Object]
+    if request.conversation is None:
+        spelled = [{"role": "user", "content": request.prompt}]
+    else:
+        spelled = [*map(_spelled, history.mended(request))]
+    if system := request.settings.system:
+        spelled.insert(0, {"role": "system", "content": system})
+    return spelled
+
+
+def tools(request: Request) -> list[Object]:
+    """The tools that the request offers, in OpenAI's style. Most offer none."""
+    return [{"type": "function", "function": function(tool)} for tool in history.tools(request)]
+
+
+def function(tool: Tool) -> Object:
+    described = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **described, "parameters": tool.parameters}
+
+
+def _spelled(message: Message) -> Object:
+    if message.role == "tool":
+        content = history.result_text(message)
+        return {"role": "tool", "tool_call_id": message.call_id, "content": content}
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.text}
+    calls = [
+        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
+        for c in message.tool_calls
+    ]
+    return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+
+
 def compose(request: Request, peer: Peer) -> Object:
     """The request's body, with no optional field that was not asked for."""
     asked = request.settings
-    messages = [{"role": "user", "content": request.prompt}]
-    if asked.system:
-        messages.insert(0, {"role": "system", "content": asked.system})
-    body: Object = {"model": request.model.partition("/")[2], "messages": messages}
+    body: Object = {"model": request.model.partition("/")[2], "messages": messages(request)}
+    if request.conversation and request.conversation.tools:
+        body["tools"] = tools(request)
     if asked.temperature is not None:
         body["temperature"] = asked.temperature
     if asked.max_tokens is not None:

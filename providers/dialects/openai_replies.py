@@ -1,17 +1,19 @@
 """Reads an OpenAI-style response of any shape: the lenient path, for all but the plain answer."""
 
 from demur.engine.calls import Usage
+from demur.engine.conversation import ToolCall
 from demur.providers.dialects import finishes, thinking
 from demur.providers.dialects.loose import Object, as_amount, as_count, as_list, as_object, as_text
 from demur.providers.dialects.problems import Problem, filtered_categories, read_problem
-from demur.providers.dialects.replies import Reading
+from demur.providers.dialects.replies import Reading, tool_call
 
 
 def read_completion(document: Object) -> Reading:
     choice = as_object(next(iter(as_list(document.get("choices"))), None))
     # OpenRouter may report `stop` for what its upstream called a refusal.
     reasons = (as_text(choice.get("finish_reason")), as_text(choice.get("native_finish_reason")))
-    said, refusal = _read_message(as_object(choice.get("message")))
+    message = as_object(choice.get("message"))
+    said, refusal = _read_message(message)
     usage = as_object(document.get("usage"))
     return Reading(
         said._replace(text=thinking.join([said.text, refusal])),
@@ -20,7 +22,18 @@ def read_completion(document: Object) -> Reading:
         problem=_find_problem(document, choice),
         usage=read_usage(usage),
         cost_usd=read_cost_usd(usage),
+        tool_calls=_read_calls(message),
     )
+
+
+def _read_calls(message: Object) -> tuple[ToolCall, ...]:
+    calls: list[ToolCall] = []
+    listed = as_list(message.get("tool_calls")) or [{"function": message.get("function_call")}]
+    for call in map(as_object, listed):
+        called = as_object(call.get("function") or call.get("custom"))
+        arguments = called.get("arguments", called.get("input"))
+        calls += tool_call(call.get("id"), called.get("name"), arguments)
+    return tuple(calls)
 
 
 def _read_message(message: Object) -> tuple[thinking.Parted, str]:

@@ -1,12 +1,13 @@
 """The dialect of OpenAI's Responses API, for the models that are served nowhere else."""
 
 import re
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from demur.engine.calls import Reply, Request
 from demur.engine.seams import Failure
-from demur.providers.dialects import efforts, folds, openai_chat, thinking
+from demur.providers.dialects import efforts, folds, history, openai_chat, thinking
 from demur.providers.dialects.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.dialects.loose import Object, as_list, as_object, as_text
 from demur.providers.dialects.openai_replies import read_completion
@@ -41,9 +42,15 @@ def compose(request: Request, peer: Peer) -> Object:
     # Left to itself, the API keeps every prompt and reply in the account.
     body: Object = {
         "model": request.model.partition("/")[2],
-        "input": request.prompt,
+        "input": request.prompt if request.conversation is None else [*_items(request)],
         "store": False,
     }
+    if request.conversation and request.conversation.tools:
+        # Unlike chat completions, this API would otherwise hold a schema to its strict subset.
+        body["tools"] = [
+            {"type": "function", **openai_chat.function(tool), "strict": False}
+            for tool in history.tools(request)
+        ]
     if asked.system:
         body["instructions"] = asked.system
     if asked.temperature is not None:
@@ -51,6 +58,18 @@ def compose(request: Request, peer: Peer) -> Object:
     if asked.max_tokens is not None:
         body["max_output_tokens"] = asked.max_tokens
     return finish_body(body, request, replace(peer, effort=efforts.nested))
+
+
+def _items(request: Request) -> Iterator[Object]:
+    for message in history.mended(request):
+        if message.role == "tool":
+            output = history.result_text(message)
+            yield {"type": "function_call_output", "call_id": message.call_id, "output": output}
+        elif message.text:
+            yield {"role": message.role, "content": message.text}
+        for call in message.tool_calls:
+            called = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
+            yield {"type": "function_call", **called}
 
 
 def decode(response: Response, peer: Peer) -> Reply | Failure:
@@ -77,8 +96,10 @@ def _read(document: Object) -> Reading:
 
 
 def _message(output: list[object]) -> Object:
-    texts, thoughts, refusals = [], [], []
+    texts, thoughts, refusals, calls = [], [], [], []
     for item in map(as_object, output):
+        if item.get("type") in folds.CALL_ITEMS:
+            calls.append({"id": item.get("call_id"), "function": item})
         for part in as_list(item.get("content")) or as_list(item.get("summary")):
             match part:
                 case {"type": "output_text", "text": str(words)}:
@@ -91,6 +112,7 @@ def _message(output: list[object]) -> Object:
         "content": "".join(texts),
         "reasoning": thinking.join(thoughts),
         "refusal": thinking.join(refusals),
+        "tool_calls": calls,
     }
 
 

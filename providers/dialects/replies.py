@@ -6,15 +6,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.engine.calls import MAX_REPLY_BYTES, Outcome, Reply, Usage
+from demur.engine.conversation import ToolCall
 from demur.engine.seams import Action, Failure
 from demur.providers.dialects import finishes, tiers
 from demur.providers.dialects.dialect import Peer, Response
 from demur.providers.dialects.failures import ACCOUNT_RESTRICTED, classify, meant_status, unreadable
-from demur.providers.dialects.loose import Object, as_count, as_text, body_text, parse_object
+from demur.providers.dialects.loose import (
+    Object,
+    as_count,
+    as_json_text,
+    as_text,
+    body_text,
+    parse_object,
+)
 from demur.providers.dialects.problems import Problem, block_signal, is_truncation, read_problem
 from demur.providers.dialects.thinking import Parted
 
-_NORMAL_ENDS = ("stop", "end_turn")
+_NORMAL_ENDS = ("stop", "end_turn", "tool_calls", "tool_use")
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 TOO_LONG = Failure(
     Action.FAIL_CALL,
@@ -37,6 +45,15 @@ class Reading(Struct, frozen=True, gc=False):
     problem: Problem | None = None
     usage: Usage | None = None
     cost_usd: float | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def tool_call(id_: object, name: object, arguments: object) -> tuple[ToolCall, ...]:
+    """One call, or none if it names no tool. `arguments` may be JSON text or its value."""
+    if not as_text(name):
+        return ()
+    text = "{}" if arguments is None else as_json_text(arguments)
+    return (ToolCall(as_text(id_), as_text(name), text),)
 
 
 def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) -> Reply | Failure:
@@ -48,7 +65,7 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         return unreadable(response, text, peer)
     reading = read(document)
     said, reasons, signal, usage = reading.said, reading.reasons, reading.signal, reading.usage
-    worked = response.status < 300 and (said.text or said.reasoning or usage)
+    worked = response.status < 300 and (said.text or said.reasoning or reading.tool_calls or usage)
     billed = bool(worked or (usage and (usage.input or usage.output)))
     if any(map(finishes.is_account_restricted, reasons)):
         cause = "the account is restricted (PUP_LIMITED_DISABLED)"
@@ -69,7 +86,7 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         failure = classify(response, shown, peer)
         return replace(failure, billed=failure.billed or billed)
     else:
-        outcome = outcome_of(said, reasons)
+        outcome = outcome_of(said, reasons, calls_tool=bool(reading.tool_calls))
 
     finish = reasons[0]
     upstream = document.get("provider") or (problem and problem.metadata.get("provider_name"))
@@ -84,14 +101,15 @@ def conclude(response: Response, peer: Peer, read: Callable[[Object], Reading]) 
         served_model=as_text(document.get("model")) or None,
         upstream=as_text(upstream) or None,
         tier=tiers.served(document),
+        tool_calls=reading.tool_calls,
     )
 
 
-def outcome_of(said: Parted, reasons: Iterable[str]) -> Outcome:
+def outcome_of(said: Parted, reasons: Iterable[str], *, calls_tool: bool = False) -> Outcome:
     """Of a reply that was neither blocked nor an error, whether it is live or stored."""
     if said.cut_off or any(map(finishes.is_truncated, reasons)):
         return Outcome.TRUNCATED
-    return Outcome.ANSWERED if said.text.strip() else Outcome.EMPTY
+    return Outcome.ANSWERED if calls_tool or said.text.strip() else Outcome.EMPTY
 
 
 def is_too_long(text: str) -> bool:
@@ -127,7 +145,7 @@ def _find_problem(response: Response, document: Object, reading: Reading) -> Pro
     if document.get("error") or document.get("object") == "error":
         problem = read_problem(document)
         # A finished answer is paid for, so only a block outweighs it.
-        finished = reading.reasons[0] in _NORMAL_ENDS and reading.said.text
+        finished = reading.reasons[0] in _NORMAL_ENDS and (reading.said.text or reading.tool_calls)
         if not finished or block_signal(problem, response.status):
             return problem
     if failed := next(filter(finishes.is_failed, reading.reasons), None):

@@ -35,10 +35,13 @@ class Context:
 
     def check(self, request: Request, reply: Reply) -> Failure | None:
         read = reply.usage.input if reply.usage else 0
-        if read < _SMALLEST_CONTEXT:
+        # Ollama drops a conversation's oldest messages whole, so what is left may be of any length.
+        by_messages = self._ollama and request.conversation is not None and read > 0
+        if read < _SMALLEST_CONTEXT and not by_messages:
             return None
         fewest = _fewest_tokens(request)
-        if not self._is_cut(read, fewest):
+        dropped = by_messages and fewest > max(read, _SMALLEST_CONTEXT)
+        if not dropped and (read < _SMALLEST_CONTEXT or not self._is_cut(read, fewest)):
             self._most_read = max(read, self._most_read)
             return None
         if not self._told:
@@ -47,7 +50,7 @@ class Context:
                 f"{request.model} read only {read:,} tokens of a longer prompt. "
                 f"Replies to such prompts are not scored. {_MEND}"
             )
-        if fewest > read:
+        if fewest > read and request.conversation is None:
             self._at_most = read + 1 if _fills_a_context(read) else 2 * read
         return Failure(Action.FAIL_CALL, CUT, _MEND, unusable=reply, billed=True)
 
@@ -67,4 +70,8 @@ def _fills_a_context(tokens: int) -> bool:
 
 
 def _fewest_tokens(request: Request) -> int:
-    return len(_PIECE.findall(f"{request.settings.system or ''} {request.prompt}"))
+    texts = [request.settings.system or "", request.prompt]
+    if talk := request.conversation:
+        # A chat template may leave out tools and their calls, and the reasoning of earlier turns.
+        texts += (m.text.rpartition("</think>")[2] for m in (*talk.before, *talk.after))
+    return len(_PIECE.findall(" ".join(texts)))
