@@ -3,13 +3,14 @@
 from array import array
 from collections.abc import Sequence
 from hashlib import blake2b
+from sys import intern
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.items import Item
-
-Indices = NDArray[np.intp]
+from demur.catalog.reading.lazy import Indices, hashes, numbers
 
 _RANK_BYTES = 16
 
@@ -20,19 +21,7 @@ def cluster_of(item: Item) -> str:
 
 def cluster_numbers(items: Sequence[Item]) -> NDArray[np.int64]:
     """Each item's cluster, numbered in order of appearance."""
-    # Only names whose hash recurs are held, since a name is often a whole prompt.
-    hashes = np.fromiter(map(hash, map(cluster_of, items)), np.int64, len(items))
-    ordered = np.sort(hashes)
-    recurring = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not len(recurring):
-        return np.arange(len(items))
-    first = np.arange(len(items))
-    rows = np.flatnonzero(np.isin(hashes, recurring))
-    seen: dict[str, int] = {}
-    firsts = (seen.setdefault(cluster_of(items[row]), row) for row in rows.data)
-    first[rows] = np.fromiter(firsts, np.int64, len(rows))
-    numbers: NDArray[np.int64] = np.cumsum(first == np.arange(len(items))) - 1
-    return numbers[first]
+    return numbers(hashes(map(cluster_of, items)))
 
 
 def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
@@ -47,15 +36,14 @@ def seeded_order(items: Sequence[Item], seed: int) -> list[Item]:
 
 def seeded_rows(items: Sequence[Item], seed: int) -> Indices:
     """The indices of at least one item, in `seeded_order`."""
-    rows, sizes = _ranked_clusters(items, seed)
-    strata = np.array([item.stratum for item in items], dtype=object)[rows]
+    rows, sizes, strata = _ranked_clusters(items, seed)
     starts = np.cumsum(sizes) - sizes
     several = sizes > 1
-    for start, size in zip(starts[several].tolist(), sizes[several].tolist(), strict=True):
+    for start, size in zip(starts[several].data, sizes[several].data, strict=True):
         span = slice(start, start + size)
         rows[span] = sorted(rows[span].tolist(), key=lambda row: _within_cluster(items[row]))
         # A cluster that spans strata is balanced among those that span the same ones.
-        strata[start] = "\0".join(sorted(set(strata[span])))
+        strata[start] = intern("\0".join(sorted(set(strata[span]))))
     places = _places(strata[starts].tolist(), sizes, seed)
     merged: Indices = rows[np.argsort(np.repeat(places, sizes), kind="stable")]
     return merged
@@ -63,8 +51,12 @@ def seeded_rows(items: Sequence[Item], seed: int) -> Indices:
 
 def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
     """The leading whole clusters: at most `limit` prompts, but never less than one cluster."""
+    return list(ordered[: prefix_length(ordered, limit)])
+
+
+def prefix_length(ordered: Sequence[Item], limit: int | None) -> int:
     if limit is None or limit >= len(ordered):
-        return list(ordered)
+        return len(ordered)
 
     def splits_a_cluster(end: int) -> bool:
         return end < len(ordered) and cluster_of(ordered[end - 1]) == cluster_of(ordered[end])
@@ -74,18 +66,21 @@ def prefix(ordered: Sequence[Item], limit: int | None) -> list[Item]:
         end -= 1
     while splits_a_cluster(end):
         end += 1
-    return list(ordered[:end])
+    return end
 
 
-def _ranked_clusters(items: Sequence[Item], seed: int) -> tuple[Indices, Indices]:
-    """The items' indices, cluster by cluster in order of rank, and each cluster's size."""
+def _ranked_clusters(items: Sequence[Item], seed: int) -> tuple[Indices, Indices, NDArray[Any]]:
+    """The items' indices by their cluster's rank, each cluster's size, and each item's stratum."""
     salt = f"cluster:{seed}:"
-    hashes = (_rank(salt + cluster_of(item)) for item in items)
-    ranks = np.fromiter(hashes, f"S{_RANK_BYTES}", len(items))
+    packed, strata = bytearray(), []
+    for item in items:
+        packed += _rank(salt + cluster_of(item))
+        strata.append(intern(item.stratum))
+    ranks = np.frombuffer(packed, f"S{_RANK_BYTES}")
     rows = np.argsort(ranks)
     ranks = ranks[rows]
     starts = np.flatnonzero(np.append(True, ranks[1:] != ranks[:-1]))
-    return rows, np.diff(starts, append=len(rows))
+    return rows, np.diff(starts, append=len(rows)), np.array(strata, dtype=object)[rows]
 
 
 def _within_cluster(item: Item) -> tuple[str, str, str]:

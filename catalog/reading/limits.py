@@ -1,6 +1,7 @@
 """Bounds on input, far above real use, so that a wrong file is refused before it fills memory."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from demur.engine.errors import InputError
@@ -14,6 +15,15 @@ MAX_CELLS = 100_000_000
 MAX_ROW_CHARS = 10_000_000
 MAX_DEPTH = 100
 MAX_TITLE_ROWS = 50
+# The rows of a larger file of records stay on disk.
+LARGE_BYTES = 16 << 20
+
+
+def is_large(path: Path) -> bool:
+    try:
+        return path.is_file() and path.stat().st_size > LARGE_BYTES
+    except OSError:
+        return False
 
 
 def check_size(size_bytes: int, where: object) -> None:

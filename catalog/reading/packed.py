@@ -1,14 +1,21 @@
 """Rows as one flat list of values. A dict and a place for each would triple their size."""
 
+import pickle
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import accumulate, chain, pairwise, repeat, zip_longest
 from typing import Any, Self
+
+from demur.catalog.reading.lazy import Lazy, Shelf
 
 Keys = tuple[str, ...]
 # Where each column lies among a row's values.
 Layout = dict[str, int]
+
+_BLOCK_ROWS = 64
+_PIECES_KEPT = 64
 
 
 class PackedRows:
@@ -70,7 +77,12 @@ class PackedRows:
             size = len(cells)
             yield {name: cells[i] if i < size else "" for name, i in self._layouts[shape].items()}
 
-    def column(self, name: str) -> list[Any]:
+    def record(self, row: int) -> dict[str, Any]:
+        cells = self._values[self._starts[row] : self._starts[row + 1]]
+        layout = self._layouts[self._shape_of[row]]
+        return {name: cells[i] if i < len(cells) else "" for name, i in layout.items()}
+
+    def column(self, name: str) -> Sequence[Any]:
         """Each row's value, or None if it has none."""
         positions = [layout.get(name) for layout in self._layouts]
         if len(self._widths) == len(set(positions)) == 1:
@@ -80,3 +92,71 @@ class PackedRows:
             None if (i := positions[shape]) is None or start + i >= end else self._values[start + i]
             for shape, (start, end) in zip(self._shape_of, pairwise(self._starts), strict=True)
         ]
+
+
+class ShelvedRows(PackedRows):
+    """Records whose values wait in a scratch file, in blocks of rows.
+
+    A block has a piece for its places, and one for each position in a row. So a column is read
+    without the others, and the turns of a conversation share its messages.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shelf = Shelf()
+        self._waiting: list[tuple[Any, ...]] = []
+        # For each block, the offsets between which its pieces lie.
+        self._edges: list[array[int]] = []
+        self._piece = lru_cache(_PIECES_KEPT)(partial(_piece, self._shelf, self._edges))
+
+    def add(self, values: Iterable[Any], where: str, keys: Keys = ()) -> None:
+        self._shape_of.append(self._shapes.setdefault(("", "", keys), len(self._shapes)))
+        self._waiting.append((where, *values))
+        if len(self._waiting) == _BLOCK_ROWS:
+            self._shelve()
+
+    def _shelve(self) -> None:
+        pieces = [pickle.dumps(piece) for piece in zip_longest(*self._waiting)]
+        start = self._shelf.put(b"".join(pieces))
+        self._edges.append(array("q", accumulate(map(len, pieces), initial=start)))
+        self._waiting = []
+
+    def lay_out(self, layout_of: Callable[[Keys, str], Layout]) -> None:
+        self._shelve()
+        super().lay_out(layout_of)
+
+    def where(self, row: int) -> str:
+        place: str = self._piece(row // _BLOCK_ROWS, 0)[row % _BLOCK_ROWS]
+        return place
+
+    def record(self, row: int) -> dict[str, Any]:
+        block, at = divmod(row, _BLOCK_ROWS)
+        layout = self._layouts[self._shape_of[row]]
+        return {name: self._piece(block, i + 1)[at] for name, i in layout.items()}
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        return map(self.record, range(len(self)))
+
+    def column(self, name: str) -> Sequence[Any]:
+        positions = [layout.get(name) for layout in self._layouts]
+
+        def value(row: int) -> Any:
+            if (i := positions[self._shape_of[row]]) is None:
+                return None
+            return self._piece(row // _BLOCK_ROWS, i + 1)[row % _BLOCK_ROWS]
+
+        def each() -> Iterator[Any]:
+            if len(set(positions)) > 1:
+                return map(value, range(len(self)))
+            if (i := positions[0]) is None:
+                return repeat(None, len(self))
+            blocks = range(-(-len(self) // _BLOCK_ROWS))
+            return chain.from_iterable(_piece(self._shelf, self._edges, n, i + 1) for n in blocks)
+
+        return Lazy(len(self), value, each)
+
+
+def _piece(shelf: Shelf, edges: Sequence[Sequence[int]], block: int, number: int) -> Any:
+    start, end = edges[block][number : number + 2]
+    # The file has no name, and only this process has written to it.
+    return pickle.loads(shelf.read(start, end - start))

@@ -1,12 +1,15 @@
 """What the reader returns, whatever the format."""
 
-from collections.abc import Iterator, MutableSequence, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from demur.catalog.reading.packed import PackedRows
+from demur.catalog.reading.lazy import Lazy
+from demur.catalog.reading.packed import PackedRows, ShelvedRows
 from demur.engine.errors import InputError
+
+T = TypeVar("T")
 
 _EXACT_FLOATS = 2**53
 _PLACES_SHOWN = 5
@@ -86,21 +89,41 @@ class Table(Struct, frozen=True):
         packed = self._packed()
         return iter(self.rows) if packed is None else _unpacked(packed)
 
+    def row(self, row: int) -> Row:
+        """For reading only, as `each_row` is."""
+        packed = self._packed()
+        return self.rows[row] if packed is None else Row(packed.record(row), packed.where(row))
+
+    def made(self, make: Callable[[int], T], size: int | None = None) -> Sequence[T]:
+        """`make` of each row's number: a list, unless the table's values are too many to hold."""
+        size = len(self.rows) if size is None else size
+        shelved = isinstance(self._packed(), ShelvedRows)
+        return Lazy(size, make) if shelved else list(map(make, range(size)))
+
     def where(self, row: int) -> str:
         packed = self._packed()
         return self.rows[row].where if packed is None else packed.where(row)
 
-    def column(self, name: str) -> list[Any]:
+    def column(self, name: str) -> Sequence[Any]:
         """Each row's value, or None if it has none."""
         packed = self._packed()
         return [r.values.get(name) for r in self.rows] if packed is None else packed.column(name)
 
-    def texts(self, name: str) -> list[str]:
+    def texts(self, name: str) -> Sequence[str]:
         """What `Row.text` gives for each row."""
-        return [
-            value if isinstance(value, str) else Row({name: value}, self.where(row)).text(name)
-            for row, value in enumerate(self.column(name))
-        ]
+        values = self.column(name)
+
+        def text(row: int, value: Any) -> str:
+            if isinstance(value, list | dict):
+                return Row({name: value}, self.where(row)).text(name)
+            return as_text(value)
+
+        def each() -> Iterator[str]:
+            return (v if isinstance(v, str) else text(row, v) for row, v in enumerate(values))
+
+        if isinstance(values, Lazy):
+            return Lazy(len(values), lambda row: text(row, values[row]), each)
+        return list(each())
 
     def renamed(self, columns: list[str]) -> "Table":
         names = dict(zip(self.columns, columns, strict=True))

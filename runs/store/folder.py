@@ -8,14 +8,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from filelock import FileLock, Timeout
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
 from demur import __version__
+from demur.catalog.framings import framed
 from demur.catalog.items import Item, Shared
 from demur.catalog.items import StoredItem as StoredItem
-from demur.catalog.order import seeded_rows
+from demur.catalog.order import prefix, prefix_length, seeded_order, seeded_rows
+from demur.catalog.reading import limits
+from demur.catalog.reading.lazy import Indices, Lazy, Shelf
 from demur.engine.calls import digest
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
@@ -23,8 +27,9 @@ from demur.providers.concealing import concealed_url, without_secrets
 from demur.runs.plan.concealing import conceal
 from demur.runs.plan.plan import Plan
 from demur.runs.store import packed_items
-from demur.runs.store.lines import MAX_LINE_BYTES, Notify, cannot_write, private, scan
-from demur.runs.store.packed_items import PackedItems
+from demur.runs.store.lines import Notify, cannot_write, private, scan
+from demur.runs.store.packed_items import ITEM_LINES as ITEM_LINES
+from demur.runs.store.packed_items import PackedItems, line_of
 
 FORMAT = 2
 MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK, LOCK = _FILES = (
@@ -63,30 +68,51 @@ class _Header(Struct):
 
 
 Items = Mapping[str, Sequence[StoredItem]]
-ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
 
 
 def stored(bench: str, items: Iterable[Item]) -> list[StoredItem]:
     return list(_stored(bench, items))
 
 
-def stored_compactly(bench: str, items: Sequence[Item]) -> Sequence[StoredItem]:
-    each = _stored(bench, items)
-    return PackedItems(each) if len(items) >= packed_items.PACK_FROM else list(each)
+def drawn(
+    bench: str,
+    items: Sequence[Item],
+    seed: int,
+    limit: int | None = None,
+    framings: Mapping[str, str] | None = None,
+) -> Sequence[StoredItem]:
+    """What a run asks of these items, in the seeded order. Many of them are kept on disk."""
+    if _are_few(items, len(framings or ())):
+        return stored(bench, framed(prefix(seeded_order(items, seed), limit), framings or {}))
+    packed, rows = _packed_in_order(bench, items, seed)
+    if (end := prefix_length(packed, limit)) < len(rows):
+        packed = packed.taken(np.arange(end))
+    if not framings:
+        return packed
+    return PackedItems(_stored(bench, (own for item in packed for own in framed([item], framings))))
 
 
-def moved_in_order(bench: str, items: list[Item], seed: int) -> PackedItems:
-    """Packs the items in the seeded order, and empties their list."""
+def in_order(bench: str, items: Sequence[Item], seed: int) -> tuple[Sequence[StoredItem], Indices]:
+    """All of the items in the seeded order, and where each of them was before."""
+    if not _are_few(items):
+        return _packed_in_order(bench, items, seed)
     rows = seeded_rows(items, seed)
-    # Memory goes back to the system only if they are let go in the order they were made in.
-    items.reverse()
-    packed = PackedItems(_stored(bench, (items.pop() for _ in range(len(items)))))
-    packed.reorder(rows)
-    return packed
+    return stored(bench, map(items.__getitem__, rows.data)), rows
+
+
+def _are_few(items: Sequence[Item], copies: int = 1) -> bool:
+    return not isinstance(items, Lazy) and len(items) * max(copies, 1) < packed_items.PACK_FROM
+
+
+def _packed_in_order(bench: str, items: Sequence[Item], seed: int) -> tuple[PackedItems, Indices]:
+    packed = PackedItems(_stored(bench, items))
+    # A lazy item is slower to make again than to read back.
+    rows = seeded_rows(packed if isinstance(items, Lazy) else items, seed)
+    return packed.taken(rows), rows
 
 
 def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:
-    return (StoredItem(**asdict(item), bench=bench, key=_key(item)) for item in items)
+    return (StoredItem(**asdict(item) | {"bench": bench, "key": _key(item)}) for item in items)
 
 
 def _key(item: Item) -> str:
@@ -138,14 +164,19 @@ class Folder:
         return manifest
 
     def items(self, plan: Plan) -> Items:
+        path = self.path / ITEMS
+        many = sum(bench.asked for bench in plan.benches) >= packed_items.PACK_FROM
+        shelf = Shelf(path) if limits.is_large(path) or (many and path.exists()) else None
         items: dict[str, PackedItems | list[StoredItem]] = {
-            bench.name: PackedItems() if bench.asked >= packed_items.PACK_FROM else []
-            for bench in plan.benches
+            bench.name: PackedItems(shelf=shelf) if shelf else [] for bench in plan.benches
         }
         shared = Shared()
-        for _, _, item in scan(self.path / ITEMS, ITEM_LINES, self.notify):
-            if (own := items.get(item.bench)) is not None:
-                own.append(shared.item(item) if isinstance(own, list) else item)
+        # A writer may replace the file at any time, so the offsets come from the one that is open.
+        for offset, length, item in scan(path, ITEM_LINES, self.notify, shelf and shelf.file):
+            if isinstance(own := items.get(item.bench), list):
+                own.append(shared.item(item))
+            elif own is not None:
+                own.note(item, offset, length)
         for bench in plan.benches:
             if (found := len(items[bench.name])) != bench.asked:
                 self.notify(
@@ -176,16 +207,8 @@ class Folder:
 
 def lines_of(items: Items) -> Iterator[bytes]:
     """Raises InputError at an item that could not be read back."""
-    return (_line(item) for bench in items.values() for item in bench)
-
-
-def _line(item: StoredItem) -> bytes:
-    if len(line := encode(item) + b"\n") > MAX_LINE_BYTES:
-        raise InputError(
-            f"The prompt {item.id[:80]!r} and its columns would take over "
-            f"{MAX_LINE_BYTES >> 20} MiB in {ITEMS}. Shorten it."
-        )
-    return line
+    for own in items.values():
+        yield from own.lines() if isinstance(own, PackedItems) else map(line_of, own)
 
 
 def replace_file(path: Path, chunks: Iterable[bytes]) -> None:

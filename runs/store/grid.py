@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from copy import copy
-from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.items import Expected, Item
-from demur.catalog.order import cluster_numbers
 from demur.catalog.protocol import Counting
 from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Gap, Outcome, Reason, Result
@@ -25,7 +23,7 @@ from demur.runs.plan.size import too_large
 from demur.runs.store.folder import RESULTS, Folder, Items, StoredItem
 from demur.runs.store.journal import Index
 from demur.runs.store.lines import scan
-from demur.runs.store.packed_items import by_row, forms_of, keys_of
+from demur.runs.store.packed_items import by_row, clusters_of, forms_of, row_finder
 from demur.scoring.metrics import NOTHING
 from demur.scoring.stopping import Column, Rule
 
@@ -309,9 +307,9 @@ def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
             item.expected if apart else None,
             item.system is not None and str(item.columns.get("framing")),
         )
-        for item in forms_of(items)
+        for item in forms_of(items, ["framing"])
     )
-    return Rule(target, cluster_numbers(items), by_row(items, _numbered(groups)))
+    return Rule(target, clusters_of(items), by_row(items, _numbered(groups), ["framing"]))
 
 
 def _numbered(keys: Iterable[Hashable]) -> Column:
@@ -363,14 +361,14 @@ def read_grids(
     path = folder.path / RESULTS
     # The keys of a large set take much room, and a new run has no line to look up.
     has_lines = path.exists() and path.stat().st_size > 0
-    rows = {n: dict(zip(keys_of(items[n]), count())) if has_lines else {} for n in items}
+    rows = {name: row_finder(own if has_lines else ()) for name, own in items.items()}
     arms = {key: (grid, rows[grid.arm.bench.name]) for key, grid in grids.items()}
     for offset, _, result in scan(path, _FittedLines(grids), folder.notify):
         arm_key, _, rest = result.cell.partition(".")
         if arm_key not in arms or not 0 <= result.trial < plan.trials:
             continue
         grid, row_of = arms[arm_key]
-        row = row_of.get(rest.partition(".")[0])
+        row = row_of(rest.partition(".")[0])
         if row is None:
             continue
         if stale:

@@ -5,12 +5,12 @@ import os
 import struct
 from binascii import b2a_hex
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from io import BytesIO
 from itertools import accumulate
 from operator import itemgetter
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeVar
+from typing import IO, BinaryIO, Literal, TypeVar
 from zlib import crc32
 
 from msgspec import Struct
@@ -43,7 +43,7 @@ def sealed(record: object) -> bytes:
     return body + _SEAL % crc32(body)
 
 
-def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int, int, T]]:
+def scan(path: Path, decoder: Decoder[T], notify: Notify, opened: IO[bytes] | None = None) -> Iterator[tuple[int, int, T]]:
     """Each whole, readable line as (offset, length, record). Damaged lines are reported.
 
     A last line with no end is passed over in silence: a writer may be in the middle of it.
@@ -52,7 +52,7 @@ def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int,
         return
     damage = _Damage()
     number = 1
-    with path.open("rb", buffering=0) as file:
+    with nullcontext(opened) if opened else path.open("rb", buffering=0) as file:
         for start, lines in _blocks(file):
             if not lines:
                 damage.note(number)
@@ -72,7 +72,7 @@ def scan(path: Path, decoder: Decoder[T], notify: Notify) -> Iterator[tuple[int,
         notify(f"{path}, {damage}: damaged, and passed over. The other lines stand.")
 
 
-def _blocks(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
+def _blocks(file: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:
     """Runs of whole lines, with their offsets. An empty run is one line that is too long."""
     start = 0
     while block := file.read(_BLOCK):
@@ -93,7 +93,7 @@ def _blocks(file: BinaryIO) -> Iterator[tuple[int, list[bytes]]]:
         start = file.seek(start + size)
 
 
-def _measure(file: BinaryIO) -> tuple[int, bool]:
+def _measure(file: IO[bytes]) -> tuple[int, bool]:
     """The length of the line that starts here, and whether it has an end."""
     length = 0
     while block := file.read(_BLOCK):

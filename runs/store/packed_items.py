@@ -1,67 +1,114 @@
-"""A large data set's prompts, in a third of the memory that they take as objects."""
+"""A large data set's prompts. They stay on disk, and take about 40 bytes of memory each."""
 
 from array import array
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from copy import copy
 from operator import eq
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from demur.catalog.items import Item, Shared, StoredItem
+from demur.catalog.items import Item, StoredItem
+from demur.catalog.order import cluster_numbers, cluster_of
+from demur.catalog.reading.lazy import Indices, Shelf, numbers
 from demur.engine.codec import Decoder, encode
+from demur.engine.errors import InputError
+from demur.runs.store.lines import MAX_LINE_BYTES
 
 # Smaller sets stay lists, which are quicker to go through.
 PACK_FROM = 100_000
-_MOST_REMEMBERED = 10_000
-_CHUNK = 1024
+ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
 
-# The id, prompt, cluster and key.
-_Own = tuple[str, str, str | None, str]
-_decode_one = Decoder[_Own](_Own).decode
-_decode_many = Decoder[list[_Own]](list[_Own]).decode
+_MOST_FORMS = 4096
+_LONGEST_VALUE = 200
+
+
+def line_of(item: StoredItem) -> bytes:
+    """Raises InputError for an item that could not be read back."""
+    if len(line := encode(item) + b"\n") > MAX_LINE_BYTES:
+        raise InputError(
+            f"The prompt {item.id[:80]!r} and its columns would take over "
+            f"{MAX_LINE_BYTES >> 20} MiB in items.jsonl. Shorten it."
+        )
+    return line
 
 
 class PackedItems(Sequence[StoredItem]):
-    """An item is made when it is asked for, from its own texts and a form that others share."""
+    """An item is read from its line when it is asked for. Scores need only the `forms`.
 
-    def __init__(self, items: Iterable[StoredItem] = ()) -> None:
-        # Items with a blank id, prompt, cluster and key.
-        self.forms: list[StoredItem] = []
-        self.form_of = array("I")
+    A form is what many items have in common: what is expected of them, and their columns. In the
+    `wide` columns, which have too many values or too long ones, a form holds None.
+    """
+
+    def __init__(self, items: Iterable[StoredItem] = (), shelf: Shelf | None = None) -> None:
+        self.forms: list[Item] = []
+        self.wide = {"id"}
+        self.form_of, self._lengths = array("I"), array("I")
+        self._offsets, self.key_hashes, self.cluster_hashes = array("q"), array("q"), array("q")
         self._numbers: dict[Hashable, int] = {}
-        self._shared = Shared()
-        # JSON arrays, each with a comma after it.
-        self._own = bytearray()
-        self._starts = array("Q", [0])
+        self._most_forms = _MOST_FORMS
+        self._systems: list[str] = []
+        self._shelf = shelf or Shelf()
         for item in items:
-            self.append(item)
+            line = line_of(item)
+            self.note(item, self._shelf.put(line), len(line))
 
-    def append(self, item: StoredItem) -> None:
-        self._own += encode((item.id, item.prompt, item.cluster, item.key)) + b","
-        self._starts.append(len(self._own))
-        # Columns go by their spelling, since 1, 1.0 and True are equal and a list has no hash.
-        # Passages are too long to compare, so an item that has data has a form to itself.
-        plain = item.data is None and item.conversation is None and not item.earlier
-        alone = None if plain else len(self.forms)
-        traits = (item.bench, item.expected, item.stratum, repr(item.columns), item.system, alone)
+    def note(self, item: StoredItem, offset: int, length: int) -> None:
+        """Adds an item whose line is on the shelf."""
+        self._offsets.append(offset)
+        self._lengths.append(length)
+        self.key_hashes.append(hash(item.key))
+        self.cluster_hashes.append(hash(cluster_of(item)))
+        self.form_of.append(self._form(item))
+        if len(self.forms) > self._most_forms:
+            self._widen()
+
+    def _form(self, item: Item) -> int:
+        system, wide = item.system, self.wide
+        # A log's system prompts may all differ. Two are enough to show that there are several.
+        if system and system not in self._systems:
+            if len(self._systems) < 2:
+                self._systems.append(system)
+            system = self._systems[-1]
+        columns = {name: None if name in wide else value for name, value in item.columns.items()}
+        # By their spelling, since 1, 1.0 and True are equal and a list has no hash.
+        traits = (item.expected, system, repr(columns))
         if (number := self._numbers.get(traits)) is None:
-            if len(self._numbers) >= _MOST_REMEMBERED:
-                self._numbers.clear()
+            if long := [name for name, v in columns.items() if len(repr(v)) > _LONGEST_VALUE]:
+                wide.update(long)
+                return self._form(item)
             number = self._numbers[traits] = len(self.forms)
-            form = replace(item, id="", prompt="", cluster=None, key="")
-            self.forms.append(self._shared.item(form))
-        self.form_of.append(number)
+            self.forms.append(Item("", "", item.expected, columns=columns, system=system))
+        return number
 
-    def reorder(self, rows: NDArray[np.intp]) -> None:
-        own, starts = bytearray(), array("Q", [0])
-        for row in rows.data:
-            own += self._own[self._starts[row] : self._starts[row + 1]]
-            starts.append(len(own))
-        self._own, self._starts = own, starts
-        self.form_of = array("I", map(self.form_of.__getitem__, rows.data))
+    def _widen(self) -> None:
+        """Gives up the column with the most values, and joins the forms that it kept apart."""
+        values: dict[str, set[str]] = {}
+        for form in self.forms:
+            for name in form.columns.keys() - self.wide:
+                values.setdefault(name, set()).add(repr(form.columns[name]))
+        if values:
+            self.wide.add(max(values, key=lambda name: len(values[name])))
+            before, self.forms, self._numbers = self.forms, [], {}
+            now = np.array([self._form(form) for form in before], np.uint32)
+            self.form_of = array("I", now[np.asarray(self.form_of)].tobytes())
+        self._most_forms = len(self.forms) + _MOST_FORMS
+
+    def taken(self, rows: Indices) -> Self:
+        """These rows, in this order. Nothing more can be added to them."""
+        other = copy(self)
+        for name in ("form_of", "_lengths", "_offsets", "key_hashes", "cluster_hashes"):
+            own = getattr(self, name)
+            setattr(other, name, array(own.typecode, np.asarray(own)[rows].tobytes()))
+        used, renumbered = np.unique(other.form_of, return_inverse=True)
+        other.forms = [self.forms[number] for number in used]
+        other.form_of = array("I", renumbered.astype(np.uint32).tobytes())
+        return other
+
+    def lines(self) -> Iterator[bytes]:
+        return map(self._shelf.read, self._offsets, self._lengths)
 
     def __len__(self) -> int:
         return len(self.form_of)
@@ -73,42 +120,53 @@ class PackedItems(Sequence[StoredItem]):
     def __getitem__(self, row: int | slice) -> StoredItem | list[StoredItem]:
         if isinstance(row, slice):
             return [self[each] for each in range(len(self))[row]]
-        form = self.forms[self.form_of[row]]
-        if row < 0:
-            row += len(self)
-        text: Any = self._own[self._starts[row] : self._starts[row + 1] - 1]
-        id_, prompt, cluster, key = _decode_one(text)
-        return replace(form, id=id_, prompt=prompt, cluster=cluster, key=key)
+        return ITEM_LINES.decode(self._shelf.read(self._offsets[row], self._lengths[row]))
 
     def __iter__(self) -> Iterator[StoredItem]:
-        for number, (id_, prompt, cluster, key) in zip(self.form_of, self.own(), strict=True):
-            yield replace(self.forms[number], id=id_, prompt=prompt, cluster=cluster, key=key)
+        return map(ITEM_LINES.decode, self.lines())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and len(self) == len(other) and all(map(eq, self, other))
 
     __hash__ = None  # type: ignore[assignment]
 
-    def own(self) -> Iterator[_Own]:
-        """Each item's id, prompt, cluster and key."""
-        return chain.from_iterable(map(self._chunk, range(0, len(self), _CHUNK)))
 
-    def _chunk(self, row: int) -> list[_Own]:
-        end = self._starts[min(row + _CHUNK, len(self))]
-        return _decode_many(b"[" + self._own[self._starts[row] : end - 1] + b"]")
+def forms_of(items: Sequence[Item], columns: Collection[str] = ()) -> Sequence[Item]:
+    """Enough of the items to tell what is expected, the columns' names, and these columns' values.
 
-
-def forms_of(items: Sequence[Item]) -> Sequence[Item]:
-    """Enough of the items for any question that is not about an id, prompt, cluster or key."""
-    return items.forms if isinstance(items, PackedItems) else items
+    They also tell whether there is a system prompt, and whether there are several.
+    """
+    if isinstance(items, PackedItems) and items.wide.isdisjoint(columns):
+        return items.forms
+    return items
 
 
-def by_row(items: Sequence[Item], by_form: NDArray[Any]) -> NDArray[Any]:
-    """A value for each item, from one for each of `forms_of(items)`."""
-    return by_form[np.asarray(items.form_of)] if isinstance(items, PackedItems) else by_form
+def by_row(
+    items: Sequence[Item], by_form: NDArray[Any], columns: Collection[str] = ()
+) -> NDArray[Any]:
+    """A value for each item, from one for each of `forms_of(items, columns)`."""
+    if isinstance(items, PackedItems) and items.wide.isdisjoint(columns):
+        return by_form[np.asarray(items.form_of)]
+    return by_form
 
 
-def keys_of(items: Sequence[StoredItem]) -> Iterator[str]:
+def clusters_of(items: Sequence[Item]) -> NDArray[np.int64]:
+    """Each item's cluster, numbered in order of appearance."""
     if isinstance(items, PackedItems):
-        return (key for _, _, _, key in items.own())
-    return (item.key for item in items)
+        return numbers(np.asarray(items.cluster_hashes))
+    return cluster_numbers(items)
+
+
+def row_finder(items: Sequence[StoredItem]) -> Callable[[str], int | None]:
+    """Gives the row of the item that has a key."""
+    if not isinstance(items, PackedItems):
+        return {item.key: row for row, item in enumerate(items)}.get
+    hashes = np.asarray(items.key_hashes)
+    order = np.argsort(hashes)
+    rows, ordered, size = order.data, hashes[order].data, len(order)
+
+    def find(key: str) -> int | None:
+        at = bisect_left(ordered, wanted := hash(key))
+        return rows[at] if at < size and ordered[at] == wanted else None
+
+    return find
