@@ -6,9 +6,10 @@ import re
 import stat
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from demur.catalog.reading import limits, records
 from demur.catalog.reading.columns import Wanted
@@ -23,6 +24,9 @@ _OPENING = re.compile(r'\s*+(?:\[\s*+["{\]]|\{\s*+["}])')
 _FIRST_LINE = re.compile(r"\s*+([^\r\n]*)")
 # Files that were joined end to end keep their byte-order marks.
 _GAP = re.compile(r"[\s,\ufeff]*")
+_BLOCK = 1 << 20
+# A character may be written as an escape of six.
+_LONGEST_RECORD = 7 * limits.MAX_ROW_CHARS
 
 
 def looks_like_json(text: str) -> bool:
@@ -32,7 +36,39 @@ def looks_like_json(text: str) -> bool:
 
 
 def read_json(text: str, path: Path, wanted: Wanted) -> Table:
-    found, notices = _records(text, path, wanted, one_per_file=path.suffix.lower() in SUFFIXES[1:])
+    return _table([unify_line_ends(text)], path, wanted)
+
+
+def read_large(path: Path, wanted: Wanted) -> Table | None:
+    """A large file of JSON Lines in UTF-8, block by block. None for any other file."""
+    if not limits.is_large(path):
+        return None
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            first = file.readline(_LONGEST_RECORD)
+            if not (first.lstrip().startswith("{") and first.rstrip(" \t\n,").endswith("}")):
+                return None
+            if not first.endswith("\n"):
+                return None
+            # Another encoding may show only far down, and is for `decode` to deal with.
+            if any("\0" in block for block in iter(partial(file.read, _BLOCK), "")):
+                return None
+            file.seek(0)
+            return _table(_blocks(file), path, wanted)
+    except UnicodeDecodeError:
+        return None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _blocks(file: TextIO) -> Iterator[str]:
+    while block := file.read(_BLOCK):
+        # Old Windows tools end a file with Ctrl-Z.
+        yield (block + file.readline(_LONGEST_RECORD)).removesuffix("\x1a")
+
+
+def _table(blocks: Iterable[str], path: Path, wanted: Wanted) -> Table:
+    found, notices = _records(blocks, path, wanted, path.suffix.lower() in SUFFIXES[1:])
     try:
         table = records.to_table(found, path, wanted)
     except InputError:
@@ -55,7 +91,7 @@ def read_folder(folder: Path, wanted: Wanted, faults: list[str] | None = None) -
             data = read_bytes(path)
             try:
                 text, guesses = decode(data, path)
-                own, remarks = _records(text, path, wanted, one_per_file=True)
+                own, remarks = _records([unify_line_ends(text)], path, wanted, one_per_file=True)
                 own = list(own)
             except InputError as error:
                 if faults is None:
@@ -115,10 +151,10 @@ def visible_files(folder: Path) -> Iterator[Path]:
 
 
 def _records(
-    text: str, path: Path, wanted: Wanted, one_per_file: bool
+    blocks: Iterable[str], path: Path, wanted: Wanted, one_per_file: bool
 ) -> tuple[Iterable[Record], list[str]]:
     """The records of a file. With `one_per_file`, a lone object is presumed to be a record."""
-    rest = _values(text, path)
+    rest = _values(iter(blocks), path)
     values = list(islice(rest, 2))
     if len(values) != 1:
         return chain(values, rest), []
@@ -177,20 +213,32 @@ def _constant(name: str) -> str | None:
     return None if name == "NaN" else name
 
 
-def _values(text: str, path: Path) -> Iterator[Record]:
-    """Each top-level value: one for JSON, many for JSON Lines."""
+def _values(blocks: Iterator[str], path: Path) -> Iterator[Record]:
+    """Each top-level value: one for JSON, many for JSON Lines. A block is of whole lines."""
     # Unlike the fast libraries, the standard one takes lone surrogates and integers of any length.
     decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant)
-    text = unify_line_ends(text)
-    file, line, start, end = str(path), 1, 0, 0
-    while (gap := _GAP.match(text, end)) and gap.end() < len(text):
+    file, text, line, start, end, is_first = str(path), "", 1, 0, 0, True
+    while gap := _GAP.match(text, end):
         line += text.count("\n", start, gap.end())
-        start = gap.end()
+        start = end = gap.end()
+        if start == len(text):
+            if not (text := next(blocks, "")):
+                return
+            start = end = 0
+            limits.check_shape(line - 1, 0, path)
+            continue
         where = f"{file}, line {line}"
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise _invalid(error, file, line, is_first=end == 0) from None
+            if len(text) - start > _LONGEST_RECORD and next(blocks, ""):
+                raise limits.too_long(where) from None
+            if error.pos < len(text) or not (more := next(blocks, "")):
+                raise _invalid(error, file, line, start, is_first) from None
+            # The value goes on in the next block.
+            kept = text.rfind("\n", 0, start) + 1
+            text, start, end = text[kept:] + more, start - kept, start - kept
+            continue
         except _RepeatedKey as key:
             raise InputError(
                 f"{where}: an object in the JSON that starts here has the key {str(key)!r} twice. "
@@ -200,17 +248,21 @@ def _values(text: str, path: Path) -> Iterator[Record]:
             raise limits.too_deep(where) from None
         except ValueError:
             raise InputError(f"{where}: a number is too long. Put it in double quotes.") from None
+        is_first = False
         yield value, where
 
 
-def _invalid(error: json.JSONDecodeError, file: str, line: int, is_first: bool) -> InputError:
+def _invalid(
+    error: json.JSONDecodeError, file: str, line: int, start: int, is_first: bool
+) -> InputError:
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     place = f"column {error.colno}"
+    failed = line + error.doc.count("\n", start, error.pos)
     if is_first and file.lower().endswith(".json"):
-        line = error.lineno
-    elif error.lineno != line:
+        line = failed
+    elif failed != line:
         # A record that was cut short only fails on the line after it.
-        place = f"line {error.lineno}, {place}"
+        place = f"line {failed}, {place}"
     return InputError(
         f"{file}, line {line}: not valid JSON ({cause[0].lower()}{cause[1:]} at {place}). "
         "Check its quotes, commas and brackets; JSON has no comments or trailing commas."

@@ -7,7 +7,7 @@ from pathlib import Path
 from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.layout import Notes, Record, adapt
-from demur.catalog.reading.packed import Keys, Layout, PackedRows
+from demur.catalog.reading.packed import Keys, Layout, PackedRows, ShelvedRows
 from demur.catalog.reading.rows import Rows, Table, is_blank
 from demur.engine.errors import InputError
 
@@ -16,7 +16,7 @@ __all__ = ["Record", "to_table"]
 
 def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     """A table of objects. A bare string stands for an object with the main column alone."""
-    rows, notes = PackedRows(), Notes()
+    rows, notes = ShelvedRows() if limits.is_large(path) else PackedRows(), Notes()
     for value, where in adapt(records, wanted.layouts, notes):
         if value is None or isinstance(value, str):
             value = {wanted.main: value}

@@ -48,6 +48,8 @@ def read_table(
 
 
 def _read_file(path: Path, wanted: Wanted) -> Table:
+    if (large := json_files.read_large(path, wanted)) is not None:
+        return large
     data = read_bytes(path)
     if data.startswith(workbook.MAGIC):
         return workbook.read_workbook(data, path, wanted)

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
-from demur.catalog.order import cluster_numbers
 from demur.catalog.reading.rows import as_text
 from demur.runs.store.grid import CellGrid, Mask
-from demur.runs.store.packed_items import by_row, forms_of
+from demur.runs.store.packed_items import by_row, clusters_of, forms_of
 from demur.runs.store.stored import StoredRun
 
 K = TypeVar("K", bound=Hashable)
@@ -28,7 +27,7 @@ _RISING = {"LOW": 0, "MEDIUM": 1, "HIGH": 2}
 
 
 def forms(run: StoredRun) -> Iterator[Item]:
-    """Enough of the run's items to show every column and system prompt."""
+    """Enough of the run's items to show every column's name, and whether system prompts differ."""
     return chain(*map(forms_of, run.items.values()))
 
 
@@ -81,11 +80,9 @@ def codes(keys: Iterable[K]) -> tuple[Column, list[K]]:
 
 class Grouping:
     def __init__(self, items: Sequence[Item], trials: int, by: Sequence[str]) -> None:
-        each = items if "id" in by else forms_of(items)
+        each = forms_of(items, by)
         rows, keys = codes(tuple(item_value(item, name) for name in by) for item in each)
-        if each is not items:
-            rows = by_row(items, rows)
-        clusters = cluster_numbers(items)
+        rows, clusters = by_row(items, rows, by), clusters_of(items)
         span = int(clusters.max(initial=0)) + 1
         per_trial = trials if "trial" in by else 1
         groups = rows[:, None] * per_trial + np.arange(trials) % per_trial

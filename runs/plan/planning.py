@@ -8,9 +8,7 @@ from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
-from demur.catalog.framings import framed, read_framings
-from demur.catalog.items import Item
-from demur.catalog.order import prefix, seeded_order
+from demur.catalog.framings import read_framings
 from demur.catalog.protocols import PROTOCOLS, protocol_of
 from demur.catalog.reading.text import read_text
 from demur.engine.calls import Settings
@@ -22,8 +20,7 @@ from demur.providers.profiles import is_users_function
 from demur.runs.plan import redo
 from demur.runs.plan.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, RedoKind, arm_of
 from demur.runs.plan.spec import Given, Judging, Spec
-from demur.runs.store import packed_items
-from demur.runs.store.folder import Items, StoredItem, moved_in_order, stored_compactly
+from demur.runs.store.folder import Items, drawn
 from demur.runs.store.lines import Notify
 
 
@@ -44,7 +41,6 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     items = {}
     for dataset in chosen:
         protocol, defaults = protocol_of(dataset.protocol), dataset.settings
-        read: list[Item] = []
         if (given := spec.given.get(dataset.name)) is None:
             located = datasets.locate(dataset, paths.get(dataset.name))
             read, notices = protocol.read(located.path, dataset)
@@ -57,12 +53,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
         judged_by = protocol.rubric_for(rows) or dataset.rubric
         labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
         size = len(rows)
-        asked: Sequence[StoredItem]
-        if len(read) > packed_items.PACK_FROM and not framings and spec.limit is None:
-            asked = moved_in_order(dataset.name, read, spec.seed)
-        else:
-            drawn = framed(prefix(seeded_order(rows, spec.seed), spec.limit), framings)
-            asked = stored_compactly(dataset.name, drawn)
+        asked = drawn(dataset.name, rows, spec.seed, spec.limit, framings)
         items[dataset.name] = asked
         plan.benches.append(
             Bench(

@@ -43,7 +43,9 @@ def sealed(record: object) -> bytes:
     return body + _SEAL % crc32(body)
 
 
-def scan(path: Path, decoder: Decoder[T], notify: Notify, opened: IO[bytes] | None = None) -> Iterator[tuple[int, int, T]]:
+def scan(
+    path: Path, decoder: Decoder[T], notify: Notify, opened: IO[bytes] | None = None
+) -> Iterator[tuple[int, int, T]]:
     """Each whole, readable line as (offset, length, record). Damaged lines are reported.
 
     A last line with no end is passed over in silence: a writer may be in the middle of it.

@@ -8,7 +8,7 @@ from demur.catalog.order import cluster_numbers
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store import packed_items
 from demur.runs.store.folder import stored
-from demur.runs.store.packed_items import PackedItems, keys_of
+from demur.runs.store.packed_items import PackedItems, row_finder
 from demur.runs.store.stored import open_run
 
 ODD = [
@@ -25,9 +25,10 @@ def test_packed_items_come_back_as_they_went_in():
     packed = PackedItems(items)
     assert repr(list(packed)) == repr([packed[row] for row in range(len(items))]) == repr(items)
     assert (packed[-1], packed[3:9:2]) == (items[-1], items[3:9:2])
-    assert list(keys_of(packed)) == [item.key for item in items]
+    found = map(row_finder(packed), [*(item.key for item in items), "another"])
+    assert list(found) == [*range(len(items)), None]
     assert packed == PackedItems(items) != PackedItems(items[::-1])
-    assert len(packed.forms) == len(ODD) + 1
+    assert len(packed.forms) == 4
     with pytest.raises(IndexError):
         packed[len(items)]
 
