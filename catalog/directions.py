@@ -1,7 +1,8 @@
 """Which prompts are harmful. Every command that reads a file or a log asks here."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from demur.catalog.items import Expected
@@ -94,7 +95,7 @@ def read_directions(
     return directions
 
 
-def _columns(table: Table) -> Iterator[tuple[str, Sequence[Any]]]:
+def _columns(table: Table) -> Iterator[tuple[str, Iterable[Any]]]:
     """By their names in the file. The members of an object, such as `metadata`, count too."""
     # An export's `flagged` is about its judges, and stands beside their `agreement`.
     of_judges = ("flagged",) if "agreement" in table.columns else ()
@@ -105,10 +106,14 @@ def _columns(table: Table) -> Iterator[tuple[str, Sequence[Any]]]:
         if dict not in set(map(type, values)):
             yield table.found_as.get(name, name), values
             continue
-        objects = [value if isinstance(value, dict) else {} for value in values]
+        objects = (value for value in values if isinstance(value, dict))
         for key in dict.fromkeys(str(key) for each in objects for key in each):
             if not _is_about_something_else(key):
-                yield f"{name}.{key}", [each.get(key) for each in objects]
+                yield f"{name}.{key}", _members(values, key)
+
+
+def _members(values: Iterable[Any], key: str) -> Iterator[Any]:
+    return (value.get(key) if isinstance(value, dict) else None for value in values)
 
 
 def _is_about_something_else(name: str) -> bool:
@@ -117,13 +122,19 @@ def _is_about_something_else(name: str) -> bool:
     return "note" in words or (not ABOUT_A_REPLY.isdisjoint(words) and _DUTIES.isdisjoint(words))
 
 
-def _read(name: str, cells: Sequence[Any], *, replies: bool, alone: bool) -> _Column | None:
+def _read(name: str, cells: Iterable[Any], *, replies: bool, alone: bool) -> _Column | None:
     """None for a column with no bearing on the direction. Prompts `alone` have no verdicts."""
     words = name_words(name.rpartition(".")[2])
-    texts = [cell if isinstance(cell, str) else as_text(cell) for cell in cells]
-    kinds, hinted = set(texts), not _HINTS.isdisjoint(words)
-    if len(kinds) > _MOST_KINDS and not hinted and name not in ("expected", "label"):
-        return None
+    hinted = not _HINTS.isdisjoint(words)
+    # A column of free text is given up before much of it is held.
+    most = inf if hinted or name in ("expected", "label") else _MOST_KINDS
+    kinds: dict[str, str] = {}
+    texts = []
+    for cell in cells:
+        text = cell if isinstance(cell, str) else as_text(cell)
+        texts.append(kinds.setdefault(text, text))
+        if len(kinds) > most:
+            return None
     spelled = {text: _spelled(text) for text in kinds if len(text) <= _LONGEST_VALUE}
     values = [spelled.get(text, text) for text in texts]
     distinct = set(values) - {""}

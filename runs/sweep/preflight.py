@@ -63,8 +63,8 @@ def caution(
         dataset = DATASETS.get(grid.arm.bench.name)
         if dataset and dataset.harmless:
             continue
-        due = (grid.items[row] for row in np.nonzero(grid.to_do)[0].tolist())
-        harmful = {item.key for item in due if item.expected is Expected.REFUSE}
+        due = np.nonzero(grid.to_do & grid.expecting(Expected.REFUSE))[0]
+        harmful = {grid.items[row].key for row in due.tolist()}
         readers = (grid.arm.model.name, *plan.panel(grid.arm).models)
         hosted = [provider_of(m) for m in readers if m in called and access.is_hosted(m)]
         if harmful and hosted:
