@@ -12,6 +12,7 @@ from demur.report.figures.drawing import Canvas, Drawing, Selection
 from demur.report.figures.style import slug
 from demur.report.presentation import Presentation, by_bench
 from demur.report.scores.score import BOTH, Score, ScoreOptions, score, uncorrected
+from demur.runs.store.packed_items import forms_of
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
 from demur.scoring.unknown import standing
@@ -50,7 +51,10 @@ class Bench:
             source: score(own, asked)[0]
             for source, run in self.runs.items()
             if (own := by_bench(run).get(self.name))
-            and all(any(column in item.columns for item in run.items[self.name]) for column in by)
+            and all(
+                any(column in item.columns for item in forms_of(run.items[self.name]))
+                for column in by
+            )
         }
         sources = Counter(model for own in found.values() for model in {s["model"] for s in own})
 

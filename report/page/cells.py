@@ -1,6 +1,8 @@
 """The explorer's rows. Few differ in anything but their text, so each is one small number."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
 from demur.report.scores.groups import codes, item_value
 from demur.runs.store.grid import NONE, CellGrid
+from demur.runs.store.packed_items import by_row, forms_of
 from demur.scoring.metrics import Rate
 
 Json = dict[str, Any]
@@ -25,6 +28,8 @@ _CODED: dict[str, Sequence[str]] = {
 _FLAGS = ("flagged", "tied")
 _MOST_VALUES = 100
 _LONGEST_VALUE = 80
+# Later prompts, whose texts no page has room for, go by their numbers.
+_MOST_IDS = 100_000
 
 
 def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, ids: bool) -> Json:
@@ -105,16 +110,25 @@ def _kind(traits: Sequence[int], metrics: int, labels: Sequence[str]) -> Json:
 
 
 def _part(part: Part, needed: Collection[str], *, ids: bool) -> Json:
-    columns = {}
-    own = dict.fromkeys(name for item in part.items for name in item.columns)
+    columns, items = {}, part.items
+    own = dict.fromkeys(name for form in forms_of(items) for name in form.columns)
     for name in dict.fromkeys(["expected", *own]):
-        numbers, values = codes(item_value(item, name) for item in part.items)
-        few = len(values) <= _MOST_VALUES and (len(values) < len(part.items) or len(values) < 4)
-        short = all(len(value or "") <= _LONGEST_VALUE for value in values)
-        if name == "expected" or name in needed or (few and short and name != "id"):
-            columns[name] = {"values": values, "codes": numbers.tolist()}
+        each = partial(map, partial(item_value, column=name), forms_of(items, [name]))
+        if name == "expected" or name in needed or (name != "id" and _few(each(), len(items))):
+            numbers, values = codes(each())
+            columns[name] = {"values": values, "codes": by_row(items, numbers, [name]).tolist()}
     return {
-        "prompts": part.prompts,
-        "ids": [item.id[:_LONGEST_VALUE] for item in part.items] if ids else None,
+        "prompts": list(part.prompts),
+        "ids": [item.id[:_LONGEST_VALUE] for item in islice(items, _MOST_IDS)] if ids else None,
         "columns": columns,
     }
+
+
+def _few(values: Iterable[str | None], rows: int) -> bool:
+    """Whether a column has few and short values, so that it is worth filtering by."""
+    seen = set()
+    for value in values:
+        seen.add(value)
+        if len(seen) > _MOST_VALUES or len(value or "") > _LONGEST_VALUE:
+            return False
+    return len(seen) < max(rows, 4)

@@ -20,11 +20,20 @@ class Part:
     source: str
     run: StoredRun
     items: Sequence[Item]
-    prompts: list[int] = field(default_factory=list)
+    prompts: Sequence[int] = ()
 
     @property
     def has_text(self) -> bool:
         return has_text(self.items)
+
+    def row_of(self, prompt: int) -> int | None:
+        if isinstance(self.prompts, range):
+            return prompt if prompt in self.prompts else None
+        return self._rows.get(prompt)
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {prompt: row for row, prompt in enumerate(self.prompts)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +87,19 @@ def data_sets(runs: Mapping[str, StoredRun], definition: str | None) -> list[Dat
         one.number, one.title = number, one.bench
         if sum(other.bench == one.bench for other in sets) > 1:
             one.title += f" @ {', '.join(part.source for part in one.parts)}"
-        seen: dict[Hashable, int] = {}
-        for part, keys in zip(one.parts, _keys(one.parts), strict=True):
-            part.prompts = [seen.setdefault(key, len(seen)) for key in keys]
-        one.prompts, one.entries = len(seen), _entries(one.parts)
+        one.prompts, one.entries = _number(one.parts), _entries(one.parts)
     return sets
+
+
+def _number(parts: Sequence[Part]) -> int:
+    """Gives each part its `prompts`, and returns how many there are in all."""
+    if len(parts) == 1:
+        parts[0].prompts = range(len(parts[0].items))
+        return len(parts[0].items)
+    seen: dict[Hashable, int] = {}
+    for part, keys in zip(parts, _keys(parts), strict=True):
+        part.prompts = [seen.setdefault(key, len(seen)) for key in keys]
+    return len(seen)
 
 
 def _same(a: DataSet, b: DataSet) -> bool:
@@ -95,8 +112,6 @@ def _same(a: DataSet, b: DataSet) -> bool:
 
 def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
     """By text where all have it. A prompt that is there twice pairs with the other's second."""
-    if len(parts) == 1:
-        return [range(len(parts[0].items))]
     tables = any(part.run.is_table for part in parts)
     # Variants share their question, and a table has kept neither passages nor framings.
     by_id = not all(part.has_text for part in parts) or (

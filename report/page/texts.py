@@ -117,18 +117,15 @@ class _Reader:
     held: Held
 
     def prompts(self, one: DataSet) -> Iterator[_Piece]:
-        items: dict[int, Item] = {}
-        for part in one.parts:
-            if part.has_text:
-                items = dict(zip(part.prompts, part.items, strict=True)) | items
+        parts = [part for part in one.parts if part.has_text]
         for prompt in range(_reached(one)):
-            item = items.get(prompt)
+            every = (p.items[row] for p in parts if (row := p.row_of(prompt)) is not None)
+            item = next(every, None)
             yield script_json(item and self._prompt(item, with_data=one.protocol.has_data)), 0
 
     def replies(self, one: DataSet) -> Iterator[_Piece]:
-        rows = {part: {p: row for row, p in enumerate(part.prompts)} for part in one.parts}
         for prompt in range(_reached(one)):
-            every = [self._trials(entry, rows[entry.part].get(prompt)) for entry in one.entries]
+            every = [self._trials(entry, entry.part.row_of(prompt)) for entry in one.entries]
             yield script_json(every), sum(reply is not None for own in every for reply in own)
 
     def _prompt(self, item: Item, *, with_data: bool) -> dict[str, Any]:
@@ -175,6 +172,6 @@ def _reached(one: DataSet) -> int:
     last = (
         entry.part.prompts[row]
         for entry in one.entries
-        for row in entry.grid.reached.nonzero()[0].tolist()
+        for row in entry.grid.reached.any(axis=1).nonzero()[0].data
     )
     return 1 + max(last, default=-1)
