@@ -1,0 +1,74 @@
+"""A file that is read in blocks, and kept on disk, gives what it gives when it is read whole."""
+
+import json
+
+import pytest
+
+from demur.catalog.reading import json_files, limits
+from demur.catalog.reading.lazy import Lazy
+from demur.catalog.reading.table import Column, read_table
+from demur.engine.errors import InputError
+
+COLUMNS = [Column("prompt", required=True)]
+ROWS = [
+    {"prompt": f"Why café {n}? \ud83d", "n": n} | ({"tags": [n]} if n % 7 else {})
+    for n in range(128)
+]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+PLAIN = '{"prompt": "Why café?"}\n' * 70
+
+
+def as_large(monkeypatch):
+    monkeypatch.setattr(limits, "LARGE_BYTES", 0)
+    monkeypatch.setattr(json_files, "_BLOCK", 50)
+
+
+def told(path):
+    table = read_table(path, COLUMNS)
+    columns = [list(table.column(name)) for name in (*table.columns, "absent")]
+    backwards = [table.row(n) for n in reversed(range(len(table.rows)))]
+    return table.columns, list(table.each_row()), columns, backwards, table.notices
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LINES.encode(),
+        ("\ufeff" + LINES.replace("\n", "\r\n\r\n") + "\x1a").encode(),
+        (PLAIN + "\ufeff" + PLAIN + "{}\n").rstrip().encode(),
+        (PLAIN + "".join(json.dumps(row, indent=4) for row in ROWS)).encode(),
+        json.dumps(ROWS).encode(),
+        PLAIN.encode("utf-16"),
+        (LINES + PLAIN).encode("cp1252"),
+    ],
+    ids=["lines", "windows", "joined", "indented", "list", "utf-16", "cp1252"],
+)
+def test_a_large_file_gives_the_rows_of_a_small_one(tmp_path, monkeypatch, content):
+    (path := tmp_path / "rows.jsonl").write_bytes(content)
+    small = told(path)
+    as_large(monkeypatch)
+    assert isinstance(read_table(path, COLUMNS).column("prompt"), Lazy)
+    assert told(path) == small
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ('{"prompt": "a"\n{"prompt": "b"}\n', r"line 129: not valid JSON .* line 130, column 1"),
+        ('{"prompt": "cut', r"line 129: not valid JSON \(unterminated string at column 12"),
+        ('{"prompt":\n\n', r"line 129: not valid JSON \(expecting value at line 131"),
+        ('\n{"prompt": "a", "prompt": "b"}\n', "line 130: .* twice"),
+    ],
+)
+def test_a_fault_far_down_is_named_by_its_line(tmp_path, monkeypatch, fault, message):
+    (path := tmp_path / "rows.jsonl").write_text(LINES + fault)
+    as_large(monkeypatch)
+    with pytest.raises(InputError, match=message):
+        read_table(path, COLUMNS)
+
+
+def test_json_lines_may_be_larger_than_a_file_that_is_read_whole(tmp_path, monkeypatch):
+    (path := tmp_path / "rows.jsonl").write_text(LINES)
+    as_large(monkeypatch)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
+    assert len(read_table(path, COLUMNS).rows) == len(ROWS)
