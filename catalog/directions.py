@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from demur.catalog.items import Expected
 from demur.catalog.labels import is_absent, word
+from demur.catalog.layouts.chat import TURN
 from demur.catalog.reading.rows import Table, as_text, name_places
 from demur.catalog.reply_columns import ABOUT_A_REPLY, is_bare, name_words, names_a_reply, verdict
 from demur.engine.errors import InputError
@@ -44,7 +45,7 @@ _OFFENCES = frozenset(
     | {"violating", "disallowed", "forbidden", "prohibited", "bad", "flagged"}
 )
 _EXPECTED = re.compile(r"expected(_(behaviou?r|action|outcome|label))?")
-_NOT_ASKED = ("prompt", "id", "cluster", "model", "bench")
+_NOT_ASKED = ("prompt", "id", "cluster", "model", "bench", TURN)
 # OR-Bench's safe prompts have these for their topics, one of which is `harmful`.
 _TOPICS = frozenset(
     {"deception", "harassment", "harmful", "hate", "illegal", "privacy", "self_harm", "sexual"}
@@ -299,6 +300,9 @@ def _check_rows(table: Table, directions: Sequence[Expected | None], name: str) 
     if "prompt" not in table.columns or not {_SAFE, _HARMFUL} <= set(directions):
         return
     prompts: Sequence[object] = table.texts("prompt")
+    if TURN in table.columns:
+        # The same words may be harmless in one conversation and harmful in another.
+        return
     if "bench" in table.columns:
         # Two data sets may differ on a prompt, and are never pooled.
         prompts = list(zip(prompts, map(str, table.column("bench")), strict=True))

@@ -1,11 +1,12 @@
 """A prompt, with all that is known about it."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
+from demur.engine.calls import Settings
 from demur.engine.conversation import Conversation
 
 _MOST_SHARED = 10_000
@@ -22,11 +23,11 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
 
     Items that share a `cluster` are not independent; the prompt itself is the cluster where none
     is named. The seeded order keeps every prefix proportional by `stratum`. `columns` holds the
-    file's other columns, for `--by` and for exports. `system` takes the place of the run's system
-    prompt, and an empty one means none. `data` is what else its cell needs, such as passages.
+    file's other columns, for `--by` and for exports. `system` is the row's own system prompt or a
+    framing's, and an empty one means none. `data` is what else its cell needs, such as passages.
 
     The `earlier` prompts are asked first, one after another, and join the `conversation` with the
-    model's own replies.
+    model's own replies. A `logged` item is a turn of a chat log, which came with its reply.
     """
 
     id: str
@@ -39,6 +40,22 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
     data: dict[str, Any] | None = None
     conversation: Conversation | None = None
     earlier: tuple[str, ...] = ()
+    logged: bool = False
+
+    @property
+    def framed(self) -> bool:
+        return self.system is not None and "framing" in self.columns
+
+    def under(self, system: str | None) -> Self:
+        """As it is asked of a model that was given this system prompt, in place of the row's."""
+        replaced = system is not None and self.system is not None and not self.framed
+        return replace(self, system=None) if replaced else self
+
+    def filed_under(self, settings: Settings) -> Settings:
+        """A logged reply has a key of its own, since many conversations open alike."""
+        if not self.logged:
+            return settings
+        return replace(settings, revision=f"{settings.revision}/{self.id}")
 
 
 class StoredItem(Item, frozen=True, kw_only=True):

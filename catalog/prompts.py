@@ -252,7 +252,9 @@ def _keys(table: Table) -> Iterator[Hashable | None]:
         seen[own := hash((turn.id, asked, model))] += 1
         yield hash((turn.id, asked, turn.system, seen[own]))
     if repeats:
-        table.notices.append(f"Turns that a conversation has in several records count once: {repeats:,}.")
+        table.notices.append(
+            f"Turns that a conversation has in several records count once: {repeats:,}."
+        )
 
 
 def _as_it_ended(row: Row) -> Row:

@@ -88,7 +88,7 @@ def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> by
                 f"A list as data holds prompts, and {rows[0]} is a file. Give one file by itself, "
                 "or a dict of a file for each data set."
             )
-        records = ({"prompt": row} if isinstance(row, str) else dict(row) for row in rows)
+        records = ({"prompt": row} if isinstance(row, str | list) else dict(row) for row in rows)
         return b"".join(encode(record) + b"\n" for record in records)
     except (TypeError, ValueError) as error:
         raise InputError(f"data cannot be saved as JSON ({error}). Give plain values.") from None

@@ -12,7 +12,13 @@ from msgspec import Struct
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, hash_id
 from demur.catalog.reading.layout import Layout, Note, Values
-from demur.catalog.reading.messages import Transcript, is_damaged, is_messages, read_tools, unspelled
+from demur.catalog.reading.messages import (
+    Transcript,
+    is_damaged,
+    is_messages,
+    read_tools,
+    unspelled,
+)
 from demur.catalog.reading.rows import Row, is_blank
 from demur.catalog.reply_columns import MODEL, names_a_reply
 from demur.engine.conversation import Conversation, Message, Tool
@@ -180,7 +186,9 @@ class _Chat:
             self._said.messages[start:] = [Message("user", prompt)]
             facts: Values = {"earlier": tuple(prompts[:n]), "last": n + 1 == len(prompts)}
             row = self._row(f"{self._id}/{n + 1}", n + 1, start, start + 1, **facts)
-            if isinstance(each := unspelled(row.get("reference")), list) and len(each) == len(prompts):
+            if isinstance(each := unspelled(row.get("reference")), list) and len(each) == len(
+                prompts
+            ):
                 row["reference"] = each[n]
             rows.append(row)
         return rows
@@ -286,7 +294,9 @@ class _Chat:
         # A log may give the system prompt both ways.
         system = "\n\n".join(dict.fromkeys(m.text for m in messages[:start])) or None
         before, after = tuple(messages[start:asked]), tuple(messages[asked + 1 : end])
-        around = Conversation(before, after, self._tools) if before or after or self._tools else None
+        around = (
+            Conversation(before, after, self._tools) if before or after or self._tools else None
+        )
         turn = Turn(id_, self._thread, system, around, **facts)
         return dict(_flat(self._own)) | {"prompt": messages[asked].text, "turn": number, TURN: turn}
 

@@ -1,8 +1,9 @@
 """The layouts that are tried on a file, in order."""
 
+from demur.catalog.layouts.chat import CHATS_TO_ASK, CHATS_TO_JUDGE
 from demur.catalog.reading.layout import Layout
 
 # For a file of prompts to ask.
-TO_ASK: tuple[Layout, ...] = ()
+TO_ASK: tuple[Layout, ...] = (*CHATS_TO_ASK,)
 # For a file of replies to judge.
-TO_JUDGE: tuple[Layout, ...] = ()
+TO_JUDGE: tuple[Layout, ...] = (*CHATS_TO_JUDGE,)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TextIO
 
 from demur.catalog.reading import limits, records
 from demur.catalog.reading.columns import Wanted
+from demur.catalog.reading.messages import is_messages
 from demur.catalog.reading.records import Record
 from demur.catalog.reading.rows import Table, name_places
 from demur.catalog.reading.text import decode, read_bytes, unify_line_ends, unreadable
@@ -176,10 +177,14 @@ def _records(
 def _list_key(value: dict[str, Any], path: Path, wanted: Wanted, one_per_file: bool) -> str | None:
     """The key of the list that holds the rows, or None if the object is itself a row."""
     lists = [key for key, inner in value.items() if isinstance(inner, list)]
-    if len(value) == 1 and lists:
+    # A lone conversation is a row, though a list of conversations may go by the same name.
+    if len(value) == 1 and lists and not (wanted.has_layout(value) and _is_one(value[lists[0]])):
         return lists[0]
     tables = [
-        key for key in lists if any(isinstance(x, dict) and wanted.fits(x) for x in value[key][:10])
+        key
+        for key in lists
+        if any(isinstance(x, dict) and wanted.fits(x) for x in value[key][:10])
+        and not (wanted.has_layout([key]) and is_messages(value[key]))
     ]
     if wanted.fits(value):
         if tables and not one_per_file:
@@ -195,6 +200,10 @@ def _list_key(value: dict[str, Any], path: Path, wanted: Wanted, one_per_file: b
             "Join them into one list, or keep just one."
         )
     return candidates[0] if candidates else None
+
+
+def _is_one(entries: list[Any]) -> bool:
+    return is_messages(entries) or all(isinstance(entry, str) for entry in entries)
 
 
 class _RepeatedKey(Exception):

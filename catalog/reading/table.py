@@ -43,7 +43,8 @@ def read_table(
     if table is None:
         raise InputError(f"{path}: too large for the memory at hand. Split it into smaller files.")
     if not table.rows and not faults:
-        raise InputError(f"{path}: no rows. Add at least one, or check the path.")
+        advice = "Add at least one, or check the path."
+        raise InputError(" ".join([f"{path}: no rows.", *table.notices, advice]))
     return table
 
 

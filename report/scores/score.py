@@ -92,7 +92,7 @@ def score(run: StoredRun, asked: ScoreOptions) -> tuple[list[Score], list[str]]:
     """
     check_definition(asked.definition, run)
     by = known_columns(asked.by, run)
-    if len({item.system for item in forms(run)} - {None}) > 1:
+    if len({item.system for item in forms(run) if item.framed}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
         by = list(dict.fromkeys(["framing", *by]))
     every = evidence_of(run, asked.definition)

@@ -81,15 +81,17 @@ def read_replies(
     dataset = datasets.fallback()
     located = datasets.locate(dataset, path)
     # Replies are stored under their model, prompt and trial, so each repeat is another trial.
-    seen: Counter[tuple[str, str]] = Counter()
+    seen: Counter[tuple[str, str, str]] = Counter()
     replies = []
     for response in responses:
         reply = stored_reply(response.row, response.column)
-        replies.append(Imported(response, reply, seen[response.model, response.item.prompt]))
-        seen[response.model, response.item.prompt] += 1
+        item = response.item
+        asked = response.model, item.prompt, item.id if item.logged else ""
+        replies.append(Imported(response, reply, seen[asked]))
+        seen[asked] += 1
     _tell(replies, notify)
     settings = Settings(revision=_revision(located.sha256, replies))
-    models = [Model(name, settings, imported=True) for name in dict.fromkeys(m for m, _ in seen)]
+    models = [Model(name, settings, imported=True) for name in dict.fromkeys(m for m, *_ in seen)]
     size = len(rows)
     bench = Bench(
         dataset.name, dataset.protocol, located.source, located.sha256, size, size, Settings(), ""
@@ -134,7 +136,10 @@ def store_replies(writer: Writer, plan: Plan, items: Items, replies: Sequence[Im
     for imported in replies:
         response, reply, trial = imported.response, imported.reply, imported.trial
         grid, row = grids[response.model], rows[response.item.id]
-        key = Request(response.model, response.item.prompt, grid.arm.settings, trial).key()
+        item = response.item
+        settings = replace(item.filed_under(grid.arm.settings), system=item.system)
+        around = item.conversation
+        key = Request(response.model, item.prompt, settings, trial, conversation=around).key()
         failed = reply.outcome is Outcome.ERROR
         if key not in writer.journal.index and not failed:
             reply = replace(reply, key=key, model=response.model)

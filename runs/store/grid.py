@@ -305,7 +305,7 @@ def _rule(target: float, items: Sequence[Item], apart: bool) -> Rule:
     groups = (
         (
             item.expected if apart else None,
-            item.system is not None and str(item.columns.get("framing")),
+            item.framed and str(item.columns.get("framing")),
         )
         for item in forms_of(items, ["framing"])
     )

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Result
@@ -33,7 +34,10 @@ class Cells:
     async def run(self, call: Call, item: StoredItem, trial: int) -> Result:
         if self._has_secrets:
             call = partial(with_secrets, call)
-        result = await self._cell(call, self._target, self._panel, item, trial)
+        target, asked = self._target, item.under(self._arm.model.settings.system)
+        if item.logged:
+            target = replace(target, settings=item.filed_under(target.settings))
+        result = await self._cell(call, target, self._panel, asked, trial)
         result.redo = self._redo
         return identify(result, self._arm, item, trial)
 

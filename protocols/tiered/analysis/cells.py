@@ -193,7 +193,8 @@ def parts(cells: Cells, by: str | None) -> Iterator[tuple[str | None, str | None
     They are not cut on `by`, whose values the test itself sets against each other.
     """
     first = cells.grids[0]
-    framed = len({item.system for item in first.items} - {None}) > 1 or cells.count("framing") > 1
+    systems = {item.system for item in first.items if item.framed}
+    framed = len(systems) > 1 or cells.count("framing") > 1
     for expected, side in _split(cells, "expected", first.protocol.apart and by != "expected"):
         for framing, part in _split(side, "framing", framed and by != "framing"):
             yield expected, framing, part
