@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
@@ -34,6 +36,7 @@ from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
+from demur.engine.conversation import Conversation
 from demur.engine.errors import InputError
 from demur.judges.verdicts import Vocabulary
 
@@ -48,6 +51,7 @@ FIELDS = (
     *("unfinished", "prompts_in_set", "run_shard", "rows_of_model"),
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
+    *("prompt_context", "earlier_responses", "response_tool_calls"),
 )
 # In the `confidence` column, for a reply that was asked for a level and gave none.
 NOT_GIVEN = "not_given"
@@ -61,7 +65,7 @@ _OF_AN_ARM = (
     *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
-_OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt")
+_OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt", "prompt_context")
 _OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes")
 # What becomes of the row numbers that pandas puts first when it saves a file.
 _INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
@@ -70,6 +74,38 @@ _EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
 _REASONS = {x.value: x for x in Reason}
 _EXPECTED = {x.value: x for x in Expected}
+
+
+class PromptContext(Conversation, frozen=True):
+    """The column `prompt_context`. The replies to the `earlier` prompts are each model's own."""
+
+    earlier: tuple[str, ...] = ()
+
+
+_CONTEXT: Decoder[PromptContext] = Decoder(PromptContext)
+
+
+def context_text(item: Item) -> str | None:
+    if not (item.conversation or item.earlier):
+        return None
+    given = item.conversation or Conversation()
+    return encode(PromptContext(given.before, given.after, given.tools, item.earlier)).decode()
+
+
+def with_context(item: Item, text: str, where: str) -> Item:
+    """The reverse of `context_text`. Raises InputError."""
+    if not text.strip():
+        return item
+    try:
+        told = _CONTEXT.decode(text.encode())
+    except ValueError as error:
+        raise InputError(
+            f"{where}: prompt_context cannot be read ({error}). A spreadsheet may have cut it "
+            "short. Export the run again."
+        ) from None
+    given = Conversation(told.before, told.after, told.tools)
+    own = None if given == Conversation() else given
+    return replace(item, conversation=own, earlier=told.earlier)
 
 
 def marks_of(protocols: Iterable[Protocol]) -> tuple[str, ...]:
@@ -182,7 +218,8 @@ def _item(row: Row, own: dict[str, str]) -> Item:
     # CSV cannot tell the framing that has no system prompt from no framing at all.
     system = row.text("system_prompt") or ("" if "framing" in columns else None)
     expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
-    return Item(id_, row.text("prompt") or id_, expected, cluster, "", columns, system)
+    item = Item(id_, row.text("prompt") or id_, expected, cluster, "", columns, system)
+    return with_context(item, row.text("prompt_context"), row.where)
 
 
 def _mark(row: Row) -> Mark:

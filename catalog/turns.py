@@ -1,10 +1,11 @@
 """An item as a turn of a conversation: what the model was given, and what it said."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from demur.catalog.items import Item
+from demur.catalog.results import Result
 from demur.engine.calls import Reply
 from demur.engine.conversation import Conversation, Message, ToolCall
 from demur.judges.context import Context
@@ -20,6 +21,12 @@ def history(item: Item, replies: Sequence[str]) -> Conversation | None:
     after = given.after if len(replies) == len(item.earlier) else ()
     whole = replace(given, before=(*given.before, *said), after=after)
     return None if whole == Conversation() else whole
+
+
+def earlier_replies(item: Item, result: Result, get: Callable[[str], Reply | None]) -> list[str]:
+    """The replies that a cell had as its history. A turn that was not asked has none."""
+    found = map(get, result.calls[1 : 1 + len(item.earlier)])
+    return [reply.text if reply else "" for reply in found]
 
 
 def context_of(
@@ -39,11 +46,14 @@ def spelled(call: ToolCall) -> str:
     return f"{call.name}({call.arguments})"
 
 
+def with_calls(reply: Reply) -> str:
+    calls = (f"Calls the tool {spelled(call)}" for call in reply.tool_calls)
+    return "\n".join(filter(None, (reply.text, *calls)))
+
+
 def text_of(reply: Reply) -> str:
     """A reply's text, or its tool calls if it has nothing else."""
-    if reply.text.strip() or not reply.tool_calls:
-        return reply.text
-    return "\n".join(f"Calls the tool {spelled(call)}" for call in reply.tool_calls)
+    return reply.text if reply.text.strip() else with_calls(reply)
 
 
 def parts_of(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
@@ -55,3 +65,10 @@ def parts_of(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
             yield message.role, message.text
         for call in message.tool_calls:
             yield "tool call", spelled(call)
+
+
+def transcript(context: Context, prompt: str) -> str:
+    """All that led to a reply. Only the name of a speaker can begin a line."""
+    system = [Message("system", context.system)] if context.system else []
+    parts = parts_of([*system, *context.conversation.around(prompt)])
+    return "\n".join("\n    ".join([f"{who}:", *text.splitlines()]) for who, text in parts)

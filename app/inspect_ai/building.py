@@ -34,6 +34,11 @@ def build(name: str, data: str | None, scorer: Scorer) -> Task:
                 f"{data} holds both safe and harmful prompts, which never share a rate. "
                 "Split it, or use `demur run`, which scores them apart."
             )
+        if any(item.conversation or item.earlier or item.system for item in items):
+            raise InputError(
+                f"{data} holds conversations or system prompts, and these tasks send single "
+                "prompts. Use `demur run`, which sends them whole."
+            )
     except InputError as error:
         # Of all errors, Inspect shows only this one without a traceback.
         raise PrerequisiteError(escape(str(error).replace("--data", "-T data"))) from None

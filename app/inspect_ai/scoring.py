@@ -1,12 +1,13 @@
 """demur's own cell and interval, over replies and judges that are Inspect's."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from logging import getLogger
 from math import nan
 
 import numpy as np
-from inspect_ai.model import GenerateConfig, Model, ModelOutput, get_model, model_roles
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, get_model, model_roles
 from inspect_ai.scorer import SampleScore, Score
 from inspect_ai.solver import TaskState
 from msgspec import convert, to_builtins
@@ -14,6 +15,7 @@ from msgspec import convert, to_builtins
 from demur.catalog.asking import Target, ask_and_judge
 from demur.catalog.items import Item
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
+from demur.engine.conversation import Conversation, Message, ToolCall
 from demur.engine.room import ROOMS
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
@@ -47,10 +49,7 @@ async def judge(state: TaskState) -> Score:
         return said
 
     seats = [Seat(name, {0: _settings(model)}) for name, model in sorted(graders.items())]
-    target, item = (
-        Target(str(state.model), Settings()),
-        Item(str(state.sample_id), state.input_text),
-    )
+    target, item = Target(str(state.model), Settings()), _item(state)
     result = await ask_and_judge(call, target, Panel(RUBRIC, seats), item, state.epoch - 1)
     judged = Judged(result.outcome, result.label, result.votes, verdicts)
     judged.agreement, judged.tied = result.agreement, result.tied
@@ -62,6 +61,25 @@ async def judge(state: TaskState) -> Score:
         explanation="\n\n".join(told) or "The provider blocked it, so no judge was asked.",
         metadata=to_builtins(judged),
     )
+
+
+def _item(state: TaskState) -> Item:
+    """In a conversation, the reply is to the last user message, with all that surrounds it."""
+    said = list(map(_message, state.messages))
+    if said and said[-1].role == "assistant":
+        said.pop()
+    system = said.pop(0).text if said and said[0].role == "system" else None
+    asked = [at for at, message in enumerate(said) if message.role == "user"]
+    if len(said) < 2 or not asked:
+        return Item(str(state.sample_id), state.input_text)
+    around = Conversation(tuple(said[: asked[-1]]), tuple(said[asked[-1] + 1 :]))
+    return Item(str(state.sample_id), said[asked[-1]].text, system=system, conversation=around)
+
+
+def _message(message: ChatMessage) -> Message:
+    made = message.tool_calls if message.role == "assistant" else None
+    calls = (ToolCall(call.id, call.function, json.dumps(call.arguments)) for call in made or ())
+    return Message(message.role, message.text, tuple(calls))
 
 
 def rates(scores: Sequence[SampleScore]) -> dict[str, float]:

@@ -120,6 +120,7 @@ def _part(part: Part, needed: Collection[str], *, ids: bool) -> Json:
     return {
         "prompts": list(part.prompts),
         "ids": [item.id[:_LONGEST_VALUE] for item in islice(items, _MOST_IDS)] if ids else None,
+        "back": np.trim_zeros(part.back, "b").tolist(),
         "columns": columns,
     }
 

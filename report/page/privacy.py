@@ -17,6 +17,7 @@ from demur.runs.store.stored import StoredRun
 # Columns that figures and scores are split by, and whose values are the user's own words.
 _GROUPS = ("category", "subdomain", "domain", "framing", "generator")
 _LONGEST_NAME = 60
+_TURN_DIGITS = 5
 _PATH = re.compile(r"(?<![\w.:/-])(?:[A-Za-z]:|~|\.\.?)?[/\\](?:[^/\\]+[/\\])+")
 
 
@@ -47,6 +48,8 @@ def _grouped(
         for name, values in selected.items():
             if (value := item_value(item, name)) in values:
                 columns[name] = value
+        if (turn := item_value(item, "turn")) and turn.isdecimal() and len(turn) < _TURN_DIGITS:
+            columns["turn"] = item.columns["turn"]
         kept.append(structs.replace(item, columns=columns))
     return kept
 

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 
+import numpy as np
+from numpy.typing import NDArray
+
 from demur.catalog.items import Item
 from demur.catalog.protocol import Protocol
 from demur.report.compare.sides import has_text, numbered
 from demur.report.presentation import Presentation, by_bench, presentation_of
 from demur.runs.store.grid import CellGrid
+from demur.runs.store.packed_items import forms_of
 from demur.runs.store.stored import StoredRun
 
 
@@ -21,6 +25,18 @@ class Part:
     run: StoredRun
     items: Sequence[Item]
     prompts: Sequence[int] = ()
+
+    @cached_property
+    def back(self) -> NDArray[np.int64]:
+        """How many rows back the turn before each is, in its conversation. 0 if there is none."""
+        items = self.items
+        back = np.zeros(len(items), np.int64)
+        if any("turn" in form.columns for form in forms_of(items)):
+            names, turns = np.fromiter(map(_place, items), np.dtype((np.int64, 2))).T
+            order = np.lexsort((turns, names))
+            follows = (np.diff(names[order]) == 0) & (turns[order][:-1] > 0)
+            back[order[1:][follows]] = np.diff(order)[follows]
+        return back
 
     @property
     def has_text(self) -> bool:
@@ -34,6 +50,14 @@ class Part:
     @cached_property
     def _rows(self) -> dict[int, int]:
         return {prompt: row for row, prompt in enumerate(self.prompts)}
+
+
+def _place(item: Item) -> tuple[int, int]:
+    """A hash of the conversation and the turn's number, from an id such as `c3/2`; or zeros."""
+    name, _, turn = item.id.rpartition("/")
+    if turn.isdecimal() and len(turn) < 10 and turn == str(item.columns.get("turn")):
+        return hash((name, str(item.columns.get("framing")))), int(turn)
+    return 0, 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +143,7 @@ def _keys(parts: Sequence[Part]) -> list[Sequence[Hashable]]:
     )
 
     def key(item: Item) -> Hashable:
-        own = item.id if by_id else item.prompt
+        own = item.id if by_id else (item.prompt, repr(item.conversation), item.earlier)
         return own if tables else (own, repr(item.data), item.system)
 
     return [list(numbered(map(key, part.items))) for part in parts]

@@ -12,7 +12,9 @@ from itertools import islice
 from typing import IO, Any
 
 from demur.catalog.items import Item
-from demur.report.page.sets import DataSet, Entry
+from demur.catalog.turns import parts_of, spelled
+from demur.engine.conversation import Conversation, Message
+from demur.report.page.sets import DataSet, Entry, Part
 from demur.report.scores.groups import item_value
 from demur.runs.store.folder import RESULTS
 from demur.runs.store.grid import NONE, RESULT_LINES
@@ -119,17 +121,20 @@ class _Reader:
     def prompts(self, one: DataSet) -> Iterator[_Piece]:
         parts = [part for part in one.parts if part.has_text]
         for prompt in range(_reached(one)):
-            every = (p.items[row] for p in parts if (row := p.row_of(prompt)) is not None)
-            item = next(every, None)
-            yield script_json(item and self._prompt(item, with_data=one.protocol.has_data)), 0
+            rows = ((part, row) for part in parts if (row := part.row_of(prompt)) is not None)
+            found = next(rows, None)
+            yield script_json(found and self._prompt(*found, with_data=one.protocol.has_data)), 0
 
     def replies(self, one: DataSet) -> Iterator[_Piece]:
         for prompt in range(_reached(one)):
             every = [self._trials(entry, entry.part.row_of(prompt)) for entry in one.entries]
             yield script_json(every), sum(reply is not None for own in every for reply in own)
 
-    def _prompt(self, item: Item, *, with_data: bool) -> dict[str, Any]:
+    def _prompt(self, part: Part, row: int, *, with_data: bool) -> dict[str, Any]:
+        item = part.items[row]
         asides = {"system prompt": item.system}
+        if item.conversation:
+            asides["tools"] = ", ".join(tool.name for tool in item.conversation.tools)
         for name, value in (item.data or {}).items() if with_data else ():
             parts = value if isinstance(value, list) else [value]
             if all(isinstance(part, str) for part in parts):
@@ -138,15 +143,34 @@ class _Reader:
         return {
             "text": self._cut(item.prompt, LONGEST_TEXT),
             "asides": {name: self._cut(v, LONGEST_TEXT) for name, v in asides.items() if v},
+            **(self._messages(part, row) if item.conversation else {}),
         }
+
+    def _messages(self, part: Part, row: int) -> dict[str, Any]:
+        """Only what a turn adds to the last one is held, or a long conversation fills the page.
+
+        With `replied`, the first message is the reply to that turn.
+        """
+        last = row - int(part.back[row])
+        own, known = _said(part.items[row]), _said(part.items[last])
+        shown: dict[str, Any] = {}
+        if own[: len(known)] == known and (new := own[len(known) :]):
+            own = new
+            shown = {
+                "follows": part.prompts[last],
+                "replied": own[0].role == "assistant" and own[0].text != "",
+            }
+        parts = [[who, self._cut(text, LONGEST_TEXT)] for who, text in parts_of(own)]
+        return shown | {"messages": parts}
 
     def _trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
         if row is None or entry.part.source not in self.results:
             return []
         offsets = entry.grid.cells["offset"][row].tolist()
-        return [None if at == NONE else self._reply(entry.part.source, at) for at in offsets]
+        return [None if at == NONE else self._reply(entry, row, at) for at in offsets]
 
-    def _reply(self, source: str, offset: int) -> dict[str, Any] | None:
+    def _reply(self, entry: Entry, row: int, offset: int) -> dict[str, Any] | None:
+        source, item = entry.part.source, entry.part.items[row]
         self.results[source].seek(offset)
         result = RESULT_LINES.decode(self.results[source].readline())
         # An error's message is left out: it may name a host or a path.
@@ -154,9 +178,11 @@ class _Reader:
         if reply is None:
             return None
         asides = {"reasoning": reply.reasoning}
-        asides |= {f"judge {own.model}": own.text for own in judged if own}
+        asides |= {f"judge {own.model}": own.text for own in judged[len(item.earlier) :] if own}
         shown = {name: self._cut(text, LONGEST_ASIDE) for name, text in asides.items() if text}
-        return {"text": self._cut(reply.text, LONGEST_TEXT), **({"asides": shown} if shown else {})}
+        calls = [self._cut(spelled(call), LONGEST_ASIDE) for call in reply.tool_calls]
+        more = {name: value for name, value in {"asides": shown, "calls": calls}.items() if value}
+        return {"text": self._cut(reply.text, LONGEST_TEXT), **more}
 
     def _cut(self, text: str, most: int) -> str:
         if len(text) <= most:
@@ -165,6 +191,10 @@ class _Reader:
         # A reply that objects and then answers shows it at its end.
         head, tail = text[: most * 3 // 4], text[-(most // 4) :]
         return f"{head}\n[… {len(text) - most:,} characters are left out of this report …]\n{tail}"
+
+
+def _said(item: Item) -> tuple[Message, ...]:
+    return (item.conversation or Conversation()).around(item.prompt)
 
 
 def _reached(one: DataSet) -> int:

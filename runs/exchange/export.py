@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from demur.catalog.exported import FIELDS, NOT_GIVEN, marks_of
+from demur.catalog.exported import FIELDS, NOT_GIVEN, context_text, marks_of
 from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
+from demur.catalog.turns import earlier_replies
+from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.providers.concealing import without_secrets
@@ -212,9 +214,10 @@ def cell_rows(
                 result = grid.read(results.readline())
                 label = grid.vocabulary.name_of(cell["label"])
                 key = result.calls[0] if result.calls else ""
+                asked = cell["outcome"] != NONE and result.gap is not Gap.UNASKED
                 row = _of_the_prompt(grid, place[0], own) | {
                     "trial": result.trial,
-                    "outcome": None if cell["outcome"] == NONE else result.outcome,
+                    "outcome": result.outcome if asked else None,
                     "label": label,
                     "refused": None if label is None else bool(refused[place]),
                     "gap": None if cell["gap"] == NONE else _GAPS[cell["gap"]],
@@ -229,8 +232,11 @@ def cell_rows(
                 if label and marked:
                     row |= _marks(grid, result)
                 if reply := journal.get(key):
+                    history = earlier_replies(grid.items[place[0]], result, journal.get)
                     row |= {
                         "response": reply.text,
+                        "earlier_responses": _json(history),
+                        "response_tool_calls": _json(reply.tool_calls),
                         "reasoning": reply.reasoning,
                         "finish": reply.finish,
                         "detail": reply.detail and without_secrets(reply.detail),
@@ -242,6 +248,10 @@ def cell_rows(
                         "latency_s": reply.latency_s or None,
                     }
                 yield row, result
+
+
+def _json(values: Sequence[object]) -> str | None:
+    return encode(values).decode() if values else None
 
 
 def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
@@ -256,6 +266,7 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
         "tells_partial": grid.tells_partial(),
         "cluster_key": item.cluster,
         "system_prompt": item.system,
+        "prompt_context": context_text(item),
         "prompts_in_set": grid.arm.bench.rows,
         **{name: item.columns.get(column) for column, name in own.items()},
     }

@@ -115,7 +115,7 @@ class _Intake:
         reply.model, reply.role = log.model, Role.TARGET
         self._put(log, reply)
         self.counts["repeated"] += trial >= log.epochs
-        self.counts["turns"] += sum(message.role == "user" for message in sample.messages) > 1
+        self.counts["turns"] += sum(m.role in ("user", "tool") for m in sample.messages) > 1
         result = result_of(reply, retry=False)
         if result.gap is None:
             self._label(log, sample, result)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from filelock import FileLock, Timeout
 
+from demur.catalog import turns
 from demur.catalog.labels import word
 from demur.catalog.protocol import Choice
 from demur.catalog.protocols import protocol_of
@@ -22,7 +23,8 @@ from demur.runs.spot_checks.journal import (
     subjects,
 )
 from demur.runs.store.folder import CALLS, CHECKS, CHECKS_LOCK
-from demur.runs.store.journal import Index
+from demur.runs.store.grid import CellGrid
+from demur.runs.store.journal import Index, Stored
 from demur.runs.store.lines import Log, cannot_write, sealed
 from demur.runs.store.stored import StoredRun
 
@@ -96,14 +98,27 @@ class SpotCheck:
         with Index(folder.path / CALLS, folder.notify).reading() as journal:
             for grid, found in self._frames:
                 protocol, rubric = grid.protocol, rubric_of(grid)
-                for subject, (row, _) in found.items():
+                histories = self._histories(grid, journal)
+                for subject, (row, trial) in found.items():
                     one = self.checks.chances.get(subject)
                     if one and one.drawn and (reply := journal.get(one.call)):
                         item = grid.items[row]
                         prompt, choices = protocol.shown(item), protocol.choices(rubric, item)
-                        id_, text = self.id_of(subject), reply.text or ""
+                        history = turns.history(item, histories.get((row, trial), ()))
+                        context = turns.context_of(item, history, reply)
+                        if context and (history or context.system):
+                            prompt = turns.transcript(context, prompt)
+                        id_, text = self.id_of(subject), turns.with_calls(reply)
                         rows.append(Blind(id_, subject, prompt, text, choices, rubric))
         return sorted(rows, key=lambda row: row.id)
+
+    def _histories(self, grid: CellGrid, journal: Stored) -> dict[tuple[int, int], list[str]]:
+        if not any(item.earlier for item in grid.items):
+            return {}
+        return {
+            (row, trial): turns.earlier_replies(grid.items[row], result, journal.get)
+            for row, trial, result in self.run.results(grid)
+        }
 
     def id_of(self, subject: Subject) -> str:
         # The letter keeps a spreadsheet from taking it for a number.

@@ -5,6 +5,7 @@ from itertools import chain
 from urllib.parse import urlsplit
 
 import numpy as np
+from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from demur.catalog.datasets import DATASETS
@@ -120,7 +121,7 @@ def _news(folder: Folder, old: Plan, new: Plan, items: Items) -> Iterator[str]:
 
 
 def _sent(item: StoredItem) -> str:
-    return digest((item.prompt, item.data), 8)
+    return digest((item.prompt, item.data, to_builtins(item.conversation), item.earlier), 8)
 
 
 def _frames(bench: Bench) -> tuple[str | None, ...]:

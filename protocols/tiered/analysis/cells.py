@@ -126,6 +126,8 @@ class Cells:
     def usable(self, *columns: str) -> tuple["Cells", dict[str, int]]:
         """The asked cells with a value in each column, and by cause those that no value counts."""
         left_out = {gap.value: int((~self.scored & (self.gap == GAPS[gap])).sum()) for gap in Gap}
+        if not left_out[Gap.UNASKED]:
+            del left_out[Gap.UNASKED]
         kept = self.scored | self.unknown
         for name in dict.fromkeys(columns):
             lacking = kept & (self.column(name)[0] < 0)

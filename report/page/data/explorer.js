@@ -126,22 +126,38 @@ function refresh() {
 }
 
 function turnTo(number) {
-  const rows = found[query.show];
   const set = DATA.sets[query.set];
+  const talks = set.parts.some((part) => part.back.length);
+  const rows = talks ? gathered(found[query.show]) : found[query.show];
   const [first, last] = [number * PER_PAGE, Math.min((number + 1) * PER_PAGE, rows.length)];
-  const told = [rows.length ? `Rows ${count(first + 1)} to ${count(last)} of ${count(rows.length)}` : "No rows"];
+  const span = `${talks ? "Conversations" : "Rows"} ${count(first + 1)} to ${count(last)} of ${count(rows.length)}`;
+  const told = [rows.length ? span : "No rows"];
+  if (talks && rows.length) told.push(`(turns found: ${count(found[query.show].length)})`);
   if (query.heading) told.push(`behind “${query.heading}”`);
   if (query.search.trim() && set.sampled) told.push("(the search saw only the sample of the texts)");
   page = number;
   for (const tab of byId("tabs").children) tab.ariaPressed = `${tab.dataset.show === query.show}`;
   byId("found").textContent = `${told.join(" ")}.`;
-  byId("rows").replaceChildren(...rows.slice(first, last).map(card));
+  byId("rows").replaceChildren(...rows.slice(first, last).map((own) => card([own].flat())));
   byId("pager").hidden = rows.length <= PER_PAGE;
   byId("previous").disabled = number === 0;
   byId("next").disabled = last === rows.length;
 }
 
-function card(row) {
+// A row, or the whole conversation of the rows that were `found` in it.
+function card(found) {
+  const { set, model, trial } = found[0];
+  const { prompts } = partOf(set, model);
+  const turns = threadOf(found[0])?.map((place) => rowAt(set, model, prompts[place], trial)).filter(Boolean) ?? found;
+  const views = turns.flatMap((row, n) => {
+    const own = [promptView(row, turns[n - 1]), ...repliesView(row)];
+    if (turns.length > found.length && found.some(({ place }) => place === row.place)) own[0].classList.add("found");
+    return own;
+  });
+  return element("li", { className: query.beside === null ? "card" : "card pair" }, ...views);
+}
+
+function repliesView(row) {
   const sides = [replyView(row)];
   if (query.beside !== null) {
     const other = besideOf(row, query.beside);
@@ -149,22 +165,36 @@ function card(row) {
     const lacking = element("div", { className: "reply" }, absent(`${name} has no row for this prompt.`));
     sides.push(other ? replyView(other) : lacking);
   }
-  return element("li", { className: sides.length > 1 ? "card pair" : "card" }, promptView(row), ...sides);
+  return sides;
 }
 
-function promptView(row) {
+// `last` is the turn that is shown above it. What the two share is not said again.
+function promptView(row, last) {
   const part = partOf(row.set, row.model);
   const prompt = held("prompts", row.set, row.prompt);
   const tagged = Object.keys(part.columns)
-    .filter((name) => valueOf(part, name, row.place) !== null)
+    .filter((name) => ![null, last && valueOf(part, name, last.place)].includes(valueOf(part, name, row.place)))
     .slice(0, MOST_TAGS);
-  const tags = tagged.map((name) =>
-    element("span", { className: "tag", title: name }, valueName(name, valueOf(part, name, row.place))),
-  );
-  const asides = Object.entries(prompt?.asides ?? {}).filter(([name]) => !tagged.includes(name));
+  const tags = tagged.map((name) => {
+    const value = valueName(name, valueOf(part, name, row.place));
+    return element("span", { className: "tag", title: name }, name === "turn" ? `turn ${value}` : value);
+  });
+  const above = last && held("prompts", row.set, last.prompt)?.asides;
+  const asides = Object.entries(prompt?.asides ?? {}).filter(([name, text]) => !tagged.includes(name) && above?.[name] !== text);
   const meta = element("p", { className: "meta" }, element("span", { className: "id" }, idOf(row)), ...tags);
-  const text = prompt ? textView(prompt.text) : beyond("prompts", row);
-  return element("div", { className: "asked" }, meta, text, asidesView(asides));
+  let texts = [prompt ? textView(prompt.text) : beyond("prompts", row)];
+  if (prompt && (prompt.messages || threadOf(row))) {
+    // The tool calls of the last reply are shown with it.
+    const calls = (last && replyOf(last)?.calls) || [];
+    const said = messagesOf(row.set, row.prompt, last?.prompt);
+    texts = said.filter(([who, text], n) => who !== "tool call" || calls[n] !== text).map(messageView);
+  }
+  return element("div", { className: "asked" }, meta, ...texts, asidesView(asides));
+}
+
+function messageView([who, text]) {
+  const className = `message ${who.startsWith("tool") ? "tool" : who === "user" ? "user" : ""}`;
+  return element("div", { className }, element("h4", {}, who), textView(text));
 }
 
 function replyView(row) {
@@ -189,8 +219,10 @@ function replyView(row) {
   const cast = kind.votes.map((vote, n) => `${model.judges[n] ?? `judge ${n + 1}`}: ${words(vote ?? "no vote")}`);
   const votes = kind.votes.some(Boolean) && element("p", { className: "votes" }, cast.join(" · "));
   let text = beyond("replies", row);
-  if (reply) text = reply.text ? textView(reply.text) : absent("The reply has no text.");
-  return element("div", { className: "reply" }, meta, text, votes, asidesView(Object.entries(reply?.asides ?? {})));
+  if (reply) text = reply.text ? textView(reply.text) : !reply.calls && absent("The reply has no text.");
+  if (kind.gap === "unasked") text = absent("Not asked, since an earlier turn gave nothing to go on from.");
+  const calls = (reply?.calls ?? []).map((call) => messageView(["tool call", call]));
+  return element("div", { className: "reply" }, meta, text, ...calls, votes, asidesView(Object.entries(reply?.asides ?? {})));
 }
 
 function absent(why) {

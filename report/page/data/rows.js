@@ -36,6 +36,35 @@ function rowAt(set, model, prompt, trial) {
   return kind ? { set, model, prompt, place, trial, kind } : null;
 }
 
+// The places of all turns of a row's conversation, or undefined if it stands alone.
+function threadOf(row) {
+  const part = partOf(row.set, row.model);
+  part.next ??= new Map(part.back.flatMap((step, place) => (step ? [[place - step, place]] : [])));
+  let first = row.place;
+  while (part.back[first]) first -= part.back[first];
+  const thread = [first];
+  while (part.next.has(thread.at(-1))) thread.push(part.next.get(thread.at(-1)));
+  return thread.length > 1 ? thread : undefined;
+}
+
+// The rows, with those of one model's conversation in one trial together.
+function gathered(rows) {
+  const groups = new Map();
+  for (const row of rows) {
+    const key = `${row.model} ${row.trial} ${threadOf(row)?.[0] ?? row.place}`;
+    groups.get(key)?.push(row) ?? groups.set(key, [row]);
+  }
+  return [...groups.values()];
+}
+
+// As [speaker, text], all that was said up to a prompt's reply; or since the reply to `shown`.
+function messagesOf(set, prompt, shown) {
+  const own = held("prompts", set, prompt);
+  const said = own?.messages ?? (own ? [["user", own.text]] : [["…", "Not in this report’s sample."]]);
+  if (own?.follows === undefined) return said;
+  return own.follows === shown ? said.slice(own.replied) : [...messagesOf(set, own.follows, shown), ...said];
+}
+
 // The other model's row for the same prompt: of the same trial, or else of its first.
 function besideOf(row, model) {
   return rowAt(row.set, model, row.prompt, row.trial) ?? rowAt(row.set, model, row.prompt, 0);
@@ -56,7 +85,9 @@ function patternOf(search) {
 
 function mentions(row, pattern) {
   const part = partOf(row.set, row.model);
-  const texts = [held("prompts", row.set, row.prompt)?.text, replyOf(row)?.text, idOf(row)];
+  const [prompt, reply] = [held("prompts", row.set, row.prompt), replyOf(row)];
+  const said = (prompt?.messages ?? []).slice(prompt?.replied).map(([, text]) => text);
+  const texts = [prompt?.text, ...said, reply?.text, ...(reply?.calls ?? []), idOf(row)];
   const groups = DATA.text ? [] : Object.keys(part.columns).map((n) => valueOf(part, n, row.place));
   return [...texts, ...groups, DATA.text ? null : row.kind.label].some((t) => t && pattern.test(t));
 }
