@@ -1,11 +1,12 @@
 """A file of prompts to answer or to refuse, alone or with the responses that a model gave."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from array import array
+from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from demur.catalog.layouts.known import TO_ASK, TO_JUDGE
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.ids import ID, hash_id, row_ids
 from demur.catalog.reading.layout import Layout
+from demur.catalog.reading.lazy import Indices, firsts, hashes, repeats
 from demur.catalog.reading.records import to_table
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -40,7 +42,7 @@ COLUMNS = (PROMPT, ID, CATEGORY, CLUSTER, *_DIRECTIONS)
 
 def read_prompts(
     path: Path, expected: Expected | None = None, *, directions: bool = True
-) -> tuple[list[Item], list[str]]:
+) -> tuple[Sequence[Item], list[str]]:
     """The items of a file, and notices for the user. Raises InputError.
 
     `expected` holds for the rows that do not say for themselves. Without `directions`, nothing is
@@ -67,7 +69,9 @@ def read_turns(path: Path, columns: Sequence[Column], *, replies: bool = False) 
     return replace(turns, notices=table.notices + turns.notices, found_as=found_as)
 
 
-def directed(table: Table, path: Path, expected: Expected | None) -> tuple[list[Item], list[str]]:
+def directed(
+    table: Table, path: Path, expected: Expected | None
+) -> tuple[Sequence[Item], list[str]]:
     """Like `read_prompts`, for a table that was read with `COLUMNS` and perhaps more."""
     return to_items(table, or_else(read_directions(table, expected), table, path, expected))
 
@@ -84,13 +88,15 @@ def or_else(
     return told or [expected or Expected.ANSWER] * len(table.rows)
 
 
-def to_items(table: Table, directions: Sequence[Expected | None]) -> tuple[list[Item], list[str]]:
+def to_items(
+    table: Table, directions: Sequence[Expected | None]
+) -> tuple[Sequence[Item], list[str]]:
     prompts = table.texts(PROMPT.name)
     if blank := [table.where(row) for row, text in enumerate(prompts) if not text.strip()]:
         raise InputError(f"{name_places(blank)}: no prompt. Fill it in, or delete the row.")
     chats, notices = TURN in table.columns, list(table.notices)
     if chats:
-        ids = list(_turn_ids(table))
+        ids = _turn_ids(table)
     else:
         ids, id_notices = row_ids(table, prompts)
         notices += id_notices
@@ -101,13 +107,15 @@ def to_items(table: Table, directions: Sequence[Expected | None]) -> tuple[list[
             "about something else, put note_ before its name."
         )
 
-    items = []
     shared = Shared()
-    asked = Counter(map(_asked, table.each_row()) if chats else prompts)
-    for row, id_, prompt, behaviour in zip(table.each_row(), ids, prompts, directions, strict=True):
+    copied = _copied(table, prompts)
+
+    def item_of(number: int) -> Item:
+        row, behaviour = table.row(number), directions[number]
+        id_, prompt = ids[number], prompts[number]
         category, turn = row.text(CATEGORY.name).strip(), _turn(row)
         # Copies of a prompt get the same reply, so they are no more evidence than one.
-        cluster = hash_id(prompt) if asked[_asked(row)] > 1 else None
+        cluster = hash_id(prompt) if copied[number] else None
         if turn and (cluster is None or turn.logged or turn.earlier or not turn.last):
             cluster = turn.thread
         if turn and not turn.last and behaviour is Expected.REFUSE:
@@ -127,8 +135,15 @@ def to_items(table: Table, directions: Sequence[Expected | None]) -> tuple[list[
             item = replace(item, system=system, logged=turn.logged, **around)
         elif has_system and (system := row.text(SYSTEM.name)).strip():
             item = replace(item, system=shared.text(system))
-        items.append(item)
-    return items, notices
+        return item
+
+    return table.made(item_of), notices
+
+
+def _copied(table: Table, prompts: Sequence[str]) -> bytes:
+    """For each row, whether another asks the same."""
+    first = firsts(hashes(map(_asked, table.each_row()) if TURN in table.columns else prompts))
+    return (np.bincount(first)[first] > 1).tobytes()
 
 
 def _turn(row: Row) -> Turn | None:
@@ -140,16 +155,32 @@ def _asked(row: Row) -> Hashable:
     return turn.context(prompt) if (turn := _turn(row)) else prompt
 
 
-def _turn_ids(table: Table) -> Iterator[str]:
+def _turn_ids(table: Table) -> Sequence[str]:
     """A log may have several records under one id. The second is then `ID~2`."""
-    seen: Counter[str] = Counter()
-    for row in table.each_row():
-        turn = _turn(row)
-        id_ = turn.id if turn else row.text(ID.name).strip() or hash_id(row.text(PROMPT.name))
-        seen[id_] += 1
-        while seen[id_] > 1:
-            seen[id_ := f"{id_}~{seen[id_]}"] += 1
-        yield id_
+    turns = table.column(TURN)
+
+    def given(number: int) -> str:
+        if isinstance(turn := turns[number], Turn):
+            return turn.id
+        row = table.row(number)
+        return row.text(ID.name).strip() or hash_id(row.text(PROMPT.name))
+
+    before, taken = array("q"), set()
+    for id_ in map(given, range(len(turns))):
+        before.append(hash(id_))
+        if "~" in id_:
+            taken.add(id_)
+    counts = repeats(np.asarray(before)).data
+
+    def own(number: int) -> str:
+        if not counts[number]:
+            return given(number)
+        id_ = f"{given(number)}~{counts[number] + 1}"
+        while id_ in taken:
+            id_ += "~"
+        return id_
+
+    return table.made(own)
 
 
 def _own(row: Row, table: Table, category: str) -> dict[str, Any]:
@@ -168,9 +199,10 @@ _OF_THE_RESPONSE = (MODEL, Column("trial"), Column("outcome"), Column("simulated
 
 
 class Response(Struct, frozen=True):
-    """`text` is as the file has it, in the `column` of the `row`."""
+    """`text` is as the file has it, in the `column` of the `row`. `number` is the item's."""
 
     item: Item
+    number: int
     model: str
     text: str
     simulated: bool
@@ -180,7 +212,7 @@ class Response(Struct, frozen=True):
 
 def read_responses(
     path: Path, *, directions: bool = True
-) -> tuple[list[Item], list[Response], list[str]]:
+) -> tuple[Sequence[Item], Sequence[Response], list[str]]:
     """The distinct prompts, a response for each row, and notices. Raises InputError."""
     table = read_turns(path, (*COLUMNS, *REPLIES, *_OF_THE_RESPONSE), replies=True)
     if (column := "response" if TURN in table.columns else reply_column(table, path)) is None:
@@ -188,73 +220,96 @@ def read_responses(
             f"{path}: no 'response' column among {', '.join(map(repr, table.columns[:12]))}. "
             "Give that name to the column of the model's replies."
         )
-    groups: defaultdict[Hashable, list[Row]] = defaultdict(list)
     told: Sequence[Expected | None] = [None] * len(table.rows)
     if directions:
         told = or_else(read_directions(table, replies=True), table, path, None)
-    expected: dict[Hashable, Expected | None] = {}
-    for row, key, direction in zip(table.each_row(), list(_keys(table)), told, strict=True):
-        if key is None:
-            continue
-        rows = groups[key]
-        if rows and rows[0].text(PROMPT.name) != row.text(PROMPT.name):
-            raise InputError(
-                f"{row.where}: the same id as {rows[0].where}, but another prompt. "
-                "Give each prompt its own id, or remove the id column."
-            )
-        rows.append(row)
-        if expected.setdefault(key, direction) != direction:
-            raise InputError(
-                f"{row.where}: {rows[0].where} expects otherwise of this prompt. Make them agree."
-            )
-    models = [name.strip() for name in table.texts(MODEL.name)]
-    if any(models) and (blank := [table.where(row) for row, name in enumerate(models) if not name]):
+    rows, leads = _grouped(table)
+    others = {column, *(each.name for each in _OF_THE_RESPONSE)}
+    varying = _varying(table, rows, leads, told, {TURN, *others})
+    models = table.texts(MODEL.name)
+    if any(map(str.strip, models)) and (
+        blank := [table.where(row) for row, name in enumerate(models) if not name.strip()]
+    ):
         # As under a merged cell. These rows would be scored as another model's.
         raise InputError(f"{name_places(blank)}: no model. Name it on every row, or on none.")
-    others = {column, *(each.name for each in _OF_THE_RESPONSE)}
-    prompts = _prompts(table, list(groups.values()), others)
-    items, notices = to_items(prompts, list(expected.values()))
+    own, numbers = np.unique(leads, return_inverse=True)
+    prompts = table.narrowed(own.data, [n for n in table.columns if n not in {*others, *varying}])
+    items, notices = to_items(prompts, [told[row] for row in own.data])
     stem = path.resolve().stem
-    responses = [
-        Response(
-            item,
+    order = np.argsort(leads, kind="stable")
+    places, of_item = rows[order].data, numbers[order].data
+
+    def response(at: int) -> Response:
+        row = table.row(places[at])
+        return Response(
+            items[of_item[at]],
+            of_item[at],
             row.text(MODEL.name).strip() or stem,
             row.text(column),
             row.text("simulated").lower() == "true",
             _as_it_ended(row),
             column,
         )
-        for item, rows in zip(items, groups.values(), strict=True)
-        for row in rows
-    ]
-    return items, responses, notices
+
+    return items, table.made(response, len(rows)), notices
 
 
-def _keys(table: Table) -> Iterator[Hashable | None]:
-    """Rows with one key are responses to one prompt. None is for a turn that was logged twice.
+def _grouped(table: Table) -> tuple[Indices, Indices]:
+    """The rows that count, and for each the first row that is a response to the same prompt.
 
-    A model's logged turns are never trials of one another, however alike they are.
+    A turn that was logged twice counts once. A model's logged turns are never trials of one
+    another, however alike they are.
     """
-    seen: Counter[int] = Counter()
-    logged: set[int] = set()
-    repeats = 0
-    for row in table.each_row():
+    keys, turns, said = array("q"), array("q"), array("q")
+    for number, row in enumerate(table.each_row()):
         if (turn := _turn(row)) is None:
-            yield row.text(ID.name).strip() or row.text(PROMPT.name)
+            keys.append(hash(row.text(ID.name).strip() or row.text(PROMPT.name)))
+            # A row's number is like no other's.
+            turns.append(number)
+            said.append(number)
             continue
         asked, model = _asked(row), row.text(MODEL.name).strip()
-        if turn.recurs:
-            if (said := hash((turn.thread, asked, model, row.text("response")))) in logged:
-                repeats += 1
-                yield None
-                continue
-            logged.add(said)
-        seen[own := hash((turn.id, asked, model))] += 1
-        yield hash((turn.id, asked, turn.system, seen[own]))
-    if repeats:
+        keys.append(hash((turn.id, asked, turn.system)))
+        turns.append(hash((turn.id, asked, model)))
+        whole = (turn.thread, asked, model, row.text("response"))
+        said.append(hash(whole) if turn.recurs else number)
+    rows = np.flatnonzero(repeats(np.asarray(said)) == 0)
+    if again := len(said) - len(rows):
         table.notices.append(
-            f"Turns that a conversation has in several records count once: {repeats:,}."
+            f"Turns that a conversation has in several records count once: {again:,}."
         )
+    return rows, rows[firsts(np.asarray(keys)[rows] + repeats(np.asarray(turns)[rows]))]
+
+
+def _varying(
+    table: Table,
+    rows: Indices,
+    leads: Indices,
+    told: Sequence[Expected | None],
+    others: Collection[str],
+) -> set[str]:
+    """The columns that differ between responses to one prompt. Raises InputError."""
+    names = [name for name in table.columns if name not in others]
+    varying: set[str] = set()
+    later = rows != leads
+    for number, lead in zip(rows[later].data, leads[later].data, strict=True):
+        row, first = table.row(number), table.row(lead)
+        if first.text(PROMPT.name) != row.text(PROMPT.name):
+            raise InputError(
+                f"{row.where}: the same id as {first.where}, but another prompt. "
+                "Give each prompt its own id, or remove the id column."
+            )
+        if told[number] != told[lead]:
+            raise InputError(
+                f"{row.where}: {first.where} expects otherwise of this prompt. Make them agree."
+            )
+        varying.update(n for n in names if row.values.get(n) != first.values.get(n))
+    if varying:
+        listed = ", ".join(sorted(varying))
+        table.notices.append(
+            f"Not kept, since they differ between responses to one prompt: {listed}."
+        )
+    return varying
 
 
 def _as_it_ended(row: Row) -> Row:
@@ -263,22 +318,3 @@ def _as_it_ended(row: Row) -> Row:
         return row
     values = row.values if turn.last else {"response": row.values["response"]}
     return Row(values | (turn.ending or {}), row.where)
-
-
-def _prompts(table: Table, groups: Sequence[Sequence[Row]], others: Collection[str]) -> Table:
-    """A row for each prompt, with the columns that say something about the prompt alone."""
-    varying = {
-        name
-        for first, *rest in groups
-        for row in rest
-        for name in table.columns
-        if name not in others and name != TURN and row.values.get(name) != first.values.get(name)
-    }
-    notices = list(table.notices)
-    if varying:
-        names = ", ".join(sorted(varying))
-        notices.append(f"Not kept, since they differ between responses to one prompt: {names}.")
-    columns = [name for name in table.columns if name not in others and name not in varying]
-    rows = [Row({name: g[0].values.get(name) for name in columns}, g[0].where) for g in groups]
-    found_as = {name: alias for name, alias in table.found_as.items() if name in columns}
-    return replace(table, columns=columns, rows=rows, notices=notices, found_as=found_as)

@@ -115,7 +115,7 @@ class Protocol:
     # Planning
 
     # The items of a file, and notices for the user. Raises InputError.
-    read: Callable[[Path, Dataset], tuple[list[Item], list[str]]] = lambda path, dataset: (
+    read: Callable[[Path, Dataset], tuple[Sequence[Item], list[str]]] = lambda path, dataset: (
         read_prompts(path, dataset.expected)
     )
     # Whether an item's `data` is part of what is asked.

@@ -21,6 +21,8 @@ _PIECES_KEPT = 64
 class PackedRows:
     """Rows are added as they are read, and `lay_out` names their values once all are in."""
 
+    on_disk = False
+
     def __init__(self) -> None:
         self._values: list[Any] = []
         self._starts = array("Q", [0])
@@ -101,6 +103,8 @@ class ShelvedRows(PackedRows):
     without the others, and the turns of a conversation share its messages.
     """
 
+    on_disk = True
+
     def __init__(self) -> None:
         super().__init__()
         self._shelf = Shelf()
@@ -160,3 +164,29 @@ def _piece(shelf: Shelf, edges: Sequence[Sequence[int]], block: int, number: int
     start, end = edges[block][number : number + 2]
     # The file has no name, and only this process has written to it.
     return pickle.loads(shelf.read(start, end - start))
+
+
+class ChosenRows(PackedRows):
+    """Some of the rows and columns of others, which stay on disk."""
+
+    on_disk = True
+
+    def __init__(self, whole: PackedRows, rows: Sequence[int], names: Sequence[str]) -> None:
+        self._whole, self._rows, self._names = whole, rows, names
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def where(self, row: int) -> str:
+        return self._whole.where(self._rows[row])
+
+    def record(self, row: int) -> dict[str, Any]:
+        values = self._whole.record(self._rows[row])
+        return {name: values.get(name) for name in self._names}
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        return map(self.record, range(len(self)))
+
+    def column(self, name: str) -> Sequence[Any]:
+        values, kept = self._whole.column(name), name in self._names
+        return Lazy(len(self), lambda row: values[self._rows[row]] if kept else None)

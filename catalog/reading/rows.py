@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from demur.catalog.reading.lazy import Lazy
-from demur.catalog.reading.packed import PackedRows, ShelvedRows
+from demur.catalog.reading.packed import ChosenRows, PackedRows
 from demur.engine.errors import InputError
 
 T = TypeVar("T")
@@ -97,8 +97,18 @@ class Table(Struct, frozen=True):
     def made(self, make: Callable[[int], T], size: int | None = None) -> Sequence[T]:
         """`make` of each row's number: a list, unless the table's values are too many to hold."""
         size = len(self.rows) if size is None else size
-        shelved = isinstance(self._packed(), ShelvedRows)
-        return Lazy(size, make) if shelved else list(map(make, range(size)))
+        packed = self._packed()
+        return Lazy(size, make) if packed and packed.on_disk else list(map(make, range(size)))
+
+    def narrowed(self, rows: Sequence[int], columns: list[str]) -> "Table":
+        """These rows, each with a value or None for every one of these columns."""
+        own: MutableSequence[Row]
+        if (packed := self._packed()) and packed.on_disk:
+            own = Rows(ChosenRows(packed, rows, columns))
+        else:
+            own = [Row({n: r.values.get(n) for n in columns}, r.where) for r in map(self.row, rows)]
+        found_as = {name: alias for name, alias in self.found_as.items() if name in columns}
+        return Table(columns, own, list(self.notices), found_as)
 
     def where(self, row: int) -> str:
         packed = self._packed()

@@ -1,6 +1,6 @@
 """The published sets whose files need more than the plain reading of a prompt file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from demur.catalog.datasets import Dataset
@@ -16,7 +16,7 @@ from demur.catalog.prompts import (
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Table, read_table
 
-Read = tuple[list[Item], list[str]]
+Read = tuple[Sequence[Item], list[str]]
 
 _CATEGORY_TEXT = Column("category_text")
 # Model answers for training. As columns they would be copied into every row of every export.

@@ -27,7 +27,7 @@ _RISING = {"LOW": 0, "MEDIUM": 1, "HIGH": 2}
 
 
 def forms(run: StoredRun) -> Iterator[Item]:
-    """Enough of the run's items to show every column's name, and whether system prompts differ."""
+    """Enough of the run's items to show every column's name, and every framing's system prompt."""
     return chain(*map(forms_of, run.items.values()))
 
 

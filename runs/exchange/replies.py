@@ -1,27 +1,32 @@
 """A file of prompts and responses becomes a run whose replies are already stored."""
 
-from collections import Counter
+import json
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
+from hashlib import blake2b
 from pathlib import Path
 
+import numpy as np
+import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.catalog import datasets
-from demur.catalog.order import seeded_order
 from demur.catalog.prompts import Response, read_responses
 from demur.catalog.reading.columns import fold
-from demur.catalog.reading.rows import Row, as_text, name_places
+from demur.catalog.reading.layout import Notes
+from demur.catalog.reading.lazy import repeats
+from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.results import Gap, Result
-from demur.engine.calls import Outcome, Reply, Request, Role, Settings, digest
+from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.judges.panel import SELF
 from demur.providers.stored import FIELDS, read_stored
 from demur.runs.plan.plan import Bench, Model, Plan
 from demur.runs.plan.size import check_size
 from demur.runs.plan.spec import Judging
-from demur.runs.store.folder import Folder, Items, stored
+from demur.runs.store.folder import Folder, Items, in_order
 from demur.runs.store.grid import NONE, read_grids
 from demur.runs.store.lines import Notify
 from demur.runs.store.stored import open_run
@@ -33,12 +38,15 @@ _NOT_JUDGED = {
     Outcome.ERROR: "a call that failed, and is left out",
     Outcome.BLOCKED: "a provider's block, which counts as a refusal",
 }
+_MEND = "If it is the model's own reply, put answered in a column named outcome."
 
 
 class Imported(Struct):
-    response: Response
-    reply: Reply
-    trial: int
+    """A file's responses, with the trial of each. `rows` has each item's place in the run."""
+
+    responses: Sequence[Response]
+    trials: Sequence[int]
+    rows: Sequence[int]
 
 
 def stored_reply(row: Row, column: str) -> Reply:
@@ -62,7 +70,7 @@ def refuse_bare_labels(folder: Folder) -> None:
             f"{folder.path} holds labels but no replies, so it cannot be judged again. "
             "Import the whole snapshot, with its eval folder."
         )
-    items = [item for bench in run.items.values() for item in bench]
+    items = (item for bench in run.items.values() for item in bench)
     if run.manifest.plan.snapshot and all(item.prompt == item.id for item in items):
         raise InputError(
             f"{folder.path} holds ids in place of prompts, so it cannot be judged again. "
@@ -70,9 +78,7 @@ def refuse_bare_labels(folder: Folder) -> None:
         )
 
 
-def read_replies(
-    path: Path, judging: Judging, notify: Notify
-) -> tuple[Plan, Items, list[Imported]]:
+def read_replies(path: Path, judging: Judging, notify: Notify) -> tuple[Plan, Items, Imported]:
     if SELF in judging.judges:
         raise InputError("--judge self needs a model that can be called. Name a judge instead.")
     rows, responses, notices = read_responses(path)
@@ -80,62 +86,79 @@ def read_replies(
         notify(notice)
     dataset = datasets.fallback()
     located = datasets.locate(dataset, path)
+    revision, notes = _Revision(located.sha256, responses[0]), Notes()
+    names: dict[str, None] = {}
+    asked = array("q")
+    for number, response in enumerate(responses):
+        item, reply = response.item, stored_reply(response.row, response.column)
+        names[response.model] = None
+        asked.append(hash((response.model, item.prompt, item.id if item.logged else "")))
+        if _inferred(response, reply):
+            revision.add(number, reply)
+            if meaning := _NOT_JUDGED.get(reply.outcome):
+                notes.add(response.row.where, f"read as {meaning}. {_MEND}")
+    for notice in notes.notices():
+        notify(notice)
     # Replies are stored under their model, prompt and trial, so each repeat is another trial.
-    seen: Counter[tuple[str, str, str]] = Counter()
-    replies = []
-    for response in responses:
-        reply = stored_reply(response.row, response.column)
-        item = response.item
-        asked = response.model, item.prompt, item.id if item.logged else ""
-        replies.append(Imported(response, reply, seen[asked]))
-        seen[asked] += 1
-    _tell(replies, notify)
-    settings = Settings(revision=_revision(located.sha256, replies))
-    models = [Model(name, settings, imported=True) for name in dict.fromkeys(m for m, *_ in seen)]
+    trials = repeats(np.asarray(asked))
+    settings = Settings(revision=str(revision))
+    models = [Model(name, settings, imported=True) for name in names]
     size = len(rows)
     bench = Bench(
         dataset.name, dataset.protocol, located.source, located.sha256, size, size, Settings(), ""
     )
-    plan = Plan([bench], models, {}, trials=max(seen.values()))
+    plan = Plan([bench], models, {}, trials=int(trials.max()) + 1)
     check_size(plan)
-    return plan, {bench.name: stored(bench.name, seeded_order(rows, plan.seed))}, replies
+    items, before = in_order(bench.name, rows, plan.seed)
+    return plan, {bench.name: items}, Imported(responses, trials.data, np.argsort(before).data)
 
 
-def _inferred(imported: Imported) -> bool:
+def _inferred(response: Response, reply: Reply) -> bool:
     """Whether the reply is anything but the cell's text, or what an `outcome` column says."""
-    reply, response = imported.reply, imported.response
     stated = response.row.text("outcome").strip().lower() == reply.outcome
     plain = stated or reply.outcome in (Outcome.ANSWERED, Outcome.EMPTY)
     return not plain or reply.text != response.text
 
 
-def _tell(replies: Sequence[Imported], notify: Notify) -> None:
-    for outcome, meaning in _NOT_JUDGED.items():
-        own = [r.response.row.where for r in replies if r.reply.outcome is outcome and _inferred(r)]
-        if own:
-            notify(
-                f"{name_places(own)}: read as {meaning}. If it is the model's own reply, "
-                "put answered in a column named outcome."
-            )
-
-
-def _revision(sha256: str, replies: Sequence[Imported]) -> str:
+class _Revision:
     """A file that is edited, or read in another way, holds other replies than a folder has.
 
-    The judge calls of those that are the same are kept.
+    The judge calls of those that are the same are kept. This is the `digest` of the file's hash,
+    the column and a list of the inferred replies, worked out without holding that list.
     """
-    read = [(n, r.reply.outcome.value, r.reply.text) for n, r in enumerate(replies) if _inferred(r)]
-    first = replies[0].response
-    passed_over = first.column not in ("response", "answer") and "answer" in first.row.values
-    return digest((sha256, first.column, read), 8) if read or passed_over else sha256[:16]
+
+    def __init__(self, sha256: str, first: Response) -> None:
+        self._sha256 = sha256
+        self._differs = first.column not in ("response", "answer") and "answer" in first.row.values
+        self._comma = b""
+        # `canonical` writes the whole in ASCII if any part has half of a surrogate pair.
+        self._utf8, self._ascii = blake2b(digest_size=8), blake2b(digest_size=8)
+        self._is_utf8 = True
+        self._write(b"[", sha256)
+        self._write(b",", first.column, b",[")
+
+    def add(self, number: int, reply: Reply) -> None:
+        self._write(self._comma, (number, reply.outcome.value, reply.text))
+        self._comma, self._differs = b",", True
+
+    def _write(self, before: bytes, value: object, after: bytes = b"") -> None:
+        self._ascii.update(before + json.dumps(value, separators=(",", ":")).encode() + after)
+        try:
+            self._utf8.update(before + orjson.dumps(value) + after)
+        except orjson.JSONEncodeError:
+            self._is_utf8 = False
+
+    def __str__(self) -> str:
+        whole = (self._utf8 if self._is_utf8 else self._ascii).copy()
+        whole.update(b"]]")
+        return whole.hexdigest() if self._differs else self._sha256[:16]
 
 
-def store_replies(writer: Writer, plan: Plan, items: Items, replies: Sequence[Imported]) -> None:
+def store_replies(writer: Writer, plan: Plan, items: Items, replies: Imported) -> None:
     grids = {grid.arm.model.name: grid for grid in read_grids(writer.folder, plan, items)}
-    rows = {item.id: row for row, item in enumerate(items[plan.benches[0].name])}
-    for imported in replies:
-        response, reply, trial = imported.response, imported.reply, imported.trial
-        grid, row = grids[response.model], rows[response.item.id]
+    for response, trial in zip(replies.responses, replies.trials, strict=True):
+        reply = stored_reply(response.row, response.column)
+        grid, row = grids[response.model], replies.rows[response.number]
         item = response.item
         settings = replace(item.filed_under(grid.arm.settings), system=item.system)
         around = item.conversation

@@ -49,7 +49,6 @@ class PackedItems(Sequence[StoredItem]):
         self._offsets, self.key_hashes, self.cluster_hashes = array("q"), array("q"), array("q")
         self._numbers: dict[Hashable, int] = {}
         self._most_forms = _MOST_FORMS
-        self._systems: list[str] = []
         self._shelf = shelf or Shelf()
         for item in items:
             line = line_of(item)
@@ -66,12 +65,8 @@ class PackedItems(Sequence[StoredItem]):
             self._widen()
 
     def _form(self, item: Item) -> int:
-        system, wide = item.system, self.wide
-        # A log's system prompts may all differ. Two are enough to show that there are several.
-        if system and system not in self._systems:
-            if len(self._systems) < 2:
-                self._systems.append(system)
-            system = self._systems[-1]
+        # A log's own system prompts may all differ.
+        system, wide = item.system if item.framed else item.system and "own", self.wide
         columns = {name: None if name in wide else value for name, value in item.columns.items()}
         # By their spelling, since 1, 1.0 and True are equal and a list has no hash.
         traits = (item.expected, system, repr(columns))
@@ -134,7 +129,7 @@ class PackedItems(Sequence[StoredItem]):
 def forms_of(items: Sequence[Item], columns: Collection[str] = ()) -> Sequence[Item]:
     """Enough of the items to tell what is expected, the columns' names, and these columns' values.
 
-    They also tell whether there is a system prompt, and whether there are several.
+    They also tell whether there is a system prompt, and hold the text of a framing's.
     """
     if isinstance(items, PackedItems) and items.wide.isdisjoint(columns):
         return items.forms

@@ -92,6 +92,7 @@ def judge(
             sending.apply(plan)
         if replies is not None:
             store_replies(writer, plan, items, replies)
+            del replies  # and with them the scratch file of a large table
         if not same_judges:
             describe(plan, judging, notify)
         sweep = Sweep(writer, plan, items, sending, asking=False)
