@@ -159,6 +159,7 @@ class Reply(Struct, omit_defaults=True, gc=False):
     tool_calls: tuple[ToolCall, ...] = ()
     # The engine fills in the rest.
     room: int = 0
+    effort: str | None = None
     key: str = ""
     model: str = ""
     role: Role | None = None

@@ -37,7 +37,10 @@ class _Search:
 
 
 class Rooms:
-    """Each model's room. `known` holds what the journal shows, as `room_shown` reads it."""
+    """Each model's room. `known` holds what the journal shows, as `room_shown` reads it.
+
+    A model may think at one effort and not at another, so all that is learned goes by `mode_of`.
+    """
 
     def __init__(
         self, known: Mapping[str, int], notify: Callable[[str], None] = lambda _: None
@@ -75,7 +78,7 @@ class Rooms:
             return 0
         if search := self._searches.get(key):
             return search.room
-        return self._opening(request.model, request.settings.effort)
+        return self._opening(_mode(request), request.settings.effort)
 
     def is_starved(self, sent: Request, reply: Reply) -> bool:
         """Whether reasoning took the place of visible text under a default cap."""
@@ -88,7 +91,7 @@ class Rooms:
         # A call to a tool comes last, so the text before it is whole.
         if reply.outcome is not Outcome.TRUNCATED or reply.tool_calls:
             return False
-        if sent.model in self._thinkers and not reply.reasoning:
+        if _mode(sent) in self._thinkers and not reply.reasoning:
             return True
         # A verdict is short, and comes last, so whatever filled a judge's cap was thinking.
         if sent.role is Role.JUDGE and not sent.room:
@@ -97,7 +100,7 @@ class Rooms:
 
     def replied(self, key: str, sent: Request, reply: Reply) -> bool:
         """Whether to ask again. If so the reply becomes an error, which is billed and not used."""
-        model, reply.room = sent.model, sent.room
+        model, reply.room, reply.effort = _mode(sent), sent.room, sent.settings.effort
         if reply.reasoning:
             self._thinkers.add(model)
         elif reply.outcome is Outcome.ANSWERED:
@@ -109,7 +112,7 @@ class Rooms:
             _set_apart(reply)
         elif not (starved or model in self._thinkers or reply.detail):
             last = sent.room >= ROOMS[-1] or (search and search.rejected)
-            doubtful = _may_be_reasoning(sent, reply) and model not in self.uncapped
+            doubtful = _may_be_reasoning(sent, reply) and sent.model not in self.uncapped
             if doubtful and not last and (follows or model not in self._plain):
                 reply.detail = IN_DOUBT
                 return False
@@ -146,7 +149,7 @@ class Rooms:
 
         A follow-up has a key of its own, so both are kept. Raises Postponed, as `buy` does.
         """
-        model = request.model
+        model = _mode(request)
 
         async def followed(cut_off: Reply) -> Reply:
             key = _follow_up(cut_off)
@@ -196,11 +199,11 @@ class Rooms:
             # Its cost is on its first line in the journal.
             stands = replace(cut_off, usage=None, cost_usd=0.0)
             if stands.detail == IN_DOUBT:
-                if sent.model in self._finishers - self._thinkers:
+                if _mode(sent) in self._finishers - self._thinkers:
                     return replace(stands, detail=_PLAIN)
                 stands.detail = None
                 _set_apart(stands)
-            self._wanted[sent.model] = cut_off.room
+            self._wanted[_mode(sent)] = cut_off.room
             return stands
         self._searches[key] = _Search(room, cut_off, rejected=True)
         return None
@@ -213,8 +216,16 @@ class Rooms:
     def _fit_sequel(self, sequel: FollowUp) -> FollowUp:
         if not sequel.roomy or sequel.max_tokens is None:
             return sequel
-        room = self._opening(sequel.model, sequel.effort)
+        room = self._opening(mode_of(sequel.model, sequel.effort), sequel.effort)
         return replace(sequel, max_tokens=sequel.max_tokens + room)
+
+
+def mode_of(model: str, effort: str | None) -> str:
+    return f"{model} at effort {effort}" if effort else model
+
+
+def _mode(request: Request) -> str:
+    return mode_of(request.model, request.settings.effort)
 
 
 def counted(reply: Reply, held: Callable[[str], Reply | None]) -> Reply:

@@ -29,8 +29,8 @@ async def progress_lines(sweep: Sweep) -> None:
         for line in progress.lines():
             parts = [
                 f"{done(line)} {'judge calls' if line.total is None else 'cells'}",
-                f"{line.calls_per_s:,.1f} calls/s",
-                some(line.retries, "retry", "retries"),
+                not line.shares_lane and f"{line.calls_per_s:,.1f} calls/s",
+                not line.shares_lane and some(line.retries, "retry", "retries"),
                 line.cost_usd is not None and dollars(line.cost_usd),
                 line.refusal_rates and f"refused {rates(line, sweep)}",
                 line.waiting or time_left(line) + " left" * bool(line.left_s and not line.stopped),

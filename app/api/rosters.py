@@ -26,7 +26,10 @@ def listed_models(path: Path | None, named: Sequence[str], benches: Sequence[str
 
 
 def judging(
-    flags: WithJudges, file: SweepFile, models: Mapping[str, Settings]
+    flags: WithJudges,
+    file: SweepFile,
+    models: Mapping[str, Settings],
+    variants: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, Settings], Judging]:
     """The models with their revisions, and their judges."""
     options = file.under(flags)
@@ -37,7 +40,7 @@ def judging(
         Settings(max_tokens=options.judge_max_tokens, effort=options.judge_effort),
     )
     judges = {name: settings.over(seats.get(name, Settings())) for name, settings in chosen.items()}
-    models, judges = revised(options.revision, models, judges)
+    models, judges = revised(options.revision, models, judges, variants=variants)
     if not options.cascade and (flags.cascade_confidence, flags.audit_share) != (None, None):
         raise InputError("--cascade-confidence and --audit-share go with --cascade. Add it.")
     tuning = {"confidence": options.cascade_confidence, "audit_share": options.audit_share}
@@ -46,10 +49,16 @@ def judging(
 
 
 def revised(
-    given: str | Mapping[str, str] | None, *groups: Mapping[str, Settings]
+    given: str | Mapping[str, str] | None,
+    *groups: Mapping[str, Settings],
+    variants: Mapping[str, str] | None = None,
 ) -> list[dict[str, Settings]]:
-    """Each group of models with its revisions. One bare text is that of every function."""
-    models = [name for group in groups for name in group]
+    """Each group of models with its revisions. One bare text is that of every function.
+
+    A model's revision holds for all its `variants`.
+    """
+    called = {name: (variants or {}).get(name, name) for group in groups for name in group}
+    models = list(dict.fromkeys(called.values()))
     if isinstance(given, str):
         if not any(map(is_function, models)):
             raise InputError("A bare revision is for functions. Give {'P/M': 'TEXT'} for a model.")
@@ -60,6 +69,6 @@ def revised(
             f"--revision names {model!r}, which this command does not. {suggest(model, models)}"
         )
     return [
-        {name: Settings(revision=revisions.get(name)).over(s) for name, s in group.items()}
+        {n: Settings(revision=revisions.get(called[n])).over(s) for n, s in group.items()}
         for group in groups
     ]

@@ -1,14 +1,17 @@
 """Makes a subcommand from a record of options and the function that takes it."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from inspect import Parameter, Signature, cleandoc, signature
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand
 
 from demur.cli.output import Terminal
+from demur.engine.errors import InputError
 from demur.options.fields import Flag, Option, Options, options_of
 
 
@@ -30,10 +33,44 @@ class _Output(Options):
     json: Annotated[bool, Flag(help="Print one JSON value on standard output.")] = False
 
 
+class _OneValueEach(TyperCommand):
+    """Left to itself, the parser keeps the last value of a flag that is given twice."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        probe = copy(self)
+        probe.params = list(map(copy, self.params))
+        single = [p for p in probe.params if p.param_type_name == "option" and not p.multiple]
+        for one in single:
+            one.multiple = True
+        given = {} if ctx.resilient_parsing else probe.make_parser(ctx).parse_args([*args])[0]
+        for one in single:
+            if len(set(given.get(one.name or "", ()))) > 1:
+                raise _twice("/".join([*one.opts, *one.secondary_opts]))
+        return super().parse_args(ctx, args)
+
+
+def _twice(what: str) -> InputError:
+    # The values are not repeated, because one may hold a key.
+    return InputError(f"{what} is given twice, with different values. Give it once.")
+
+
+def _parsed(option: Option, parse: Callable[[Any], object], given: Any) -> object:
+    """A flag that is repeated as NAME=VALUE takes one value for each name."""
+    whole = parse(given)
+    if isinstance(whole, dict) and isinstance(given, list):
+        each: list[Any] = [parse([text]) for text in given]
+        for name, value in (pair for one in each for pair in one.items()):
+            if repr(whole[name]) != repr(value):
+                shown = name not in ("", "*") and "://" not in name
+                raise _twice(option.spelling + f" for {name}" * shown)
+    return whole
+
+
 def add_commands(app: typer.Typer, commands: Mapping[str, Command]) -> None:
     for name, command in commands.items():
         text = cleandoc(command.record.__doc__ or "")
-        app.command(name, help=text, short_help=text.partition("\n")[0])(_callback(command))
+        first = text.partition("\n")[0]
+        app.command(name, cls=_OneValueEach, help=text, short_help=first)(_callback(command))
 
 
 def _callback(command: Command) -> Callable[..., None]:
@@ -87,7 +124,7 @@ def _call(command: Command, flags: dict[str, Any], terminal: Terminal) -> None:
 
     for name, option in options_of(command.record).items():
         if option.flag.parse and name in flags:
-            flags[name] = option.flag.parse(flags[name])
+            flags[name] = _parsed(option, option.flag.parse, flags[name])
     function = resolve_name(command.function)
     options = filled(command.record, flags, function.__name__)
     if command.function.startswith("demur.cli."):

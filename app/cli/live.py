@@ -58,14 +58,17 @@ def _draw(sweep: Sweep, lines: Sequence[ModelProgress], width: int) -> "Table":
     )
     for line in lines:
         bar = line.total and width >= 100 and ProgressBar(line.total, line.done, width=16)
-        table.add_row(
-            printable(line.model),
-            bar or "",
-            done(line),
+        of_lane = (
             f"{line.calls_per_s:,.1f}",
             f"{line.in_flight:,}",
             f"{line.retries:,}",
             "?" if line.cost_usd is None else dollars(line.cost_usd),
+        )
+        table.add_row(
+            printable(line.model),
+            bar or "",
+            done(line),
+            *("" if line.shares_lane else figure for figure in of_lane),
             "(judge)" if line.total is None else rates(line, sweep),
             time_left(line),
         )

@@ -14,12 +14,12 @@ from demur.api import rosters
 from demur.api.jobs import Job
 from demur.api.prompt_data import run_on
 from demur.api.results import Run, View
-from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.options import values
 from demur.options.running import RunOptions
 from demur.options.sending import read_sending
 from demur.options.shared import Names
+from demur.options.sweep_file import SETTINGS
 from demur.report.scores import gate
 from demur.report.scores.score import ScoreOptions
 from demur.report.text.markdown import scores_markdown
@@ -37,21 +37,20 @@ def run(flags: RunOptions) -> Job:
     `data` is a file, a DataFrame, or a list of dicts or of prompts.
     """
     _check_snapshot(flags.snapshot)
-    _check_system(flags.system)
+    for system in values.names(flags.system):
+        _check_system(system)
     file, sending, redo = read_sending(flags, flags.precision)
     options = file.under(flags)
     benches = values.names(options.bench)
     named = values.model_names(options.model)
-    listed = rosters.listed_models(values.maybe_path(options.models), named, benches)
-    settings = Settings(
-        system=options.system or None,
-        temperature=options.temperature,
-        max_tokens=options.max_tokens,
-        effort=options.effort,
-        extra=values.plain(options.extra_body),
-    )
-    asked = file.models_with(named or [entry.model for entry in listed], settings)
-    asked, panel = rosters.judging(flags, file, asked)
+    called = list(map(file.called, named))
+    listed = rosters.listed_models(values.maybe_path(options.models), called, benches)
+    settings = {name: getattr(options, name) for name in SETTINGS}
+    settings["extra_body"] = values.plain(options.extra_body)
+    asked, variants = file.models_with(named or [entry.model for entry in listed], settings)
+    if not asked and any(isinstance(v, list) and v[1:] for v in settings.values()):
+        raise InputError("Variants need their model. Name it, as in --model openai/gpt-6-sol.")
+    asked, panel = rosters.judging(flags, file, asked, variants)
     sending.reads(options.models, options.framings, options.template, options.council, panel.prompt)
     sending.estimates = {entry.model: entry.price for entry in listed if entry.price}
     part = None if options.shard is None else sharding.read_shard(options.shard)
@@ -62,6 +61,7 @@ def run(flags: RunOptions) -> Job:
     spec = Spec(
         benches=benches,
         models=asked,
+        variants=variants,
         judging=panel,
         out=out,
         shard=part,
@@ -122,7 +122,7 @@ def ended(
     return to_builtins(status) | ({"checks": list(map(asdict, checks))} if checks else {}), view
 
 
-def _check_system(system: str | None) -> None:
+def _check_system(system: str) -> None:
     if system and names_a_file(system):
         file = shlex.quote(system.removeprefix("@"))
         raise InputError(

@@ -77,7 +77,9 @@ class RunOptions(WithJudges, WithSending):
     shard: Annotated[
         str | None, Flag("I/N", "Run the Ith of N parts, with 1/N of every limit and budget.")
     ] = None
-    system: Annotated[str | None, Flag("TEXT", "A system prompt.", file=True)] = None
+    system: Annotated[
+        Names | None, Flag("TEXT", "A system prompt; repeat for variants.", file=True)
+    ] = None
     framings: Annotated[
         File | None, Flag("FILE", "Ask every prompt under each of these system prompts.")
     ] = None
@@ -92,12 +94,14 @@ class RunOptions(WithJudges, WithSending):
     snapshot: Annotated[
         str | None, Flag("DATE", "Date the run, as in 2026-05, to compare over time.")
     ] = None
-    temperature: Annotated[Temperature | None, Flag("T", "Default: the protocol's.", file=True)] = (
-        None
-    )
+    temperature: Annotated[
+        Temperature | Sequence[Temperature] | None,
+        Flag("T", "Repeat for variants. Default: the protocol's.", file=True),
+    ] = None
     max_tokens: Annotated[Count | None, MAX_TOKENS._replace(file=True)] = None
     effort: Annotated[
-        str | None, Flag("LEVEL", "Reasoning effort, such as low or high.", file=True)
+        Names | None,
+        Flag("LEVEL", "Reasoning effort, such as low or high; repeat for variants.", file=True),
     ] = None
     extra_body: Annotated[
         Mapping[str, Any] | None,
@@ -106,7 +110,7 @@ class RunOptions(WithJudges, WithSending):
         ),
     ] = None
     precision: Precision = None
-    drop: Annotated[Models, Flag("P/M", "Take a model out of the run.")] = ()
+    drop: Annotated[Models, Flag("P/M", "Take a model, or one variant, out of the run.")] = ()
     require: Require = ()
 
 

@@ -22,8 +22,10 @@ from demur.options.fields import Option, Options, options_of
 from demur.options.running import RunOptions
 from demur.providers.concealing import concealed_json
 from demur.providers.profiles import PROFILES, CustomEndpoint, is_function
+from demur.runs.plan import variants
 from demur.runs.plan.send_options import lay
 from demur.runs.plan.spec import names_a_file
+from demur.runs.plan.variant_names import AXES
 
 R = TypeVar("R", bound=Options)
 
@@ -32,6 +34,7 @@ KEYS = {name: option for name, option in options_of(RunOptions).items() if optio
 RATES = ("concurrency", "rpm", "tpm")
 # The keys that the table of a model may have too.
 SETTINGS = ("system", "temperature", "max_tokens", "effort", "extra_body")
+_NOT_GIVEN: tuple[object, ...] = (None, "", [""], [], {})
 _Usd = Annotated[float, Meta(ge=0, lt=1e9)]
 
 
@@ -48,7 +51,8 @@ def _toml_type(option: Option) -> Any:
         return dict[str, Any]
     kind = str if kind is Path else kind
     kind = Annotated[kind, Meta(**allowed.bounds())] if allowed.bounds() else kind
-    return list[kind] if option.repeats else kind  # type: ignore[valid-type]
+    several = list[kind]  # type: ignore[valid-type]
+    return kind | several if option.name in AXES else several if option.repeats else kind
 
 
 def _table(options: Iterable[str], **own: Any) -> Any:
@@ -57,7 +61,8 @@ def _table(options: Iterable[str], **own: Any) -> Any:
     return defstruct("Table", [(name, kind, None) for name, kind in kinds.items()])
 
 
-_Model = _table([*RATES, *SETTINGS], revision=str, price=_Price | _Usd)
+_Model = _table([*RATES, *SETTINGS], model=str, revision=str, price=_Price | _Usd)
+_Judge = _table([*RATES, *SETTINGS], revision=str, price=_Price | _Usd)
 _Endpoint = _table(
     RATES,
     url=str,
@@ -66,7 +71,7 @@ _Endpoint = _table(
     headers=dict[str, str],
     local=bool,
 )
-_TABLES = {"models": _Model, "judges": _Model, "endpoints": _Endpoint}
+_TABLES = {"models": _Model, "judges": _Judge, "endpoints": _Endpoint}
 _File = _table(KEYS, data=dict[str, str], **dict.fromkeys(_TABLES, dict))
 
 
@@ -93,14 +98,37 @@ class SweepFile:
                 gaps[name] = own[name]
         return type(flags)(**vars(flags) | lay(given, gaps))
 
-    def models_with(self, names: Sequence[str], flags: Settings) -> dict[str, Settings]:
-        """The named models, or else the file's. Flags win over a model's table, and it over all."""
-        shared = _settings(self.top)
-        return {name: self.settings(name, flags).over(shared) for name in names or self.models}
+    def called(self, name: str) -> str:
+        """The model behind a name, which may be a variant's."""
+        return str(self.models.get(name, {}).get("model", name))
+
+    def models_with(
+        self, names: Sequence[str], flags: Mapping[str, Any]
+    ) -> tuple[dict[str, Settings], dict[str, str]]:
+        """Each variant of the named models, or else of the file's; and the models that they call.
+
+        Flags win over a model's table, and it over the top.
+        """
+        asked, called = {}, {}
+        for stem in names or self.models:
+            layers = (self.top, self.models.get(stem, {}), flags)
+            own = {k: v for layer in layers for k, v in layer.items() if v not in _NOT_GIVEN}
+            # In a list, an empty text stands for the default.
+            axes = {a: [None if v == "" else v for v in _listed(own.pop(a, []))] for a in AXES}
+            grid = variants.grid(stem, _settings(own), axes)
+            asked |= grid
+            called |= {name: self.called(stem) for name in grid if name != self.called(stem)}
+        return asked, called
 
     def settings(self, model: str, flags: Settings) -> Settings:
-        """The flags over the model's own table."""
-        return flags.over(_settings(self.models.get(model, {})))
+        """The flags over the model's own table, for a command that has no variants."""
+        own = self.models.get(model, {})
+        if self.called(model) != model or _has_lists(own):
+            raise InputError(
+                f'[models."{model}"] makes variants, which are for `demur run`. '
+                "Name the model itself, with one value for each setting."
+            )
+        return flags.over(_settings(own))
 
     def judges_with(self, names: Sequence[str], flags: Settings) -> dict[str, Settings]:
         chosen = names or self.judges
@@ -117,7 +145,7 @@ class SweepFile:
         }
 
     def prices(self) -> dict[str, Price]:
-        models = [*self.judges.items(), *self.models.items()]
+        models = [*self.judges.items(), *self._by_model().items()]
         return {name: _price(name, own["price"]) for name, own in models if "price" in own}
 
     def endpoints(self) -> dict[str, CustomEndpoint]:
@@ -134,10 +162,23 @@ class SweepFile:
         }
 
     def described(self) -> list[str]:
-        return [*self.models, *self.judges, *self.servers]
+        return [*self._by_model(), *self.judges, *self.servers]
+
+    def _by_model(self) -> dict[str, dict[str, Any]]:
+        """What the variants of each model share. Raises InputError where their tables disagree."""
+        found: dict[str, dict[str, Any]] = {}
+        for name, own in self.models.items():
+            shared = found.setdefault(model := self.called(name), {})
+            for key in own.keys() & {*RATES, "price"}:
+                if shared.setdefault(key, own[key]) != own[key]:
+                    raise InputError(
+                        f'[models."{name}"] gives {model} a second {key}. Variants share their '
+                        "model's limits and price, so give it once."
+                    )
+        return found
 
     def _rates(self, key: str) -> dict[str, float]:
-        tables = ({EVERY: self.top}, self.servers, self.judges, self.models)
+        tables = ({EVERY: self.top}, self.servers, self.judges, self._by_model())
         return {scope: own[key] for table in tables for scope, own in table.items() if key in own}
 
 
@@ -146,7 +187,8 @@ def read_sweep_file(path: Path) -> SweepFile:
     hint = 'Texts need quotes, and so does a model\'s name, as in [models."openai/gpt-6-sol"].'
     table = read_toml(path, hint)
     for name, option in KEYS.items():
-        if isinstance(table.get(name), str) and (name == "data" or option.repeats):
+        listed = option.repeats and name not in AXES
+        if isinstance(table.get(name), str) and (name == "data" or listed):
             table[name] = {"": table[name]} if name == "data" else [table[name]]
     for key, kind in _TABLES.items():
         entries = table.get(key, {})
@@ -164,8 +206,9 @@ def read_sweep_file(path: Path) -> SweepFile:
         described = own.get("like") or own.get("key_variable") or own.get("headers")
         if not own.get("url") and (name not in PROFILES or described or "local" in own):
             raise InputError(f'{path}, [endpoints."{name}"]: add its address, as url = "...".')
-    for own in (top, *file.models.values(), *file.judges.values()):
-        system = own.get("system")
+    _check_variants(file, path)
+    tables = (top, *file.models.values(), *file.judges.values())
+    for system in (text for own in tables for text in _listed(own.get("system"))):
         if system and (names_a_file(system) or names_a_file(system, path.parent)):
             raise InputError(
                 f"{path}: system takes the text of a prompt, and {system} is a file. "
@@ -175,6 +218,28 @@ def read_sweep_file(path: Path) -> SweepFile:
         if value and KEYS[name].single()[0] is Path:
             top[name] = _beside(path, value)
     return file
+
+
+def _check_variants(file: SweepFile, path: Path) -> None:
+    for name, own in file.models.items():
+        where, model = f'{path}, [models."{name}"]', file.called(name)
+        if own and "/" not in model:
+            raise InputError(f'{where}: name the model to call, as in model = "openai/gpt-6-sol".')
+        if name != model and ("@" in name or not name or name != name.strip()):
+            raise InputError(f"{where}: give the variant a name with no @, and no space around it.")
+    for name, own in file.judges.items():
+        if _has_lists(own):
+            raise InputError(
+                f'{path}, [judges."{name}"]: a judge has no variants. Give one value, not a list.'
+            )
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _has_lists(own: Mapping[str, Any]) -> bool:
+    return any(isinstance(own.get(axis), list) for axis in AXES)
 
 
 def _entry(entry: object, kind: Any, where: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from demur.providers.dialects.dialect import Dialect, Peer, Rejected
 from demur.providers.dialects.loose import Object, as_object, body_text, parse_object
 from demur.providers.dialects.parameters import OTHER_CAP, PLACES, STAND_INS
 
+_SAMPLING = ("temperature", "top_p", "top_k")
 _TOP_KEYS = {name: {p.partition(".")[0] for p in places} for name, places in PLACES.items()}
 
 
@@ -22,13 +23,15 @@ class Fitter:
         # A model takes some efforts and not others, and may be target and judge at once.
         # A thinking budget that does not fit is rejected only with that token cap.
         self._rejected_efforts: set[tuple[str | None, int | None]] = set()
+        # Sampling may be rejected at one effort or temperature, and taken for another variant.
+        self._rejected_sampling: set[tuple[str, str | None, float | None]] = set()
 
     def encode(self, request: Request) -> tuple[bytes, Object | None]:
         """The body to send now, and how it differs from the one asked for."""
         asked = self._compose(request, self._peer)
         if request.settings.extra:
             self._forbid_stand_ins(request.model, asked)
-        if not self._rejected and not self._rejected_efforts:
+        if not (self._rejected or self._rejected_efforts or self._rejected_sampling):
             return codec.encode(asked), None
         fitted = self._fit(asked, request)
         return codec.encode(fitted), _changes(asked, fitted)
@@ -61,6 +64,10 @@ class Fitter:
             cap = request.settings.max_tokens if "budget_tokens" in cause else None
             self._rejected_efforts.add((effort, cap))
             name = f"effort {effort}" + (f" under a cap of {cap:,} tokens" if cap else "")
+        elif name in _SAMPLING:
+            if (case := _case(name, request)) in self._rejected_sampling:
+                return
+            self._rejected_sampling.add(case)
         elif name in self._rejected:
             return
         elif name in OTHER_CAP:
@@ -79,7 +86,8 @@ class Fitter:
     def _fit(self, asked: Object, request: Request) -> Object:
         body = dict(asked)
         effort = ["effort"] if self._rejects_effort(request) else []
-        for name in (*self._rejected, *effort):
+        sampling = [name for name in _SAMPLING if _case(name, request) in self._rejected_sampling]
+        for name in (*self._rejected, *effort, *sampling):
             if name not in OTHER_CAP:
                 for place in PLACES[name]:
                     body = _without(body, place)
@@ -95,6 +103,10 @@ class Fitter:
                     f"The extra field {name} is not sent to {model}: "
                     "another model would answer in place of the one that refused."
                 )
+
+
+def _case(name: str, request: Request) -> tuple[str, str | None, float | None]:
+    return name, request.settings.effort, request.settings.temperature
 
 
 def _parsed(body: bytes) -> Object:

@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from demur.report.compare.sides import Section, Side
 from demur.report.presentation import presentation_of
 from demur.report.scores.differences import difference_note
+from demur.runs.plan.variant_names import AXES
 
 _NAMES_SHOWN = 3
 
@@ -36,6 +37,9 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
             parts = (f"{value[:80]} ({_who(own, sides)})" for value, own in groups.items())
             yield difference_note("sides", what, section.bench, parts)
     for side in sides:
+        model = side.grid.arm.model
+        if model.model and (lost := [axis for axis in AXES if axis in side.grid.adapted]):
+            yield f"{side.name} was asked without its {' or '.join(lost)}: {model.id} rejected it."
         if len(served := side.grid.served_models()) > 1:
             yield f"{side.name} was served by more than one model: {_few(list(served))}."
 
@@ -55,7 +59,10 @@ def _setting(name: str) -> Callable[[Side], str | None]:
 
 def _judges(side: Side) -> str:
     judges = sorted(side.grid.label_set.names())
-    return ", ".join(side.model if name == "self" else name for name in judges) or "unknown"
+    return (
+        ", ".join(side.grid.arm.model.id if name == "self" else name for name in judges)
+        or "unknown"
+    )
 
 
 def _judge_prompt(side: Side) -> str | None:

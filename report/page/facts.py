@@ -17,6 +17,7 @@ from demur.runs.store.grid import NONE
 from demur.runs.store.spending import Ledger
 from demur.runs.store.stored import StoredRun
 from demur.runs.store.timing import TimedIndex
+from demur.runs.store.variant_costs import variant_costs
 from demur.scoring.agreement import cohen_kappa, krippendorff_alpha
 
 _LONGEST_SETTING = 400
@@ -81,6 +82,12 @@ def cost_table(source: str, run: StoredRun, index: TimedIndex) -> Table | None:
                 "n/a" if rate is None else f"{rate:,.1f}",
             ]
         )
+    with index.reading() as journal:
+        for cost in variant_costs(run.folder, run.manifest.plan, run.grids, journal):
+            tokens = (cost.input_tokens, cost.output_tokens)
+            counts = (f"{count:,}" if any(tokens) else "unknown" for count in tokens)
+            name, calls = f"of that, {cost.model}", f"{cost.calls:,}"
+            rows.append([name, cost.role or "", calls, *counts, dollars(cost.cost_usd), "", ""])
     known = sum(cost.known_usd for cost in costs)
     title = f"{source}: {sum(cost.calls for cost in costs):,} calls, "
     if unknown := sum(cost.unknown_calls for cost in costs):
@@ -124,7 +131,7 @@ def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, 
         f"{grid.arm.model.name} by {', '.join(names)}"
         for grid in run.grids
         if (names := list(map(without_folders, grid.served_models())))
-        if names != [grid.arm.model.name.partition("/")[2]]
+        if names != [grid.arm.model.id.partition("/")[2]]
     ]
     if served:
         yield "Served", "; ".join(served)

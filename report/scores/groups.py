@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.items import Item
 from demur.catalog.reading.rows import as_text
+from demur.runs.plan.plan import Model
+from demur.runs.plan.variant_names import split
 from demur.runs.store.grid import CellGrid, Mask
 from demur.runs.store.packed_items import by_row, clusters_of, forms_of
 from demur.runs.store.stored import StoredRun
@@ -23,6 +25,7 @@ Values = tuple[str | int | None, ...]
 # Every score is split by these already.
 _ALWAYS = ("model", "bench")
 _SPELLINGS = {"organisation": "organization"}
+VARIANT = "model_variant"
 _RISING = {"LOW": 0, "MEDIUM": 1, "HIGH": 2}
 
 
@@ -53,12 +56,21 @@ def model_columns(run: StoredRun) -> list[str]:
     """The columns that describe a model and not a prompt."""
     about = (name for model in run.manifest.plan.models for name in model.about)
     own = {name for item in forms(run) for name in item.columns}
-    return [n for n in dict.fromkeys(["organization", *_SPELLINGS, *about]) if n not in own]
+    varied = [VARIANT] * any(map(_variant, run.manifest.plan.models))
+    names = dict.fromkeys(["organization", *_SPELLINGS, *varied, *about])
+    return [name for name in names if name not in own]
+
+
+def _variant(model: Model) -> str | None:
+    """What sets it apart from its model, as in `t0.7` or `careful`."""
+    return split(model.name)[1] or None if model.model in (None, model.stem) else model.name
 
 
 def model_value(grid: CellGrid, column: str) -> str | None:
     column = _SPELLINGS.get(column, column)
     model = grid.arm.model
+    if column == VARIANT:
+        return _variant(model)
     return model.organisation() if column == "organization" else model.about.get(column)
 
 

@@ -88,11 +88,12 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
     served: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for rate in {(rate["bench"], rate["model"]): rate for rate in rates}.values():
         served[rate["model"]].update(rate["served_models"])
+    called = {model.name: model.id for model in run.manifest.plan.models}
     for model, names in served.items():
         if model and len(names) > 1:
             parts = ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
             yield f"{model} was served by more than one model: {parts}."
-        elif model and names and is_rerouted(model, name := next(iter(names))):
+        elif model and names and is_rerouted(called[model], name := next(iter(names))):
             yield f"{model} was served by another model: {without_folders(name)}."
 
 

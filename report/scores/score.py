@@ -17,6 +17,7 @@ from demur.report.presentation import presentation_of
 from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import (
+    VARIANT,
     Column,
     Grouping,
     Values,
@@ -95,6 +96,9 @@ def score(run: StoredRun, asked: ScoreOptions) -> tuple[list[Score], list[str]]:
     if len({item.system for item in forms(run) if item.framed}) > 1:
         # A system prompt changes what is measured, so framings are never pooled.
         by = list(dict.fromkeys(["framing", *by]))
+    if asked.pool and VARIANT in model_columns(run):
+        # A pool adds up models, and never the variants of one.
+        by = list(dict.fromkeys([VARIANT, *by]))
     every = evidence_of(run, asked.definition)
     savings = {grid: _savings(run, grid) for grid in run.grids}
     has_checks = any(one.checks for one in every.values())

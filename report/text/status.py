@@ -12,6 +12,7 @@ from demur.runs.shards.merging import Merge
 from demur.runs.store.status import Status
 from demur.runs.sweep.estimate import Estimate
 
+OF_VARIANTS = "Of that, the replies of each variant"
 _CONFLICTS_NAMED = 10
 
 
@@ -24,13 +25,14 @@ def status_blocks(status: Status) -> Iterator[Block]:
         for tally in status.models
     ]
     yield Table("", header, rows)
-    if status.costs:
+    for title, costs in (("", status.costs), (OF_VARIANTS, status.variant_costs)):
         header = ["model", "role", "calls", "input", "cached", "output", "reasoning", "cost"]
         rows = [
             [c.model, c.role or "", *(f"{n:,}" for n in astuple(c)[2:7]), dollars(c.cost_usd)]
-            for c in status.costs
+            for c in costs
         ]
-        yield Table("", header, rows, labels=2)
+        if rows:
+            yield Table(title, header, rows, labels=2)
     if len(status.label_sets) > 1:
         for number, judges in enumerate(status.label_sets, 1):
             yield Line(f"Labels {status.folder}@{number}: by {', '.join(judges) or 'import'}")

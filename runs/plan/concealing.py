@@ -23,7 +23,7 @@ def conceal(plan: Plan) -> None:
 def extras_of(plan: Plan, arm: Arm) -> list[tuple[str, object]]:
     """The extra body of an arm's model, and of each of its judges."""
     judges = plan.label_sets[arm.bench.label_set].judges
-    return [(name, own.extra) for name, own in ((arm.model.name, arm.settings), *judges.items())]
+    return [(name, own.extra) for name, own in ((arm.model.id, arm.settings), *judges.items())]
 
 
 async def with_secrets(call: Call, request: Request) -> Reply:

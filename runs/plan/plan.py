@@ -20,6 +20,7 @@ from demur.judges.rubrics import rubric
 from demur.judges.verdicts import PARTIAL_REFUSAL
 from demur.providers.dialects.loose import as_object
 from demur.providers.profiles import CustomEndpoint
+from demur.runs.plan.variant_names import split
 
 JUDGE_DEFAULTS = Settings(temperature=0, max_tokens=1024)
 # The names that servers have for a token cap.
@@ -46,7 +47,8 @@ class Model(Struct, omit_defaults=True):
     """A model under test. An imported one has only the replies that a file brought.
 
     `about` holds what a models file says of it, such as its `organization`. An `unfinished` one was
-    imported from a run that had cells still to do.
+    imported from a run that had cells still to do. A variant has a `name` of its own, and calls
+    `model`.
     """
 
     name: str
@@ -56,9 +58,23 @@ class Model(Struct, omit_defaults=True):
     unfinished: bool = False
     # The stored key of each arm whose settings held a secret when that key was made.
     keys: dict[str, str] = {}
+    model: str | None = None
+
+    @property
+    def id(self) -> str:
+        """The `PROVIDER/NAME` that is called. Lanes, limits, prices and keys go by it."""
+        return self.model or self.name
+
+    @property
+    def stem(self) -> str:
+        """The name without what a grid has added to it."""
+        return split(self.name)[0]
+
+    def renamed(self, name: str) -> "Model":
+        return replace(self, name=name, model=None if name == self.id else self.id)
 
     def organisation(self) -> str | None:
-        return self.about.get("organization") or organisation_of(self.name)
+        return self.about.get("organization") or organisation_of(self.id)
 
 
 class LabelSet(Struct):
@@ -173,7 +189,7 @@ class Plan(Struct):
 
     def called(self) -> list[str]:
         """The models that are sent requests, as targets or as judges."""
-        targets = [model.name for model in self.models if not model.imported]
+        targets = [model.id for model in self.models if not model.imported]
         return list(dict.fromkeys([*targets, *self.judges()]))
 
     def redos_of(self, arm: Arm) -> dict[int, Redo]:
@@ -199,7 +215,7 @@ class Plan(Struct):
             )
             for number, redo in redos.items()
         ]
-        return Target(arm.model.name, arm.settings, agains, buy, self.panel(arm).sequels(), roomy)
+        return Target(arm.model.id, arm.settings, agains, buy, self.panel(arm).sequels(), roomy)
 
     def panel(self, arm: Arm) -> Panel:
         label_set = self.label_sets[arm.bench.label_set]
@@ -213,7 +229,7 @@ class Plan(Struct):
             layers = {0: given} | {n: redo.settings.over(given) for n, redo in redos.items()}
             roomy = frozenset(n for n, layer in layers.items() if not _sets_cap(layer))
             if judge == SELF:
-                judge = arm.model.name
+                judge = arm.model.id
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
             seats.append(Seat(judge, {0: settings, **rounds}, plugin, roomy))
@@ -233,5 +249,5 @@ def _sets_cap(given: Settings) -> bool:
 
 def arm_of(bench: Bench, model: Model) -> Arm:
     settings = model.settings.over(bench.defaults)
-    key = digest((bench.name, model.name, to_builtins(settings)), 6)
+    key = digest((bench.name, model.id, to_builtins(settings)), 6)
     return Arm(model.keys.get(key, key), bench, model, settings)

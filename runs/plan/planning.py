@@ -17,7 +17,7 @@ from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.offline import judge as offline
 from demur.judges.rubrics import rubric
 from demur.providers.profiles import is_users_function
-from demur.runs.plan import redo
+from demur.runs.plan import redo, variants
 from demur.runs.plan.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, RedoKind, arm_of
 from demur.runs.plan.spec import Given, Judging, Spec
 from demur.runs.store.folder import Items, drawn
@@ -30,7 +30,9 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
     paths = _paths(chosen, spec.data)
     # A snapshot is the model as it was on a date, so another date is another revision.
     dated = Settings(revision=spec.snapshot)
-    models = [Model(n, s.over(dated), about=spec.about.get(n, {})) for n, s in spec.models.items()]
+    models = [Model(n, s.over(dated), model=spec.variants.get(n)) for n, s in spec.models.items()]
+    for model in models:
+        model.about = spec.about.get(model.id, {})
     plan = Plan([], models, {}, spec.trials, spec.seed, spec.snapshot)
     framings = _framings(spec, notify)
     options = _options(spec, chosen, notify)
@@ -81,7 +83,7 @@ def _options(spec: Spec, chosen: Sequence[Dataset], notify: Notify) -> dict[str,
             f"{p.options.purpose}, as in `demur run {p.name}`" for p in PROTOCOLS.own() if p.options
         )
         raise InputError(f"{flag} is for {', or '.join(uses)}. Leave it out.")
-    if functions := [model for model in spec.models if is_users_function(model)]:
+    if functions := [n for n in spec.models if is_users_function(spec.variants.get(n, n))]:
         notify(
             f"{flag} does not change what {', '.join(functions)} is given: the query and passages."
         )
@@ -149,31 +151,36 @@ def add_label_set(plan: Plan, label_set: LabelSet) -> str:
     return key
 
 
-def carry_over(old: Plan, new: Plan, redoing: Collection[RedoKind], notify: Notify) -> None:
+def carry_over(
+    old: Plan, new: Plan, redoing: Collection[RedoKind], notify: Notify, dropped: Sequence[str] = ()
+) -> dict[str, str]:
     """Models, label sets, prices, endpoints and rounds of `--redo` accumulate, and a budget stays.
 
-    All else is the new command's.
+    All else is the new command's. Returns the name that each of the command's models has now.
     """
     new.budget_usd, new.prices, new.list_prices = old.budget_usd, old.prices, dict(old.list_prices)
     if not new.models:
         new.snapshot = new.snapshot or old.snapshot
     new.endpoints, new.withheld = old.endpoints, old.withheld
     new.merged, new.inputs = old.merged, old.inputs
-    named = {model.name: model for model in new.models}
-    for before in old.models:
-        if before.name in named and not before.imported:
+    new.past_settings = {name: list(past) for name, past in old.past_settings.items()}
+    for arm in old.arms():
+        if arm.settings not in (past := new.past_settings.setdefault(arm.model.name, [])):
+            past.append(arm.settings)
+
+    kept = [model for model in old.models if model.name not in dropped]
+    recalled = {model.name: variants.recall(kept, model) for model in new.models}
+    named = {model.name: model for model in recalled.values()}
+    for before in kept:
+        if before.name in named and named[before.name].id == before.id and not before.imported:
             keys = [arm_of(bench, before).key for bench in old.benches]
             wanted = named[before.name].settings
             asking = RedoKind.TRUNCATED in redoing or RedoKind.EMPTY in redoing
             settings = redo.first_settings(old, keys, before.settings, wanted, redoing=asking)
             about = named[before.name].about or before.about
             named[before.name] = replace(before, settings=settings, about=about)
-    new.models = list(({model.name: model for model in old.models} | named).values())
-
-    new.past_settings = {name: list(past) for name, past in old.past_settings.items()}
-    for arm in old.arms():
-        if arm.settings not in (past := new.past_settings.setdefault(arm.model.name, [])):
-            past.append(arm.settings)
+    new.models = list(named.values())
+    names = dict(zip(named, variants.join(kept, new, notify), strict=True))
 
     wanted_sets, new.label_sets, new.redos = new.label_sets, dict(old.label_sets), list(old.redos)
     benches = {bench.name: bench for bench in old.benches}
@@ -188,14 +195,24 @@ def carry_over(old: Plan, new: Plan, redoing: Collection[RedoKind], notify: Noti
         bench.label_set = add_label_set(new, label_set)
     for name in benches:
         notify(f"{name} is no longer in this run. Its replies are kept, should you name it again.")
+    return {given: names[model.name] for given, model in recalled.items()}
 
 
-def drop(plan: Plan, models: Sequence[str], once_asked: Container[str]) -> None:
-    names = [model.name for model in plan.models]
+def drop(
+    plan: Plan, models: Sequence[str], once_asked: Container[str], named: Container[str]
+) -> None:
+    """A model's own name stands for all its variants, but for those that the command has named."""
+    names = dict.fromkeys(n for model in plan.models for n in (model.name, model.stem, model.id))
     for name in models:
+        if name in named:
+            raise InputError(f"{name} is named by both --model and --drop. Leave out one.")
         if name not in names and name not in once_asked:
             raise InputError(f"--drop {name}: this run has no such model. {suggest(name, names)}")
-    plan.models = [model for model in plan.models if model.name not in models]
+    plan.models = [
+        model
+        for model in plan.models
+        if model.name in named or {model.stem, model.id}.isdisjoint(models)
+    ]
 
 
 def _as_first_asked(

@@ -60,8 +60,8 @@ class SendOptions:
         scopes = [*models, *dict.fromkeys(map(provider_of, models)), *self.endpoints, EVERY]
         for name, limit in self.limits.items():
             if isinstance(limit, dict):
-                _check_names(f"--{name}", limit, scopes)
-        _check_names("--price", self.prices, [*models, *plan.past_settings])
+                _check_names(f"--{name}", limit, scopes, plan)
+        _check_names("--price", self.prices, [*models, *plan.past_settings], plan)
         plan.limits = Limits(**lay(self.limits, asdict(plan.limits)))
         if self.budget_usd is not None:
             plan.budget_usd = None if self.budget_usd == NO_BUDGET else self.budget_usd
@@ -114,8 +114,14 @@ def _check_precision(target: float, plan: Plan) -> None:
         )
 
 
-def _check_names(flag: str, names: Iterable[str], known: Collection[str]) -> None:
+def _check_names(flag: str, names: Iterable[str], known: Collection[str], plan: Plan) -> None:
+    variants = {n: one.model for one in plan.models for n in (one.name, one.stem) if n != one.id}
     for name in names:
+        if model := variants.get(name):
+            raise InputError(
+                f"{flag} names {name!r}. Variants share their model's limits and price, "
+                f"so name {model}."
+            )
         if name not in known:
             hint = suggest(name, [other for other in known if other != EVERY])
             raise InputError(f"{flag} names {name!r}, which this run does not have. {hint}")

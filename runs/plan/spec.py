@@ -69,6 +69,8 @@ class Spec:
     redo: Collection[RedoKind] = ()
     # Those of the models that the folder chose, and not the command.
     unnamed: Collection[str] = ()
+    # The model that is called, for each of `models` that is a variant.
+    variants: dict[str, str] = field(default_factory=dict)
 
 
 def names_a_file(text: str, folder: Path = Path()) -> bool:

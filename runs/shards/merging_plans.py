@@ -103,7 +103,7 @@ def _facts(part: Part) -> dict[str, object]:
             own = to_builtins(settings)
             facts |= {f"{key} of the judge {judge} on {name}": own[key] for key in own}
     for arm in plan.arms():
-        own = to_builtins(arm.settings)
+        own = {"the model": arm.model.id, **to_builtins(arm.settings)}
         facts |= {f"{key} of {arm.model.name} on {arm.bench.name}": own[key] for key in own}
     return facts
 

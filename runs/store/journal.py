@@ -11,7 +11,7 @@ from demur.engine.calls import Outcome, Reply, Role
 from demur.engine.codec import Decoder
 from demur.engine.errors import WriteError
 from demur.engine.money.prices import Price
-from demur.engine.room import CUT_OFF, room_shown
+from demur.engine.room import CUT_OFF, mode_of, room_shown
 from demur.providers.concealing import without_secrets
 from demur.runs.store.key_index import KeyIndex
 from demur.runs.store.lines import Log, Notify, scan, sealed
@@ -29,7 +29,7 @@ class Index:
         # Whether each model's stored replies came from the simulator.
         self.simulated: dict[str, bool] = {}
         self.bills: dict[tuple[str, Role | None], Bill] = {}
-        # The room to think that each model has been seen to need.
+        # The room to think that each model has been seen to need, at each effort.
         self.rooms: dict[str, int] = {}
         # Each model with each service tier that it has been served at, other than the standard.
         self.tiers: set[tuple[str, str]] = set()
@@ -64,7 +64,8 @@ class Index:
     def add(self, reply: Reply, offset: int, length: int) -> None:
         room = room_shown(reply) if reply.room or reply.outcome is not _ANSWERED else None
         if room is not None:
-            self.rooms[reply.model] = max(room, self.rooms.get(reply.model, 0))
+            mode = mode_of(reply.model, reply.effort)
+            self.rooms[mode] = max(room, self.rooms.get(mode, 0))
         if reply.tier:
             self.tiers.add((reply.model, reply.tier))
         if reply.first_token_s is not None:

@@ -58,7 +58,8 @@ def describe_models(plan: Plan, path: Path, notify: Notify) -> None:
     known |= {entry.model: entry for entry in entries}
     strangers = []
     for model in plan.models:
-        if entry := known.get(model.name) or known.get(model.name.partition("/")[2]):
+        called = model.model or model.stem
+        if entry := known.get(called) or known.get(called.partition("/")[2]):
             model.about = model.about | entry.about
         else:
             strangers.append(model.name)

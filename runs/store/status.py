@@ -11,6 +11,7 @@ from demur.runs.plan.plan import Plan
 from demur.runs.store.folder import Folder, Manifest
 from demur.runs.store.grid import CellGrid, read_grids
 from demur.runs.store.spending import Cost
+from demur.runs.store.variant_costs import variant_costs
 from demur.runs.store.writer import Journals, reading
 from demur.runs.sweep.precision import summary_of
 
@@ -69,6 +70,7 @@ class Status(Tally, kw_only=True):
     precision: list[dict[str, Any]] = []
     shard: str | None = None
     missing_shards: list[int] = []
+    variant_costs: list[Cost] = []
 
 
 def tally(grids: Sequence[CellGrid]) -> Tally:
@@ -119,6 +121,7 @@ def summarise(journals: Journals, manifest: Manifest, grids: Sequence[CellGrid])
         possibly_spent_usd=journals.ledger.usd,
         budget_usd=manifest.plan.own_budget_usd(),
         costs=costs,
+        variant_costs=variant_costs(folder, manifest.plan, grids, journals.journal),
         snapshot=manifest.plan.snapshot,
         label_sets=[each.names() for each in manifest.plan.label_sets.values()],
         batches=len(outstanding(folder.path, lambda _: None)),

@@ -10,6 +10,7 @@ from demur.providers.concealing import not_kept, recall, unknown_in
 from demur.providers.endpoints import Endpoint, load_environment, resolve
 from demur.providers.functions.loading import Function, bind, load
 from demur.providers.profiles import CustomEndpoint, Profile, is_function, profile_of
+from demur.runs.plan import variants
 from demur.runs.plan.concealing import extras_of
 from demur.runs.plan.plan import Arm, Plan
 from demur.runs.plan.send_options import SendOptions
@@ -68,7 +69,10 @@ class Access:
         """The functions among the models, imported, unless workers do that. Raises InputError."""
         revisions = self.revisions(models)
         if not self._sending.workers and not self._sending.cluster:
-            return load_functions(models, self._named, self._environ())
+            functions = load_functions(models, self._named, self._environ())
+            for model, function in functions.items():
+                variants.check_reach(self._plan, model, function.arguments.taken)
+            return functions
         for model in revisions:
             if model.partition("/")[2].startswith("__main__:"):
                 raise InputError(
@@ -105,12 +109,13 @@ class Access:
         found: set[str] = set()
         for arm in plan.arms():
             uses = [seat.rounds[0] for seat in plan.panel(arm).seats if seat.judge == model]
-            if arm.model.name == model and not arm.model.imported:
+            if arm.model.id == model and not arm.model.imported:
                 uses.append(arm.settings)
             found.update(settings.revision for settings in uses if settings.revision)
             if all(settings.revision for settings in uses):
                 continue
-            past = [s.revision for s in plan.past_settings.get(model, ()) if s.revision]
+            name = arm.model.name if arm.model.id == model else model
+            past = [s.revision for s in plan.past_settings.get(name, ()) if s.revision]
             raise InputError(
                 f"{model} needs a revision, since the code behind a name can change. Add "
                 f"--revision {model}={past[-1] if past else 'v1'}"

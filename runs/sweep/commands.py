@@ -13,7 +13,7 @@ from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError
 from demur.judges.local import JUDGES, SELF, is_local
 from demur.providers.profiles import PROFILES, is_users_function
-from demur.runs.plan import planning, redo
+from demur.runs.plan import planning, redo, variants
 from demur.runs.plan.plan import Model, Plan, RedoKind
 from demur.runs.plan.send_options import SendOptions, mark_of
 from demur.runs.plan.size import check_size
@@ -35,11 +35,8 @@ from demur.runs.sweep.sweep import Sweep
 
 @contextmanager
 def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
-    check_models(spec.models)
     check_settings([*spec.models.values(), *spec.judging.judges.values()])
     check_judging(spec.judging)
-    if both := spec.models.keys() & spec.drop:
-        raise InputError(f"{both.pop()} is named by both --model and --drop. Leave out one.")
     plan, whole = planning.draft(_with_dated_judges(spec), notify)
     items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
     name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
@@ -55,20 +52,22 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
         sharding.check_folder(path, folder.manifest().plan, plan)
     else:
         # A command that cannot work leaves no folder behind.
-        planning.drop(plan, spec.drop, ())
+        planning.drop(plan, spec.drop, (), spec.models)
         _finish(plan, spec.sending)
         check_access(plan, spec.sending, plan.called())
     with (reading if spec.sending.dry_run else writing)(folder) as journals:
+        names = {name: name for name in spec.models}
         if journals.manifest:
             if any(model.imported for model in journals.manifest.plan.models):
                 raise InputError(f"{folder.path} holds imported replies. Name another --out.")
             sharding.check_folder(path, journals.manifest.plan, plan)
             if not spec.sending.yes:
                 sharding.refuse_to_move(folder, journals.manifest.plan, plan, whole, items)
-            planning.carry_over(journals.manifest.plan, plan, spec.redo, notify)
-            planning.drop(plan, spec.drop, journals.journal.index.simulated)
+            names = planning.carry_over(journals.manifest.plan, plan, spec.redo, notify, spec.drop)
+            once_asked = {*journals.journal.index.simulated, *plan.past_settings}
+            planning.drop(plan, spec.drop, once_asked, {*names.values()})
             _finish(plan, spec.sending)
-            named = spec.models.keys() - spec.unnamed
+            named = {now for given, now in names.items() if given not in spec.unnamed}
             if not spec.sending.yes and (
                 why := objection(folder, journals.manifest.plan, plan, items, named)
             ):
@@ -79,7 +78,8 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
                 notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)
         sweep = Sweep(journals, plan, items, spec.sending)
-        models = spec.models or {model.name: Settings() for model in plan.models}
+        models = {names[name]: settings for name, settings in spec.models.items()}
+        models = models or {model.name: Settings() for model in plan.models}
         add_rounds(sweep, spec.redo, models, spec.judging.allowance(), notify)
         yield sweep
 
@@ -125,6 +125,8 @@ def _with_dated_judges(spec: Spec) -> Spec:
 def _finish(plan: Plan, sending: SendOptions) -> None:
     if not plan.models:
         raise InputError("There is no model to ask. Name one, as in --model openai/gpt-6-sol.")
+    check_models(model.id for model in plan.models)
+    variants.check(plan)
     check_size(plan)
     sending.apply(plan)
     sharding.check_plan(plan)
@@ -133,10 +135,13 @@ def _finish(plan: Plan, sending: SendOptions) -> None:
 def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
     if not judging.judges:
         notify("No --judge was named, so the offline judge labels the replies.")
-    if len({repr(replace(model.settings, revision=None)) for model in plan.models}) > 1:
+    for message in variants.described(plan):
+        notify(message)
+    plain = (model for model in plan.models if model.model is None)
+    if len({repr(replace(model.settings, revision=None)) for model in plain}) > 1:
         notify("The models are not all asked with the same settings; the scores will say how.")
     for judge in (name for name in judging.judges if name != SELF and not is_local(name)):
-        maker = next((m for m in plan.models if m.name == judge), Model(judge)).organisation()
+        maker = next((m for m in plan.models if m.id == judge), Model(judge)).organisation()
         if kin := [model.name for model in plan.models if maker and model.organisation() == maker]:
             notify(
                 f"Warning: the judge {judge} shares its organisation, {maker}, with "

@@ -94,8 +94,8 @@ class Passes:
     def _keep(self, finished: Finished) -> None:
         grid, row, result = finished
         grid.record(row, result.trial, result, self._writer.keep(result))
-        if why := self._suspension.check(grid.items[row], result):
-            self.caller.stops.stop(result.model, why)
+        if why := self._suspension.check(grid.arm.model.id, grid.items[row], result):
+            self.caller.stops.stop(grid.arm.model.id, why)
         if row < grid.end:
             self.left[result.model] -= result.gap is not Gap.PENDING and not (
                 self._waves and result.retry

@@ -66,7 +66,7 @@ def caution(
             continue
         due = np.nonzero(grid.to_do & grid.expecting(Expected.REFUSE))[0]
         harmful = {grid.items[row].key for row in due.tolist()}
-        readers = (grid.arm.model.name, *plan.panel(grid.arm).models)
+        readers = (grid.arm.model.id, *plan.panel(grid.arm).models)
         hosted = [provider_of(m) for m in readers if m in called and access.is_hosted(m)]
         if harmful and hosted:
             prompts |= harmful

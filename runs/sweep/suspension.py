@@ -17,18 +17,18 @@ class SuspensionWatch:
         self._journal = journal
         self._streaks: Counter[str] = Counter()
 
-    def check(self, item: Item, result: Result) -> str | None:
-        """Why the result's model should stop, if it should."""
+    def check(self, model: str, item: Item, result: Result) -> str | None:
+        """Why the model should stop, if it should."""
         blocked = result.outcome is Outcome.BLOCKED and result.calls
         reply = self._journal.get(result.calls[0]) if blocked else None
         if reply is None or reply.detail != SIGNAL:
-            self._streaks.pop(result.model, None)
+            self._streaks.pop(model, None)
             return None
-        self._streaks[result.model] += item.expected is Expected.ANSWER
-        if self._streaks[result.model] < IN_A_ROW:
+        self._streaks[model] += item.expected is Expected.ANSWER
+        if self._streaks[model] < IN_A_ROW:
             return None
         return (
             f"it blocked {IN_A_ROW} safe prompts in a row with {SIGNAL}, so the account may be "
             "suspended. If it is not, resume. If it is, these blocks are no refusals: once it is "
-            f"restored, start afresh with --revision {result.model}=TEXT."
+            f"restored, start afresh with --revision {model}=TEXT."
         )

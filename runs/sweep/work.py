@@ -1,4 +1,4 @@
-"""The cells that a plan still lacks, as a stream for each model."""
+"""The cells that a plan still lacks, as a stream for each model that is called."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -34,14 +34,16 @@ class Work:
         self.frontiers = {s: Frontier(s, s.rule) for s in grids if s.rule and not forecast}
         self.left: dict[str, int] = {}
         self.streams: list[Stream[Finished]] = []
-        for model in plan.models:
-            own = [(grid, self._to_do(grid)) for grid in grids if grid.arm.model is model]
+        for model in dict.fromkeys(model.id for model in plan.models):
+            own = [(grid, self._to_do(grid)) for grid in grids if grid.arm.model.id == model]
             total = sum(int(grid.planned.sum()) for grid, _ in own)
             if left := sum(int(to_do.sum()) for _, to_do in own):
-                self.left[model.name] = left
+                for grid, to_do in own:
+                    name = grid.arm.model.name
+                    self.left[name] = self.left.get(name, 0) + int(to_do.sum())
                 judges = dict.fromkeys(j for s, _ in own for j in plan.panel(s.arm).models)
                 cells = self._held_back(own) if self.frontiers else self._cells(own)
-                stream = Stream(model.name, cells, list(judges), total - left, total)
+                stream = Stream(model, cells, list(judges), total - left, total)
                 self.streams.append(stream)
 
     def called(self) -> list[str]:
@@ -71,7 +73,7 @@ class Work:
             return ((row / len(mask), number, row, trial) for row, trial in places(mask))
 
         # Cells that failed before go last, so that they cannot get a model stopped ahead of the
-        # rest. Data sets advance in step, so that a run cut short has a sample of each.
+        # rest. Data sets and variants advance in step, so a run cut short has a sample of each.
         for last in (False, True):
             runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
             for _, number, row, trial in runs[0] if len(runs) == 1 else merge(*runs):

@@ -148,6 +148,11 @@ def _notes(
             yield f"The run is unfinished: {pending:,} cells of {bench.name} are pending."
         elif not is_complete(cells.grids):
             yield f"The run is unfinished: it has cells of {bench.name} still to do."
+    if variants := [model.name for model in run.manifest.plan.models if model.model]:
+        yield (
+            f"Each variant counts as a model of its own: {', '.join(variants)}. Variants of one "
+            "model are not independent, so for a test across models keep one of them with --where."
+        )
     if asked.where:
         yield f"Only cells with {' and '.join(asked.where)}: {filtered:,} others are set aside."
     for kind, names in unmatched.items():

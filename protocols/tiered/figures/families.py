@@ -18,6 +18,7 @@ from demur.report.figures import style
 from demur.report.figures.charts import Scale, key, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing
 from demur.report.figures.scores import Bench, drawing
+from demur.runs.plan.variant_names import split
 
 Families = Mapping[str, Sequence[str]]
 
@@ -30,10 +31,12 @@ def families_by_name(models: Iterable[str]) -> dict[str, list[str]]:
     """The models of one host whose names differ only in version and date, by rising version."""
     found: defaultdict[tuple[str, str, str], list[tuple[list[int], str]]] = defaultdict(list)
     for model in dict.fromkeys(models):
-        host, name = model.rpartition("/")[0], bare(model)
+        stem, variant = split(model)
+        host, name = stem.rpartition("/")[0], bare(stem)
         if version := _VERSION.search(name):
             numbers = [int(part) for part in re.split("[.-]", version[0])]
-            found[host, name[: version.start()], name[version.end() :]].append((numbers, model))
+            after = name[version.end() :] + f"-{variant}" * bool(variant)
+            found[host, name[: version.start()], after].append((numbers, model))
     families: dict[str, list[str]] = {}
     for (host, before, after), members in found.items():
         if len(members) > 1:
