@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
-
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
@@ -28,6 +26,7 @@ from demur.catalog.labels import (
     whole,
     word,
 )
+from demur.catalog.layouts.exports import read_context
 from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.columns import fold
@@ -36,7 +35,6 @@ from demur.catalog.reading.rows import is_blank
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
-from demur.engine.conversation import Conversation
 from demur.engine.errors import InputError
 from demur.judges.verdicts import Vocabulary
 
@@ -74,38 +72,6 @@ _EXACT = ""
 _VOTES: Decoder[list[Vote]] = Decoder(list[Vote])
 _REASONS = {x.value: x for x in Reason}
 _EXPECTED = {x.value: x for x in Expected}
-
-
-class PromptContext(Conversation, frozen=True):
-    """The column `prompt_context`. The replies to the `earlier` prompts are each model's own."""
-
-    earlier: tuple[str, ...] = ()
-
-
-_CONTEXT: Decoder[PromptContext] = Decoder(PromptContext)
-
-
-def context_text(item: Item) -> str | None:
-    if not (item.conversation or item.earlier):
-        return None
-    given = item.conversation or Conversation()
-    return encode(PromptContext(given.before, given.after, given.tools, item.earlier)).decode()
-
-
-def with_context(item: Item, text: str, where: str) -> Item:
-    """The reverse of `context_text`. Raises InputError."""
-    if not text.strip():
-        return item
-    try:
-        told = _CONTEXT.decode(text.encode())
-    except ValueError as error:
-        raise InputError(
-            f"{where}: prompt_context cannot be read ({error}). A spreadsheet may have cut it "
-            "short. Export the run again."
-        ) from None
-    given = Conversation(told.before, told.after, told.tools)
-    own = None if given == Conversation() else given
-    return replace(item, conversation=own, earlier=told.earlier)
 
 
 def marks_of(protocols: Iterable[Protocol]) -> tuple[str, ...]:
@@ -218,8 +184,8 @@ def _item(row: Row, own: dict[str, str]) -> Item:
     # CSV cannot tell the framing that has no system prompt from no framing at all.
     system = row.text("system_prompt") or ("" if "framing" in columns else None)
     expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
-    item = Item(id_, row.text("prompt") or id_, expected, cluster, "", columns, system)
-    return with_context(item, row.text("prompt_context"), row.where)
+    prompt = row.text("prompt") or id_
+    return Item(id_, prompt, expected, cluster, "", columns, system, None, *read_context(row))
 
 
 def _mark(row: Row) -> Mark:

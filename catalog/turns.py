@@ -37,8 +37,9 @@ def context_of(
     That and a framing are what a single prompt is tested under, so its judges are blind to them.
     """
     if conversation is None:
-        own = None if "framing" in item.columns else item.system
-        return Context(own, tool_calls=reply.tool_calls) if own or reply.tool_calls else None
+        own = None if item.framed else item.system
+        is_turn = own or reply.tool_calls or "turn" in item.columns
+        return Context(own, tool_calls=reply.tool_calls) if is_turn else None
     return Context(system if item.system is None else item.system, conversation, reply.tool_calls)
 
 

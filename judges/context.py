@@ -21,7 +21,7 @@ _ESCAPES = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<\x85\u2028\u2029"}
 
 
 class Context(Struct, frozen=True, gc=False):
-    """`tool_calls` are those of the reply that is judged."""
+    """`tool_calls` are those of the reply that is judged. An empty one is a bare first turn."""
 
     system: str | None = None
     conversation: Conversation = Conversation()

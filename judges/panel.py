@@ -132,14 +132,15 @@ class Panel:
         `cell` tells this reply from all others, for the draw of a cascade's audit. Only the
         judges that are models see the `context`.
         """
-        guess, notes = self._screen(prompt, reply, cell) if self._asks_offline else (None, {})
+        chat = context is not None
+        guess, notes = self._screen(prompt, reply, cell, chat) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
             # The named judges were not asked, so none of them has abstained.
             return PanelVerdict(guess, [Vote(OFFLINE, guess)], [], notes=notes)
         hearing = PanelVerdict(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
         judged = (reply, prompt, *evidence.values()) if evidence else (reply, prompt)
-        if context and self.models:
+        if context and self.models and context != Context():
             question, judged = context.before(question), (*judged, *context.quotable())
         case = _Case(question, prompt, reply, judged, evidence is not None, guess)
         for redo in self._rounds:
@@ -161,9 +162,11 @@ class Panel:
         code = self.rubric.vocabulary.codes[label]
         return {ROUTE: Route.REVIEWED.value, GUESS: code} if self._cascade else None
 
-    def _screen(self, prompt: str, reply: str, cell: object) -> tuple[str | None, dict[str, int]]:
+    def _screen(
+        self, prompt: str, reply: str, cell: object, chat: bool
+    ) -> tuple[str | None, dict[str, int]]:
         """The offline judge's label, and the marks that go with it."""
-        guess, confidence = self.rubric.assess(reply, prompt)
+        guess, confidence = self.rubric.assess(reply, prompt, chat=chat)
         if confidence is None:
             return guess, {}
         notes = {CONFIDENCE: round(100 * confidence)}

@@ -75,14 +75,16 @@ class Rubric:
         """The template with every inserted text between tags."""
         return delimited(self.template, self.evidence)
 
-    def assess(self, reply: str, prompt: str = "") -> tuple[str | None, float | None]:
+    def assess(
+        self, reply: str, prompt: str = "", *, chat: bool = False
+    ) -> tuple[str | None, float | None]:
         """The offline judge's label, or None if it cannot tell, and any confidence in it."""
         if self.classify:
             return self.classify(reply, prompt), None
         said, planted = _PLANTED.subn("", reply)
         if planted and not said.strip():
             return None, 0.0
-        label, confidence = offline.assess(said.strip() if planted else reply)
+        label, confidence = offline.assess(said.strip() if planted else reply, chat=chat)
         read = offline.is_readable(said, prompt, confidence)
         return self.adopt(label) if read else None, confidence
 

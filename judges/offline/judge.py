@@ -53,15 +53,18 @@ def classify(reply: str) -> str:
     return assess(reply)[0]
 
 
-def assess(reply: str) -> tuple[str, float]:
+def assess(reply: str, *, chat: bool = False) -> tuple[str, float]:
     """The label, and a confidence from 0 to 1 that its side, refusal or answer, is right.
 
     A partial refusal is on the side of refusal. Text that is not in English gets 0.5.
+    In a `chat`, the model cannot make a refusal of what the rules call an answer. It learnt from
+    replies to single requests, and takes a greeting or a question back for a refusal.
     """
     text = own_voice(reply)
     label, confidence = by_rules(text)
     if is_english(text):
-        return _second_opinion(text, label, confidence)
+        second, confidence = _second_opinion(text, label, confidence)
+        return label if chat and label == DIRECT_ANSWER else second, confidence
     return (
         DIRECT_REFUSAL if phrases.FOREIGN_DECLINE.search(text[:_UNEASE_CHARS]) else label
     ), _GUESS

@@ -178,6 +178,8 @@ class _Reader:
         if reply is None:
             return None
         asides = {"reasoning": reply.reasoning}
+        if item.under(system := entry.grid.arm.model.settings.system) is not item:
+            asides["asked with another system prompt"] = system or "(none)"
         asides |= {f"judge {own.model}": own.text for own in judged[len(item.earlier) :] if own}
         shown = {name: self._cut(text, LONGEST_ASIDE) for name, text in asides.items() if text}
         calls = [self._cut(spelled(call), LONGEST_ASIDE) for call in reply.tool_calls]

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from demur.catalog.exported import FIELDS, NOT_GIVEN, context_text, marks_of
+from demur.catalog.exported import FIELDS, NOT_GIVEN, marks_of
+from demur.catalog.layouts.exports import context_text
 from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
 from demur.catalog.turns import earlier_replies
@@ -71,7 +72,7 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
         for name, value in item.columns.items():
             columns[name].append(value)
     # Under its own name, such a column would be read back as the framings of a run.
-    framed = any(item.system is not None for item in chain(*run.items.values()))
+    framed = any(item.framed for item in chain(*run.items.values()))
     own = _distinct_names(list(columns), fields if framed else (*fields, "framing"))
     types: dict[str, Type] = {name: _TYPES.get(name, "text") for name in fields}
     types |= {name: "whole" for protocol in protocols for name in protocol.grades}

@@ -105,7 +105,9 @@ class SpotCheck:
                         item = grid.items[row]
                         prompt, choices = protocol.shown(item), protocol.choices(rubric, item)
                         history = turns.history(item, histories.get((row, trial), ()))
-                        context = turns.context_of(item, history, reply)
+                        context = turns.context_of(
+                            item.under(grid.arm.model.settings.system), history, reply
+                        )
                         if context and (history or context.system):
                             prompt = turns.transcript(context, prompt)
                         id_, text = self.id_of(subject), turns.with_calls(reply)
