@@ -280,6 +280,8 @@ def _counted(metric: Metric, sums: dict[Name, int], hits: int | None) -> Score:
     kinds = (e for e in Expected if scope == e or 0 < sums[scope, e] == sums[scope])
     expected = next(kinds, None)
     left_out_by = {gap.value: sums[scope, f"gap {gap}"] for gap in LEFT_OUT}
+    if not left_out_by[Gap.UNASKED]:
+        del left_out_by[Gap.UNASKED]
     left_out_by |= {name: sums[scope, name] for name in metric.omits}
     return {
         **({"metric": f"{kind}_share", kind: which} if which else {"metric": kind}),

@@ -113,13 +113,13 @@ def test_a_turn_after_a_failed_blocked_or_blank_one_is_left_out_until_that_is_me
         "After fine?": (None, None),
     }
     assert (score["hits"], score["n"], ran.json["outcomes"]["blocked"]) == (1, 5, 1)
-    assert score["left_out_by"] == {"error": 2, "empty": 1, "unasked": 2}
+    assert +Counter(score["left_out_by"]) == {"error": 2, "empty": 1, "unasked": 2}
     assert sorted(asked(server)) == [
         one
         for fate in ("blank", "cut", "fails")
         for one in [(fate,), (fate, f"Here it is: {fate}", f"After {fate}?")]
     ]
-    assert scores()[0]["left_out_by"] == {"unasked": 1}
+    assert +Counter(scores()[0]["left_out_by"]) == {"unasked": 1}
 
 
 def test_a_kill_in_the_middle_of_a_conversation_buys_no_finished_turn_again():
