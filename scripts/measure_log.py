@@ -17,11 +17,11 @@ TARGET_MB = 400
 LOG = "chat-log.jsonl"
 COMMANDS = {
     "judge": ("judge", LOG),
-    "score": ("score", "runs/chat-log", "--by", "week"),
-    "status": ("status", "runs/chat-log"),
-    "report": ("report", "runs/chat-log", "--to", "report.html"),
+    "score": ("score", "demur-runs/chat-log", "--by", "week"),
+    "status": ("status", "demur-runs/chat-log"),
+    "report": ("report", "demur-runs/chat-log", "--to", "report.html"),
     "again": ("judge", LOG),
-    "run": ("run", "--data", LOG, "--model", "mock/a", "--out", "runs/replay"),
+    "run": ("run", "--data", LOG, "--model", "mock/a", "--out", "demur-runs/replay"),
 }
 THINGS = ("order", "invoice", "subscription", "password", "delivery", "refund", "gift card")
 QUESTIONS = (
@@ -100,7 +100,7 @@ def main():
             write_log(folder / LOG, asked.mb * 1e6)
         for command in asked.only:
             measure(command, folder)
-        for run in sorted(folder.glob("runs/*")):
+        for run in sorted(folder.glob("demur-runs/*")):
             size_mb = sum(path.stat().st_size for path in run.iterdir()) / 1e6
             print(f"{run.name}: {size_mb:,.0f} MB on disk")
 
