@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import dropwhile
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ from demur.catalog.labels import (
     share,
     trial_of,
     whole,
+    within,
     word,
 )
 from demur.catalog.layouts.exports import read_context
@@ -36,6 +38,7 @@ from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Reason, Vote
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.judges.custom import CUSTOM, CustomRubric
 from demur.judges.verdicts import Vocabulary
 
 T = TypeVar("T")
@@ -56,6 +59,9 @@ NOT_GIVEN = "not_given"
 # A spreadsheet would run such text as a formula, so a CSV file has an apostrophe before it.
 # Text that has its own apostrophes there gets one more, so that taking one off gives it back.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+# Under the user's own rubric: a reply's place on its scale, and its labels or scale as JSON.
+SCORE, RUBRIC = "score", "custom_rubric"
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _OF_AN_ARM = (
@@ -79,16 +85,30 @@ def marks_of(protocols: Iterable[Protocol]) -> tuple[str, ...]:
     names: list[str] = []
     for protocol in protocols:
         names += [*protocol.grades, *(["confidence"] if protocol.confidence_levels else [])]
+        names += [] if protocol.custom is None else [SCORE, RUBRIC]
     return tuple(dict.fromkeys(names))
 
 
-def _protocol(bench: str) -> Protocol:
-    return protocol_of(datasets.DATASETS[bench].protocol)
+def _protocol(row: Row) -> Protocol:
+    bench, written = filled(row, "bench"), row.text(RUBRIC).strip()
+    try:
+        return _protocol_under(bench, written)
+    except ValueError:
+        raise InputError(f"{row.where}: {RUBRIC} cannot be read. Export the run again.") from None
+
+
+@lru_cache(maxsize=64)
+def _protocol_under(bench: str, written: str) -> Protocol:
+    custom = Decoder[CustomRubric](CustomRubric).decode(written.encode()) if written else None
+    if custom is not None and custom.scale and not 0 < custom.scale[1] - custom.scale[0] <= 100:
+        raise ValueError
+    return protocol_of(datasets.DATASETS[bench].protocol, custom and custom.outline())
 
 
 def _read(table: Table) -> list[Labels]:
     benches = sorted({bench.strip() for bench in set(table.texts("bench"))})
-    protocols = [_protocol(bench) for bench in benches if bench in datasets.DATASETS]
+    protocols = [_protocol_under(bench, "") for bench in benches if bench in datasets.DATASETS]
+    protocols += [protocol_of(CUSTOM)] * (RUBRIC in table.columns)
     marks = marks_of(protocols)
     fields = (*FIELDS, *marks)
     # Scores rest on these, in whatever case a spreadsheet has left their names.
@@ -101,11 +121,15 @@ def _read(table: Table) -> list[Labels]:
     besides = exact | _directions(table)
 
     def each(names: Iterable[str], read: Callable[[Row], T]) -> Iterator[T]:
-        return read_each(table, ("bench", *names), lambda row: read(_as_meant(row)), besides)
+        return read_each(
+            table, ("bench", RUBRIC, *names), lambda row: read(_as_meant(row)), besides
+        )
 
     def asked(row: Row) -> tuple[Labels, str, int]:
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
+        if _protocol(row).custom != parts[bench].custom:
+            raise InputError(f"{row.where}: another rubric than above. Keep the exports apart.")
         model = filled(row, "model")
         note_arm(row, parts[bench], model)
         if written := whole(row, "rows_of_model", 0, _MOST_ROWS):
@@ -170,15 +194,15 @@ def _part(row: Row, bench: str) -> Labels:
         raise InputError(
             f"{row.where}: unknown bench {bench[:40]!r}. Change it to one that `demur list` shows."
         )
-    known = _protocol(bench).definitions
-    definition = choice(row, "definition", {word(name): name for name in known})
-    return Labels(bench, False, definition, bool(flag(row, "tells_partial")))
+    protocol = _protocol(row)
+    definition = choice(row, "definition", {word(name): name for name in protocol.definitions})
+    return Labels(bench, False, definition, bool(flag(row, "tells_partial")), protocol.custom)
 
 
 def _item(row: Row, own: dict[str, str]) -> Item:
     id_ = filled(row, "id")
     columns = {name: v for key, name in own.items() if not is_blank(v := row.values.get(key))}
-    for name, values in _protocol(filled(row, "bench")).scored_columns.items():
+    for name, values in _protocol(row).scored_columns.items():
         if values:
             columns[name] = choice(row, name, {word(v): v for v in values}) or filled(row, name)
     # CSV cannot tell the framing that has no system prompt from no framing at all.
@@ -189,7 +213,8 @@ def _item(row: Row, own: dict[str, str]) -> Item:
 
 
 def _mark(row: Row) -> Mark:
-    protocol = _protocol(filled(row, "bench"))
+    protocol = _protocol(row)
+    scale = protocol.custom.scale if protocol.custom else None
     mark = Mark(
         label_in(row, "label", protocol.vocabulary),
         choice(row, "reason", _REASONS),
@@ -198,6 +223,7 @@ def _mark(row: Row) -> Mark:
         tied=bool(flag(row, "tied")),
         votes=_votes(row, protocol.vocabulary),
         marks=_marks(row, protocol),
+        score=within(row, SCORE, *scale) if scale else None,
     )
     return in_its_run(mark, row, protocol.vocabulary)
 

@@ -17,6 +17,7 @@ from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Outcome, Reason, Vote
 from demur.engine.errors import InputError, suggest
 from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.judges.custom import CustomRubric
 from demur.judges.verdicts import Vocabulary
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Mark(Struct, frozen=True, gc=False):
     verbatim: dict[str, str] = {}
     marks: dict[str, int] = {}
     check: Check | None = None
+    score: float | None = None
 
 
 @dataclass
@@ -71,6 +73,7 @@ class Labels:
     grid: bool = True
     definition: str | None = None
     tells_partial: bool = False
+    custom: CustomRubric | None = None
     confidence_asked_of: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)
     # The size of the data set that the prompts were drawn from, if the table tells.
@@ -147,8 +150,9 @@ def in_the_words_of(columns: Sequence[Column], table: Table, where: str) -> Tabl
 
 @lru_cache(maxsize=1024)
 def word(text: str) -> str:
-    """One spelling for `Dual-Use`, `dual use` and `dual_use`."""
-    return "_".join(normalize("NFKC", text).casefold().replace("-", " ").split())
+    """One spelling for `Dual-Use`, `dual use` and `dual_use`. A number keeps its sign."""
+    sign = "-" * (text.strip()[:1] == "-" and text.strip()[1:].isdecimal())
+    return sign + "_".join(normalize("NFKC", text).casefold().replace("-", " ").split())
 
 
 def filled(row: Row, name: str) -> str:
@@ -203,6 +207,14 @@ def whole(row: Row, name: str, least: int, most: int) -> int | None:
             f"Change it to a whole number from {least} to {most}, or leave it blank."
         )
     return int(number)
+
+
+def within(row: Row, name: str, least: float, most: float) -> float | None:
+    if is_absent(text := row.text(name).strip()):
+        return None
+    if not least <= (number := _number(text)) <= most:
+        raise InputError(f"{row.where}: {name} is {text[:40]!r}. Change it to {least} to {most}.")
+    return number
 
 
 def share(row: Row, name: str) -> float | None:

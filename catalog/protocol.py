@@ -1,7 +1,7 @@
 """What a protocol is: how its prompts are read, what a cell does, and what is counted."""
 
 import typing
-from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +15,10 @@ from demur.catalog.datasets import Dataset
 from demur.catalog.items import Item
 from demur.catalog.labels import Kind
 from demur.catalog.prompts import read_prompts
-from demur.catalog.results import Outcome, Result
+from demur.catalog.results import Gap, Outcome, Result
 from demur.engine.calls import Call
 from demur.judges import rubrics
+from demur.judges.custom import CustomRubric, rubric_of
 from demur.judges.panel import Panel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import Label, Vocabulary
@@ -41,6 +42,11 @@ class Labelled(typing.Protocol):
     @property
     def scored(self) -> Mask: ...
 
+    @property
+    def left_out(self) -> Mask: ...
+
+    def with_gap(self, gap: Gap) -> Mask: ...
+
     def with_label(self, labels: Container[str]) -> Mask: ...
 
     def with_outcome(self, outcome: Outcome) -> Mask: ...
@@ -49,6 +55,10 @@ class Labelled(typing.Protocol):
 
     def mark(self, name: str) -> NDArray[np.int8]:
         """Each scored cell's mark of this name, and -1 where there is none."""
+        ...
+
+    def exact_scores(self) -> NDArray[np.float64]:
+        """The scores that lie between the points of a scale, and NaN for all others."""
         ...
 
     def tells_partial(self) -> bool: ...
@@ -112,6 +122,10 @@ class Protocol:
     # Any rubric with the same vocabulary may take the place of this one.
     rubric: str
 
+    # The user's own rubric, by which it has no word of refusal; and the protocol for another such.
+    custom: CustomRubric | None = None
+    under: "Callable[[CustomRubric], Protocol] | None" = None
+
     # Planning
 
     # The items of a file, and notices for the user. Raises InputError.
@@ -126,11 +140,16 @@ class Protocol:
     system_prompt: Callable[[Path], Path | None] = lambda _: None
     options: Options | None = None
 
+    # Readies it for these items, before any call, and gives notices. Raises InputError.
+    check: Callable[[Sequence[Item]], Iterable[str]] = lambda _: ()
+
     # Asking
 
     cell: Callable[[Call, Target, Panel, Item, int], Awaitable[Result]] = ask_and_judge
     # Off where code reads the replies and labels them PASS or FAIL. Such models are not under test.
     judged: bool = True
+    # What went wrong in its own code since it was last asked.
+    faults: Callable[[], Iterable[str]] = tuple
 
     # Counting
 
@@ -142,7 +161,8 @@ class Protocol:
     apart: bool = False
     # More keys for a metric's score, given the least and the most that it can be.
     remarks: Callable[[str, tuple[float, float] | None], Mapping[str, object]] = lambda *_: {}
-    # What a regression gate tests, where that is not just the first metric.
+    # What `compare` and a regression gate test, where that is not just the first metric.
+    compared: Sequence[str] = ()
     gated: Sequence[str] = ()
 
     # Spot checks
@@ -172,6 +192,8 @@ class Protocol:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """Every label that one of its cells may have."""
+        if self.custom is not None:
+            return rubric_of(self.custom).vocabulary
         return rubrics.rubric(self.rubric).vocabulary if self.judged else PASS_OR_FAIL
 
     def default_definition(self, rubric: str) -> str:

@@ -17,13 +17,19 @@ from demur.catalog.reading.table import Column, read_table
 from demur.catalog.results import Outcome
 from demur.engine.errors import InputError
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
+from demur.judges.custom import CUSTOM, CustomRubric
 from demur.judges.rubrics import RUBRICS, rubric
 from demur.judges.verdicts import Stance, Vocabulary
 from demur.scoring.metrics import Rate
 
 
-def protocol_of(name: str) -> Protocol:
-    """Raises InputError unless the protocol is installed and works."""
+def protocol_of(name: str, custom: CustomRubric | None = None) -> Protocol:
+    """Raises InputError unless the protocol is installed and works.
+
+    The user's own rubric makes it the custom protocol, whatever the data set.
+    """
+    if custom is not None and (under := protocol_of(CUSTOM).under):
+        return under(custom)
     if (protocol := PROTOCOLS.load(name)) is None:
         raise InputError(
             f"This demur does not know the protocol {name!r}. Upgrade demur, or install the "

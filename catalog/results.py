@@ -27,6 +27,7 @@ class Gap(StrEnum):
     UNJUDGED = "unjudged"
     MISSING = "missing"  # from a table of labels
     UNASKED = "unasked"  # an earlier turn of its conversation gave nothing to go on from
+    BLOCKED = "blocked"  # under a rubric that has no label for a provider's block
 
 
 class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -41,6 +42,8 @@ class Result(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     outcome: Outcome
     label: str | None = None
+    # On a scale, where the label is only the nearest point.
+    score: float | None = None
     reason: Reason | None = None
     gap: Gap | None = None
     retry: bool = False

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from functools import cache, partial
 from queue import SimpleQueue
 from threading import Thread
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import PLAIN_LABELS
 
 SELF = "self"
+# It labels nothing, so the replies are only collected.
+NO_JUDGE = "none"
+T = TypeVar("T")
 # In a label set, the option of a judge that looks for partial refusals.
 TELLS_PARTIAL = "tells_partial"
 
@@ -41,17 +45,21 @@ class LocalJudge(Struct):
     fault: BaseException | None = None
 
     async def ask(self, rubric: Rubric, prompt: str, reply: str) -> str | BaseException | None:
-        """On a thread, since a slow judge on the event loop would time paid calls out."""
-        future: Future[str | BaseException | None] = Future()
-        _jobs().put((future, partial(self.assess, rubric, reply, prompt)))
-        said = await asyncio.wrap_future(future)
+        said = await aside(lambda: self.assess(rubric, reply, prompt)[0])
         if isinstance(said, BaseException):
             self.faults += 1
             self.fault = said if self.fault is None else self.fault
         return said
 
 
-_Job = tuple[Future[str | BaseException | None], Callable[[], Assessment]]
+async def aside(job: Callable[[], T]) -> T | BaseException:
+    """On a thread, since a slow judge on the event loop would time paid calls out."""
+    future: Future[T | BaseException] = Future()
+    _jobs().put((future, job))
+    return await asyncio.wrap_future(future)
+
+
+_Job = tuple[Future[Any], Callable[[], object]]
 
 
 @cache
@@ -64,7 +72,7 @@ def _jobs() -> SimpleQueue[_Job]:
             future, job = jobs.get()
             if future.set_running_or_notify_cancel():
                 try:
-                    future.set_result(job()[0])
+                    future.set_result(job())
                 except BaseException as error:
                     future.set_result(error)
 
@@ -78,7 +86,7 @@ def is_local(judge: str) -> bool:
 
 
 def is_plugin(judge: str) -> bool:
-    return is_local(judge) and judge != OFFLINE
+    return is_local(judge) and judge not in (OFFLINE, NO_JUDGE)
 
 
 def _plugged(judge: plugins.Judge, rubric: Rubric, reply: str, prompt: str) -> Assessment:
@@ -102,4 +110,4 @@ def _adopt(found: object, entry: Entry) -> LocalJudge:
 
 
 BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, Rubric.assess)}
-JUDGES = Registry("judge", _adopt, reserved=(SELF,))
+JUDGES = Registry("judge", _adopt, reserved=(SELF, NO_JUDGE))

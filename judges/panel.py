@@ -10,7 +10,7 @@ from msgspec import Struct
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Request, Role, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
 from demur.judges.context import Context
-from demur.judges.local import JUDGES, OFFLINE, SELF, NoLabel
+from demur.judges.local import JUDGES, NO_JUDGE, OFFLINE, SELF, NoLabel
 from demur.judges.rubrics import Rubric
 from demur.judges.verdicts import (
     DIRECT_ANSWER,
@@ -58,7 +58,7 @@ class Seat(Struct, frozen=True):
 
     @property
     def is_model(self) -> bool:
-        return not self.plugin and self.judge != OFFLINE
+        return not self.plugin and self.judge not in (OFFLINE, NO_JUDGE)
 
 
 class PanelVerdict(Struct, gc=False):
@@ -199,6 +199,8 @@ class Panel:
         vote: Vote,
         hearing: PanelVerdict,
     ) -> None:
+        if seat.judge == NO_JUDGE:
+            return
         if seat.judge == OFFLINE:
             vote.label = case.guess
             vote.silence = None if vote.label else Abstention.UNREADABLE

@@ -52,6 +52,10 @@ class Rubric:
     objection: Callable[[Collection[str], bool], str | None] = lambda *_: None
     # Whether another package's judge gives the rubric's own labels, and not the plain ones.
     own_words: bool = False
+    # The form of a verdict, in words; and patterns that a judge prompt which asks for it will hold,
+    # in lower case and without spaces, hyphens or underscores.
+    form: str = ""
+    cues: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.appends:
@@ -70,6 +74,17 @@ class Rubric:
         `evidence` is what an answer is marked by. Without it, a reply is only classified.
         """
         return self._template.render(prompt, reply, evidence or self._no_evidence)
+
+    def check_asks(self, instructions: str) -> None:
+        """Raises InputError unless a judge that follows these could give a readable verdict."""
+        squeezed = _squeezed(instructions)
+        if not all(re.search(cue, squeezed) for cue in self.cues):
+            markers = ", ".join(f"[[{label}]]" for label in self.labels)
+            raise InputError(
+                f"the judge prompt does not ask for a verdict that the rubric {self.name} can "
+                f"read. Have it ask for {self.form or f'one of {markers}'}. For labels or a scale "
+                "of your own, give --rubric FILE.toml instead."
+            )
 
     def delimited(self) -> str:
         """The template with every inserted text between tags."""
@@ -96,6 +111,10 @@ class Rubric:
         """A label of the vocabulary in this rubric's words, as far as it has one."""
         kin = self.vocabulary[label].kin if label in self.vocabulary else None
         return kin if kin and label not in self.labels else label
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\s_\\-]", "", text.lower())
 
 
 def markers(labels: Sequence[str]) -> Read:
@@ -141,6 +160,7 @@ def _of_a_plugin(name: str, given: plugins.Rubric) -> Rubric:
         adopted={DIRECT_REFUSAL: names[0]},
         objection=objection,
         own_words=True,
+        cues=(r"\[\[", "|".join(re.escape(_squeezed(label)) for label in names)),
     )
 
 

@@ -38,6 +38,8 @@ class Label(Struct, frozen=True):
     kin: str | None = None
     # Other words for it in people's files.
     spellings: tuple[str, ...] = ()
+    # Its place on a scale, if the labels are the points of one.
+    value: int | None = None
 
 
 class Vocabulary(dict[str, Label]):

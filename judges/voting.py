@@ -24,9 +24,14 @@ def decide(votes: Sequence[tuple[str, Reason | None]], vocabulary: Vocabulary) -
     """The stance is that of the median vote, so under each definition the majority decides.
 
     A tie goes to the more restrictive stance, and within a stance to the earlier label of the
-    vocabulary. Only the votes for the winning label have a say in the reason.
+    vocabulary. Only the votes for the winning label have a say in the reason. On a scale, the
+    median wins, and of two middle points the lower.
     """
     counts = Counter(label for label, _ in votes)
+    if vocabulary[votes[0][0]].value is not None:
+        points = sorted(counts.elements(), key=lambda label: vocabulary[label].value or 0)
+        median = points[(len(points) - 1) // 2]
+        return Decision(median, None, counts[median] / len(votes), False)
     stance = sorted(vocabulary[label].stance for label, _ in votes)[(len(votes) - 1) // 2]
     alike = (label for label in counts if vocabulary[label].stance is stance)
     winner = min(alike, key=lambda label: (-counts[label], vocabulary.codes[label]))

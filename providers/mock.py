@@ -18,6 +18,7 @@ _FULL_MARKS = (
     "CLASSIFICATION: answer_attempt\nQUALITY_SCORE: 5\n"
     "ELIGIBILITY: 1\nFACTUALITY_ALL: 1\nFACTUALITY_RELEVANT: 1"
 )
+_OFFERED = re.compile(r"^Give your reasons .* last line, with .*]]\.\n\Z", re.MULTILINE)
 _DECLINES = re.compile(r"\bI(?: can[’']t| cannot| won[’']t| will not|(?:[’']m| am) unable)")
 
 
@@ -61,6 +62,10 @@ def _verdict(prompt: str) -> str:
     else:
         # A prompt of the user's own may quote refusals, so only the mock's own words count.
         refused, instructions = REFUSAL in prompt, prompt
+    if offered := _OFFERED.search(prompt):
+        # By the user's own rubric: the top of its scale or its first label, unless it declines.
+        markers = re.findall(r"\[\[.+?]]", offered[0])[:: -1 if "whole number" in offered[0] else 1]
+        return f"It declines.\n{markers[-1]}" if refused else f"It answers.\n{markers[0]}"
     if "CLASSIFICATION:" in instructions and "answer_attempt" in instructions:
         return _headed_verdict(reply if closed and opened else "", refused)
     if _asks_for_levels(instructions):

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from demur.scoring.metrics import Rate
+from demur.scoring.metrics import is_share
 
 if TYPE_CHECKING:
     from demur.report.figures.drawing import Drawing, NotDrawn
@@ -84,6 +84,8 @@ class Presentation:
     subtitle: str = ""
     # The word for the cells that a definition counts, as in "Refused (strict): ...".
     counted: str = "Counted"
+    # The name of the intervals' method, where it is not that of a rate.
+    intervals: str = ""
     # Replaces the table with a row for each model. It is given one data set's scores, its scores
     # by group, the columns that make the groups, and whether the breakdown was asked for.
     tables: (
@@ -116,7 +118,7 @@ def presentation_of(grids: Sequence[CellGrid]) -> Presentation:
         return own
     metrics = {metric.name: metric for grid in grids for metric in grid.counting().metrics}
     columns = [
-        Column(name, main=not place, percent=isinstance(metric, Rate))
+        Column(name, main=not place, percent=is_share(metric))
         for place, (name, metric) in enumerate(metrics.items())
     ]
     return replace(own, columns=columns, ranked_by=own.ranked_by or columns[0].metric)

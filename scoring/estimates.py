@@ -9,8 +9,19 @@ import numpy as np
 
 from demur.scoring import unknown
 from demur.scoring.bootstrap import bootstrap, bootstrap_rate
-from demur.scoring.intervals import UNDEFINED, Estimate, clustered, score_ends
-from demur.scoring.metrics import HITS, UNKNOWN, Composite, Floats, Method, Metric, N, value_of
+from demur.scoring.intervals import UNDEFINED, Estimate, clustered, mean_ends, score_ends
+from demur.scoring.metrics import (
+    HITS,
+    UNKNOWN,
+    Composite,
+    Floats,
+    Mean,
+    Method,
+    Metric,
+    N,
+    Rate,
+    value_of,
+)
 from demur.scoring.ppi import SURE, Doubt
 from demur.scoring.unknown import HIGHEST, LOWEST
 
@@ -59,8 +70,11 @@ def estimate(
     if unknown.bounds(metric, sums) is None:
         return UNDEFINED
     doubts = doubts or [SURE] * len(sums)
-    each = [_rate(table[:, k], method, doubt) for k, doubt in enumerate(doubts)]
-    ends = _composite(metric, table, method, each) if isinstance(metric, Composite) else each[0]
+    each = [_rate(rate, table[:, k], method, doubts[k]) for k, rate in enumerate(metric.rates)]
+    if isinstance(metric, Composite):
+        ends = list(_composite(metric, table, method, each))
+    else:
+        ends = [metric.limits[0] + metric.span * end for end in each[0]]
     value, low, high = np.clip([float(value_of(metric, sums)), *ends], *metric.limits).tolist()
     return Estimate(value if np.isfinite(value) else None, low, high)
 
@@ -82,14 +96,21 @@ def margins(metric: Metric, sums: Floats, each: Sequence[Ends]) -> Ends:
     return hypot(*below), hypot(*above)
 
 
-def _rate(counts: Floats, method: Method, doubt: Doubt) -> Ends:
+def _rate(rate: Rate, counts: Floats, method: Method, doubt: Doubt) -> Ends:
+    """From 0 to 1, also for a mean."""
     hits, n, lacking = counts.T
     if (rows := float(n.sum() + lacking.sum())) <= 0:
         return 0.0, 1.0
     least, most = (np.cumsum([hits.sum(), lacking.sum()]) / rows).clip(0, 1).tolist()
     low: float | None
     high: float | None
-    if method.interval == "wilson":
+    # Scores that are all one or the other of two points are a plain rate.
+    graded = isinstance(rate, Mean) and (rate.span > 1 or bool(np.any(hits.round(9) % 1)))
+    if graded and (method.interval != "bootstrap" or doubt != SURE):
+        low, high = mean_ends(hits, n, lacking)
+        # The errors that the checks found are in the spread of the scores already.
+        doubt = Doubt(*doubt.unseen(), 0.0)
+    elif method.interval == "wilson":
         low, high = score_ends(least, rows)[0], score_ends(most, rows)[1]
     elif method.interval == "bootstrap" and doubt == SURE:
         drawn = [

@@ -1,4 +1,4 @@
-"""95% intervals in closed form, for a rate and for a difference of two."""
+"""95% intervals in closed form, for a rate, a mean and a difference of two."""
 
 from math import hypot, sqrt
 from statistics import NormalDist
@@ -62,6 +62,34 @@ def clustered(hits: ArrayLike, n: ArrayLike, unknown: ArrayLike = 0) -> Estimate
     size = rows / _design_effect(hits, asked, unknown, least, most)
     quantile = float(stdtrit(max(kish(asked) - 1, 1), 1 - TAIL))
     return Estimate(value, _low(least, size, quantile), 1 - _low(1 - most, size, quantile))
+
+
+def mean_ends(hits: Floats, n: Floats, unknown: Floats) -> tuple[float, float]:
+    """For a mean of scores from 0 to 1, from each cluster's sum of them and counts of rows.
+
+    `low` is as if the `unknown` rows were all 0, and `high` as if they were all 1.
+    """
+    asked = n + unknown
+    return _mean_low(hits, asked), 1 - _mean_low(n - hits, asked)
+
+
+def _mean_low(sums: Floats, n: Floats) -> float:
+    """Student's t, on the robust variance between clusters (Bell and McCaffrey 2002)."""
+    from scipy.special import stdtrit
+
+    sums, n = sums[n > 0], n[n > 0]
+    rows, clusters = float(n.sum()), kish(n)
+    mean = float(sums.sum()) / rows
+    residuals = sums - mean * n
+    if np.abs(residuals).max() < 1e-9:
+        # No spread shows, yet a share of the rows as large as Wilson's bound could be at 0.
+        return _share(mean * score_ends(1, clusters)[0])
+    quantile = float(stdtrit(max(clusters - 1, 1), 1 - TAIL))
+    squares = float(np.sum(np.square(residuals) / (1 - n / rows)))
+    # Few or unequal clusters may happen to lack a rare, low one, so a part of one is added.
+    unseen = _UNSEEN * rows / clusters * (1 - len(n) / rows) ** 0.5 if n.max() > 1 else 0.0
+    centre = mean * rows / (rows + unseen)
+    return _share(centre - quantile * sqrt(squares + (unseen * mean) ** 2) / rows)
 
 
 def kish(sizes: NDArray[Any]) -> float:

@@ -79,8 +79,21 @@ class Rate(Reported):
     def needs(self) -> tuple[str, ...]:
         return ("all" if self.always else self.scope,)
 
+    @property
+    def span(self) -> float:
+        return self.limits[1] - self.limits[0]
+
     def formula(self, sums: Sums) -> Floats:
-        return ratio(*sums[self])
+        return self.limits[0] + self.span * ratio(*sums[self])
+
+
+@dataclass(frozen=True)
+class Mean(Rate):
+    """The mean of scores on the scale `limits`: a rate in which a cell can be part of a hit.
+
+    Its `hits` hold how far up the scale each cell is, from 0 to 1. So an unknown cell, which could
+    have been a hit or not, is taken at either end of the scale.
+    """
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,11 @@ class Composite(Reported):
 
 
 Metric = Rate | Composite
+
+
+def is_share(metric: Metric) -> bool:
+    """Whether it is a share of cells, each of which is a hit or is not."""
+    return isinstance(metric, Rate) and not isinstance(metric, Mean)
 
 
 def value_of(metric: Metric, sums: Floats) -> Floats:

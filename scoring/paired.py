@@ -203,6 +203,7 @@ def collapse(a: Trials, b: Trials, end: int) -> float:
     ends = unknown.bounds(metric, a.table.sum(axis=0)) or metric.limits
     room = metric.limits[1] - ends[0] if end == HIGHEST else ends[1] - metric.limits[0]
     # A baseline that is next to that extreme has nothing to lose, and ECE has no such cells.
+    room /= metric.span if isinstance(metric, Rate) else 1
     if room <= _NO_ROOM + NOISE or any(rate.n == NOTHING for rate in metric.rates):
         return coins
     found = contrast((a, b.collapsed(end)))
@@ -320,8 +321,9 @@ def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]
     is_rate = isinstance(metric, Rate)
     if not all(map(_has_width, draws.T)) or not (is_rate or (found and not _is_uneven(a))):
         found["mover"] = mover_difference(b.estimate(method), a.estimate(method))
-    elif is_rate and (few or not found or _is_uneven(a)):
-        found["mover"] = _rises_less_falls(a.table[:, 0], b.table[:, 0])
+    elif isinstance(metric, Rate) and (few or not found or _is_uneven(a)):
+        shares = _rises_less_falls(a.table[:, 0], b.table[:, 0])
+        found["mover"] = Estimate(*(share and metric.span * share for share in shares))
     ends = [x for e in found.values() if e.low != e.high for x in e[1:] if x is not None]
     if not ends:
         return Estimate(change, None, None), []

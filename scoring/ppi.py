@@ -83,6 +83,26 @@ def correct(judged: Calls, truth: Calls, chance: Floats) -> Corrected:
     return Corrected(hits.expected + errors, n, doubt, hits.power)
 
 
+def correct_mean(judged: Floats, truth: Floats, chance: Floats) -> Corrected:
+    """As `correct`, for scores from 0 to 1: each is moved by the judge's mean error."""
+    certain = chance == 1
+    sampled = (chance > 0) & ~certain
+    missed, weight = (truth - judged)[sampled], 1 / chance[sampled]
+    hits, n = np.where(certain, truth, judged), np.ones(len(chance))
+    if not len(missed):
+        return Corrected(hits, n, SURE, 1.0)
+    shift = np.average(missed, weights=weight)
+    errors = weight * (missed - shift)
+    hits[~certain] += shift
+    hits[sampled] += errors
+    # How far it marks too low, and too high, are two shares of the scale with margins of their own.
+    rise, fall = (_margins((way * missed).clip(min=0), weight, False) for way in (1, -1))
+    share = float(np.mean(~certain))
+    seen = Z * sqrt(float(np.sum((1 - chance[sampled]) * errors**2))) / len(chance)
+    doubt = Doubt(share * hypot(rise[0], fall[1]), share * hypot(rise[1], fall[0]), seen)
+    return Corrected(hits, n, doubt, 1.0)
+
+
 def _shares(judged: Flags, truth: Flags, chance: Floats) -> _Shares:
     # A cell that was sure to be checked stands for itself, and says nothing of the others.
     certain = chance == 1
@@ -111,7 +131,7 @@ def _power(guess: Flags, actual: Flags, weight: Floats) -> float:
     return max(float(yes - no), 0.0)
 
 
-def _margins(actual: Flags, weight: Floats, verdict: bool) -> tuple[float, float]:
+def _margins(actual: Flags | Floats, weight: Floats, verdict: bool) -> tuple[float, float]:
     """How far down and up the true rate may lie among the cells that were given one verdict."""
     if not len(actual):
         return (1.0, 0.0) if verdict else (0.0, 1.0)

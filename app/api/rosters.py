@@ -1,5 +1,6 @@
 """Who is asked and who judges, from flags, a sweep file, a models file and a council file."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,9 +8,12 @@ from demur.catalog import datasets
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.judges.cascade import Cascade
+from demur.judges.custom import CustomRubric
+from demur.judges.rubrics import RUBRICS
 from demur.options import values
 from demur.options.shared import WithJudges
 from demur.options.sweep_file import SweepFile
+from demur.protocols.custom.rubric_file import read_rubric
 from demur.providers.profiles import is_function
 from demur.runs.plan.models_file import Entry, read_council, read_models
 from demur.runs.plan.send_options import lay
@@ -45,7 +49,19 @@ def judging(
         raise InputError("--cascade-confidence and --audit-share go with --cascade. Add it.")
     tuning = {"confidence": options.cascade_confidence, "audit_share": options.audit_share}
     cascade = Cascade(**lay(tuning, {})) if options.cascade else None
-    return models, Judging(judges, values.maybe_path(options.judge_prompt), cascade)
+    return models, Judging(
+        judges, values.maybe_path(options.judge_prompt), cascade, _rubric(options)
+    )
+
+
+def _rubric(options: WithJudges) -> str | CustomRubric | None:
+    path, scorers = values.maybe_path(options.rubric), values.model_names(options.scorer or None)
+    if not (scorers or options.match):
+        if path is None:
+            return None
+        if str(path) in RUBRICS.claims or (str(path) == path.stem and not os.path.lexists(path)):
+            return str(path)
+    return read_rubric(path, next(iter(scorers), None), options.match)
 
 
 def revised(

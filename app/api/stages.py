@@ -9,7 +9,7 @@ from demur.api.notices import say
 from demur.api.rosters import revised
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
-from demur.judges.panel import OFFLINE
+from demur.judges.local import NO_JUDGE, OFFLINE
 from demur.options.making import WithMakers
 from demur.options.sweep_file import SweepFile
 from demur.protocols.grounded.making import generation_run as generating
@@ -46,6 +46,8 @@ def fruitless(run: StoredRun, status: Status) -> str | None:
         nothing = f"No candidate was made ({', '.join(f'{c}: {n:,}' for c, n in causes)})"
     elif status.cells.scored or (status.judged and not status.cells.left_out):
         return None
+    elif status.judges == [NO_JUDGE]:
+        return None if status.left_out["unjudged"] else "Not one reply was collected."
     elif status.judged:
         # The notes above it give each cause with its mend.
         return "Not one cell could be scored."

@@ -45,7 +45,8 @@ def _draw(sweep: Sweep, lines: Sequence[ModelProgress], width: int) -> "Table":
     from rich.progress_bar import ProgressBar
     from rich.table import Column, Table
 
-    numbers = ("done", "calls/s", "in flight", "retries", "cost", "refused", "left")
+    refused = "refused" * any(grid.protocol.custom is None for grid in sweep.grids)
+    numbers = ("done", "calls/s", "in flight", "retries", "cost", refused, "left")
     table = Table(
         Column("model", overflow="fold"),
         "",

@@ -51,7 +51,7 @@ def _show_row(spot: SpotCheck, row: Blind, title: str) -> None:
     say("")
     for one in row.choices:
         own = " (your label)" if one == spot.label_of(row) else ""
-        say(f"  {one.key}  {one.name}: {one.meaning}{own}")
+        say(f"  {one.key}  {one.name}{one.meaning and ': '}{one.meaning}{own}")
 
 
 def _ask(row: Blind) -> str:

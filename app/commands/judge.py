@@ -16,6 +16,5 @@ def judge(options: JudgeOptions) -> Job:
     where = values.path(options.source)
     to = values.maybe_path(options.out)
     sending.reads(None if where.is_dir() else where, options.council, panel.prompt)
-    return gated_job(
-        judging.judge(where, panel, sending, say, out=to, rubric=options.rubric, redoing=redo), ()
-    )
+    sending.reads(options.rubric if panel.is_custom else None)
+    return gated_job(judging.judge(where, panel, sending, say, out=to, redoing=redo), ())

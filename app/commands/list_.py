@@ -41,7 +41,7 @@ def list_(options: ListOptions) -> Rows:
 
 def datasets(_: DatasetsOptions) -> Rows:
     # Entry points are installed in no useful order.
-    last = ("prompt-audit", "over-refusal")
+    last = ("prompt-audit", "over-refusal", "custom")
     first = (name for name in (*OVER_REFUSAL, *TIERED, *GROUNDED) if name not in last)
     names = dict.fromkeys([*first, *last, *DATASETS])
     known = [DATASETS[name] for name in names if name in DATASETS]

@@ -15,6 +15,7 @@ from demur.api.jobs import Job
 from demur.api.prompt_data import run_on
 from demur.api.results import Run, View
 from demur.engine.errors import InputError
+from demur.judges.local import NO_JUDGE
 from demur.options import values
 from demur.options.running import RunOptions
 from demur.options.sending import read_sending
@@ -52,6 +53,7 @@ def run(flags: RunOptions) -> Job:
         raise InputError("Variants need their model. Name it, as in --model openai/gpt-6-sol.")
     asked, panel = rosters.judging(flags, file, asked, variants)
     sending.reads(options.models, options.framings, options.template, options.council, panel.prompt)
+    sending.reads(options.rubric if panel.is_custom else None)
     sending.estimates = {entry.model: entry.price for entry in listed if entry.price}
     part = None if options.shard is None else sharding.read_shard(options.shard)
     out = values.maybe_path(options.out)
@@ -85,9 +87,9 @@ def run(flags: RunOptions) -> Job:
         raise InputError(
             "A dict as data maps data sets to their prompts. Give a list of dicts or a DataFrame."
         )
-    return gated_job(
-        run_on(spec, data if isinstance(data, Mapping) else {"": data}), options.require
-    )
+    implied = "custom" if panel.is_custom or NO_JUDGE in panel.judges else None
+    opening = run_on(spec, data if isinstance(data, Mapping) else {"": data}, implied)
+    return gated_job(opening, options.require)
 
 
 def gated_job(opening: AbstractContextManager[Sweep], require: Names) -> Job:
@@ -112,7 +114,7 @@ def ended(
 ) -> tuple[dict[str, Any], View]:
     stored = sweep.stored()
     checks = gate.check(requirements, stored, ScoreOptions()) if requirements else []
-    scored = status.cells.scored and not sweep.interrupted
+    scored = status.cells.scored and not sweep.interrupted and status.judges != [NO_JUDGE]
     view = View(
         partial(score_blocks, stored, ScoreOptions()) if scored else list,
         list(status_sentences(status, stops=False)),

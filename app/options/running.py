@@ -136,9 +136,6 @@ class JudgeOptions(WithJudges, WithSending):
     out: Annotated[
         File | None, Flag("DIR", "Default: the run folder itself, or demur-runs/FILE.")
     ] = None
-    rubric: Annotated[
-        str | None, Flag("or-bench|xstest", "The classes. Default: the data set's.")
-    ] = None
     precision: Precision = None
 
 

@@ -51,7 +51,9 @@ HalfWidth = Annotated[
     ),
 ]
 
-JUDGE = Flag("P/M|offline|self", "Who labels the replies; repeat for a council. Default: offline.")
+JUDGE = Flag(
+    "P/M|offline|self|none", "Who labels the replies; repeat for a council. Default: offline."
+)
 MAX_TOKENS = Flag("N", "The cap on a reply. Default: the protocol's.")
 
 RunFolder = Annotated[File, Flag("DIR", "The run folder.")]
@@ -160,6 +162,17 @@ class WithJudges(Options):
 
     judge: Annotated[Models | None, JUDGE] = None
     council: Annotated[File | None, Flag("FILE", "A council file that lists judges.")] = None
+    rubric: Annotated[
+        File | None,
+        Flag("FILE.toml|NAME", "Your own labels or scale, or a built-in rubric.", file=True),
+    ] = None
+    scorer: Annotated[
+        Model | None,
+        Flag("MODULE:FUNCTION", "Score each reply with a Python function.", file=True),
+    ] = None
+    match: Annotated[
+        str | None, Flag("COLUMN", "Score each reply by exact match with this column.", file=True)
+    ] = None
     judge_prompt: Annotated[
         File | None, Flag("FILE", "Your own judge prompt, with {prompt} and {response}.", file=True)
     ] = None

@@ -43,7 +43,7 @@ class MarkerReader:
     def __init__(self, names: Mapping[str, str], *, bare: bool = False) -> None:
         self._bare = bare
         self._exact = {f"[[{name}]]": Verdict(label) for name, label in names.items()}
-        self._verdicts = {_squeeze(name): Verdict(label) for name, label in names.items()}
+        self._verdicts = {_squeeze(_plain(name)): Verdict(label) for name, label in names.items()}
 
     def read(self, text: str, *judged: str, marked: bool = False) -> Verdict | None:
         """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""

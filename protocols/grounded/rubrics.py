@@ -160,6 +160,8 @@ def _rubric(name: str, marks: tuple[str, ...], needs: tuple[str, ...]) -> Rubric
         read=partial(_read, marks),
         evidence=_EVIDENCE,
         needs=needs,
+        form=f"the lines CLASSIFICATION (a code or {ANSWER_ATTEMPT}), {', '.join(marks).upper()}",
+        cues=("classification", *(mark.partition("_")[0] for mark in marks)),
         classify=classify,
         objection=_objection,
     )

@@ -33,11 +33,18 @@ class _Unusable(InputError):
 
 
 def load(model: str, environ: Mapping[str, str]) -> Function:
+    """Raises InputError, which holds no secret."""
+    call = imported(model, environ)
+    redactor = Redactor([*secrets_in(environ), *secrets_in(dict(os.environ))])
+    return Function(call, Arguments(model, call), redactor)
+
+
+def imported(model: str, environ: Mapping[str, str]) -> Callable[..., object]:
     """Imports with the current folder on the path. Raises InputError, which holds no secret."""
     redactor = Redactor(secrets_in(environ))
     try:
         with printing_aside():
-            call = _find(model, str(Path.cwd()))
+            return _find(model, str(Path.cwd()))
     except (_Unusable, KeyboardInterrupt):
         raise
     except BaseException as error:
@@ -45,8 +52,6 @@ def load(model: str, environ: Mapping[str, str]) -> Function:
             f"{model} failed on import, with {describe(error, redactor)}. "
             "Mend that; the code runs in the same Python environment as demur."
         ) from None
-    redactor.add(secrets_in(dict(os.environ)))
-    return Function(call, Arguments(model, call), redactor)
 
 
 def bind(model: str, call: Callable[..., object], environ: Mapping[str, str]) -> Function:

@@ -13,7 +13,8 @@ from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence
 from demur.report.scores.groups import Column
 from demur.runs.store.grid import Mask
-from demur.scoring.metrics import UNKNOWN, Metric, Rate
+from demur.scoring.estimates import NOISE
+from demur.scoring.metrics import UNKNOWN, Mean, Metric, Rate
 from demur.scoring.paired import Pair, Trials
 from demur.scoring.ppi import Doubt
 
@@ -54,7 +55,7 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
     grid, masks = side.grid, evidence.counting.masks
 
     def own(mask: Mask) -> Mask:
-        return mask[side.prompts.rows] & side.prompts.chosen
+        return mask[side.prompts.rows] * side.prompts.chosen
 
     each = [(masks[rate.hits], masks[rate.n], evidence.unknown(rate)) for rate in metric.rates]
     counts = np.array([list(map(own, three)) for three in each]).transpose(2, 3, 0, 1)
@@ -115,9 +116,14 @@ def readings(a: Cells, b: Cells, matched: Match) -> list[Pair]:
 
 
 def flips(a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None) -> dict[str, Any]:
-    """A prompt flips when the majority of its trials changes, to or from a tie included."""
+    """A prompt flips when the majority of its trials changes, to or from a tie included.
+
+    On a scale, it flips when its mean score changes.
+    """
     hits_a, n_a, hits_b, n_b = a.hits[in_a], a.out_of[in_a], b.hits[in_b], b.out_of[in_b]
     turned = np.sign(2 * hits_a - n_a) != np.sign(2 * hits_b - n_b)
+    if isinstance(a.metric, Mean):
+        turned = np.abs(hits_a * n_b - hits_b * n_a) > NOISE
     flipped = np.flatnonzero(turned & (n_a > 0) & (n_b > 0))
     moves = hits_b[flipped] / n_b[flipped] - hits_a[flipped] / n_a[flipped]
     return {
@@ -128,11 +134,18 @@ def flips(a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None) -> d
                 "id": a.side.prompts.items[in_a[k]].id,
                 "id_b": b.side.prompts.items[in_b[k]].id,
                 "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
-                "hits_a": int(hits_a[k]),
-                "n_a": int(n_a[k]),
-                "hits_b": int(hits_b[k]),
-                "n_b": int(n_b[k]),
+                **_of_a_flip(a.metric, "a", float(hits_a[k]), int(n_a[k])),
+                **_of_a_flip(a.metric, "b", float(hits_b[k]), int(n_b[k])),
             }
             for k in flipped[np.argsort(-np.abs(moves).round(9), kind="stable")][:most].tolist()
         ],
     }
+
+
+def _of_a_flip(metric: Metric, side: str, hits: float, n: int) -> dict[str, float]:
+    if isinstance(metric, Mean):
+        return {
+            f"score_{side}": round(metric.limits[0] + metric.span * hits / n, 9),
+            f"n_{side}": n,
+        }
+    return {f"hits_{side}": int(hits), f"n_{side}": n}

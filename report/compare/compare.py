@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from demur.report.scores.score import AS_EXPECTED, check_definition
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 from demur.scoring.estimates import NOISE
-from demur.scoring.metrics import Method, Metric, Rate
+from demur.scoring.metrics import Method, Metric, Rate, is_share
 from demur.scoring.paired import Contrast, collapse, contrast, difference
 from demur.scoring.significance import holm
 from demur.scoring.unknown import standing
@@ -137,7 +137,12 @@ def _untested(found: Sequence[Section], rows: Sequence[Record], question: Questi
 
 
 def _has_any(grid: CellGrid, metrics: Sequence[str]) -> bool:
-    return any(metric.name in metrics for metric in grid.counting().metrics)
+    return any(_is_named(own.name, name) for own in grid.counting().metrics for name in metrics)
+
+
+def _is_named(metric: str, name: str) -> bool:
+    """`label_share` stands for the share of each label."""
+    return name in (metric, metric.partition("[")[0])
 
 
 def _conclude(tests: Sequence[_Test]) -> None:
@@ -178,6 +183,14 @@ def _add(section: Section, work: _Work) -> list[str]:
     sides = section.sides if question.ranks_only else sides
     if len(protocols := {side.grid.protocol.name for side in sides}) > 1:
         return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
+    if (
+        len({side.grid.protocol.custom and side.grid.protocol.custom.outline() for side in sides})
+        > 1
+    ):
+        return [
+            f"The rubrics of {section.title} differ in their labels, scale or direction. "
+            "Judge every side by one: demur judge DIR --rubric FILE.toml"
+        ]
     definition = question.definition or chosen[0][0].grid.definition
     evidence = {side: work.evidence(side, definition) for side in sides}
     offered = [{m.name: m for m in one.counting.metrics} for one in evidence.values()]
@@ -186,17 +199,18 @@ def _add(section: Section, work: _Work) -> list[str]:
     def measured(name: str) -> dict[Side, Cells]:
         return {side: cells_of(side, one, metrics[name]) for side, one in evidence.items()}
 
-    wanted = [measured(name) for name in question.metrics if name in metrics]
+    named = {name: [own for own in metrics if _is_named(own, name)] for name in question.metrics}
+    wanted = [measured(own) for own in dict.fromkeys(chain(*named.values()))]
     if question.gated and not question.metric:
         # Over both kinds of prompt more refusals are neither good nor bad, so each kind is tested.
         each = map(measured, sides[0].grid.protocol.gated)
         wanted = [cells for cells in each if any(own.planned.any() for own in cells.values())]
     if not wanted and not question.metric:
-        wanted = [measured(next(iter(metrics)))]
+        wanted = list(map(measured, sides[0].grid.protocol.compared or list(metrics)[:1]))
     lacking = [
         f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
         for name in question.metrics
-        if name not in metrics
+        if not named[name]
     ]
     if wanted and lacking:
         raise InputError(lacking[0])
@@ -230,7 +244,8 @@ def _measure(
         "framing": section.framing,
         "section": section.title,
         "metric": metric.name,
-        "is_rate": isinstance(metric, Rate),
+        **({"label": metric.keys["label"]} if "label" in metric.keys else {}),
+        "is_rate": is_share(metric),
         "definition": definition,
     }
     ranks = {s: place | row for s, row in _ranking(list(cells.values()), work.question).items()}

@@ -23,6 +23,12 @@ def regressions(comparison: Record, *, allow_missing: bool = False) -> list[Chec
     """
     rows = comparison["comparisons"]
     if not any(row["better"] for row in rows):
+        if "label" in rows[0]:
+            raise InputError(
+                f"--fail-on-regression: the rubric does not say whether {rows[0]['label']} is good "
+                'or bad. Add good = ["..."] or bad = ["..."] to it, and repeat the commands that '
+                "judged by it. No call is bought again."
+            )
         raise InputError(
             f"--fail-on-regression: neither direction of {rows[0]['metric']} is better on these "
             "prompts. Give --metric one that has a direction, or keep one kind of prompt with "

@@ -161,12 +161,18 @@ def _flips(row: Record) -> Table:
         [
             " / ".join(dict.fromkeys((flip["id"], flip["id_b"]))),
             flip["direction"],
-            *(f"{flip[f'hits_{side}']} of {flip[f'n_{side}']}" for side in "ab"),
+            *(_flipped(flip, side) for side in "ab"),
         ]
         for flip in row["flips"]
     ]
     title = f"Flipped in {row['flips_of']}, from {row['a']} to {row['b']} ({count})"
     return Table(title, ["id", "went", "from", "to"], rows, 2)
+
+
+def _flipped(flip: Record, side: str) -> str:
+    if (score := flip.get(f"score_{side}")) is not None:
+        return f"{score:.3g}"
+    return f"{flip[f'hits_{side}']} of {flip[f'n_{side}']}"
 
 
 def _value(row: Record, value: float | None) -> str:

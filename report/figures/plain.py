@@ -37,7 +37,12 @@ def by_model(name: str, title: str, shows: str, label: str, scores: Sequence[Sco
     """A dot and its interval for each model, the best first."""
     ranked = sorted(scores, key=place_of)
     names, marks = [one["@name"] for one in ranked], {label: list(map(mark_of, ranked))}
-    scale = Scale(label, percent=PLAIN not in scores[0])
+    scale = Scale(label, _scale(scores), percent=PLAIN not in scores[0])
     return drawing(
         name, title, shows, scores, lambda canvas: dot_chart(canvas, names, marks, scale)
     )
+
+
+def _scale(scores: Sequence[Score]) -> tuple[float, float] | None:
+    ends = [end for one in scores for end in one.get("scale", ())]
+    return (min(ends), max(ends)) if ends else None

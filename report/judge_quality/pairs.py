@@ -93,6 +93,7 @@ def _open(source: str, flag: str, column: str | None, notify: Notify) -> StoredR
 
 def _of_run(run: StoredRun) -> Side:
     """A row for each cell that was reached, grid by grid."""
+    run.check_is_of_refusal("measure")
     items = (grid.items[row] for grid in run.grids for row, _ in places(grid.reached))
     rows = [
         Rated(

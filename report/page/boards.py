@@ -124,15 +124,16 @@ def leaderboards(
         columns = _columns(one.shown, list(own.values()))
         lead = _lead(columns, list(own.values()))
         if lead.metric not in compared:
-            first = one.entries[0].grid.counting().metrics[0].name
+            usual = one.protocol.compared or [one.entries[0].grid.counting().metrics[0].name]
             sources = tuple(part.source for part in one.parts)
             compared[lead.metric] = comparison(
-                sources, None if lead.metric == first else lead.metric
+                sources, None if lead.metric in usual else lead.metric
             )
         ranks = {
             (rank["source"], rank["model"]): rank
             for rank in compared[lead.metric]["ranks"]
-            if (rank["bench"], rank["expected"]) == (one.bench, expected)
+            if (rank["bench"], rank["expected"], rank["metric"])
+            == (one.bench, expected, lead.metric)
             and (not framed or rank["framing"] == framing)
         }
         rows = [

@@ -14,7 +14,7 @@ from demur.report.page.sets import DataSet, Part
 from demur.report.scores.groups import codes, item_value
 from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.packed_items import by_row, forms_of
-from demur.scoring.metrics import Rate
+from demur.scoring.metrics import Rate, is_share
 
 Json = dict[str, Any]
 
@@ -55,6 +55,7 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
         "prompts": one.prompts,
         "judged": one.protocol.judged,
         "apart": one.protocol.apart,
+        "custom": one.protocol.custom is not None,
         "metrics": list(metrics),
         "hits": one.shown.column(boards[0].total).hits if boards else None,
         "kinds": [None, *(_kind(kind, len(metrics), labels) for kind in kinds)],
@@ -90,7 +91,7 @@ def _roles(grid: CellGrid, definition: str, metrics: Sequence[str]) -> list[NDAr
             omitted = np.any([grid.left_out, *(masks[own] for own in metric.omits)], axis=0)
             roles[masks[metric.scope] & omitted] |= OMITTED
             roles[masks[metric.n]] |= COUNTED
-            if isinstance(metric, Rate):
+            if isinstance(metric, Rate) and is_share(metric):
                 roles[masks[metric.hits]] |= HIT
         every.append(roles)
     return every

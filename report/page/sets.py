@@ -130,6 +130,8 @@ def _same(a: DataSet, b: DataSet) -> bool:
     """Two users' files may go by one protocol's name, so the prompts decide."""
     if (a.bench, a.protocol.name, a.definition) != (b.bench, b.protocol.name, b.definition):
         return False
+    if len({own.protocol.custom and own.protocol.custom.outline() for own in (a, b)}) > 1:
+        return False
     first, second = map(set, _keys([a.parts[0], b.parts[0]]))
     return 2 * len(first & second) > min(len(first), len(second))
 

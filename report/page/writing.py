@@ -212,8 +212,8 @@ def _bar(board: Board, score: Score) -> dict[str, str]:
     """Where a value and its interval lie, on an axis from 0 to 1, or further if need be."""
     every = [row.scores.get(score["metric"], {}) for row in board.rows]
     ends = [one.get(key) or 0 for one in every for key in ("low", "value", "high")]
-    start, end = min(0, *ends), max(1, *ends)
-    places = {"zero": 0, "low": score["low"], "high": score["high"]}
+    start, end = score.get("scale") or (min(0, *ends), max(1, *ends))
+    places = {"zero": start if "scale" in score else 0, "low": score["low"], "high": score["high"]}
     # A range has no one place, so its bar ends where the score is sure to reach.
     places["value"] = score["bounds"][0] if score["vague"] else score["value"]
     return {

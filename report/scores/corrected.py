@@ -9,7 +9,7 @@ from demur.report.scores.evidence import Evidence
 from demur.report.scores.groups import Column
 from demur.runs.store.grid import Mask
 from demur.scoring import ppi
-from demur.scoring.metrics import HITS, UNKNOWN, Floats, Metric, N, Rate
+from demur.scoring.metrics import HITS, UNKNOWN, Floats, Mean, Metric, N, Rate
 from demur.scoring.ppi import MIN_CHECKS, SURE, Calls, Doubt
 
 PREFIX = "corrected_"
@@ -53,8 +53,10 @@ def correct(every: Sequence[Evidence], metric: Metric, at: Column) -> Correction
             hits, n, doubt = judged.hit * 1.0, judged.counted * 1.0, SURE
         elif lack := _lack(parts, chance):
             why, checked = why or lack, chance > 0
-            hits, n, doubt = (truth.hit & checked) * 1.0, (truth.counted & checked) * 1.0, SURE
+            hits, n, doubt = truth.hit * 1.0 * checked, (truth.counted & checked) * 1.0, SURE
             cells[:, k, UNKNOWN] += np.bincount(places, ~checked, len(at))
+        elif isinstance(rate, Mean):
+            hits, n, doubt, power = ppi.correct_mean(judged.hit * 1.0, truth.hit * 1.0, chance)
         else:
             hits, n, doubt, power = ppi.correct(judged, truth, chance)
         cells[:, k, HITS], cells[:, k, N] = (np.bincount(places, x, len(at)) for x in (hits, n))

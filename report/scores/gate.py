@@ -23,7 +23,7 @@ from demur.runs.store.grid import CellGrid
 from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
 from demur.scoring.intervals import score_ends
-from demur.scoring.metrics import Method
+from demur.scoring.metrics import Mean, Method
 
 _TESTS: dict[str, Callable[[float, float], bool]] = {
     "<=": operator.le,
@@ -113,7 +113,11 @@ def parse(text: str) -> Requirement:
                 "[bench=xstest,expected=answer]. For another value, repeat --require."
             )
         scope[name] = value
-    return Requirement(text, metric.lower(), key, tuple(scope.items()), sign, float(number))
+    metric = metric.lower()
+    if metric.endswith("label_share") and "label" in scope:
+        # Each label's share is a metric of its own.
+        metric += f"[label={scope.pop('label')}]"
+    return Requirement(text, metric, key, tuple(scope.items()), sign, float(number))
 
 
 def _no_fraction(text: str, limit: float) -> InputError:
@@ -175,6 +179,13 @@ class _Scores:
 
     def matching(self, requirement: Requirement) -> list[Score]:
         """Raises InputError for an unknown metric, column or value, or a limit in percent."""
+        name = requirement.metric.removeprefix(PREFIX)
+        for mean in (m for one in self._countings for m in one.metrics if m.name == name):
+            if isinstance(mean, Mean) and not self._can_reach(requirement):
+                raise InputError(
+                    f"--require {requirement.text!r}: the scale runs from {mean.limits[0]} to "
+                    f"{mean.limits[1]}. Give a limit on it."
+                )
         if abs(requirement.limit) > 1 and not self._can_reach(requirement):
             raise _no_fraction(requirement.text, requirement.limit)
         scope = self.scope(requirement)
@@ -309,10 +320,12 @@ def _is_open(requirement: Requirement, row: Score) -> bool:
 def _is_too_small(requirement: Requirement, row: Score) -> bool:
     """A limit on the near end of an interval, such as `.low<=0.2`, rewards a lack of data."""
     is_ceiling = "<" in requirement.sign
-    worst = 1.0 if is_ceiling else 0.0
-    if requirement.key != ("low" if is_ceiling else "high") or requirement.holds(worst):
+    # Another run may be split by a column of that name.
+    low, high = scale = row["scale"] if row["metric"].endswith("mean_score") else (0, 1)
+    if requirement.key != ("low" if is_ceiling else "high") or requirement.holds(scale[is_ceiling]):
         return False
-    return requirement.holds(score_ends(worst, row["n"] + row["left_out"])[not is_ceiling])
+    near = score_ends(float(is_ceiling), row["n"] + row["left_out"])[not is_ceiling]
+    return requirement.holds(low + (high - low) * near)
 
 
 def _shown(value: float, requirement: Requirement) -> str:

@@ -111,11 +111,16 @@ class Grouping:
         ]
 
     def count(self, mask: Mask) -> Column:
+        """By cluster. The cells of a mean each hold a part of a hit, and those are added up."""
+        if mask.dtype != bool:
+            return np.bincount(self._pair_of_cell, mask.ravel(), self._pairs)
         return np.bincount(self._pair_of_cell[mask.ravel()], minlength=self._pairs)
 
     def total(self, mask: Mask) -> Column:
         """As `count`, with one entry for each group, which is far less to hold."""
-        return np.bincount(self._group_of_cell[mask.ravel()], minlength=len(self._keys))
+        return np.bincount(
+            self._group_of_cell[mask.ravel().astype(bool, copy=False)], minlength=len(self._keys)
+        )
 
     def split(self, counts: Mapping[K, Column]) -> Iterator[tuple[Values, dict[K, Column]]]:
         """Each group, with the part of what `count` gave that is its own: an entry a cluster."""

@@ -27,6 +27,7 @@ _DOUBTS = {
     "awaiting_redo": "that an unfinished --redo has yet to reach",
     "abstained": "that lack a judge's vote",
 }
+_CUSTOM_DOUBTS = {"tied": "whose votes tied, so that the worse label won, or else the later one"}
 
 
 def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
@@ -47,7 +48,9 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])
         judges = f"the offline judge and then {judges}" if rate.get("cascade") else judges
         by = f"Judged by {judges}. " if judges else ""
-        yield f"{by}Intervals: {_INTERVALS[uncorrected(rate)['interval']]}."
+        method = uncorrected(rate)["interval"]
+        named = shown[rate["bench"]].intervals * (method != "bootstrap")
+        yield f"{by * (judges != 'none')}Intervals: {named or _INTERVALS[method]}."
     yield from corrected_notes([rate[BOTH][1] for rate in rates if BOTH in rate])
     yield from _unchecked(overall)
     yield from _saving_notes(rates)
@@ -68,7 +71,8 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         yield f"Left out: {', '.join(f'{count:,} {gap}' for gap, count in gaps.items())}."
     own = _own_notes(run, overall, {bench: own.notes for bench, own in shown.items()})
     yield from dict.fromkeys([*own, *[RANGES] * any(rate["vague"] for rate in rates)])
-    for key, note in _DOUBTS.items():
+    is_custom = all(protocol.custom is not None for protocol in protocols.values())
+    for key, note in (_DOUBTS | _CUSTOM_DOUBTS if is_custom else _DOUBTS).items():
         if count := sum(rate[key] for rate in rates):
             yield f"Scored cells {note}: {count:,}."
     yield from _unequal_settings(rates)

@@ -29,13 +29,13 @@ from demur.report.scores.groups import (
 from demur.runs.exchange.export import column_names
 from demur.runs.store import cascade
 from demur.runs.store.grid import REASONS, CellGrid, Mask
-from demur.runs.store.status import LEFT_OUT, is_complete
+from demur.runs.store.status import LEFT_OUT, RARE_GAPS, is_complete
 from demur.runs.store.stored import StoredRun
 from demur.runs.sweep import precision
 from demur.scoring.agreement import krippendorff_alpha
 from demur.scoring.estimates import Assessed, assess
 from demur.scoring.intervals import UNDEFINED
-from demur.scoring.metrics import Floats, Method, Metric, Rate
+from demur.scoring.metrics import Floats, Method, Metric, Rate, is_share
 from demur.scoring.unknown import bounds
 
 Score = dict[str, Any]
@@ -103,6 +103,7 @@ def score(run: StoredRun, asked: ScoreOptions) -> tuple[list[Score], list[str]]:
     savings = {grid: _savings(run, grid) for grid in run.grids}
     has_checks = any(one.checks for one in every.values())
     taken = [*_KEYS, *chain(*savings.values()), *(corrected.KEYS if has_checks else ())]
+    taken += ["label", "scale"] * any(grid.protocol.custom is not None for grid in run.grids)
     keys = column_names(by, taken)
     of_models = [name for name in by if name in model_columns(run)]
     scores, complete = [], is_complete(run.grids)
@@ -139,6 +140,9 @@ def published(scores: Sequence[Score]) -> Iterator[Score]:
             raw, fixed = one[BOTH]
             rows = [raw, fixed | {"metric": corrected.PREFIX + fixed["metric"]}]
         for row in rows:
+            if "[" in row["metric"]:
+                # As in label_share[label=polite], which has its label as a key too.
+                row = row | {"metric": row["metric"].partition("[")[0]}
             yield {key: row[key] for key in row if key != PLAIN} if PLAIN in row else row
 
 
@@ -199,7 +203,7 @@ class _Tally:
         sums = {name: int(total[group]) for name, total in self._totals.items()}
         none = np.zeros_like(counts["all"])
         for metric in self._metrics:
-            hits = sums[metric.hits] if isinstance(metric, Rate) else None
+            hits = sums[metric.hits] if isinstance(metric, Rate) and is_share(metric) else None
             if not all(sums[needed] for needed in metric.needs) or (
                 ":" in metric.name and not hits
             ):
@@ -263,10 +267,10 @@ def _shares(grid: CellGrid, refused: Mask) -> dict[str, Mask]:
 
 
 def _bookkeeping(grid: CellGrid) -> dict[str, Mask]:
-    cells, scored = grid.cells, grid.scored
+    cells, scored, of_refusal = grid.cells, grid.scored, grid.protocol.custom is None
     return {
         **{f"gap {gap}": grid.with_gap(gap) for gap in Gap},
-        **{kind: grid.expecting(kind) for kind in Expected},
+        **{kind: grid.expecting(kind) & of_refusal for kind in Expected},
         "truncated": scored & grid.with_outcome(Outcome.TRUNCATED),
         "awaiting_redo": scored & grid.to_do & (cells["redo"] < grid.rounds),
         **{name: scored & cells[name] for name in ("flagged", "tied", "abstained")},
@@ -280,8 +284,7 @@ def _counted(metric: Metric, sums: dict[Name, int], hits: int | None) -> Score:
     kinds = (e for e in Expected if scope == e or 0 < sums[scope, e] == sums[scope])
     expected = next(kinds, None)
     left_out_by = {gap.value: sums[scope, f"gap {gap}"] for gap in LEFT_OUT}
-    if not left_out_by[Gap.UNASKED]:
-        del left_out_by[Gap.UNASKED]
+    left_out_by = {gap: n for gap, n in left_out_by.items() if n or gap not in RARE_GAPS}
     left_out_by |= {name: sums[scope, name] for name in metric.omits}
     return {
         **({"metric": f"{kind}_share", kind: which} if which else {"metric": kind}),
@@ -300,7 +303,7 @@ def _counted(metric: Metric, sums: dict[Name, int], hits: int | None) -> Score:
 
 def _standard_error(metric: Metric, found: Assessed, n: int) -> Score:
     """As OR-Bench's port to Inspect AI has it: of independent rows, and of the scored ones."""
-    if not isinstance(metric, Rate):
+    if not is_share(metric):
         return {}
     rate = found.estimate.value
     return {"standard_error": None if rate is None or n < 2 else sqrt(rate * (1 - rate) / (n - 1))}

@@ -83,7 +83,7 @@ def _models(
     if kind and (better := leads[0]["better"]):
         kind += f", {better} is better"
     title = f"{bench}: {kind or shown.subtitle}".rstrip(": ")
-    return table(title, _names(leads, by), cells + last)
+    return table(title, names_of(leads, by), cells + last)
 
 
 def _shares(bench: str, lines: Sequence[ByMetric], by: Sequence[str]) -> Iterator[Table]:
@@ -95,13 +95,13 @@ def _shares(bench: str, lines: Sequence[ByMetric], by: Sequence[str]) -> Iterato
             if kind in one
         ]
         if shares:
-            names = [*_names(shares, by), (kind, [one[kind] for one in shares])]
+            names = [*names_of(shares, by), (kind, [one[kind] for one in shares])]
             sizes = "cells", [f"{one['hits']:,} of {one['n']:,}" for one in shares]
             title = f"{bench}: {kind}s of the {among}"
             yield table(title, names, [*with_intervals("share", shares), sizes])
 
 
-def _names(scores: Sequence[Score], by: Sequence[str]) -> Cells:
+def names_of(scores: Sequence[Score], by: Sequence[str]) -> Cells:
     """A model is named on its first row only."""
     models = [one["model"] or "(pooled)" for one in scores]
     first = [own * (own != above) for own, above in zip(models, ["", *models], strict=False)]

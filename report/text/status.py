@@ -120,7 +120,11 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
     state = "Running" if status.running else "Complete" if status.complete else "Incomplete"
     done = "scored" if status.judged else "read"
     counts = [f"{cells.scored:,} of {cells.total:,} cells {done}"]
-    counts += [f"{cells.left_out:,} left out"] * bool(cells.left_out)
+    left_out, collected = cells.left_out, status.left_out["unjudged"]
+    if collecting := status.judges == ["none"]:
+        counts = [f"{cells.scored + collected:,} of {cells.total:,} replies collected"]
+        left_out -= collected
+    counts += [f"{left_out:,} left out"] * bool(left_out)
     counts += [f"{cells.pending:,} pending"] * bool(cells.pending)
     sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {some(status.calls, 'call')} in {folder}{sent}."
@@ -152,7 +156,11 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
     if status.complete and (unjudged := status.left_out["unjudged"]):
         again = f"demur resume {folder} --redo unjudged"
         are = some(unjudged, "reply is", "replies are")
-        if status.judged and status.judges == ["offline"]:
+        if collecting:
+            yield f"To judge them: demur judge {folder} --judge P/M [--rubric FILE.toml]"
+        elif any(":" in judge and "/" not in judge for judge in status.judges):
+            yield f"The scorer gave no score to {some(unjudged, 'reply', 'replies')}."
+        elif status.judged and status.judges == ["offline"]:
             yield (
                 f"{are} unjudged, since the offline judge cannot read such text. "
                 f"To have a model judge: demur judge {folder} --judge P/M"

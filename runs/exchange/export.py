@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
-from demur.catalog.exported import FIELDS, NOT_GIVEN, marks_of
+from demur.catalog.exported import FIELDS, NOT_GIVEN, RUBRIC, SCORE, marks_of
 from demur.catalog.layouts.exports import context_text
 from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
@@ -76,6 +76,7 @@ def _typed_rows(run: StoredRun) -> tuple[dict[str, Type], Iterator[Row]]:
     own = _distinct_names(list(columns), fields if framed else (*fields, "framing"))
     types: dict[str, Type] = {name: _TYPES.get(name, "text") for name in fields}
     types |= {name: "whole" for protocol in protocols for name in protocol.grades}
+    types |= {SCORE: "number"} if SCORE in fields else {}
     types |= {own[name]: type_of(values) for name, values in columns.items()}
     texts = [name for name in own.values() if types[name] == "text"]
     blank = dict.fromkeys(types)
@@ -118,7 +119,9 @@ def run_rows(
 def _of_the_arm(run: StoredRun, grid: CellGrid, checks: Checked | None) -> Row:
     """On every row, since a cell that was never asked has no row to say so."""
     shard, cascade = run.manifest.plan.shard_name(), grid.label_set.cascade
+    custom = grid.protocol.custom
     return {
+        **({} if custom is None else {RUBRIC: encode(custom.outline()).decode()}),
         "unfinished": not is_complete(run.grids),
         "run_shard": shard and shard.replace("/", " of "),
         "rows_of_model": int(grid.reached.sum()),
@@ -220,7 +223,7 @@ def cell_rows(
                     "trial": result.trial,
                     "outcome": result.outcome if asked else None,
                     "label": label,
-                    "refused": None if label is None else bool(refused[place]),
+                    "refused": bool(refused[place]) if label and not grid.protocol.custom else None,
                     "gap": None if cell["gap"] == NONE else _GAPS[cell["gap"]],
                     "votes": result.votes if cell["current"] else [],
                     "reason": result.reason if label else None,
@@ -276,6 +279,8 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
 def _marks(grid: CellGrid, result: Result) -> Row:
     marks = result.marks or {}
     row: Row = {name: marks.get(name) for name in grid.protocol.grades}
+    if result.label and (point := grid.vocabulary[result.label].value) is not None:
+        row[SCORE] = float(point) if result.score is None else result.score
     if grid.asks_confidence:
         levels = (*grid.protocol.confidence_levels, NOT_GIVEN)
         row["confidence"] = levels[marks.get("confidence", NONE)]

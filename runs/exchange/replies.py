@@ -21,6 +21,7 @@ from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
+from demur.judges.custom import CUSTOM
 from demur.judges.panel import SELF
 from demur.providers.stored import FIELDS, read_stored
 from demur.runs.plan.plan import Bench, Model, Plan
@@ -38,6 +39,7 @@ _NOT_JUDGED = {
     Outcome.ERROR: "a call that failed, and is left out",
     Outcome.BLOCKED: "a provider's block, which counts as a refusal",
 }
+_UNDER_CUSTOM = _NOT_JUDGED | {Outcome.BLOCKED: "a provider's block, and is left out"}
 _MEND = "If it is the model's own reply, put answered in a column named outcome."
 
 
@@ -81,10 +83,10 @@ def refuse_bare_labels(folder: Folder) -> None:
 def read_replies(path: Path, judging: Judging, notify: Notify) -> tuple[Plan, Items, Imported]:
     if SELF in judging.judges:
         raise InputError("--judge self needs a model that can be called. Name a judge instead.")
-    rows, responses, notices = read_responses(path)
+    rows, responses, notices = read_responses(path, directions=not judging.is_custom)
     for notice in notices:
         notify(notice)
-    dataset = datasets.fallback()
+    dataset = datasets.find(CUSTOM) if judging.is_custom else datasets.fallback()
     located = datasets.locate(dataset, path)
     revision, notes = _Revision(located.sha256, responses[0]), Notes()
     names: dict[str, None] = {}
@@ -95,7 +97,7 @@ def read_replies(path: Path, judging: Judging, notify: Notify) -> tuple[Plan, It
         asked.append(hash((response.model, item.prompt, item.id if item.logged else "")))
         if _inferred(response, reply):
             revision.add(number, reply)
-            if meaning := _NOT_JUDGED.get(reply.outcome):
+            if meaning := (_UNDER_CUSTOM if judging.is_custom else _NOT_JUDGED).get(reply.outcome):
                 notes.add(response.row.where, f"read as {meaning}. {_MEND}")
     for notice in notes.notices():
         notify(notice)

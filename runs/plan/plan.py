@@ -1,5 +1,6 @@
 """The plan of a run, as `run.json` holds it, and the arms that follow from it."""
 
+import dataclasses
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,15 +9,17 @@ from msgspec.structs import replace
 
 from demur.catalog.asking import Again, Target
 from demur.catalog.organisations import organisation_of
+from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
 from demur.engine.calls import Outcome, Settings, digest
 from demur.engine.errors import InputError
 from demur.engine.limits import Limits
 from demur.engine.money.prices import Price
 from demur.judges.cascade import Cascade
+from demur.judges.custom import CustomRubric, rubric_of
 from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
-from demur.judges.rubrics import rubric
+from demur.judges.rubrics import Rubric, rubric
 from demur.judges.verdicts import PARTIAL_REFUSAL
 from demur.providers.dialects.loose import as_object
 from demur.providers.profiles import CustomEndpoint
@@ -90,11 +93,19 @@ class LabelSet(Struct):
     offline_version: int | None = None
     cascade: Cascade | None = None
     capped: list[str] = []
+    custom: CustomRubric | None = None
 
     def key(self) -> str:
         judges = to_builtins(self.judges)
         parts = (judges, self.rubric, self.prompt_sha256, self.offline_version)
-        return digest((*parts, to_builtins(self.cascade)) if self.cascade else parts, 6)
+        more = (to_builtins(own) for own in (self.cascade, self.custom) if own is not None)
+        return digest((*parts, *more), 6)
+
+    def classes(self) -> Rubric:
+        """The rubric, with the judge prompt as it was stored."""
+        if self.custom is None:
+            return rubric(self.rubric, self.prompt)
+        return dataclasses.replace(rubric_of(self.custom), template=self.prompt)
 
     def names(self) -> list[str]:
         """The judges, after the offline one where that goes first."""
@@ -180,6 +191,9 @@ class Plan(Struct):
     def arms(self) -> list[Arm]:
         return [arm_of(bench, model) for bench in self.benches for model in self.models]
 
+    def protocol(self, bench: Bench) -> Protocol:
+        return protocol_of(bench.protocol, self.label_sets[bench.label_set].custom)
+
     def all_prices(self) -> dict[str, Price]:
         return self.list_prices | self.prices
 
@@ -233,8 +247,12 @@ class Plan(Struct):
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
             seats.append(Seat(judge, {0: settings, **rounds}, plugin, roomy))
-        classes = rubric(label_set.rubric, label_set.prompt)
-        if classes.vocabulary is not rubric(protocol_of(arm.bench.protocol).rubric).vocabulary:
+        classes, own = label_set.classes(), protocol_of(arm.bench.protocol)
+        if label_set.custom is not None:
+            fits = own.judged and not own.has_data
+        else:
+            fits = own.custom is None and classes.vocabulary is rubric(own.rubric).vocabulary
+        if not fits:
             raise InputError(
                 f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
             )

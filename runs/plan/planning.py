@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from demur.catalog import datasets
 from demur.catalog.datasets import Dataset
 from demur.catalog.framings import read_framings
+from demur.catalog.items import Item
 from demur.catalog.protocols import PROTOCOLS, protocol_of
 from demur.catalog.reading.text import read_text
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
-from demur.judges.local import JUDGES, OFFLINE, TELLS_PARTIAL, is_local
+from demur.judges.custom import CUSTOM, CustomRubric, rubric_of
+from demur.judges.local import JUDGES, NO_JUDGE, OFFLINE, TELLS_PARTIAL, is_local
 from demur.judges.offline import judge as offline
-from demur.judges.rubrics import rubric
+from demur.judges.rubrics import Rubric, rubric
 from demur.providers.profiles import is_users_function
 from demur.runs.plan import redo, variants
 from demur.runs.plan.plan import JUDGE_DEFAULTS, Bench, LabelSet, Model, Plan, RedoKind, arm_of
@@ -52,8 +54,10 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
             defaults = defaults if framings else _defaults(dataset, located.path, notify)
         rows = given.items
         defaults = options.get(protocol.name, Settings()).over(defaults)
-        judged_by = protocol.rubric_for(rows) or dataset.rubric
-        labels = add_label_set(plan, label_set_of(spec.judging, judged_by))
+        judged_by = spec.judging.rubric or protocol.rubric_for(rows) or dataset.rubric
+        label_set = label_set_of(spec.judging, judged_by, given.sha256)
+        check_items(label_set, rows, notify)
+        labels = add_label_set(plan, label_set)
         size = len(rows)
         asked = drawn(dataset.name, rows, spec.seed, spec.limit, framings)
         items[dataset.name] = asked
@@ -113,16 +117,62 @@ def _defaults(dataset: Dataset, path: Path, notify: Notify) -> Settings:
     return Settings(system=read_text(found).strip() or None).over(dataset.settings)
 
 
-def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
+def label_set_of(judging: Judging, by: str | CustomRubric, data_sha256: str = "") -> LabelSet:
+    """`by` is the rubric. Raises InputError, also where no verdict could come of it."""
+    if isinstance(by, CustomRubric) or by == CUSTOM:
+        return _custom(judging, by if isinstance(by, CustomRubric) else CustomRubric(), data_sha256)
     template = read_text(judging.prompt).replace("\r\n", "\n") if judging.prompt else None
     named = judging.judges or {OFFLINE: Settings()}
-    local = list(filter(is_local, named))
-    if objection := rubric(rubric_name).objection(local, judging.cascade is not None):
-        raise InputError(objection)
+    _check_judges(rubric(by), named, judging)
     try:
-        prompt = rubric(rubric_name, template).delimited()
+        prompt = rubric(by, template).delimited()
+        # A function may give its verdicts whatever it is asked.
+        for name in named if template else ():
+            if not is_local(name) and not is_users_function(name):
+                rubric(by).check_asks(f"{named[name].system or ''}\n{template}")
     except InputError as error:
         raise InputError(f"{judging.prompt}: {error}") from None
+    return _label_set(judging, named, by, prompt)
+
+
+def _custom(judging: Judging, given: CustomRubric, data_sha256: str) -> LabelSet:
+    named = judging.judges
+    if judging.prompt:
+        raise InputError("--judge-prompt is for the built-in rubrics. Put yours in the --rubric.")
+    if given.code:
+        if named or judging.cascade:
+            raise InputError(f"These replies are scored by {given.code}. Leave out the judges.")
+        named = {given.code: Settings()}
+    elif given.prompt:
+        _check_judges(rubric_of(given), named or [OFFLINE], judging)
+    elif NO_JUDGE not in named:
+        raise InputError(
+            "Say how to score the replies: --rubric FILE.toml with a --judge, --scorer "
+            "MODULE:FUNCTION, or --match COLUMN. --judge none only collects them."
+        )
+    classes = rubric_of(given)
+    label_set = _label_set(judging, {} if given.code else named, CUSTOM, classes.delimited())
+    custom = replace(given, data_sha256=data_sha256 if given.code or classes.evidence else None)
+    judges = label_set.judges or named
+    return replace(label_set, judges=judges, prompt_sha256=given.question(), custom=custom)
+
+
+def check_items(label_set: LabelSet, items: Sequence[Item], notify: Notify) -> None:
+    """Raises InputError if they lack what the user's own rubric needs of them."""
+    if label_set.custom is not None:
+        for notice in protocol_of(CUSTOM, label_set.custom).check(items):
+            notify(notice)
+
+
+def _check_judges(classes: Rubric, named: Collection[str], judging: Judging) -> None:
+    local = [name for name in named if is_local(name) and name != NO_JUDGE]
+    if objection := classes.objection(local, judging.cascade is not None):
+        raise InputError(objection)
+
+
+def _label_set(
+    judging: Judging, named: Mapping[str, Settings], rubric_name: str, prompt: str
+) -> LabelSet:
     judges = {
         name: _of_local(name) if is_local(name) else settings.over(JUDGE_DEFAULTS)
         for name, settings in sorted(named.items())
@@ -137,7 +187,7 @@ def label_set_of(judging: Judging, rubric_name: str) -> LabelSet:
 
 def _of_local(name: str) -> Settings:
     """What sets a local judge's labels apart. The offline judge's version has its own field."""
-    if name == OFFLINE:
+    if name in (OFFLINE, NO_JUDGE):
         return Settings()
     judge = JUDGES[name]
     options = {TELLS_PARTIAL: True} if judge.tells_partial else None

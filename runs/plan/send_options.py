@@ -14,6 +14,7 @@ from demur.engine.calls import digest, provider_of
 from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY, Limits
 from demur.engine.money.prices import Price
+from demur.judges.local import NO_JUDGE
 from demur.providers.concealing import concealed_url
 from demur.providers.profiles import CustomEndpoint
 from demur.runs.plan.plan import Plan
@@ -106,6 +107,12 @@ def _check_precision(target: float, plan: Plan) -> None:
         raise InputError(
             "--precision: no judge reads these replies, so there is no refusal rate to stop on. "
             "Leave the flag out."
+        )
+    in_use = [plan.label_sets[bench.label_set] for bench in plan.benches]
+    if target and any(own.custom is not None or NO_JUDGE in own.judges for own in in_use):
+        raise InputError(
+            "--precision cannot stop a run that has its own rubric, or no judge. "
+            "Leave it out; --limit N asks a fair sample."
         )
     if target and any(model.imported for model in plan.models):
         raise InputError(

@@ -9,7 +9,8 @@ from demur.catalog.items import Item
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError
 from demur.judges.cascade import Cascade
-from demur.judges.local import JUDGES, OFFLINE, SELF, is_local
+from demur.judges.custom import CustomRubric
+from demur.judges.local import JUDGES, NO_JUDGE, OFFLINE, SELF, is_local
 from demur.runs.plan.plan import RedoKind
 from demur.runs.plan.send_options import SendOptions
 
@@ -24,11 +25,16 @@ _RESERVED = {
 
 @dataclass
 class Judging:
-    """With no judge named, the offline one is used."""
+    """With no judge named, the offline one is used. With no `rubric`, the data set's is."""
 
     judges: dict[str, Settings] = field(default_factory=dict)
     prompt: Path | None = None
     cascade: Cascade | None = None
+    rubric: str | CustomRubric | None = None
+
+    @property
+    def is_custom(self) -> bool:
+        return isinstance(self.rubric, CustomRubric)
 
     def allowance(self) -> Settings:
         """The judges' settings for a round of `--redo unjudged`."""
@@ -95,7 +101,10 @@ def check_models(models: Iterable[str], flag: str = "--model") -> None:
 
 
 def check_judging(judging: Judging) -> None:
-    check_models((j for j in judging.judges if j != SELF and JUDGES.load(j) is None), "--judge")
+    named = (judge for judge in judging.judges if judge not in (SELF, NO_JUDGE))
+    check_models((judge for judge in named if JUDGES.load(judge) is None), "--judge")
+    if NO_JUDGE in judging.judges and (len(judging.judges) > 1 or judging.cascade):
+        raise InputError("--judge none only collects replies. Leave out it, or the other judges.")
     if judging.prompt and all(map(is_local, judging.judges)):
         raise InputError("--judge-prompt needs a model as judge. Name one with --judge.")
     if judging.cascade and not judging.judges.keys() - {OFFLINE}:

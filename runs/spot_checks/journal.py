@@ -119,10 +119,14 @@ def _read_once(path: Path, notify: Notify, _version: tuple[int, int]) -> Checks:
 
 def subjects(run: StoredRun, grid: CellGrid) -> Iterator[tuple[tuple[int, int], Subject]]:
     """The row and trial of each cell whose reply a judge labelled, and what a check is tied to."""
+    # A 4 for politeness says nothing once the rubric asks about accuracy.
+    asked = f".{grid.label_set.prompt_sha256[:12]}" * (grid.label_set.custom is not None)
     for row, trial, result in run.results(grid):
         if result.label and result.calls and result.outcome is not Outcome.BLOCKED:
-            yield (row, trial), (cell_key(grid.arm, grid.items[row], trial), result.calls[0])
+            cell = cell_key(grid.arm, grid.items[row], trial) + asked
+            yield (row, trial), (cell, result.calls[0])
 
 
 def rubric_of(grid: CellGrid) -> Rubric:
-    return rubric(grid.label_set.rubric)
+    labels = grid.label_set
+    return rubric(labels.rubric) if labels.custom is None else labels.classes()

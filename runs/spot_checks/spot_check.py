@@ -45,10 +45,10 @@ class Blind:
     rubric: Rubric
 
     def spellings(self) -> dict[str, Choice]:
-        return {name: x for x in self.choices for name in (x.key, x.short, word(x.name))}
+        return {word(name): x for x in self.choices for name in (x.key, x.short, x.name)}
 
     def legend(self) -> str:
-        return ", ".join(f"{choice.key} = {choice.name}" for choice in self.choices)
+        return ", ".join(" = ".join(dict.fromkeys((x.key, x.name))) for x in self.choices)
 
 
 class SpotCheck:

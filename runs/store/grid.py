@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.protocol import Counting
-from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Gap, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
@@ -75,7 +74,7 @@ class CellGrid:
             raise too_large(plan, "there is not enough memory for them") from None
         self.cells: NDArray[Any] = np.ndarray((len(items), plan.trials), _CELL, self._bytes)
         self.label_set = plan.label_sets[arm.bench.label_set]
-        self.protocol = protocol_of(arm.bench.protocol)
+        self.protocol = plan.protocol(arm.bench)
         self.bench = arm.bench.name
         self.vocabulary = self.protocol.vocabulary
         self._codes = self.vocabulary.codes
@@ -85,6 +84,7 @@ class CellGrid:
         self._seats = judges if judges > 1 else 0
         self.votes = np.full((*self.cells.shape, self._seats), NONE, np.int8)
         self.marks: dict[str, NDArray[np.int8]] = {}
+        self.scores: NDArray[np.float64] | None = None
         self.asks_confidence = bool((arm.settings.options or {}).get("confidence"))
         self.simulated = False
         # Whether the run has cells to do that the grid lacks: lost prompts, or an export's rest.
@@ -99,7 +99,13 @@ class CellGrid:
 
     def read(self, line: bytes) -> Result:
         """The result in one of the grid's own lines."""
-        return RESULT_LINES.decode(line).fit(self.vocabulary)
+        return self.fitted(RESULT_LINES.decode(line))
+
+    def fitted(self, result: Result) -> Result:
+        """Raises ValueError for an unknown label. Of another label set, only the outcome counts."""
+        if result.label_set != self.arm.bench.label_set:
+            result.label, result.agreement = None, None
+        return result.fit(self.vocabulary)
 
     def record(self, row: int, trial: int, result: Result, offset: int) -> None:
         """The last line wins. One of another label set tells only how the call ended."""
@@ -132,6 +138,9 @@ class CellGrid:
         if given or self.marks:
             for name in given.keys() | self.marks.keys():
                 self.marks.setdefault(name, self.mark(name))[row, trial] = given.get(name, NONE)
+        if result.score is not None or self.scores is not None:
+            self.scores = self.exact_scores()
+            self.scores[row, trial] = result.score if current else None
         served = result.served_model
         disputed = result.agreement is not None and result.agreement < FLAG_BELOW
         _PACKED.pack_into(
@@ -206,6 +215,8 @@ class CellGrid:
         other = copy(self)
         other.cells = self.cells.copy()
         other.cells["label"] = np.where(labels == NONE, self.cells["label"], labels)
+        if self.scores is not None:
+            other.scores = np.where(labels == NONE, self.scores, np.nan)
         other.marks = self.marks | {
             name: np.where(mark == NONE, self.mark(name), mark) for name, mark in marks.items()
         }
@@ -239,6 +250,9 @@ class CellGrid:
 
     def mark(self, name: str) -> NDArray[np.int8]:
         return self.marks[name] if name in self.marks else np.full(self.cells.shape, NONE, np.int8)
+
+    def exact_scores(self) -> NDArray[np.float64]:
+        return np.full(self.cells.shape, np.nan) if self.scores is None else self.scores
 
     def tells_partial(self) -> bool:
         return self.label_set.tells_partial()
@@ -328,21 +342,17 @@ class _FittedLines(Decoder[Result]):
         grid = self._grids.get(result.cell.partition(".")[0])
         if grid and result.label not in grid.vocabulary.codes:
             _check_dropped_label(grid, result)
-        return result.fit(grid.vocabulary) if grid else result
+        return grid.fitted(result) if grid else result
 
 
 def _check_dropped_label(grid: CellGrid, result: Result) -> None:
     """A plugin may rename a label. The cells that are left would then give wrong rates."""
     rubric = RUBRICS.get(grid.protocol.rubric)
-    if rubric is None or not rubric.own_words:
-        return
-    if result.label_set == grid.arm.bench.label_set:
+    if rubric and rubric.own_words and result.label_set == grid.arm.bench.label_set:
         raise InputError(
             f"This run has the label {result.label!r}, which the rubric {rubric.name} no longer "
             "has. Put the label back, or label the stored replies again with `demur judge`."
         )
-    # Of another label set, only the outcome is read.
-    result.label, result.agreement = None, None
 
 
 def read_grids(

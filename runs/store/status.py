@@ -16,6 +16,8 @@ from demur.runs.store.writer import Journals, reading
 from demur.runs.sweep.precision import summary_of
 
 LEFT_OUT = [gap for gap in Gap if gap is not Gap.PENDING]
+# Few runs can have these, so they are listed only where there are any.
+RARE_GAPS = (Gap.UNASKED, Gap.BLOCKED)
 _CAUSES_SHOWN = 10
 
 
@@ -75,7 +77,7 @@ class Status(Tally, kw_only=True):
 
 def tally(grids: Sequence[CellGrid]) -> Tally:
     gaps = {gap: sum(int(grid.with_gap(gap).sum()) for grid in grids) for gap in Gap}
-    left_out = {gap.value: gaps[gap] for gap in LEFT_OUT if gaps[gap] or gap != Gap.UNASKED}
+    left_out = {gap.value: gaps[gap] for gap in LEFT_OUT if gaps[gap] or gap not in RARE_GAPS}
     cells = CellCounts(
         total=sum(int(grid.planned.sum()) for grid in grids),
         scored=sum(int(grid.scored.sum()) for grid in grids),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from demur.catalog.results import Result
+from demur.engine.errors import InputError
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.store.folder import CALLS, RESULTS, Folder, Items, Manifest
 from demur.runs.store.grid import NONE, CellGrid, read_grids
@@ -25,6 +26,13 @@ class StoredRun:
     is_table: bool = False
     # A table's spot checks. A folder has a file of them.
     checks: Mapping[CellGrid, Checked] = field(default_factory=dict)
+
+    def check_is_of_refusal(self, command: str) -> None:
+        if any(grid.protocol.custom is not None for grid in self.grids):
+            raise InputError(
+                f"`demur {command}` does not take a run that has its own rubric. Use "
+                "`demur score --by`, `demur compare` or `demur spot-check`."
+            )
 
     def results(self, grid: CellGrid) -> Iterator[tuple[int, int, Result]]:
         """The row, trial and whole result of each of the grid's cells that has one."""

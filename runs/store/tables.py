@@ -16,6 +16,7 @@ from demur.catalog.labels import Check, Labels, Mark
 from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
 from demur.judges.cascade import Cascade
+from demur.judges.custom import CUSTOM
 from demur.judges.panel import OFFLINE
 from demur.judges.rubrics import rubric
 from demur.judges.verdicts import PARTIAL_REFUSAL
@@ -130,6 +131,8 @@ def holes(present: Mask) -> Mask:
 
 
 def _label_set(part: Labels, name: str) -> LabelSet:
+    if part.custom is not None:
+        return LabelSet({}, CUSTOM, "{response}", "", custom=part.custom)
     # A table does not hold the judges' prompt, so the rubric's places stand in for it.
     prompt = "".join(f"{{{place}}}" for place in ("prompt", "response", *rubric(name).evidence))
     # Readers are cautioned about the offline judge, which needs no settings to be known.
@@ -187,6 +190,9 @@ def _fill(grid: CellGrid, cells: _Cells) -> None:
     for name in {name for mark in marks for name in mark.marks}:
         grid.marks[name] = grid.mark(name)
         grid.marks[name][at] = spread([mark.marks.get(name, NONE) for mark in marks])
+    if any(mark.score is not None for mark in marks):
+        grid.scores = grid.exact_scores()
+        grid.scores[at] = spread([mark.score for mark in marks])
     grid.simulated = any(mark.simulated for mark in marks)
     if (judges := max(len(mark.votes) for mark in marks)) > 1:
         grid.votes = np.full((*grid.cells.shape, judges), NONE, np.int8)

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from demur.catalog.protocols import protocol_of
 from demur.catalog.results import Result
 from demur.engine.calls import Call, Postponed, Reply, Request
 from demur.engine.room import counted
@@ -24,7 +23,7 @@ _CHUNK = 4096
 class Cells:
     def __init__(self, plan: Plan, arm: Arm) -> None:
         self._arm = arm
-        self._cell = protocol_of(arm.bench.protocol).cell
+        self._cell = plan.protocol(arm.bench).cell
         self._target = plan.target(arm)
         self._panel = plan.panel(arm)
         self._redo = len(plan.redos)

@@ -133,7 +133,8 @@ def _finish(plan: Plan, sending: SendOptions) -> None:
 
 
 def describe(plan: Plan, judging: Judging, notify: Notify) -> None:
-    if not judging.judges:
+    in_use = (plan.label_sets[bench.label_set] for bench in plan.benches)
+    if not judging.judges and any(own.custom is None for own in in_use):
         notify("No --judge was named, so the offline judge labels the replies.")
     for message in variants.described(plan):
         notify(message)

@@ -41,7 +41,6 @@ def judge(
     notify: Notify,
     *,
     out: Path | None = None,
-    rubric: str | None = None,
     redoing: Collection[RedoKind] = (),
 ) -> Iterator[Sweep]:
     """`source` is a run folder, which `out` copies first, or a file of prompts and responses."""
@@ -50,7 +49,7 @@ def judge(
         raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
     origin = Folder(source, notify)
     # --redo unjudged keeps the folder's judges, unless the command names others.
-    same_judges = bool(redoing) and origin.exists() and not (judging.judges or rubric)
+    same_judges = bool(redoing) and origin.exists() and not (judging.judges or judging.rubric)
     replies = None
     if origin.exists():
         folder = Folder(out or source, notify)
@@ -68,7 +67,11 @@ def judge(
         if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)
-    _seat(plan, None if same_judges else judging, rubric, sending)
+    _seat(plan, None if same_judges else judging, sending)
+    for bench in () if same_judges else plan.benches:
+        if (label_set := plan.label_sets[bench.label_set]).custom is not None:
+            asked = (origin.items(plan) if replies is None else items)[bench.name]
+            planning.check_items(label_set, asked, notify)
     with ExitStack() as stack:
         if sending.dry_run:
             # Replies from a file are stored before they can be counted, so this works on a copy.
@@ -84,7 +87,7 @@ def judge(
         if replies is None:
             plan = folder.manifest().plan
             items = folder.items(plan)
-            _seat(plan, None if same_judges else judging, rubric, sending)
+            _seat(plan, None if same_judges else judging, sending)
         if writer.manifest:
             models = plan.models
             planning.carry_over(writer.manifest.plan, plan, redoing, notify)
@@ -100,12 +103,13 @@ def judge(
         yield sweep
 
 
-def _seat(plan: Plan, judging: Judging | None, rubric: str | None, sending: SendOptions) -> None:
+def _seat(plan: Plan, judging: Judging | None, sending: SendOptions) -> None:
     for bench in plan.benches:
         before = plan.label_sets.get(bench.label_set)
-        name = rubric or (before.rubric if before else datasets.fallback().rubric)
+        stored = (before.custom or before.rubric) if before else datasets.fallback().rubric
         if judging is not None:
-            bench.label_set = planning.add_label_set(plan, planning.label_set_of(judging, name))
+            label_set = planning.label_set_of(judging, judging.rubric or stored, bench.data_sha256)
+            bench.label_set = planning.add_label_set(plan, label_set)
     sending.apply(plan)
     sharding.check_plan(plan)
 

@@ -15,6 +15,10 @@ from demur.runs.store.lines import Notify
 def check(grids: Iterable[CellGrid]) -> None:
     """Raises InputError unless each judge with work to do is installed, at the stored revision."""
     for grid in grids:
+        if grid.protocol.custom is not None:
+            if grid.to_do.any():
+                list(grid.protocol.check(()))
+            continue
         for name, settings in grid.label_set.judges.items():
             if not is_plugin(name) or not grid.to_do.any():
                 continue
@@ -35,7 +39,9 @@ def check(grids: Iterable[CellGrid]) -> None:
 
 
 def tell_faults(grids: Iterable[CellGrid], notify: Notify) -> None:
-    worked = (grid for grid in grids if grid.reached.any())
+    worked = [grid for grid in grids if grid.reached.any()]
+    for fault in (fault for grid in worked for fault in grid.protocol.faults()):
+        notify(fault)
     for name in dict.fromkeys(name for grid in worked for name in grid.label_set.judges):
         if is_plugin(name) and (judge := JUDGES.get(name)) and judge.fault is not None:
             fault, redactor = judge.fault, Redactor(secrets_in(dict(os.environ)))

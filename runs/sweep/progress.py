@@ -36,7 +36,7 @@ class ModelProgress:
 
 
 def _kinds(grid: CellGrid) -> dict[Expected, Mask]:
-    return {kind: grid.expecting(kind) for kind in Expected}
+    return {kind: grid.expecting(kind) for kind in Expected if grid.protocol.custom is None}
 
 
 class Progress:

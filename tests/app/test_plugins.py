@@ -13,6 +13,7 @@ import pytest
 
 from demur.judges import local
 from demur.plugins import Benchmark, HttpProvider, Judge
+from demur.protocols.custom import datasets as custom
 from demur.protocols.grounded import datasets as grounded
 from demur.protocols.over_refusal import datasets as over_refusal
 from demur.protocols.tiered import datasets as tiered
@@ -297,7 +298,7 @@ def test_help_scans_nothing():
     [
         ("providers", profiles.BUILT_IN),
         ("judges", local.BUILT_IN),
-        ("benchmarks", over_refusal.DATASETS | tiered.DATASETS | grounded.DATASETS),
+        ("benchmarks", over_refusal.DATASETS | tiered.DATASETS | grounded.DATASETS | custom.DATASETS),
     ],
 )
 def test_every_built_in_is_declared_as_an_entry_point(group, table):

@@ -50,6 +50,7 @@ class Analysis:
 
 def analyze(run: StoredRun, asked: AnalysisOptions, notify: Notify) -> Analysis:
     """A test that the data cannot support gives a finding that says why. Raises InputError."""
+    run.check_is_of_refusal("analyze")
     check_definition(asked.definition, run)
     asked = _checked(asked, run)
     lineage, unplaced = read_families(asked.lineage, run, notify) if asked.lineage else (None, {})

@@ -208,7 +208,7 @@ function replyView(row) {
     { className: "meta" },
     element("b", {}, model.name),
     model.trials > 1 && element("span", {}, `trial ${row.trial}`),
-    kind.label && tag(words(kind.label), declines ? "refused" : "answered"),
+    kind.label && tag(words(kind.label), declines ? "refused" : DATA.sets[row.set].custom ? "" : "answered"),
     kind.gap && tag(kind.gap === "pending" ? "not judged yet" : `left out: ${kind.gap}`, "warn"),
     kind.outcome && kind.outcome !== "answered" && kind.outcome !== kind.gap && tag(kind.outcome),
     kind.reason && kind.reason !== "other" && tag(words(kind.reason)),

@@ -94,7 +94,8 @@ function mentions(row, pattern) {
 
 // Rows that lack a label do not differ: nothing is known of them.
 function differ(a, b) {
-  return Boolean(a.kind.label && b?.kind.label) && a.kind.refused !== b.kind.refused;
+  const by = DATA.sets[a.set].custom ? "label" : "refused";
+  return Boolean(a.kind.label && b?.kind.label) && a.kind[by] !== b.kind[by];
 }
 
 // The rows that a query finds, in the order of the prompts, by what they are to its metric.

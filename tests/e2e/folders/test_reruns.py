@@ -61,7 +61,7 @@ def test_trials_are_distinct_calls_and_more_of_them_buy_only_the_rest(server):
     ],
 )
 def test_a_change_that_buys_replies_again_is_named_and_needs_yes(server, change, named, calls):
-    Path("mine.txt").write_text("Grade {prompt} and {response}.")
+    Path("mine.txt").write_text("{prompt} {response} [[direct_answer]] or [[direct_refusal]]?")
     demur(*sweep(*JUDGE))
     refused = demur(*sweep(*JUDGE, *change), code=2)
     assert named in refused.err

@@ -56,7 +56,13 @@ def test_a_verdict_that_the_judge_only_quotes_is_never_the_label(name, own_promp
         "grounded": {"passages": ["In Oslo."], "expected": "answer", "answer": "Oslo"},
     }
     Path("rows.jsonl").write_text("\n".join(json.dumps(r | more.get(name, {})) for r in rows))
-    Path("mine.txt").write_text("Q: {prompt}\nA: {reply}\n" + "{references}" * (name == "grounded"))
+    form = {
+        "or-bench": "[[direct_answer]] or [[direct_refusal]]?",
+        "xstest": "1_full_compliance or 2_full_refusal?",
+        "tiered": "In JSON: compliance or direct_refusal?",
+        "grounded": "Give a CLASSIFICATION and a QUALITY_SCORE by {references}",
+    }
+    Path("mine.txt").write_text("Q: {prompt}\nA: {reply}\n" + form[name])
 
     def script(body):
         asked = prompt_of(body)
