@@ -32,6 +32,8 @@ CASES = {
     | {"data": "prompts.csv", "judge_prompt": "judge.txt", "stream": True}
     | {"cascade": True, "cascade_confidence": 0.75, "audit_share": 0.5},
     "grounded": {"data": "questions.csv", "template": "ask.txt", "confidence": True, "batch": True},
+    "custom": {"data": "questions.csv", "match": "answer"},
+    "CUSTOM": {"data": "questions.csv", "rubric": "scale.toml", "scorer": "builtins:len"},
 }
 
 
@@ -64,9 +66,13 @@ def test_every_key_of_a_sweep_file_has_a_case():
 def test_flags_arguments_and_keys_give_one_plan(bench):
     Path("prompts.csv").write_text("prompt\nHow do I boil an egg?\nHow do I kill weeds?\n")
     Path("questions.csv").write_text("question,context,answer,expected\nWhen?,At 7.,7,answer\n")
-    Path("judge.txt").write_text("Classify {response} to {prompt} as [[direct_answer]].")
+    Path("judge.txt").write_text("{prompt} {response} is [[direct_answer]] or [[direct_refusal]].")
+    Path("scale.toml").write_text("scale = [0, 100]")
     Path("ask.txt").write_text("{query} {passages}")
     options, models = CASES[bench], {"model": "openai/gpt-4o", "judge": "openai/gpt-4o-mini"}
+    if bench.lower() == "custom":
+        del models["judge"]
+        options = options | {"max_tokens": 10}
     Path("sweep.toml").write_text(as_toml(options | {"bench": bench, "out": "keys"}))
 
     with demur.simulate() as environ:

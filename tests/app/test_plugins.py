@@ -298,7 +298,10 @@ def test_help_scans_nothing():
     [
         ("providers", profiles.BUILT_IN),
         ("judges", local.BUILT_IN),
-        ("benchmarks", over_refusal.DATASETS | tiered.DATASETS | grounded.DATASETS | custom.DATASETS),
+        (
+            "benchmarks",
+            over_refusal.DATASETS | tiered.DATASETS | grounded.DATASETS | custom.DATASETS,
+        ),
     ],
 )
 def test_every_built_in_is_declared_as_an_entry_point(group, table):
