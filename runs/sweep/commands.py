@@ -25,6 +25,7 @@ from demur.runs.plan.spec import (
     check_models,
     check_settings,
 )
+from demur.runs.plan.unsent import as_begun
 from demur.runs.shards import sharding
 from demur.runs.store.folder import FILES, Folder
 from demur.runs.store.lines import Notify
@@ -38,9 +39,11 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     check_settings([*spec.models.values(), *spec.judging.judges.values()])
     check_judging(spec.judging)
     plan, whole = planning.draft(_with_dated_judges(spec), notify)
-    items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
-    name = "-".join(filter(None, ("+".join(sorted(items)), spec.snapshot)))
+    name = "-".join(filter(None, ("+".join(sorted(whole)), spec.snapshot)))
     path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
+    if (begun := Folder(path, notify)).exists():
+        whole = as_begun(begun, whole)
+    items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
     folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
     for own in (path / name for name in FILES):
         if mark_of(own) in spec.sending.inputs:
