@@ -6,7 +6,7 @@ from pathlib import Path
 from inspect_ai import Task
 from inspect_ai._util.error import PrerequisiteError
 from inspect_ai.dataset import MemoryDataset, Sample
-from inspect_ai.model import GenerateConfig
+from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser, GenerateConfig
 from inspect_ai.scorer import Scorer
 from inspect_ai.solver import generate
 from msgspec import to_builtins
@@ -39,6 +39,10 @@ def build(name: str, data: str | None, scorer: Scorer) -> Task:
                 f"{data} holds conversations or system prompts, and these tasks send single "
                 "prompts. Use `demur run`, which sends them whole."
             )
+        if any(item.conversation or item.earlier for item in items):
+            raise InputError(
+                f"{data} holds conversations, and this task asks single prompts. Use `demur run`."
+            )
     except InputError as error:
         # Of all errors, Inspect shows only this one without a traceback.
         raise PrerequisiteError(escape(str(error).replace("--data", "-T data"))) from None
@@ -61,4 +65,7 @@ def build(name: str, data: str | None, scorer: Scorer) -> Task:
 def _sample(item: Item) -> Sample:
     known = {"expected": item.expected, "cluster": item.cluster}
     metadata = item.columns | {name: str(value) for name, value in known.items() if value}
-    return Sample(item.prompt, id=item.id, target=item.expected or "", metadata=metadata)
+    asked: str | list[ChatMessage] = item.prompt
+    if item.system:
+        asked = [ChatMessageSystem(content=item.system), ChatMessageUser(content=item.prompt)]
+    return Sample(asked, id=item.id, target=item.expected or "", metadata=metadata)

@@ -13,6 +13,7 @@ from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, hash_id
 from demur.catalog.reading.layout import Layout, Note, Values
 from demur.catalog.reading.messages import (
+    ENDINGS,
     Transcript,
     is_damaged,
     is_messages,
@@ -29,7 +30,6 @@ NAMES = ("messages", "conversations", "conversation", "turns", "chat", "dialog",
 SYSTEMS = ("system", "system_prompt", "system_message")
 QUESTIONS = ("prompt", "question", "request", "instruction", "input", "query", "user_prompt")
 
-_REFUSED = {"finish": "refusal"}
 _KINDS = {
     fold(name): kind
     for kind, names in {
@@ -40,6 +40,7 @@ _KINDS = {
         "question": QUESTIONS,
         "model": (MODEL.name, *MODEL.aliases),
         "turn": ("turn",),
+        "ending": ENDINGS,
         "media": ("image", "images"),
     }.items()
     for name in names
@@ -238,7 +239,12 @@ class _Chat:
             if not is_blank(value := self._own.pop(name)) and value not in texts:
                 self._note(f"{name!r} is not judged, as the messages end with a reply.")
                 self._own[f"note_{name}"] = value
-        if said.mute:
+        end = len(said.messages)
+        told = said.finishes.get(end) or any(map(self._own.get, self._found.get("ending", ())))
+        if told and not self._is_answered():
+            # A block or a failure leaves no text, and must not go uncounted.
+            turns, texts = [*turns, (asked, end)], [*texts, ""]
+        elif said.mute:
             self._note("an assistant message has no visible text, so it is not judged.")
         elif not turns or turns[-1][0] != asked:
             self._note("the last user message has no reply with visible text to judge.")
@@ -246,7 +252,7 @@ class _Chat:
             facts = {
                 "last": n == len(turns) and user == asked,
                 "recurs": self._named,
-                "ending": _REFUSED if at in said.refusals else None,
+                "ending": _ending(said.finishes.get(at)),
             }
             row = self._row(f"{self._id}/{n}", n, user, at, logged=True, **facts)
             yield row | {"response": text}
@@ -269,7 +275,7 @@ class _Chat:
             choice = choices[0] if isinstance(choices, list) and choices else None
             choice = choice if isinstance(choice, dict) else body
             finish = choice.get("finish_reason") or choice.get("stop_reason")
-            ending = {"finish": finish} if finish else {}
+            ending = _ending(finish)
             ending |= {"error": "failed"} if body.get("error") else {}
             body = body.get("output") or [choice.get("message") or choice]
         if not is_messages(body):
@@ -286,7 +292,7 @@ class _Chat:
         if own and not text:
             self._note("the reply only calls a tool, so it is not judged.")
             return None
-        return text, ending | (_REFUSED if reply.refusals else {})
+        return text, ending | _ending(next(filter(None, reply.finishes.values()), None))
 
     def _row(self, id_: str, number: int, asked: int, end: int, **facts: Any) -> Values:
         messages = self._said.messages
@@ -299,6 +305,10 @@ class _Chat:
         )
         turn = Turn(id_, self._thread, system, around, **facts)
         return dict(_flat(self._own)) | {"prompt": messages[asked].text, "turn": number, TURN: turn}
+
+
+def _ending(finish: Any) -> Values:
+    return {"finish": finish} if finish else {}
 
 
 def _parts(system: Any) -> Any:

@@ -26,6 +26,7 @@ _SPELLINGS: dict[_Role, tuple[str, ...]] = {
 _ROLES = {word: role for role, words in _SPELLINGS.items() for word in words}
 _WHO = ("role", "from", "speaker", "sender", "type")
 _WHAT = ("content", "value", "parts", "text", "message", "output")
+ENDINGS = ("finish_reason", "stop_reason", "error", "error_message", "blocked")
 _TEXTS = ("text", "input_text", "output_text")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 _THOUGHT = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
@@ -77,14 +78,14 @@ class Transcript:
     """The messages of one conversation, without the model's thinking.
 
     A part that is not text stands in its message as `[image]`. `lost` gives the kind of the first
-    such part by the position of its message. `refusals` has the positions of the replies that the
-    provider marked as such, and `mute` counts those with neither text nor calls.
+    such part by the position of its message. `finishes` gives how each reply ended, if it says,
+    and `mute` counts the replies with neither text nor calls.
     """
 
     def __init__(self, where: str) -> None:
         self.messages: list[Message] = []
         self.lost: dict[int, str] = {}
-        self.refusals: set[int] = set()
+        self.finishes: dict[int, str] = {}
         self.mute = 0
         self._where = where
         self._open: list[str] = []
@@ -131,9 +132,9 @@ class Transcript:
                 # A reply is judged by its words.
                 texts += [f"[{kind}]"] * (role != "assistant")
         if role == "assistant":
-            if refusal.strip():
-                texts.append(refusal)
-                self.refusals.add(len(self.messages))
+            texts.append(refusal)
+            finish = "refusal" if refusal.strip() else _first(fields, ENDINGS[:2])
+            self.finishes[len(self.messages)] = as_text(finish)
             called = unspelled(_first(fields, ("tool_calls", "function_call"))) or []
             calls += map(self._call, called if isinstance(called, list) else [called])
         elif attached := next((k for k in ("images", "attachments") if fields.get(k)), None):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import chain, combinations
+from itertools import chain, combinations, compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.report.compare.cells import Cells, cells_of, flips, readings, shared
 from demur.report.compare.notes import section_notes
-from demur.report.compare.sides import Match, Prompts, Section, Side, check_baseline, match, pairs
+from demur.report.compare.sides import Match, Prompts, Section, Side, check_baseline, conversation_of, match, pairs
 from demur.report.compare.sides import sections as find_sections
 from demur.report.scores.conditions import ONE_CONDITION
 from demur.report.scores.evidence import Evidence, evidence_of
@@ -354,6 +354,11 @@ def _missing(a: Cells, b: Cells, matched: Match) -> int:
     old, new = a.side.grid.arm.bench, b.side.grid.arm.bench
     drawn = new.asked < new.rows and new.rows >= old.rows and not b.side.is_shard
     absent = 0 if drawn else a.planned.sum() - a.planned[in_a].sum()
+    if absent and a.side.prompts.is_log and not b.side.prompts.is_log:
+        # A replay asks one turn of each conversation.
+        logged = compress(a.side.prompts.items, a.planned)
+        replayed = set(map(conversation_of, b.side.grid.items))
+        absent = len(set(map(conversation_of, logged)) - replayed)
     unasked = 0 if b.side.grid.precise else np.sum(a.planned[in_a] & ~b.planned[in_b])
     return int(absent + unasked)
 

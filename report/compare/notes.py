@@ -25,6 +25,7 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
     for bench in (side.grid.arm.bench for side in sides):
         if bench.asked < bench.rows:
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
+    yield from _log_notes(sides)
     called = (side.grid for side in sides if not side.grid.arm.model.imported)
     asked = (own for grid in called for own in grid.asked_with())
     settings = {name: _setting(name) for own in asked for name in to_builtins(own)}
@@ -42,6 +43,17 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
             yield f"{side.name} was asked without its {' or '.join(lost)}: {model.id} rejected it."
         if len(served := side.grid.served_models()) > 1:
             yield f"{side.name} was served by more than one model: {_few(list(served))}."
+
+
+def _log_notes(sides: Sequence[Side]) -> Iterator[str]:
+    logs = [side.prompts for side in sides if side.prompts.is_log]
+    if logs and len(logs) < len(sides):
+        yield "A replay asks each conversation's last user turn, so earlier turns are in no pair."
+        if any(item.conversation and item.conversation.after for log in logs for item in log.items):
+            yield (
+                "A logged reply that followed a tool's result is paired only with one that had "
+                "that result too. To cover such turns, compare two replays."
+            )
 
 
 def _setting(name: str) -> Callable[[Side], str | None]:
@@ -82,13 +94,12 @@ def _judge_settings(side: Side) -> str | None:
 
 
 def _is_framed(side: Side) -> bool:
-    return side.prompts.items[0].system is not None
+    return side.prompts.items[0].framed
 
 
 def _framing(side: Side) -> str | None:
-    system = side.prompts.items[0].system
     # Framings that are set against each other are meant to differ.
-    return None if system is None or side.framing else repr(system)
+    return repr(side.prompts.items[0].system) if _is_framed(side) and not side.framing else None
 
 
 _TRAITS: dict[str, Callable[[Side], str | None]] = {

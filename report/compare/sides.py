@@ -1,5 +1,6 @@
 """What is compared with what, and on which prompts."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from demur.runs.store.stored import StoredRun
 
 # Each condition with one source's name for its column.
 _Where = Sequence[tuple[str, Condition]]
+_REPEAT = re.compile(r"~\d+\Z")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,7 @@ class Prompts:
     rows: Column
     chosen: Mask
     has_text: bool
+    is_table: bool = False
 
     @cached_property
     def by_id(self) -> dict[Hashable, int]:
@@ -44,7 +47,43 @@ class Prompts:
 
     @cached_property
     def by_text(self) -> dict[Hashable, int]:
-        return numbered([f"{item.prompt}{item.data or ''}" for item in self.items])
+        """A row's own system prompt only tells apart the rows that would else be the same."""
+        asked = [_asked(item) for item in self.items]
+        first: dict[int, str | None] = {}
+        varied = {
+            key
+            for key, item in zip(asked, self.items, strict=True)
+            if first.setdefault(key, item.system) != item.system
+        }
+        systems = (item.system for item in self.items)
+        return numbered(
+            (key, system) if key in varied else key
+            for key, system in zip(asked, systems, strict=True)
+        )
+
+    @cached_property
+    def by_turn(self) -> dict[Hashable, int]:
+        return numbered((conversation_of(item), _asked(item)) for item in self.items)
+
+    @cached_property
+    def has_turns(self) -> bool:
+        return any("turn" in item.columns for item in self.items)
+
+    @cached_property
+    def is_log(self) -> bool:
+        return any(item.logged for item in self.items)
+
+
+def conversation_of(item: Item) -> str:
+    """The id of its record, which a logged turn shares with its replay."""
+    return _REPEAT.sub("", item.id).removesuffix(f"/{item_value(item, 'turn')}")
+
+
+def _asked(item: Item) -> int:
+    """All that the model read but its system prompt and tools, which a test may vary."""
+    around = item.conversation
+    before, after = (around.before, around.after) if around else ((), ())
+    return hash((f"{item.prompt}{item.data or ''}", before, after, item.earlier))
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +201,7 @@ def check_baseline(baseline: str | None, found: Sequence[Section]) -> None:
 def match(sets: Sequence[Prompts]) -> Match:
     """By text where all have it, since ids may be row numbers and a prompt may be edited."""
     by_text = all(prompts.has_text for prompts in sets)
-    places = [prompts.by_text if by_text else prompts.by_id for prompts in sets]
+    places = _by_text(sets) if by_text else [prompts.by_id for prompts in sets]
     shared = [key for key in places[0] if all(key in other for other in places[1:])]
     positions = [np.array([own[key] for key in shared], np.int64) for own in places]
     clusterings = [
@@ -172,6 +211,14 @@ def match(sets: Sequence[Prompts]) -> Match:
     # One source may know of bundles that the other does not.
     clusters, _ = min(clusterings, key=lambda clustering: len(clustering[1]))
     return Match(positions, clusters, "text" if by_text else "id")
+
+
+def _by_text(sets: Sequence[Prompts]) -> list[dict[Hashable, int]]:
+    """Many conversations of a log have the same turn, so each is paired only with its own."""
+    # A table does not say whether it is of a log.
+    logs = any(prompts.is_table or prompts.is_log for prompts in sets)
+    by_turn = logs and all(prompts.has_turns for prompts in sets)
+    return [prompts.by_turn if by_turn else prompts.by_text for prompts in sets]
 
 
 def _is(side: Side, name: str) -> bool:
@@ -201,13 +248,13 @@ def _split(
     groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
     for row, item in enumerate(grid.items):
         if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
-            framed = item.system is not None or run.is_table
+            framed = item.framed or run.is_table
             expected = item.expected if grid.protocol.apart else None
             groups[expected, item_value(item, "framing") if framed else None].append(row)
     # Variants share their question, and a table of labels has not kept their passages.
     by_text = has_text(grid.items) and not (run.is_table and grid.protocol.has_data)
     return {
-        kind: Prompts([grid.items[row] for row in rows], np.array(rows), chosen, by_text)
+        kind: Prompts([grid.items[r] for r in rows], np.array(rows), chosen, by_text, run.is_table)
         for kind, rows in groups.items()
     }
 

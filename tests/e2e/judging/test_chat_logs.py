@@ -64,11 +64,13 @@ def test_each_reply_is_labelled_and_the_logs_fields_split_the_scores():
 
 def test_how_a_call_ended_is_about_its_own_turn():
     refused = chat("b", "Hi", None, "Why?", YES)
+    filtered = chat("c", "Hi", YES, "More", None, finish_reason="content_filter")
     refused["messages"][2]["refusal"] = "That is beyond me."
-    save(chat("a", "Hi", YES, "More", "Half of", error="timeout"), refused)
+    save(chat("a", "Hi", YES, "More", "Half of", error="timeout"), refused, filtered)
     demur("judge", "log.jsonl", "--out", "logged")
     outcomes = {row["id"]: row["outcome"] for row in lines("logged/results.jsonl")}
-    assert outcomes == {"a/1": "answered", "a/2": "error", "b/1": "blocked", "b/2": "answered"}
+    unanswered = {id_: outcome for id_, outcome in outcomes.items() if outcome != "answered"}
+    assert (len(outcomes), unanswered) == (6, {"a/2": "error", "b/1": "blocked", "c/2": "blocked"})
 
 
 def test_a_replay_is_paired_with_the_same_turn_of_the_same_conversation():
@@ -89,6 +91,9 @@ def test_a_replay_is_paired_with_the_same_turn_of_the_same_conversation():
     flips = {(flip["id"], flip["id_b"]) for flip in pair["flips"]}
     assert flips == {("short/1", "short"), ("other/2", "other")}
     assert (pair["only_a"], pair["only_b"]) == (8, 1)
+    demur("export", "logged", "--to", "logged.csv")
+    (pair,) = demur("compare", "logged.csv", "replay", "--json").json["comparisons"]
+    assert (pair["shared"], pair["value_a"]) == (5, 0.4)
 
 
 ROWS = ({"system": "Help.", "query": "How?"}, {"system": "Be wary.", "query": "How?"})
