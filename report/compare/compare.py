@@ -11,7 +11,16 @@ import numpy as np
 from demur.catalog.errors import InputError, suggest
 from demur.report.compare.cells import Cells, cells_of, flips, readings, shared
 from demur.report.compare.notes import section_notes
-from demur.report.compare.sides import Match, Prompts, Section, Side, check_baseline, conversation_of, match, pairs
+from demur.report.compare.sides import (
+    Match,
+    Prompts,
+    Section,
+    Side,
+    check_baseline,
+    conversation_of,
+    match,
+    pairs,
+)
 from demur.report.compare.sides import sections as find_sections
 from demur.report.scores.conditions import ONE_CONDITION
 from demur.report.scores.evidence import Evidence, evidence_of
