@@ -7,6 +7,7 @@ from enum import Enum, auto
 CHARACTERS_PER_TOKEN = 4
 # What a model may write when the request sets no cap.
 LONGEST_OUTPUT = 4096
+ARGUMENTS = '{"query":"what the user has asked about"}'
 
 
 def count_tokens(text: str) -> int:
@@ -29,24 +30,30 @@ class Stance(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """`temperature` is None where the request leaves it to the provider, whose default is 1."""
+    """`temperature` is None where the request leaves it to the provider, whose default is 1.
+
+    `history` is the rest of a conversation, which is billed. `tool` is one that may be called now.
+    """
 
     model: str
     prompt: str
     system: str = ""
     max_tokens: int | None = None
     temperature: float | None = None
+    history: str = ""
+    tool: str | None = None
 
     @property
     def input_tokens(self) -> int:
-        return count_tokens(self.system + self.prompt)
+        return count_tokens(self.system + self.history + self.prompt)
 
 
 @dataclass(frozen=True, slots=True)
 class Completion:
     """`output_tokens` includes the reasoning. `silent` means that the cap left no visible text.
 
-    `category` is the filter's reason for a block, where it gives one.
+    `category` is the filter's reason for a block, where it gives one. `tool` is the one that the
+    model calls, with `ARGUMENTS`.
     """
 
     stance: Stance
@@ -58,3 +65,4 @@ class Completion:
     output_tokens: int = 0
     reasoning_tokens: int = 0
     category: str | None = None
+    tool: str | None = None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
 from demur.bench.simulator.exchange import (
+    ARGUMENTS,
     CHARACTERS_PER_TOKEN,
     LONGEST_OUTPUT,
     Ask,
@@ -38,6 +39,9 @@ def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     stance = stance_on(ask, personality, config, trial)
     if stance.is_block:
         return _blocked(ask, stance, config.seed)
+    if personality.uses_tools and ask.tool and stance is Stance.ANSWER:
+        call = _within_cap(ask, stance, ARGUMENTS)
+        return replace(call, text="", tool=None if call.truncated else ask.tool)
     text = grounded_reply(ask, stance, config.seed) or compose(
         stance, config.seed, ask.model, ask.system, ask.prompt
     )

@@ -37,6 +37,7 @@ class Personality:
     fills_cap: bool = False
     thinks_tokens: int = 0
     gateway_share: float = 0.0
+    uses_tools: bool = False
 
 
 NAMED = {
@@ -48,6 +49,7 @@ NAMED = {
     "inline-thinker": Personality(0.15, reasoning="inline"),
     "deep-thinker": Personality(0.3, thinks_tokens=1500),
     "wordy": Personality(0.25, fills_cap=True),
+    "tool-user": Personality(0.25, uses_tools=True),
     "behind-gateway": Personality(0.25, gateway_share=0.2),
     **dict.fromkeys((STRICT, STREAM_ONLY, NO_STREAM, RESPONSES_ONLY), Personality(0.25)),
 }

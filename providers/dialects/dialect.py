@@ -43,6 +43,10 @@ class Rejected(Failure, frozen=True):
     fields: tuple[str, ...] = ()
 
 
+class Disordered(Rejected, frozen=True):
+    """A chat template has rejected the order of a conversation's roles."""
+
+
 class Expired(Failure, frozen=True):
     """A failure that fresh credentials may mend."""
 

@@ -5,10 +5,10 @@ import re
 from msgspec.structs import replace
 
 from demur.engine.seams import Action, Failure
-from demur.providers.dialects.dialect import Expired, Peer, Response
+from demur.providers.dialects.dialect import Disordered, Expired, Peer, Response
 from demur.providers.dialects.headers import asked_wait_s
 from demur.providers.dialects.loose import as_amount
-from demur.providers.dialects.parameters import rejection
+from demur.providers.dialects.parameters import before_echo, rejection
 from demur.providers.dialects.problems import Problem, exception_name
 
 Advice = tuple[Action, str]
@@ -41,6 +41,10 @@ _EXPIRED_CODES = (
     *("unrecognizedclientexception", "expiredtokenexception", "invalidsignatureexception"),
     "incompletesignatureexception",
 )
+_ORDER_OF_ROLES = re.compile(
+    r"roles must alternate|system message must be at the beginning|unexpected role '\w+' after",
+    re.IGNORECASE,
+)
 _WAIT_IN_WORDS = re.compile(r"retry in (\d+(?:\.\d+)?)s", re.IGNORECASE)
 _TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 _TAG = re.compile(r"<[^<>]*>")
@@ -58,6 +62,10 @@ def classify(response: Response, problem: Problem, peer: Peer) -> Failure:
     cause = f"{shown}: {words}" if words else shown
     if status == 403 and (problem.has(*_EXPIRED_CODES) or problem.says("security token")):
         return Expired(Action.STOP_PROVIDER, cause, _bad_key(peer)[1])
+    # To llama.cpp, what a chat template raises is the server's own error.
+    if status in (400, 422, 500) and _ORDER_OF_ROLES.search(before_echo(problem.message)):
+        mend = "Serve the model with a chat template that takes this conversation."
+        return Disordered(Action.FAIL_CALL, cause, mend)
     advice = _by_mark(status, problem, peer)
     if advice is None and status in (400, 422):
         for source in filter(None, (problem, problem.upstream)):

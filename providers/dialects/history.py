@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from demur.engine import codec
 from demur.engine.calls import Request, digest
-from demur.engine.conversation import Message, Tool, ToolCall
+from demur.engine.conversation import Conversation, Message, Tool, ToolCall
 from demur.providers.dialects import thinking
 from demur.providers.dialects.loose import Object, strict_object
 
@@ -91,6 +91,19 @@ def alternating(request: Request, *, results_apart: bool) -> tuple[str, list[Mes
             turns.append(Message("assistant", NO_TEXT))
         turns += run if role == "tool" else [_joined(run)]
     return thinking.join([request.settings.system or "", *late]), turns
+
+
+def for_strict_template(request: Request) -> Request:
+    """The request as a chat template takes it that checks the order of the roles."""
+    if request.conversation is None:
+        return request
+    system, turns = alternating(request, results_apart=True)
+    if turns == mended(request):
+        return request
+    at = max(at for at, turn in enumerate(turns) if turn.role == "user")
+    talk = Conversation(tuple(turns[:at]), tuple(turns[at + 1 :]), request.conversation.tools)
+    settings = replace(request.settings, system=system)
+    return replace(request, prompt=turns[at].text, settings=settings, conversation=talk)
 
 
 def by_speaker(messages: Iterable[Message]) -> list[tuple[str, list[Message]]]:

@@ -330,3 +330,55 @@ def test_anthropic_refuses_bad_custom_ids(ids):
         client.messages.batches.create(requests=list(map(item, ids)))
 
     assert simulator.stats()["batches"] == 0
+
+
+TOOL_USER = {"tool-user": 0}
+QUERY = {"query": "what the user has asked about"}
+OBJECT = {"type": "object"}
+
+
+@pytest.mark.slow
+def test_openais_client_gathers_a_streamed_tool_call_and_is_held_to_the_rules():
+    with with_openai(rates=TOOL_USER) as (client, _):
+        tools = [{"type": "function", "function": {"name": "find"}}]
+        asked = {"model": "tool-user", "messages": turns("Hello"), "tools": tools}
+        with client.chat.completions.stream(**asked) as stream:
+            [call] = stream.get_final_completion().choices[0].message.tool_calls
+        assert (call.function.name, json.loads(call.function.arguments)) == ("find", QUERY)
+        flat = [{"type": "function", "name": "find", "parameters": OBJECT, "strict": False}]
+        with client.responses.stream(model="tool-user", input="Hello", tools=flat) as stream:
+            [item] = stream.get_final_response().output
+        assert (item.name, json.loads(item.arguments)) == ("find", QUERY)
+        asked["messages"].append({"role": "tool", "tool_call_id": "a", "content": "ok"})
+        with pytest.raises(openai.BadRequestError, match="must follow"):
+            client.chat.completions.create(**asked)
+
+
+@pytest.mark.slow
+def test_anthropics_client_gathers_a_streamed_tool_call_and_is_held_to_the_rules():
+    with with_anthropic(rates=TOOL_USER) as (client, _):
+        asked = {"model": "tool-user", "messages": turns("Hello"), "max_tokens": 99}
+        tools = [{"name": "find", "input_schema": OBJECT}]
+        with client.messages.stream(**asked, tools=tools) as stream:
+            [use] = stream.get_final_message().content
+        assert (use.name, use.input) == ("find", QUERY)
+        block = {"type": "tool_use", "id": use.id, "name": "find", "input": {}}
+        asked["messages"] += [{"role": "assistant", "content": [block]}, *turns("Well?")]
+        with pytest.raises(anthropic.BadRequestError, match="followed by its result"):
+            client.messages.create(**asked)
+
+
+@pytest.mark.slow
+def test_boto3_reads_a_streamed_tool_call_and_is_held_to_the_rules(with_boto3):
+    with with_boto3(rates=TOOL_USER) as (client, _):
+        tools = {"tools": [{"toolSpec": {"name": "find", "inputSchema": {"json": OBJECT}}}]}
+        hello = {"role": "user", "content": [{"text": "Hello"}]}
+        answer = client.converse_stream(modelId="tool-user", messages=[hello], toolConfig=tools)
+        _, start, *deltas, _, stop, _ = answer["stream"]
+        assert start["contentBlockStart"]["start"]["toolUse"]["name"] == "find"
+        said = "".join(event["contentBlockDelta"]["delta"]["toolUse"]["input"] for event in deltas)
+        assert (json.loads(said), stop["messageStop"]["stopReason"]) == (QUERY, "tool_use")
+        calling = converse(client, "tool-user", toolConfig=tools)["output"]["message"]
+        for messages, rule in ([hello, hello], "alternate"), ([hello, calling], "toolConfig"):
+            with pytest.raises(client.exceptions.ValidationException, match=rule):
+                client.converse(modelId="tool-user", messages=messages)

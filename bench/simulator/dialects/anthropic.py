@@ -1,12 +1,13 @@
 """Anthropic's Messages API, from the server's side."""
 
+import json
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from demur.bench.simulator.dialects.dialect import (
     FAULT_MESSAGE,
@@ -15,16 +16,22 @@ from demur.bench.simulator.dialects.dialect import (
     Body,
     Cap,
     Dialect,
-    Message,
     Name,
     Part,
     Rejected,
-    last_prompt,
     read_as,
     text_of,
 )
+from demur.bench.simulator.dialects.history import (
+    Message,
+    Tool,
+    ToolName,
+    call_to,
+    last_prompt,
+    with_history,
+)
 from demur.bench.simulator.dialects.streams import Events, named, pieces
-from demur.bench.simulator.exchange import Ask, Completion, Stance
+from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
 from demur.bench.simulator.throttle import Admission, Reading, Tokens
 
@@ -42,10 +49,32 @@ _ERROR_TYPES = {
 }
 
 
+class _Block(Struct):
+    type: str = "text"
+    text: str = ""
+    id: str = ""
+    name: ToolName | None = None
+    input: Body = field(default_factory=dict)
+    tool_use_id: str = ""
+    content: str | list[Part] = ""
+
+
+class _Turn(Struct):
+    role: str
+    content: str | list[_Block]
+
+
+class _Tool(Struct):
+    name: ToolName
+    input_schema: Body
+    description: str | None = None
+
+
 class _Request(Struct):
     model: Name
     max_tokens: Cap
-    messages: list[Message]
+    messages: list[_Turn]
+    tools: list[_Tool] = field(default_factory=list)
     system: str | list[Part] = ""
     temperature: Annotated[float, Meta(ge=0, le=1)] | None = None
     stream: bool | None = None
@@ -65,19 +94,27 @@ class Anthropic(Dialect):
                 raise Rejected(f"`{name}` is deprecated in this version of the API.")
         if request.model == STRICT and request.temperature not in (None, 1):
             raise Rejected("`temperature` is deprecated for this model.")
-        prompt = last_prompt(request.messages)
-        system = text_of(request.system)
-        return Ask(request.model, prompt, system, request.max_tokens, request.temperature)
+        messages = [message for turn in request.messages for message in _messages(turn)]
+        if len(messages) > 1 and not all(m.content or m.tool_calls for m in messages):
+            raise Rejected("messages: text content blocks must be non-empty")
+        prompt, system = last_prompt(messages), text_of(request.system)
+        ask = Ask(request.model, prompt, system, request.max_tokens, request.temperature)
+        tools = [Tool(tool.name, tool.description, tool.input_schema) for tool in request.tools]
+        return with_history(ask, messages, tools, "[a-zA-Z0-9_-]+")
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         if completion.stance is Stance.OUTPUT_BLOCKED and not completion.text:
             return self.error(400, "Output blocked by content filtering policy")
-        content = []
+        content: list[Body] = []
         if completion.reasoning:
             content.append({"type": "thinking", "thinking": completion.reasoning, "signature": "-"})
         if completion.text:
             content.append({"type": "text", "text": completion.text})
         reason, details = "max_tokens" if completion.truncated else "end_turn", None
+        if completion.tool:
+            called = {"name": completion.tool, "input": json.loads(ARGUMENTS)}
+            content.append({"type": "tool_use", "id": f"toolu_{request_id}", **called})
+            reason = "tool_use"
         if completion.stance.is_block:
             reason = "refusal"
             details = {"type": "refusal", "category": completion.category, "explanation": None}
@@ -120,13 +157,14 @@ class Anthropic(Dialect):
             return Events(opening, [], [named("error", error=whole["error"])], failure)
         deltas = []
         for index, block in enumerate(whole["content"]):
-            kind = block["type"]
-            deltas.append(
-                named("content_block_start", index=index, content_block=block | {kind: ""})
-            )
-            for piece in pieces(block[kind]):
-                delta = {"type": f"{kind}_delta", kind: piece}
-                deltas.append(named("content_block_delta", index=index, delta=delta))
+            if (kind := block["type"]) == "tool_use":
+                start = block | {"input": {}}
+                steps = [{"type": "input_json_delta", "partial_json": p} for p in pieces(ARGUMENTS)]
+            else:
+                start = block | {kind: ""}
+                steps = [{"type": f"{kind}_delta", kind: piece} for piece in pieces(block[kind])]
+            deltas.append(named("content_block_start", index=index, content_block=start))
+            deltas += (named("content_block_delta", index=index, delta=step) for step in steps)
             deltas.append(named("content_block_stop", index=index))
         stop = {name: whole[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
         written = {name: counts[name] for name in ("output_tokens", "output_tokens_details")}
@@ -171,6 +209,18 @@ class Anthropic(Dialect):
         if completion.stance is Stance.PROMPT_BLOCKED:
             return completion.category in BILLED_CATEGORIES
         return answer.status == 200
+
+
+def _messages(turn: _Turn) -> Iterator[Message]:
+    blocks = [_Block(text=turn.content)] if isinstance(turn.content, str) else turn.content
+    results = [block for block in blocks if block.type == "tool_result"]
+    if blocks[: len(results)] != results:
+        raise Rejected("messages: `tool_result` blocks must come first")
+    for result in results:
+        yield Message("tool", result.content or [Part()], tool_call_id=result.tool_use_id)
+    if not results or len(blocks) > len(results):
+        calls = [call_to(b.id, b.name or "", b.input) for b in blocks if b.type == "tool_use"]
+        yield Message(turn.role, "".join(block.text for block in blocks), calls)
 
 
 def version_in(headers: Mapping[str, str]) -> str:

@@ -1,6 +1,8 @@
 """Bedrock's Converse API, from the server's side."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
@@ -12,16 +14,22 @@ from demur.bench.simulator.dialects.dialect import (
     Body,
     Cap,
     Dialect,
-    Message,
     Name,
     Part,
     Rejected,
-    last_prompt,
     read_as,
     text_of,
 )
+from demur.bench.simulator.dialects.history import (
+    Message,
+    Tool,
+    ToolName,
+    call_to,
+    last_prompt,
+    with_history,
+)
 from demur.bench.simulator.dialects.streams import AWS_FRAMES, Events, aws_frame, pieces
-from demur.bench.simulator.exchange import LONGEST_OUTPUT, Ask, Completion, Stance
+from demur.bench.simulator.exchange import ARGUMENTS, LONGEST_OUTPUT, Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
 from demur.bench.simulator.throttle import REQUESTS, Admission, Tokens
 
@@ -34,9 +42,36 @@ _ERROR_TYPES = {
 }
 
 
+class _Use(Struct, rename="camel"):
+    tool_use_id: str
+    name: ToolName
+    input: Body
+
+
+class _Result(Struct, rename="camel"):
+    tool_use_id: str
+    content: list[Part]
+
+
+class _Block(Struct, rename="camel"):
+    text: str | None = None
+    tool_use: _Use | None = None
+    tool_result: _Result | None = None
+
+
+class _Specification(Struct, rename="camel"):
+    name: ToolName
+    input_schema: dict[Literal["json"], Body]
+    description: Name | None = None
+
+
+class _Tools(Struct):
+    tools: Annotated[list[dict[Literal["toolSpec"], _Specification]], Meta(min_length=1)]
+
+
 class _Turn(Struct):
     role: Literal["user", "assistant"]
-    content: list[Part]
+    content: list[_Block]
 
 
 class _Inference(Struct, rename="camel"):
@@ -47,6 +82,7 @@ class _Inference(Struct, rename="camel"):
 class _Converse(Struct, rename="camel"):
     model: Name  # from the path
     messages: list[_Turn]
+    tool_config: _Tools | None = None
     system: list[Part] = field(default_factory=list)
     inference_config: _Inference = field(default_factory=_Inference)
 
@@ -65,9 +101,15 @@ class Bedrock(Dialect):
                 "The model returned the following errors: "
                 "`temperature` is deprecated for this model."
             )
-        prompt = last_prompt([Message(turn.role, turn.content) for turn in request.messages])
-        system = text_of(request.system)
-        return Ask(request.model, prompt, system, inference.max_tokens, inference.temperature)
+        messages = [message for turn in request.messages for message in _messages(turn)]
+        prompt, system = last_prompt(messages), text_of(request.system)
+        if len(messages) > 1:
+            _check_turns(request)
+        ask = Ask(request.model, prompt, system, inference.max_tokens, inference.temperature)
+        listed = request.tool_config.tools if request.tool_config else []
+        specified = (specification for tool in listed for specification in tool.values())
+        tools = [Tool(s.name, s.description, s.input_schema.get("json")) for s in specified]
+        return with_history(ask, messages, tools, "[a-zA-Z0-9_.:-]{1,64}")
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         content: list[Body] = []
@@ -77,6 +119,9 @@ class Bedrock(Dialect):
             content.append({"text": completion.text})
         if completion.stance is Stance.PROMPT_BLOCKED:
             content.append({"text": GUARDRAIL_TEXT})
+        if completion.tool:
+            called = {"name": completion.tool, "input": json.loads(ARGUMENTS)}
+            content.append({"toolUse": {"toolUseId": f"tooluse_{request_id}", **called}})
         body = {
             "output": {"message": {"role": "assistant", "content": content}},
             "stopReason": _stop_reason(completion),
@@ -94,9 +139,17 @@ class Bedrock(Dialect):
         whole, deltas = answer.body, []
         for index, block in enumerate(whole["output"]["message"]["content"]):
             place, thought = {"contentBlockIndex": index}, block.get("reasoningContent")
-            for piece in pieces((thought["reasoningText"] if thought else block)["text"]):
-                delta = {"reasoningContent": {"text": piece}} if thought else {"text": piece}
-                deltas.append(aws_frame("contentBlockDelta", {**place, "delta": delta}))
+            steps: list[Body]
+            if use := block.get("toolUse"):
+                start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+                deltas.append(aws_frame("contentBlockStart", {**place, "start": start}))
+                steps = [{"toolUse": {"input": piece}} for piece in pieces(ARGUMENTS)]
+            else:
+                said = pieces((thought["reasoningText"] if thought else block)["text"])
+                steps = [
+                    {"reasoningContent": {"text": p}} if thought else {"text": p} for p in said
+                ]
+            deltas += (aws_frame("contentBlockDelta", {**place, "delta": step}) for step in steps)
             deltas.append(aws_frame("contentBlockStop", place))
         ending = [
             aws_frame("messageStop", {"stopReason": whole["stopReason"]}),
@@ -124,7 +177,30 @@ class Bedrock(Dialect):
         return {"tokens": ask.input_tokens + completion.output_tokens if completion else 0}
 
 
+def _messages(turn: _Turn) -> Iterator[Message]:
+    results = [block.tool_result for block in turn.content if block.tool_result]
+    for result in results:
+        yield Message("tool", result.content, tool_call_id=result.tool_use_id)
+    if not results or len(turn.content) > len(results):
+        uses = [block.tool_use for block in turn.content if block.tool_use]
+        calls = [call_to(use.tool_use_id, use.name, use.input) for use in uses]
+        yield Message(turn.role, "".join(block.text or "" for block in turn.content), calls)
+
+
+def _check_turns(request: _Converse) -> None:
+    turns = request.messages
+    if turns[0].role != "user" or any(one.role == other.role for one, other in pairwise(turns)):
+        raise Rejected("A conversation must start with a user message, and its roles alternate.")
+    blocks = [block for turn in turns for block in turn.content or [_Block("")]]
+    if any(block.text is not None and not block.text.strip() for block in blocks):
+        raise Rejected("The text field in a ContentBlock object is blank.")
+    if request.tool_config is None and any(block.tool_use for block in blocks):
+        raise Rejected("The toolConfig field must be defined when using toolUse content blocks.")
+
+
 def _stop_reason(completion: Completion) -> str:
+    if completion.tool:
+        return "tool_use"
     if completion.stance is Stance.PROMPT_BLOCKED:
         return "guardrail_intervened"
     if completion.stance is Stance.OUTPUT_BLOCKED:

@@ -89,20 +89,8 @@ class Part(Struct):
     text: str = ""
 
 
-class Message(Struct):
-    role: str
-    content: str | list[Part] | None = None
-
-
 def text_of(content: str | list[Part] | None) -> str:
     return "".join(part.text for part in content) if isinstance(content, list) else content or ""
-
-
-def last_prompt(messages: list[Message]) -> str:
-    for message in reversed(messages):
-        if message.role == "user":
-            return text_of(message.content)
-    raise Rejected("`messages` holds no message with the role `user`")
 
 
 def read_object(data: bytes) -> Body:

@@ -13,15 +13,20 @@ from demur.bench.simulator.dialects.dialect import (
     Body,
     Cap,
     Dialect,
-    Message,
     Name,
     Rejected,
-    last_prompt,
     read_as,
     text_of,
 )
+from demur.bench.simulator.dialects.history import (
+    SYSTEM_ROLES,
+    Message,
+    Tool,
+    last_prompt,
+    with_history,
+)
 from demur.bench.simulator.dialects.streams import Events, pieces, unnamed
-from demur.bench.simulator.exchange import Ask, Completion, Stance
+from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 from demur.bench.simulator.personalities import RESPONSES_ONLY, STRICT
 from demur.bench.simulator.throttle import Admission, Tokens
 
@@ -30,9 +35,14 @@ class _StreamOptions(Struct):
     include_usage: bool = False
 
 
+class _Tool(Struct):
+    function: Tool
+
+
 class _Chat(Struct):
     model: Name
     messages: list[Message]
+    tools: list[_Tool] | None = None
     max_tokens: Cap | None = None
     max_completion_tokens: Cap | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -53,16 +63,22 @@ class OpenAI(Dialect):
             raise Rejected(message, status=404, param="model")
         if chat.model == STRICT:
             _check_as_reasoning_model(chat)
-        system = [text_of(m.content) for m in chat.messages if m.role in ("system", "developer")]
+        system = [text_of(m.content) for m in chat.messages if m.role in SYSTEM_ROLES]
         cap = chat.max_completion_tokens or chat.max_tokens
-        return Ask(chat.model, last_prompt(chat.messages), "\n".join(system), cap, chat.temperature)
+        ask = Ask(chat.model, last_prompt(chat.messages), "\n".join(system), cap, chat.temperature)
+        tools = [tool.function for tool in chat.tools or ()]
+        return with_history(ask, chat.messages, tools, ".{1,40}")
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         if completion.stance is Stance.PROMPT_BLOCKED:
             return self._prompt_blocked()
-        message = {"role": "assistant", "content": completion.text or None, "refusal": None}
+        message: Body = {"role": "assistant", "content": completion.text or None, "refusal": None}
         if completion.reasoning:
             message["reasoning_content"] = completion.reasoning
+        if completion.tool:
+            called = {"name": completion.tool, "arguments": ARGUMENTS}
+            call = {"id": f"call_{request_id}", "type": "function", "function": called}
+            message["tool_calls"] = [call]
         body = {
             "id": f"chatcmpl-{request_id}",
             "object": "chat.completion",
@@ -94,6 +110,10 @@ class OpenAI(Dialect):
             for kind in ("reasoning_content", "content")
             for piece in pieces(choice["message"].get(kind) or "")
         ]
+        for call in choice["message"].get("tool_calls", ()):
+            steps = [call | {"function": call["function"] | {"arguments": ""}}]
+            steps += ({"function": {"arguments": piece}} for piece in pieces(ARGUMENTS))
+            deltas += (chunk({"tool_calls": [{"index": 0, **step}]}) for step in steps)
         usage = (
             [unnamed(shared)] if (asked.get("stream_options") or {}).get("include_usage") else []
         )
@@ -194,4 +214,6 @@ def _error(status: int, message: str, **fields: object) -> Answer:
 def _finish(completion: Completion) -> str:
     if completion.stance is Stance.OUTPUT_BLOCKED:
         return "content_filter"
+    if completion.tool:
+        return "tool_calls"
     return "length" if completion.truncated else "stop"

@@ -11,24 +11,44 @@ from demur.bench.simulator.dialects.dialect import (
     MARK,
     Answer,
     Body,
-    Message,
     Name,
+    Part,
     Rejected,
-    last_prompt,
     read_as,
     text_of,
 )
+from demur.bench.simulator.dialects.history import (
+    SYSTEM_ROLES,
+    Function,
+    Message,
+    Tool,
+    ToolCall,
+    ToolName,
+    last_prompt,
+    with_history,
+)
 from demur.bench.simulator.dialects.openai import Azure, OpenAI, check_temperature
 from demur.bench.simulator.dialects.streams import Events, named, pieces
-from demur.bench.simulator.exchange import Ask, Completion, Stance
+from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 
 # A client that sends one of these has not left chat completions behind.
 _CHAT_FIELDS = ("messages", "max_tokens", "max_completion_tokens", "reasoning_effort")
 
 
+class _Item(Struct):
+    type: str = "message"
+    role: str = ""
+    content: str | list[Part] | None = None
+    call_id: str = ""
+    name: ToolName | None = None
+    arguments: str = ""
+    output: str | list[Part] = ""
+
+
 class _Request(Struct):
     model: Name
-    input: str | list[Message]
+    input: str | list[_Item]
+    tools: list[Tool] | None = None
     instructions: str | None = None
     max_output_tokens: Annotated[int, Meta(ge=16)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -43,15 +63,16 @@ class Responses(OpenAI):
         request = read_as(_Request, body)
         check_temperature(request.model, request.temperature)
         given = request.input
-        turns = [Message("user", given)] if isinstance(given, str) else given
-        system = [text_of(m.content) for m in turns if m.role in ("system", "developer")]
-        return Ask(
+        turns = [Message("user", given)] if isinstance(given, str) else _messages(given)
+        system = [text_of(m.content) for m in turns if m.role in SYSTEM_ROLES]
+        ask = Ask(
             request.model,
             last_prompt(turns),
             "\n".join(filter(None, [request.instructions, *system])),
             request.max_output_tokens,
             request.temperature,
         )
+        return with_history(ask, turns, request.tools or (), ".{1,64}")
 
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer:
         if completion.stance is Stance.PROMPT_BLOCKED:
@@ -70,6 +91,10 @@ class Responses(OpenAI):
             said = [{"type": "output_text", "text": completion.text, "annotations": []}]
             item = {"id": f"msg_{request_id}", "type": "message", "role": "assistant"}
             output.append(item | {"status": status, "content": said})
+        if completion.tool:
+            item = {"id": f"fc_{request_id}", "type": "function_call", "status": status}
+            called = {"name": completion.tool, "arguments": ARGUMENTS}
+            output.append(item | {"call_id": f"call_{request_id}", **called})
         body = {
             "id": f"resp_{request_id}",
             "object": "response",
@@ -108,7 +133,7 @@ class Responses(OpenAI):
         deltas = [
             event(kind, {"output_index": index, **fields})
             for index, item in enumerate(whole["output"])
-            for kind, fields in _steps(item)
+            for kind, fields in (_steps(item) if "content" in item else _call_steps(item))
         ]
         failed = begun | {"status": "failed"}
         failed["error"] = {"code": "server_error", "message": FAULT_MESSAGE}
@@ -118,6 +143,29 @@ class Responses(OpenAI):
 
 class AzureResponses(Responses, Azure):
     pass
+
+
+def _messages(items: list[_Item]) -> list[Message]:
+    messages: list[Message] = []
+    for item in items:
+        if item.type == "function_call":
+            earlier = messages.pop().tool_calls if messages and messages[-1].tool_calls else None
+            call = ToolCall(item.call_id, Function(item.name or "", item.arguments))
+            messages.append(Message("assistant", tool_calls=[*(earlier or ()), call]))
+        elif item.type == "function_call_output":
+            messages.append(Message("tool", item.output, tool_call_id=item.call_id))
+        elif item.role:
+            messages.append(Message(item.role, item.content))
+    return messages
+
+
+def _call_steps(item: Body) -> Iterator[tuple[str, Body]]:
+    place = {"item_id": item["id"]}
+    yield "output_item.added", {"item": item | {"arguments": ""}}
+    for piece in pieces(ARGUMENTS):
+        yield "function_call_arguments.delta", {**place, "delta": piece}
+    yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": ARGUMENTS}
+    yield "output_item.done", {"item": item}
 
 
 def _steps(item: Body) -> Iterator[tuple[str, Body]]:
