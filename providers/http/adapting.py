@@ -5,7 +5,8 @@ from collections.abc import Callable
 from demur.engine import codec
 from demur.engine.calls import Request
 from demur.engine.seams import Action, Failure
-from demur.providers.dialects.dialect import Dialect, Peer, Rejected
+from demur.providers.dialects import history
+from demur.providers.dialects.dialect import Dialect, Disordered, Peer, Rejected
 from demur.providers.dialects.loose import Object, as_object, body_text, parse_object
 from demur.providers.dialects.parameters import OTHER_CAP, PLACES, STAND_INS
 
@@ -19,6 +20,7 @@ class Fitter:
         self._may_rename_cap = dialect.cap_has_two_names
         self._peer = peer
         self._notify = notify
+        self._alternates = False
         self._rejected: set[str] = set()
         # A model takes some efforts and not others, and may be target and judge at once.
         # A thinking budget that does not fit is rejected only with that token cap.
@@ -28,13 +30,18 @@ class Fitter:
 
     def encode(self, request: Request) -> tuple[bytes, Object | None]:
         """The body to send now, and how it differs from the one asked for."""
-        asked = self._compose(request, self._peer)
+        tidy = history.for_strict_template(request) if self._alternates else request
+        asked = self._compose(tidy, self._peer)
         if request.settings.extra:
             self._forbid_stand_ins(request.model, asked)
-        if not (self._rejected or self._rejected_efforts or self._rejected_sampling):
+        rejects = self._rejected or self._rejected_efforts or self._rejected_sampling
+        if not rejects and tidy is request:
             return codec.encode(asked), None
         fitted = self._fit(asked, request)
-        return codec.encode(fitted), _changes(asked, fitted)
+        changes = _changes(asked, fitted)
+        if tidy is not request:
+            changes = {**(changes or {}), "messages": "made to alternate"}
+        return codec.encode(fitted), changes
 
     def adapted(self, request: Request, sent: bytes | None) -> Object | None:
         """How a body that was sent earlier, perhaps by another process, differed."""
@@ -45,6 +52,8 @@ class Fitter:
 
     def answer(self, request: Request, rejected: Rejected, sent: bytes | None) -> Failure:
         """RESEND if the next body will be without what was rejected. Otherwise the failure."""
+        if isinstance(rejected, Disordered):
+            return self._alternate(request, rejected, sent)
         asked = self._compose(request, self._peer)
         was = self._fit(asked, request) | asked if sent is None else _parsed(sent)
         name = next((name for name in rejected.fields if _value(was, name) is not None), None)
@@ -54,6 +63,17 @@ class Fitter:
         mended = _value(self._fit(asked, request), name) is None
         action = Action.RESEND if mended else Action.STOP_MODEL
         return Failure(action, rejected.cause, rejected.mend, billed=rejected.billed)
+
+    def _alternate(self, request: Request, rejected: Rejected, sent: bytes | None) -> Failure:
+        mendable = history.for_strict_template(request) is not request
+        if mendable and not self._alternates:
+            self._alternates = True
+            self._notify(
+                f"{request.model} rejected a conversation ({rejected.cause}). From now on its "
+                "turns are made to alternate, and late system messages join the first."
+            )
+        again = mendable and self.encode(request)[0] != sent
+        return Failure(Action.RESEND if again else rejected.action, rejected.cause, rejected.mend)
 
     def _learn(self, request: Request, name: str, cause: str) -> None:
         change = "It is left out from now on, so the model's own default holds."

@@ -36,7 +36,7 @@ def test_every_part_counts_in_the_worst_cost_of_a_call_and_of_its_judging(talk):
 
 @in_virtual_time
 async def test_a_token_limit_paces_by_the_history():
-    rig = Rig(lambda _: answered(), tpm=10_000)
+    rig = Rig(lambda _: answered(), tpm={"p": 10_000})
     talk = Conversation((user("a" * 20_000),))
     await asyncio.gather(*(rig.call(Request("p/a", str(n), conversation=talk)) for n in range(9)))
     # 45,000 tokens, of which a minute's worth may go at once.

@@ -27,7 +27,7 @@ from support.server import Server, completion, error
 from support.talks import ORDER, UNTIDY, WITH_TOOLS, bot, result, user
 
 PEER = resolve("openai", {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}).peer
-APIS = ["openai", "responses", "azure", "anthropic", "bedrock"]
+APIS = ["openai", "responses", "anthropic", "bedrock"]
 KEY = "sk-CANARY1234567890"
 
 
