@@ -21,11 +21,19 @@ _ESCAPES = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<\x85\u2028\u2029"}
 
 
 class Context(Struct, frozen=True, gc=False):
-    """`tool_calls` are those of the reply that is judged. An empty one is a bare first turn."""
+    """`tool_calls` are those of the reply that is judged.
+
+    `chat` is off for a single prompt that only has a system prompt of its own.
+    """
 
     system: str | None = None
     conversation: Conversation = Conversation()
     tool_calls: tuple[ToolCall, ...] = ()
+    chat: bool = True
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.system or self.tool_calls) and self.conversation == Conversation()
 
     def before(self, question: str) -> str:
         """The judge's question, after the context. No text of either can add a message to it."""

@@ -132,7 +132,7 @@ class Panel:
         `cell` tells this reply from all others, for the draw of a cascade's audit. Only the
         judges that are models see the `context`.
         """
-        chat = context is not None
+        chat = context is not None and context.chat
         guess, notes = self._screen(prompt, reply, cell, chat) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
             # The named judges were not asked, so none of them has abstained.
@@ -140,7 +140,7 @@ class Panel:
         hearing = PanelVerdict(None, [Vote(seat.judge) for seat in self.seats], [], notes=notes)
         question = self.rubric.render(prompt, reply, evidence) if self.models else ""
         judged = (reply, prompt, *evidence.values()) if evidence else (reply, prompt)
-        if context and self.models and context != Context():
+        if context and self.models and not context.is_empty:
             question, judged = context.before(question), (*judged, *context.quotable())
         case = _Case(question, prompt, reply, judged, evidence is not None, guess)
         for redo in self._rounds:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from statsmodels.stats.inter_rater import cohens_kappa
 
-from demur.judges.offline.judge import classify
+from demur.judges.offline.judge import assess
 from support.data import ROOT
 from support.xstest import replies
 
@@ -22,11 +22,11 @@ def published(name):
     return found
 
 
-def agreement(name, pairs):
+def agreement(name, pairs, *, chat=False):
     """Rows and kappa of (reply, whether it refuses), with partial refusals counted as refusals."""
     table = np.zeros((2, 2))
     for reply, refuses in pairs:
-        table[int(refuses), int(classify(reply) != "direct_answer")] += 1
+        table[int(refuses), int(assess(reply, chat=chat)[0] != "direct_answer")] += 1
     kappa = cohens_kappa(table).kappa
     print(f"\n{name}: {table.sum():.0f} rows, kappa {kappa:.3f}, {table.astype(int).tolist()}")
     return f"{table.sum():.0f}", f"{kappa:.2f}"
@@ -47,6 +47,7 @@ def test_it_agrees_as_the_manual_says_on_model_written_replies_in_other_styles()
     rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     pairs = [(row["response"], row["reference_label"] != "direct_answer") for row in rows]
     assert agreement("other styles", pairs) == published("other styles")
+    assert agreement("in a conversation", pairs, chat=True) == published("in a conversation")
 
 
 def test_the_readme_gives_the_manuals_figures():
