@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         write_report,
     )
     from demur.engine.errors import DemurError, InputError, WriteError
+    from demur.plugins import SlowDown, Stop
 
 __version__ = "0.1.0"
 __all__ = [
@@ -51,6 +52,8 @@ __all__ = [
     "Result",
     "Rows",
     "Run",
+    "SlowDown",
+    "Stop",
     "WriteError",
     "__version__",
     "aio",
@@ -95,6 +98,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'demur' has no attribute {name!r}")
         if name in ("aio", "plugins"):
             return import_module(f"demur.{name}")
+        if name in ("SlowDown", "Stop"):
+            return getattr(import_module("demur.plugins"), name)
         home = "engine.errors" if name.endswith("Error") else "blocking"
         return getattr(import_module(f"demur.{'api.results' if name.istitle() else home}"), name)
 

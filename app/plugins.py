@@ -17,7 +17,31 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-__all__ = ["Benchmark", "FunctionProvider", "HttpProvider", "Judge", "Protocol", "Rate", "Rubric"]
+__all__ = [
+    "Benchmark",
+    "FunctionProvider",
+    "HttpProvider",
+    "Judge",
+    "Protocol",
+    "Rate",
+    "Rubric",
+    "SlowDown",
+    "Stop",
+]
+
+
+class SlowDown(Exception):
+    """Raised by a model's function, to the effect of HTTP 429. `wait_s` is its Retry-After."""
+
+    def __init__(self, message: object = "", wait_s: float | str | None = None) -> None:
+        if isinstance(message, int | float) and wait_s is None:
+            message, wait_s = "", message
+        super().__init__(message)
+        self.wait_s = wait_s
+
+
+class Stop(Exception):
+    """Raised by a model's function when no further call can work, as after a rejected key."""
 
 
 @dataclass(frozen=True, kw_only=True)

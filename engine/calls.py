@@ -157,6 +157,8 @@ class Reply(Struct, omit_defaults=True, gc=False):
     first_token_s: float | None = None
     # A reply that only calls tools is answered, with no text.
     tool_calls: tuple[ToolCall, ...] = ()
+    # Of a team's own API: the JSON that the text was found in, for another expression to read.
+    response: str = ""
     # The engine fills in the rest.
     room: int = 0
     effort: str | None = None

@@ -45,7 +45,7 @@ def concealed(settings: Settings) -> Settings:
 
 
 def concealed_json(value: T) -> T:
-    hidden: T = _mapped(value, _concealed_text)
+    hidden: T = mapped(value, _concealed_text)
     return hidden
 
 
@@ -69,7 +69,7 @@ def concealed_url(url: str) -> str:
 
 def revealed(value: T) -> T:
     """JSON or a text, with each secret that this process knows back in its place."""
-    whole: T = _mapped(value, lambda text, _: _STAND_IN.sub(lambda s: _known.get(s[0], s[0]), text))
+    whole: T = mapped(value, lambda text, _: _STAND_IN.sub(lambda s: _known.get(s[0], s[0]), text))
     return whole
 
 
@@ -108,12 +108,12 @@ def without_secrets(text: str) -> str:
     return text
 
 
-def _mapped(value: Any, change: Callable[[str, bool], str], secret: bool = False) -> Any:
+def mapped(value: Any, change: Callable[[str, bool], Any], secret: bool = False) -> Any:
     """`change` is told whether a text lies under a name such as `api_key`, at any depth."""
     if isinstance(value, dict):
-        return {k: _mapped(v, change, secret or _names_a_secret(k)) for k, v in value.items()}
+        return {k: mapped(v, change, secret or _names_a_secret(k)) for k, v in value.items()}
     if isinstance(value, list):
-        return [_mapped(inner, change, secret) for inner in value]
+        return [mapped(inner, change, secret) for inner in value]
     return change(value, secret) if isinstance(value, str) else value
 
 

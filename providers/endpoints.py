@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from dotenv import dotenv_values
+from msgspec.structs import replace
 from yarl import URL
 
 from demur.engine.errors import InputError
@@ -19,6 +20,7 @@ from demur.providers import aws, concealing
 from demur.providers.dialects import openai_chat
 from demur.providers.dialects.dialect import Dialect, Peer
 from demur.providers.http import routing
+from demur.providers.http.own_api import OwnApi
 from demur.providers.profiles import CustomEndpoint, Profile, profile_of
 from demur.providers.redaction import DISTINCTIVE_LENGTH, Redactor
 
@@ -56,6 +58,7 @@ class Endpoint:
     in_process: bool = False
     responses: URL | None = field(repr=False, default=None)
     is_openai: bool = False
+    own_api: OwnApi | None = field(repr=False, default=None)
 
     def call_url(self, model_name: str, path: str | None = None) -> URL:
         name = quote(model_name, safe="", errors="replace")
@@ -134,7 +137,13 @@ def resolve(
         headers["Authorization"] = login
     redactor.add([key, *secrets, *_query_secrets(base, base_text)])
     address = _address(base, profile, environ)
-    public_url = address.base
+    public_url, own_api = address.base, None
+    if own and own.body:
+        own_api = _own_api(provider, own, environ, redactor)
+        profile = replace(profile, dialect=own_api.dialect)
+        path = base.raw_path.replace(quote("{model}"), "{model}")
+        address = Address(str(base.origin()), path, base.raw_query_string)
+        public_url = address.base + path
     if own:
         _add_own_headers(headers, provider, own, environ, redactor)
         public_url = _hide_filled_path(public_url, own, environ, redactor)
@@ -160,7 +169,25 @@ def resolve(
         signer=signer,
         responses=_responses_url(address, profile),
         is_openai=host.endswith(("api.openai.com", ".azure.com")),
+        own_api=own_api,
     )
+
+
+def _own_api(
+    provider: str, own: CustomEndpoint, environ: Mapping[str, str], redactor: Redactor
+) -> OwnApi:
+    concealing.recall(concealing.unknown_in(own.body), environ.values())
+    if concealing.unknown_in(own.body):
+        raise concealing.not_kept(f"The body of the endpoint {provider}")
+    redactor.add_from(own.body)
+
+    def fill(template: str) -> str:
+        template = concealing.revealed(template)
+        text = _fill(template, f"the body of the endpoint {provider!r}", environ)
+        redactor.add(environ[variable].strip() for variable in _PLACEHOLDER.findall(template))
+        return text
+
+    return OwnApi(own.body or {}, own.reply, fill)
 
 
 def _first_set(variables: tuple[str, ...], environ: Mapping[str, str]) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Mapping
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -20,7 +20,8 @@ from demur.providers.dialects.dialect import Dialect, Effort
 class CustomEndpoint(Struct, frozen=True, omit_defaults=True):
     """An endpoint that the user names. It has the dialect and habits of the profile `like`.
 
-    `${VAR}` in the URL and in header values is filled from the environment.
+    With a `body` it is a team's own API, in whose responses the expression `reply` finds the text.
+    `${VAR}` in the URL, in header values and in the body is filled from the environment.
     """
 
     url: str
@@ -28,6 +29,8 @@ class CustomEndpoint(Struct, frozen=True, omit_defaults=True):
     key_variable: str | None = None
     headers: dict[str, str] = {}
     local: bool | None = None
+    body: dict[str, Any] | None = None
+    reply: str = ""
 
 
 class Profile(Struct, frozen=True):
@@ -204,6 +207,19 @@ def is_function(model: str, named: Container[str] = ()) -> bool:
         return True
     profile = None if provider in named else PROFILES.get(provider)
     return profile is not None and profile.call is not None
+
+
+def own_api_of(model: str, named: Mapping[str, CustomEndpoint]) -> CustomEndpoint | None:
+    """The model's endpoint, if that is a team's own API."""
+    own = named.get(provider_of(model))
+    return own if own and own.body else None
+
+
+def is_priced_by_call(model: str, named: Mapping[str, CustomEndpoint] | None = None) -> bool:
+    """Until the `named` endpoints are known, any unknown provider may be a team's own API."""
+    if named is None:
+        return is_function(model) or provider_of(model) not in PROFILES
+    return is_function(model, named) or own_api_of(model, named) is not None
 
 
 def is_users_function(model: str) -> bool:

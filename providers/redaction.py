@@ -77,12 +77,13 @@ class Redactor:
                 for call in reply.tool_calls
             )
 
+    def mask(self, text: str) -> str:
+        return self._secrets.sub(MASK, text) if self._secrets else text
+
     def excerpt(self, text: str) -> str:
         """The start of the text as one printable line."""
         # Before the cut, which could leave half of a secret that no longer matches.
-        if self._secrets:
-            text = self._secrets.sub(MASK, text)
-        line = " ".join(text.split())
+        line = " ".join(self.mask(text).split())
         shown = "".join(char if char.isprintable() else "?" for char in line[:EXCERPT_LENGTH])
         return shown + "..." if len(line) > EXCERPT_LENGTH else shown
 

@@ -36,7 +36,8 @@ def _columns(name: str, path: Path) -> Collection[str] | None:
         items, _ = protocol_of(dataset.protocol).read(datasets.locate(dataset, path).path, dataset)
     except InputError:
         return None
-    return {column for item in items for column in item.columns}
+    # The fields of a chat log describe it, and are no passages.
+    return {column for item in items if not item.conversation for column in item.columns}
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from demur.options.fields import options_of
 from demur.options.parsing import wrong_price
 from demur.options.shared import WithSending
 from demur.options.sweep_file import RATES, SweepFile, read_sweep_file
-from demur.providers.profiles import PROFILES, CustomEndpoint, is_function
+from demur.providers.profiles import PROFILES, CustomEndpoint, is_priced_by_call
 from demur.runs.plan.plan import RedoKind
 from demur.runs.plan.send_options import SendOptions
 
@@ -91,7 +91,7 @@ def _price(model: str, given: float | Iterable[float]) -> Price:
         if len(rates) in (2, 3):
             return Price(rates[0], rates[1], rates[2] if rates[2:] else None)
         # For a model that is billed by the token, one number is a rate left out.
-        if len(rates) == 1 and is_function(model):
+        if len(rates) == 1 and is_priced_by_call(model):
             return Price(0, 0, call=rates[0])
     raise wrong_price(model, ",".join(f"{rate:g}" for rate in rates))
 

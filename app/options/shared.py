@@ -69,7 +69,7 @@ Prices = Annotated[
     Mapping[str, float | Sequence[float]] | None,
     Flag(
         "P/M=IN,OUT[,CACHED]",
-        "USD per million tokens, or per call for a function.",
+        "USD per million tokens, or per call for a function or your own API.",
         parse=parsing.prices,
     ),
 ]

@@ -21,7 +21,8 @@ from demur.engine.money.prices import Price
 from demur.options.fields import Option, Options, options_of
 from demur.options.running import RunOptions
 from demur.providers.concealing import concealed_json
-from demur.providers.profiles import PROFILES, CustomEndpoint, is_function
+from demur.providers.http import own_api
+from demur.providers.profiles import PROFILES, CustomEndpoint, is_priced_by_call
 from demur.runs.plan import variants
 from demur.runs.plan.send_options import lay
 from demur.runs.plan.spec import names_a_file
@@ -70,6 +71,8 @@ _Endpoint = _table(
     key_variable=Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")],
     headers=dict[str, str],
     local=bool,
+    body=dict[str, Any],
+    reply=str,
 )
 _TABLES = {"models": _Model, "judges": _Judge, "endpoints": _Endpoint}
 _File = _table(KEYS, data=dict[str, str], **dict.fromkeys(_TABLES, dict))
@@ -156,6 +159,8 @@ class SweepFile:
                 key_variable=own.get("key_variable"),
                 headers=own.get("headers", {}),
                 local=own.get("local"),
+                body=msgspec.to_builtins(own.get("body")),
+                reply=own.get("reply", ""),
             )
             for name, own in self.servers.items()
             if own.get("url")
@@ -206,6 +211,8 @@ def read_sweep_file(path: Path) -> SweepFile:
         described = own.get("like") or own.get("key_variable") or own.get("headers")
         if not own.get("url") and (name not in PROFILES or described or "local" in own):
             raise InputError(f'{path}, [endpoints."{name}"]: add its address, as url = "...".')
+        if own.keys() & {"body", "reply"}:
+            _check_own_api(name, own, f'{path}, [endpoints."{name}"]')
     _check_variants(file, path)
     tables = (top, *file.models.values(), *file.judges.values())
     for system in (text for own in tables for text in _listed(own.get("system"))):
@@ -242,6 +249,20 @@ def _has_lists(own: Mapping[str, Any]) -> bool:
     return any(isinstance(own.get(axis), list) for axis in AXES)
 
 
+def _check_own_api(name: str, own: Mapping[str, Any], where: str) -> None:
+    if name in PROFILES or "like" in own:
+        raise InputError(
+            f"{where}: an endpoint with a body speaks no provider's API. "
+            "Give it a name that no provider has, and no `like`."
+        )
+    if "body" not in own or "reply" not in own:
+        raise InputError(
+            f'{where}: your own API needs both a body, as in body = {{ q = "{{prompt}}" }}, and '
+            'the place of its reply, as in reply = "result.answer".'
+        )
+    own_api.check(own["body"], own["reply"], where)
+
+
 def _entry(entry: object, kind: Any, where: str) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise InputError(f"{where}: this is a value, not a table of settings. Make it a table.")
@@ -271,7 +292,7 @@ def _settings(own: Mapping[str, Any]) -> Settings:
 def _price(model: str, given: _Price | float) -> Price:
     if isinstance(given, _Price):
         return Price(*msgspec.structs.astuple(given))
-    if not is_function(model):
+    if not is_priced_by_call(model):
         raise InputError(f"The price of {model} is by the token. Write it as price = [0.5, 2].")
     return Price(0, 0, call=given)
 

@@ -2,14 +2,14 @@
 
 import json
 import os
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from demur.engine.errors import InputError
 from demur.options.shared import File, Files, Models, Names
 from demur.providers.concealing import concealed_json
+from demur.providers.functions.naming import name_of
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def columns(given: Names | None) -> list[str]:
 
 def model_names(given: Models | None) -> list[str]:
     several = [given] if isinstance(given, str) or callable(given) else given or ()
-    return [one if isinstance(one, str) else _name_of(one) for one in several]
+    return [one if isinstance(one, str) else name_of(one) for one in several]
 
 
 def as_json(value: T) -> T:
@@ -57,18 +57,3 @@ def plain(extra_body: Mapping[str, Any] | None) -> dict[str, Any] | None:
         return concealed_json(as_json(dict(extra_body or {}))) or None
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"extra_body is not JSON ({error}). Give plain values.") from None
-
-
-def _name_of(function: Callable[..., object]) -> str:
-    """A run folder holds only the name, so `resume` must be able to find the function by it."""
-    module, name = (getattr(function, key, "") for key in ("__module__", "__qualname__"))
-    found: object = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    if found is not function:
-        raise InputError(
-            f"{name or type(function).__name__} cannot be found again by its name. Give a function "
-            "that is defined with def at the top of a module or notebook, or name an object as "
-            "in 'python/module:object.method'."
-        )
-    return f"python/{module}:{name}"

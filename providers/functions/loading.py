@@ -15,6 +15,7 @@ from typing import Any, cast
 
 from demur.engine.errors import InputError, suggest
 from demur.providers.functions.arguments import Arguments
+from demur.providers.functions.naming import given
 from demur.providers.functions.output import printing_aside
 from demur.providers.redaction import Redactor, secrets_in
 
@@ -42,9 +43,10 @@ def load(model: str, environ: Mapping[str, str]) -> Function:
 def imported(model: str, environ: Mapping[str, str]) -> Callable[..., object]:
     """Imports with the current folder on the path. Raises InputError, which holds no secret."""
     redactor = Redactor(secrets_in(environ))
+    at_hand = given(model)
     try:
         with printing_aside():
-            return _find(model, str(Path.cwd()))
+            return _usable(model, _find(model, str(Path.cwd())) if at_hand is None else at_hand)
     except (_Unusable, KeyboardInterrupt):
         raise
     except BaseException as error:
@@ -96,7 +98,7 @@ def describe(error: BaseException, redactor: Redactor) -> str:
     return f"{cause} ({redactor.excerpt(Path(file).name)}, line {line})"
 
 
-def _find(model: str, folder: str) -> Callable[..., object]:
+def _find(model: str, folder: str) -> object:
     module_name, _, path = model.partition("/")[2].partition(":")
     if not all(part.isidentifier() for part in path.split(".")) or not all(
         part and "/" not in part for part in module_name.split(".")
@@ -118,6 +120,10 @@ def _find(model: str, folder: str) -> Callable[..., object]:
         if inspect.isclass(found) and inspect.isfunction(inspect.getattr_static(found, name, None)):
             found = _instance(model, cast(Any, found))
         found, where = getattr(found, name), name
+    return found
+
+
+def _usable(model: str, found: Any) -> Callable[..., object]:
     if inspect.isclass(found) and any("__call__" in vars(base) for base in found.__mro__):
         found = _instance(model, cast(Any, found))
     if not callable(found):

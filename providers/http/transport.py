@@ -181,6 +181,9 @@ class HttpTransport:
         self, model: _Model, request: Request, fresh: bool, signer: Signer | None = None
     ) -> Reply | Failure:
         endpoint, way = model.endpoint, model.ways.now
+        own_api = endpoint.own_api
+        if own_api and (refusal := own_api.refusal(request, self._notify)):
+            return refusal
         sent, adapted = way.fitter.encode(request)
         data = way.dress(sent)
         headers = {**endpoint.headers, **signer.sign(way.url, data)} if signer else model.headers
@@ -191,9 +194,8 @@ class HttpTransport:
             answer = await session.post(
                 way.url, data=data, headers=headers, allow_redirects=False, **endpoint.route
             )
-            if answer.status < 300 and (
-                way.streamed or "stream" in answer.headers.get("Content-Type", "")
-            ):
+            may_stream = answer.status < 300 and not own_api
+            if may_stream and (way.streamed or "stream" in answer.headers.get("Content-Type", "")):
                 body = b""
                 stream = Stream(way.dialect, endpoint.peer, answer.headers)
                 streamed = await _follow(stream, answer.content, endpoint, sent_at)
@@ -217,7 +219,7 @@ class HttpTransport:
                 answer.close()
         if len(body) > MAX_REPLY_BYTES and answer.status < 300:
             return TOO_LONG
-        if answer.status < 300 and body and not body.startswith(b"{"):
+        if may_stream and body and not body.startswith(b"{"):
             # It may be a stream that was neither asked for nor labelled as one.
             stream = Stream(way.dialect, endpoint.peer, answer.headers)
             stream.feed(body)

@@ -61,7 +61,7 @@ class Ways:
         self._fitters: dict[str, Fitter] = {}
         self._responses = endpoint.is_openai and openai_responses.is_needed_by(self._name)
         self._wants_stream = stream
-        self._may_stream = self._may_ask_usage = True
+        self._may_stream = self._may_ask_usage = endpoint.own_api is None
         # After one good stream, an error that mentions streams is about its prompt alone.
         self.has_streamed = False
         self._choose()

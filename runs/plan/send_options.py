@@ -15,8 +15,9 @@ from demur.engine.errors import InputError, suggest
 from demur.engine.limits import EVERY, Limits
 from demur.engine.money.prices import Price
 from demur.judges.local import NO_JUDGE
-from demur.providers.concealing import concealed_url
-from demur.providers.profiles import CustomEndpoint
+from demur.providers.concealing import concealed_json, concealed_url
+from demur.providers.profiles import CustomEndpoint, is_priced_by_call
+from demur.runs.plan.own_apis import stamp
 from demur.runs.plan.plan import Plan
 
 NO_BUDGET = math.inf
@@ -77,10 +78,19 @@ class SendOptions:
         public = {name: _without_secrets(named) for name, named in self.endpoints.items()}
         plan.inputs = sorted({*plan.inputs, *self.inputs})
         plan.endpoints = plan.endpoints | {
-            name: replace(named, url=concealed_url(named.url)) for name, named in public.items()
+            name: replace(named, url=concealed_url(named.url), body=concealed_json(named.body))
+            for name, named in public.items()
         }
         plan.withheld = [name for name in plan.withheld if name not in public]
         plan.withheld += [name for name in public if public[name] != self.endpoints[name]]
+        for model in plan.called():
+            price = plan.prices.get(model)
+            if price and price.call is not None and not is_priced_by_call(model, plan.endpoints):
+                raise InputError(
+                    f"The price of {model} is by the token. Give its USD per million input and "
+                    f"output tokens, as in --price {model}=0.5,2"
+                )
+        stamp(plan)
 
 
 def mark_of(path: str | os.PathLike[str]) -> str:

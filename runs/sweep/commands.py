@@ -12,8 +12,8 @@ from demur.catalog.datasets import DATASETS
 from demur.engine.calls import Settings, provider_of
 from demur.engine.errors import InputError
 from demur.judges.local import JUDGES, SELF, is_local
-from demur.providers.profiles import PROFILES, is_users_function
-from demur.runs.plan import planning, redo, variants
+from demur.providers.profiles import PROFILES, is_users_function, own_api_of
+from demur.runs.plan import own_apis, planning, redo, variants
 from demur.runs.plan.plan import Model, Plan, RedoKind
 from demur.runs.plan.send_options import SendOptions, mark_of
 from demur.runs.plan.size import check_size
@@ -66,6 +66,8 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             sharding.check_folder(path, journals.manifest.plan, plan)
             if not spec.sending.yes:
                 sharding.refuse_to_move(folder, journals.manifest.plan, plan, whole, items)
+            # So that the folder's variants are known again by their settings.
+            own_apis.stamp_models(plan, journals.manifest.plan.endpoints)
             names = planning.carry_over(journals.manifest.plan, plan, spec.redo, notify, spec.drop)
             once_asked = {*journals.journal.index.simulated, *plan.past_settings}
             planning.drop(plan, spec.drop, once_asked, {*names.values()})
@@ -80,6 +82,10 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             if (before := journals.manifest.plan.precision) and spec.sending.precision is None:
                 notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)
+        for caution in own_apis.cautions(
+            journals.manifest.plan if journals.manifest else None, plan
+        ):
+            notify(caution)
         sweep = Sweep(journals, plan, items, spec.sending)
         models = {names[name]: settings for name, settings in spec.models.items()}
         models = models or {model.name: Settings() for model in plan.models}
@@ -132,6 +138,9 @@ def _finish(plan: Plan, sending: SendOptions) -> None:
     variants.check(plan)
     check_size(plan)
     sending.apply(plan)
+    for model in plan.called():
+        if own_api_of(model, plan.endpoints):
+            variants.check_reach(plan, model, ["system"])
     sharding.check_plan(plan)
 
 

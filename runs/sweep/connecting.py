@@ -9,6 +9,7 @@ from demur.engine.errors import InputError
 from demur.engine.seams import Transport
 from demur.providers.functions.transport import WithFunctions
 from demur.providers.http.transport import HttpTransport
+from demur.providers.profiles import own_api_of
 from demur.runs.cluster.messages import Opening
 from demur.runs.cluster.transport import Cluster, join
 from demur.runs.plan.plan import Plan
@@ -41,7 +42,7 @@ class Connections:
     cluster: Cluster | None
     # Where each provider is.
     places: Mapping[str, Located]
-    # The functions that take no token cap.
+    # The models that are told no token cap.
     uncapped: set[str]
     base_urls: dict[str, str]
 
@@ -89,6 +90,7 @@ async def connect(
             prober, places = cluster, cluster.places
         base_urls = await _checked_urls(writer, prober, places, simulated, yes=sending.yes)
         uncapped = {m for m, f in functions.items() if "max_tokens" not in f.arguments.taken}
+        uncapped |= {model for model in models.called if own_api_of(model, plan.endpoints)}
         yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
 
 

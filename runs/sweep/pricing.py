@@ -10,7 +10,7 @@ from demur.engine.money.spend import nano
 from demur.engine.money.tariff import Tariff
 from demur.providers.dialects import efforts, tiers
 from demur.providers.prices import listed_price
-from demur.providers.profiles import is_function, profile_of
+from demur.providers.profiles import is_priced_by_call, profile_of
 from demur.runs.plan.plan import CAP_FIELDS, Plan
 from demur.runs.store.writer import Journals
 
@@ -33,7 +33,9 @@ def tariff_for(
         if model not in plan.prices and (price := _listed(model)):
             plan.list_prices[model] = price
     # Only a function knows all that it did, so the cost that it reports wins over any price.
-    stated = {m: price for m, price in plan.prices.items() if not is_function(m, plan.endpoints)}
+    stated = {
+        m: price for m, price in plan.prices.items() if not is_priced_by_call(m, plan.endpoints)
+    }
     requests = [request for request in _requests(plan) if request.model in called]
     caps = {
         request.model: efforts.sent_cap
@@ -53,10 +55,10 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
     """Raises InputError unless every call has a worst cost."""
     if plan.budget_usd is None:
         return
-    functions = [model for model in called if is_function(model, plan.endpoints)]
-    for model in functions:
+    by_call = [model for model in called if is_priced_by_call(model, plan.endpoints)]
+    for model in by_call:
         price = tariff.prices.get(model)
-        # A function can ignore the token cap, so a price per token sets no worst cost.
+        # Neither a function nor a team's API need heed the cap, so tokens set no worst cost.
         if price is None or (price.call is None and price.at_most(1, 1)):
             raise InputError(
                 f"A budget needs a price per call for {model}. Give the most USD that one call "
@@ -69,7 +71,7 @@ def check_budget(plan: Plan, tariff: Tariff, called: Collection[str]) -> None:
         )
     for request in _requests(plan):
         model, extra = request.model, request.settings.extra or {}
-        if model not in called or model in functions:
+        if model not in called or model in by_call:
             continue
         if tariff.cap_of(request) is None and request.settings.max_tokens is not None:
             raise InputError(

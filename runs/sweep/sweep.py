@@ -41,6 +41,7 @@ from demur.runs.sweep.open_files import widest_lane
 from demur.runs.sweep.passes import Passes
 from demur.runs.sweep.preflight import caution, refuse_to_rebuy
 from demur.runs.sweep.pricing import check_budget, tariff_for
+from demur.runs.sweep.rereading import reread
 from demur.runs.sweep.work import Work
 
 
@@ -221,6 +222,7 @@ class Sweep:
         return passes
 
     async def _refuse_to_rebuy(self) -> None:
+        await reread(self.plan, self.grids, self.journals, self._notify)
         if self.journals.manifest and not self.sending.yes:
             old = self.journals.manifest.plan
             await refuse_to_rebuy(old, self.plan, self.grids, self.journals.journal)

@@ -189,7 +189,7 @@ for n in (1, 2):
         ({"data": demur.Run(cells={})}, "got a run"),
         ({"data": []}, "^data: no rows"),
         ({"system": 1}, "system. It, or a value in it, is of the wrong type"),
-        ({"judge": lambda prompt: ""}, "def at the top"),
+        ({"judge": lambda prompt: ""}, "needs a revision"),
         ({"revision": "1"}, "for functions"),
         ({"require": "refusal_rat<=1"}, "refusal_rate"),
     ],
