@@ -6,7 +6,8 @@
     demur.rubrics      Rubric
     demur.protocols    Protocol, with its Rates
 
-Each raises ValueError for a field that demur could not use.
+Each raises ValueError for a field that demur could not use. A provider's function may raise
+`demur.SlowDown` or `demur.Stop`, which are defined here.
 """
 
 import inspect
@@ -17,17 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-__all__ = [
-    "Benchmark",
-    "FunctionProvider",
-    "HttpProvider",
-    "Judge",
-    "Protocol",
-    "Rate",
-    "Rubric",
-    "SlowDown",
-    "Stop",
-]
+__all__ = ["Benchmark", "FunctionProvider", "HttpProvider", "Judge", "Protocol", "Rate", "Rubric"]
 
 
 class SlowDown(Exception):
