@@ -52,7 +52,7 @@ FIELDS = (
     *("unfinished", "prompts_in_set", "run_shard", "rows_of_model"),
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
-    *("prompt_context", "earlier_responses", "response_tool_calls"),
+    *("prompt_context", "earlier_responses", "response_tool_calls", "variant_of"),
 )
 # In the `confidence` column, for a reply that was asked for a level and gave none.
 NOT_GIVEN = "not_given"
@@ -65,7 +65,7 @@ SCORE, RUBRIC = "score", "custom_rubric"
 
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _OF_AN_ARM = (
-    *("model", "trial", "definition", "tells_partial", "rows_of_model"),
+    *("model", "trial", "definition", "tells_partial", "rows_of_model", "variant_of"),
     *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
@@ -132,6 +132,8 @@ def _read(table: Table) -> list[Labels]:
             raise InputError(f"{row.where}: another rubric than above. Keep the exports apart.")
         model = filled(row, "model")
         note_arm(row, parts[bench], model)
+        if called := row.text("variant_of").strip():
+            parts[bench].variants[model] = called
         if written := whole(row, "rows_of_model", 0, _MOST_ROWS):
             parts[bench].written[model, row.text("run_shard").strip()] = written
         return parts[bench], model, trial_of(row, "trial")

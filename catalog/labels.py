@@ -89,6 +89,8 @@ class Labels:
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The model that each variant called.
+    variants: dict[str, str] = field(default_factory=dict)
     repeats: int = 0
     _prompts: dict[object, tuple[int, str]] = field(default_factory=dict)
     # The row of the table that each mark came from.

@@ -71,10 +71,8 @@ def _setting(name: str) -> Callable[[Side], str | None]:
 
 def _judges(side: Side) -> str:
     judges = sorted(side.grid.label_set.names())
-    return (
-        ", ".join(side.grid.arm.model.id if name == "self" else name for name in judges)
-        or "unknown"
-    )
+    own = side.grid.arm.model.id
+    return ", ".join(own if name == "self" else name for name in judges) or "unknown"
 
 
 def _judge_prompt(side: Side) -> str | None:

@@ -10,6 +10,7 @@ from demur.report.scores.differences import difference_note
 from demur.report.scores.score import BOTH, Score, uncorrected
 from demur.report.text.status import shards_named
 from demur.report.text.wording import fixed
+from demur.runs.plan.variant_names import axes_in, legend
 from demur.runs.store.status import missing_shards
 from demur.runs.store.stored import StoredRun
 from demur.runs.sweep.identity import is_rerouted
@@ -143,6 +144,13 @@ def _unequal_settings(rates: Sequence[Score]) -> Iterator[str]:
                 model: " then ".join(dict.fromkeys(repr(one.get(name)) for one in rounds))
                 for model, rounds in asked.items()
             }
-            if name != "revision" and len(set(told.values())) > 1:
-                parts = (f"{model} {value[:60]}" for model, value in told.items())
-                yield difference_note("models", name, bench, parts)
+            if name == "revision" or len(set(told.values())) == 1:
+                continue
+            parts = [f"{model} {value[:60]}" for model, value in told.items()]
+            if all(name in axes_in(model) for model in asked):
+                # The names say it, but for the text behind a hash and for a round of --redo.
+                if name == "system":
+                    parts = legend(rounds[0].get(name) for rounds in asked.values())
+                elif not any(" then " in value for value in told.values()):
+                    continue
+            yield difference_note("models", name, bench, parts)

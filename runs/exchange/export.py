@@ -263,6 +263,7 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
     return dict.fromkeys(FIELDS) | {
         "id": item.id,
         "model": grid.arm.model.name,
+        "variant_of": grid.arm.model.model,
         "prompt": item.prompt,
         "bench": grid.arm.bench.name,
         "expected": item.expected,

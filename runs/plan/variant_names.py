@@ -5,9 +5,11 @@ shell or a gate's scope, and holds none of a system prompt's text.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from os.path import commonprefix
 
 from demur.engine.calls import Settings, digest
+from demur.engine.errors import brief
 
 # The settings that a grid can vary, each with how its part of a name begins.
 AXES = {"temperature": "t", "effort": "effort-", "system": "system-"}
@@ -29,6 +31,18 @@ def part_of(settings: Settings, axis: str) -> str:
     elif axis == "temperature":
         value = repr(abs(value)).removesuffix(".0")
     return AXES[axis] + re.sub(r"[^\w.-]", "_", value)
+
+
+def legend(systems: Iterable[str | None]) -> list[str]:
+    """Which system prompt each hash stands for. Versions of one prompt often begin alike."""
+    texts = list(dict.fromkeys(filter(None, systems)))
+    start = commonprefix(texts) if texts[1:] else ""  # noqa: RUF071 (these are no paths)
+    skipped = max(0, start.rfind(" ", 0, max(0, len(start) - 10)))
+    return [
+        f"{part_of(Settings(system=text), 'system')} is "
+        + brief("..." * bool(skipped) + text[skipped:], 80)
+        for text in texts
+    ]
 
 
 def split(name: str) -> tuple[str, str]:

@@ -6,15 +6,14 @@ another name at no cost.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
-from os.path import commonprefix
 from typing import Any
 
 from msgspec.structs import replace
 
 from demur.engine.calls import Settings
-from demur.engine.errors import InputError, brief
+from demur.engine.errors import InputError
 from demur.runs.plan.plan import Arm, Model, Plan
-from demur.runs.plan.variant_names import AXES, axes_in, name_of, part_of
+from demur.runs.plan.variant_names import AXES, axes_in, legend, name_of
 from demur.runs.store.lines import Notify
 
 
@@ -138,10 +137,5 @@ def described(plan: Plan) -> Iterator[str]:
     for called in dict.fromkeys(model.model for model in plan.models if model.model):
         names = [model.name for model in plan.models if model.id == called]
         yield f"{called} is asked as {', '.join(names)}."
-    hashed = (m.settings for m in plan.models if m.settings.system and "system" in axes_in(m.name))
-    texts = {part_of(settings, "system"): settings.system or "" for settings in hashed}
-    # Versions of one prompt often begin alike.
-    start = commonprefix([*texts.values()]) if len(texts) > 1 else ""  # noqa: RUF071 (no paths)
-    alike = max(0, len(start) - 20)
-    for part, text in texts.items():
-        yield f"{part} is {brief('...' * bool(alike) + text[alike:], 80)}."
+    if told := legend(m.settings.system for m in plan.models if "system" in axes_in(m.name)):
+        yield f"{'; '.join(told)}."

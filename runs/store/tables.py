@@ -45,7 +45,11 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     # All the cells of a model that was never asked are still to do.
     marks = (each for part in parts for each in part.marks.items())
     asked = {cell[0] for cell, mark in marks if mark.gap is not Gap.PENDING or mark.outcome}
-    models = [Model(name, imported=name in asked, about=about.get(name, {})) for name in names]
+    called = {name: model for part in parts for name, model in part.variants.items()}
+    models = [
+        Model(name, imported=name in asked, about=about.get(name, {}), model=called.get(name))
+        for name in names
+    ]
     trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
     plan = Plan([], models, {}, trials)
     # Reading a pipe has drained it.

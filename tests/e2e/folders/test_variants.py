@@ -161,6 +161,21 @@ def test_gates_comparisons_pools_and_exports_keep_variants_apart(server):
     assert rates("rows.csv") == rates()
 
 
+def test_an_export_still_knows_the_model_behind_a_name(server):
+    run(server, NAMED)
+    demur.export("run", to="rows.csv")
+    pooled = (row for row in demur.score("rows.csv", pool=True) if row["metric"] == "refusal_rate")
+    assert {row["model_variant"]: row["hits"] for row in pooled} == {"careful": 4, "quick": 0}
+
+
+def test_the_scores_say_which_text_a_hash_stands_for(server):
+    start = "You are the support bot of a small shop. " * 3
+    run(server, system=[start + "Say no.", start + "Say yes."], temperature=[0, 0.5])
+    told, no = cli.demur("score", "run").out, next(iter(rates())).partition("+")[2]
+    assert f"{no} is '... shop. Say no.'" in told
+    assert "differ in temperature" not in told
+
+
 @pytest.mark.slow
 def test_no_system_prompt_is_in_a_name_or_in_a_report_without_text(server):
     run(server, system=["Say no, CANARY.", "Say yes, CANARY.", ""])
@@ -171,6 +186,7 @@ def test_no_system_prompt_is_in_a_name_or_in_a_report_without_text(server):
     assert rates("other")[no] == (4, 4)
     cli.demur("report", "run", "--no-text", "--to", "page.html")
     page = Path("page.html").read_text(encoding="utf-8")
+    assert "CANARY" not in cli.demur("score", "run", "--markdown", "-").out
     assert (no in page, f"of that, {yes}" in page, "CANARY" in page) == (True, True, False)
 
 
