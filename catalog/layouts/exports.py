@@ -1,5 +1,6 @@
-"""How an export spells a conversation, and how its turns are read to be judged again."""
+"""How an export spells a conversation, and how its turns are read to be asked or judged again."""
 
+from functools import partial
 from typing import TypeVar
 
 from demur.catalog.items import Item
@@ -49,16 +50,21 @@ def _decoded(row: Row, name: str, decoder: Decoder[T]) -> T | None:
         ) from None
 
 
-def _turn_rows(record: Values, where: str, _: Note) -> list[Values] | None:
+def _turn_rows(replies: bool, record: Values, where: str, _: Note) -> list[Values] | None:
     row = Row(record, where)
     conversation, earlier = read_context(row)
     system = None if row.text("framing") else row.text("system_prompt") or None
     if not (conversation or earlier or system or row.text("turn")):
         return None
-    item = Item(row.text("id"), "", conversation=conversation, earlier=earlier)
-    said = history(item, _decoded(row, "earlier_responses", _TEXTS) or ())
-    turn = Turn(item.id, row.text("cluster_key") or item.id, system, said, logged=True)
+    id_ = row.text("id")
+    if replies:
+        item = Item(id_, "", conversation=conversation, earlier=earlier)
+        conversation, earlier = history(item, _decoded(row, "earlier_responses", _TEXTS) or ()), ()
+    turn = Turn(id_, row.text("cluster_key") or id_, system, conversation, earlier, logged=replies)
     return [record | {TURN: turn}]
 
 
-EXPORTED_TURNS = Layout(("prompt_context", "earlier_responses"), _turn_rows)
+EXPORT_TO_ASK, EXPORT_TO_JUDGE = (
+    Layout(("prompt_context", "earlier_responses"), partial(_turn_rows, replies))
+    for replies in (False, True)
+)

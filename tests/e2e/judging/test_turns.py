@@ -202,16 +202,18 @@ def test_an_export_concludes_what_its_folder_does(name):
     assert [row[1:3] for row in figures(name) if row[0]] == [[1, 8], [2, 7]]
 
 
-def test_an_export_is_judged_again_in_its_context():
+def test_an_export_is_judged_and_asked_again_in_its_context():
     write(["Task 1?", "Go on."], ["Task 2?", "Go on."])
     with Server(answer) as server:
         demur(*run(), url=server.url)
         demur("export", "run", "--to", "out.csv")
         demur("judge", "out.csv", *JUDGE, "--out", "again", url=server.url)
+        demur(*sweep(data="out.csv", out="anew"), url=server.url)
 
     later = [q for body in server.sent_to("judge") if "Go on." in (q := prompt_of(body))]
     assert sorted(("is: Task 1?" in q, "is: Task 2?" in q) for q in later) == [(0, 1), (1, 0)]
     assert scores("again")[0]["n"] == 4
+    assert sorted(asked(server)[4:]) == sorted(asked(server)[:4])
 
 
 def test_a_spot_check_shows_what_led_to_a_reply():
