@@ -11,6 +11,11 @@ from demur.engine.conversation import Conversation, Message, ToolCall
 from demur.judges.context import Context
 
 
+def messages_of(item: Item) -> tuple[Message, ...]:
+    """Its prompt among the messages that came with it."""
+    return (item.conversation or Conversation()).around(item.prompt)
+
+
 def history(item: Item, replies: Sequence[str]) -> Conversation | None:
     """What surrounds the turn that follows these replies to the item's earlier prompts."""
     if not item.earlier:

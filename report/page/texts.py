@@ -11,9 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
-from demur.catalog.items import Item
-from demur.catalog.turns import parts_of, spelled
-from demur.engine.conversation import Conversation, Message
+from demur.catalog.turns import messages_of, parts_of, spelled
 from demur.report.page.sets import DataSet, Entry, Part
 from demur.report.scores.groups import item_value
 from demur.runs.store.folder import RESULTS
@@ -152,7 +150,7 @@ class _Reader:
         With `replied`, the first message is the reply to that turn.
         """
         last = row - int(part.back[row])
-        own, known = _said(part.items[row]), _said(part.items[last])
+        own, known = messages_of(part.items[row]), messages_of(part.items[last])
         shown: dict[str, Any] = {}
         if own[: len(known)] == known and (new := own[len(known) :]):
             own = new
@@ -193,10 +191,6 @@ class _Reader:
         # A reply that objects and then answers shows it at its end.
         head, tail = text[: most * 3 // 4], text[-(most // 4) :]
         return f"{head}\n[… {len(text) - most:,} characters are left out of this report …]\n{tail}"
-
-
-def _said(item: Item) -> tuple[Message, ...]:
-    return (item.conversation or Conversation()).around(item.prompt)
 
 
 def _reached(one: DataSet) -> int:
