@@ -31,7 +31,7 @@ LONGEST_KEPT = 1 << 18
 _INSIDE = re.compile(rf"(?<!\$)(?:{'|'.join(map(re.escape, PLACEHOLDERS))})")
 _NO_ERROR = re.compile(r"0|ok|success|none|null|false|no error", re.IGNORECASE)
 _KINDS = {list: "a list", dict: "an object", bool: "true or false"}
-_MEND = "Mend `reply`, and repeat the command: the responses are read again, and not bought."
+_MEND = "Mend `reply`, and give the --config again: these responses are then not bought twice."
 
 
 def check(body: Object, expression: str, where: str) -> None:

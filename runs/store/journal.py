@@ -72,7 +72,8 @@ class Index:
             self.streamed.add(reply.model)
         if reply.outcome is _ERROR:
             self._errors[reply.key] = (reply.model, without_secrets(reply.detail or ""))
-            if reply.usage is None and not reply.cost_usd and reply.detail != CUT_OFF:
+            paid = reply.cost_usd or reply.response or reply.detail == CUT_OFF
+            if reply.usage is None and not paid:
                 return
         else:
             self.places.put(reply.key, offset, length)

@@ -106,11 +106,20 @@ def test_a_wrong_expression_stops_at_once_and_its_responses_are_not_bought_again
 
 
 @pytest.mark.slow
+def test_a_response_with_no_text_is_not_taken_to_be_free():
+    write_prompts(2)
+    with Server(answers) as server:
+        configure(server, reply="anser")
+        assert [cost["cost_usd"] for cost in run("--json", code=3).json["costs"]] == [None]
+
+
+@pytest.mark.slow
 def test_an_expression_that_finds_only_blanks_stops_too():
     write_prompts(40)
     with Server(lambda body: {"note": "", "answer": ANSWER}) as server:
         configure(server, reply="note")
-        assert "a blank text" in run("--concurrency", 1, code=3).err
+        stopped = run("--concurrency", 1, code=3)
+    assert "a blank text" in stopped.err
     assert len(server.bodies) == 5
 
 
