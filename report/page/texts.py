@@ -198,6 +198,6 @@ def _reached(one: DataSet) -> int:
     last = (
         entry.part.prompts[row]
         for entry in one.entries
-        for row in entry.grid.reached.any(axis=1).nonzero()[0].data
+        for row in entry.grid.reached.nonzero()[0].data
     )
     return 1 + max(last, default=-1)

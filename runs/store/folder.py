@@ -112,7 +112,10 @@ def _packed_in_order(bench: str, items: Sequence[Item], seed: int) -> tuple[Pack
 
 
 def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:
-    return (StoredItem(**asdict(item) | {"bench": bench, "key": _key(item)}) for item in items)
+    for item in items:
+        fields = asdict(item)
+        fields["bench"], fields["key"] = bench, _key(item)
+        yield StoredItem(**fields)
 
 
 def _key(item: Item) -> str:
@@ -172,7 +175,7 @@ class Folder:
         }
         shared = Shared()
         # A writer may replace the file at any time, so the offsets come from the one that is open.
-        for offset, length, item in scan(path, ITEM_LINES, self.notify, shelf and shelf.file):
+        for offset, length, item in scan(path, ITEM_LINES, self.notify, shelf.file if shelf else None):
             if isinstance(own := items.get(item.bench), list):
                 own.append(shared.item(item))
             elif own is not None:

@@ -141,7 +141,7 @@ def by_row(
 ) -> NDArray[Any]:
     """A value for each item, from one for each of `forms_of(items, columns)`."""
     if isinstance(items, PackedItems) and items.wide.isdisjoint(columns):
-        return by_form[np.asarray(items.form_of)]
+        return by_form.take(np.asarray(items.form_of), axis=0)
     return by_form
 
 
