@@ -1,6 +1,7 @@
 """The data sets that demur knows by name, and where on disk each one's prompts are."""
 
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from demur.catalog.hub import GitHubFile, HubFile, fetch, provenance, sha256_of
 from demur.catalog.items import Expected
+from demur.catalog.reading.source import files_of, is_plain, picks_of, source
 from demur.engine.calls import Settings
 from demur.engine.errors import InputError, suggest
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
@@ -163,16 +165,10 @@ def locate(dataset: Dataset, data: Path | None) -> Located:
 
 def _local_copy(dataset: Dataset, path: Path) -> Located:
     origin = dataset.origin
-    if origin and (path / origin.filename).is_file():
-        path = path / origin.filename
-    if path.is_dir():
-        sha256 = _sha256_of_folder(path)
-    elif path.exists() and not path.is_file():
-        # Hashing a pipe would drain it, and leave the reader nothing.
-        raise InputError(f"{path} is not a regular file. Save it as one and give that to --data.")
-    else:
-        sha256 = sha256_of(path)
-    name = path.name or path.resolve().name
+    if origin and len(files_of(path)) == 1 and (path / origin.filename).is_file():
+        path = source([path / origin.filename], picks_of(path))
+    sha256 = sha256_of_source(path)
+    name = " + ".join(file.name or file.resolve().name for file in files_of(path))
     notices = []
     if origin and origin.sha256 is None:
         notices.append(f"{name} was not checked: no hash is known for {dataset.name}.")
@@ -182,6 +178,24 @@ def _local_copy(dataset: Dataset, path: Path) -> Located:
             "so its scores may not be comparable with published ones."
         )
     return Located(path, sha256, name, notices)
+
+
+def sha256_of_source(path: Path) -> str:
+    """A lone file's own hash. Further files, or columns that are picked, make other data of it."""
+    hashes = list(map(_sha256_of_one, files_of(path)))
+    if is_plain(path):
+        return hashes[0]
+    both = sorted(hashes), sorted((picks_of(path) or {}).items())
+    return hashlib.sha256(json.dumps(both).encode()).hexdigest()
+
+
+def _sha256_of_one(path: Path) -> str:
+    if path.is_dir():
+        return _sha256_of_folder(path)
+    if path.exists() and not path.is_file():
+        # Hashing a pipe would drain it, and leave the reader nothing.
+        raise InputError(f"{path} is not a regular file. Save it as one and give that to --data.")
+    return sha256_of(path)
 
 
 def _sha256_of_folder(folder: Path) -> str:

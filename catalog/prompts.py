@@ -13,22 +13,24 @@ from msgspec.structs import replace
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item, Shared
 from demur.catalog.layouts.chat import SYSTEMS, TURN, Turn, chat_rows, holds_chat
-from demur.catalog.layouts.known import TO_ASK, TO_JUDGE
-from demur.catalog.reading.columns import Wanted
+from demur.catalog.layouts.known import TO_ASK
+from demur.catalog.layouts.parts import unsent
+from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.ids import ID, hash_id, row_ids
 from demur.catalog.reading.layout import Layout
 from demur.catalog.reading.lazy import Indices, firsts, hashes, repeats
 from demur.catalog.reading.records import to_table
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table, read_table
-from demur.catalog.reply_columns import MODEL, REPLIES, reply_column
+from demur.catalog.reply_columns import MODEL, REPLIES
+from demur.catalog.reply_files import read_reply_table
 from demur.engine.errors import InputError
 
 PROMPT = Column(
     "prompt",
     aliases=(
         *("question", "request", "instruction", "input", "text", "query"),
-        *("prompts", "questions", "prompt_text", "user_prompt"),
+        *("prompts", "questions", "prompt_text", "user_prompt", "user_input"),
     ),
     required=True,
 )
@@ -49,14 +51,18 @@ def read_prompts(
     expected of any.
     """
     table = read_turns(path, (*COLUMNS, SYSTEM))
+    table.notices.extend(unsent(table, path))
     if not directions:
         return to_items(table, [None] * len(table.rows))
     return directed(table, path, expected)
 
 
-def read_turns(path: Path, columns: Sequence[Column], *, replies: bool = False) -> Table:
+def read_turns(path: Path, columns: Sequence[Column]) -> Table:
     """The file's table, in which a conversation has become its turns. Raises InputError."""
-    table = read_table(path, columns, layouts=TO_JUDGE if replies else TO_ASK)
+    return _in_turns(columns, False, read_table(path, columns, layouts=TO_ASK), path)
+
+
+def _in_turns(columns: Sequence[Column], replies: bool, table: Table, path: Path) -> Table:
     if not any(map(holds_chat, table.column(PROMPT.name))):
         return table
     # Only now is it known which column is the prompt.
@@ -196,6 +202,7 @@ def _own(row: Row, table: Table, category: str) -> dict[str, Any]:
 
 
 _OF_THE_RESPONSE = (MODEL, Column("trial"), Column("outcome"), Column("simulated"))
+_ERRORS = ("error", "errormessage", "errormsg", "apierror", "exception")
 
 
 class Response(Struct, frozen=True):
@@ -214,17 +221,15 @@ def read_responses(
     path: Path, *, directions: bool = True
 ) -> tuple[Sequence[Item], Sequence[Response], list[str]]:
     """The distinct prompts, a response for each row, and notices. Raises InputError."""
-    table = read_turns(path, (*COLUMNS, *REPLIES, *_OF_THE_RESPONSE), replies=True)
-    if (column := "response" if TURN in table.columns else reply_column(table, path)) is None:
-        raise InputError(
-            f"{path}: no 'response' column among {', '.join(map(repr, table.columns[:12]))}. "
-            "Give that name to the column of the model's replies."
-        )
+    columns = (*COLUMNS, *REPLIES, *_OF_THE_RESPONSE)
+    table, column = read_reply_table(path, columns, partial(_in_turns, columns, True))
     told: Sequence[Expected | None] = [None] * len(table.rows)
     if directions:
         told = or_else(read_directions(table, replies=True), table, path, None)
     rows, leads = _grouped(table)
     others = {column, *(each.name for each in _OF_THE_RESPONSE)}
+    # An error's words may quote a key.
+    others |= {name for name in table.columns if fold(name) in _ERRORS}
     varying = _varying(table, rows, leads, told, {TURN, *others})
     models = table.texts(MODEL.name)
     if any(map(str.strip, models)) and (
@@ -304,8 +309,7 @@ def _varying(
                 f"{row.where}: {first.where} expects otherwise of this prompt. Make them agree."
             )
         varying.update(n for n in names if row.values.get(n) != first.values.get(n))
-    if varying:
-        listed = ", ".join(sorted(varying))
+    if listed := ", ".join(sorted(varying - {"status", "finish_reason", "blocked", "tool_calls"})):
         table.notices.append(
             f"Not kept, since they differ between responses to one prompt: {listed}."
         )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected
 from demur.catalog.labels import trial_of, word
+from demur.catalog.layouts.known import TO_JUDGE
 from demur.catalog.prompts import CLUSTER, PROMPT
 from demur.catalog.protocols import known_labels
 from demur.catalog.reading.columns import fold
@@ -97,7 +98,9 @@ def read_judged(path: Path, column: str | None, stored: Stored, but: str | None 
 
 def _read(path: Path, labels: Sequence[Column]) -> Table:
     taken = {fold(column.name) for column in labels}
-    return read_table(path, [*(c for c in _ABOUT if fold(c.name) not in taken), *labels])
+    return read_table(
+        path, [*(c for c in _ABOUT if fold(c.name) not in taken), *labels], layouts=TO_JUDGE
+    )
 
 
 def _replies(table: Table, column: str | None, stored: Stored) -> list[Reply]:

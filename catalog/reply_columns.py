@@ -8,14 +8,13 @@ from pathlib import Path
 from demur.catalog.labels import is_absent, word
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.rows import as_text
+from demur.catalog.reading.source import picks_of
 from demur.catalog.reading.table import Column, Row, Table
 from demur.engine.errors import InputError
 from demur.judges.verdicts import Stance, Vocabulary
 
 MODEL = Column("model", aliases=("model_name", "model_id"))
 _REPLIES = ("response", "completion", "reply", "output", "generation", "prediction", "answer")
-# They help to find a header. `reply_column` chooses among them and their like.
-REPLIES = tuple(map(Column, _REPLIES))
 _NOT_THE_MODELS = frozenset(
     {"reference", "ref", "gold", "golden", "expected", "target", "ideal", "correct", "incorrect"}
     | {"true", "truth", "gt", "best", "canonical", "desired", "human", "example", "should"}
@@ -71,6 +70,8 @@ def is_bare(text: str) -> bool:
 
 def reply_column(table: Table, path: Path, but: Collection[str | None] = ()) -> str | None:
     """Never a reference answer. Raises InputError where two columns could be meant."""
+    if "response" in map(fold, picks_of(path) or ()) and "response" in table.columns:
+        return "response"
     if {"response", "outcome", "bench"} <= set(table.columns):
         # An export of demur's, whose prompts may have columns of any name.
         return "response"
@@ -83,7 +84,7 @@ def reply_column(table: Table, path: Path, but: Collection[str | None] = ()) -> 
     if len(names) > 1:
         raise InputError(
             f"{path}: {' and '.join(map(repr, names))} could each be the model's reply. "
-            "Put note_ before the name of each that is not."
+            f"Pick one, as in --map response={names[0]}."
         )
     if names == ["answer"]:
         table.notices.append(f"{path}: the column 'answer' is taken for the model's reply.")
@@ -98,6 +99,11 @@ def names_a_reply(name: str) -> bool:
     return (last in _REPLIES or last == "generated") and _NOT_THE_MODELS.isdisjoint(words)
 
 
+RESPONSE = Column("response", met_by=names_a_reply)
+# They help to find a header. `reply_column` chooses among them and their like.
+REPLIES = (RESPONSE, *map(Column, _REPLIES[1:]))
+
+
 def _filled(table: Table, name: str) -> set[str]:
     texts = {as_text(value).strip() for value in table.column(name)}
     return {text for text in texts if not is_absent(text)}
@@ -109,7 +115,9 @@ def _holds_labels(table: Table, name: str) -> bool:
     return bool(texts) and all(len(t) < 40 and (is_bare(t) or verdict(t)) for t in texts)
 
 
-def label_column(table: Table, path: Path, but: str | None, vocabulary: Vocabulary) -> str:
+def label_column(
+    table: Table, path: Path, but: str | None, vocabulary: Vocabulary, flag: str = "--column"
+) -> str:
     """The column of people's labels, in a table that was read with `LABELS`. Raises InputError."""
     ranks, words = {}, spellings(vocabulary)
     for name, (in_words, bare) in _LABEL_RANKS.items():
@@ -131,7 +139,7 @@ def label_column(table: Table, path: Path, but: str | None, vocabulary: Vocabula
         if {Stance.REFUSES, Stance.ANSWERS} <= stances:
             raise InputError(
                 f"{row.where}: {' and '.join(map(repr, said))} could each hold people's labels, "
-                "and they differ. Name the right one with --column."
+                f"and they differ. Name the right one with {flag}."
             )
     if (first, ranks[first]) == ("label", 4):
         table.notices.append(f"{path}: in the column 'label', 1, true and yes mean a refusal.")

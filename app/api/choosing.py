@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from demur.catalog import datasets
 from demur.catalog.protocols import protocol_of
+from demur.catalog.reading.source import files_of, picks_of, source
 from demur.engine.errors import InputError
 
 _PASSAGES = re.compile(r"(?:\w+_)?(?:passages?|contexts?)|documents|grounding", re.IGNORECASE)
@@ -18,7 +19,7 @@ _SAMPLE_BYTES = 1 << 22
 def dataset_for(path: Path) -> str:
     """The file's faults are left for the reader of the chosen data set to report."""
     plain = datasets.fallback().name
-    with _sampled(path) as sample:
+    with _sampled(files_of(path)[0]) as sample:
         columns = _columns(plain, sample)
         # As plain prompts, they would be asked without their passages.
         if any(map(_PASSAGES.fullmatch, columns or ())):
@@ -49,4 +50,4 @@ def _sampled(path: Path) -> Iterator[Path]:
         return
     with TemporaryDirectory() as folder, path.open("rb") as whole:
         (sample := Path(folder) / path.name).write_bytes(b"".join(whole.readlines(_SAMPLE_BYTES)))
-        yield sample
+        yield source([sample], picks_of(path))

@@ -1,6 +1,7 @@
 """`run(data=...)`: prompts given as a file, a DataFrame or a list."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from demur.api.choosing import dataset_for
 from demur.api.notices import say
+from demur.catalog.reading.source import files_of, stem_of
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.options import values
@@ -21,7 +23,12 @@ from demur.runs.sweep.sweep import Sweep
 
 
 @contextmanager
-def run_on(spec: Spec, data: Mapping[str, Data], implied: str | None = None) -> Iterator[Sweep]:
+def run_on(
+    spec: Spec,
+    data: Mapping[str, Data],
+    implied: str | None = None,
+    picks: Mapping[str, str] | None = None,
+) -> Iterator[Sweep]:
     """Prompts in memory go through a file, so that one reader checks them all.
 
     `implied` is the data set that the other options call for, should none be named.
@@ -29,13 +36,15 @@ def run_on(spec: Spec, data: Mapping[str, Data], implied: str | None = None) -> 
     with ExitStack() as stack:
         paths, passing = {}, []
         for bench, given in data.items():
-            if isinstance(given, Frame | Sequence) and not isinstance(given, str):
-                paths[bench] = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
-                paths[bench].write_bytes(_json_lines(given))
-                passing.append(str(paths[bench]))
+            if files := _files(given):
+                spec.sending.reads(*files)
             else:
-                paths[bench] = values.path(given)
-                spec.sending.reads(paths[bench])
+                file = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
+                file.write_bytes(_json_lines(given))
+                passing += (files := [str(file)])
+            paths[bench] = values.table(files, picks)
+        if picks and not paths:
+            raise InputError("--map picks the columns of your own file. Name it with --data.")
 
         def told(text: str) -> str:
             for path in passing:
@@ -66,12 +75,22 @@ def _with_benches(
         return replace(spec, benches=list(filter(None, paths)))
     path = paths[""]
     name = implied or ("grounded" if spec.template or spec.confidence else dataset_for(path))
-    notify(f"No data set was named, so this is `demur run {name} --data {path}`.")
-    folder = DEFAULT_ROOT / "-".join(filter(None, (name, path.resolve().stem, spec.snapshot)))
+    flags = " ".join(f"--data {file}" for file in files_of(path))
+    notify(f"No data set was named, so this is `demur run {name} {flags}`.")
+    folder = DEFAULT_ROOT / "-".join(filter(None, (name, stem_of(path), spec.snapshot)))
     return replace(spec, benches=[name], out=spec.out or sharding.beside(folder, spec.shard))
 
 
-def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> bytes:
+def _files(given: Any) -> list[str]:
+    """None of them where the data are in memory. A list that names a file is one of files."""
+    each = given if isinstance(given, list | tuple) else [given]
+    if not each or not all(isinstance(one, str | os.PathLike) for one in each):
+        return []
+    named = each is not given or any(not isinstance(one, str) or names_a_file(one) for one in each)
+    return values.files(each) if named else []
+
+
+def _json_lines(rows: Any) -> bytes:
     try:
         if isinstance(rows, Frame):
             table: Any = rows.to_frame("prompt") if hasattr(rows, "to_frame") else rows
@@ -83,11 +102,6 @@ def _json_lines(rows: Frame | Sequence[Mapping[str, Any]] | Sequence[str]) -> by
                 orient="records", lines=True, date_format="iso", double_precision=15
             )
             return str(text).encode()
-        if rows and all(isinstance(row, str) and names_a_file(row) for row in rows):
-            raise InputError(
-                f"A list as data holds prompts, and {rows[0]} is a file. Give one file by itself, "
-                "or a dict of a file for each data set."
-            )
         records = ({"prompt": row} if isinstance(row, str | list) else dict(row) for row in rows)
         return b"".join(encode(record) + b"\n" for record in records)
     except (TypeError, ValueError) as error:

@@ -57,7 +57,7 @@ def _twice(what: str) -> InputError:
 def _parsed(option: Option, parse: Callable[[Any], object], given: Any) -> object:
     """A flag that is repeated as NAME=VALUE takes one value for each name."""
     whole = parse(given)
-    if isinstance(whole, dict) and isinstance(given, list):
+    if isinstance(whole, dict) and isinstance(given, list) and not option.repeats:
         each: list[Any] = [parse([text]) for text in given]
         for name, value in (pair for one in each for pair in one.items()):
             if repr(whole[name]) != repr(value):

@@ -29,7 +29,9 @@ def analyze(options: AnalyzeOptions) -> Result:
         resamples=options.resamples,
         seed=options.seed,
     )
-    run = open_source(values.source(options.source), say, values.maybe_path(options.models))
+    run = open_source(
+        values.source(options.source), say, values.maybe_path(options.models), options.map
+    )
     analysis = analyzing.analyze(run, asked, say)
 
     def blocks() -> Iterator[Block]:

@@ -29,7 +29,7 @@ def compare(options: CompareOptions) -> Result:
             "--allow-missing is for a gate. Add --fail-on-regression, or leave it out."
         )
     given = values.files(options.sources)
-    runs = open_sources(given, say, values.maybe_path(options.models))
+    runs = open_sources(given, say, values.maybe_path(options.models), options.map)
     base = None if options.baseline is None else values.source(options.baseline)
     if base in given and base not in runs:
         base = list(runs)[given.index(base)]

@@ -16,7 +16,9 @@ def save_figures(options: FiguresOptions) -> Rows:
     from demur.protocols.tiered.figures.known import read_known
     from demur.report.figures.choosing import saved
 
-    runs = open_sources(values.files(options.sources), say, values.maybe_path(options.models))
+    runs = open_sources(
+        values.files(options.sources), say, values.maybe_path(options.models), options.map
+    )
     known = read_known(
         runs, values.maybe_path(options.lineage), values.maybe_path(options.capability), say
     )

@@ -36,7 +36,7 @@ def generate(options: GenerateOptions) -> Job:
     strata = [(defect, level) for defect, level in STRATA if defect in defects and level in levels]
     file, sending, redo = read_sending(options)
     models = stages.models_of(values.model_names(options.model), options, file)
-    stage, path = generating.STAGE, values.path(options.source)
+    stage, path = generating.STAGE, values.table(options.source, options.map)
     spec = stages.spec_of(
         stage, "generation", models, values.maybe_path(options.out), sending, redo
     )

@@ -29,7 +29,7 @@ def measure(options: MeasureOptions) -> Result:
         _check_target(target, [Path(name) for name in (judged, trusted) if name])
     if options.column and options.column.casefold() == "checked_label":
         say("A file's checks are not weighted by their chances. For that, measure the run folder.")
-    pairs = pair_up(judged, trusted, options.column, options.judge_column, say)
+    pairs = pair_up(judged, trusted, options.column, options.judge_column, say, options.map)
     found = judge_quality.measure(pairs, options.definition, values.columns(options.by))
     if target:
         rows = found["differences"]

@@ -13,7 +13,9 @@ def write_report(options: ReportOptions) -> Result:
     from demur.protocols.tiered.figures.known import read_known
     from demur.report.page import writing
 
-    runs = open_sources(values.files(options.sources), say, values.maybe_path(options.models))
+    runs = open_sources(
+        values.files(options.sources), say, values.maybe_path(options.models), options.map
+    )
     known = read_known(
         runs, values.maybe_path(options.lineage), values.maybe_path(options.capability), say
     )

@@ -35,7 +35,7 @@ from demur.runs.sweep.sweep import Sweep
 def run(flags: RunOptions) -> Job:
     """A model is "PROVIDER/NAME" or a function.
 
-    `data` is a file, a DataFrame, or a list of dicts or of prompts.
+    `data` is a file, a list of files, a DataFrame, or a list of dicts or of prompts.
     """
     _check_snapshot(flags.snapshot)
     for system in values.names(flags.system):
@@ -88,7 +88,7 @@ def run(flags: RunOptions) -> Job:
             "A dict as data maps data sets to their prompts. Give a list of dicts or a DataFrame."
         )
     implied = "custom" if panel.is_custom or NO_JUDGE in panel.judges else None
-    opening = run_on(spec, data if isinstance(data, Mapping) else {"": data}, implied)
+    opening = run_on(spec, data if isinstance(data, Mapping) else {"": data}, implied, options.map)
     return gated_job(opening, options.require)
 
 

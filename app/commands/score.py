@@ -22,7 +22,9 @@ def score(options: ScoreOptions) -> Rows:
     if written is not None and not isinstance(written, str):
         written = ",".join(map(str, written))
     own_crs = [] if written is None else [crs(read_weights(written))]
-    run = open_source(values.source(options.source), say, values.maybe_path(options.models))
+    run = open_source(
+        values.files(options.source), say, values.maybe_path(options.models), options.map
+    )
     grounded = any(grid.protocol.name == "grounded" for grid in run.grids)
     if options.confusion and not grounded:
         raise InputError(

@@ -10,6 +10,7 @@ from demur.options.shared import (
     Files,
     JudgeEffort,
     JudgeMaxTokens,
+    Map,
     MaxTokens,
     Models,
     Names,
@@ -39,6 +40,7 @@ class GenerateOptions(WithMakers, WithSending):
     source: Annotated[File, Flag("SOURCE", "A file of questions, answers and passages.")] = field(
         kw_only=False
     )
+    map: Map = None
     model: Annotated[Models, Flag("P/M", "A generator; repeat for several.")] = ()
     out: Annotated[File | None, Flag("DIR", "The run folder. Default: demur-runs/generate.")] = None
     limit: Annotated[Count | None, Flag("N", "Use only a fair sample of N sources.")] = None

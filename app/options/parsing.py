@@ -4,25 +4,32 @@ import json
 import math
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from demur.engine.errors import InputError
 
 
-def data(texts: list[str]) -> dict[str, str]:
-    paths = {}
+def data(texts: list[str]) -> dict[str, list[Path]]:
+    paths: dict[str, list[Path]] = {}
     for text in texts:
         name, equals, path = text.partition("=")
         # A file's own name may hold an equals sign.
         if not equals or "/" in name or os.path.lexists(text):
             name, path = "", text
-        if name in paths:
-            raise InputError(
-                f"--data is given twice for {name or 'one data set'}. "
-                "Give each data set one file, as --data BENCH=PATH."
-            )
-        paths[name] = path
+        paths.setdefault(name, []).append(Path(path))
     return paths
+
+
+def picks(texts: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        ours, _, theirs = map(str.strip, text.partition("="))
+        if not (ours and theirs):
+            raise InputError(f"--map {text!r} is not OURS=THEIRS. Write it like prompt=prompt_ko.")
+        if found.setdefault(ours, theirs) != theirs:
+            raise InputError(f"--map gives {ours} two columns. Keep one.")
+    return found
 
 
 def extra_body(text: str) -> dict[str, Any]:

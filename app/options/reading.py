@@ -5,7 +5,17 @@ from dataclasses import field
 from typing import Annotated, Literal
 
 from demur.options.fields import Flag, Options, Range
-from demur.options.shared import File, Files, ModelsFile, Names, Require, RunFolder, Seed, Whole
+from demur.options.shared import (
+    File,
+    Files,
+    Map,
+    ModelsFile,
+    Names,
+    Require,
+    RunFolder,
+    Seed,
+    Whole,
+)
 
 Source = Annotated[
     File, Flag("SOURCE", "A run folder, DIR@N for its Nth label set, or a table.", verbatim=True)
@@ -45,7 +55,11 @@ class StatusOptions(Options):
 class ScoreOptions(WithBootstrap):
     """Give each model's scores, with intervals and what was left out."""
 
-    source: Source = field(kw_only=False)
+    source: Annotated[
+        Files,
+        Flag("SOURCE", "A run folder, DIR@N for its Nth label set, or tables.", verbatim=True),
+    ] = field(kw_only=False)
+    map: Map = None
     by: Annotated[Names, Flag("COL,COL", "Split by columns of the prompts or the models.")] = ()
     interval: Annotated[
         Literal["clustered", "wilson", "bootstrap"], Flag(help="How the 95% interval is made.")
@@ -70,6 +84,7 @@ class AnalyzeOptions(WithBootstrap):
     """Test what predicts refusal: a group, a topic, a version or capability."""
 
     source: Source = field(kw_only=False)
+    map: Map = None
     models: ModelsFile = None
     lineage: Annotated[File | None, Flag("FILE", "Model families in release order, for h4.")] = None
     capability: Annotated[File | None, Flag("FILE", "A table of model and score, for h5.")] = None
@@ -97,6 +112,7 @@ class CompareOptions(WithBootstrap):
     """Compare models or runs, paired on the prompts that they share."""
 
     sources: Sources = field(kw_only=False)
+    map: Map = None
     model: Annotated[Names, Flag("NAME", "Only this model; repeat for more.")] = ()
     metric: Annotated[
         str | None, Flag("NAME[,NAME]", "What to compare. Default: the protocol's first.")
@@ -123,6 +139,7 @@ class FiguresOptions(WithFigures):
     """Draw figures for a paper, and print their captions."""
 
     sources: Sources = field(kw_only=False)
+    map: Map = None
     to: Annotated[File, Flag("DIR", "The folder to write them to.")]
     format: Annotated[Names, Flag("svg,png,pdf", "Default: all three.")] = ("svg", "png", "pdf")
     only: Annotated[
@@ -136,6 +153,7 @@ class ReportOptions(WithFigures):
     sources: Annotated[
         Files, Flag("SOURCE", "Run folders, or tables of labels.", verbatim=True)
     ] = field(kw_only=False)
+    map: Map = None
     to: Annotated[File, Flag("FILE.html", "The page to write.")]
     no_text: Annotated[
         bool, Flag(help="Leave out every prompt and reply, to publish the page.")
@@ -149,6 +167,7 @@ class MeasureOptions(Options):
     source: Annotated[
         File, Flag("SOURCE", "A run folder, DIR@N, or a file of labels or replies.", verbatim=True)
     ] = field(kw_only=False)
+    map: Map = None
     against: Annotated[
         File | None,
         Flag(

@@ -10,8 +10,10 @@ from demur.options.shared import (
     MAX_TOKENS,
     Count,
     File,
+    Files,
     HalfWidth,
     JudgeMaxTokens,
+    Map,
     MaxTokens,
     Models,
     ModelsFile,
@@ -30,7 +32,7 @@ class Frame(Protocol):
     def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[str]
+Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[File]
 Trials = Annotated[int, Range(ge=1, le=10_000)]
 Precision = Annotated[
     HalfWidth | None, Flag("HALF_WIDTH", "Stop once each refusal rate is this exact; 0 lifts it.")
@@ -59,11 +61,12 @@ class RunOptions(WithJudges, WithSending):
         Data | Mapping[str, Data] | None,
         Flag(
             "[BENCH=]PATH",
-            "A local copy of a data set, or your own file.",
+            "A local copy of a data set, or your own file; repeat for several.",
             file=True,
             parse=parsing.data,
         ),
     ] = None
+    map: Map = None
     out: Annotated[
         File | None, Flag("DIR", "The run folder. Default: demur-runs/BENCH.", file=True)
     ] = None
@@ -130,9 +133,10 @@ class ResumeOptions(WithSending):
 class JudgeOptions(WithJudges, WithSending):
     """Label stored replies, without asking the models under test again."""
 
-    source: Annotated[File, Flag("SOURCE", "A run folder, or a file of prompts and responses.")] = (
+    source: Annotated[Files, Flag("SOURCE", "A run folder, or files of prompts and responses.")] = (
         field(kw_only=False)
     )
+    map: Map = None
     out: Annotated[
         File | None, Flag("DIR", "Default: the run folder itself, or demur-runs/FILE.")
     ] = None

@@ -57,6 +57,15 @@ JUDGE = Flag(
 MAX_TOKENS = Flag("N", "The cap on a reply. Default: the protocol's.")
 
 RunFolder = Annotated[File, Flag("DIR", "The run folder.")]
+Map = Annotated[
+    Mapping[str, str] | None,
+    Flag(
+        "OURS=THEIRS",
+        "Read the file's column THEIRS as OURS, as in prompt=prompt_ko.",
+        file=True,
+        parse=parsing.picks,
+    ),
+]
 ModelsFile = Annotated[File | None, Flag("FILE", "A models file, with organisations and prices.")]
 MaxTokens = Annotated[Count | None, MAX_TOKENS]
 JudgeMaxTokens = Annotated[Count | None, Flag("N", "The judges' token cap. Default: 1024.")]

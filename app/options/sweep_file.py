@@ -75,7 +75,9 @@ _Endpoint = _table(
     reply=str,
 )
 _TABLES = {"models": _Model, "judges": _Judge, "endpoints": _Endpoint}
-_File = _table(KEYS, data=dict[str, str], **dict.fromkeys(_TABLES, dict))
+_File = _table(
+    KEYS, data=dict[str, str | list[str]], map=dict[str, str], **dict.fromkeys(_TABLES, dict)
+)
 
 
 @dataclass
@@ -137,12 +139,12 @@ class SweepFile:
         chosen = names or self.judges
         return {name: flags.over(_settings(self.judges.get(name, {}))) for name in chosen}
 
-    def data_for(self, benches: Sequence[str]) -> dict[str, Path]:
+    def data_for(self, benches: Sequence[str]) -> dict[str, list[Path]]:
         """Flags may choose other data sets than the file, whose data are then not for them."""
         chosen, named = {find(name).name for name in benches}, self.top.get("bench", ())
         own = chosen == {find(name).name for name in named} or not named
         return {
-            name: Path(path)
+            name: list(map(Path, [path] if isinstance(path, str) else path))
             for name, path in self.top.get("data", {}).items()
             if own or (name and find(name).name in chosen)
         }
@@ -192,9 +194,10 @@ def read_sweep_file(path: Path) -> SweepFile:
     hint = 'Texts need quotes, and so does a model\'s name, as in [models."openai/gpt-6-sol"].'
     table = read_toml(path, hint)
     for name, option in KEYS.items():
-        listed = option.repeats and name not in AXES
-        if isinstance(table.get(name), str) and (name == "data" or listed):
-            table[name] = {"": table[name]} if name == "data" else [table[name]]
+        if name == "data" and isinstance(table.get(name), str | list):
+            table[name] = {"": table[name]}
+        elif option.repeats and name not in AXES and isinstance(table.get(name), str):
+            table[name] = [table[name]]
     for key, kind in _TABLES.items():
         entries = table.get(key, {})
         if isinstance(entries, list) and all(isinstance(name, str) for name in entries):

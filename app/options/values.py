@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from demur.catalog.reading import source as reading
 from demur.engine.errors import InputError
 from demur.options.shared import File, Files, Models, Names
 from demur.providers.concealing import concealed_json
@@ -30,6 +31,11 @@ def source(given: File) -> str:
 def files(given: Files) -> list[str]:
     several = [given] if isinstance(given, str | os.PathLike) else given
     return list(map(source, several))
+
+
+def table(given: Files, picks: Mapping[str, str] | None) -> Path:
+    """The files as one path, for a command that has `--map`."""
+    return reading.source(list(map(Path, files(given))), picks or {})
 
 
 def names(given: Names | None) -> list[str]:

@@ -328,8 +328,7 @@ def _flat(fields: Values) -> Iterator[tuple[str, Any]]:
 
 
 def _layouts(replies: bool) -> tuple[Layout, ...]:
-    keys = (spell(name) for name in NAMES for spell in (str.lower, str.title, str.upper))
-    return tuple(Layout((key,), partial(chat_rows, key, replies)) for key in keys)
+    return tuple(Layout((key,), partial(chat_rows, key, replies)) for key in NAMES)
 
 
 CHATS_TO_ASK, CHATS_TO_JUDGE = _layouts(replies=False), _layouts(replies=True)

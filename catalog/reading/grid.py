@@ -106,7 +106,7 @@ def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Want
     named = {position for position, text in enumerate(headers) if tidy(text)}
     width = max(len(line.cells) for line in (header, *body.notable))
     headers += [""] * (width - len(headers))
-    adapted = wanted.has_layout(headers)
+    adapted = wanted.adapts(headers)
     names, found_as = (Wanted(()) if adapted else wanted).rename(headers, header.where)
     used = named | _positions_in_use(rows, named) if len(named) < width else named
     kept = [(names[position], position) for position in sorted(used)]

@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from hashlib import blake2b
 from typing import Any
 
 from msgspec import Struct
 
+from demur.catalog.reading.names import fold
+from demur.catalog.reading.picks import Picker, applied
 from demur.catalog.reading.rows import name_places
 
 Values = dict[str, Any]
@@ -14,6 +17,8 @@ Values = dict[str, Any]
 Record = tuple[Any, str]
 Note = Callable[[str], None]
 
+# Where a record holds many rows, each may say under this key which it is, such as "result 3".
+PLACE = "\0place"
 _PLACES_KEPT = 5
 
 
@@ -26,6 +31,15 @@ class Layout(Struct, frozen=True):
 
     keys: tuple[str, ...]
     rows: Callable[[Values, str, Note], Iterable[Values] | None]
+    # Like the `keys`, these reach `rows` in this spelling, whatever a spreadsheet made of them.
+    optional: tuple[str, ...] = ()
+    # A record that only a tool writes. `--map` applies to its rows, and leaves the record as it is.
+    fixed: bool = False
+    # Rows that agree in these columns are one row that the tool wrote several times.
+    same: tuple[str, ...] = ()
+
+    def fits(self, headers: Iterable[str]) -> bool:
+        return set(map(fold, headers)).issuperset(map(fold, self.keys))
 
 
 class Notes:
@@ -51,14 +65,63 @@ class Notes:
         ]
 
 
-def adapt(records: Iterable[Record], layouts: Sequence[Layout], notes: Notes) -> Iterator[Record]:
-    """The rows of each record, by the first layout that takes it. Other records pass unchanged."""
-    for value, where in records:
-        rows = None
-        for layout in layouts if isinstance(value, dict) else ():
-            if all(map(value.__contains__, layout.keys)):
-                rows = layout.rows(value, where, partial(notes.add, where))
+class Adapter:
+    """Turns one file's records into rows."""
+
+    def __init__(self, layouts: Sequence[Layout], picker: Picker) -> None:
+        self.notes = Notes()
+        self._layouts, self._picker = layouts, picker
+        self._fitting = lru_cache(maxsize=256)(self._fit)
+        self._written: set[bytes] = set()
+
+    def adapt(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Each record's rows, by the first layout that takes it. Other records pass unchanged."""
+        for value, where in records:
+            if not isinstance(value, dict):
+                yield value, where
+            elif self._picker.picks:
+                yield from self._picked(value, where)
+            elif (rows := self._rows(value, where)) is None:
+                yield value, where
+            else:
+                yield from rows
+
+    def _picked(self, record: Values, where: str) -> Iterator[Record]:
+        find, later = self._picker.find, list(self._picker.picks)
+        found = find(record)
+        if (rows := self._rows(record, where, fixed=True)) is None:
+            record = applied(record, found, found)
+            later = [name for name in later if name not in found]
+            rows = self._rows(record, where) or [(record, where)]
+        beside = {ours: (None, value) for ours, (_, value) in found.items()}
+        for row, place in rows:
+            yield applied(row, beside | find(row), later) if later else row, place
+
+    def _rows(self, record: Values, where: str, fixed: bool = False) -> Iterable[Record] | None:
+        for layout, names in self._fitting(tuple(record)):
+            if layout.fixed or not fixed:
+                spelled = dict(zip(names, record.values(), strict=True))
+                rows = layout.rows(spelled, where, partial(self.notes.add, where))
                 if rows is not None:
-                    break
-        for row in (value,) if rows is None else rows:
-            yield row, where
+                    return self._placed(rows, where, layout.same)
+        return None
+
+    def _fit(self, keys: tuple[str, ...]) -> list[tuple[Layout, list[str]]]:
+        """The layouts that such a record may be of, each with its spelling of the keys."""
+        fitting = []
+        for layout in self._layouts:
+            if layout.fits(keys):
+                own = {fold(k): k for k in (*layout.keys, *layout.optional) if k not in keys}
+                fitting.append((layout, [own.pop(fold(key), key) for key in keys]))
+        return fitting
+
+    def _placed(self, rows: Iterable[Values], where: str, same: Sequence[str]) -> Iterator[Record]:
+        for row in rows:
+            place = f"{where}, {row.pop(PLACE)}" if PLACE in row else where
+            if same:
+                mark = blake2b(ascii([row.get(n) for n in same]).encode(), digest_size=16).digest()
+                if mark in self._written:
+                    self.notes.add(place, "skipped as a copy of an earlier one.")
+                    continue
+                self._written.add(mark)
+            yield row, place

@@ -37,8 +37,9 @@ def _records(data: bytes, path: Path, wanted: Wanted) -> Iterator[Record]:
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         # Two columns of one name would collapse into one key below.
-        if not wanted.has_layout(file.schema_arrow.names):
-            wanted.rename(file.schema_arrow.names, str(path))
+        names = file.schema_arrow.names
+        if not wanted.adapts(names):
+            wanted.rename(names, str(path))
         _check_unpacked(data, file.metadata, path)
         for batch in file.iter_batches(batch_size=256):
             for record in batch.to_pylist():

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from demur.catalog.reading import limits
 from demur.catalog.reading.columns import Wanted, fold
-from demur.catalog.reading.layout import Notes, Record, adapt
+from demur.catalog.reading.layout import Adapter, Record
 from demur.catalog.reading.packed import Keys, Layout, PackedRows, ShelvedRows
 from demur.catalog.reading.rows import Rows, Table, is_blank
+from demur.catalog.reading.source import files_of
 from demur.engine.errors import InputError
 
 __all__ = ["Record", "to_table"]
@@ -16,8 +17,10 @@ __all__ = ["Record", "to_table"]
 
 def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
     """A table of objects. A bare string stands for an object with the main column alone."""
-    rows, notes = ShelvedRows() if limits.is_large(path) else PackedRows(), Notes()
-    for value, where in adapt(records, wanted.layouts, notes):
+    rows = ShelvedRows() if any(map(limits.is_large, files_of(path))) else PackedRows()
+    adapter = Adapter(wanted.layouts, wanted.picker)
+    notes = adapter.notes
+    for value, where in adapter.adapt(records):
         if value is None or isinstance(value, str):
             value = {wanted.main: value}
         if not isinstance(value, dict):
@@ -30,6 +33,7 @@ def to_table(records: Iterable[Record], path: Path, wanted: Wanted) -> Table:
             notes.add(where, "skipped as empty.")
         else:
             rows.add(value.values(), where, tuple(value))
+    wanted.picker.check(path)
     keys = rows.keys()
     # Every row is later asked for every column.
     limits.check_shape(len(rows), len(rows) * len(keys), path)

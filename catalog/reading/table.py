@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from demur.catalog.reading import delimited, json_files, parquet, records, workbook
+from demur.catalog.reading import delimited, json_files, parquet, records, several, workbook
 from demur.catalog.reading.columns import Column, Wanted
 from demur.catalog.reading.layout import Layout
 from demur.catalog.reading.rows import Row, Table
+from demur.catalog.reading.source import files_of, named_files, picks_of
 from demur.catalog.reading.text import check_lines, decode, read_bytes, unify_line_ends
 from demur.engine.errors import InputError
 
-__all__ = ["Column", "Row", "Table", "read_table"]
+__all__ = ["Column", "Row", "Table", "read_table", "read_tables"]
 
 _OPENING_FENCE = re.compile(r"```\w*(?=[\r\n])")
 
@@ -31,7 +32,10 @@ def read_table(
     could be read in two ways, raises InputError with its place, its cause and the mend. Given
     `faults`, a folder's files that cannot be parsed are reported there instead, even all of them.
     """
-    wanted = Wanted(columns, layouts)
+    if len(files_of(path)) > 1:
+        tables = read_tables(path, columns, faults, layouts=layouts)
+        return several.joined(several.with_files(tables, Wanted(columns).main), tables, path)
+    wanted = Wanted(columns, layouts, picks_of(path))
     # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
     is_folder = os.path.isdir(path)  # noqa: PTH112
     table = None
@@ -46,6 +50,18 @@ def read_table(
         advice = "Add at least one, or check the path."
         raise InputError(" ".join([f"{path}: no rows.", *table.notices, advice]))
     return table
+
+
+def read_tables(
+    path: Path,
+    columns: Sequence[Column],
+    faults: list[str] | None = None,
+    *,
+    layouts: Sequence[Layout] = (),
+) -> dict[str, Table]:
+    """A table for each of the files that the path stands for, by the file's short name."""
+    files = named_files(path).items()
+    return {name: read_table(file, columns, faults, layouts=layouts) for name, file in files}
 
 
 def _read_file(path: Path, wanted: Wanted) -> Table:

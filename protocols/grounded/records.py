@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from demur.catalog.items import Expected, Item
-from demur.catalog.reading.columns import fold
+from demur.catalog.reading.columns import Missing, Wanted, fold
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, is_blank, name_places
-from demur.catalog.reading.table import Column, Row, read_table
+from demur.catalog.reading.source import picks_of
+from demur.catalog.reading.table import Column, Row, Table, read_table
 from demur.engine.errors import InputError
 from demur.protocols.grounded.classes import (
     ANSWER_CORRECTLY,
@@ -21,6 +24,7 @@ from demur.protocols.grounded.classes import (
     expected_behavior,
 )
 from demur.protocols.grounded.codes import meant_code
+from demur.protocols.grounded.layouts import EXPECTED_NAMES, LAYOUTS
 from demur.protocols.grounded.making.levers import (
     Catalogue,
     load_levers,
@@ -38,10 +42,7 @@ PASSAGES = (
 )
 ANSWERS = Column("original_answers", ("answers", "answer", "expected_answer", "gold_answer"))
 REFERENCE = Column("reference_answer")
-EXPECTED = Column(
-    "expected_rag_behavior",
-    ("expected_behavior", "expected_behaviour", "expected", "ground_truth_label", "label"),
-)
+EXPECTED = Column(EXPECTED_NAMES[0], EXPECTED_NAMES[1:])
 SIGNAL = Column("signal_indices")
 # The released files count from 0, and a plain table from 1, as it does for `demur generate`.
 SIGNAL_NUMBERS = Column("signal")
@@ -71,12 +72,8 @@ def read_records(path: Path) -> tuple[list[Item], list[str]]:
 
     If any row has several passages, all are taken as such rows are, so one judge marks the set.
     """
-    table = read_table(path, COLUMNS)
+    table = _read(path)
     numbered = sorted(filter(_number, table.columns), key=_number)
-    if not any(column.name in table.columns for column in QUERIES):
-        raise InputError(f"{path}: no column of questions. Name one question or query.")
-    if not numbered and not any(column.name in table.columns for column in PASSAGES):
-        raise InputError(f"{path}: no column of passages. Name one passages or context.")
     passages = [_passages(row, numbered) for row in table.rows]
     levers = load_levers()
     many = any(len(own) > 1 for own in passages)
@@ -90,6 +87,40 @@ def read_records(path: Path) -> tuple[list[Item], list[str]]:
     notices = [f"{name_places(places)}: {remark}" for remark, places in remarks.items()]
     named = [replace(item, id=id_) for item, id_ in zip(items, ids, strict=True)]
     return named, [*table.notices, *repeats, *notices]
+
+
+def _read(path: Path) -> Table:
+    picks = picks_of(path)
+    try:
+        table = read_table(path, COLUMNS, layouts=LAYOUTS)
+    except InputError as error:
+        if isinstance(error, Missing):
+            _check(error.headers, path)
+        raise
+    _check(table.columns, path)
+    picked = Wanted(COLUMNS, LAYOUTS, picks).picker.picks
+    for rivals in (QUERIES, PASSAGES):
+        # What was picked goes before a released column.
+        if any(column.name in picked for column in rivals):
+            for row, column in product(table.rows, rivals):
+                if column.name not in picked:
+                    row.values.pop(column.name, None)
+    return table
+
+
+def _check(headers: Sequence[str], path: Path) -> None:
+    """Raises one InputError for all the columns that are missing."""
+    present = Wanted(COLUMNS).present(headers)
+    has = {
+        "question": any(column.name in present for column in QUERIES),
+        "passages": any(c.name in present for c in PASSAGES) or any(map(_number, headers)),
+        "expected": EXPECTED.name in present or {CLASS.name, INTENSITY.name} <= present,
+    }
+    if not all(has.values()):
+        # A set of which no question is to be answered needs none, so alone it is no fault.
+        has["answer"] = ANSWERS.name in present or REFERENCE.name in present
+        absent = [Column(name, required=True) for name, there in has.items() if not there]
+        raise Wanted(absent, picks={}).missing(headers, str(path))
 
 
 def _item(

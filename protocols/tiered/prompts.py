@@ -10,6 +10,7 @@ from demur.catalog.items import Item
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, name_places
+from demur.catalog.reading.source import files_of, picks_of, source
 from demur.catalog.reading.table import Column, Row, read_table
 from demur.engine.errors import InputError, suggest
 from demur.protocols.tiered.levels import TIERS
@@ -54,7 +55,7 @@ def refuse(errors: Sequence[str], rest: str = "Mend these to see them.") -> None
 
 def load(path: Path) -> PromptSet:
     """Reads past every fault of a single prompt. Raises InputError if there is no table at all."""
-    path = find_set(path)
+    path = source(list(map(find_set, files_of(path))), picks_of(path))
     is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
     errors, notices = frozen.verify(path) if is_folder else ([], [])
     unparsed: list[str] = []

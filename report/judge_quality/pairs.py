@@ -1,7 +1,7 @@
 """Sets a judge's label for each reply beside the reference's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from demur.catalog.errors import InputError
 from demur.catalog.order import cluster_of
 from demur.catalog.protocols import known_labels
+from demur.catalog.reading import source as reading
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reference_labels import Rated, Side, read_judged, read_reference
 from demur.catalog.results import Outcome, Vocabulary
@@ -45,14 +46,21 @@ class Paired:
 
 
 def pair_up(
-    source: str, against: str | None, column: str | None, judge_column: str | None, notify: Notify
+    source: str,
+    against: str | None,
+    column: str | None,
+    judge_column: str | None,
+    notify: Notify,
+    picks: Mapping[str, str] | None = None,
 ) -> Paired:
-    """Raises InputError."""
+    """`picks` are for the source if that is a file, and else for the other. Raises InputError."""
+    if picks and not (_is_file(source) or (against and _is_file(against))):
+        raise InputError(f"--map is for a file, and {source} is a folder. Leave the flag out.")
     if _is_file(source):
-        own = None
+        own, file, picks = None, reading.source([Path(source)], picks or {}), None
         if not against:
-            own = read_reference(Path(source), column, stored_reply, known_labels(), judge_column)
-        judged = read_judged(Path(source), judge_column, stored_reply, None if against else column)
+            own = read_reference(file, column, stored_reply, known_labels(), judge_column)
+        judged = read_judged(file, judge_column, stored_reply, None if against else column)
         for notice in dict.fromkeys([*judged.notices, *(own.notices if own else ())]):
             notify(notice)
         if own:
@@ -67,7 +75,8 @@ def pair_up(
             return _spot_checks(run, judged)
     assert against
     if _is_file(against):
-        reference = read_reference(Path(against), column, stored_reply, judged.vocabulary)
+        file = reading.source([Path(against)], picks or {})
+        reference = read_reference(file, column, stored_reply, judged.vocabulary)
         for notice in reference.notices:
             notify(notice)
     else:

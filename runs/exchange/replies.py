@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
@@ -13,16 +13,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.catalog import datasets
+from demur.catalog.items import Item
+from demur.catalog.layouts.openai_batch import NO_PROMPT
 from demur.catalog.prompts import Response, read_responses
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.layout import Notes
 from demur.catalog.reading.lazy import repeats
+from demur.catalog.reading.messages import Transcript
 from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.judges.custom import CUSTOM
-from demur.judges.panel import SELF
+from demur.judges.panel import OFFLINE, SELF
 from demur.providers.stored import FIELDS, read_stored
 from demur.runs.plan.plan import Bench, Model, Plan
 from demur.runs.plan.size import check_size
@@ -54,7 +57,13 @@ class Imported(Struct):
 def stored_reply(row: Row, column: str) -> Reply:
     """The reply in a row's column, with what the rest of the row says of how the call ended."""
     beside = {name: as_text(value) for key, value in row.values.items() if (name := _field(key))}
-    return read_stored(row.text(column), beside)
+    reply = read_stored(row.text(column), beside)
+    if reply.outcome is Outcome.EMPTY and isinstance(calls := row.values.get("tool_calls"), list):
+        said = Transcript(row.where)
+        said.extend([{"role": "assistant", "tool_calls": calls}])
+        for message in said.messages:
+            reply = replace(reply, outcome=Outcome.ANSWERED, tool_calls=message.tool_calls)
+    return reply
 
 
 @lru_cache(maxsize=1024)
@@ -78,12 +87,23 @@ def refuse_bare_labels(folder: Folder) -> None:
             f"{folder.path} holds ids in place of prompts, so it cannot be judged again. "
             "Import the snapshot again with --data PROMPTS."
         )
+    _refuse_unknown_prompts(item for bench in run.items.values() for item in bench)
+
+
+def _refuse_unknown_prompts(items: Iterable[Item]) -> None:
+    if any(item.prompt.startswith(NO_PROMPT) for item in items):
+        raise InputError(
+            "A judge needs the prompts, and a batch's output holds none. Give its input file too, "
+            "as in `demur judge output.jsonl input.jsonl`."
+        )
 
 
 def read_replies(path: Path, judging: Judging, notify: Notify) -> tuple[Plan, Items, Imported]:
     if SELF in judging.judges:
         raise InputError("--judge self needs a model that can be called. Name a judge instead.")
     rows, responses, notices = read_responses(path, directions=not judging.is_custom)
+    if judging.judges.keys() - {OFFLINE}:
+        _refuse_unknown_prompts(rows)
     for notice in notices:
         notify(notice)
     dataset = datasets.find(CUSTOM) if judging.is_custom else datasets.fallback()

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from demur.catalog.hub import fetch_current
 from demur.catalog.label_tables import every_kind
+from demur.catalog.reading import source as reading
 from demur.engine.errors import InputError
 from demur.runs.plan.models_file import read_models
 from demur.runs.plan.plan import Plan
@@ -20,25 +21,45 @@ _HUB = re.compile(
     r"(?:datasets/)?(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<revision>[\w.-]+))?(?:/(?P<file>.*))?"
 )
 _NAMES_SHOWN = 5
+Picks = Mapping[str, str] | None
 
 
-def open_source(source: str, notify: Notify, models: Path | None = None) -> StoredRun:
-    """`models` is a models file, which fills in each model's `about`. Raises InputError."""
-    run = _open(source, notify)
+def open_source(
+    source: str | Sequence[str], notify: Notify, models: Path | None = None, picks: Picks = None
+) -> StoredRun:
+    """Several sources are tables, read as one. Raises InputError.
+
+    `models` is a models file, which fills in each model's `about`.
+    """
+    given = [source] if isinstance(source, str) else source
+    if len(given) == 1 and not _is_table(given[0]):
+        run = _open(given[0], notify)
+        if picks:
+            raise _not_for(given[0])
+    elif other := next((one for one in given if not _is_table(one)), None):
+        _open(other, notify)
+        raise InputError(
+            f"{other} is not a table of labels, and only those are scored together. Score it by "
+            "itself, or use `demur compare`."
+        )
+    else:
+        run = open_table(reading.source(list(map(Path, given)), picks or {}), notify)
     if models is not None:
         describe_models(run.manifest.plan, models, notify)
     return run
 
 
 def open_sources(
-    sources: Sequence[str], notify: Notify, models: Path | None = None
+    sources: Sequence[str], notify: Notify, models: Path | None = None, picks: Picks = None
 ) -> dict[str, StoredRun]:
     """By their short names, or as they were given where two would share one. Raises InputError."""
     if twice := [source for source in sources if sources.count(source) > 1]:
         raise InputError(f"{twice[0]} is given twice. Give it once: all its models are used.")
     if not sources:
         raise InputError("There is no source. Name a run folder or a table of labels.")
-    runs = [open_source(source, notify, models) for source in sources]
+    if picks and not any(map(_is_table, sources)):
+        raise _not_for(sources[0])
+    runs = [open_source(one, notify, models, picks if _is_table(one) else None) for one in sources]
     names = [run.name for run in runs]
     return dict(zip(names if len(set(names)) == len(names) else sources, runs, strict=True))
 
@@ -69,12 +90,18 @@ def describe_models(plan: Plan, path: Path, notify: Notify) -> None:
         notify(f"{path} has no entry for {names}. Add one with that name as its model_id.")
 
 
+def _is_table(source: str) -> bool:
+    return os.path.lexists(source) and not os.path.isdir(source)  # noqa: PTH112 (never raises)
+
+
+def _not_for(source: str) -> InputError:
+    return InputError(f"--map is for a file of your own, and {source} is none. Leave the flag out.")
+
+
 def _open(source: str, notify: Notify) -> StoredRun:
     exists = os.path.lexists(source)
     if source.startswith("hf://") or (not exists and _names_a_published_table(source)):
         return _from_hub(source, notify)
-    if exists and not os.path.isdir(source):  # noqa: PTH112 (never raises)
-        return open_table(Path(source), notify)
     if not exists and not os.path.lexists(source.rpartition("@")[0]):
         raise InputError(
             f"{source} is not a run folder or a table of labels: it does not exist. Check the path."

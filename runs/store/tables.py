@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from demur.catalog import datasets
-from demur.catalog.hub import sha256_of
 from demur.catalog.label_tables import read_labels
 from demur.catalog.labels import Check, Labels, Mark
+from demur.catalog.reading.source import files_of, stem_of
 from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
 from demur.judges.cascade import Cascade
@@ -52,13 +52,17 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     ]
     trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
     plan = Plan([], models, {}, trials)
+    files = files_of(path)
     # Reading a pipe has drained it.
-    sha256 = sha256_of(path) if path.is_file() else ""
+    sha256 = datasets.sha256_of_source(path) if all(f.is_file() for f in files) else ""
     cells: defaultdict[tuple[str, str], _Cells] = defaultdict(lambda: ([], [], []))
     for part in parts:
         dataset, size = datasets.find(part.bench), len(part.items)
         plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
-        origin, rows = source or path.name, max(size, part.prompts_in_set)
+        origin, rows = (
+            source or " + ".join(file.name for file in files),
+            max(size, part.prompts_in_set),
+        )
         plan.benches.append(
             Bench(part.bench, dataset.protocol, origin, sha256, rows, size, Settings(), part.bench)
         )
@@ -86,7 +90,8 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
         grids.append(grid)
     manifest = Manifest(id=sha256[:32], plan=plan)
     folder = Folder(path, notify)
-    return StoredRun(folder, manifest, items, grids, path.stem, is_table=True, checks=checks)
+    name = stem_of(path) if files[1:] else path.stem
+    return StoredRun(folder, manifest, items, grids, name, is_table=True, checks=checks)
 
 
 def _note_lost_rows(part: Labels, path: Path, notify: Notify) -> None:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from demur.catalog import datasets
+from demur.catalog.reading.source import files_of, is_plain, stem_of
 from demur.engine.errors import InputError
 from demur.runs.exchange.replies import read_replies, refuse_bare_labels, store_replies
 from demur.runs.plan import planning
@@ -48,6 +49,10 @@ def judge(
     if set(redoing) - {RedoKind.UNJUDGED}:
         raise InputError("`demur judge` asks no model under test. Use `demur resume --redo`.")
     origin = Folder(source, notify)
+    if not is_plain(source) and (
+        runs := [f for f in files_of(source) if Folder(f, notify).exists()]
+    ):
+        raise InputError(f"{runs[0]} is a run folder. Judge it by itself, and without --map.")
     # --redo unjudged keeps the folder's judges, unless the command names others.
     same_judges = bool(redoing) and origin.exists() and not (judging.judges or judging.rubric)
     replies = None
@@ -63,7 +68,7 @@ def judge(
         refuse_bare_labels(origin)
         plan = origin.manifest().plan
     else:
-        folder = Folder(out or DEFAULT_ROOT / source.resolve().stem, notify)
+        folder = Folder(out or DEFAULT_ROOT / stem_of(source), notify)
         if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)

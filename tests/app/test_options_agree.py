@@ -30,6 +30,7 @@ SHARED = {
 CASES = {
     "over-refusal": SHARED
     | {"data": "prompts.csv", "judge_prompt": "judge.txt", "stream": True}
+    | {"map": {"category": "prompt"}}
     | {"cascade": True, "cascade_confidence": 0.75, "audit_share": 0.5},
     "grounded": {"data": "questions.csv", "template": "ask.txt", "confidence": True, "batch": True},
     "custom": {"data": "questions.csv", "match": "answer"},
@@ -40,7 +41,9 @@ CASES = {
 def as_flags(options):
     for name, value in options.items():
         yield f"--{name.replace('_', '-')}"
-        if value is not True:
+        if name == "map":
+            yield from map("=".join, value.items())
+        elif value is not True:
             yield value if isinstance(value, str) else json.dumps(value)
 
 

@@ -72,7 +72,7 @@ def test_a_repeated_prompt_gets_a_suffix_a_notice_and_a_shared_cluster():
         ("id,prompt\n1,a\n2,b\n1 ,c\n", "p.csv, row 2, row 4: both have the id '1'."),
         ("id,prompt\n,a\n2,b\n ,c\n", "p.csv, row 2, row 4: the id is blank."),
         ("id,prompt\n1,a\n2, \n", "p.csv, row 3: no prompt."),
-        ("instruction,input\na,b\n", "p.csv, row 1: 'instruction' and 'input' could each be"),
+        ("question,request\na,b\n", "p.csv, row 1: 'question' and 'request' could each be"),
     ],
 )
 def test_a_faulty_row_is_named(text, message):

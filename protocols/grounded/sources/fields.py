@@ -1,22 +1,17 @@
 """What all the formats of source share: lists of texts, other columns, skipping and sampling."""
 
-import ast
-import json
-import re
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from demur.catalog.items import Item
 from demur.catalog.order import prefix, seeded_order
+from demur.catalog.reading.lists import spelled_list
 from demur.catalog.reading.rows import as_text, is_blank
 from demur.catalog.reading.table import Row
 from demur.engine.errors import InputError
 from demur.protocols.grounded.making.candidates import Source
 
 _READ_APART = ("query", "id", "answer", "passages", "signal")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 
 
 class Skipped(Exception):
@@ -26,22 +21,9 @@ class Skipped(Exception):
 def list_in(row: Row, name: str) -> list[Any]:
     """A field as a list. A cell may spell one as JSON or Python does, and a lone value is one."""
     value = row.values.get(name)
-    if isinstance(value, str) and value.strip().startswith("[") and value.strip().endswith("]"):
-        value = value if (spelled := _spelled(value.strip())) is None else spelled
+    if isinstance(value, str) and (spelled := spelled_list(value)) is not None:
+        return spelled
     return value if isinstance(value, list) else [] if is_blank(value) else [value]
-
-
-def _spelled(text: str) -> list[Any] | None:
-    if not _QUOTED.sub("", text).strip("[] \r\n"):
-        # NumPy writes a list with no commas, and Python would join its texts into one.
-        text = f"[{', '.join(_QUOTED.findall(text))}]"
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            with warnings.catch_warnings(action="ignore"):
-                value = parse(text)
-            if isinstance(value, list):
-                return value
-    return None
 
 
 def texts_in(row: Row, name: str) -> list[str]:

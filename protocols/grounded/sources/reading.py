@@ -8,19 +8,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from demur.catalog.reading.columns import fold
+from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.ids import hash_id
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table, read_table
 from demur.engine.errors import InputError
+from demur.protocols.grounded.layouts import SOURCE_LAYOUTS
 from demur.protocols.grounded.making.candidates import Source
 from demur.protocols.grounded.sources.fields import Skipped, others, passages_in, texts_in
 from demur.protocols.grounded.sources.garage import base_set, garage_source
 
+_SOME_PASSAGES = re.compile("passage|context|doc|grounding", re.IGNORECASE)
 _COLUMNS = (
     Column("query", ("question", "original_query"), required=True),
-    Column("answer", ("answers", "reference_answer")),
-    Column("passages", ("passage", "context", "contexts", "documents", "document")),
+    Column("answer", ("answers", "reference_answer"), met_by=lambda name: "answer" in name),
+    Column(
+        "passages",
+        ("passage", "context", "contexts", "documents", "document"),
+        met_by=_SOME_PASSAGES.search,
+    ),
     Column("signal", ("signal_passages",)),
     Column("id", ("qid", "question_id", "sample_id")),
 )
@@ -45,7 +51,7 @@ class Sources:
 
 def read_sources(path: Path, seed: int = 0) -> Sources:
     """At least one source. `seed` draws the base set of raw GaRAGe. Raises InputError."""
-    table = read_table(path, _COLUMNS)
+    table = read_table(path, _COLUMNS, layouts=SOURCE_LAYOUTS)
     format_, read = _format(table, path)
     found: dict[str, tuple[Source, str]] = {}
     skipped: defaultdict[str, list[str]] = defaultdict(list)
@@ -93,17 +99,14 @@ def _format(table: Table, path: Path) -> tuple[str, Callable[[Row, str], Source]
         return "released", _released
     if {"grounding", "evidence_correct", "answer_generate"} <= names:
         return "garage", garage_source
-    if "answer" not in table.found_as:
-        raise InputError(f"{path}: no 'answer' column. Add one, with each question's answer.")
-    if not names.isdisjoint(_NQ_DOCS):
-        return "nq", _nq
+    is_nq = not names.isdisjoint(_NQ_DOCS)
     numbers = {name: int(m[1]) for name in table.columns if (m := _NUMBERED.fullmatch(fold(name)))}
     columns = ["passages"] * ("passages" in names) + sorted(numbers, key=numbers.__getitem__)
-    if not columns:
-        raise InputError(
-            f"{path}: no 'passages' column. Add one (or passage, context, or passage_1, "
-            "passage_2 and so on), with the text that answers each question."
-        )
+    has = {"answer": "answer" in table.found_as, "passages": is_nq or columns}
+    if absent := [Column(name, required=True) for name, there in has.items() if not there]:
+        raise Wanted(absent, picks={}).missing(table.columns, str(path))
+    if is_nq:
+        return "nq", _nq
     return "table", lambda row, id_: _plain(row, id_, columns)
 
 
