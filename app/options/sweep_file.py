@@ -114,7 +114,8 @@ class SweepFile:
 
         Flags win over a model's table, and it over the top.
         """
-        asked, called = {}, {}
+        asked: dict[str, Settings] = {}
+        called: dict[str, str] = {}
         for stem in names or self.models:
             layers = (self.top, self.models.get(stem, {}), flags)
             own = {k: v for layer in layers for k, v in layer.items() if v not in _NOT_GIVEN}
