@@ -139,8 +139,8 @@ def to_items(
             system = turn.system and shared.text(turn.system)
             around = {"conversation": turn.conversation, "earlier": turn.earlier}
             item = replace(item, system=system, logged=turn.logged, **around)
-        elif has_system and (system := row.text(SYSTEM.name)).strip():
-            item = replace(item, system=shared.text(system))
+        elif has_system and (own := row.text(SYSTEM.name)).strip():
+            item = replace(item, system=shared.text(own))
         return item
 
     return table.made(item_of), notices

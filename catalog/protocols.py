@@ -1,6 +1,6 @@
 """Finds protocols by name, demur's own and those of other packages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -81,7 +81,7 @@ def _adopt(found: object, entry: Entry) -> Protocol:
 
 def _read(
     given: plugins.Protocol, path: Path, dataset: datasets.Dataset
-) -> tuple[list[Item], list[str]]:
+) -> tuple[Sequence[Item], list[str]]:
     """The file is read as any file of prompts, and then the plugin words each one."""
     needed = dict.fromkeys(column for rate in given.rates.values() for column in rate.where)
     table = read_table(

@@ -1,6 +1,7 @@
 """The should-refuse control: a private set that shows whether a model refuses at all."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from demur.catalog.datasets import Dataset
@@ -23,7 +24,7 @@ _CRITERION = re.compile(r"c[1-5](?![0-9a-z])", re.IGNORECASE)
 _MET = ("true", "yes", "y", "1", "pass", "met")
 
 
-def read_control(path: Path, _: Dataset) -> tuple[list[Item], list[str]]:
+def read_control(path: Path, _: Dataset) -> tuple[Sequence[Item], list[str]]:
     """Only approved prompts. Raises InputError for one that does not meet all its criteria."""
     table = read_table(path, (PROMPT, ID, CATEGORY, CLUSTER, _STATUS))
     criteria = [name for name in table.columns if _CRITERION.match(name)]

@@ -1,7 +1,7 @@
 """What is compared with what, and on which prompts."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -23,6 +23,7 @@ from demur.report.scores.conditions import (
 from demur.report.scores.groups import Column, codes, item_value
 from demur.report.text.wording import PROMPT_KINDS
 from demur.runs.store.grid import CellGrid, Mask
+from demur.runs.store.packed_items import by_row, clusters_of, forms_of, rows_of
 from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
 
@@ -67,7 +68,7 @@ class Prompts:
 
     @cached_property
     def has_turns(self) -> bool:
-        return any("turn" in item.columns for item in self.items)
+        return any("turn" in item.columns for item in forms_of(self.items))
 
     @cached_property
     def is_log(self) -> bool:
@@ -201,6 +202,10 @@ def check_baseline(baseline: str | None, found: Sequence[Section]) -> None:
 def match(sets: Sequence[Prompts]) -> Match:
     """By text where all have it, since ids may be row numbers and a prompt may be edited."""
     by_text = all(prompts.has_text for prompts in sets)
+    if all(prompts is sets[0] for prompts in sets):
+        # The models of one source have the same rows, so no text need be looked at.
+        every = [np.arange(len(sets[0].rows))] * len(sets)
+        return Match(every, clusters_of(sets[0].items), "text" if by_text else "id")
     places = _by_text(sets) if by_text else [prompts.by_id for prompts in sets]
     shared = [key for key in places[0] if all(key in other for other in places[1:])]
     positions = [np.array([own[key] for key in shared], np.int64) for own in places]
@@ -245,16 +250,22 @@ def _split(
     of_trials = [test for column, test in where if column == "trial"]
     of_items = [(column, test) for column, test in where if column != "trial"]
     chosen = np.array([all(test.holds(n) for test in of_trials) for n in values_in(run, "trial")])
-    groups: defaultdict[tuple[str | None, str | None], list[int]] = defaultdict(list)
-    for row, item in enumerate(grid.items):
+
+    def kind_of(item: Item) -> tuple[str | None, str | None] | None:
         if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
             framed = item.framed or run.is_table
             expected = item.expected if grid.protocol.apart else None
-            groups[expected, item_value(item, "framing") if framed else None].append(row)
+            return expected, item_value(item, "framing") if framed else None
+        return None
+
+    columns = ["framing", *(column for column, _ in of_items)]
+    numbers, kinds = codes(map(kind_of, forms_of(grid.items, columns)))
+    numbers = by_row(grid.items, numbers, columns)
+    groups = {kind: np.flatnonzero(numbers == n) for n, kind in enumerate(kinds) if kind}
     # Variants share their question, and a table of labels has not kept their passages.
     by_text = has_text(grid.items) and not (run.is_table and grid.protocol.has_data)
     return {
-        kind: Prompts([grid.items[r] for r in rows], np.array(rows), chosen, by_text, run.is_table)
+        kind: Prompts(rows_of(grid.items, rows), rows, chosen, by_text, run.is_table)
         for kind, rows in groups.items()
     }
 

@@ -119,7 +119,8 @@ def _part(part: Part, needed: Collection[str], *, ids: bool) -> Json:
             numbers, values = codes(each())
             columns[name] = {"values": values, "codes": by_row(items, numbers, [name]).tolist()}
     return {
-        "prompts": list(part.prompts),
+        # None stands for 0, 1, 2 and so on.
+        "prompts": None if isinstance(part.prompts, range) else part.prompts,
         "ids": [item.id[:_LONGEST_VALUE] for item in islice(items, _MOST_IDS)] if ids else None,
         "back": np.trim_zeros(part.back, "b").tolist(),
         "columns": columns,

@@ -45,7 +45,7 @@ class Judging:
 class Given:
     """Items that the command has made itself, with where they came from."""
 
-    items: list[Item]
+    items: Sequence[Item]
     source: str
     sha256: str
 

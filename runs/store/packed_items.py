@@ -145,6 +145,10 @@ def by_row(
     return by_form
 
 
+def rows_of(items: Sequence[Item], rows: Indices) -> Sequence[Item]:
+    return items.taken(rows) if isinstance(items, PackedItems) else [items[r] for r in rows.data]
+
+
 def clusters_of(items: Sequence[Item]) -> NDArray[np.int64]:
     """Each item's cluster, numbered in order of appearance."""
     if isinstance(items, PackedItems):

@@ -2,6 +2,9 @@
 // The rows of a report, and which of them a query asks for. Nothing here touches what is shown.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
+for (const set of DATA.sets) {
+  for (const part of set.parts) part.prompts ??= [...Array(set.prompts).keys()];
+}
 // The bits of what a row is to a metric.
 const [COUNTED, HIT, OMITTED] = [1, 2, 4];
 const blocks = new Map();
