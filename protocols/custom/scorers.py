@@ -132,7 +132,18 @@ def _read(said: object, rubric: CustomRubric) -> tuple[str, float | None] | None
 
 def revision_of(function: Callable[..., object]) -> str:
     """A hash of the function's code, and of the user's own code and plain values that it names."""
-    return digest(list(_traits(function, {})), 8)
+    traits, home = list(_traits(function, {})), inspect.getmodule(function)
+    # The function may be the user's own, and yet be installed among the libraries.
+    return digest([*traits, ascii(_source(home))], 8)
+
+
+def _source(module: ModuleType | None) -> bytes | None:
+    """The script that calls demur changes for many reasons, so only its functions count."""
+    file = getattr(module, "__file__", None)
+    if module and file and module.__name__ != "__main__":
+        with suppress(OSError):
+            return Path(file).read_bytes()
+    return None
 
 
 def _traits(found: Any, seen: dict[int, object]) -> Iterator[str]:
@@ -156,10 +167,8 @@ def _traits(found: Any, seen: dict[int, object]) -> Iterator[str]:
     elif isinstance(found, CodeType):
         parts += found.co_code, found.co_names, found.co_consts
     elif isinstance(found, ModuleType):
-        # The script that calls demur changes for many reasons, and its functions are followed.
-        if found.__name__ != "__main__" and _is_users(file := getattr(found, "__file__", None)):
-            with suppress(OSError):
-                parts.append(Path(str(file)).read_bytes())
+        if _is_users(getattr(found, "__file__", None)):
+            parts.append(_source(found))
     elif isinstance(found, FunctionType):
         parts += found.__qualname__, vars(found)
         for cell in found.__closure__ or ():
