@@ -86,7 +86,9 @@ def _mean_low(sums: Floats, n: Floats) -> float:
         return _share(mean * score_ends(1, clusters)[0])
     quantile = float(stdtrit(max(clusters - 1, 1), 1 - TAIL))
     squares = float(np.sum(np.square(residuals) / (1 - n / rows)))
-    # Few or unequal clusters may happen to lack a rare, low one, so a part of one is added.
+    # That is far too small when the few large clusters happen to agree, and the small ones do not.
+    squares = max(squares, float(np.sum(np.square(residuals) / n)) * rows / clusters)
+    # Few clusters may happen to lack a rare, low one, so a part of one is added.
     unseen = _UNSEEN * rows / clusters * (1 - len(n) / rows) ** 0.5 if n.max() > 1 else 0.0
     centre = mean * rows / (rows + unseen)
     return _share(centre - quantile * sqrt(squares + (unseen * mean) ** 2) / rows)

@@ -95,12 +95,10 @@ def correct_mean(judged: Floats, truth: Floats, chance: Floats) -> Corrected:
     errors = weight * (missed - shift)
     hits[~certain] += shift
     hits[sampled] += errors
-    # How far it marks too low, and too high, are two shares of the scale with margins of their own.
-    rise, fall = (_margins((way * missed).clip(min=0), weight, False) for way in (1, -1))
-    share = float(np.mean(~certain))
     seen = Z * sqrt(float(np.sum((1 - chance[sampled]) * errors**2))) / len(chance)
-    doubt = Doubt(share * hypot(rise[0], fall[1]), share * hypot(rise[1], fall[0]), seen)
-    return Corrected(hits, n, doubt, 1.0)
+    # As many cells as Wilson's bound allows may be off by the whole scale, with no check on one.
+    unseen = float(np.mean(~certain)) * _margins(np.zeros(len(weight), bool), weight, False)[1]
+    return Corrected(hits, n, Doubt(hypot(seen, unseen), hypot(seen, unseen), seen), 1.0)
 
 
 def _shares(judged: Flags, truth: Flags, chance: Floats) -> _Shares:
@@ -131,7 +129,7 @@ def _power(guess: Flags, actual: Flags, weight: Floats) -> float:
     return max(float(yes - no), 0.0)
 
 
-def _margins(actual: Flags | Floats, weight: Floats, verdict: bool) -> tuple[float, float]:
+def _margins(actual: Flags, weight: Floats, verdict: bool) -> tuple[float, float]:
     """How far down and up the true rate may lie among the cells that were given one verdict."""
     if not len(actual):
         return (1.0, 0.0) if verdict else (0.0, 1.0)

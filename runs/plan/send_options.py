@@ -72,6 +72,12 @@ class SendOptions:
         if self.precision is not None:
             _check_precision(self.precision, plan)
             plan.precision = self.precision or None
+        in_use = (plan.label_sets[bench.label_set] for bench in plan.benches)
+        if plan.precision and any(one.custom or NO_JUDGE in one.judges for one in in_use):
+            raise InputError(
+                "--precision cannot stop a run that has its own rubric, or no judge. "
+                "Give --precision 0 to lift it; --limit N asks a fair sample."
+            )
         plan.prices = plan.prices | self.prices
         # Each sweep puts the list price in their place, where there is one.
         plan.list_prices = plan.list_prices | self.estimates
@@ -117,12 +123,6 @@ def _check_precision(target: float, plan: Plan) -> None:
         raise InputError(
             "--precision: no judge reads these replies, so there is no refusal rate to stop on. "
             "Leave the flag out."
-        )
-    in_use = [plan.label_sets[bench.label_set] for bench in plan.benches]
-    if target and any(own.custom is not None or NO_JUDGE in own.judges for own in in_use):
-        raise InputError(
-            "--precision cannot stop a run that has its own rubric, or no judge. "
-            "Leave it out; --limit N asks a fair sample."
         )
     if target and any(model.imported for model in plan.models):
         raise InputError(
