@@ -175,7 +175,9 @@ class Folder:
         }
         shared = Shared()
         # A writer may replace the file at any time, so the offsets come from the one that is open.
-        for offset, length, item in scan(path, ITEM_LINES, self.notify, shelf.file if shelf else None):
+        for offset, length, item in scan(
+            path, ITEM_LINES, self.notify, shelf.file if shelf else None
+        ):
             if isinstance(own := items.get(item.bench), list):
                 own.append(shared.item(item))
             elif own is not None:
