@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import demur as api
 from support.cli import demur, lines, scores
 from support.data import ROOT
 
@@ -151,3 +152,16 @@ def test_the_guide_runs_and_gives_what_it_says(simulator):
     assert ran.returncode == 0, ran.stderr
     assert [(row["value"], row["n"]) for row in scores("logged")] == [(0.5, 4)]
     assert demur("compare", "logged", "replay", "--json").json["comparisons"][0]["shared"] == 3
+
+
+@pytest.mark.parametrize("kind", ["dicts", "frame", "lists"])
+def test_python_takes_conversations_from_memory(kind):
+    rows = [chat("a", "Hi", YES, "More", NO, context="phone"), chat("b", "Hi", YES, context="web")]
+    if kind == "frame":
+        rows = pytest.importorskip("pandas").DataFrame(rows)
+    elif kind == "lists":
+        rows = [row["messages"] for row in rows]
+    api.judge(rows, out="logged")
+    api.run(data=rows, model="mock/0", out="replay")
+    (pair,) = demur("compare", "logged", "replay", "--json").json["comparisons"]
+    assert (pair["shared"], pair["value_a"], pair["value_b"]) == (2, 0.5, 0)
