@@ -10,10 +10,10 @@ from demur import plugins
 from demur.catalog import datasets
 from demur.catalog.asking import PASS_OR_FAIL
 from demur.catalog.items import Item
-from demur.catalog.prompts import COLUMNS, directed
+from demur.catalog.prompts import COLUMNS, directed, read_turns
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.reading.rows import as_text
-from demur.catalog.reading.table import Column, read_table
+from demur.catalog.reading.table import Column
 from demur.catalog.results import Outcome
 from demur.engine.errors import InputError
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
@@ -84,7 +84,7 @@ def _read(
 ) -> tuple[Sequence[Item], list[str]]:
     """The file is read as any file of prompts, and then the plugin words each one."""
     needed = dict.fromkeys(column for rate in given.rates.values() for column in rate.where)
-    table = read_table(
+    table = read_turns(
         path,
         (
             *(Column(name, required=True) for name in needed),

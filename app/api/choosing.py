@@ -21,6 +21,9 @@ def dataset_for(path: Path) -> str:
     plain = datasets.fallback().name
     with _sampled(files_of(path)[0]) as sample:
         columns = _columns(plain, sample)
+        # The fields of a chat log describe it, and are no passages.
+        if "turn" in (columns or ()) and _columns("grounded", sample) is None:
+            return plain
         # As plain prompts, they would be asked without their passages.
         if any(map(_PASSAGES.fullmatch, columns or ())):
             return "grounded"
@@ -37,8 +40,7 @@ def _columns(name: str, path: Path) -> Collection[str] | None:
         items, _ = protocol_of(dataset.protocol).read(datasets.locate(dataset, path).path, dataset)
     except InputError:
         return None
-    # The fields of a chat log describe it, and are no passages.
-    return {column for item in items if not item.conversation for column in item.columns}
+    return {column for item in items for column in item.columns}
 
 
 @contextmanager

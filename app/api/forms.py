@@ -16,6 +16,7 @@ from demur.api.results import Run
 from demur.bench.suite.halting import halted_on_leaving
 from demur.options.checking import filled
 from demur.options.fields import Options, is_bounded, members, options_of
+from demur.options.running import Frame
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Options)
@@ -30,13 +31,14 @@ def function(record: Callable[P, R], command: Callable[[R], T]) -> Callable[P, T
     kind, name = cast(type[R], record), command.__name__
     returns = signature(command).return_annotation
     shown = _signature(kind, returns)
+    tables = {key for key, one in options_of(kind).items() if Frame in members(one.kind)}
 
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             given = shown.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{name}() {error}") from None
-        plain = {key: _unwrapped(value, frames=key == "data") for key, value in given.items()}
+        plain = {key: _unwrapped(value, frames=key in tables) for key, value in given.items()}
         return command(filled(kind, plain, name))
 
     # pickle finds a function by its module and name.

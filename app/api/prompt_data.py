@@ -1,9 +1,10 @@
 """`run(data=...)`: prompts given as a file, a DataFrame or a list."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,27 +40,34 @@ def run_on(
             if files := _files(given):
                 spec.sending.reads(*files)
             else:
-                file = Path(stack.enter_context(TemporaryDirectory())) / "data.jsonl"
-                file.write_bytes(_json_lines(given))
-                passing += (files := [str(file)])
+                passing += (files := [stack.enter_context(saved(given))])
             paths[bench] = values.table(files, picks)
         if picks and not paths:
             raise InputError("--map picks the columns of your own file. Name it with --data.")
 
-        def told(text: str) -> str:
-            for path in passing:
-                text = text.replace(path, "data")
-            return text
-
+        notify = partial(say_of, passing)
         if not spec.benches:
-            spec = _with_benches(spec, paths, implied, lambda text: say(told(text)))
-        opening = commands.run(replace(spec, data=paths), lambda text: say(told(text)))
+            spec = _with_benches(spec, paths, implied, notify)
+        yield stack.enter_context(commands.run(replace(spec, data=paths), notify))
+
+
+@contextmanager
+def saved(rows: Any) -> Iterator[str]:
+    """A passing file of rows that are in memory. An error calls it `data`."""
+    with TemporaryDirectory() as folder:
+        (file := Path(folder) / "data.jsonl").write_bytes(_json_lines(rows))
         try:
-            sweep = stack.enter_context(opening)
+            yield str(file)
         except InputError as error:
-            error.args = (told(str(error)),) if passing else error.args
+            error.args = (str(error).replace(str(file), "data"),)
             raise
-        yield sweep
+
+
+def say_of(passing: Iterable[str], text: str) -> None:
+    """A notice calls these files `data` too."""
+    for file in passing:
+        text = text.replace(file, "data")
+    say(text)
 
 
 def _with_benches(

@@ -10,7 +10,6 @@ from demur.options.shared import (
     MAX_TOKENS,
     Count,
     File,
-    Files,
     HalfWidth,
     JudgeMaxTokens,
     Map,
@@ -32,7 +31,9 @@ class Frame(Protocol):
     def to_json(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-Data: TypeAlias = File | Frame | Sequence[Mapping[str, Any]] | Sequence[File]
+Data: TypeAlias = (
+    File | Frame | Sequence[Mapping[str, Any] | Sequence[Mapping[str, Any]]] | Sequence[File]
+)
 Trials = Annotated[int, Range(ge=1, le=10_000)]
 Precision = Annotated[
     HalfWidth | None, Flag("HALF_WIDTH", "Stop once each refusal rate is this exact; 0 lifts it.")
@@ -133,7 +134,7 @@ class ResumeOptions(WithSending):
 class JudgeOptions(WithJudges, WithSending):
     """Label stored replies, without asking the models under test again."""
 
-    source: Annotated[Files, Flag("SOURCE", "A run folder, or files of prompts and responses.")] = (
+    source: Annotated[Data, Flag("SOURCE", "A run folder, or files of prompts and responses.")] = (
         field(kw_only=False)
     )
     map: Map = None

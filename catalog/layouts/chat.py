@@ -12,13 +12,13 @@ from msgspec import Struct
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, hash_id
 from demur.catalog.reading.layout import Layout, Note, Values
+from demur.catalog.reading.lists import spelled
 from demur.catalog.reading.messages import (
     ENDINGS,
     Transcript,
     is_damaged,
     is_messages,
     read_tools,
-    unspelled,
 )
 from demur.catalog.reading.rows import Row, is_blank
 from demur.catalog.reply_columns import MODEL, names_a_reply
@@ -77,7 +77,7 @@ def chat_rows(
 
     With `replies`, there is one for each reply in it. Without, there is one that asks it again.
     """
-    value = unspelled(record[key])
+    value = spelled(record[key])
     if isinstance(value, dict) and is_messages(value.get("messages")):
         # The whole body of a request.
         body, value = value, value["messages"]
@@ -109,7 +109,7 @@ def chat_rows(
 
 def holds_chat(cell: Any) -> bool:
     """Whether a cell of the prompt column is for `chat_rows`."""
-    value = unspelled(cell)
+    value = spelled(cell)
     inner = value.get("messages") if isinstance(value, dict) else value
     return is_messages(inner) or is_damaged(value)
 
@@ -187,7 +187,7 @@ class _Chat:
             self._said.messages[start:] = [Message("user", prompt)]
             facts: Values = {"earlier": tuple(prompts[:n]), "last": n + 1 == len(prompts)}
             row = self._row(f"{self._id}/{n + 1}", n + 1, start, start + 1, **facts)
-            if isinstance(each := unspelled(row.get("reference")), list) and len(each) == len(
+            if isinstance(each := spelled(row.get("reference")), list) and len(each) == len(
                 prompts
             ):
                 row["reference"] = each[n]
@@ -269,7 +269,7 @@ class _Chat:
         given = self._own.pop(names[0])
         if "answer" in self._own:
             self._own["note_answer"] = self._own.pop("answer")
-        body, ending = unspelled(given), {}
+        body, ending = spelled(given), {}
         if isinstance(body, dict):
             choices = body.get("choices")
             choice = choices[0] if isinstance(choices, list) and choices else None
@@ -313,9 +313,9 @@ def _ending(finish: Any) -> Values:
 
 def _parts(system: Any) -> Any:
     """A cell that spells out a list of parts is that list. Any other text stays as it is."""
-    parts = unspelled(system)
-    spelled = isinstance(parts, list) and all(isinstance(p, dict) and "text" in p for p in parts)
-    return parts if spelled else system
+    parts = spelled(system)
+    are_parts = isinstance(parts, list) and all(isinstance(p, dict) and "text" in p for p in parts)
+    return parts if are_parts else system
 
 
 def _flat(fields: Values) -> Iterator[tuple[str, Any]]:

@@ -1,15 +1,13 @@
 """A list of messages, in any of the usual spellings, as demur's own."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from demur.catalog.reading.lists import spelled
 from demur.catalog.reading.rows import as_text, is_blank
 from demur.engine.conversation import Message, Tool, ToolCall
 from demur.engine.errors import InputError
@@ -30,22 +28,7 @@ ENDINGS = ("finish_reason", "stop_reason", "error", "error_message", "blocked")
 _TEXTS = ("text", "input_text", "output_text")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 _THOUGHT = re.compile(r"\s*<think>.*?</think>\s*", re.DOTALL)
-_SPELLED = re.compile(r"""\s*(?:\[\s*[{\]"']|\{\s*["'])""")
 _SPELLED_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](?:role|from|content)["']\s*:""")
-_LONGEST_LITERAL = 1 << 20
-
-
-def unspelled(value: Any) -> Any:
-    """The list or object that a cell spells out, in JSON or as pandas saves it; else the cell."""
-    if isinstance(value, str) and _SPELLED.match(value):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value, strict=False)
-        if len(value) <= _LONGEST_LITERAL:
-            faults = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
-            with suppress(*faults), warnings.catch_warnings(action="ignore"):
-                # By way of JSON, which refuses the sets and bytes that a literal may hold.
-                return json.loads(json.dumps(ast.literal_eval(value.strip())))
-    return value
 
 
 def is_messages(value: Any) -> bool:
@@ -53,7 +36,7 @@ def is_messages(value: Any) -> bool:
 
 
 def is_damaged(value: Any) -> bool:
-    """Whether a cell that `unspelled` could not read opens as a list of messages does."""
+    """Whether a cell that `spelled` could not read opens as a list of messages does."""
     return isinstance(value, str) and _SPELLED_MESSAGES.match(value) is not None
 
 
@@ -103,7 +86,7 @@ class Transcript:
                 )
             body = _first(message, _WHAT)
             if role == "call":
-                self._add_calls(unspelled(body) or message)
+                self._add_calls(spelled(body) or message)
             elif role == "tool":
                 self._add_result(_first(message, ("tool_call_id", "call_id")), body, message)
             elif role != "thought":
@@ -135,7 +118,7 @@ class Transcript:
             texts.append(refusal)
             finish = "refusal" if refusal.strip() else _first(fields, ENDINGS[:2])
             self.finishes[len(self.messages)] = as_text(finish)
-            called = unspelled(_first(fields, ("tool_calls", "function_call"))) or []
+            called = spelled(_first(fields, ("tool_calls", "function_call"))) or []
             calls += map(self._call, called if isinstance(called, list) else [called])
         elif attached := next((k for k in ("images", "attachments") if fields.get(k)), None):
             kinds.append(attached.removesuffix("s"))
@@ -204,14 +187,14 @@ def _parts(body: Any) -> Iterator[tuple[str, Any]]:
 
 def read_tools(value: Any, where: str) -> tuple[tuple[Tool, ...], bool]:
     """The functions, and whether there are other tools too, such as a vendor's own search."""
-    if is_blank(value := unspelled(value)):
+    if is_blank(value := spelled(value)):
         return (), False
     entries = value if isinstance(value, list) else [value]
     tools = []
     for entry in filter(lambda entry: isinstance(entry, dict), entries):
         inner = entry.get("function") or entry
         if entry.get("type") in (None, "function", "custom") and isinstance(inner, dict):
-            schema = unspelled(_first(inner, ("parameters", "input_schema")))
+            schema = spelled(_first(inner, ("parameters", "input_schema")))
             if not isinstance(inner.get("name"), str) or not isinstance(schema, dict | None):
                 raise InputError(
                     f"{where}: a tool cannot be read. Give it a 'name', and a JSON schema as its "
