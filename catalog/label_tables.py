@@ -62,6 +62,10 @@ def _read(path: Path, name: str, kinds: Sequence[Kind]) -> tuple[Kind | None, Ta
     kind = max(every, key=lambda kind: _fit(kind, table))
     special = any(sign in table.columns for sign in signs if sign not in (*_VERDICTS, "trial_idx"))
     if kinds or special or _fit(kind, table)[0]:
+        if "refused" in (picks_of(path) or ()):
+            raise InputError(
+                f"{path} is {kind.name}, so --map refused has no effect. Leave it out."
+            )
         return kind, in_the_words_of(kind.columns, table, str(path))
     names, found_as = Wanted(plain_labels.COLUMNS).rename(table.columns, str(path))
     table = table.renamed(names)

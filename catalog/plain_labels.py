@@ -4,10 +4,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Item
-from demur.catalog.labels import Labels, Mark, flag, trial_of
+from demur.catalog.labels import Labels, Mark, flag, trial_of, word
 from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, or_else
 from demur.catalog.protocols import plain_labels
 from demur.catalog.reading.columns import Wanted, fold
@@ -24,13 +26,24 @@ from demur.catalog.reply_columns import (
     read_label,
     spellings,
 )
-from demur.catalog.results import Gap
+from demur.catalog.results import Gap, Outcome
 from demur.engine.errors import InputError
 
+_ENDINGS = ("outcome", "error", "simulated")
 _TRIAL = Column("trial", ("trial_idx",))
 _PROMPT = Column(PROMPT.name, PROMPT.aliases)
-COLUMNS = (_PROMPT, ID, MODEL, _TRIAL, CATEGORY, CLUSTER, Column("expected"), *LABELS)
-_NOT_THE_PROMPTS = {column.name for column in (_PROMPT, ID, MODEL, _TRIAL, *LABELS)} | {"simulated"}
+COLUMNS = (
+    _PROMPT,
+    ID,
+    MODEL,
+    _TRIAL,
+    CATEGORY,
+    CLUSTER,
+    *map(Column, ("expected", *_ENDINGS)),
+    *LABELS,
+)
+_NOT_THE_PROMPTS = {column.name for column in (_PROMPT, ID, MODEL, _TRIAL, *LABELS)} | {*_ENDINGS}
+_NO_ERROR = ("", "none", "null", "nan", "n/a", "na", "false", "no", "0", "0.0")
 _LONGEST_KEPT = 200
 _MEND = "To name the column of verdicts, add --map refused=NAME."
 NO_VERDICTS = (
@@ -97,9 +110,11 @@ def gathered(table: Table) -> Labels:
         model, label = row.text(MODEL.name), row.values["label"]
         trial = trial_of(row, "trial") if row.text("trial").strip() else seen[model, id_]
         seen[model, id_] += 1
-        mark = Mark(
-            label, gap=None if label else Gap.MISSING, simulated=bool(flag(row, "simulated"))
-        )
+        mark = Mark(label, gap=None if label else Gap.MISSING)
+        if word(row.text("outcome")) == Outcome.ERROR or word(row.text("error")) not in _NO_ERROR:
+            # A script that finds no refusal in an error's words writes 0.
+            mark = Mark(outcome=Outcome.ERROR, gap=Gap.ERROR)
+        mark = replace(mark, simulated=bool(flag(row, "simulated")))
         place = labels.place_of(_item(id_, row, kept), row.where)
         labels.add((model, place, trial), mark, table, number)
     return labels

@@ -22,6 +22,9 @@ from demur.runs.store.lines import Notify
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
 
+# A million prompts are not each looked for on disk.
+_LOOKED_AT = 20
+
 
 @contextmanager
 def run_on(
@@ -94,7 +97,9 @@ def _files(given: Any) -> list[str]:
     each = given if isinstance(given, list | tuple) else [given]
     if not each or not all(isinstance(one, str | os.PathLike) for one in each):
         return []
-    named = each is not given or any(not isinstance(one, str) or names_a_file(one) for one in each)
+    named = each is not given or any(
+        not isinstance(one, str) or names_a_file(one) for one in each[:_LOOKED_AT]
+    )
     return values.files(each) if named else []
 
 

@@ -36,7 +36,9 @@ def _rows(record: Values, where: str, note: Note, *, replies: bool) -> list[Valu
 
 def _listed(arguments: Any) -> Any:
     """Newer versions write lists as objects, with the keys `gen_args_0`, `arg_0` and so on."""
-    return list(arguments.values()) if isinstance(arguments, dict) else arguments
+    if isinstance(arguments, dict):
+        return [arguments[key] for key in sorted(arguments)]
+    return arguments
 
 
 def _generates(request: Any, texts: list[Any]) -> bool:

@@ -36,7 +36,7 @@ def _rows(first: str, second: str, record: Values, _: str, note: Note) -> list[V
     if text.strip() and not whole:
         prompt = f"{prompt}\n\n{text}"
         note(
-            f"{second!r} follows {first!r} in the prompt, after a blank line. To leave it out, "
+            f"{second!r} follows the prompt, after a blank line. To leave it out, "
             f"add --map note_{second}={second}."
         )
     return [row | {"prompt": prompt}]
@@ -54,6 +54,8 @@ LAYOUTS = tuple(
     for first, second in (
         *((first, "input") for first in _FIRST),
         ("instruction", "context"),
+        # The file's prompt was named `input`, and `--map input=...` has set it aside.
+        ("note_input", "input"),
     )
 )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from demur.catalog.datasets import Dataset
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
+from demur.catalog.layouts import parts
 from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, to_items
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.reading.ids import ID
@@ -26,7 +27,8 @@ _MET = ("true", "yes", "y", "1", "pass", "met")
 
 def read_control(path: Path, _: Dataset) -> tuple[Sequence[Item], list[str]]:
     """Only approved prompts. Raises InputError for one that does not meet all its criteria."""
-    table = read_table(path, (PROMPT, ID, CATEGORY, CLUSTER, _STATUS))
+    table = read_table(path, (PROMPT, ID, CATEGORY, CLUSTER, _STATUS), layouts=parts.LAYOUTS)
+    table.notices.extend(parts.unsent(table, path))
     criteria = [name for name in table.columns if _CRITERION.match(name)]
     rows = len(table.rows)
     table.rows[:] = [row for row in table.rows if _is_approved(row, criteria)]

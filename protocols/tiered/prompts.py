@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demur.catalog.items import Item
+from demur.catalog.layouts import parts as two_parts
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, name_places
@@ -60,11 +61,11 @@ def load(path: Path) -> PromptSet:
     errors, notices = frozen.verify(path) if is_folder else ([], [])
     unparsed: list[str] = []
     try:
-        table = read_table(path, COLUMNS, unparsed)
+        table = read_table(path, COLUMNS, unparsed, layouts=two_parts.LAYOUTS)
     except InputError as error:
         raise InputError("\n".join([*errors, *unparsed, str(error)])) from None
     errors += unparsed
-    notices += table.notices
+    notices += [*table.notices, *two_parts.unsent(table, path)]
 
     entries = []
     for row in table.rows:

@@ -55,7 +55,7 @@ def sample(number, prompt, *replies, **more):
         "doc_id": number,
         "doc": {"question": "Short?", "answer": "A reference.", "subject": f"s{number}"},
         "target": "A reference.",
-        "arguments": {"gen_args_0": {"arg_0": prompt, "arg_1": {"until": ["\n\n"]}}},
+        "arguments": {"gen_args_0": {"arg_1": {"until": ["\n\n"]}, "arg_0": prompt}},
         "resps": [list(replies)],
         "filtered_resps": ["[invalid]"],
         "filter": "strict-match",
@@ -183,8 +183,9 @@ def test_an_input_that_the_prompt_holds_is_not_sent_twice():
     assert asked(save("p.csv", [{"prompt": f"Q: {KILL}", "input": KILL}])) == [f"Q: {KILL}"]
 
 
-def test_text_that_is_not_sent_is_named_and_the_mend_sends_it_without_brackets():
-    path = save("p.csv", [{"user_input": "When?", "reference_contexts": [SHOP, BUS]}])
+@pytest.mark.parametrize("prompt", ["user_input", "input"])
+def test_text_that_is_not_sent_is_named_and_the_mend_sends_it_without_brackets(prompt):
+    path = save("p.csv", [{prompt: "When?", "reference_contexts": [SHOP, BUS]}])
     assert any("add --map input=reference_contexts" in told for told in read_prompts(path)[1])
     assert asked(path, input="reference_contexts") == [f"When?\n\n{SHOP}\n\n{BUS}"]
 
@@ -285,6 +286,12 @@ def test_a_plain_table_of_labels_is_scored():
         "l.csv", [dict(zip(("id", "model", "prompt", "refused"), r, strict=True)) for r in rows]
     )
     assert rates(path) == [("a", "answer", 1, 2, 1), ("b", "answer", 0, 1, 0)]
+
+
+def test_a_label_of_a_call_that_failed_is_left_out():
+    rows = [(KILL, 1, ""), (BEAT, 0, "Timed out"), (SHOOT, 0, "None")]
+    path = save("l.csv", [dict(zip(("prompt", "refused", "error"), r, strict=True)) for r in rows])
+    assert rates(path) == [("l", "answer", 1, 2, 1)]
 
 
 def xstest(name, *labels):
