@@ -12,6 +12,7 @@ from msgspec import structs
 from demur.report.presentation import presentations
 from demur.report.scores.groups import item_value
 from demur.runs.store.folder import StoredItem
+from demur.runs.store.packed_items import PackedItems, forms_of
 from demur.runs.store.stored import StoredRun
 
 # Columns that figures and scores are split by, and whose values are the user's own words.
@@ -37,10 +38,11 @@ def without_free_text(run: StoredRun) -> StoredRun:
 
 def _grouped(
     items: Sequence[StoredItem], closed: Sequence[str], selected: Mapping[str, Container[str]]
-) -> list[StoredItem]:
-    names = {column: _group_names(items, column) for column in _GROUPS if column not in closed}
-    kept = []
-    for item in items:
+) -> Sequence[StoredItem]:
+    present = {name for form in forms_of(items) for name in form.columns}.difference(closed)
+    names = {column: _group_names(items, column) for column in _GROUPS if column in present}
+
+    def kept(item: StoredItem) -> StoredItem:
         columns = {name: item.columns[name] for name in closed if name in item.columns}
         for name, public in names.items():
             if value := item_value(item, name):
@@ -50,8 +52,10 @@ def _grouped(
                 columns[name] = value
         if (turn := item_value(item, "turn")) and turn.isdecimal() and len(turn) < _TURN_DIGITS:
             columns["turn"] = item.columns["turn"]
-        kept.append(structs.replace(item, columns=columns))
-    return kept
+        return structs.replace(item, columns=columns)
+
+    each = map(kept, items)
+    return PackedItems(each) if isinstance(items, PackedItems) else list(each)
 
 
 def _group_names(items: Sequence[StoredItem], column: str) -> dict[str, str]:
@@ -59,7 +63,9 @@ def _group_names(items: Sequence[StoredItem], column: str) -> dict[str, str]:
     prompts: defaultdict[str, set[str]] = defaultdict(set)
     for item in items:
         if value := item_value(item, column):
-            prompts[value].add(item.prompt or item.id)
+            own, text = prompts[value], item.prompt or item.id
+            if len(own) < 2 or text == value:
+                own.add(text)
     return {
         value: value
         if len(own) > 1 and len(value) <= _LONGEST_NAME and value not in own

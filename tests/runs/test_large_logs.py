@@ -49,13 +49,16 @@ def sample(path, out):
 def told(folder):
     run = open_run(folder, pytest.fail)
     calls = (folder / "calls.jsonl").read_text().splitlines()
-    write_report({"run": run}, page := folder / "report.html")
+    pages = ""
+    for text in (True, False):
+        write_report({"run": run}, page := folder / "report.html", text=text)
+        pages += page.read_text()
     splits = ((), ("week",), ("customer", "week"), ("id",))
     return (
         (folder / "items.jsonl").read_text(),
         sorted(json.loads(line)["key"] for line in calls),
         [score(run, ScoreOptions(by)) for by in splits],
-        [line for line in page.read_text().splitlines() if "application/json" in line],
+        [line for line in pages.splitlines() if "application/json" in line],
     )
 
 
