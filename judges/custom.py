@@ -55,7 +55,9 @@ class CustomRubric(Struct, frozen=True, omit_defaults=True):
     @property
     def code(self) -> str | None:
         """The name of what labels the replies in place of a judge."""
-        return "exact match" if self.match else self.scorer and self.scorer.rpartition("/")[2]
+        if self.scorer:
+            return f"the scorer {self.scorer.rpartition('/')[2]}"
+        return "exact match" if self.match else None
 
 
 @cache

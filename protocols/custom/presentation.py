@@ -28,7 +28,7 @@ def presentation(rubric: CustomRubric, metrics: Sequence[str], lead: str) -> Pre
         columns = [Column(lead, "replied", "replied", main=True, noun="share of replies")]
         return Presentation(columns=columns, ranked_by=lead, counted="Not scored", figures=None)
     columns = [
-        Column(metric, label, label, main=k < _MOST_MAIN or metric == lead, noun=f"“{label}” share")
+        Column(metric, f"“{label}” share", label, main=k < _MOST_MAIN or metric == lead)
         for k, (metric, label) in enumerate(zip(metrics, rubric.labels, strict=True))
     ]
     return Presentation(columns=columns, ranked_by=lead, counted="Scored", tables=_shares)

@@ -70,7 +70,7 @@ def _check(rubric: CustomRubric, scorer: Scorer, items: Sequence[Item]) -> Itera
     if rubric.scorer:
         scorer.load()
         for column in scorer.columns():
-            yield from check_column(items, column, f"The scorer {rubric.code} takes", whole=False)
+            yield from check_column(items, column, "The scorer takes", whole=False)
 
 
 async def _cell(
@@ -158,7 +158,10 @@ def _count(rubric: CustomRubric, cells: Labelled, _: Definition) -> Counting:
         masks = {f"labelled {label}": cells.with_label({label}) for label in rubric.labels}
         return Counting(_shares(rubric), masks)
     masks = {"replied": cells.with_gap(Gap.UNJUDGED), "asked": cells.left_out}
-    return Counting([Rate(_REPLIED, "replied", "asked", better="higher", judged=False)], masks)
+    # Every cell that was asked is counted, so only the others can be missing from it.
+    masks["unasked"] = cells.with_gap(Gap.PENDING)
+    rate = Rate(_REPLIED, "replied", "asked", "unasked", "higher", always=True, judged=False)
+    return Counting([rate], masks)
 
 
 PROTOCOL = _under(CustomRubric())

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from demur.catalog.labels import word
 from demur.catalog.reading.toml import convert, read_toml
@@ -75,8 +75,8 @@ def _checked(file: _File, *, for_a_judge: bool) -> CustomRubric:
         _check_labels(file.labels, good, bad)
         if file.better:
             raise InputError('better is for a scale. Labels take good = ["..."] or bad = ["..."].')
-    told = {"good": good, "bad": bad, "better": file.better or "higher"}
-    rubric = CustomRubric(**asdict(file) | told)
+    rubric = CustomRubric(file.prompt, labels=file.labels, scale=file.scale, good=good, bad=bad)
+    rubric = replace(rubric, better=file.better or rubric.better)
     rubric_of(rubric)
     return rubric
 

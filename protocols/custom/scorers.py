@@ -47,7 +47,7 @@ class Scorer:
         name, function = self._rubric.code, imported(self._rubric.scorer or "", os.environ)
         if revision_of(function) != self._rubric.revision:
             raise InputError(
-                f"The scorer {name} has changed since it scored this run. Score every reply again, "
+                f"Since this run began, {name} has changed. Score every reply again, "
                 "which buys none of them again: repeat the command that has --scorer."
             )
         try:
@@ -60,7 +60,7 @@ class Scorer:
         replies = [own for own in _REPLY if own in names] or names[: len(names) == 1]
         if not replies or replies == [_ROW]:
             raise InputError(
-                f"The scorer {name} has no parameter for the reply. Write it as f(response). "
+                "The scorer has no parameter for the reply. Write it as f(response). "
                 "It may also take, by name, prompt, any column, or the whole row."
             )
         self._function, self._reply = function, replies[0]
@@ -83,7 +83,7 @@ class Scorer:
     def faults(self) -> Iterator[str]:
         if self._faults:
             yield (
-                f"Warning: the scorer {self._rubric.code} failed on {some(self._faults, 'cell')}, "
+                f"Warning: {self._rubric.code} failed on {some(self._faults, 'cell')}, "
                 f"now left out. The first time: {self._first_fault}. Mend it and repeat "
                 "the command; no reply is bought again."
             )

@@ -56,7 +56,8 @@ def correct(every: Sequence[Evidence], metric: Metric, at: Column) -> Correction
             hits, n, doubt = truth.hit * 1.0 * checked, (truth.counted & checked) * 1.0, SURE
             cells[:, k, UNKNOWN] += np.bincount(places, ~checked, len(at))
         elif isinstance(rate, Mean):
-            hits, n, doubt, power = ppi.correct_mean(judged.hit * 1.0, truth.hit * 1.0, chance)
+            given, true = (calls.hit.astype(np.float64) for calls in (judged, truth))
+            hits, n, doubt, power = ppi.correct_mean(given, true, chance)
         else:
             hits, n, doubt, power = ppi.correct(judged, truth, chance)
         cells[:, k, HITS], cells[:, k, N] = (np.bincount(places, x, len(at)) for x in (hits, n))

@@ -158,7 +158,7 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
         are = some(unjudged, "reply is", "replies are")
         if collecting:
             yield f"To judge them: demur judge {folder} --judge P/M [--rubric FILE.toml]"
-        elif any(":" in judge and "/" not in judge for judge in status.judges):
+        elif any(judge.startswith("the scorer ") for judge in status.judges):
             yield f"The scorer gave no score to {some(unjudged, 'reply', 'replies')}."
         elif status.judged and status.judges == ["offline"]:
             yield (

@@ -40,8 +40,8 @@ def check(grids: Iterable[CellGrid]) -> None:
 
 def tell_faults(grids: Iterable[CellGrid], notify: Notify) -> None:
     worked = [grid for grid in grids if grid.reached.any()]
-    for fault in (fault for grid in worked for fault in grid.protocol.faults()):
-        notify(fault)
+    for warning in (one for grid in worked for one in grid.protocol.faults()):
+        notify(warning)
     for name in dict.fromkeys(name for grid in worked for name in grid.label_set.judges):
         if is_plugin(name) and (judge := JUDGES.get(name)) and judge.fault is not None:
             fault, redactor = judge.fault, Redactor(secrets_in(dict(os.environ)))

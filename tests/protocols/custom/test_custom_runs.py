@@ -156,6 +156,8 @@ def test_checks_correct_the_mean_until_the_rubric_asks_something_else(server):
 
 def test_collected_replies_are_judged_later_by_one_rubric_after_another(server):
     assert "30 of 30 replies collected" in demur(*RUN, "--judge", "none", url=server.url).out
+    [replied] = scores(metric="reply_rate")
+    assert (replied["value"], replied["n"], replied["left_out"]) == (1, 30, 0)
     demur("judge", "run", *LABELLED, url=server.url)
     ran = demur("judge", "run", *SCALE, "--yes", url=server.url)
 
