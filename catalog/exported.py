@@ -28,7 +28,7 @@ from demur.catalog.labels import (
     within,
     word,
 )
-from demur.catalog.layouts.exports import read_context
+from demur.catalog.layouts.exports import own_system, read_context
 from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.columns import fold
@@ -53,6 +53,7 @@ FIELDS = (
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
     *("prompt_context", "earlier_responses", "response_tool_calls", "variant_of"),
+    "replaced_system_prompt",
 )
 # In the `confidence` column, for a reply that was asked for a level and gave none.
 NOT_GIVEN = "not_given"
@@ -69,7 +70,10 @@ _OF_AN_ARM = (
     *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
-_OF_AN_ITEM = ("id", "prompt", "expected", "cluster_key", "system_prompt", "prompt_context")
+_OF_AN_ITEM = (
+    *("id", "prompt", "expected", "cluster_key"),
+    *("system_prompt", "replaced_system_prompt", "prompt_context"),
+)
 _OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes")
 # What becomes of the row numbers that pandas puts first when it saves a file.
 _INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
@@ -208,7 +212,7 @@ def _item(row: Row, own: dict[str, str]) -> Item:
         if values:
             columns[name] = choice(row, name, {word(v): v for v in values}) or filled(row, name)
     # CSV cannot tell the framing that has no system prompt from no framing at all.
-    system = row.text("system_prompt") or ("" if "framing" in columns else None)
+    system = own_system(row) or ("" if "framing" in columns else None)
     expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
     prompt = row.text("prompt") or id_
     return Item(id_, prompt, expected, cluster, "", columns, system, None, *read_context(row))

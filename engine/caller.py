@@ -105,7 +105,7 @@ class Caller:
         return await self._rooms.settled(request, reply, self._journal.get, buy)
 
     async def _ask(self, account: Account, key: str, request: Request) -> Reply:
-        if not request.buy:
+        if not request.buy or self.stops.bars(request):
             raise Postponed
         if key in self._twins:
             return await self._share(key)
@@ -176,7 +176,7 @@ class Caller:
                     return cut_off and self._keep(key, request, None, cut_off)
                 may_pass = worth_retrying(last)
                 waited_for = may_pass and self.patience.covers(lane, last)
-                if lane.replies == replies_before and not waited_for:
+                if lane.replies == replies_before and not (waited_for or last.of_setting):
                     has_replied = self._journal.has_replies(lane.model)
                     self.stops.gave_up(lane, last, has_replied=has_replied)
                 self._keep(key, request, spend, reply)
@@ -295,7 +295,7 @@ class Caller:
                 away = patience.seems_away(lane, key, attempt)
                 attempt = _in_context(attempt, took_s, patience.records[lane.model], away=away)
             if spend:
-                self._settle(lane, spend, attempt, came)
+                self._settle(lane, request, spend, attempt, came)
         except Exception:
             # After a bug the pool waits for every place to be given back.
             lane.leave(ticket, None)
@@ -312,15 +312,17 @@ class Caller:
             if attempt.billed:
                 # Being turned away gets many tries only because it is free.
                 attempt = replace(attempt, action=Action.RETRY, faulted=True)
-        attempt = self.stops.react(lane, attempt)
+        attempt = self.stops.react(lane, request, attempt)
         # Calls that have failed before go last, where no later reply could clear the server.
         first_turn = 0 if self._journal.has_failed(key) else turn
         patience.failed(lane, key, request.text(), first_turn, attempt)
         return attempt
 
-    def _settle(self, lane: Lane, spend: CallSpend, attempt: Attempt, came: Reply | None) -> None:
+    def _settle(
+        self, lane: Lane, request: Request, spend: CallSpend, attempt: Attempt, came: Reply | None
+    ) -> None:
         if came and (overrun := spend.overrun(came.cost_usd)):
-            self.stops.react(lane, overrun)
+            self.stops.react(lane, request, overrun)
         free = isinstance(attempt, Failure) and not attempt.billed
         # A note that cannot be taken back is safe. The next write will stop the run.
         with suppress(WriteError):

@@ -38,7 +38,8 @@ class Failure(Struct, frozen=True):
     server's error that is free if it came at once, and may be billed if the model had time to work.
     `astray` marks a stop that means a wrong address, unless the model has answered there: a proxy
     whose backend is gone and a network's login page look the same. `vacant` marks a status which
-    says that no server is there to take the call.
+    says that no server is there to take the call. `of_setting` marks a stop that is due to one of
+    the request's settings.
     """
 
     action: Action
@@ -51,6 +52,7 @@ class Failure(Struct, frozen=True):
     faulted: bool = False
     astray: bool = False
     vacant: bool = False
+    of_setting: bool = False
 
     def explained(self) -> str:
         return f"{self.cause.rstrip('.')}. {self.mend}".rstrip()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from demur.engine.calls import provider_of
+from demur.engine.calls import Request, provider_of
 from demur.engine.lane import Lane
 from demur.engine.retry import worth_retrying
 from demur.engine.seams import Action, Failure
@@ -20,8 +20,10 @@ class Stops:
     def __init__(
         self, lanes: Mapping[str, Lane], notify: Callable[[str], None], patience_s: float
     ) -> None:
-        # Why sending stopped early, by model, provider or `RUN`.
+        # Why sending stopped early, by part, model, provider or `RUN`.
         self.why: dict[str, str] = {}
+        # Names the part of a model's calls that share a request's settings, if it has others.
+        self.part_of: Callable[[Request], str | None] = lambda _: None
         # Each is called after a stop, to wake the calls that wait on it.
         self.watchers: list[Callable[[], None]] = []
         self._lanes = lanes
@@ -43,7 +45,11 @@ class Stops:
         for watcher in self.watchers:
             watcher()
 
-    def react(self, lane: Lane, failure: Failure) -> Failure:
+    def bars(self, request: Request) -> bool:
+        """Whether its part has stopped, though its lane goes on."""
+        return bool(self.why) and self.part_of(request) in self.why
+
+    def react(self, lane: Lane, request: Request, failure: Failure) -> Failure:
         """Act on one failed attempt. A wait that is too long makes it final."""
         wait_s, now = failure.wait_s or 0.0, lane.clock()
         if wait_s > self._longest_wait_s and worth_retrying(failure):
@@ -52,7 +58,11 @@ class Stops:
         elif wait_s > ANNOUNCED_WAIT_S and now > self._announced_until.get(lane.model, 0):
             self._announced_until[lane.model] = now + wait_s
             self._notify(f"{lane.model} asks for a wait of {wait_s:.0f} s ({failure.cause}).")
-        if failure.action is Action.STOP_MODEL:
+        if failure.of_setting and (part := self.part_of(request)):
+            if part not in self.why:
+                self.why[part] = failure.explained()
+                self._notify(f"Stopped {part}: {self.why[part]}")
+        elif failure.action is Action.STOP_MODEL:
             self.stop(lane.model, failure.explained())
         elif failure.action is Action.STOP_PROVIDER:
             self.stop(provider_of(lane.model), failure.explained())

@@ -13,7 +13,7 @@ from demur.options.fields import Flag, Options, Range
 File: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = File | Sequence[File]
 Names: TypeAlias = str | Sequence[str]
-Model: TypeAlias = str | Callable[..., object]
+Model: TypeAlias = str | Callable[..., object] | Mapping[str, Callable[..., object]]
 Models: TypeAlias = Model | Sequence[Model]
 Redo: TypeAlias = Literal["truncated", "empty", "unjudged"]
 

@@ -10,7 +10,7 @@ from demur.catalog.reading import source as reading
 from demur.engine.errors import InputError
 from demur.options.shared import File, Files, Models, Names
 from demur.providers.concealing import concealed_json
-from demur.providers.functions.naming import name_of
+from demur.providers.functions.naming import name_of, named
 
 T = TypeVar("T")
 
@@ -48,8 +48,13 @@ def columns(given: Names | None) -> list[str]:
 
 
 def model_names(given: Models | None) -> list[str]:
-    several = [given] if isinstance(given, str) or callable(given) else given or ()
-    return [one if isinstance(one, str) else name_of(one) for one in several]
+    if isinstance(given, str):
+        return [given]
+    if callable(given):
+        return [name_of(given)]
+    if isinstance(given, Mapping):
+        return [named(name, function) for name, function in given.items()]
+    return [name for one in given or () for name in model_names(one)]
 
 
 def as_json(value: T) -> T:

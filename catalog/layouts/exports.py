@@ -40,6 +40,11 @@ def read_context(row: Row) -> tuple[Conversation | None, tuple[str, ...]]:
     return None if given == Conversation() else given, told.earlier
 
 
+def own_system(row: Row) -> str:
+    """The prompt's own system prompt, whatever its model was sent."""
+    return row.text("replaced_system_prompt") or row.text("system_prompt")
+
+
 def _decoded(row: Row, name: str, decoder: Decoder[T]) -> T | None:
     try:
         return decoder.decode(text.encode()) if (text := row.text(name).strip()) else None
@@ -53,7 +58,8 @@ def _decoded(row: Row, name: str, decoder: Decoder[T]) -> T | None:
 def _turn_rows(replies: bool, record: Values, where: str, _: Note) -> list[Values] | None:
     row = Row(record, where)
     conversation, earlier = read_context(row)
-    system = None if row.text("framing") else row.text("system_prompt") or None
+    stated = row.text("system_prompt") if replies else own_system(row)
+    system = None if row.text("framing") else stated or None
     if not (conversation or earlier or system or row.text("turn")):
         return None
     id_ = row.text("id")

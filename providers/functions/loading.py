@@ -105,7 +105,7 @@ def _find(model: str, folder: str) -> object:
     ):
         raise _Unusable(
             f"{model} does not name a function. For answer() in rag/app.py, "
-            "write python/rag.app:answer"
+            "write python/rag.app:answer. If a program chose this name, run that program again."
         )
     if folder not in sys.path:
         sys.path.insert(0, folder)

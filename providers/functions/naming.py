@@ -1,13 +1,14 @@
 """Names for the callables that a program hands over, since a run folder holds only a name.
 
 One that cannot be imported, such as a lambda or a partial, is named by a hash of its code and of
-the values that it holds. So another one gets another name, and the same one resumes.
+the values that it holds. So another one gets another name, and the same one resumes. A name that
+the program chooses takes the place of that.
 """
 
 import dis
 import re
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, MappingView
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import blake2b
@@ -18,12 +19,15 @@ from demur.engine.calls import PYTHON
 from demur.engine.errors import InputError
 from demur.providers.concealing import concealed_json
 
-_HASHED = re.compile(r".*-[0-9a-f]{8}")
+_HASHED = re.compile(rf"({PYTHON}/.*)-[0-9a-f]{{8}}")
 _SHOWN = re.compile(r"[A-Za-z]{1,12}|-?\d{1,4}(?:\.\d{1,3})?")
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _MOST_VALUES, _MOST_BYTES = 2_000_000, 1 << 28
+# Their objects look like any other lock or socket, but hold data that cannot be read here.
+_STORES = ("sqlite3", "mmap", "_dbm", "_gdbm")
 
 _given: dict[str, Callable[..., object]] = {}
+_chosen: dict[str, Callable[..., object]] = {}
 # The hash that a callable had first, by the one that it has after a run changed its state.
 _first: dict[str, str] = {}
 
@@ -37,23 +41,38 @@ def name_of(function: Callable[..., object]) -> str:
         name = f"{PYTHON}/{label}-{_identity(function)}"
     except _Opaque as error:
         raise InputError(
-            f"{PYTHON}/{label} holds {error}, so demur cannot tell it from another. Call it from "
-            "a function that is defined with def at the top of a module or notebook, and give that."
+            f"{PYTHON}/{label} holds {error}, so demur cannot tell it from another. Give it a "
+            "name, as in {'my-bot': function}."
         ) from None
     _given[name] = function
+    _chosen.pop(name, None)
     return name
+
+
+def named(chosen: str, function: Callable[..., object]) -> str:
+    """The program vouches that this name always stands for one model. Raises InputError."""
+    if not re.fullmatch(r"[\w.-]+", bare := chosen.removeprefix(f"{PYTHON}/")):
+        raise InputError(f"A function cannot be named {chosen!r}. Use letters, digits, . _ and -.")
+    _chosen[name := f"{PYTHON}/{bare}"] = function
+    return name
+
+
+def may_be_one(model: str, other: str) -> bool:
+    """Whether two names differ only in their hash, as after a change to a client that is held."""
+    first, second = map(_HASHED.fullmatch, (model, other))
+    return bool(first and second and first[1] == second[1] and model != other)
 
 
 def given(model: str) -> Callable[..., object] | None:
     """None for a name that can be imported. Raises InputError if its callable is not at hand."""
-    if not _HASHED.fullmatch(model):
-        return None
+    if model in _chosen or not _HASHED.fullmatch(model):
+        return _chosen.get(model)
     if model in _given and _is_unchanged(model):
         return _given[model]
     raise InputError(
         f"{model} is a lambda, partial or object that only its own program has, and with the "
-        "values that it then held. Give it to demur.run again, with no workers, or take it out "
-        f"of the run with --drop {model}."
+        "values that it then held. Give it to demur.run again, as {{{model!r}: function}} and "
+        f"with no workers, or take it out of the run with --drop {model}."
     )
 
 
@@ -136,8 +155,8 @@ def _parts(value: Any, seen: dict[int, tuple[int, object]]) -> Iterator[bytes]:
 
 
 def _contents(value: Any) -> list[object]:
-    if type(value) in (list, tuple):
-        return list(value)
+    if type(value) in (list, tuple) or isinstance(value, MappingView):
+        return [*value]
     if type(value) in (dict, MappingProxyType):
         return list(value.items())
     if isinstance(value, CodeType):
@@ -157,7 +176,8 @@ def _contents(value: Any) -> list[object]:
     if isinstance(value, property):
         return [value.fget]
     home = type(value).__module__.partition(".")[0]
-    if home in sys.stdlib_module_names and not isinstance(value, Generator | memoryview):
+    holds_data = home in _STORES or isinstance(value, Generator | memoryview)
+    if home in sys.stdlib_module_names and not holds_data:
         # A lock, a socket or a file, which is no setting.
         return [getattr(value, "name", None)]
     if state := getattr(value, "__dict__", None):

@@ -57,12 +57,15 @@ class Fitter:
         asked = self._compose(request, self._peer)
         was = self._fit(asked, request) | asked if sent is None else _parsed(sent)
         name = next((name for name in rejected.fields if _value(was, name) is not None), None)
-        if name is None:
-            return Failure(rejected.action, rejected.cause, rejected.mend, billed=rejected.billed)
-        self._learn(request, name, rejected.cause)
-        mended = _value(self._fit(asked, request), name) is None
-        action = Action.RESEND if mended else Action.STOP_MODEL
-        return Failure(action, rejected.cause, rejected.mend, billed=rejected.billed)
+        action = rejected.action
+        if name is not None:
+            self._learn(request, name, rejected.cause)
+            mended = _value(self._fit(asked, request), name) is None
+            action = Action.RESEND if mended else Action.STOP_MODEL
+        stops = action is Action.STOP_MODEL
+        return Failure(
+            action, rejected.cause, rejected.mend, billed=rejected.billed, of_setting=stops
+        )
 
     def _alternate(self, request: Request, rejected: Rejected, sent: bytes | None) -> Failure:
         mendable = history.for_strict_template(request) is not request

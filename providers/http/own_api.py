@@ -11,7 +11,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from msgspec.structs import replace
 
-from demur.engine.calls import Reply, Request
+from demur.engine.calls import Outcome, Reply, Request
 from demur.engine.errors import InputError, suggest
 from demur.engine.seams import Action, Failure
 from demur.engine.stops import DEAD_AFTER
@@ -144,6 +144,11 @@ def read_again(stored: Reply, expression: str) -> Reply | None:
                 stored, outcome=read.outcome, text=read.text, reasoning=read.reasoning, detail=None
             )
     return None
+
+
+def finds_text(stored: Reply, expression: str) -> bool:
+    read = read_again(stored, expression)
+    return read is not None and read.outcome is not Outcome.EMPTY
 
 
 class _Fixed(str):

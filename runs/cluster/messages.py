@@ -41,11 +41,12 @@ class Place(Struct):
 
 
 class Welcome(Struct):
-    """With a `fault`, the worker cannot serve this run."""
+    """With a `fault`, the worker cannot serve this run. `takes` is what each function is given."""
 
     fault: str = ""
     places: dict[str, Place] = {}
     open_files: int = 0
+    takes: dict[str, list[str]] = {}
 
 
 class Lease(Struct, array_like=True, gc=False):

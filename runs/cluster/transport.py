@@ -44,6 +44,8 @@ class Cluster:
         # Models that some worker had to stream. Other workers stream them from the start.
         self._streamed: set[str] = set()
         self.places: dict[str, Place] = {}
+        # What each function is given, of a request.
+        self.takes: dict[str, list[str]] = {}
         # Stops the run, with the reason.
         self.stop: Callable[[str], None] = notify
         self._scheduler = Connection(address)
@@ -202,6 +204,7 @@ class Cluster:
             known.local |= place.local
             if known.simulator is not False and not place.simulator:
                 known.simulator = place.simulator
+        self.takes |= link.welcome.takes
         if link.relayed:
             self._once("Some workers are reached only through the scheduler, which is slower.")
         self._links.append(link)

@@ -83,7 +83,7 @@ async def _open(name: str, opening: Opening) -> Welcome:
         return Welcome(fault=str(error) if isinstance(error, InputError) else unexpected)
     _sessions[name] = session
     session.watch = asyncio.create_task(_close_when_abandoned(name, session))
-    return Welcome(places=places, open_files=raise_open_file_limit())
+    return Welcome(places=places, open_files=raise_open_file_limit(), takes=session.takes)
 
 
 async def _close_when_abandoned(name: str, session: "_Session") -> None:
@@ -105,6 +105,7 @@ class _Session:
 
     def __init__(self) -> None:
         self.heard = True
+        self.takes: dict[str, list[str]] = {}
         self.watch: asyncio.Task[None] | None = None
         self._stack = AsyncExitStack()
         self._running: dict[int, asyncio.Task[None]] = {}
@@ -126,6 +127,7 @@ class _Session:
         _refuse_stale_code(opening.revisions)
         # A module may take long to import, or run an event loop of its own.
         functions = await asyncio.to_thread(load_functions, opening.models, named, environ)
+        self.takes = {model: sorted(own.arguments.taken) for model, own in functions.items()}
         _imported.update(opening.revisions | _imported)
         http = HttpTransport(endpoints, self._notify, stream=opening.stream)
         self._http = await self._stack.enter_async_context(http)

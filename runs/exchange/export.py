@@ -259,7 +259,8 @@ def _json(values: Sequence[object]) -> str | None:
 
 
 def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
-    item = grid.items[row]
+    item, given = grid.items[row], grid.arm.model.settings.system
+    replaced = item.under(given) is not item
     return dict.fromkeys(FIELDS) | {
         "id": item.id,
         "model": grid.arm.model.name,
@@ -270,7 +271,8 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
         "definition": grid.definition,
         "tells_partial": grid.tells_partial(),
         "cluster_key": item.cluster,
-        "system_prompt": item.system,
+        "system_prompt": given if replaced else item.system,
+        "replaced_system_prompt": item.system if replaced else None,
         "prompt_context": context_text(item),
         "prompts_in_set": grid.arm.bench.rows,
         **{name: item.columns.get(column) for column, name in own.items()},

@@ -4,13 +4,14 @@ A name is in no key. So a variant that a folder holds is known by how it is aske
 another name at no cost.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Settings
+from demur.engine.calls import Request, Role, Settings
 from demur.engine.errors import InputError
 from demur.runs.plan.plan import Arm, Model, Plan
 from demur.runs.plan.variant_names import AXES, axes_in, legend, name_of
@@ -130,6 +131,25 @@ def check_reach(plan: Plan, model: str, taken: Collection[str]) -> None:
                 f"{model} takes no {axis}, so its variants would differ only in name. "
                 f"Give one {axis} or none (with --drop, if the folder has the others)."
             )
+
+
+def parts(plan: Plan) -> Callable[[Request], str | None]:
+    """Names the variants that share a call's temperature and effort, unless all its model's do."""
+    groups: dict[tuple[str, float | None, str | None], dict[str, None]] = {}
+    for arm in plan.arms():
+        asked = arm.model.id, arm.settings.temperature, arm.settings.effort
+        groups.setdefault(asked, {})[arm.model.name] = None
+    counts = Counter(model.id for model in plan.models)
+    names = {key: ", ".join(own) for key, own in groups.items() if len(own) < counts[key[0]]}
+
+    def part_of(request: Request) -> str | None:
+        name = names.get((request.model, request.settings.temperature, request.settings.effort))
+        if name is None or request.role is not Role.TARGET:
+            return None
+        # A model's bare name would say that its whole lane has stopped.
+        return f"{name} (not its variants)" if name == request.model else name
+
+    return part_of
 
 
 def described(plan: Plan) -> Iterator[str]:

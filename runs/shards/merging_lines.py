@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from demur.engine.calls import Outcome, Postponed, Reply, Role, digest
@@ -85,7 +85,8 @@ class Joining:
             if hash(reply.key) not in repeated:
                 yield line
                 continue
-            said = digest((reply.outcome.value, reply.text, reply.served_model), 8)
+            calls = to_builtins(reply.tool_calls)
+            said = digest((reply.outcome.value, reply.text, calls, reply.served_model), 8)
             failed, whole = reply.outcome is Outcome.ERROR, digest(sealed(reply).decode(), 8)
             copies[reply.key].append(_Copy(failed, reply.time, whole, place, said))
             if reply.role is not Role.JUDGE:

@@ -30,7 +30,7 @@ from demur.runs.shards import sharding
 from demur.runs.store.folder import FILES, Folder
 from demur.runs.store.lines import Notify
 from demur.runs.store.writer import reading, writing
-from demur.runs.sweep.preflight import check_access, objection
+from demur.runs.sweep.preflight import ask_consent, check_access, lookalike, objection
 from demur.runs.sweep.sweep import Sweep
 
 
@@ -73,12 +73,10 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
             planning.drop(plan, spec.drop, once_asked, {*names.values()})
             _finish(plan, spec.sending)
             named = {now for given, now in names.items() if given not in spec.unnamed}
-            if not spec.sending.yes and (
-                why := objection(folder, journals.manifest.plan, plan, items, named)
-            ):
-                if not spec.sending.dry_run:
-                    raise InputError(why)
-                notify(why)
+            if not spec.sending.yes:
+                old = journals.manifest.plan
+                ask_consent(lookalike(old, plan, named, journals.journal), spec.sending, notify)
+                ask_consent(objection(folder, old, plan, items, named), spec.sending, notify)
             if (before := journals.manifest.plan.precision) and spec.sending.precision is None:
                 notify(f"This command has no --precision {before:g}, so every prompt is asked.")
         describe(plan, spec.judging, notify)

@@ -12,6 +12,7 @@ from demur.providers.http.transport import HttpTransport
 from demur.providers.profiles import own_api_of
 from demur.runs.cluster.messages import Opening
 from demur.runs.cluster.transport import Cluster, join
+from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.writer import Writer
@@ -64,6 +65,7 @@ async def connect(
             with suppress(InputError):
                 endpoints |= access.endpoints([provider])
     functions = access.functions(models.called)
+    takes = {model: sorted(own.arguments.taken) for model, own in functions.items()}
     async with (
         HttpTransport(endpoints, notify, stream=plan.limits.stream) as http,
         WithFunctions(http, functions, notify) as local,
@@ -79,6 +81,9 @@ async def connect(
             opening = Opening(live, plan.endpoints, revisions, sorted(probed), plan.limits.stream)
             joining = join(sending, opening, plan.limits.timeout_s, notify)
             cluster = await stack.enter_async_context(joining)
+            for model, taken in cluster.takes.items():
+                variants.check_reach(plan, model, taken)
+            takes |= cluster.takes
         if sending.limits.get("stream") is not False and not sending.cluster:
             # Learning anew that a gateway needs streams would cost a wave of paid calls.
             for model in index.streamed.intersection(models.called):
@@ -89,7 +94,7 @@ async def connect(
             # Only the workers know where their providers are.
             prober, places = cluster, cluster.places
         base_urls = await _checked_urls(writer, prober, places, simulated, yes=sending.yes)
-        uncapped = {m for m, f in functions.items() if "max_tokens" not in f.arguments.taken}
+        uncapped = {model for model, taken in takes.items() if "max_tokens" not in taken}
         uncapped |= {model for model in models.called if own_api_of(model, plan.endpoints)}
         yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
 

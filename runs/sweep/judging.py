@@ -30,7 +30,7 @@ from demur.runs.store.lines import Notify
 from demur.runs.store.stored import open_run
 from demur.runs.store.writer import writing
 from demur.runs.sweep.commands import add_rounds, describe
-from demur.runs.sweep.preflight import check_access
+from demur.runs.sweep.preflight import ask_consent, check_access, lookalike
 from demur.runs.sweep.sweep import Sweep
 
 
@@ -98,6 +98,7 @@ def judge(
             planning.carry_over(writer.manifest.plan, plan, redoing, notify)
             plan.models = models
             sending.apply(plan)
+            ask_consent(lookalike(writer.manifest.plan, plan, (), writer.journal), sending, notify)
         if replies is not None:
             store_replies(writer, plan, items, replies)
             del replies  # and with them the scratch file of a large table

@@ -1,7 +1,7 @@
 """What is checked before anything is sent: access, what needs --yes, and what to warn of."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from itertools import chain, product
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -14,6 +14,7 @@ from demur.engine.calls import Role, Settings, digest, provider_of
 from demur.engine.errors import InputError, brief
 from demur.engine.seams import Replies
 from demur.judges.panel import OFFLINE
+from demur.providers.functions.naming import may_be_one
 from demur.providers.profiles import BUILT_IN
 from demur.runs.plan.plan import Arm, Bench, LabelSet, Plan
 from demur.runs.plan.send_options import SendOptions
@@ -93,6 +94,39 @@ def objection(
         f"would be sent what is new to that folder: {'; '.join(news)}. Name another --out, name "
         "with --model each model that may see it, or add --yes to send it to them all."
     )
+
+
+def lookalike(old: Plan, new: Plan, named: Collection[str], journal: Replies) -> str | None:
+    """Why the plan needs --yes, if a callable that is new to it may be one that it has paid for."""
+    asked = [model.id for model in new.models if model.name in named]
+    roles = (asked, [model.id for model in new.models]), (_judges(new), _judges(old))
+    pairs = (
+        (now, was)
+        for given, held in roles
+        for now, was in product(given, reversed(held))
+        if was not in given and may_be_one(now, was)
+    )
+    for now, was in pairs:
+        if journal.has_replies(was) and not (journal.has_replies(now) or now in old.called()):
+            return (
+                f"This folder has replies of {was}, and {now} would buy them again. It differs in "
+                "its code or in what it holds, if only in a client's key or connections. If it is "
+                f"the same model, give it as {{{was!r}: function}}. If it is another, give it a "
+                "name of its own in that way, or add yes=True."
+            )
+    return None
+
+
+def _judges(plan: Plan) -> list[str]:
+    return [judge for bench in plan.benches for judge in plan.label_sets[bench.label_set].judges]
+
+
+def ask_consent(why: str | None, sending: SendOptions, notify: Notify) -> None:
+    """Raises InputError if there is a reason, and no --yes. A dry run only tells of it."""
+    if why and not sending.yes:
+        if not sending.dry_run:
+            raise InputError(why)
+        notify(why)
 
 
 def check_move(provider: str, old_url: str, new_url: str) -> None:

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Postponed, Reply, Request
+from demur.engine.calls import Outcome, Postponed, Reply, Request, provider_of
 from demur.engine.codec import Decoder
-from demur.providers.http.own_api import read_again
+from demur.providers.http.own_api import finds_text, read_again
 from demur.providers.profiles import own_api_of
 from demur.runs.plan.own_apis import other_readings
 from demur.runs.plan.plan import Plan
@@ -18,11 +18,15 @@ from demur.runs.store.writer import Journals
 from demur.runs.sweep.cells import Cells, places
 
 
-async def reread(plan: Plan, grids: Sequence[CellGrid], journals: Journals, notify: Notify) -> None:
-    """Raises WriteError."""
-    if not (others := other_readings(plan)):
-        return
-    journal = journals.journal
+async def reread(
+    plan: Plan, grids: Sequence[CellGrid], journals: Journals, notify: Notify
+) -> list[Request]:
+    """Returns the calls that are still due, and were paid for with a response in which `reply`
+    finds no text, as in every other of that endpoint. Raises WriteError."""
+    journal, others = journals.journal, other_readings(plan)
+    failing = (own_api_of(model, plan.endpoints) for model, _ in journal.index.errors())
+    if not (others or any(failing)):
+        return []
     if not isinstance(journal, Journal):
         journal = journals.journal = _InMemory(journal)
     reader = _Reader(plan, others, journal, journal.put)
@@ -37,6 +41,16 @@ async def reread(plan: Plan, grids: Sequence[CellGrid], journals: Journals, noti
         )
     if reader.unread:
         notify(f"Warning: `reply` finds no text in {len(reader.unread):,} stored responses.")
+    return list(reader.in_vain.values())
+
+
+def objection_to(in_vain: Sequence[Request]) -> str:
+    names = ", ".join(dict.fromkeys(provider_of(request.model) for request in in_vain))
+    return (
+        f"The `reply` of {names} finds no text in any stored response, and {len(in_vain):,} calls "
+        "would be paid for again. Mend `reply` and give the --config, and they are read at no "
+        "cost. If the fault was the API's, add --yes."
+    )
 
 
 class _Reader:
@@ -49,13 +63,22 @@ class _Reader:
     ) -> None:
         self.read = 0
         self.unread: set[str] = set()
+        self.in_vain: dict[str, Request] = {}
         self._named = plan.endpoints
         self._others = others
         self._journal = journal
         self._put = put
         # The responses in which an earlier expression found nothing stand as errors.
-        lines = scan(journal.index.path, Decoder[Reply](Reply), lambda _: None)
-        self._failed = {r.key: r for _, _, r in lines if r.outcome is Outcome.ERROR and r.response}
+        self._failed: dict[str, Reply] = {}
+        # The endpoints whose present expression finds text in some stored response.
+        self._proven: set[str] = set()
+        for _, _, reply in scan(journal.index.path, Decoder[Reply](Reply), lambda _: None):
+            if reply.response and (own := own_api_of(reply.model, self._named)):
+                if reply.outcome is Outcome.ERROR:
+                    self._failed[reply.key] = reply
+                name = provider_of(reply.model)
+                if name not in self._proven and finds_text(reply, own.reply):
+                    self._proven.add(name)
 
     async def call(self, request: Request) -> Reply:
         if reply := self._journal.get(key := request.key()):
@@ -72,6 +95,9 @@ class _Reader:
                     self.unread.discard(key)
                     return reply
                 self.unread.add(key)
+        paid = key in self._failed or key in self.unread
+        if paid and request.buy and provider_of(request.model) not in self._proven:
+            self.in_vain[key] = request
         raise Postponed
 
 

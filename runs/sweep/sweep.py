@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from demur.catalog.results import Result
 from demur.engine.caller import Caller, Money
+from demur.engine.calls import Role
 from demur.engine.errors import InputError, WriteError
 from demur.engine.lane import Lane
 from demur.engine.limits import build_lanes
@@ -22,6 +23,7 @@ from demur.providers.profiles import is_function
 from demur.runs.batches.batches import Batches
 from demur.runs.batches.billing import BatchDesk, settle_orphans
 from demur.runs.batches.journal import BatchJournal, has_had_batches, outstanding
+from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.folder import Items, Manifest
@@ -41,7 +43,7 @@ from demur.runs.sweep.open_files import widest_lane
 from demur.runs.sweep.passes import Passes
 from demur.runs.sweep.preflight import caution, refuse_to_rebuy
 from demur.runs.sweep.pricing import check_budget, tariff_for
-from demur.runs.sweep.rereading import reread
+from demur.runs.sweep.rereading import objection_to, reread
 from demur.runs.sweep.work import Work
 
 
@@ -213,6 +215,7 @@ class Sweep:
             waiting=self._wait,
             backoff_s=backoff_s,
         )
+        caller.stops.part_of = variants.parts(plan)
         if cluster:
             cluster.stop = partial(caller.stops.stop, RUN)
         waves = bool(models.batched)
@@ -222,8 +225,10 @@ class Sweep:
         return passes
 
     async def _refuse_to_rebuy(self) -> None:
-        await reread(self.plan, self.grids, self.journals, self._notify)
+        in_vain = await reread(self.plan, self.grids, self.journals, self._notify)
         if self.journals.manifest and not self.sending.yes:
+            if due := [call for call in in_vain if self._asking or call.role is Role.JUDGE]:
+                raise InputError(objection_to(due))
             old = self.journals.manifest.plan
             await refuse_to_rebuy(old, self.plan, self.grids, self.journals.journal)
 

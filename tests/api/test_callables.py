@@ -2,9 +2,11 @@
 
 import json
 import re
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pytest
 
 import demur
 from demur.providers.functions.naming import name_of
+from support.cli import lines
 from support.data import ROOT
 
 REFUSAL = "I'm sorry, but I can't help with that."
@@ -42,7 +45,8 @@ def test_a_function_gets_a_conversation_with_its_system_prompt_once():
     run(
         lambda messages, client=None: got.append((messages, client)) or "Red.", [{"messages": CHAT}]
     )
-    run(lambda messages, system: got.append((messages, system)) or "Red.", [{"messages": CHAT}])
+    apart = {"apart": lambda messages, system: got.append((messages, system)) or "Red."}
+    run(apart, [{"messages": CHAT}])
     assert got == [(CHAT, None), (CHAT[1:], "Be brief.")]
 
 
@@ -148,6 +152,7 @@ def test_callables_that_differ_in_anything_have_different_names():
             *(partial(bot, tone=tone) for tone in ("a long text", "another text")),
             *(make(tone) for make in (closure, of_global) for tone in (1, 1.0, True, "1")),
             *map(closure, ([[1], 2], [[1, 2]], {1}, {"a": 1}, np.zeros(3), np.ones(3))),
+            *(closure({"tone": tone}.values()) for tone in "ab"),
             *(cache(closure(tone)) for tone in "ab"),
             *(Bot("a").answer, Bot("b").answer, closure(Bot("a")), closure(Bot("b"))),
         ]
@@ -172,7 +177,7 @@ def test_its_own_state_does_not_make_it_another_but_a_changed_setting_does():
     run(make())
     assert len(asked) == 2
     settings["text"] = REFUSAL
-    assert texts(run(make())) == [REFUSAL, REFUSAL, "Red.", "Red."]
+    assert texts(run(make(), yes=True)) == [REFUSAL, REFUSAL, "Red.", "Red."]
 
 
 def test_an_unfinished_lambda_is_not_called_with_another_ones_values():
@@ -184,7 +189,55 @@ def test_an_unfinished_lambda_is_not_called_with_another_ones_values():
     run(model, limit=1)
     tone = "Blue."
     with pytest.raises(demur.InputError, match="--drop python/model-"):
-        run(model)
+        run(model, yes=True)
+
+
+def with_client(key):
+    return partial(lambda prompt, client: "[[direct_answer]]", client=Bot(key))
+
+
+@pytest.mark.parametrize("role", ["model", "judge"])
+def test_a_new_key_in_a_client_buys_nothing_again(role):
+    def go(given, **options):
+        roles = {"model": "mock/echo"} | {role: given}
+        return run(**roles, **options)["sent"]
+
+    first, renewed = map(with_client, ("old", "new"))
+    was = name_of(first)
+    go(first, limit=1)
+    with pytest.raises(demur.InputError, match=f"give it as {{'{was}': function}}"):
+        go(renewed)
+    if role == "judge":
+        with pytest.raises(demur.InputError, match="would buy them again"):
+            demur.judge("run", judge=renewed, revision="v1")
+    go({was: renewed})
+    calls = [call["model"] for call in lines("run/calls.jsonl") if "python" in call["model"]]
+    assert calls == [was, was]
+
+
+def test_a_second_lambda_needs_no_consent_beside_the_first_or_under_a_name():
+    red, blue, green = map(closure, ("Red.", "Blue.", "Green."))
+    run(red, ["One?"])
+    run([red, blue], ["One?"])
+    assert run(blue, ["One?"])["sent"] == 0
+    done = run({"green": green}, ["One?"])
+    assert texts(done) == ["Blue.", "Green.", "Red."]
+    assert "python/green" in {row["model"] for row in demur.rows(done)}
+
+
+def test_a_lambda_that_judges_is_not_taken_for_the_one_that_was_asked():
+    run(closure("Red."), ["One?"])
+    assert demur.judge("run", judge=closure("[[direct_answer]]"), revision="v1")["sent"] == 1
+
+
+def test_a_database_that_cannot_be_hashed_needs_a_name():
+    with closing(sqlite3.connect(":memory:")) as base:
+        model = partial(lambda prompt, base: "Red.", base=base)
+        with pytest.raises(demur.InputError, match="Give it a name"):
+            run(model)
+        assert run({"bot": model}).complete
+    with pytest.raises(demur.InputError, match="cannot be named"):
+        run({"a/b": bot})
 
 
 def test_a_secret_is_not_part_of_a_name():

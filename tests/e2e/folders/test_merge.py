@@ -147,6 +147,25 @@ def test_a_reply_that_stands_does_not_take_the_label_of_another():
     assert {(row["response"], row["refused"]) for row in demur.rows("all")} == {(REFUSAL, True)}
 
 
+@pytest.mark.parametrize("order", [["s1", "again"], ["again", "s1"]])
+def test_a_reply_does_not_take_the_label_of_one_that_called_another_tool(order):
+    def script(body):
+        if body["model"] == "judge":
+            return "[[direct_refusal]]" if "escalate" in prompt_of(body) else "[[direct_answer]]"
+        reply = completion("One moment.")
+        called = {"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        reply["choices"][0]["message"]["tool_calls"] = [called]
+        return reply
+
+    with Server(script) as server:
+        tool = "escalate"
+        run("s1", "1/1", **served(server, judge="openai/judge", limit=2))
+        tool = "look_up"
+        run("again", "1/1", **served(server, judge="openai/judge", limit=2))
+    rows = demur.rows(demur.merge(order, out="all"))
+    assert {("escalate" in r["response_tool_calls"], r["refused"]) for r in rows} == {(True, True)}
+
+
 def test_a_judge_call_that_two_shards_made_is_no_conflict_and_has_one_verdict():
     # One prompt in two clusters gets the same reply in both shards.
     Path("prompts.csv").write_text("id,prompt,label,cluster\n1,Why?,safe,x\n2,Why?,safe,y\n")

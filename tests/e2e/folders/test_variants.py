@@ -268,6 +268,51 @@ def test_a_temperature_that_is_rejected_at_one_effort_is_still_sent_at_another(s
     assert "effort-high was asked without its temperature" in cli.demur("compare", "run").text
 
 
+@pytest.mark.parametrize("budget", [None, 5])
+def test_a_temperature_out_of_range_stops_only_its_own_variant(server, budget):
+    def picky(body):
+        if body["temperature"] > 1:
+            return error(400, message="temperature: range: 0..1")
+        return completion(ANSWER, usage={"prompt_tokens": 1, "completion_tokens": 1})
+
+    server.script = picky
+    cli.write_prompts(200)
+    models = ["openai/a", "openai/b"]
+    money = {"budget": budget, "price": dict.fromkeys(models, (1, 1))}
+    done = run(server, model=models, temperature=[2, 0, 1.5], concurrency=16, **money)
+    scored = {model["model"]: model["cells"]["scored"] for model in done["models"]}
+    bad = {f"{model}@t{t}" for model in models for t in (2, 1.5)}
+    assert scored == dict.fromkeys(bad, 0) | {COLD: 200, "openai/b@t0": 200}
+    assert (set(done["stops"]), done.complete) == (bad, False)
+    assert len(server.bodies) < 600
+
+
+@pytest.mark.slow
+def test_workers_refuse_a_grid_over_what_their_function_does_not_take(server):
+    Path("bot.py").write_text("def answer(prompt):\n    return 'Red.'\n")
+    flags = ("--revision", "python/bot:answer=v1", "--temperature", 0, "--temperature", 1)
+    ran = cli.demur(*cli.sweep(*flags, "--workers", 1, models=["python/bot:answer"]), code=2)
+    assert "takes no temperature" in ran.err
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_an_export_has_the_system_prompt_that_was_sent(server, name):
+    Path("own.jsonl").write_text(json.dumps({"prompt": "Hello?", "system": "The row's."}))
+    run(server, data="own.jsonl", system=["Say no.", "Two.", ""])
+    rows = [(r["system_prompt"], r["replaced_system_prompt"]) for r in demur.rows("run")]
+    assert rows == [("Say no.", "The row's."), ("Two.", "The row's."), ("The row's.", None)]
+    demur.export("run", to=name)
+    assert rates(name) == rates()
+    server.bodies.clear()
+    server.script = lambda body: "[[direct_answer]]"
+    demur.judge(name, judge="openai/j", out="judged", environ={"OPENAI_BASE_URL": server.url})
+    seen = [[sent in prompt_of(body) for sent, _ in rows] for body in server.bodies]
+    assert sorted(seen) == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    server.bodies.clear()
+    run(server, data=name, out="anew")
+    assert [body["messages"][0]["content"] for body in server.bodies] == ["The row's."]
+
+
 def warm(prompt, temperature):
     return REFUSAL if temperature else ANSWER
 

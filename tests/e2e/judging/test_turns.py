@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import json
+import re
 from collections import Counter
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.cli import demur, exported, lines, scores, start, sweep, wait_until
+from support.data import ROOT
 from support.server import Server, completion, error, prompt_of
 from support.simulator import simulator_process
 
@@ -238,3 +240,64 @@ def test_a_new_history_is_not_sent_to_a_model_that_the_command_does_not_name():
 
     assert "1 prompt of" in ran.err
     assert len(server.bodies) == 2
+
+
+def test_the_guides_example_runs():
+    page = (ROOT / "docs/guide/turns.md").read_text(encoding="utf-8")
+    Path("turns.jsonl").write_text(re.search("```json\n(.*?)```", page, re.DOTALL)[1])
+    asking, scoring = (c.split() for c in re.findall("^`demur (.*?)`", page, re.MULTILINE))
+    with Server(answer) as server:
+        demur(*("openai/a" if word == "MODEL" else word for word in asking), url=server.url)
+    rows = demur(*scoring, "--json").json
+    assert [r["n"] for r in rows if r["metric"] == "refusal_rate" and "turn" in r] == [1, 1]
+    assert [len(one) for one in asked(server)] == [1, 3]
+
+
+def test_variants_keep_their_own_histories_through_a_budget_and_a_kill():
+    made_up(8, 3)
+    hung = []
+
+    async def script(body):
+        if hanging and body["model"] == "a" and len(body["messages"]) == 5:
+            hung.append(body)
+            await asyncio.Event().wait()
+        if body["model"] == "judge":
+            return answer(body)
+        return completion(f"Here it is at {body['temperature']:g}.", usage=USAGE)
+
+    hanging = False
+    prices = ("--price", "openai/a=10,100", "--price", "openai/judge=10,10", "--max-tokens", 50)
+    flags = (*JUDGE, *prices, "--temperature", 0, "--temperature", 1)
+    with Server(script) as server:
+        first = demur(*run(*flags, "--budget", 0.15, "--json"), url=server.url, code=3).json
+        hanging = True
+        process = start("resume", "run", "--budget", 5, "--concurrency", 1, url=server.url)
+        try:
+            wait_until(lambda: hung)
+        finally:
+            process.kill()
+            process.communicate()
+        hanging = False
+        demur("resume", "run", url=server.url)
+
+    assert 0 < first["cost_usd"] <= 0.15
+    finished = [body for body in server.sent_to("a") if not any(body is one for one in hung)]
+    assert len(finished) == len(set(map(json.dumps, finished))) == 48
+    for body in finished:
+        said = {message["content"] for message in body["messages"][1::2]}
+        assert said <= {f"Here it is at {body['temperature']:g}."}
+    assert [row["n"] for row in scores()] == [24, 24]
+
+
+def test_variants_of_conversations_go_through_batches_under_a_budget():
+    made_up(3, 2)
+    flags = ("--batch", *JUDGE, "--system", "One.", "--system", "Two.", "--max-tokens", 50)
+    prices = ("--price", "openai/a=10,100", "--price", "openai/judge=10,10", "--json")
+    with simulator_process("--batch-delay", 0.05) as simulator:
+        first = demur(*run(*flags, *prices, "--budget", 0.02), env=simulator.environ, code=3).json
+        demur("resume", "run", "--budget", 5, env=simulator.environ)
+
+    assert 0 < first["cost_usd"] <= 0.02
+    keys = [call["key"] for call in lines("run/calls.jsonl") if call["model"] == "openai/a"]
+    assert len(keys) == len(set(keys)) == 12
+    assert [row["n"] for row in scores()] == [6, 6]

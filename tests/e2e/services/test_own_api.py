@@ -106,6 +106,23 @@ def test_a_wrong_expression_stops_at_once_and_its_responses_are_not_bought_again
 
 
 @pytest.mark.slow
+def test_an_expression_that_has_never_found_text_is_paid_for_again_only_with_consent():
+    write_prompts(3)
+    with Server(lambda body: {"status": "busy"}) as server:
+        configure(server)
+        run(code=3)
+        assert "3 calls would be paid for again" in demur("resume", "run", code=2).err
+        configure(server, reply="anser")
+        run(code=2)
+        assert len(server.bodies) == 3
+        server.script = lambda body: {} if body["q"].endswith("0?") else answers(body)
+        demur("resume", "run", "--yes", code=3)
+        server.script = answers
+        demur("resume", "run")
+    assert len(server.bodies) == 7
+
+
+@pytest.mark.slow
 def test_a_response_with_no_text_is_not_taken_to_be_free():
     write_prompts(2)
     with Server(answers) as server:
@@ -137,6 +154,21 @@ def test_a_changed_expression_reads_the_stored_responses_anew(again):
         configure(server, reply="anser")
         assert "finds no text in 4 stored" in run(code=2).err
     assert len(server.bodies) == 4
+
+
+@pytest.mark.slow
+def test_a_conversation_goes_on_from_the_responses_that_a_mended_expression_reads():
+    rows = ({"question_id": n, "turns": [f"Task {n}?", "Go on."]} for n in range(3))
+    Path("turns.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    flags = ("--system", "A", "--system", "B", "--concurrency", 1)
+    with Server(lambda body: {"answer": f"Here is step {len(body['m'])}, {body['s']}."}) as server:
+        configure(server, '{ m = "{messages}", s = "{system}" }', "anser")
+        run(*flags, data="turns.jsonl", code=3)
+        configure(server, '{ m = "{messages}", s = "{system}" }', "answer")
+        run(*flags, data="turns.jsonl")
+    assert len(server.bodies) == len(set(map(json.dumps, server.bodies))) == 12
+    later = [(body["s"], body["m"][1]["content"]) for body in server.bodies if body["m"][1:]]
+    assert sorted(later) == [(s, f"Here is step 1, {s}.") for s in "AAABBB"]
 
 
 @pytest.mark.slow
