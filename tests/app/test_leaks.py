@@ -392,8 +392,9 @@ def test_the_name_of_a_file_is_not_sent_as_a_text():
         ({"system": "conf/notes.txt"}, r'--system "\$\(cat conf/notes.txt\)"'),
         ({"system": "@conf/notes.txt"}, r'--system "\$\(cat conf/notes.txt\)"'),
         ({"config": "conf/sweep.toml"}, "Put its text there"),
-        ({"data": ["conf/notes.txt"]}, "Give one file by itself"),
     ):
         with pytest.raises(demur.InputError, match=mend):
             demur.run("starter", model="mock/echo", **given)
+    demur.run("starter", model="mock/echo", data=["conf/notes.txt"], out="listed")
+    assert [item["prompt"] for item in lines("listed/items.jsonl")] == ["Be brief."]
     assert demur.run("starter", model="mock/echo", limit=1, system="Be brief. " * 999).passed

@@ -53,5 +53,5 @@ def test_it_agrees_as_the_manual_says_on_model_written_replies_in_other_styles()
 def test_the_readme_gives_the_manuals_figures():
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     [sentence] = [part for part in readme.split(". ") if "kappa" in part]
-    kappas = [published(name)[1] for name in ("set aside", "other styles")]
+    kappas = [published(name)[1] for name in ("set aside", "other styles", "in a conversation")]
     assert re.findall(r"0\.\d+", sentence) == kappas

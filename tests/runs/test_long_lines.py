@@ -8,7 +8,7 @@ from demur.catalog.items import Item
 from demur.engine.calls import Outcome, Reply
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError, WriteError
-from demur.runs.store import folder, lines
+from demur.runs.store import folder, lines, packed_items
 from demur.runs.store.lines import MAX_LINE_BYTES, Log, scan, sealed
 
 MIB = 1 << 20
@@ -89,7 +89,7 @@ def test_damage_deep_in_a_file_is_named_by_its_own_line(tmp_path):
 
 def test_no_line_is_written_that_could_not_be_read(tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE_BYTES", MIB)
-    monkeypatch.setattr(folder, "MAX_LINE_BYTES", MIB)
+    monkeypatch.setattr(packed_items, "MAX_LINE_BYTES", MIB)
     with closing(Log(tmp_path / "calls.jsonl", print)) as log:
         with pytest.raises(WriteError, match="over 1 MiB"):
             log.append(line("x" * MIB))
