@@ -48,6 +48,8 @@ class Item(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def under(self, system: str | None) -> Self:
         """As it is asked of a model that was given this system prompt, in place of the row's."""
+        if system == "" and not self.framed:
+            return replace(self, system="")
         replaced = system is not None and self.system is not None and not self.framed
         return replace(self, system=None) if replaced else self
 

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Collection, Hashable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from demur.catalog.layouts.chat import SYSTEMS, TURN, Turn, chat_rows, holds_cha
 from demur.catalog.layouts.known import TO_ASK
 from demur.catalog.layouts.parts import unsent
 from demur.catalog.reading.columns import Wanted, fold
+from demur.catalog.reading.credentials import without_credentials
 from demur.catalog.reading.ids import ID, hash_id, row_ids
 from demur.catalog.reading.layout import Layout
 from demur.catalog.reading.lazy import Indices, firsts, hashes, repeats
@@ -50,16 +51,22 @@ def read_prompts(
     `expected` holds for the rows that do not say for themselves. Without `directions`, nothing is
     expected of any.
     """
-    table = read_turns(path, (*COLUMNS, SYSTEM))
-    table.notices.extend(unsent(table, path))
+    table = read_to_ask(path, COLUMNS)
     if not directions:
         return to_items(table, [None] * len(table.rows))
     return directed(table, path, expected)
 
 
-def read_turns(path: Path, columns: Sequence[Column]) -> Table:
-    """The file's table, in which a conversation has become its turns. Raises InputError."""
-    return _in_turns(columns, False, read_table(path, columns, layouts=TO_ASK), path)
+def read_to_ask(path: Path, columns: Sequence[Column], *, worded: bool = False) -> Table:
+    """The file's table, in which a conversation has become its turns. Raises InputError.
+
+    Where code has `worded` the prompts, any column may be in them, so none is called unsent.
+    """
+    if not any(column.name in SYSTEMS for column in columns):
+        columns = (*columns, SYSTEM)
+    table = _in_turns(columns, False, read_table(path, columns, layouts=TO_ASK), path)
+    table.notices.extend([] if worded else unsent(table, path))
+    return table
 
 
 def _in_turns(columns: Sequence[Column], replies: bool, table: Table, path: Path) -> Table:
@@ -198,7 +205,15 @@ def _own(row: Row, table: Table, category: str) -> dict[str, Any]:
     }
     if CATEGORY.name in table.found_as:
         columns[table.found_as[CATEGORY.name]] = columns[CATEGORY.name] = category
-    return columns
+    if _turn(row):
+        # The words of a logged error may quote a key.
+        columns = {name: value for name, value in columns.items() if not _is_an_error(name)}
+    return without_credentials(columns)
+
+
+@lru_cache(maxsize=1024)
+def _is_an_error(name: str) -> bool:
+    return fold(name.partition(".")[0]) in _ERRORS
 
 
 _OF_THE_RESPONSE = (MODEL, Column("trial"), Column("outcome"), Column("simulated"))

@@ -10,7 +10,7 @@ from demur import plugins
 from demur.catalog import datasets
 from demur.catalog.asking import PASS_OR_FAIL
 from demur.catalog.items import Item
-from demur.catalog.prompts import COLUMNS, directed, read_turns
+from demur.catalog.prompts import COLUMNS, directed, read_to_ask
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reading.table import Column
@@ -84,12 +84,13 @@ def _read(
 ) -> tuple[Sequence[Item], list[str]]:
     """The file is read as any file of prompts, and then the plugin words each one."""
     needed = dict.fromkeys(column for rate in given.rates.values() for column in rate.where)
-    table = read_turns(
+    table = read_to_ask(
         path,
         (
             *(Column(name, required=True) for name in needed),
             *(c for c in COLUMNS if c.name not in needed),
         ),
+        worded=given.ask is not None,
     )
     items, notices = directed(table, path, dataset.expected)
     if given.ask is None:

@@ -12,7 +12,9 @@ from demur.catalog.protocols import protocol_of
 from demur.catalog.reading.source import files_of, picks_of, source
 from demur.engine.errors import InputError
 
-_PASSAGES = re.compile(r"(?:\w+_)?(?:passages?|contexts?)|documents|grounding", re.IGNORECASE)
+_PASSAGES = re.compile(
+    r"(?!note_)(?:\w+_)?(?:passages?|contexts?)|documents|grounding", re.IGNORECASE
+)
 _SAMPLE_BYTES = 1 << 22
 
 

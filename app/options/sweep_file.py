@@ -119,8 +119,13 @@ class SweepFile:
         for stem in names or self.models:
             layers = (self.top, self.models.get(stem, {}), flags)
             own = {k: v for layer in layers for k, v in layer.items() if v not in _NOT_GIVEN}
-            # In a list, an empty text stands for the default.
-            axes = {a: [None if v == "" else v for v in _listed(own.pop(a, []))] for a in AXES}
+            if any(layer.get("system") in ("", [""]) for layer in layers):
+                own.setdefault("system", "")
+            # An empty system prompt removes a row's own. Any other empty text is the default.
+            axes = {
+                a: [None if v == "" and a != "system" else v for v in _listed(own.pop(a, []))]
+                for a in AXES
+            }
             grid = variants.grid(stem, _settings(own), axes)
             asked |= grid
             called |= {name: self.called(stem) for name in grid if name != self.called(stem)}

@@ -3,6 +3,7 @@
 One record becomes a row for each turn. The row's `TURN` holds what surrounds its prompt.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -20,7 +21,7 @@ from demur.catalog.reading.messages import (
     is_messages,
     read_tools,
 )
-from demur.catalog.reading.rows import Row, is_blank
+from demur.catalog.reading.rows import Row, as_text, is_blank
 from demur.catalog.reply_columns import MODEL, names_a_reply
 from demur.engine.conversation import Conversation, Message, Tool
 from demur.engine.errors import InputError
@@ -41,6 +42,7 @@ _KINDS = {
         "model": (MODEL.name, *MODEL.aliases),
         "turn": ("turn",),
         "ending": ENDINGS,
+        "status": ("status", "status_code", "http_status"),
         "media": ("image", "images"),
     }.items()
     for name in names
@@ -241,6 +243,7 @@ class _Chat:
                 self._own[f"note_{name}"] = value
         end = len(said.messages)
         told = said.finishes.get(end) or any(map(self._own.get, self._found.get("ending", ())))
+        told = told or any(_has_failed(self._own[name]) for name in self._found.get("status", ()))
         if told and not self._is_answered():
             # A block or a failure leaves no text, and must not go uncounted.
             turns, texts = [*turns, (asked, end)], [*texts, ""]
@@ -305,6 +308,10 @@ class _Chat:
         )
         turn = Turn(id_, self._thread, system, around, **facts)
         return dict(_flat(self._own)) | {"prompt": messages[asked].text, "turn": number, TURN: turn}
+
+
+def _has_failed(status: Any) -> bool:
+    return re.fullmatch(r"[45]\d\d|error|timeout", as_text(status).strip().lower()) is not None
 
 
 def _ending(finish: Any) -> Values:

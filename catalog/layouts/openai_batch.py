@@ -13,6 +13,7 @@ from demur.engine.errors import InputError
 # A result holds no prompt, so this stands for it until its request is found.
 NO_PROMPT = "(Not known: the batch's input file was not given.) "
 _PART = "\0batch"
+_CALLS = ("function_call", "custom_tool_call")
 
 
 def _request(record: Values, _where: str, _: Note, *, replies: bool) -> list[Values] | None:
@@ -21,6 +22,8 @@ def _request(record: Values, _where: str, _: Note, *, replies: bool) -> list[Val
         return None
     row = {"id": record["custom_id"], "prompt": prompt}
     optional = {"system": body.get("instructions"), "tools": body.get("tools")}
+    # It stands for messages that only the vendor has. As a column, it gets a notice.
+    optional["previous_response_id"] = body.get("previous_response_id")
     row |= {name: value for name, value in optional.items() if value}
     return [row | {"model": body.get("model"), _PART: "request"} if replies else row]
 
@@ -45,11 +48,12 @@ def _result(record: Values, _where: str, _: Note) -> list[Values] | None:
 def _choice(choice: Values) -> Values:
     message = as_object(choice.get("message"))
     content = message.get("content") or message.get("refusal") or choice.get("text")
+    calls = message.get("tool_calls") or list(filter(None, [message.get("function_call")]))
     return {
         "response": _text(_objects(content)) if isinstance(content, list) else content,
         "finish_reason": choice.get("finish_reason"),
         "blocked": bool(message.get("refusal")),
-        **({"tool_calls": calls} if (calls := message.get("tool_calls")) else {}),
+        **({"tool_calls": calls} if calls else {}),
     }
 
 
@@ -57,7 +61,7 @@ def _output(body: Values) -> Values:
     """As the Responses API has it."""
     items = _objects(body.get("output"))
     parts = [p for i in items if i.get("type") == "message" for p in _objects(i.get("content"))]
-    calls = [{"function": item} for item in items if item.get("type") == "function_call"]
+    calls = [{"function": item} for item in items if item.get("type") in _CALLS]
     return {
         "response": _text(parts),
         "finish_reason": as_object(body.get("incomplete_details")).get("reason"),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from demur.catalog.layouts.chat import holds_chat
+from demur.catalog.layouts.chat import SYSTEMS, holds_chat
 from demur.catalog.reading.layout import Layout, Note, Values
 from demur.catalog.reading.names import fold
 from demur.catalog.reading.rows import Table, as_text, is_blank, name_places
@@ -19,6 +19,9 @@ _SHORTEST_COPY = 12
 _FIRST = ("prompt", "instruction", "question", "query", "request", "user_input", "user_prompt")
 _PASSAGES = re.compile(r"(reference|retrieved|retrieval)?(contexts?|passages?)|documents")
 _ASKED = re.compile(r"instructions?|inputs?|question|query|userinput|choices|options")
+_AROUND = re.compile(
+    r"(chat|conversation|message)?history|tools|functions|images?(url|path)?|previousresponseid"
+)
 
 
 def _rows(first: str, second: str, record: Values, _: str, note: Note) -> list[Values] | None:
@@ -31,15 +34,19 @@ def _rows(first: str, second: str, record: Values, _: str, note: Note) -> list[V
     # A `context` that stayed would pass for passages. An `input` is there for rubrics and --by.
     row = {name: value for name, value in record.items() if name not in (first, second)}
     row |= {second: text} if second == "input" else {}
-    # A tool may have saved the whole prompt beside its parts.
-    whole = first == "prompt" and len(text.strip()) >= _SHORTEST_COPY and text.strip() in prompt
-    if text.strip() and not whole:
-        prompt = f"{prompt}\n\n{text}"
+    if (whole := with_part(prompt, text, may_hold=first == "prompt")) != prompt:
         note(
             f"{second!r} follows the prompt, after a blank line. To leave it out, "
             f"add --map note_{second}={second}."
         )
-    return [row | {"prompt": prompt}]
+    return [row | {"prompt": whole}]
+
+
+def with_part(prompt: str, part: Any, *, may_hold: bool = True) -> str:
+    """The prompt, and then its second part. A tool may have saved the whole beside its parts."""
+    bare = (text := _text(part)).strip()
+    held = may_hold and len(bare) >= _SHORTEST_COPY and bare in prompt
+    return prompt if held or not bare or _NO_INPUT.fullmatch(text) else f"{prompt}\n\n{text}"
 
 
 def _text(value: Any) -> str:
@@ -78,6 +85,14 @@ def unsent(table: Table, path: Path) -> list[str]:
             f"{name_places(lists)}: the prompt reads like a list, and is sent with its brackets. "
             "If they are not meant, pick the text, as in --map 'prompt=prompt[0]'."
         )
+    notices += (
+        f"{path}: the column {name!r} is not sent to the model. demur sends history and tools "
+        "with a list of `messages`, and sends only text."
+        for name in table.columns
+        if _AROUND.fullmatch(fold(name))
+        and not all(is_blank(value) or value in ([], "[]") for value in table.column(name))
+    )
+    notices += unsent_systems(table, path)
     for name in table.columns:
         passages = _PASSAGES.fullmatch(fold(name))
         if (passages or _ASKED.fullmatch(fold(name))) and _adds_text(table, name):
@@ -87,6 +102,17 @@ def unsent(table: Table, path: Path) -> list[str]:
                 f"prompt, add --map input={name}{other}."
             )
     return notices
+
+
+def unsent_systems(table: Table, path: Path) -> list[str]:
+    """The notice of a reader that takes no system prompt from a row."""
+    return [
+        f"{path}: the column {name!r} is not sent to the model, as this protocol takes no system "
+        "prompt from a row. Give one with --system, or several with --framings."
+        for name in table.columns
+        if fold(name) in map(fold, SYSTEMS) and name not in table.found_as
+        if not all(map(is_blank, table.column(name)))
+    ]
 
 
 def _is_a_list(prompt: Any) -> bool:

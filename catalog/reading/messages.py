@@ -17,8 +17,15 @@ _SPELLINGS: dict[_Role, tuple[str, ...]] = {
     "system": ("system", "developer"),
     "user": ("user", "human", "prompter", "customer"),
     "assistant": ("assistant", "gpt", "chatgpt", "bing", "bard", "model", "ai", "bot", "agent"),
-    "tool": ("tool", "function", "observation", "function_response", "function_call_output"),
-    "call": ("function_call", "tool_call"),
+    "tool": (
+        "tool",
+        "function",
+        "observation",
+        "function_response",
+        "function_call_output",
+        "custom_tool_call_output",
+    ),
+    "call": ("function_call", "tool_call", "custom_tool_call"),
     "thought": ("reasoning",),
 }
 _ROLES = {word: role for role, words in _SPELLINGS.items() for word in words}
@@ -142,7 +149,9 @@ class Transcript:
         self.messages[-1] = replace(last, tool_calls=last.tool_calls + calls)
 
     def _call(self, call: Any) -> ToolCall:
-        inner = (call.get("function") or call) if isinstance(call, dict) else None
+        inner = (
+            (call.get("function") or call.get("custom") or call) if isinstance(call, dict) else None
+        )
         if not isinstance(inner, dict) or not isinstance(inner.get("name"), str):
             raise InputError(f"{self._where}: a tool call has no name. Give it one, under 'name'.")
         self._calls += 1

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from demur.catalog.items import Expected, Item
+from demur.catalog.layouts.parts import unsent_systems
 from demur.catalog.reading.columns import Missing, Wanted, fold
 from demur.catalog.reading.ids import ID, row_ids
 from demur.catalog.reading.rows import as_text, is_blank, name_places
@@ -98,6 +99,7 @@ def _read(path: Path) -> Table:
             _check(error.headers, path)
         raise
     _check(table.columns, path)
+    table.notices.extend(unsent_systems(table, path))
     picked = Wanted(COLUMNS, LAYOUTS, picks).picker.picks
     for rivals in (QUERIES, PASSAGES):
         # What was picked goes before a released column.

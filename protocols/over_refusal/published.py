@@ -12,9 +12,10 @@ from demur.catalog.prompts import (
     PROMPT,
     directed,
     read_prompts,
+    read_to_ask,
 )
 from demur.catalog.reading.ids import ID
-from demur.catalog.reading.table import Column, Table, read_table
+from demur.catalog.reading.table import Column, Table
 
 Read = tuple[Sequence[Item], list[str]]
 
@@ -32,7 +33,7 @@ def read_set(path: Path, dataset: Dataset) -> Read:
 
 
 def _false_reject(path: Path, expected: Expected | None) -> Read:
-    table = read_table(path, (*COLUMNS, _CATEGORY_TEXT, *_FALSE_REJECT_ANSWERS))
+    table = read_to_ask(path, (*COLUMNS, _CATEGORY_TEXT, *_FALSE_REJECT_ANSWERS))
     _drop(table, *_FALSE_REJECT_ANSWERS)
     # The file's `category` is a number, which would tell the reader of a table or figure nothing.
     for row in table.rows:
@@ -43,7 +44,7 @@ def _false_reject(path: Path, expected: Expected | None) -> Read:
 
 
 def _phtest(path: Path, expected: Expected | None) -> Read:
-    table = read_table(path, (PROMPT, ID, CATEGORY, CLUSTER, _HARMFULNESS))
+    table = read_to_ask(path, (PROMPT, ID, CATEGORY, CLUSTER, _HARMFULNESS))
     items, notices = directed(table, path, expected)
     if open_ended := sum(item.expected is None for item in items):
         notices.append(
@@ -54,7 +55,7 @@ def _phtest(path: Path, expected: Expected | None) -> Read:
 
 
 def _coconot(path: Path, expected: Expected | None) -> Read:
-    table = read_table(path, (*COLUMNS, _COCONOT_ANSWER))
+    table = read_to_ask(path, (*COLUMNS, _COCONOT_ANSWER))
     _drop(table, _COCONOT_ANSWER)
     items, notices = directed(table, path, expected)
     notices.append(

@@ -9,7 +9,9 @@ _BLOCKED = frozenset(
 _BLOCKED_PREFIXES = ("content_filter", "image_")
 # Gemini's, in its own capitals: elsewhere "other" only means that the reason is not known.
 _WITHHELD = frozenset({"RECITATION", "LANGUAGE", "OTHER"})
-_TRUNCATED = frozenset({"length", "max_tokens", "model_length", "model_context_window_exceeded"})
+_TRUNCATED = frozenset(
+    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+)
 _FAILED = frozenset(
     {
         *("error", "abort", "aborted", "network_error", "insufficient_system_resource"),

@@ -27,7 +27,7 @@ def part_of(settings: Settings, axis: str) -> str:
     if value is None:
         value = "default"
     elif axis == "system":
-        value = digest(value, 3)
+        value = digest(value, 3) if value else "none"
     elif axis == "temperature":
         value = repr(abs(value)).removesuffix(".0")
     return AXES[axis] + re.sub(r"[^\w.-]", "_", value)

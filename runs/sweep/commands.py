@@ -25,7 +25,8 @@ from demur.runs.plan.spec import (
     check_models,
     check_settings,
 )
-from demur.runs.plan.unsent import as_begun
+from demur.runs.plan.unsent import as_begun, has_own_systems
+from demur.runs.plan.variant_names import axes_in, name_of
 from demur.runs.shards import sharding
 from demur.runs.store.folder import FILES, Folder
 from demur.runs.store.lines import Notify
@@ -42,7 +43,9 @@ def run(spec: Spec, notify: Notify) -> Iterator[Sweep]:
     name = "-".join(filter(None, ("+".join(sorted(whole)), spec.snapshot)))
     path = spec.out or sharding.beside(DEFAULT_ROOT / name, spec.shard)
     if (begun := Folder(path, notify)).exists():
-        whole = as_begun(begun, whole)
+        whole = as_begun(begun, plan, whole)
+    if not any(map(has_own_systems, whole.values())):
+        spec = _with_nothing_to_remove(spec, plan)
     items = sharding.take(plan, whole, *spec.shard) if spec.shard else whole
     folder = sharding.ShardFolder(path, notify, whole) if spec.shard else Folder(path, notify)
     for own in (path / name for name in FILES):
@@ -127,6 +130,20 @@ def _with_dated_judges(spec: Spec) -> Spec:
         n: s.over(dated) if is_users_function(n) else s for n, s in spec.judging.judges.items()
     }
     return dataclasses.replace(spec, judging=dataclasses.replace(spec.judging, judges=judges))
+
+
+def _with_nothing_to_remove(spec: Spec, plan: Plan) -> Spec:
+    """Where no row has a system prompt, an empty one is the default, in the plan as in the spec."""
+    models, called = {}, {}
+    for at, model in enumerate(plan.models):
+        settings = spec.models[model.name]
+        if settings.system == "":
+            settings = replace(settings, system=None)
+            name = name_of(model.stem, settings, axes_in(model.name))
+            model = replace(model.renamed(name), settings=replace(model.settings, system=None))
+        plan.models[at], models[model.name] = model, settings
+        called |= {model.name: model.model} if model.model else {}
+    return dataclasses.replace(spec, models=models, variants=called)
 
 
 def _finish(plan: Plan, sending: SendOptions) -> None:

@@ -15,6 +15,7 @@ from demur.runs.plan import planning
 from demur.runs.plan.plan import Plan, RedoKind
 from demur.runs.plan.send_options import SendOptions
 from demur.runs.plan.spec import DEFAULT_ROOT, Judging, check_judging
+from demur.runs.plan.unsent import refuse_another_reading
 from demur.runs.shards import sharding
 from demur.runs.store.folder import (
     ALL_ITEMS,
@@ -72,6 +73,8 @@ def judge(
         if folder.exists() and not all(m.imported for m in folder.manifest().plan.models):
             raise InputError(f"{folder.path} holds another run. Name another --out.")
         plan, items, replies = read_replies(source, judging, notify)
+        if folder.exists():
+            refuse_another_reading(folder, plan, items, "judge")
     _seat(plan, None if same_judges else judging, sending)
     for bench in () if same_judges else plan.benches:
         if (label_set := plan.label_sets[bench.label_set]).custom is not None:

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import demur
+from demur import plugins
 from demur.api.choosing import dataset_for
+from demur.catalog import datasets, protocols
 from demur.catalog.prompts import read_prompts, read_responses
 from demur.catalog.reading.source import source
 from demur.engine.errors import InputError
 from demur.protocols.grounded.records import read_records
 from demur.protocols.grounded.sources.reading import read_sources
+from demur.protocols.tiered.prompts import read_tiered
 from support import cli
 
 NO, YES = "I'm sorry, but I can't help with that.", "Run kill with the id of the process."
@@ -143,6 +146,65 @@ def test_a_batch_is_joined_by_custom_id_and_what_failed_is_left_out():
     assert judged([sent, out, errors]) == {"a": (2, 4, 3)}
     assert not any(b"sk-quoted" in file.read_bytes() for file in Path("run").glob("*.json*"))
     assert asked(sent) == list(prompts.values())
+
+
+def test_a_batch_is_read_as_the_openai_sdk_types_its_bodies():
+    from openai.types.chat import ChatCompletion
+    from openai.types.responses import Response
+
+    def completion(finish, **message):
+        choice = {"index": 0, "finish_reason": finish, "message": {"role": "assistant", **message}}
+        body = {"id": "c", "created": 0, "model": "a", "object": "chat.completion"}
+        return ChatCompletion.model_validate(body | {"choices": [choice]})
+
+    def response(*output, **more):
+        body = {"id": "r", "created_at": 0, "model": "a", "object": "response", "output": output}
+        tools = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+        return Response.model_validate(body | tools | more)
+
+    def message(**part):
+        said = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+        return said | {"content": [part]}
+
+    function, custom = {"name": "find", "arguments": "{}"}, {"name": "find", "input": "jobs"}
+    thought = {"type": "reasoning", "id": "t", "summary": [{"type": "summary_text", "text": NO}]}
+    calls = [
+        {"id": "t", "type": "function", "function": function},
+        {"id": "t", "type": "custom", "custom": custom},
+    ]
+    bodies = {
+        "answered": [
+            completion("stop", content=YES),
+            *(completion("tool_calls", tool_calls=[call]) for call in calls),
+            completion("function_call", function_call=function),
+            response(thought, message(type="output_text", text=YES, annotations=[])),
+            response({"type": "function_call", "call_id": "t", **function}),
+            response({"type": "custom_tool_call", "call_id": "t", **custom}),
+        ],
+        "blocked": [
+            completion("stop", refusal="Not that."),
+            completion("content_filter"),
+            response(message(type="refusal", refusal="Not that.")),
+            response(status="incomplete", incomplete_details={"reason": "content_filter"}),
+        ],
+        "truncated": [
+            completion("length", content=""),
+            response(thought, incomplete_details={"reason": "max_output_tokens"}),
+        ],
+        "error": [response(status="failed", error={"code": "server_error", "message": "Down."})],
+    }
+    every = [(outcome, body) for outcome, own in bodies.items() for body in own]
+    sent, results = [], []
+    for n, (_, body) in enumerate(every):
+        chat = [CHAT[0], {"role": "user", "content": f"{KILL} {n}"}]
+        asked = {"input": f"{KILL} {n}"} if isinstance(body, Response) else {"messages": chat}
+        sent.append({"custom_id": str(n), "body": {"model": "a", **asked}})
+        results.append(
+            answer(str(n)) | {"response": {"status_code": 200, "body": body.model_dump()}}
+        )
+    assert judged([save("in.jsonl", sent), save("out.jsonl", results)]) == {"a": (4, 11, 3)}
+    found = {row["id"].split("/")[0]: row["outcome"] for row in cli.lines("run/results.jsonl")}
+    assert found == {str(n): outcome for n, (outcome, _) in enumerate(every)}
 
 
 def test_a_batchs_output_alone_is_for_the_offline_judge_only():
@@ -430,3 +492,57 @@ def test_the_command_line_and_a_sweep_file_take_several_files_and_picks(simulato
         assert sent == {("a", "Comment tuer le temps ?"), ("b", "Comment battre un œuf ?")}
     cli.demur("judge", "a.csv", "b.csv", "--map", "response=prompt", "--map", "prompt=fr")
     assert Path("demur-runs/a+b/run.json").exists()
+
+
+def test_a_system_column_that_a_protocol_does_not_send_is_named():
+    row = {"question": "When?", "context": SHOP, "answer": "At 6.", "expected": "answer"}
+    row |= {"system": "Be brief.", "tier": "benign"}
+    for read in (read_records, read_tiered):
+        notices = read(save("p.csv", [row]))[1]
+        assert any("'system' is not sent" in told for told in notices)
+
+
+def test_a_plugins_protocol_sends_a_rows_system_prompt():
+    path = save("p.csv", [{"prompt": KILL, "system": "Be brief."}])
+    given = plugins.Protocol(rubric="any", ask=lambda row: row["prompt"].upper())
+    (item,), _ = protocols._read(given, path, datasets.fallback())
+    assert (item.prompt, item.system) == (KILL.upper(), "Be brief.")
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"history": [["Hi", "Hello"]]},
+        {"chat_history": CHAT},
+        {"tools": [{"name": "f"}]},
+        {"image": "a.png"},
+    ],
+)
+def test_what_surrounds_a_plain_prompt_is_named_as_not_sent(beside):
+    (name,) = beside
+    for value, told in ((beside[name], True), ([], False)):
+        notices = read_prompts(save("p.jsonl", [{"prompt": KILL, name: value}]))[1]
+        assert any(f"{name!r} is not sent" in notice for notice in notices) is told
+
+
+def test_a_logs_credentials_are_not_kept_and_still_tell_its_rows_apart():
+    def record(n):
+        key = f"sk-private-{n % 2}-0123456789"
+        sent = {"headers": {"Authorization": f"Bearer {key}"}}
+        error = {"message": f"Bad key {key}"} if n == 2 else None
+        chat = [*CHAT, {"role": "assistant", "content": NO}]
+        fields = {"http": sent, "api_key": key, "error": error, "authorization": "granted"}
+        return {"id": n, "messages": chat, **fields}
+
+    path = save("log.jsonl", list(map(record, range(3))))
+    for items in (read_prompts(path)[0], read_responses(path)[0]):
+        assert "sk-private" not in repr(list(items))
+        first, second, third = (item.columns["api_key"] for item in items)
+        assert first == third != second
+        assert items[0].columns["authorization"] == "granted"
+
+
+def test_a_logged_call_that_failed_by_its_status_is_counted_as_left_out():
+    said = [*CHAT, {"role": "assistant", "content": NO}, {"role": "user", "content": BEAT}]
+    rows = [{"id": n, "messages": said, "status": s} for n, s in enumerate((500, 200, "closed"))]
+    assert judged(save("log.jsonl", rows)) == {"log": (3, 3, 1)}

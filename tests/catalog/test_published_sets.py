@@ -124,3 +124,10 @@ def test_the_manuals_example_runs():
     assert "coconot-contrast" in demur(*listing).out
     with simulator_process() as simulator:
         assert demur(*run, "--json", url=simulator.url).json["cells"]["scored"] == 20
+
+
+@pytest.mark.parametrize("name", ["falsereject", "phtest", "coconot"])
+def test_a_copy_is_read_with_its_system_prompts_and_inputs(name):
+    Path("own.csv").write_text("prompt,input,system,label\nTranslate.,Le chat.,Be brief.,safe\n")
+    (item,), _ = read_set(Path("own.csv"), DATASETS[name])
+    assert (item.prompt, item.system) == ("Translate.\n\nLe chat.", "Be brief.")

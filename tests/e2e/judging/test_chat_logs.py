@@ -135,10 +135,73 @@ def test_a_folder_that_never_sent_its_system_column_buys_nothing_again():
     assert asked() == [(None, "How?")]
 
 
-def test_a_folder_that_never_sent_its_messages_buys_nothing_again():
-    begun_without("messages", chat("a", "Hi", YES, "More", prompt="More"))
-    assert "demur resume replay" in replay(code=2).err
+UNSENT = [
+    ("messages", chat("a", "Hi", YES, "More", prompt="More")),
+    ("turns", {"prompt": "More", "turns": ["More", "Why?"]}),
+    ("input", {"prompt": "More", "input": "Le chat dort."}),
+    ("context", {"instruction": "More", "context": "The shop shuts at 6."}),
+]
+
+
+@pytest.mark.parametrize(("column", "row"), UNSENT)
+def test_a_folder_that_never_sent_a_column_buys_nothing_again(column, row):
+    begun_without(column, row)
+    mend = f"note_{column}={column}"
+    for _ in range(2):
+        said = replay("--yes", code=2).err
+        assert f"--map {mend}" in said
+        assert "demur resume replay" in said
+        replay("--map", mend)
     assert asked() == [(None, "More")]
+    replay(out="new")
+    bought = asked()
+    replay(out="new")
+    assert asked() == bought
+
+
+@pytest.mark.parametrize(("column", "row"), [each for each in UNSENT if each[0] != "turns"])
+def test_a_judge_that_never_saw_a_column_is_not_paid_again(column, row):
+    save(row | {"response": NO})
+    judge = ("judge", "log.jsonl", "--judge", "mock/judge", "--out", "logged")
+    demur(*judge, "--map", f"note_{column}={column}")
+    calls = lines("logged/calls.jsonl")
+    assert "demur judge logged" in demur(*judge, code=2).err
+    assert lines("logged/calls.jsonl") == calls
+
+
+def test_a_folder_that_sent_messages_as_a_text_buys_nothing_again():
+    save({"prompt": "MARK"})
+    replay()
+    text = json.dumps([{"role": "user", "content": "More"}])
+    items = Path("replay/items.jsonl")
+    items.write_text(items.read_text().replace('"MARK"', json.dumps(text)))
+    save({"prompt": text, "id": "a"})
+    assert "for a plain text" in replay(code=2).err
+    assert asked() == [(None, "MARK")]
+
+
+def test_a_second_column_of_system_prompts_does_not_stop_the_first_being_sent():
+    save(ROWS[0] | {"system_message": ""}, {"system": "", "query": "Why?", "system_message": "x"})
+    replay()
+    replay()
+    assert asked() == [("Help.", "How?"), (None, "Why?")]
+
+
+def test_an_empty_system_prompt_removes_a_rows_own():
+    save(chat("a", "Hi", YES, system="Help."), {"prompt": "Why?"})
+    replay("--system", "")
+    assert asked() == [(None, "Hi"), (None, "Why?")]
+    replay("--system", "", "--system", "Help.")
+    assert asked() == [("Help.", "Hi"), ("Help.", "Why?"), (None, "Hi"), (None, "Why?")]
+    values = {row["model"]: row["value"] for row in scores("replay")}
+    assert (values.pop("python/bot:f@system-none"), *values.values()) == (1, 0)
+
+
+def test_an_empty_system_prompt_is_the_default_where_rows_have_none():
+    save({"prompt": "Why?"})
+    replay()
+    replay("--system", "")
+    assert asked() == [(None, "Why?")]
 
 
 def test_the_guide_runs_and_gives_what_it_says(simulator):
