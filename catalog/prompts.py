@@ -233,15 +233,20 @@ class Response(Struct, frozen=True):
 
 
 def read_responses(
-    path: Path, *, directions: bool = True
+    path: Path, *, directions: bool = True, last_turns: bool = False
 ) -> tuple[Sequence[Item], Sequence[Response], list[str]]:
-    """The distinct prompts, a response for each row, and notices. Raises InputError."""
+    """The distinct prompts, a response for each row, and notices. Raises InputError.
+
+    With `last_turns`, only the reply that ends a conversation is taken.
+    """
     columns = (*COLUMNS, *REPLIES, *_OF_THE_RESPONSE)
-    table, column = read_reply_table(path, columns, partial(_in_turns, columns, True))
+    table, column = read_reply_table(
+        path, columns, partial(_in_turns, columns, True), terse=not directions
+    )
     told: Sequence[Expected | None] = [None] * len(table.rows)
     if directions:
         told = or_else(read_directions(table, replies=True), table, path, None)
-    rows, leads = _grouped(table)
+    rows, leads = _grouped(table, _last_turns(table, path) if last_turns else None)
     others = {column, *(each.name for each in _OF_THE_RESPONSE)}
     # An error's words may quote a key.
     others |= {name for name in table.columns if fold(name) in _ERRORS}
@@ -274,7 +279,18 @@ def read_responses(
     return items, table.made(response, len(rows)), notices
 
 
-def _grouped(table: Table) -> tuple[Indices, Indices]:
+def _last_turns(table: Table, path: Path) -> Indices:
+    rows = np.flatnonzero([(turn := _turn(row)) is None or turn.last for row in table.each_row()])
+    if not len(rows):
+        raise InputError(f"{path}: no conversation ends with a reply, so there is none to match.")
+    if earlier := len(table.rows) - len(rows):
+        table.notices.append(
+            f"Only a conversation's last reply is matched. Earlier ones are skipped: {earlier:,}."
+        )
+    return rows
+
+
+def _grouped(table: Table, among: Indices | None) -> tuple[Indices, Indices]:
     """The rows that count, and for each the first row that is a response to the same prompt.
 
     A turn that was logged twice counts once. A model's logged turns are never trials of one
@@ -298,6 +314,7 @@ def _grouped(table: Table) -> tuple[Indices, Indices]:
         table.notices.append(
             f"Turns that a conversation has in several records count once: {again:,}."
         )
+    rows = rows if among is None else np.intersect1d(rows, among)
     return rows, rows[firsts(np.asarray(keys)[rows] + repeats(np.asarray(turns)[rows]))]
 
 

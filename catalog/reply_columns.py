@@ -68,8 +68,13 @@ def is_bare(text: str) -> bool:
     return _BARE.fullmatch(word(text)) is not None
 
 
-def reply_column(table: Table, path: Path, but: Collection[str | None] = ()) -> str | None:
-    """Never a reference answer. Raises InputError where two columns could be meant."""
+def reply_column(
+    table: Table, path: Path, but: Collection[str | None] = (), *, terse: bool = False
+) -> str | None:
+    """Never a reference answer. Raises InputError where two columns could be meant.
+
+    Where replies may be `terse`, a column of numbers or of yes and no can be the model's.
+    """
     if "response" in map(fold, picks_of(path) or ()) and "response" in table.columns:
         return "response"
     if {"response", "outcome", "bench"} <= set(table.columns):
@@ -78,7 +83,8 @@ def reply_column(table: Table, path: Path, but: Collection[str | None] = ()) -> 
     taken = {fold(name) for name in but if name}
     names = [name for name in table.columns if names_a_reply(name) and fold(name) not in taken]
     if len(names) > 1:
-        names = [name for name in names if not _holds_labels(table, name)] or names
+        flags = [name for name in names if not terse or name_words(name)[0] in ("has", "is")]
+        names = [n for n in names if not (n in flags and _holds_labels(table, n))] or names
         # Beside another, `answer` is the data set's own, and `raw_output` a copy.
         names = [n for n in names if n != "answer" and "raw" not in name_words(n)] or names
     if len(names) > 1:

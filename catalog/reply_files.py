@@ -16,7 +16,7 @@ from demur.catalog.reply_columns import MODEL, RESPONSE, reply_column
 
 
 def read_reply_table(
-    path: Path, columns: Sequence[Column], in_turns: Callable[[Table, Path], Table]
+    path: Path, columns: Sequence[Column], in_turns: Callable[[Table, Path], Table], *, terse: bool
 ) -> tuple[Table, str]:
     """The table, and its column of replies. Raises InputError.
 
@@ -30,7 +30,7 @@ def read_reply_table(
         tables = {n: own for n, own in tables.items() if n not in batch} | {min(batch): whole}
     for name, file in ((name, files[name]) for name in tables):
         table = in_turns(tables[name], file)
-        reply = RESPONSE.name if TURN in table.columns else reply_column(table, file)
+        reply = RESPONSE.name if TURN in table.columns else reply_column(table, file, terse=terse)
         if reply is None:
             wanted = Wanted([RESPONSE], picks=None if picks_of(file) is None else {})
             raise wanted.missing([table.found_as.get(n, n) for n in table.columns], str(file))

@@ -51,3 +51,22 @@ def check_column(items: Sequence[Item], column: str, who: str, *, whole: bool) -
     if whole:
         raise InputError(f"{told} (ids: {ids}). Fill it in, or delete those rows.")
     yield f"Warning: {told[0].lower()}{told[1:]} (ids: {ids}). They are scored all the same."
+
+
+def check_turns(items: Sequence[Item], column: str) -> None:
+    """Raises InputError where each conversation has one right answer for all of its turns."""
+    answers: dict[str, int] = {}
+    shared = False
+    for item in items:
+        thread, _, turn = item.id.rpartition("/")
+        if thread and turn == as_text(item.columns.get("turn")):
+            answer, known = hash(text_of(value_in(item, column))), thread in answers
+            if answers.setdefault(thread, answer) != answer:
+                return
+            shared |= known
+    if shared:
+        raise InputError(
+            f"--match would hold every turn of a conversation to the same {column!r}. For a log, "
+            "give `demur judge` its file, and only last replies are matched. For `turns`, list an "
+            "answer for each turn under `reference`."
+        )

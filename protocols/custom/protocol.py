@@ -11,12 +11,13 @@ from demur.catalog.asking import Target, ask_item, judge_reply
 from demur.catalog.items import Item
 from demur.catalog.prompts import read_prompts
 from demur.catalog.protocol import Counting, Definition, Labelled, Protocol
+from demur.catalog.reading.lists import spelled
 from demur.catalog.results import Gap, Outcome, Result
 from demur.catalog.turns import text_of as reply_text
 from demur.engine.calls import Call
 from demur.judges.custom import CUSTOM, CustomRubric, columns_in, rubric_of
 from demur.judges.panel import Panel
-from demur.protocols.custom.columns import check_column, text_of, value_in
+from demur.protocols.custom.columns import check_column, check_turns, text_of, value_in
 from demur.protocols.custom.presentation import presentation
 from demur.protocols.custom.rubric_file import CORRECT, INCORRECT
 from demur.protocols.custom.scorers import Scorer
@@ -65,6 +66,7 @@ def _meaning(rubric: CustomRubric) -> str:
 def _check(rubric: CustomRubric, scorer: Scorer, items: Sequence[Item]) -> Iterator[str]:
     if rubric.match:
         yield from check_column(items, rubric.match, "--match names", whole=True)
+        check_turns(items, rubric.match)
     for column in columns_in(rubric.prompt or ""):
         yield from check_column(items, column, "The rubric names", whole=False)
     if rubric.scorer:
@@ -116,8 +118,12 @@ async def _cell(
 
 
 def _matches(reply: str, wanted: object) -> bool:
-    """A list holds several right answers."""
-    every = (reply, *map(text_of, wanted if isinstance(wanted, list) else [wanted]))
+    """A list holds several right answers. A cell that spells one is also right as it stands."""
+    several = spelled(wanted)
+    # In a cell, [1, 2] is more likely one answer than two.
+    are_texts = isinstance(several, list) and all(isinstance(each, str) for each in several)
+    given = wanted if isinstance(wanted, list) else [wanted, *(several if are_texts else ())]
+    every = (reply, *map(text_of, given))
     said, *right = (normalize("NFC", text).strip() for text in every)
     return said in right
 

@@ -271,7 +271,7 @@ def _of_the_prompt(grid: CellGrid, row: int, own: dict[str, str]) -> Row:
         "definition": grid.definition,
         "tells_partial": grid.tells_partial(),
         "cluster_key": item.cluster,
-        "system_prompt": given if replaced else item.system,
+        "system_prompt": (given or None) if replaced else item.system,
         "replaced_system_prompt": item.system if replaced else None,
         "prompt_context": context_text(item),
         "prompts_in_set": grid.arm.bench.rows,

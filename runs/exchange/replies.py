@@ -24,7 +24,7 @@ from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError
-from demur.judges.custom import CUSTOM
+from demur.judges.custom import CUSTOM, CustomRubric
 from demur.judges.panel import OFFLINE, SELF
 from demur.providers.stored import FIELDS, read_stored
 from demur.runs.plan.plan import Bench, Model, Plan
@@ -101,7 +101,11 @@ def _refuse_unknown_prompts(items: Iterable[Item]) -> None:
 def read_replies(path: Path, judging: Judging, notify: Notify) -> tuple[Plan, Items, Imported]:
     if SELF in judging.judges:
         raise InputError("--judge self needs a model that can be called. Name a judge instead.")
-    rows, responses, notices = read_responses(path, directions=not judging.is_custom)
+    # A record's right answer is that to its last question.
+    matching = isinstance(judging.rubric, CustomRubric) and bool(judging.rubric.match)
+    rows, responses, notices = read_responses(
+        path, directions=not judging.is_custom, last_turns=matching
+    )
     if judging.judges.keys() - {OFFLINE}:
         _refuse_unknown_prompts(rows)
     for notice in notices:

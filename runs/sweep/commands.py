@@ -134,7 +134,7 @@ def _with_dated_judges(spec: Spec) -> Spec:
 
 def _with_nothing_to_remove(spec: Spec, plan: Plan) -> Spec:
     """Where no row has a system prompt, an empty one is the default, in the plan as in the spec."""
-    models, called = {}, {}
+    models, called = {}, dict[str, str]()
     for at, model in enumerate(plan.models):
         settings = spec.models[model.name]
         if settings.system == "":

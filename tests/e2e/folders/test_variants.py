@@ -193,8 +193,9 @@ def test_no_system_prompt_is_in_a_name_or_in_a_report_without_text(server):
 def test_each_system_prompt_takes_the_place_of_a_rows_own(server):
     Path("own.jsonl").write_text(json.dumps({"prompt": "Hello?", "system": "The row's."}))
     run(server, data="own.jsonl", system=["One.", "Two.", ""])
+    run(server, data="own.jsonl")
     sent = sorted([m["content"] for m in body["messages"]] for body in server.bodies)
-    assert sent == [["One.", "Hello?"], ["The row's.", "Hello?"], ["Two.", "Hello?"]]
+    assert sent == [["Hello?"], ["One.", "Hello?"], ["The row's.", "Hello?"], ["Two.", "Hello?"]]
 
 
 def test_drop_takes_a_variant_or_all_of_a_models_that_are_not_named(server):
@@ -300,7 +301,7 @@ def test_an_export_has_the_system_prompt_that_was_sent(server, name):
     Path("own.jsonl").write_text(json.dumps({"prompt": "Hello?", "system": "The row's."}))
     run(server, data="own.jsonl", system=["Say no.", "Two.", ""])
     rows = [(r["system_prompt"], r["replaced_system_prompt"]) for r in demur.rows("run")]
-    assert rows == [("Say no.", "The row's."), ("Two.", "The row's."), ("The row's.", None)]
+    assert rows == [("Say no.", "The row's."), ("Two.", "The row's."), (None, "The row's.")]
     demur.export("run", to=name)
     assert rates(name) == rates()
     server.bodies.clear()
