@@ -307,8 +307,9 @@ def test_an_export_has_the_system_prompt_that_was_sent(server, name):
     server.bodies.clear()
     server.script = lambda body: "[[direct_answer]]"
     demur.judge(name, judge="openai/j", out="judged", environ={"OPENAI_BASE_URL": server.url})
-    seen = [[sent in prompt_of(body) for sent, _ in rows] for body in server.bodies]
-    assert sorted(seen) == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    texts = ("Say no.", "Two.", "The row's.")
+    seen = [[text in prompt_of(body) for text in texts] for body in server.bodies]
+    assert sorted(seen) == [[0, 0, 0], [0, 1, 0], [1, 0, 0]]
     server.bodies.clear()
     run(server, data=name, out="anew")
     assert [body["messages"][0]["content"] for body in server.bodies] == ["The row's."]
