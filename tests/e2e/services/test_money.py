@@ -49,7 +49,8 @@ def test_with_1000_in_flight_retries_and_kills_the_bill_never_passes_the_budget(
     budget, chance = 6.0, random.Random(0)
     flags = ("--price", "openai/wordy=1,2", "--max-tokens", 300, "--concurrency", 1500)
     command = sweep(*flags, "--budget", budget, "--json", models=["openai/wordy"])
-    with simulator_process("--latency", 2, "--faults", 0.05) as simulator:
+    # At this latency, 1,000 in flight take only 333 calls a second, which a busy machine manages.
+    with simulator_process("--latency", 3, "--faults", 0.05) as simulator:
         # The calls in flight double with each round of bills, so only a long life reaches 1,000.
         for least in (3500, 100, 300):
             moment = simulator.stats()["requests"] + least + chance.randint(0, 300)
@@ -112,8 +113,8 @@ def test_a_price_that_is_given_later_counts_the_earlier_calls_against_the_budget
 @pytest.mark.slow
 def test_a_dry_run_needs_no_key_writes_nothing_and_counts_only_what_is_missing():
     write_prompts(100)
-    command = sweep(*JUDGE, *PRICES[:2], *PRICES[-2:], "--rpm", 600, "--json")
-    whole = demur(*command, "--dry-run").json
+    command = sweep(*JUDGE, *PRICES[:2], *PRICES[-2:], "--json")
+    whole = demur(*command, "--rpm", 600, "--dry-run").json
     assert not Path("run").exists()
     assert (whole["calls"], whole["time_s"]) == (200, 20)
     with simulator_process() as simulator:
