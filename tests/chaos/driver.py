@@ -198,7 +198,10 @@ class Run:
             await _until(lambda: shift.requests, self._chance.uniform(0, 0.2))
             shift.cue = s.EARLY_KILL
         while True:
-            await _surely(lambda: shift.cue or not child.running(), "demur hangs")
+            # A rate learned in a rate window rises in real time, so a run may be slow after one.
+            stored = 0
+            while not await _until(lambda: shift.cue or not child.running(), PATIENCE_S):
+                require(stored < (stored := len(self.journaled())), "demur hangs")
             if not child.running():
                 return
             if shift.cue == s.SECOND_WRITER:
