@@ -1,9 +1,12 @@
 """A gateway's log may hold each request's headers, and they must not reach a folder or a report."""
 
+import json
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from demur.catalog.reading.lists import spelled
 from demur.catalog.reading.names import fold
 from demur.engine.calls import digest
 
@@ -24,6 +27,11 @@ def _cleared(value: Any, secret: bool) -> Any:
         return [_cleared(inner, secret) for inner in value]
     if secret and isinstance(value, str) and len(value) >= _SHORTEST:
         return value if value.startswith("[redacted:") else f"[redacted:{digest(value, 4)}]"
+    if isinstance(value, str) and "{" in value and (inner := spelled(value)) is not value:
+        # A table's cell spells its object as text. One with no key in it stays as it was written.
+        with suppress(RecursionError):
+            if (cleared := _cleared(inner, secret)) != inner:
+                return json.dumps(cleared, ensure_ascii=False)
     return value
 
 
