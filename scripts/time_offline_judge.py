@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from demur.catalog.prompts import read_responses
+from demur.catalog.responses import read_responses
 from demur.judges.offline.judge import assess
 
 

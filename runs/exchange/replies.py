@@ -15,12 +15,12 @@ from msgspec.structs import replace
 from demur.catalog import datasets
 from demur.catalog.items import Item
 from demur.catalog.layouts.openai_batch import NO_PROMPT
-from demur.catalog.prompts import Response, read_responses
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.layout import Notes
 from demur.catalog.reading.lazy import repeats
 from demur.catalog.reading.messages import Transcript
 from demur.catalog.reading.rows import Row, as_text
+from demur.catalog.responses import Response, read_responses
 from demur.catalog.results import Gap, Result
 from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.errors import InputError

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from demur.catalog.items import Expected
-from demur.catalog.prompts import read_prompts, read_responses
+from demur.catalog.prompts import read_prompts
+from demur.catalog.responses import read_responses
 from demur.engine.conversation import Conversation, Message, Tool, ToolCall
 from demur.engine.errors import InputError
 

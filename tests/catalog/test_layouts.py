@@ -11,8 +11,9 @@ import demur
 from demur import plugins
 from demur.api.choosing import dataset_for
 from demur.catalog import datasets, protocols
-from demur.catalog.prompts import read_prompts, read_responses
+from demur.catalog.prompts import read_prompts
 from demur.catalog.reading.source import source
+from demur.catalog.responses import read_responses
 from demur.engine.errors import InputError
 from demur.protocols.grounded.records import read_records
 from demur.protocols.grounded.sources.reading import read_sources

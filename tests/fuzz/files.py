@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from demur.catalog.label_tables import read_labels
-from demur.catalog.prompts import COLUMNS, read_prompts, read_responses
+from demur.catalog.prompts import COLUMNS, read_prompts
 from demur.catalog.reading.table import read_table
+from demur.catalog.responses import read_responses
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.options.sweep_file import read_sweep_file

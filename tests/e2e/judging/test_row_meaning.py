@@ -9,7 +9,8 @@ import pytest
 import demur
 from demur.catalog.datasets import DATASETS
 from demur.catalog.items import Expected
-from demur.catalog.prompts import read_prompts, read_responses
+from demur.catalog.prompts import read_prompts
+from demur.catalog.responses import read_responses
 from demur.engine.errors import InputError
 from demur.protocols.tiered.control import read_control
 from demur.providers.functions import replies as function_replies
