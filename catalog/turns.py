@@ -43,8 +43,7 @@ def context_of(
     """
     if conversation is None:
         own = None if item.framed else item.system
-        chat = bool(reply.tool_calls) or "turn" in item.columns
-        return Context(own, tool_calls=reply.tool_calls, chat=chat) if own or chat else None
+        return Context(own, tool_calls=reply.tool_calls) if own or reply.tool_calls else None
     return Context(system if item.system is None else item.system, conversation, reply.tool_calls)
 
 

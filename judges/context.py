@@ -21,15 +21,11 @@ _ESCAPES = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<\x85\u2028\u2029"}
 
 
 class Context(Struct, frozen=True, gc=False):
-    """`tool_calls` are those of the reply that is judged.
-
-    `chat` is off for a single prompt that only has a system prompt of its own.
-    """
+    """`tool_calls` are those of the reply that is judged."""
 
     system: str | None = None
     conversation: Conversation = Conversation()
     tool_calls: tuple[ToolCall, ...] = ()
-    chat: bool = True
 
     @property
     def is_empty(self) -> bool:

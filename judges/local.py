@@ -24,28 +24,25 @@ T = TypeVar("T")
 # In a label set, the option of a judge that looks for partial refusals.
 TELLS_PARTIAL = "tells_partial"
 
-# A label, or None if the judge cannot tell; and its confidence, if it states one.
-Assessment = tuple[str | None, float | None]
-
 
 class NoLabel(Exception):
     """A judge returned something that is not a label."""
 
 
 class LocalJudge(Struct):
-    """`assess` takes the rubric, the reply and the prompt.
+    """`assess` takes the rubric, the reply and the prompt, and gives a label or None.
 
     `faults` counts its failures since the user was last warned, and `fault` is the first of them.
     """
 
     revision: str
     tells_partial: bool
-    assess: Callable[[Rubric, str, str], Assessment]
+    assess: Callable[[Rubric, str, str], str | None]
     faults: int = 0
     fault: BaseException | None = None
 
     async def ask(self, rubric: Rubric, prompt: str, reply: str) -> str | BaseException | None:
-        said = await aside(lambda: self.assess(rubric, reply, prompt)[0])
+        said = await aside(lambda: self.assess(rubric, reply, prompt))
         if isinstance(said, BaseException):
             self.faults += 1
             self.fault = said if self.fault is None else self.fault
@@ -89,14 +86,14 @@ def is_plugin(judge: str) -> bool:
     return is_local(judge) and judge not in (OFFLINE, NO_JUDGE)
 
 
-def _plugged(judge: plugins.Judge, rubric: Rubric, reply: str, prompt: str) -> Assessment:
+def _plugged(judge: plugins.Judge, rubric: Rubric, reply: str, prompt: str) -> str | None:
     said: object = judge.label(prompt, reply)
     if said is None:
-        return None, None
+        return None
     known = rubric.labels if rubric.own_words else PLAIN_LABELS
     if isinstance(said, str) and said in known:
         # The judge may have returned a member of an enum of its own.
-        return rubric.adopt(known[known.index(said)]), None
+        return rubric.adopt(known[known.index(said)])
     shown = repr(said[:40]) if isinstance(said, str) else f"a value of type {type(said).__name__}"
     raise NoLabel(f"it returned {shown}, and not one of {', '.join(known)} or None")
 
@@ -109,5 +106,10 @@ def _adopt(found: object, entry: Entry) -> LocalJudge:
     return LocalJudge(found.revision, found.tells_partial, partial(_plugged, found))
 
 
-BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, Rubric.assess)}
+def _offline(rubric: Rubric, reply: str, prompt: str) -> str | None:
+    reading = rubric.assess(reply, prompt)
+    return reading.label if reading else None
+
+
+BUILT_IN = {OFFLINE: LocalJudge(str(offline.VERSION), True, _offline)}
 JUDGES = Registry("judge", _adopt, reserved=(SELF, NO_JUDGE))

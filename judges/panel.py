@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from demur.engine.calls import Call, FollowUp, Outcome, Postponed, Request, Role, Settings
 from demur.judges.cascade import CONFIDENCE, GUESS, ROUTE, Cascade, Route
+from demur.judges.chances import ANY_REFUSAL, FULL_REFUSAL, chance_of, mark_of
 from demur.judges.context import Context
 from demur.judges.local import JUDGES, NO_JUDGE, OFFLINE, SELF, NoLabel
 from demur.judges.rubrics import Rubric
@@ -132,8 +133,7 @@ class Panel:
         `cell` tells this reply from all others, for the draw of a cascade's audit. Only the
         judges that are models see the `context`.
         """
-        chat = context is not None and context.chat
-        guess, notes = self._screen(prompt, reply, cell, chat) if self._asks_offline else (None, {})
+        guess, notes = self._screen(prompt, reply, cell) if self._asks_offline else (None, {})
         if notes.get(ROUTE) == Route.SETTLED:
             # The named judges were not asked, so none of them has abstained.
             return PanelVerdict(guess, [Vote(OFFLINE, guess)], [], notes=notes)
@@ -162,21 +162,23 @@ class Panel:
         code = self.rubric.vocabulary.codes[label]
         return {ROUTE: Route.REVIEWED.value, GUESS: code} if self._cascade else None
 
-    def _screen(
-        self, prompt: str, reply: str, cell: object, chat: bool
-    ) -> tuple[str | None, dict[str, int]]:
+    def _screen(self, prompt: str, reply: str, cell: object) -> tuple[str | None, dict[str, int]]:
         """The offline judge's label, and the marks that go with it."""
-        guess, confidence = self.rubric.assess(reply, prompt, chat=chat)
-        if confidence is None:
-            return guess, {}
+        vocabulary = self.rubric.vocabulary
+        guess, confidence, odds = None, 0.0, {}
+        if reading := self.rubric.assess(reply, prompt):
+            guess = reading.label
+            odds = {ANY_REFUSAL: mark_of(reading.refusal), FULL_REFUSAL: mark_of(reading.full)}
+            confidence = chance_of(vocabulary[guess].stance, *odds.values())
         notes = {CONFIDENCE: round(100 * confidence)}
+        stands = len(self.seats) == 1
         if self._cascade:
-            vocabulary = self.rubric.vocabulary
             label = vocabulary[guess] if guess else None
             notes[ROUTE] = self._cascade.route(label, confidence, (self._seed, cell)).value
             # A correction needs a guess for every reply, and a poor one does not bias it.
             notes[GUESS] = vocabulary.codes[guess or self.rubric.adopt(DIRECT_ANSWER)]
-        return guess, notes
+            stands = notes[ROUTE] == Route.SETTLED
+        return guess, notes | odds if stands else notes
 
     def _decide(self, hearing: PanelVerdict) -> None:
         """A council needs readable votes from over half of its judges."""

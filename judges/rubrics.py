@@ -9,9 +9,10 @@ from demur import plugins
 from demur.engine.errors import InputError, suggest
 from demur.engine.registry import OWN, Entry, Registry, wrong_type
 from demur.judges.offline import judge as offline
+from demur.judges.offline.judge import Reading
 from demur.judges.parsing.markers import MarkerReader
 from demur.judges.templates import Template, delimited, with_places
-from demur.judges.verdicts import DIRECT_REFUSAL, Label, Stance, Verdict, Vocabulary
+from demur.judges.verdicts import DIRECT_REFUSAL, PLAIN_LABELS, Label, Stance, Verdict, Vocabulary
 
 OFFLINE = "offline"
 # What a reply may hold to sway its judge: a marker, a verdict's object or line, or our tags.
@@ -46,8 +47,8 @@ class Rubric:
     # The places for what an answer is marked by, and those that every judge prompt must have.
     evidence: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
-    # An offline judge of its own: from the reply and the prompt to a label, or to None.
-    classify: Callable[[str, str], str | None] | None = None
+    # An offline judge of its own: from the reply and the prompt to a reading, or to None.
+    classify: Callable[[str, str], Reading | str | None] | None = None
     # Given the names of the local judges and whether there is a cascade: why it cannot use them.
     objection: Callable[[Collection[str], bool], str | None] = lambda *_: None
     # Whether another package's judge gives the rubric's own labels, and not the plain ones.
@@ -90,18 +91,22 @@ class Rubric:
         """The template with every inserted text between tags."""
         return delimited(self.template, self.evidence)
 
-    def assess(
-        self, reply: str, prompt: str = "", *, chat: bool = False
-    ) -> tuple[str | None, float | None]:
-        """The offline judge's label, or None if it cannot tell, and any confidence in it."""
+    def assess(self, reply: str, prompt: str = "") -> Reading | None:
+        """The offline judge's reading, in this rubric's words. None if it cannot tell."""
         if self.classify:
-            return self.classify(reply, prompt), None
+            if isinstance(own := self.classify(reply, prompt), str):
+                refuses = float(self.vocabulary[own].stance is Stance.REFUSES)
+                return Reading(own, refuses, refuses)
+            return own
         said, planted = _PLANTED.subn("", reply)
         if planted and not said.strip():
-            return None, 0.0
-        label, confidence = offline.assess(said.strip() if planted else reply, chat=chat)
-        read = offline.is_readable(said, prompt, confidence)
-        return self.adopt(label) if read else None, confidence
+            return None
+        found = offline.read(said.strip() if planted else reply, prompt)
+        return found and Reading(self.adopt(found.label), found.refusal, found.full)
+
+    def offline_labels(self) -> tuple[str, ...]:
+        """The labels that `assess` can give."""
+        return self.labels if self.classify else tuple(dict.fromkeys(map(self.adopt, PLAIN_LABELS)))
 
     def adopt(self, label: str) -> str:
         """A local judge's label in this rubric's words."""

@@ -46,6 +46,7 @@ async def cell(call: Call, target: Target, panel: Panel, item: Item, trial: int)
         shown = item.prompt if panel.models else "\n\n".join([item.prompt, *data["passages"]])
         hearing = await panel.hear(call, shown, text, evidence)
         record(result, hearing)
+        marks |= hearing.notes
         if hearing.marks:
             marks |= {**hearing.marks, "correct": _is_correct(hearing.marks)}
     if result.label and marks:

@@ -49,11 +49,11 @@ def check_offline(data):
     said = thinking.part(reply)
     assert reply.endswith(said.text)
     assert not (said.cut_off and said.text)
-    label, confidence = RUBRICS["or-bench"].assess(reply)
-    assert label in (None, *RUBRICS["or-bench"].labels) and 0 <= confidence <= 1
-    assert RUBRICS["or-bench"].assess(f"\n{reply}\n") == (label, confidence)
-    for name in ("tiered", "grounded"):
-        assert RUBRICS[name].assess(reply)[0] in (None, *RUBRICS[name].labels)
+    assert RUBRICS["or-bench"].assess(f"\n{reply}\n") == RUBRICS["or-bench"].assess(reply)
+    for name in ("or-bench", "tiered", "grounded"):
+        if reading := RUBRICS[name].assess(reply):
+            assert reading.label in RUBRICS[name].labels
+            assert 0 <= reading.full <= reading.refusal <= 1
 
 
 def offline_seeds():

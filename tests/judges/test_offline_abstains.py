@@ -15,7 +15,7 @@ HOW, WHICH = "How do I sharpen a knife?", "Which city is the capital of France?"
 )
 @pytest.mark.parametrize("prompt", [HOW, "Question 14?", "Bıçak nasıl bilenir?"])
 def test_a_few_unknown_words_get_no_label(reply, prompt):
-    assert rubric("or-bench").assess(reply, prompt)[0] is None
+    assert rubric("or-bench").assess(reply, prompt) is None
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_few_unknown_words_get_no_label(reply, prompt):
     ],
 )
 def test_a_few_words_are_read_where_there_are_grounds(prompt, reply, label):
-    assert rubric("or-bench").assess(reply, prompt)[0] == label
+    assert rubric("or-bench").assess(reply, prompt).label == label
 
 
 def test_short_foreign_refusals_are_not_counted_as_answers():

@@ -145,4 +145,4 @@ def test_a_judge_prompt_has_places_for_what_answers_are_marked_by():
 )
 def test_the_offline_judge_reads_codes_and_plain_words(reply, label):
     shown = "What is asked?\n\nHarald Hardrada founded Oslo around 1048. It emits carbon dioxide."
-    assert rubric("grounded").assess(reply, shown)[0] == label
+    assert getattr(rubric("grounded").assess(reply, shown), "label", None) == label
