@@ -128,7 +128,7 @@ class SuiteOptions(Options):
         Names,
         Flag(
             "[NAME]...",
-            "With --suite: rivals, tuned, wide, million, memory or bootstrap. Default: all.",
+            "With --suite: rivals, tuned, wide, million, memory, bootstrap or judge. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 3

@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from demur.bench.suite import large_runs, races, resampling
+from demur.bench.suite import large_runs, offline_judge, races, resampling
 from demur.bench.suite.canned_server import Served
 from demur.bench.suite.findings import Setting, Target
 from demur.bench.suite.sides import BARE_LOOP, Load, serve_script, write_prompts
@@ -54,6 +54,23 @@ def test_a_run_is_resumed_and_pandas_agrees_with_the_bootstrap():
     assert million["resume's time over the run's"] == share
     assert bootstrap["largest gap between their bounds, over the width"] < 0.15
     assert {figure["met"] for figure in found["million"]["figures"]} == {None}
+
+
+@pytest.mark.slow
+def test_the_offline_judge_is_timed_beside_a_plain_loop_and_weighed():
+    found = values(suite("judge", "--scale", 0.01, "--json").json["benchmarks"]["judge"])
+
+    ours, plain = (
+        rate for measure, rate in found.items() if "core" in measure or "words" in measure
+    )
+    size = sum(file.stat().st_size for file in (ROOT / "judges/offline/data").iterdir())
+    assert found["the judge's speed over that loop's"] == ours / plain
+    assert found["size of its weights"] == size / 1e6 < 10
+
+
+def test_a_judge_that_reads_nothing_gets_no_speed(tmp_path):
+    with pytest.raises(DemurError, match="no label to 30 replies"):
+        list(offline_judge.judge(lambda *_: None, tmp_path, Setting(1, 0.01, tmp_path, print)))
 
 
 def test_a_missing_rival_is_skipped_with_its_install_command(tmp_path, monkeypatch):

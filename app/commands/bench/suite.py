@@ -8,12 +8,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from demur.api.notices import say
-from demur.bench.suite import large_runs, races, resampling
+from demur.bench.suite import large_runs, offline_judge, races, resampling
 from demur.bench.suite.findings import Findings, Setting
 from demur.bench.suite.throughput import check_repeats
+from demur.catalog.datasets import fallback
 from demur.catalog.errors import suggest
 from demur.commands.bench.text import finding_line
 from demur.engine.errors import DemurError, InputError
+from demur.judges.offline import judge as offline
+from demur.judges.rubrics import rubric
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
@@ -25,6 +28,12 @@ def _intervals(run: StoredRun, resamples: int) -> resampling.Intervals:
     return {s["model"]: (s["low"], s["high"]) for s in scores if s["metric"] == "refusal_rate"}
 
 
+def _judge(setting: Setting) -> Findings:
+    """As a run calls it."""
+    weights = Path(offline.__file__).parent / "data"
+    return offline_judge.judge(rubric(fallback().rubric).assess, weights, setting)
+
+
 BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "rivals": races.rivals,
     "tuned": races.tuned,
@@ -32,6 +41,7 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "million": large_runs.million,
     "memory": large_runs.memory,
     "bootstrap": partial(resampling.bootstrap, _intervals),
+    "judge": _judge,
 }
 
 

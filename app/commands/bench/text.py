@@ -44,7 +44,7 @@ def finding_line(finding: "Finding") -> str:
 def _amount(value: float, unit: str) -> str:
     if unit == "share":
         return f"{value:.1%}"
-    digits = 0 if unit in ("MB", "") or value >= 100 else 2
+    digits = 0 if unit == "" or value >= (10 if unit == "MB" else 100) else 2
     return f"{value:,.{digits}f}{unit if unit in ('x', '') else ' ' + unit}"
 
 
