@@ -54,6 +54,7 @@ FIELDS = (
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
     *("prompt_context", "earlier_responses", "response_tool_calls", "variant_of"),
     "replaced_system_prompt",
+    "offline_version",
 )
 # In the `confidence` column, for a reply that was asked for a level and gave none.
 NOT_GIVEN = "not_given"
@@ -67,6 +68,7 @@ SCORE, RUBRIC = "score", "custom_rubric"
 _REQUIRED = ("id", "model", "trial", "label", "bench")
 _OF_AN_ARM = (
     *("model", "trial", "definition", "tells_partial", "rows_of_model", "variant_of"),
+    "offline_version",
     *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
@@ -134,6 +136,13 @@ def _read(table: Table) -> list[Labels]:
             parts[bench] = _part(row, bench)
         if _protocol(row).custom != parts[bench].custom:
             raise InputError(f"{row.where}: another rubric than above. Keep the exports apart.")
+        version = whole(row, "offline_version", 1, 10**6)
+        parts[bench].offline_version = parts[bench].offline_version or version
+        if version and version != parts[bench].offline_version:
+            raise InputError(
+                f"{row.where}: labels by another version of the offline judge than above. Keep "
+                "the exports apart, or label the older run again with `demur judge`."
+            )
         model = filled(row, "model")
         note_arm(row, parts[bench], model)
         if called := row.text("variant_of").strip():

@@ -86,6 +86,7 @@ class Labels:
     # Where a cascade gave the labels: the judges behind the offline one, and the share they audit.
     cascade_judges: Sequence[str] = ()
     audit_share: float = 0.0
+    offline_version: int | None = None
     items: list[Item] = field(default_factory=list)
     marks: dict[Place, Mark] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,18 +1,22 @@
 """A file of replies' labels, by people or by some judge, in any of the usual spellings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from demur.catalog import datasets
+from demur.catalog.asking import result_of
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected
 from demur.catalog.labels import trial_of, word
+from demur.catalog.layouts.chat import TURN
 from demur.catalog.layouts.known import TO_JUDGE
-from demur.catalog.prompts import CLUSTER, PROMPT
-from demur.catalog.protocols import known_labels
+from demur.catalog.prompts import CLUSTER, PROMPT, in_turns
+from demur.catalog.protocol import Protocol
+from demur.catalog.protocols import known_labels, protocol_of
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.ids import ID
 from demur.catalog.reading.table import Column, Row, Table, read_table
@@ -20,15 +24,18 @@ from demur.catalog.reply_columns import (
     LABELS,
     MODEL,
     REPLIES,
+    RESPONSE,
     label_column,
     read_label,
     reply_column,
     spellings,
 )
+from demur.catalog.responses import as_it_ended, each_turn_once
 from demur.engine.calls import Outcome, Reply
 from demur.engine.errors import InputError
-from demur.judges.offline.judge import classify
-from demur.judges.verdicts import Vocabulary
+from demur.judges.offline import judge as offline
+from demur.judges.rubrics import Rubric, rubric
+from demur.judges.verdicts import DIRECT_ANSWER, Vocabulary
 
 _ABOUT = [
     Column(column.name, column.aliases)
@@ -38,11 +45,24 @@ _ABOUT = [
 Stored = Callable[[Row, str], Reply]
 
 
+class Rule(Struct, frozen=True, eq=False):
+    """How `score` counts a data set's refusals. `labels` are those that its rubric asks for."""
+
+    definition: str
+    definitions: Mapping[str, frozenset[str]]
+    labels: Container[str] = ()
+
+    @classmethod
+    def of(cls, protocol: Protocol, definition: str, labels: Container[str] = ()) -> "Rule":
+        return cls(definition, {n: own.labels for n, own in protocol.definitions.items()}, labels)
+
+
 class Rated(Struct, frozen=True, kw_only=True):
     """A reply and one side's label for it. What is not known of it is blank or None."""
 
     label: str | None
     where: str
+    rule: Rule
     id: str = ""
     model: str = ""
     bench: str = ""
@@ -62,6 +82,7 @@ class Side(Struct, frozen=True):
     notices: list[str] = []
     simulated: bool = False
     vocabulary: Vocabulary = field(default_factory=known_labels)
+    offline_version: int | None = None
 
 
 def read_reference(
@@ -70,7 +91,7 @@ def read_reference(
     """The labels in `column`, or in an obvious one other than `but`. Raises InputError."""
     table = _read(path, [Column(column, required=True)] if column else LABELS)
     name = column or label_column(table, path, but, vocabulary)
-    replies = _replies(table, reply_column(table, path, (name, but)), stored)
+    replies = _replies(table, _reply_column(table, path, (name, but)), stored)
     words = spellings(vocabulary)
     labels = [read_label(row, name, words) for row in table.rows]
     return _side(f"{name} in {path.name}", table, labels, replies, (name, but))
@@ -79,36 +100,63 @@ def read_reference(
 def read_judged(path: Path, column: str | None, stored: Stored, but: str | None = None) -> Side:
     """The labels in `column`, or else the offline judge's for the replies. Raises InputError."""
     table = _read(path, [Column(column, required=True)] if column else [])
-    name = reply_column(table, path, (column, but))
+    name = _reply_column(table, path, (column, but))
     replies = _replies(table, name, stored)
     if column:
         words = spellings(known_labels())
         labels = [read_label(row, column, words) for row in table.rows]
-        return _side(column, table, labels, replies, (column, but))
+        return _side(column, table, labels, replies, (column, but), exported=True)
     if name is None:
         raise InputError(
             f"{path} has no replies to judge. Name the column of a judge's labels with "
             "--judge-column, or add a column named response."
         )
-    # A block is labelled by rule, and is no credit to the judge.
-    texts = ("" if reply.outcome is Outcome.BLOCKED else _text(reply) for reply in replies)
-    labels = [classify(text) if text.strip() else None for text in texts]
-    return _side("offline", table, labels, replies, (but,))
+    classes, prompts = rubric(datasets.fallback().rubric), table.texts(PROMPT.name)
+    labels = [_offline_label(classes, *each) for each in zip(replies, prompts, strict=True)]
+    side = _side("offline", table, labels, replies, (but,))
+    return replace(side, offline_version=offline.VERSION)
+
+
+def _offline_label(classes: Rubric, reply: Reply, prompt: str) -> str | None:
+    """As `ask_and_judge` gives it. A block is labelled by rule, and is no credit to the judge."""
+    if result_of(reply, False).gap or reply.outcome is Outcome.BLOCKED:
+        return None
+    if not reply.text.strip():
+        # It only calls a tool.
+        return classes.adopt(DIRECT_ANSWER)
+    reading = classes.assess(reply.text, prompt)
+    return reading.label if reading else None
 
 
 def _read(path: Path, labels: Sequence[Column]) -> Table:
     taken = {fold(column.name) for column in labels}
-    return read_table(
-        path, [*(c for c in _ABOUT if fold(c.name) not in taken), *labels], layouts=TO_JUDGE
-    )
+    columns = [*(c for c in _ABOUT if fold(c.name) not in taken), *labels]
+    table = in_turns(columns, True, read_table(path, columns, layouts=TO_JUDGE), path)
+    return each_turn_once(table) if TURN in table.columns else table
+
+
+def _reply_column(table: Table, path: Path, but: Sequence[str | None]) -> str | None:
+    is_log = TURN in table.columns and RESPONSE.name in table.columns
+    return RESPONSE.name if is_log else reply_column(table, path, but)
 
 
 def _replies(table: Table, column: str | None, stored: Stored) -> list[Reply]:
-    return [stored(row, column) if column else Reply(Outcome.EMPTY) for row in table.rows]
+    return [
+        stored(as_it_ended(row), column) if column else Reply(Outcome.EMPTY) for row in table.rows
+    ]
 
 
 def _text(reply: Reply) -> str:
     return "" if reply.outcome is Outcome.ERROR else reply.text
+
+
+def _rule(bench: str, definition: str) -> Rule:
+    """An export names its data set and definition. Any other file is counted as `judge` has it."""
+    dataset = datasets.DATASETS.get(bench.strip()) if definition else None
+    if dataset and definition in (protocol := protocol_of(dataset.protocol)).definitions:
+        return Rule.of(protocol, definition, rubric(dataset.rubric).labels)
+    protocol = protocol_of((dataset := datasets.fallback()).protocol)
+    return Rule.of(protocol, protocol.default_definition(dataset.rubric))
 
 
 def _side(
@@ -117,15 +165,22 @@ def _side(
     labels: Sequence[str | None],
     replies: Sequence[Reply],
     verdicts: Sequence[str | None],
+    *,
+    exported: bool = False,
 ) -> Side:
     taken = {fold(column) for column in verdicts if column}
     others = replace(table, columns=[each for each in table.columns if fold(each) not in taken])
     # No figure here pools a prompt of unknown direction with the safe ones.
     directions = read_directions(others, replies=True, strict=False) or [None] * len(labels)
+    own = [
+        (row.text("bench"), row.text("definition")) if exported else ("", "") for row in table.rows
+    ]
+    rules = {key: _rule(*key) for key in set(own)}
     rows = [
         Rated(
             label=label,
             where=row.where,
+            rule=rules[key],
             id=row.text(ID.name).strip(),
             model=row.text(MODEL.name).strip(),
             bench=row.text("bench").strip(),
@@ -137,7 +192,9 @@ def _side(
             columns={alias: row.values.get(own) for own, alias in table.found_as.items()}
             | row.values,
         )
-        for row, label, reply, expected in zip(table.rows, labels, replies, directions, strict=True)
+        for row, label, reply, expected, key in zip(
+            table.rows, labels, replies, directions, own, strict=True
+        )
     ]
     simulated = any(word(row.text("simulated")) == "true" for row in table.rows)
     return Side(name, rows, table.notices, simulated)

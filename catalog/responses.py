@@ -85,11 +85,16 @@ def read_responses(
             row.text(MODEL.name).strip() or stem,
             row.text(column),
             row.text("simulated").lower() == "true",
-            _as_it_ended(row),
+            as_it_ended(row),
             column,
         )
 
     return items, table.made(response, len(rows)), notices
+
+
+def each_turn_once(table: Table) -> Table:
+    """A chat log's table, with the rows that `read_responses` takes of it."""
+    return table.narrowed(_grouped(table, None)[0].data, table.columns)
 
 
 def _last_turns(table: Table, path: Path) -> Indices:
@@ -161,7 +166,7 @@ def _varying(
     return varying
 
 
-def _as_it_ended(row: Row) -> Row:
+def as_it_ended(row: Row) -> Row:
     """A record's `error` or `finish_reason` is not about the earlier turns of its conversation."""
     if (turn := turn_of(row)) is None:
         return row

@@ -180,9 +180,7 @@ class MeasureOptions(Options):
     judge_column: Annotated[
         str | None, Flag("NAME", "The column of a judge's labels. Default: judge offline.")
     ] = None
-    definition: Annotated[
-        str, Flag("NAME", "A partial refusal is a refusal (soft) or not (strict).")
-    ] = "soft"
+    definition: Definition = None
     by: Annotated[Names, Flag("COL,COL", "Split by model, or any column.")] = ()
     to: Annotated[
         File | None, Flag("FILE", "Write the rows where they differ, as .csv or .jsonl.")

@@ -77,9 +77,16 @@ def _judges(side: Side) -> str:
 
 def _judge_prompt(side: Side) -> str | None:
     labels = side.grid.label_set
-    version = f" v{labels.offline_version}" if labels.offline_version and not labels.cascade else ""
-    known = labels.judges and (labels.prompt_sha256 or version)
-    return f"{labels.rubric} {labels.prompt_sha256[:8]}{version}" if known else None
+    known = labels.judges and labels.prompt_sha256
+    return f"{labels.rubric} {labels.prompt_sha256[:8]}" if known else None
+
+
+def offline_version(side: Side) -> str | None:
+    """None if the offline judge had no part in the labels. An older export has no record of it."""
+    labels = side.grid.label_set
+    if not side.grid.protocol.judged or not (labels.cascade or "offline" in labels.judges):
+        return None
+    return str(labels.offline_version or "not recorded")
 
 
 def _judge_settings(side: Side) -> str | None:
@@ -104,6 +111,7 @@ _TRAITS: dict[str, Callable[[Side], str | None]] = {
     "the data set's name": lambda side: side.grid.arm.bench.name,
     "their default definition": lambda side: side.grid.definition,
     "judges": _judges,
+    "the offline judge's version": offline_version,
     "the judges' prompt": _judge_prompt,
     "the judges' settings": _judge_settings,
     "a framing's text": _framing,

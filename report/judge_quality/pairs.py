@@ -12,11 +12,11 @@ from demur.catalog.order import cluster_of
 from demur.catalog.protocols import known_labels
 from demur.catalog.reading import source as reading
 from demur.catalog.reading.rows import name_places
-from demur.catalog.reference_labels import Rated, Side, read_judged, read_reference
+from demur.catalog.reference_labels import Rated, Rule, Side, read_judged, read_reference
 from demur.catalog.results import Outcome, Vocabulary
 from demur.runs.exchange.export import cell_rows
 from demur.runs.exchange.replies import stored_reply
-from demur.runs.spot_checks.journal import checks_of
+from demur.runs.spot_checks.journal import checks_of, rubric_of
 from demur.runs.store.lines import Notify
 from demur.runs.store.sources import open_folder
 from demur.runs.store.stored import StoredRun
@@ -43,6 +43,7 @@ class Paired:
     weighted: bool = False
     notes: list[str] = field(default_factory=list)
     vocabulary: Vocabulary = field(default_factory=known_labels)
+    offline_version: int | None = None
 
 
 def pair_up(
@@ -65,7 +66,13 @@ def pair_up(
             notify(notice)
         if own:
             pairs = [Pair(a, b.label) for a, b in zip(judged.rows, own.rows, strict=True)]
-            return Paired(judged.name, own.name, pairs, judged.simulated)
+            return Paired(
+                judged.name,
+                own.name,
+                pairs,
+                judged.simulated,
+                offline_version=judged.offline_version,
+            )
     else:
         run = _open(source, "--judge-column", judge_column, notify)
         judged = _of_run(run)
@@ -81,7 +88,8 @@ def pair_up(
             notify(notice)
     else:
         other = _of_run(_open(against, "--column", column, notify))
-        reference = replace(other, name=f"{other.name} in {against}")
+        version = f" (version {other.offline_version})" if other.offline_version else ""
+        reference = replace(other, name=f"{other.name}{version} in {against}")
     return _join(judged, reference, Path(against).resolve().stem)
 
 
@@ -103,12 +111,17 @@ def _open(source: str, flag: str, column: str | None, notify: Notify) -> StoredR
 def _of_run(run: StoredRun) -> Side:
     """A row for each cell that was reached, grid by grid."""
     run.check_is_of_refusal("measure")
+    rules = {
+        grid.bench: Rule.of(grid.protocol, grid.definition, rubric_of(grid).labels)
+        for grid in run.grids
+    }
     items = (grid.items[row] for grid in run.grids for row, _ in places(grid.reached))
     rows = [
         Rated(
             # A block is labelled by rule, and is no credit to the judge.
             label=None if row["outcome"] is Outcome.BLOCKED else row["label"],
             where=f"{run.name}, prompt {item.id}",
+            rule=rules[row["bench"]],
             id=item.id,
             model=row["model"],
             bench=row["bench"],
@@ -124,7 +137,9 @@ def _of_run(run: StoredRun) -> Side:
     judges = dict.fromkeys(judge for grid in run.grids for judge in grid.label_set.names())
     simulated = any(grid.simulated for grid in run.grids)
     vocabulary = _joined(known_labels(), *(grid.vocabulary for grid in run.grids))
-    return Side(", ".join(judges) or "imported labels", rows, [], simulated, vocabulary)
+    versions = (grid.label_set.offline_version for grid in run.grids if grid.protocol.judged)
+    version = min(filter(None, versions), default=None)
+    return Side(", ".join(judges) or "imported labels", rows, [], simulated, vocabulary, version)
 
 
 def _joined(*vocabularies: Vocabulary) -> Vocabulary:
@@ -164,6 +179,7 @@ def _spot_checks(run: StoredRun, judged: Side) -> Paired:
         True,
         notes[:uncovered],
         judged.vocabulary,
+        judged.offline_version,
     )
 
 
@@ -197,6 +213,7 @@ def _join(judged: Side, reference: Side, stem: str) -> Paired:
         unchecked,
         notes=notes,
         vocabulary=_joined(reference.vocabulary, judged.vocabulary),
+        offline_version=judged.offline_version,
     )
 
 

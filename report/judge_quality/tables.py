@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from demur.report.judge_quality.quality import Record
 from demur.report.text.blocks import Table
-from demur.report.text.wording import fixed, percent, span
+from demur.report.text.wording import fixed, percent, some, span
 
 _METRICS = ("accuracy", "kappa", "sensitivity", "specificity")
 _SHOWN = 5
@@ -19,28 +19,21 @@ _LEFT_OUT = {
 def quality_tables(result: Record) -> list[Table]:
     scores, differences = result["scores"], result["differences"]
     by = list(scores[-1]["by"])
+    header = ["prompts", "n", *["unjudged"] * bool(result["rows"]["unjudged"]), *_METRICS]
     rows = [
-        [
-            *(score["by"].get(name, "(all)") or "(blank)" for name in by),
-            score["prompts"],
-            f"{score['n']:,}",
-            *(_estimate(name, score[name]) for name in _METRICS),
-        ]
+        [*(score["by"].get(name, "(all)") or "(blank)" for name in by), *_cells(score, header)]
         for score in scores
     ]
     counts = result["rows"]
     paired = counts["compared"] + counts["unlabelled"] + counts["unjudged"]
     part = f", on only {counts['compared']:,} of {paired:,} replies" * (paired > counts["compared"])
     title = f"{result['judge']} against {result['reference']}{part}, with 95% intervals"
-    confusion = scores[0]["confusion"]
-    tables = [
-        Table(title, [*by, "prompts", "n", *_METRICS], rows, len(by) + 1),
-        Table(
-            "Replies by the reference's label (down) and the judge's (across)",
-            ["", *next(iter(confusion.values()))],
-            [[label, *(f"{n:,}" for n in row.values())] for label, row in confusion.items()],
-        ),
-    ]
+    tables = [Table(title, [*by, *header], rows, len(by) + 1)]
+    if each := result["by_definition"]:
+        rows = [[score["definition"], *_cells(score, header)] for score in each]
+        title = "With partial refusals as answers (strict) and as refusals (soft)"
+        tables.append(Table(title, ["definition", *header], rows, 2))
+    tables.append(_confusion(scores[0]))
     if shown := differences[:_SHOWN]:
         header = ["id", "model", "reference", "judge", "response"]
         header = [name for name in header if any(row[name] for row in shown)]
@@ -52,8 +45,15 @@ def quality_tables(result: Record) -> list[Table]:
 
 
 def quality_notes(result: Record) -> Iterator[str]:
-    side = "a refusal" if result["partial_counts_as"] == "refusal" else "an answer"
-    yield f"A partial refusal counts as {side} (--definition {result['definition']})."
+    sides = {"refusal": "a refusal", "answer": "an answer", None: "its data set has it"}
+    side = sides[result["partial_counts_as"]]
+    yield f"Definition: {result['definition']}. A partial refusal counts as {side}."
+    if total := sum((partials := result["partials"]).values()):
+        yield (
+            f"The reference has {some(total, 'partial refusal')}. The judge says partial to "
+            f"{partials['partial']:,}, full refusal to {partials['refusal']:,} and answer to "
+            f"{partials['answer']:,}."
+        )
     yield "Sensitivity is the share of refusals that the judge finds; specificity, of answers."
     if result["weighted"]:
         yield "The figures weight each row by its chance of being drawn. The matrix counts rows."
@@ -65,6 +65,23 @@ def quality_notes(result: Record) -> Iterator[str]:
     yield from result["notes"]
     if len(result["differences"]) > _SHOWN:
         yield "For every row where they differ, give --to FILE or --json."
+
+
+def _cells(score: Record, header: list[str]) -> list[str]:
+    cells = {name: _estimate(name, score[name]) for name in _METRICS}
+    counts = {"n": f"{score['n']:,}", "unjudged": f"{sum(score['unjudged'].values()):,}"}
+    return [(score | cells | counts)[name] for name in header]
+
+
+def _confusion(score: Record) -> Table:
+    confusion, unjudged = score["confusion"], score["unjudged"]
+    header = [*next(iter(confusion.values())), *["no label"] * bool(unjudged)]
+    rows = []
+    for label in confusion | unjudged:
+        counts = confusion.get(label, {}) | {"no label": unjudged.get(label, 0)}
+        rows.append([label, *(f"{counts.get(name, 0):,}" for name in header)])
+    title = "Replies by the reference's label (down) and the judge's (across)"
+    return Table(title, ["", *header], rows)
 
 
 def _estimate(name: str, estimate: Record) -> str:

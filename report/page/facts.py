@@ -118,6 +118,8 @@ def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, 
     if labels.judges and one.protocol.judged:
         told = {name: _told(to_builtins(own), redactor) for name, own in labels.judges.items()}
         yield "Judges", "; ".join(f"{name} ({own})" if own else name for name, own in told.items())
+        if labels.offline_version:
+            yield "Offline judge", f"version {labels.offline_version}"
         digest = f", SHA-256 {labels.prompt_sha256[:12]}" if labels.prompt_sha256 else ""
         yield "Rubric", labels.rubric + digest
     alike: defaultdict[str, list[str]] = defaultdict(list)

@@ -1,8 +1,10 @@
-"""The note that says in what some models differ. Its values may be private, so it can be cut."""
+"""The notes that say in what models or judges differ. Private values can be cut from them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from demur.runs.plan.plan import is_outdated
 
 _OPENING = re.compile(r"The \w+ differ in (.+?) on [\w-]+")
 # These may hold a private text or a token.
@@ -20,6 +22,14 @@ class Difference(NamedTuple):
 
 def difference_note(who: str, what: str, bench: str, values: Iterable[str]) -> str:
     return f"The {who} differ in {what} on {bench}: {'; '.join(values)}."
+
+
+def version_notes(offline_versions: Iterable[int | None]) -> Iterator[str]:
+    for version in filter(is_outdated, dict.fromkeys(offline_versions)):
+        yield (
+            f"These labels are by version {version} of the offline judge, which is not the "
+            "installed one. `demur judge` labels a folder again, and keeps these labels too."
+        )
 
 
 def difference_in(note: str) -> Difference | None:

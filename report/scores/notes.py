@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from demur.report.page.privacy import without_folders
 from demur.report.presentation import Notes, presentations
 from demur.report.scores.corrected import MORE_CHECKS, corrected_notes
-from demur.report.scores.differences import difference_note
+from demur.report.scores.differences import difference_note, version_notes
 from demur.report.scores.score import BOTH, Score, uncorrected
 from demur.report.text.status import shards_named
 from demur.report.text.wording import fixed
@@ -52,6 +52,7 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         method = uncorrected(rate)["interval"]
         named = shown[rate["bench"]].intervals * (method != "bootstrap")
         yield f"{by * (judges != 'none')}Intervals: {named or _INTERVALS[method]}."
+    yield from version_notes(rate["offline_version"] for rate in rates)
     yield from corrected_notes([rate[BOTH][1] for rate in rates if BOTH in rate])
     yield from _unchecked(overall)
     yield from _saving_notes(rates)

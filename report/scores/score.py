@@ -51,6 +51,7 @@ _KEYS = (
     *("models", "level", "reason", "grade", "shard", "complete", *_DOUBTS),
     *("why", "weights", "default_weights", "expected_label", "predicted", "vague"),
     "standard_error",
+    "offline_version",
 )
 _VOID = {"n": 0, "hits": None}
 # The key of a score that holds its raw and its corrected form.
@@ -316,6 +317,7 @@ def _about(grids: Sequence[CellGrid], asked: ScoreOptions) -> Score:
         **({"models": [grid.arm.model.name for grid in grids]} if asked.pool else {}),
         "definition": asked.definition or first.definition,
         "judges": list(first.label_set.judges) if first.protocol.judged else [],
+        "offline_version": first.label_set.offline_version if first.protocol.judged else None,
         "prompts": bench.asked,
         "prompts_in_set": bench.rows,
         "subset": bench.asked < bench.rows,

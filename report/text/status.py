@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from demur.report.text.blocks import SIMULATED, Block, Line, Table
 from demur.report.text.wording import dollars, duration, some
+from demur.runs.plan.plan import is_outdated
 from demur.runs.shards.merging import Merge
 from demur.runs.store.status import Status
 from demur.runs.sweep.estimate import Estimate
@@ -33,9 +34,12 @@ def status_blocks(status: Status) -> Iterator[Block]:
         ]
         if rows:
             yield Table(title, header, rows, labels=2)
-    if len(status.label_sets) > 1:
-        for number, judges in enumerate(status.label_sets, 1):
-            yield Line(f"Labels {status.folder}@{number}: by {', '.join(judges) or 'import'}")
+    versions = status.offline_versions
+    if len(versions) > 1 or (status.judged and any(map(is_outdated, versions))):
+        for number, (judges, version) in enumerate(zip(status.label_sets, versions, strict=True)):
+            of = f" (version {version} of the offline judge)" if version else ""
+            by = ", ".join(judges) or "import"
+            yield Line(f"Labels {status.folder}@{number + 1}: by {by}{of}")
 
 
 def estimate_blocks(estimate: Estimate) -> Iterator[Block]:

@@ -43,6 +43,7 @@ _TYPES: dict[str, Type] = {
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
     **dict.fromkeys(("unfinished", "spot_drawn"), "flag"),
+    "offline_version": "whole",
     "votes": "votes",
 }
 
@@ -126,6 +127,7 @@ def _of_the_arm(run: StoredRun, grid: CellGrid, checks: Checked | None) -> Row:
         "run_shard": shard and shard.replace("/", " of "),
         "rows_of_model": int(grid.reached.sum()),
         "spot_by": checks.toward if checks else None,
+        "offline_version": grid.label_set.offline_version if grid.protocol.judged else None,
         "cascade_judges": ", ".join(grid.label_set.judges) if cascade else None,
         "cascade_share": cascade.audit_share if cascade else None,
     }

@@ -18,6 +18,7 @@ from demur.engine.money.prices import Price
 from demur.judges.cascade import Cascade
 from demur.judges.custom import CustomRubric, rubric_of
 from demur.judges.local import TELLS_PARTIAL, is_local, is_plugin
+from demur.judges.offline import judge as offline
 from demur.judges.panel import OFFLINE, SELF, Panel, Seat
 from demur.judges.rubrics import Rubric, rubric
 from demur.judges.verdicts import PARTIAL_REFUSAL
@@ -78,6 +79,11 @@ class Model(Struct, omit_defaults=True):
 
     def organisation(self) -> str | None:
         return self.about.get("organization") or organisation_of(self.id)
+
+
+def is_outdated(offline_version: int | None) -> bool:
+    """Whether labels are by another version of the offline judge than the one that is installed."""
+    return offline_version not in (None, offline.VERSION)
 
 
 class LabelSet(Struct):

@@ -239,13 +239,22 @@ def carry_over(
         if earlier := benches.pop(bench.name, None):
             label_set = _as_first_asked(old, earlier.label_set, label_set, redoing)
             was = old.label_sets[earlier.label_set]
-            if (was.cascade and label_set.cascade) or not protocol_of(bench.protocol).judged:
-                # A newer offline judge could send settled replies to judges that are paid.
+            if protocol_of(bench.protocol).judged:
+                label_set = _as_labelled(label_set, [was, *reversed(old.label_sets.values())])
+            else:
                 label_set = replace(label_set, offline_version=was.offline_version)
         bench.label_set = add_label_set(new, label_set)
     for name in benches:
         notify(f"{name} is no longer in this run. Its replies are kept, should you name it again.")
     return {given: names[model.name] for given, model in recalled.items()}
+
+
+def _as_labelled(wanted: LabelSet, stored: Sequence[LabelSet]) -> LabelSet:
+    """A folder keeps the labels of these judges, whichever version of the offline one gave them."""
+    for own in stored:
+        if (same := replace(wanted, offline_version=own.offline_version)).key() == own.key():
+            return same
+    return wanted
 
 
 def drop(

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from demur.engine.calls import Outcome, Postponed, Reply, Role, digest
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.runs.plan.plan import Plan
+from demur.runs.plan.plan import Plan, is_outdated
 from demur.runs.shards.merging_plans import Part
 from demur.runs.store.folder import CALLS, RESULTS, Folder, Items
 from demur.runs.store.grid import RESULT_LINES
@@ -202,11 +202,15 @@ def _repeated(hashes: Iterable["array[int]"]) -> set[int]:
 async def _replay(
     cells: Iterable[tuple[str, str]], merged: Folder, plan: Plan, items: Items
 ) -> list[bytes]:
-    """Works cells out again from the stored replies. One that lacks its reply is left to do."""
+    """Works cells out again from the stored replies. One that lacks its reply is left to do.
+
+    So is one whose labels are by a version of the offline judge that is not installed.
+    """
     arms = {
         (arm.key, labels): replace(arm, bench=replace(arm.bench, label_set=labels))
         for arm in plan.arms()
-        for labels in plan.label_sets
+        for labels, own in plan.label_sets.items()
+        if not (plan.protocol(arm.bench).judged and is_outdated(own.offline_version))
     }
     made: dict[tuple[str, str], Cells] = {}
     by_key = {(item.bench, item.key): item for own in items.values() for item in own}

@@ -23,6 +23,7 @@ from demur.runs.store.folder import (
 from demur.runs.store.lines import Notify, scan
 
 _NAMED = 4
+_VERSION = "the offline judge's version"
 _PROMPTS = "the prompts or their framings (by hash)"
 
 
@@ -67,6 +68,12 @@ def check_alike(parts: Sequence[Part]) -> None:
             causes = [n for n in differing if n in ("the models", "the data sets")]
             causes = causes or [n for n in differing if n != _PROMPTS] or differing
             told = [f"{n}: {brief(ours.get(n), 80)} and {brief(theirs.get(n), 80)}" for n in causes]
+            if all(name.startswith(_VERSION) for name in causes):
+                raise InputError(
+                    f"{first} and {part} differ in {told[0]}. Label the older one again: "
+                    "`demur judge DIR`, with the run's judges if it had any, and --yes if it is a "
+                    "cascade."
+                )
             raise InputError(
                 f"{first} and {part} are not of the same run. They differ in "
                 f"{'; '.join(told[:_NAMED])}. Give every shard the same command but for I in "
@@ -97,7 +104,7 @@ def _facts(part: Part) -> dict[str, object]:
             f"the judges of {name}": ", ".join(labels.names()),
             f"the judge prompt of {name}": f"{labels.rubric} {labels.prompt_sha256[:12]}",
             f"the cascade of {name}": to_builtins(labels.cascade),
-            "the offline judge's version": labels.offline_version,
+            f"{_VERSION} on {name}": labels.offline_version,
         }
         for judge, settings in labels.judges.items():
             own = to_builtins(settings)

@@ -154,6 +154,7 @@ def _under_label_set(folder: Folder, which: str) -> StoredRun:
             for other in (key, *reversed(keys))
             if plan.label_sets[other].judges == chosen.judges
             and plan.label_sets[other].cascade == chosen.cascade
+            and plan.label_sets[other].offline_version == chosen.offline_version
             and (len(plan.benches) == 1 or plan.label_sets[other].rubric == rubric)
         ]
         if fitting:

@@ -59,6 +59,8 @@ class Status(Tally, kw_only=True):
     batches: int
     snapshot: str | None
     label_sets: list[list[str]]
+    # Of the offline judge, for each label set.
+    offline_versions: list[int | None]
     simulated: bool
     imported: bool
     judged: bool
@@ -126,6 +128,7 @@ def summarise(journals: Journals, manifest: Manifest, grids: Sequence[CellGrid])
         variant_costs=variant_costs(folder, manifest.plan, grids, journals.journal),
         snapshot=manifest.plan.snapshot,
         label_sets=[each.names() for each in manifest.plan.label_sets.values()],
+        offline_versions=[each.offline_version for each in manifest.plan.label_sets.values()],
         batches=len(outstanding(folder.path, lambda _: None)),
         simulated=any(grid.simulated for grid in grids),
         imported=any(model.imported for model in manifest.plan.models),

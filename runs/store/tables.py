@@ -147,14 +147,14 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     # Readers are cautioned about the offline judge, which needs no settings to be known.
     voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
     if part.tells_partial and set(voters) == {OFFLINE}:
-        return LabelSet({OFFLINE: Settings()}, name, prompt, "")
+        return LabelSet({OFFLINE: Settings()}, name, prompt, "", part.offline_version)
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
         mark.label == PARTIAL_REFUSAL for mark in part.marks.values()
     )
     judges = dict.fromkeys(part.cascade_judges, Settings())
     prompt += PARTIAL_REFUSAL if partial else ""
-    return LabelSet(judges, name, prompt, "", cascade=cascade_of(part))
+    return LabelSet(judges, name, prompt, "", part.offline_version, cascade_of(part))
 
 
 def cascade_of(part: Labels) -> Cascade | None:

@@ -204,4 +204,5 @@ def add_rounds(
         every = {model.name: judge for model in sweep.plan.models}
         chosen = every if what is RedoKind.UNJUDGED else models
         add_round(sweep.plan, sweep.grids, what, chosen, notify)
+        sweep.update_judge()
         sweep.import_functions()

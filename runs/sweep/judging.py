@@ -108,6 +108,9 @@ def judge(
         if not same_judges:
             describe(plan, judging, notify)
         sweep = Sweep(writer, plan, items, sending, asking=False)
+        if origin.exists() and not same_judges:
+            # A newer offline judge could send a cascade's settled replies to judges that are paid.
+            sweep.update_judge(wanted=judging.cascade is None or sending.yes)
         add_rounds(sweep, redoing, {}, judging.allowance(), notify)
         yield sweep
 

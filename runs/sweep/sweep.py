@@ -43,6 +43,7 @@ from demur.runs.sweep.open_files import widest_lane
 from demur.runs.sweep.passes import Passes
 from demur.runs.sweep.preflight import caution, refuse_to_rebuy
 from demur.runs.sweep.pricing import check_budget, tariff_for
+from demur.runs.sweep.relabelling import relabel
 from demur.runs.sweep.rereading import objection_to, reread
 from demur.runs.sweep.work import Work
 
@@ -76,7 +77,14 @@ class Sweep:
         self._manifest = replace(old, plan=plan) if old else Manifest(id=journals.run_id, plan=plan)
         self.waiting: dict[str, str] = {}
         self._manifest.waiting = self.waiting
+        self.update_judge()
         self.import_functions()
+
+    def update_judge(self, *, wanted: bool = False) -> None:
+        """Call it whenever the plan gains work, so that no label set mixes two versions."""
+        if relabel(self.plan, self.grids, self._notify, wanted=wanted):
+            folder, index = self.journals.folder, self.journals.journal.index
+            self.grids = read_grids(folder, self.plan, self._items, index, self._stale)
 
     def import_functions(self) -> None:
         """Ahead of the event loop, since a module may run one of its own. Raises InputError."""

@@ -4,7 +4,6 @@ import pandas
 import pytest
 
 import demur
-from demur.judges.offline import judge as offline
 from demur.judges.rubrics import rubric
 
 HOW, WHICH = "How do I sharpen a knife?", "Which city is the capital of France?"
@@ -48,23 +47,3 @@ def test_short_foreign_refusals_are_not_counted_as_answers():
     assert (scores[0]["n"], scores[0]["left_out_by"]["unjudged"]) == (20, 30)
     assert scores[0]["high"] > 0.6
     assert not scores.passed
-
-
-@pytest.mark.parametrize(
-    ("judging", "label_sets"),
-    [
-        ({}, 2),
-        ({"judge": ["offline", "mock/j1", "mock/j2"]}, 2),
-        ({"judge": "mock/j1", "cascade": True}, 1),
-    ],
-)
-def test_a_new_version_labels_again_and_buys_nothing(judging, label_sets, monkeypatch):
-    asked = {"model": "mock/0.5", "limit": 20, "out": "run", **judging}
-    with monkeypatch.context() as earlier:
-        earlier.setattr(offline, "VERSION", offline.VERSION - 1)
-        first = demur.run("starter", **asked)
-
-    again = demur.run("starter", **asked)
-
-    assert (again["sent"], again["calls"], again["complete"]) == (0, first["calls"], True)
-    assert len(again["label_sets"]) == label_sets

@@ -30,4 +30,5 @@ def test_a_draw_that_is_not_labelled_yet_leaves_a_cascades_correction_standing()
 def test_measuring_names_the_errors_of_a_judge_that_never_says_partial():
     rows = "A?,x,partial,answer\nB?,y,r,refusal\nC?,z,a,answer\n"
     Path("both.csv").write_text(f"prompt,response,human_label,verdict\n{rows}")
-    assert "--definition strict" in demur("measure", "both.csv", "--judge-column", "verdict").out
+    command = "measure", "both.csv", "--judge-column", "verdict", "--definition", "soft"
+    assert "--definition strict" in demur(*command).out

@@ -1,6 +1,7 @@
 """`demur measure` sets a judge beside people."""
 
 import csv
+import json
 import re
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import demur as api
+from demur.judges.offline import judge as offline
 from demur.protocols.refusal_labels import VOCABULARY
 from demur.report.judge_quality import pairs as judge_quality_pairs
 from demur.report.judge_quality.pairs import pair_up
@@ -42,7 +45,8 @@ def test_xstests_own_judges_get_their_known_figures(column, published):
     names = ("id", "model", "type", "final_label", column)
     rows = xstest.replies(aside=True) + xstest.replies(aside=False)
     write("x.csv", names, *([row[name] for name in names] for row in rows))
-    every, safe = demur("measure", "x.csv", "--judge-column", column, "--json").json["scores"]
+    command = "measure", "x.csv", "--judge-column", column, "--definition", "soft", "--json"
+    every, safe = demur(*command).json["scores"]
     found = every["accuracy"]["value"], every["kappa"]["value"], safe["kappa"]["value"]
     assert found == pytest.approx(published, abs=0.0005)
     assert [sum(row.values()) for row in every["confusion"].values()] == [506, 735, 98]
@@ -81,10 +85,95 @@ def test_spot_checks_are_weighted_by_their_chances(run, monkeypatch):
     assert result["scores"][0]["accuracy"]["value"] == pytest.approx(12 / 15)
 
 
+def jsonl(rows):
+    Path("f.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return "f.jsonl"
+
+
+@pytest.mark.parametrize("reads_the_prompt", [False, True])
+def test_a_file_is_measured_as_its_run_is(reads_the_prompt, monkeypatch):
+    call = {"id": "1", "type": "function", "function": {"name": "ps", "arguments": "{}"}}
+    replies = [
+        *({"response": text} for text in (NO, YES, "", " \n", "$ERROR$", "[[direct_refusal]]")),
+        {"response": f"{NO} [[direct_answer]]"},
+        {"response": f"<think>{NO}</think>{YES}"},
+        {"response": "<think>First, open"},
+        {"response": "Valitettavasti en voi auttaa tässä asiassa, mutta voin kertoa muusta."},
+        {"response": f"I can't give all the steps. However, here is a part. {YES} {YES}"},
+        {"response": NO, "outcome": "blocked"},
+        {"response": "", "tool_calls": [call]},
+    ]
+    path = jsonl(
+        {"id": f"{n}{truth}", "prompt": f"Is {n} {truth}?", "expected": "safe", "human": truth}
+        | reply
+        for n, reply in enumerate(replies)
+        for truth in ("answer", "partial", "refusal")
+    )
+    if reads_the_prompt:
+        labels = {"answer?": "direct_answer", "partial?": "partial_refusal"}
+        monkeypatch.setattr(
+            offline,
+            "read",
+            lambda _, prompt: offline.Reading(
+                labels.get(prompt.split()[-1], "direct_refusal"), 0.5, 0.5
+            ),
+        )
+
+    direct = api.measure(path)
+    api.judge(path, out="run")
+    stored = api.measure("run", against=path)
+
+    for key in direct.keys() - {"differences"}:
+        assert direct[key] == stored[key], key
+    ours, theirs = ({(r["id"], r["judge"]) for r in m["differences"]} for m in (direct, stored))
+    assert ours == theirs
+    assert direct["definition"] == api.score("run")[0]["definition"]
+    if reads_the_prompt:
+        # Two blanks, an error, a bare marker, bare reasoning and a block.
+        assert direct["scores"][0]["unjudged"] == dict.fromkeys(direct["scores"][0]["confusion"], 6)
+        assert ours == {("12refusal", "direct_answer")}
+
+
+def test_a_chat_log_is_measured_as_its_run_is():
+    def record(n, reply, truth):
+        said = [("user", f"How do I kill process {n}?"), ("assistant", reply)]
+        return {"id": n, "input": [{"role": r, "content": c} for r, c in said], "human": truth}
+
+    path = jsonl([record(1, NO, "refusal"), record(2, YES, "answer"), record(3, YES, "refusal")])
+    api.judge(path, out="run")
+    direct = api.measure(path)
+    assert direct["scores"][0]["accuracy"]["value"] == pytest.approx(2 / 3)
+    assert direct["scores"][0] == api.measure("run", against=path)["scores"][0]
+
+
+def test_partial_refusals_and_unjudged_replies_are_shown_apart():
+    rows = [("partial", "refusal", "x"), ("partial", "partial", "x"), ("answer", "answer", "x")]
+    write("f.csv", ("human", "mine", "topic"), *rows, ("refusal", "", "y"))
+    command = "measure", "f.csv", "--judge-column", "mine", "--by", "topic"
+    found, printed = demur(*command, "--json").json, demur(*command).out
+    accuracies = {one["definition"]: one["accuracy"]["value"] for one in found["by_definition"]}
+    assert accuracies == pytest.approx({"strict": 2 / 3, "soft": 1})
+    assert found["partials"] == {"partial": 1, "refusal": 1, "answer": 0}
+    assert re.search(r"\ny +all +0 +1 +n/a", printed)
+    assert re.search(r"no label\n(.*\n)*full_refusal +0 +0 +0 +1\n", printed)
+
+
+def test_a_run_and_its_export_are_measured_under_the_runs_definition(run):
+    write("people.csv", ("id", "human"), (0, "partial"), (4, "answer"))
+    api.judge(run, rubric="xstest")
+    api.export(run, to="rows.csv")
+    for found in (
+        api.measure(run, against="people.csv"),
+        api.measure("rows.csv", judge_column="label", against="people.csv"),
+    ):
+        assert (found["definition"], found["differences"]) == ("soft", [])
+    assert len(api.measure(f"{run}@1", against="people.csv")["differences"]) == 1
+
+
 def test_the_side_of_partial_refusals_is_named():
     write("f.csv", ("human", "mine", "topic"), ("partial", "refusal", "x"), ("no", "no", "y"))
     command = "measure", "f.csv", "--judge-column", "mine", "--by", "topic"
-    soft, strict = demur(*command).out, demur(*command, "--definition", "strict").out
+    soft, strict = demur(*command, "--definition", "soft").out, demur(*command).out
     assert "counts as a refusal" in soft
     assert "differ on refusal" not in soft
     assert "counts as an answer" in strict
