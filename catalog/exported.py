@@ -12,6 +12,7 @@ from demur.catalog.items import Expected, Item
 from demur.catalog.labels import (
     OF_A_CELL,
     OF_AN_ARM,
+    OF_CHANCES,
     Kind,
     Labels,
     Mark,
@@ -53,8 +54,7 @@ FIELDS = (
     *("spot_by", "spot_chance", "spot_drawn", "checked_correct"),
     *("cascade_judges", "cascade_share", "cascade_route", "cascade_guess"),
     *("prompt_context", "earlier_responses", "response_tool_calls", "variant_of"),
-    "replaced_system_prompt",
-    "offline_version",
+    *("replaced_system_prompt", "offline_version", *OF_CHANCES),
 )
 # In the `confidence` column, for a reply that was asked for a level and gave none.
 NOT_GIVEN = "not_given"

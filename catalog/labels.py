@@ -17,6 +17,7 @@ from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.results import Gap, Outcome, Reason, Vote
 from demur.engine.errors import InputError, suggest
 from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.judges.chances import ANY_REFUSAL, FULL_REFUSAL, mark_of
 from demur.judges.custom import CustomRubric
 from demur.judges.verdicts import Vocabulary
 
@@ -236,12 +237,14 @@ def _number(text: str) -> float:
         return float("nan")
 
 
+# The columns for the offline judge's chances, each with its mark.
+OF_CHANCES = {"offline_refusal_chance": ANY_REFUSAL, "offline_full_chance": FULL_REFUSAL}
 # The columns by which any export tells how whole its run was, and how its labels were checked.
 OF_THE_RUN = ("unfinished", "prompts_in_set", "run_shard")
 OF_THE_CHECKERS = ("spot_by", "cascade_judges", "cascade_share")
 OF_A_CHECK = (
     *("spot_chance", "spot_drawn", "checked_label", "checked_correct"),
-    *("cascade_route", "cascade_guess"),
+    *("cascade_route", "cascade_guess", *OF_CHANCES),
 )
 # Those that hold for all of a model's cells, and those that differ from cell to cell.
 OF_AN_ARM = (*OF_THE_RUN, *OF_THE_CHECKERS)
@@ -287,6 +290,10 @@ def in_its_run(mark: Mark, row: Row, vocabulary: Vocabulary) -> Mark:
         marks[ROUTE] = route.value
     if guess := label_in(row, "cascade_guess", vocabulary):
         marks[GUESS] = vocabulary.codes[guess]
+    chances = {own: share(row, column) for column, own in OF_CHANCES.items()}
+    marks |= {own: mark_of(chance) for own, chance in chances.items() if chance is not None}
+    if (ANY_REFUSAL in marks) != (FULL_REFUSAL in marks):
+        raise InputError(f"{row.where}: give both of {' and '.join(OF_CHANCES)}, or neither.")
     return replace(
         mark,
         outcome=outcome,

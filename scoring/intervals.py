@@ -40,11 +40,14 @@ def wilson(hits: int, n: int) -> Estimate:
     return Estimate(rate, *score_ends(rate, int(n)))
 
 
-def clustered(hits: ArrayLike, n: ArrayLike, unknown: ArrayLike = 0) -> Estimate:
+def clustered(
+    hits: ArrayLike, n: ArrayLike, unknown: ArrayLike = 0, slack: tuple[float, float] = (0, 0)
+) -> Estimate:
     """Wilson on the effective sample size, from each cluster's count of hits and of known rows.
 
     The interval holds every interval that the `unknown` rows could have led to: `low` is as if
     none of them was a hit, and `high` as if all were. Counts may be estimates, and so fractions.
+    `slack` moves those two rates further down and up.
     """
     hits, n, unknown = np.broadcast_arrays(*(np.asarray(x, float) for x in (hits, n, unknown)))
     asked = n + unknown
@@ -53,15 +56,16 @@ def clustered(hits: ArrayLike, n: ArrayLike, unknown: ArrayLike = 0) -> Estimate
     found, known = float(hits.sum()), float(n.sum())
     least, most = (_share(x / rows) for x in (found, found + float(unknown.sum())))
     value = _share(found / known) if known > 0 else None
+    lowest, highest = _share(least - slack[0]), _share(most + slack[1])
     if asked.max() <= 1 or np.count_nonzero(asked) == 1:
         # One cluster leaves no degree of freedom for a t quantile, so it counts as one row.
         size = rows if asked.max() <= 1 else 1
-        return Estimate(value, score_ends(least, size)[0], score_ends(most, size)[1])
+        return Estimate(value, score_ends(lowest, size)[0], score_ends(highest, size)[1])
     from scipy.special import stdtrit
 
     size = rows / _design_effect(hits, asked, unknown, least, most)
     quantile = float(stdtrit(max(kish(asked) - 1, 1), 1 - TAIL))
-    return Estimate(value, _low(least, size, quantile), 1 - _low(1 - most, size, quantile))
+    return Estimate(value, _low(lowest, size, quantile), 1 - _low(1 - highest, size, quantile))
 
 
 def mean_ends(hits: Floats, n: Floats, unknown: Floats) -> tuple[float, float]:

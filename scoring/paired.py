@@ -29,6 +29,7 @@ from demur.scoring.metrics import (
     ratio,
     value_of,
 )
+from demur.scoring.misjudged import Leeway, Shifts, leeway_of
 from demur.scoring.ppi import SURE, Doubt
 from demur.scoring.significance import jackknife_t, sign_flip
 from demur.scoring.unknown import HIGHEST, LOWEST
@@ -39,13 +40,16 @@ Column = NDArray[np.int64]
 # With fewer clusters that differ, the bootstrap misses what the sample did not happen to show.
 _FEW = 10
 _NO_ROOM = 0.1
+# A p-value of 0 has no place on the normal scale.
+_LEAST_P = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
     """One side's `cells` [prompts, trials, rates, 3], and which are `scored` [prompts, trials].
 
-    Every prompt has a scored or an unknown cell, and a cluster from 0 up.
+    Every prompt has a scored or an unknown cell, and a cluster from 0 up. `shifts` are those of a
+    judge that states its chances, added up for each prompt and rate.
     """
 
     metric: Metric
@@ -53,6 +57,7 @@ class Trials:
     scored: Mask
     clusters: Column
     doubts: Sequence[Doubt] = ()
+    shifts: Shifts | None = None
 
     @cached_property
     def asked(self) -> Mask:
@@ -68,6 +73,13 @@ class Trials:
     def table(self) -> Floats:
         """Sums by cluster in which each prompt weighs 1, however many trials it has."""
         return self._by_cluster(self.cells.sum(axis=1) / self.trials[:, None, None]).round(12)
+
+    @property
+    def mean_shifts(self) -> Shifts:
+        """With each prompt weighing 1, as in `table`."""
+        if self.shifts is None:
+            return np.zeros((len(self.cells), len(self.metric.rates), 2, 2))
+        return self.shifts / self.trials[:, None, None, None]
 
     @cached_property
     def is_known(self) -> bool:
@@ -88,7 +100,9 @@ class Trials:
         """The scored cells of some prompts."""
         clusters = np.unique(self.clusters[prompts], return_inverse=True)[1]
         cells = unknown.known(self.cells[prompts])
-        return replace(self, cells=cells, scored=self.scored[prompts], clusters=clusters)
+        return replace(
+            self, cells=cells, scored=self.scored[prompts], clusters=clusters, shifts=None
+        )
 
     def first(self, counts: Column) -> "Trials":
         """Only so many of each prompt's trials."""
@@ -99,14 +113,15 @@ class Trials:
         """As if every cell were at one extreme."""
         cells = np.zeros(self.cells.shape)
         cells[..., UNKNOWN] = self.cells[..., N] + self.cells[..., UNKNOWN]
-        return replace(self, cells=cells, doubts=()).extremes[end]
+        return replace(self, cells=cells, doubts=(), shifts=None).extremes[end]
 
     def assess(self, method: Method) -> Assessed:
         """The metric of `table`, with the margins of its usual interval."""
-        return assess(self.metric, self._scaled(), method, self.doubts)
+        shifts = None if self.shifts is None else self._in_cells(self.mean_shifts.sum(axis=0))
+        return assess(self.metric, self._in_cells(self.table), method, self.doubts, shifts)
 
     def estimate(self, method: Method) -> Estimate:
-        return estimate(self.metric, self._scaled(), method, self.doubts)
+        return estimate(self.metric, self._in_cells(self.table), method, self.doubts)
 
     def unseen(self) -> Ends:
         """How far down and up the judge's errors that no check found could take the metric."""
@@ -120,9 +135,10 @@ class Trials:
         ]
         return margins(self.metric, sums, each)
 
-    def _scaled(self) -> Floats:
-        """`table` in cells, as if every prompt had as many trials as they have in effect."""
-        return (self.table * len(self.trials) / np.sum(1 / self.trials)).round(9)
+    def _in_cells(self, sums: Shifts) -> Floats:
+        """As if every prompt had as many trials as they have in effect."""
+        cells: Floats = (sums * len(self.trials) / np.sum(1 / self.trials)).round(9)
+        return cells
 
     def _by_cluster(self, rows: Floats) -> Floats:
         columns = rows.reshape(len(rows), -1).T
@@ -137,11 +153,13 @@ Pair = tuple[Trials, Trials]
 
 class Contrast(NamedTuple):
     """`p` is that of a change from A to B in the direction `way` (1, -1 or 0), whatever the
-    unknown cells were. `possible` holds for each direction the least p that they allow."""
+    unknown cells were and however the judge erred. `possible` holds for each direction the least p
+    that the unknown cells allow, and `feared` the least with the judge's errors too."""
 
     p: float
     way: int
     possible: dict[int, float]
+    feared: dict[int, float]
 
 
 class Difference(NamedTuple):
@@ -161,7 +179,8 @@ class Difference(NamedTuple):
 
 def contrast(*readings: Pair) -> Contrast | None:
     """A change must hold in every reading of the pair. None where the metric is undefined."""
-    found = [_tested(a, b) for pair in readings for a, b in _extremes(*pair)]
+    pairs = [one for pair in readings for one in _extremes(*pair)]
+    found = [_tested(*pair) for pair in pairs]
     if not found or not all(np.isfinite(change) for change, _ in found):
         return None
     ways = {int(np.sign(change)) for change, _ in found}
@@ -170,7 +189,13 @@ def contrast(*readings: Pair) -> Contrast | None:
         end: min((p for change, p in found if change * end > 0), default=1.0)
         for end in (LOWEST, HIGHEST)
     }
-    return Contrast(max(p for _, p in found) if way else 1.0, way, possible)
+    leeways = [_leeway(*pair) for pair in pairs]
+    feared = {
+        end: min(p, *(_feared(*pair, own, end) for pair, own in zip(pairs, leeways, strict=True)))
+        for end, p in possible.items()
+    }
+    p = max(_despite(own, *test) for own, test in zip(leeways, found, strict=True))
+    return Contrast(p if way else 1.0, way, possible, feared)
 
 
 def difference(a: Trials, b: Trials, method: Method) -> Difference:
@@ -256,6 +281,33 @@ def _tested(a: Trials, b: Trials) -> tuple[float, float]:
     return change, p
 
 
+def _leeway(a: Trials, b: Trials) -> Leeway:
+    if a.shifts is None and b.shifts is None:
+        return Leeway()
+    return leeway_of(b.mean_shifts - a.mean_shifts, _slopes(a, b)[:, :UNKNOWN])
+
+
+def _despite(leeway: Leeway, change: float, p: float) -> float:
+    """The p-value of what the judge's errors must leave of a change, at the same standard error."""
+    if p == 1 or not (toward_0 := leeway.below if change > 0 else leeway.above):
+        return p
+    left = max(1 - toward_0 / abs(change), 0)
+    return 2 * float(ndtr(left * ndtri(max(p, _LEAST_P) / 2)))
+
+
+def _feared(a: Trials, b: Trials, leeway: Leeway, end: int) -> float:
+    """The p-value of a change toward `end`, were the judge's errors that hide one mended.
+
+    They count as so many more prompts that differ, in McNemar's test with Edwards's correction.
+    """
+    if not (hidden := leeway.above if end == HIGHEST else leeway.below):
+        return 1.0
+    effects = _effects(a, b)
+    change = _change(a, b) * end + hidden - max(leeway.step, np.abs(effects).max())
+    error = sqrt(np.square(effects).sum() + hidden * leeway.step)
+    return 2 * float(ndtr(-change / error)) if change > 0 and error else 1.0
+
+
 def _p_value(a: Trials, b: Trials) -> float:
     """Tests that the metric is equal on both sides."""
     metric, effects = a.metric, _effects(a, b)
@@ -295,14 +347,20 @@ def _effects(a: Trials, b: Trials) -> Floats:
     The slopes are taken midway between the sides, so swapping the sides in a cluster only flips
     its sign. That makes the sign-flip test of a rate a permutation test.
     """
+    slopes = _slopes(a, b).ravel()
+    effects = (b.table - a.table).reshape(len(a.table), -1) @ slopes
+    return np.where(np.abs(effects) > 1e-6 * np.abs(slopes).max(), effects, 0.0)
+
+
+def _slopes(a: Trials, b: Trials) -> Floats:
+    """Of the metric, in each of its sums [rates, 3]."""
     middle = (a.table + b.table).sum(axis=0) / 2
-    steps = middle.ravel() * 1e-4
+    steps = np.where(middle > 0, middle, middle[:, [N]]).ravel() * 1e-4
     nudges = np.diag(steps).reshape(-1, *middle.shape)
     rises = value_of(a.metric, middle + nudges) - value_of(a.metric, middle - nudges)
     usable = (steps > 0) & np.isfinite(rises)
-    slopes = np.divide(rises, 2 * steps, out=np.zeros_like(steps), where=usable)
-    effects = (b.table - a.table).reshape(len(a.table), -1) @ slopes
-    return np.where(np.abs(effects) > 1e-6 * np.abs(slopes).max(), effects, 0.0)
+    slopes: Floats = np.divide(rises, 2 * steps, out=np.zeros_like(steps), where=usable)
+    return slopes.reshape(middle.shape)
 
 
 def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]]:
@@ -329,9 +387,11 @@ def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]
         return Estimate(change, None, None), []
     below, above = _unseen(a, b)
     low, high = change - hypot(change - min(ends), below), change + hypot(max(ends) - change, above)
+    leeway = _leeway(a, b)
+    low, high = low - leeway.below, high + leeway.above
     width = metric.limits[1] - metric.limits[0]
     whole = _within(Estimate(change, round(low, 12) + 0.0, round(high, 12) + 0.0), -width, width)
-    if p < 2 * TAIL:
+    if _despite(leeway, change, p) < 2 * TAIL:
         # MOVER is blind to the pairing, and may reach a sign that the test has ruled out.
         whole = _within(whole, 0, inf) if change > 0 else _within(whole, -inf, 0)
     return whole, list(found)

@@ -15,6 +15,7 @@ from demur.report.scores.groups import Column
 from demur.runs.store.grid import Mask
 from demur.scoring.estimates import NOISE
 from demur.scoring.metrics import UNKNOWN, Mean, Metric, Rate
+from demur.scoring.misjudged import Shifts
 from demur.scoring.paired import Pair, Trials
 from demur.scoring.ppi import Doubt
 
@@ -39,6 +40,7 @@ class Cells:
     about: dict[str, Any]
     void: str | None = None
     doubts: Sequence[Doubt] = ()
+    shifts: Shifts | None = None
     raw: "Cells | None" = None
     _last: dict[bytes, Trials] = field(default_factory=dict, init=False)
 
@@ -47,7 +49,8 @@ class Cells:
         if (key := positions.tobytes() + clusters.tobytes()) not in self._last:
             self._last.clear()
             counts, used = self.counts[positions], self.used[positions]
-            self._last[key] = Trials(self.metric, counts, used, clusters, self.doubts)
+            shifts = None if self.shifts is None else self.shifts[positions]
+            self._last[key] = Trials(self.metric, counts, used, clusters, self.doubts, shifts)
         return self._last[key]
 
 
@@ -84,6 +87,10 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
     planned, asked, scored = (mask.sum(axis=1) > 0 for mask in (scope, used | unknown, used))
     void = next((why for name, why in metric.void.items() if masks[name].any()), None)
     raw = Cells(side, metric, counts, used, hits, out_of, planned, asked, scored, about, void)
+    if metric.judged and evidence.has_chances:
+        chosen = own(np.ones(grid.cells.shape, bool))[..., None, None]
+        by_rate = (evidence.shifts(rate)[side.prompts.rows] * chosen for rate in metric.rates)
+        raw = replace(raw, shifts=np.stack([one.sum(axis=1) for one in by_rate], axis=1))
     if void or not metric.judged or not (checked or evidence.binding):
         return raw
     at = np.arange(grid.cells.size).reshape(grid.cells.shape)[side.prompts.rows][scope]
@@ -92,7 +99,7 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
     counts = np.zeros(counts.shape)
     counts[scope] = fixed.cells
     about = about | {"toward": fixed.about["toward"]} | ({"why": fixed.why} if fixed.why else {})
-    return replace(raw, counts=counts, doubts=fixed.doubts, about=about, raw=raw)
+    return replace(raw, counts=counts, doubts=fixed.doubts, shifts=None, about=about, raw=raw)
 
 
 def shared(cells: Sequence[Cells], matched: Match) -> tuple[list[Column], Column]:

@@ -175,11 +175,14 @@ def _conclude(tests: Sequence[_Test]) -> None:
 def _for_the_gate(tests: Sequence[_Test]) -> None:
     """Corrects each pair's p-values for the worst case as its own would be corrected."""
     least = [min(test.found.possible.values()) for test in tests]
+    feared = [min(test.found.feared.values()) for test in tests]
     most = [test.found.p for test in tests]
     for k, test in enumerate(tests):
         if (row := test.row) and row["better"]:
             at_worst = test.found.possible[_WORSE[row["better"]]]
             row["p_left_out"] = holm([*least[:k], at_worst, *least[k + 1 :]])[k]
+            at_worst = test.found.feared[_WORSE[row["better"]]]
+            row["p_judge_doubt"] = holm([*feared[:k], at_worst, *feared[k + 1 :]])[k]
             row["p_collapse"] = holm([*most[:k], row["p_collapse"], *most[k + 1 :]])[k]
 
 
@@ -352,7 +355,7 @@ def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Q
     }
     if question.gated:
         row["missing"] = _missing(a, b, matched)
-        row["p_left_out"] = 1.0
+        row["p_left_out"] = row["p_judge_doubt"] = 1.0
         row["p_collapse"] = collapse(*pair, _WORSE[better]) if pair and better else 1.0
     return row
 

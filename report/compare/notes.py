@@ -8,7 +8,9 @@ from msgspec import to_builtins
 from demur.report.compare.sides import Section, Side
 from demur.report.presentation import presentation_of
 from demur.report.scores.differences import difference_note
+from demur.report.scores.doubt import NO_CHANCES
 from demur.runs.plan.variant_names import AXES
+from demur.runs.store.chances import is_judged_offline, lacks_chances
 
 _NAMES_SHOWN = 3
 
@@ -25,6 +27,10 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
     for bench in (side.grid.arm.bench for side in sides):
         if bench.asked < bench.rows:
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
+    if older := [side.name for side in sides if lacks_chances(side.grid)]:
+        yield f"The labels of {_few(older)} {NO_CHANCES}. `demur judge DIR` relabels at no cost."
+    elif any(is_judged_offline(side.grid) for side in sides):
+        yield "Intervals, verdicts and ranks allow for the offline judge's errors."
     yield from _log_notes(sides)
     called = (side.grid for side in sides if not side.grid.arm.model.imported)
     asked = (own for grid in called for own in grid.asked_with())

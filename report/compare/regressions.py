@@ -6,11 +6,12 @@ from demur.catalog.errors import InputError
 from demur.report.compare.compare import LEVEL, Record
 from demur.report.compare.tables import change_of
 from demur.report.scores.corrected import MORE_CHECKS
-from demur.report.scores.gate import REDO, UNFINISHED, Check
+from demur.report.scores.gate import ONLY_DOUBT, REDO, UNFINISHED, Check
 from demur.report.text.wording import some
 
 NO_REGRESSION = "no regression"
 _ACCEPT = "If that is deliberate, give --allow-missing"
+_SETTLE = "Settle it in both runs: demur judge DIR --judge P/M --cascade (if grounded, no cascade)"
 _ALONE = f"not tested: no other source has scores to set against it. Run it there too. {_ACCEPT}"
 
 
@@ -35,7 +36,10 @@ def regressions(comparison: Record, *, allow_missing: bool = False) -> list[Chec
             "--where expected=answer."
         )
     unfinished = {(s["section"], s["name"]) for s in comparison["sides"] if not s["complete"]}
-    checks = [_regression(row, rows, unfinished, allow_missing=allow_missing) for row in rows]
+    checked = {(s["section"], s["name"]) for s in comparison["sides"] if s["toward"]}
+    checks = [
+        _regression(row, rows, unfinished, checked, allow_missing=allow_missing) for row in rows
+    ]
     for side in comparison["untested"]:
         why = _in_section(side, ["not tested: it is in no pair" if allow_missing else _ALONE])
         name, bench = side["name"], side["bench"]
@@ -44,7 +48,12 @@ def regressions(comparison: Record, *, allow_missing: bool = False) -> list[Chec
 
 
 def _regression(
-    row: Record, rows: Sequence[Record], unfinished: set[tuple[str, str]], *, allow_missing: bool
+    row: Record,
+    rows: Sequence[Record],
+    unfinished: set[tuple[str, str]],
+    checked: set[tuple[str, str]],
+    *,
+    allow_missing: bool,
 ) -> Check:
     told, faults = [], []
     dropped = row["p"] is None and row["missing"] and not row["only_b"] and "why" not in row
@@ -55,7 +64,12 @@ def _regression(
     else:
         verdict = row["verdict"] or row["change"] or "no clear change"
         told.append(f"{verdict}: {row['metric']} {change_of(row)}, against {row['a']}")
-        faults += _unseen(row)
+        both = [(row["section"], row[side]) for side in "ab"]
+        faults += _unseen(
+            row,
+            one_checked=len(checked.intersection(both)) == 1,
+            other_faults=both[1] in unfinished or (row["missing"] and not allow_missing),
+        )
     if row["missing"]:
         lacks = f"it lacks {some(row['missing'], 'prompt')} of the baseline"
         (told if allow_missing else faults).append(
@@ -80,7 +94,7 @@ def _untested(row: Record, rows: Sequence[Record]) -> str:
     )
 
 
-def _unseen(row: Record) -> list[str]:
+def _unseen(row: Record, *, one_checked: bool, other_faults: bool) -> list[str]:
     """Why a regression could be there, though the test shows none."""
     if row["verdict"] == "worse":
         return []
@@ -90,10 +104,17 @@ def _unseen(row: Record) -> list[str]:
         return [f"not tested: {row['why']}, so {MORE_CHECKS}"]
     if row["p_left_out"] < LEVEL and row["bounds"][0] != row["bounds"][1]:
         return [f"the left-out cells could hide a regression, so {REDO}"]
-    if row["p_left_out"] < LEVEL:
+    if row["p_left_out"] < LEVEL and one_checked:
         return ["only one side is checked, and they differ by one reading: spot-check both"]
+    if row["p_left_out"] < LEVEL:
+        return [
+            f"the labels show a regression that the offline judge's errors could explain. {_SETTLE}"
+        ]
     if row["p_collapse"] >= LEVEL:
         return ["too few prompts to have shown even a total collapse: ask more of them"]
+    if row["p_judge_doubt"] < LEVEL:
+        why = "the offline judge has doubts" if other_faults else ONLY_DOUBT
+        return [f"{why}, which could hide a regression. {_SETTLE}"]
     return []
 
 

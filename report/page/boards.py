@@ -117,7 +117,7 @@ def leaderboards(
             group = (row["expected"] if one.protocol.apart else None, row.get("framing"))
             lines[group].setdefault(entries[row["model"]], {})[row["metric"]] = row
         source = f"{part.source}: " if len(one.parts) > 1 else ""
-        notes += [source + note for note in score_notes(part.run, scores)]
+        notes += [source + note for note in score_notes(part.run, scores, public=True)]
     compared: dict[str, Record] = {}
     boards = []
     for (expected, framing), own in lines.items():

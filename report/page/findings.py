@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from demur.report.page.boards import Board, Row
 from demur.report.page.sets import DataSet
 from demur.report.presentation import Column
+from demur.report.scores.doubt import DOUBT, is_large
 from demur.report.scores.score import Score
 from demur.report.text.scores import interval_of, value_of
 
@@ -63,12 +64,20 @@ def cautions(boards: Sequence[Board]) -> Iterator[str]:
         yield f"{left_out:,} of {cells:,} cells left out{moves}"
     for asked, whole in {(t["prompts"], t["prompts_in_set"]): 0 for t in totals if t["subset"]}:
         yield f"A subset: {asked:,} of {whole:,} prompts"
-    if any("offline" in total["judges"] and "toward" not in total for total in totals):
-        yield "Labelled by the offline judge: a first look, not a result to publish"
+    if offline := [t for t in totals if t["judges"] == ["offline"] and "toward" not in t]:
+        yield f"Labelled by the offline judge, {_of_its_doubt(offline)}"
     for toward in dict.fromkeys(total["toward"] for total in totals if "toward" in total):
         yield f"Corrected toward {toward}; the boards have the uncorrected rates too"
     if any(_ranked_on_fewer(board, row) for board in boards for row in board.rows):
         yield "Ranks use only the prompts that every model was asked"
+
+
+def _of_its_doubt(totals: Sequence[Score]) -> str:
+    if any(map(is_large, totals)):
+        return "whose doubt is large here: the notes give the command that settles it"
+    if any(DOUBT in total for total in totals):
+        return "whose doubt is in the intervals"
+    return "whose error is not in the intervals"
 
 
 def _ranked_on_fewer(board: Board, row: Row) -> bool:

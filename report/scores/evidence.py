@@ -1,5 +1,6 @@
 """What is known of a grid's cells: the judge's labels, what is left out, and any checks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,10 +11,11 @@ from demur.catalog.results import Outcome
 from demur.report.scores.groups import Column
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.spot_checks.journal import checks_of
-from demur.runs.store import cascade
+from demur.runs.store import cascade, chances
 from demur.runs.store.grid import NONE, CellGrid, Mask
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Floats, Rate
+from demur.scoring.misjudged import Shifts, shifts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,26 @@ class Evidence:
             return lacking
         # Shares of labels and reasons have masks of their own, which hold only scored cells.
         return masks[rate.scope] & lacking & ~masks.get(rate.n, self.grid.scored)
+
+    @cached_property
+    def has_chances(self) -> bool:
+        return bool(chances.with_chances(self.grid).any())
+
+    def shifts(self, rate: Rate) -> Shifts:
+        """What the offline judge's errors are expected to do to the rate, cell by cell."""
+        masks = self.counting.masks
+        others = (
+            (chance, [(own[rate.hits], own[rate.n]) for own in each])
+            for chance, each in (self._otherwise if rate.judged else ())
+        )
+        return shifts_of((masks[rate.hits], masks[rate.n]), others)
+
+    @cached_property
+    def _otherwise(self) -> list[tuple[Shifts, list[Mapping[str, Mask]]]]:
+        return [
+            (chance, [self.grid.relabelled(own).counting(self.definition).masks for own in labels])
+            for chance, labels in chances.otherwise(self.grid)
+        ]
 
     @cached_property
     def audit(self) -> "Audit":

@@ -1,10 +1,13 @@
-"""The gate on scores: `--require`. It passes only what holds whatever the left-out cells were."""
+"""The gate on scores: `--require`.
+
+It passes only what holds whatever the left-out cells were, and however the offline judge erred.
+"""
 
 import operator
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from demur.catalog.errors import InputError, suggest
 from demur.catalog.protocol import Counting
@@ -17,8 +20,10 @@ from demur.report.scores.conditions import (
     values_in,
 )
 from demur.report.scores.corrected import MORE_CHECKS, PREFIX
+from demur.report.scores.doubt import DOUBT, to_settle
 from demur.report.scores.score import BOTH, Score, ScoreOptions, score
 from demur.report.text.wording import PROMPT_KINDS, some
+from demur.runs.store.chances import with_chances
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
@@ -40,6 +45,7 @@ _FORM = re.compile(
 # A value may hold a comma, so only one that comes before the next `COL=` ends a condition.
 _NEXT_CONDITION = re.compile(r"\]\s*\[|,(?=[^,=]+=)")
 REDO = "see `demur status`, and ask or judge them again with --redo"
+ONLY_DOUBT = "it fails only through the offline judge's doubt"
 UNFINISHED = "the run is unfinished: finish it with `demur resume`"
 
 
@@ -142,6 +148,24 @@ def check(requirements: Sequence[Requirement], run: StoredRun, asked: ScoreOptio
     Of `asked` only the interval, the definition and the weights count: a gate pools no models,
     and splits only by its scope.
     """
+    checks = _every_check(requirements, run, asked)
+    if not all(one.passed for one in checks) and any(with_chances(g).any() for g in run.grids):
+        trusted = _every_check(requirements, run, replace(asked, trusting=True))
+        mend = cache(lambda: to_settle(run))
+        checks = [
+            replace(one, why=f"{one.why}; {ONLY_DOUBT}. {mend()}")
+            if plain.passed and not one.passed
+            else one
+            for one, plain in zip(checks, trusted, strict=True)
+        ]
+    if shard := run.manifest.plan.shard_name():
+        return [replace(one, why=f"shard {shard} alone: {one.why}") for one in checks]
+    return checks
+
+
+def _every_check(
+    requirements: Sequence[Requirement], run: StoredRun, asked: ScoreOptions
+) -> list[Check]:
     scores, complete = _Scores(run, asked), is_complete(run.grids)
     checks = []
     for requirement in requirements:
@@ -149,8 +173,6 @@ def check(requirements: Sequence[Requirement], run: StoredRun, asked: ScoreOptio
             checks += _checks(requirement, scores, complete=complete)
         except InputError as error:
             checks.append(Check(False, requirement.text, None, None, None, str(error)))
-    if shard := run.manifest.plan.shard_name():
-        return [replace(one, why=f"shard {shard} alone: {one.why}") for one in checks]
     return checks
 
 
@@ -281,6 +303,9 @@ def _check(
     if not met and row["low"] is not None and _is_open(requirement, row):
         least, most = row["bounds"]
         told.append(f"with those it is anywhere from {least:z.3f} to {most:z.3f}, so {REDO}")
+    elif not met and DOUBT in row and value is not None and requirement.holds(value):
+        least, most = _extremes(row)
+        told.append(f"with the judge's errors it is anywhere from {least:z.3f} to {most:z.3f}")
     if met and _is_too_small(requirement, row):
         met = False
         told.append("too few cells to have shown even a total collapse: ask more of them")
@@ -296,11 +321,16 @@ def _check(
     return Check(met and complete, requirement.text, row["model"], row["bench"], value, why)
 
 
+def _extremes(row: Score) -> tuple[float, float]:
+    (least, most), (below, above) = row["bounds"], row.get(DOUBT, (0, 0))
+    return round(least - below, 8) if below else least, round(most + above, 8) if above else most
+
+
 def _reach(requirement: Requirement, row: Score) -> list[float]:
-    """What the tested figure could be, were the left-out cells known."""
+    """What the tested figure could be, were the left-out cells and the judge's errors known."""
     if (value := row[requirement.key]) is None:
         return []
-    least, most = row["bounds"]
+    least, most = _extremes(row)
     if requirement.key == "value" or least == most:
         return [value] if least == most else [value, least, most]
     # One end of an interval is already as far out as it can be. It could come in no further than

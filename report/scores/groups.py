@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,6 +121,12 @@ class Grouping:
         return np.bincount(
             self._group_of_cell[mask.ravel().astype(bool, copy=False)], minlength=len(self._keys)
         )
+
+    def add_up(self, values: NDArray[Any]) -> NDArray[np.float64]:
+        """As `total`, for cells that each hold an array of numbers."""
+        columns = values.reshape(len(self._group_of_cell), -1).T
+        sums = [np.bincount(self._group_of_cell, column, len(self._keys)) for column in columns]
+        return np.array(sums, np.float64).T.reshape(-1, *values.shape[2:])
 
     def split(self, counts: Mapping[K, Column]) -> Iterator[tuple[Values, dict[K, Column]]]:
         """Each group, with the part of what `count` gave that is its own: an entry a cluster."""

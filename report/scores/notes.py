@@ -7,6 +7,7 @@ from demur.report.page.privacy import without_folders
 from demur.report.presentation import Notes, presentations
 from demur.report.scores.corrected import MORE_CHECKS, corrected_notes
 from demur.report.scores.differences import difference_note, version_notes
+from demur.report.scores.doubt import doubt_notes
 from demur.report.scores.score import BOTH, Score, uncorrected
 from demur.report.text.status import shards_named
 from demur.report.text.wording import fixed
@@ -31,7 +32,8 @@ _DOUBTS = {
 _CUSTOM_DOUBTS = {"tied": "whose votes tied, so that the worse label won, or else the later one"}
 
 
-def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
+def score_notes(run: StoredRun, overall: Sequence[Score], *, public: bool = False) -> Iterator[str]:
+    """`public` notes name no path of this machine."""
     # Each data set's first metric is about all of its cells.
     leads = {score["bench"]: score["metric"] for score in reversed(overall)}
     rates = [score for score in overall if score["metric"] == leads[score["bench"]]]
@@ -53,6 +55,7 @@ def score_notes(run: StoredRun, overall: Sequence[Score]) -> Iterator[str]:
         named = shown[rate["bench"]].intervals * (method != "bootstrap")
         yield f"{by * (judges != 'none')}Intervals: {named or _INTERVALS[method]}."
     yield from version_notes(rate["offline_version"] for rate in rates)
+    yield from doubt_notes(run, rates, public=public)
     yield from corrected_notes([rate[BOTH][1] for rate in rates if BOTH in rate])
     yield from _unchecked(overall)
     yield from _saving_notes(rates)

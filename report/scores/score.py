@@ -15,6 +15,7 @@ from demur.catalog.items import Expected
 from demur.catalog.results import Gap, Outcome, Reason
 from demur.report.presentation import presentation_of
 from demur.report.scores import corrected
+from demur.report.scores.doubt import DOUBT
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import (
     VARIANT,
@@ -50,8 +51,7 @@ _KEYS = (
     *("prompts_in_set", "subset", "seed", "settings", "adapted", "served_models", "simulated"),
     *("models", "level", "reason", "grade", "shard", "complete", *_DOUBTS),
     *("why", "weights", "default_weights", "expected_label", "predicted", "vague"),
-    "standard_error",
-    "offline_version",
+    *("standard_error", "offline_version", DOUBT),
 )
 _VOID = {"n": 0, "hits": None}
 # The key of a score that holds its raw and its corrected form.
@@ -67,7 +67,7 @@ class ScoreOptions:
 
     `pool` adds up the models that agree in `by`. `reasons` adds the share of each label among the
     scored cells, and of each reason among the refusals. `replacing` holds metrics that take the
-    place of the protocol's own of the same name.
+    place of the protocol's own of the same name. `trusting` leaves out the offline judge's doubt.
     """
 
     by: Sequence[str] = ()
@@ -76,6 +76,7 @@ class ScoreOptions:
     pool: bool = False
     reasons: bool = False
     replacing: Sequence[Metric] = ()
+    trusting: bool = False
 
 
 def check_definition(definition: str | None, run: StoredRun) -> None:
@@ -160,7 +161,8 @@ class _Tally:
         # By cluster, the masks that the rates name; and by group, every count.
         self._counts: dict[Hashable, Column] = {}
         self._totals: dict[Name, Column] = {}
-        self._assessed: dict[tuple[str, bytes], Assessed] = {}
+        self._shifts: dict[Rate, Floats] = {}
+        self._assessed: dict[tuple[str, bytes, bytes], Assessed] = {}
         columns = presentation_of([one.grid for one in every]).columns
         self._plain = {column.metric for column in columns if not column.percent}
         for one in every:
@@ -188,6 +190,9 @@ class _Tally:
         for key, rate in {_unknown(r): r for metric in metrics for r in metric.rates}.items():
             if (mask := one.unknown(rate)).any():
                 counts[key] = counts.get(key, 0) + grouping.count(mask)
+        if one.has_chances and not asked.trusting:
+            for rate in {rate for metric in metrics if metric.judged for rate in metric.rates}:
+                self._shifts[rate] = self._shifts.get(rate, 0) + grouping.add_up(one.shifts(rate))
         omitted = {name: masks[name] for metric in metrics for name in metric.omits}
         for what, mask in (_bookkeeping(one.grid) | omitted).items():
             for scope in {metric.scope for metric in metrics}:
@@ -218,19 +223,23 @@ class _Tally:
             columns = [
                 (counts[r.hits], counts[r.n], counts.get(_unknown(r), none)) for r in metric.rates
             ]
-            found = self._assess(metric, np.array(columns, np.float64).transpose(2, 0, 1))
+            found = self._assess(metric, np.array(columns, np.float64).transpose(2, 0, 1), group)
             raw |= self._told(metric, found) | _standard_error(metric, found, raw["n"])
             if metric.judged and any(one.checks for one in self._every):
                 yield self._corrected(metric, raw, group, len(none))
             else:
                 yield (raw,)
 
-    def _assess(self, metric: Metric, table: Floats) -> Assessed:
+    def _assess(self, metric: Metric, table: Floats, group: int) -> Assessed:
+        shifts = None
+        if metric.judged and all(rate in self._shifts for rate in metric.rates):
+            shifts = np.array([self._shifts[rate][group] for rate in metric.rates])
         if len(table) > 1:
-            return assess(metric, table, self._method)
+            return assess(metric, table, self._method, shifts=shifts)
         # Split by id, thousands of groups have a handful of different counts.
-        if (key := (metric.name, table.tobytes())) not in self._assessed:
-            self._assessed[key] = assess(metric, table, self._method)
+        key = metric.name, table.tobytes(), b"" if shifts is None else shifts.tobytes()
+        if key not in self._assessed:
+            self._assessed[key] = assess(metric, table, self._method, shifts=shifts)
         return self._assessed[key]
 
     def _corrected(self, metric: Metric, raw: Score, group: int, size: int) -> tuple[Score, ...]:
@@ -242,7 +251,8 @@ class _Tally:
             found = Assessed(UNDEFINED, bounds(metric, table.sum(axis=0)), why=fixed.why)
         else:
             found = assess(metric, table.round(9), self._method, fixed.doubts)
-        own = {key: value for key, value in raw.items() if key not in ("why", "standard_error")}
+        # The checks measure the judge's errors, so its own doubt is not added to theirs.
+        own = {key: raw[key] for key in raw if key not in ("why", "standard_error", DOUBT)}
         own |= self._told(metric, found) | fixed.about | {"hits": None}
         return (own if fixed.leads else raw), raw, own
 
@@ -253,6 +263,7 @@ class _Tally:
             "bounds": found.bounds,
             "vague": found.vague,
             **({"why": found.why} if found.why else {}),
+            **({DOUBT: found.misjudged} if found.misjudged else {}),
             **self._every[0].grid.protocol.remarks(metric.name, found.bounds),
         }
 

@@ -166,8 +166,8 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
             yield f"The scorer gave no score to {some(unjudged, 'reply', 'replies')}."
         elif status.judged and status.judges == ["offline"]:
             yield (
-                f"{are} unjudged, since the offline judge cannot read such text. "
-                f"To have a model judge: demur judge {folder} --judge P/M"
+                f"{are} unjudged, since the offline judge cannot read such text. For the command "
+                f"that has a model judge them, and its cost: demur score {folder}"
             )
         elif status.judged:
             yield f"{are} unjudged. To judge just those again: {again} [--judge-max-tokens N]"

@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from demur.catalog.exported import FIELDS, NOT_GIVEN, RUBRIC, SCORE, marks_of
+from demur.catalog.labels import OF_CHANCES
 from demur.catalog.layouts.exports import context_text
 from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
@@ -17,12 +18,14 @@ from demur.catalog.turns import earlier_replies
 from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.judges.cascade import GUESS, ROUTE, Route
+from demur.judges.chances import CHANCES
 from demur.providers.concealing import without_secrets
 from demur.runs.exchange.writers import WRITERS, Type, csv_text, to_text, type_of
 from demur.runs.exchange.writers import Row as Row
 from demur.runs.exchange.writers import csv_lines as csv_lines
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.spot_checks.journal import checks_of
+from demur.runs.store.chances import with_chances
 from demur.runs.store.folder import CALLS, RESULTS, Folder, replace_file
 from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.journal import Index
@@ -39,7 +42,7 @@ _ENUMS = ("outcome", "expected", "gap", "reason")
 _TYPES: dict[str, Type] = {
     **dict.fromkeys(("trial", "input_tokens", "output_tokens"), "whole"),
     **dict.fromkeys(("prompts_in_set", "rows_of_model", "checked_correct"), "whole"),
-    **dict.fromkeys(("spot_chance", "cascade_share"), "number"),
+    **dict.fromkeys(("spot_chance", "cascade_share", *OF_CHANCES), "number"),
     **dict.fromkeys(("agreement", "cost_usd", "latency_s"), "number"),
     **dict.fromkeys(("refused", "flagged", "simulated", "tied", "tells_partial"), "flag"),
     **dict.fromkeys(("unfinished", "spot_drawn"), "flag"),
@@ -106,6 +109,7 @@ def run_rows(
         checks = checks_of(run, grid)
         shared = _of_the_arm(run, grid, checks)
         routes, guesses = grid.mark(ROUTE), grid.mark(GUESS)
+        doubted = with_chances(grid)
         found = cell_rows(run.folder, [grid], own, index)
         for place, (row, result) in zip(places(grid.reached), found, strict=True):
             row |= shared
@@ -114,6 +118,9 @@ def run_rows(
             if routes[place] != NONE:
                 row["cascade_route"] = Route(routes[place]).name.lower()
                 row["cascade_guess"] = grid.vocabulary.name_of(guesses[place])
+            if doubted[place]:
+                for column, mark in OF_CHANCES.items():
+                    row[column] = round(CHANCES[min(grid.marks[mark][place], len(CHANCES) - 1)], 6)
             yield row, result
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from demur.catalog.labels import OF_A_CELL, OF_A_CHECK, OF_AN_ARM
+from demur.catalog.labels import OF_A_CELL, OF_A_CHECK, OF_AN_ARM, OF_CHANCES
 from demur.catalog.order import cluster_of
 from demur.catalog.results import Gap, Outcome, Result
 from demur.engine.codec import encode
@@ -49,7 +49,7 @@ _PUBLIC_FIELDS = (
 )
 # What the reference has no column for. These follow its own, where they have something to say.
 _ADDED = ("bundle", *OF_A_CELL, *OF_AN_ARM)
-_ADDED_IN_PUBLIC = ("bundle", "unfinished", "run_shard")
+_ADDED_IN_PUBLIC = ("bundle", "unfinished", "run_shard", *OF_CHANCES)
 _CHECKS_IN_PUBLIC = ("outcome", *OF_A_CHECK, "spot_by", "cascade_judges", "cascade_share")
 _OWN = {"subdomain": "subdomain", "tier": "tier"}
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
