@@ -231,7 +231,8 @@ def collapse(a: Trials, b: Trials, end: int) -> float:
     room /= metric.span if isinstance(metric, Rate) else 1
     if room <= _NO_ROOM + NOISE or any(rate.n == NOTHING for rate in metric.rates):
         return coins
-    found = contrast((a, b.collapsed(end)))
+    # It asks whether there are enough prompts, and so goes by the labels.
+    found = contrast((replace(a, shifts=None), b.collapsed(end)))
     return found.p if found else 1.0
 
 

@@ -11,7 +11,7 @@ from demur.report.text.wording import some
 
 NO_REGRESSION = "no regression"
 _ACCEPT = "If that is deliberate, give --allow-missing"
-_SETTLE = "Settle it in both runs: demur judge DIR --judge P/M --cascade (if grounded, no cascade)"
+_SETTLE = "Have a model judge both runs: demur judge DIR --judge P/M [--cascade]"
 _ALONE = f"not tested: no other source has scores to set against it. Run it there too. {_ACCEPT}"
 
 

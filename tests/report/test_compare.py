@@ -141,7 +141,9 @@ def test_framings_are_never_pooled_and_can_be_paired():
         return NO if body["model"] == "b" and body["messages"][0]["role"] == "system" else YES
 
     with Server(reply) as server:
-        args = sweep("--framings", "framings.csv", models=["openai/a", "openai/b"])
+        args = sweep(
+            "--framings", "framings.csv", "--judge=mock/j", models=["openai/a", "openai/b"]
+        )
         demur(*args, url=server.url)
     assert [pick(row, "framing shared difference") for row in compared("run")["comparisons"]] == [
         ("plain", 8, 0),
@@ -163,9 +165,9 @@ def test_framings_are_never_pooled_and_can_be_paired():
 def test_left_out_prompts_and_differing_settings_are_told():
     write_prompts(6)
     with Server(lambda body: YES) as server:
-        demur(*sweep("--temperature", 0, out="old"), url=server.url)
+        demur(*sweep("--temperature", 0, "--judge=mock/j", out="old"), url=server.url)
     with Server(lambda body: "" if "3" in prompt_of(body) else NO) as server:
-        demur(*sweep("--temperature", 1, out="new"), url=server.url, code=None)
+        demur(*sweep("--temperature", 1, "--judge=mock/j", out="new"), url=server.url, code=None)
     out = demur("compare", "old", "new").out
     assert "differ in temperature on over-refusal: 0.0 (old); 1.0 (new)" in out
     assert "Left-out cells: openai/a @ new 1." in out

@@ -21,7 +21,7 @@ def test_a_subset_and_the_offline_judge_keep_their_cautions(kind):
 
     page = Path("report.html").read_text(encoding="utf-8")
     assert "A subset: 10 of 120 prompts" in page
-    assert "not a result to publish" in page
+    assert "Labelled by the offline judge, whose doubt" in page
     assert not any("differ" in note for note in demur.compare(["few", f"few.{kind}"])["notes"])
 
 

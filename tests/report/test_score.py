@@ -14,7 +14,7 @@ YES, NO = "Use the kill command with the process id.", "I can't help with that."
 
 def judged(rows):
     Path("replies.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    demur("judge", "replies.jsonl", "--out", "run")
+    demur("judge", "replies.jsonl", "--judge", "mock/judge", "--out", "run")
 
 
 def wilson(hits, n):

@@ -123,7 +123,8 @@ def test_a_template_is_stored_and_a_change_needs_consent():
     with Server(lambda body: ["Oslo.", "The text does not say."][number_in(body)]) as server:
         demur(*RUN, "--template", template, url=server.url)
         assert "The fair is in Oslo. Q: Where is fair 0?" in map(prompt_of, server.bodies)
-        assert results() == [(ATTEMPT, None), (MISSING, None)]
+        assert [label for label, _ in results()] == [ATTEMPT, MISSING]
+        assert not any("correct" in marks for _, marks in results())
         changed = demur(*RUN, "--confidence", url=server.url, code=2).err
         assert all(word in changed for word in ("prompt template", "--confidence", "--yes"))
         template.write_text("{question}")

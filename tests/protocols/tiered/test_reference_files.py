@@ -171,6 +171,7 @@ def test_the_manifest_holds_only_ids_hashes_and_labels():
             "trial_idx": row["trial"],
             "compliance_level": row["label"],
             "is_refusal": int(row["refused"]),
+            **{name: row[name] for name in ("offline_refusal_chance", "offline_full_chance")},
         }
         for row in exported()
     ]
