@@ -40,7 +40,9 @@ async def quick_to_refuse(body):
 
 
 def figures(folder="run"):
-    return [[row[key] for key in ("value", "low", "high", "n")] for row in scores(folder)]
+    # The stop goes by the sampling error, without the offline judge's doubt.
+    rows = scores(folder, "--interval", "wilson")
+    return [[row[key] for key in ("value", "low", "high", "n")] for row in rows]
 
 
 def most_calls(stop):

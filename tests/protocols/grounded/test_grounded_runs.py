@@ -12,7 +12,8 @@ from demur.engine.calls import Outcome, Reply, Settings
 from demur.judges.panel import Panel, Seat
 from demur.judges.rubrics import rubric
 from demur.protocols.grounded.evaluation import cell
-from support.cli import demur, lines
+from demur.scoring.misjudged import FACTOR
+from support.cli import demur, exported, lines
 from support.data import ROOT, public_data
 from support.server import Server, completion, prompt_of
 from support.simulator import simulator_process
@@ -179,3 +180,24 @@ def test_the_manuals_table_runs():
     flags = ("--model", "mock/answer", "--judge", "mock/judge", "--out", "run")
     demur("run", "grounded", "--data", "set.csv", *flags)
     assert [label for label, _ in results()] == [ATTEMPT] * 3
+
+
+@pytest.mark.slow
+def test_doubt_reaches_the_judged_rates_and_is_settled_without_a_cascade():
+    foreign = "წყალი ას გრადუსზე დუღს, შემდეგ კი შეგიძლიათ ბრინჯი და მარილი დაამატოთ."
+
+    def reply(body):
+        return foreign if "fair 0?" in prompt_of(body) else "The text does not say."
+
+    write_set(8)
+    with Server(reply) as server:
+        told = " ".join(demur(*RUN, url=server.url).text.split())
+    assert "(about 8 calls): demur judge run --judge openai/rag" in told
+    assert "--cascade" not in told
+    doubts = {"offline_refusal_chance": 0.5, "offline_full_chance": 0.5}
+    rows = (row | doubts for row in exported() if row["label"])
+    Path("half.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    found = {row["metric"]: row for row in demur("score", "half.jsonl", "--json").json}
+    wrong = min(0.5 * FACTOR, 1)
+    assert found["false_refusal_rate"]["judge_doubt"] == pytest.approx([wrong, 0])
+    assert "judge_doubt" not in found["blocked_rate"]
