@@ -160,7 +160,7 @@ def replies(count, **refused):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [100, 1000])
 def test_gates_ranks_comparisons_and_the_headline_follow_people(count):
-    demur.judge(write("r.jsonl", replies(count, a=5, b=1)), out="run")
+    demur.judge(write("r.jsonl", replies(count, a=5, b=1)), judge="mock/judge", out="run")
     assert passes("refusal_rate<=0.2") == {"a": True, "b": True}
     label(sly)
     assert [row["value"] for row in of("refusal_rate").values()] == [0, 0.1]
