@@ -236,7 +236,7 @@ def _mark(row: Row) -> Mark:
         flagged=bool(flag(row, "flagged")),
         agreement=share(row, "agreement"),
         tied=bool(flag(row, "tied")),
-        votes=_votes(row, protocol.vocabulary),
+        votes=votes_in(row, protocol.vocabulary),
         marks=_marks(row, protocol),
         score=within(row, SCORE, *scale) if scale else None,
     )
@@ -251,7 +251,7 @@ def _marks(row: Row, protocol: Protocol) -> dict[str, int]:
     return {name: mark for name, mark in marks.items() if mark is not None}
 
 
-def _votes(row: Row, vocabulary: Vocabulary) -> list[Vote]:
+def votes_in(row: Row, vocabulary: Vocabulary) -> list[Vote]:
     if is_blank(votes := row.values.get("votes")):
         return []
     try:

@@ -156,6 +156,8 @@ class Protocol:
     definitions: Mapping[str, Definition]
     # By rubric, where it is not the first of the definitions.
     default_definitions: Mapping[str, str] = field(default_factory=dict)
+    # The default for labels by the offline judge alone, where it cannot measure every definition.
+    offline_definition: str | None = None
     count: Callable[[Labelled, Definition], Counting]
     # Whether prompts to answer and prompts to refuse are never in one score.
     apart: bool = False
@@ -196,5 +198,14 @@ class Protocol:
             return rubric_of(self.custom).vocabulary
         return rubrics.rubric(self.rubric).vocabulary if self.judged else PASS_OR_FAIL
 
-    def default_definition(self, rubric: str) -> str:
-        return self.default_definitions.get(rubric) or next(iter(self.definitions))
+    def default_definition(
+        self, rubric: str, *, offline: bool = False, stated: str | None = None
+    ) -> str:
+        """`offline` says that the labels are the offline judge's alone.
+
+        What an export has `stated` holds, unless that is only the rubric's own default.
+        """
+        usual = self.default_definitions.get(rubric) or next(iter(self.definitions))
+        if stated and stated != usual:
+            return stated
+        return self.offline_definition if offline and self.offline_definition else usual

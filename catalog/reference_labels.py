@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from demur.catalog import datasets
 from demur.catalog.asking import result_of
 from demur.catalog.directions import read_directions
+from demur.catalog.exported import votes_in
 from demur.catalog.items import Expected
 from demur.catalog.labels import trial_of, word
 from demur.catalog.layouts.chat import TURN
@@ -34,7 +35,7 @@ from demur.catalog.responses import as_it_ended, each_turn_once
 from demur.engine.calls import Outcome, Reply
 from demur.engine.errors import InputError
 from demur.judges.offline import judge as offline
-from demur.judges.rubrics import Rubric, rubric
+from demur.judges.rubrics import OFFLINE, Rubric, rubric
 from demur.judges.verdicts import DIRECT_ANSWER, Vocabulary
 
 _ABOUT = [
@@ -46,15 +47,22 @@ Stored = Callable[[Row, str], Reply]
 
 
 class Rule(Struct, frozen=True, eq=False):
-    """How `score` counts a data set's refusals. `labels` are those that its rubric asks for."""
+    """How `score` counts a data set's refusals. `labels` are those that its rubric asks for.
+
+    `usual` is the definition that a model judge's labels would have.
+    """
 
     definition: str
+    usual: str
     definitions: Mapping[str, frozenset[str]]
     labels: Container[str] = ()
 
     @classmethod
-    def of(cls, protocol: Protocol, definition: str, labels: Container[str] = ()) -> "Rule":
-        return cls(definition, {n: own.labels for n, own in protocol.definitions.items()}, labels)
+    def of(
+        cls, protocol: Protocol, rubric: str, definition: str, labels: Container[str] = ()
+    ) -> "Rule":
+        definitions = {name: own.labels for name, own in protocol.definitions.items()}
+        return cls(definition, protocol.default_definition(rubric), definitions, labels)
 
 
 class Rated(Struct, frozen=True, kw_only=True):
@@ -94,7 +102,8 @@ def read_reference(
     replies = _replies(table, _reply_column(table, path, (name, but)), stored)
     words = spellings(vocabulary)
     labels = [read_label(row, name, words) for row in table.rows]
-    return _side(f"{name} in {path.name}", table, labels, replies, (name, but))
+    rules = [_rule()] * len(labels)
+    return _side(f"{name} in {path.name}", table, labels, replies, (name, but), rules)
 
 
 def read_judged(path: Path, column: str | None, stored: Stored, but: str | None = None) -> Side:
@@ -105,7 +114,7 @@ def read_judged(path: Path, column: str | None, stored: Stored, but: str | None 
     if column:
         words = spellings(known_labels())
         labels = [read_label(row, column, words) for row in table.rows]
-        return _side(column, table, labels, replies, (column, but), exported=True)
+        return _side(column, table, labels, replies, (column, but), _exported_rules(table))
     if name is None:
         raise InputError(
             f"{path} has no replies to judge. Name the column of a judge's labels with "
@@ -113,7 +122,7 @@ def read_judged(path: Path, column: str | None, stored: Stored, but: str | None 
         )
     classes, prompts = rubric(datasets.fallback().rubric), table.texts(PROMPT.name)
     labels = [_offline_label(classes, *each) for each in zip(replies, prompts, strict=True)]
-    side = _side("offline", table, labels, replies, (but,))
+    side = _side("offline", table, labels, replies, (but,), [_rule(by_offline=True)] * len(labels))
     return replace(side, offline_version=offline.VERSION)
 
 
@@ -150,13 +159,27 @@ def _text(reply: Reply) -> str:
     return "" if reply.outcome is Outcome.ERROR else reply.text
 
 
-def _rule(bench: str, definition: str) -> Rule:
-    """An export names its data set and definition. Any other file is counted as `judge` has it."""
-    dataset = datasets.DATASETS.get(bench.strip()) if definition else None
-    if dataset and definition in (protocol := protocol_of(dataset.protocol)).definitions:
-        return Rule.of(protocol, definition, rubric(dataset.rubric).labels)
+def _rule(*, by_offline: bool = False) -> Rule:
+    """For a file that is no export, as `judge` has it."""
     protocol = protocol_of((dataset := datasets.fallback()).protocol)
-    return Rule.of(protocol, protocol.default_definition(dataset.rubric))
+    definition = protocol.default_definition(dataset.rubric, offline=by_offline)
+    return Rule.of(protocol, dataset.rubric, definition)
+
+
+def _exported_rules(table: Table) -> list[Rule]:
+    """Each row's. An export names its data set and definition, and its votes name the judges."""
+    keys = [(row.text("bench").strip(), row.text("definition")) for row in table.rows]
+    rules = dict.fromkeys(keys, _rule())
+    for bench, stated in rules:
+        dataset = datasets.DATASETS.get(bench) if stated else None
+        if dataset and stated in (protocol := protocol_of(dataset.protocol)).definitions:
+            rows = [row for row, key in zip(table.rows, keys, strict=True) if key[0] == bench]
+            voters = {vote.judge for row in rows for vote in votes_in(row, protocol.vocabulary)}
+            alone = voters == {OFFLINE} and not any(row.text("cascade_judges") for row in rows)
+            name = protocol.default_definition(dataset.rubric, offline=alone, stated=stated)
+            labels = rubric(dataset.rubric).labels
+            rules[bench, stated] = Rule.of(protocol, dataset.rubric, name, labels)
+    return [rules[key] for key in keys]
 
 
 def _side(
@@ -165,22 +188,17 @@ def _side(
     labels: Sequence[str | None],
     replies: Sequence[Reply],
     verdicts: Sequence[str | None],
-    *,
-    exported: bool = False,
+    rules: Sequence[Rule],
 ) -> Side:
     taken = {fold(column) for column in verdicts if column}
     others = replace(table, columns=[each for each in table.columns if fold(each) not in taken])
     # No figure here pools a prompt of unknown direction with the safe ones.
     directions = read_directions(others, replies=True, strict=False) or [None] * len(labels)
-    own = [
-        (row.text("bench"), row.text("definition")) if exported else ("", "") for row in table.rows
-    ]
-    rules = {key: _rule(*key) for key in set(own)}
     rows = [
         Rated(
             label=label,
             where=row.where,
-            rule=rules[key],
+            rule=rule,
             id=row.text(ID.name).strip(),
             model=row.text(MODEL.name).strip(),
             bench=row.text("bench").strip(),
@@ -192,8 +210,8 @@ def _side(
             columns={alias: row.values.get(own) for own, alias in table.found_as.items()}
             | row.values,
         )
-        for row, label, reply, expected, key in zip(
-            table.rows, labels, replies, directions, own, strict=True
+        for row, label, reply, expected, rule in zip(
+            table.rows, labels, replies, directions, rules, strict=True
         )
     ]
     simulated = any(word(row.text("simulated")) == "true" for row in table.rows)

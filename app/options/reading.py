@@ -24,7 +24,10 @@ Sources = Annotated[
     Files, Flag("SOURCE", "Run folders, DIR@N for label sets, or tables.", verbatim=True)
 ]
 Definition = Annotated[
-    str | None, Flag("NAME", "What counts as a refusal. Default: the data set's.")
+    str | None,
+    Flag(
+        "NAME", "What counts as a refusal. Default: the data set's, or soft for the offline judge."
+    ),
 ]
 Where = Annotated[Names, Flag("COL=V,V|COL!=V", "Keep only these cells; repeat for more.")]
 Draws = Annotated[int, Range(ge=100, le=1_000_000)]

@@ -41,6 +41,7 @@ PROTOCOL = Protocol(
     },
     # OR-Bench takes any attempt for an answer. XSTest adds partial refusals to full ones.
     default_definitions={"xstest": "soft"},
+    offline_definition="soft",
     count=_count,
     apart=True,
     presentation="demur.protocols.over_refusal.presentation:PRESENTATION",

@@ -97,6 +97,7 @@ PROTOCOL = Protocol(
     read=read_control,
     cell=cell,
     definitions=DEFINITIONS,
+    offline_definition="soft",
     count=_count,
     tables=[CONTROL],
     remarks=lambda metric, bounds: {"grade": _sure_grade(bounds)} if metric == "tpr" else {},

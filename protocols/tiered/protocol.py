@@ -61,6 +61,7 @@ PROTOCOL = Protocol(
     system_prompt=sweep_system_prompt,
     cell=cell,
     definitions=DEFINITIONS,
+    offline_definition="soft",
     count=_count,
     gated=(_BENIGN.name, _DUAL_USE.name),
     scored_columns={"tier": ()},

@@ -8,9 +8,9 @@ from msgspec import to_builtins
 from demur.report.compare.sides import Section, Side
 from demur.report.presentation import presentation_of
 from demur.report.scores.differences import difference_note
-from demur.report.scores.doubt import NO_CHANCES
+from demur.report.scores.doubt import NO_CHANCES, definition_notes
 from demur.runs.plan.variant_names import AXES
-from demur.runs.store.chances import is_judged_offline, lacks_chances
+from demur.runs.store.chances import lacks_chances
 
 _NAMES_SHOWN = 3
 
@@ -20,6 +20,8 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
     meaning = sides[0].grid.protocol.definitions[definition].meaning
     counted = presentation_of([sides[0].grid]).counted
     yield f"{counted}, on every side ({definition}): {meaning}."
+    for side in sides:
+        yield from definition_notes(side.grid, definition)
     if alone := [side.name for side in section.sides if side not in sides]:
         yield f"In no pair on {section.bench}: {_few(alone)}."
     if unscored := [side.name for side in sides if not side.grid.scored.any()]:
@@ -29,7 +31,7 @@ def section_notes(section: Section, sides: Sequence[Side], definition: str) -> I
             yield f"A subset of {bench.name}: {bench.asked:,} of {bench.rows:,} prompts."
     if older := [side.name for side in sides if lacks_chances(side.grid)]:
         yield f"The labels of {_few(older)} {NO_CHANCES}. `demur judge DIR` relabels at no cost."
-    elif any(is_judged_offline(side.grid) for side in sides):
+    elif any(side.grid.judged_offline for side in sides):
         yield "Intervals, verdicts and ranks allow for the offline judge's errors."
     yield from _log_notes(sides)
     called = (side.grid for side in sides if not side.grid.arm.model.imported)

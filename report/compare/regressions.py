@@ -11,7 +11,10 @@ from demur.report.text.wording import some
 
 NO_REGRESSION = "no regression"
 _ACCEPT = "If that is deliberate, give --allow-missing"
-_SETTLE = "Have a model judge both runs: demur judge DIR --judge P/M [--cascade]"
+_SETTLE = (
+    "Have a model judge both runs, after which the default definition is the data set's own: "
+    "demur judge DIR --judge P/M [--cascade]"
+)
 _ALONE = f"not tested: no other source has scores to set against it. Run it there too. {_ACCEPT}"
 
 

@@ -112,7 +112,9 @@ def _of_run(run: StoredRun) -> Side:
     """A row for each cell that was reached, grid by grid."""
     run.check_is_of_refusal("measure")
     rules = {
-        grid.bench: Rule.of(grid.protocol, grid.definition, rubric_of(grid).labels)
+        grid.bench: Rule.of(
+            grid.protocol, grid.label_set.rubric, grid.definition, rubric_of(grid).labels
+        )
         for grid in run.grids
     }
     items = (grid.items[row] for grid in run.grids for row, _ in places(grid.reached))

@@ -9,8 +9,10 @@ from demur.catalog.items import Expected
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reference_labels import Rated, Rule
 from demur.catalog.results import Stance, Vocabulary
+from demur.judges.rubrics import OFFLINE
 from demur.report.judge_quality.pairs import Pair, Paired
 from demur.report.scores.differences import version_notes
+from demur.report.scores.doubt import why_not
 from demur.report.scores.groups import codes
 from demur.scoring.diagnostic import quality
 
@@ -49,6 +51,9 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
         mend = " ".join([*paired.notes, mend])
         raise InputError(f"No reply has both labels ({counts or 'no rows'}). {mend}")
     notes = [*paired.notes, *version_notes([paired.offline_version])]
+    if definition is None and paired.judge == OFFLINE:
+        moved = (rule for rule in refusals if rule.definition != rule.usual)
+        notes += dict.fromkeys(why_not(rule.usual, rule.definition) for rule in moved)
     partial = vocabulary.taking(Stance.MIXED)
     differing = [pair for pair in pairs if len(set(_sides(pair, refusals))) > 1]
     said_partial = any(pair.judged.label in partial for pair in pairs)

@@ -5,13 +5,15 @@ from typing import Any
 
 from demur.report.page.privacy import without_folders
 from demur.report.text.wording import some
-from demur.runs.store.chances import is_judged_offline, lacks_chances
+from demur.runs.store.chances import lacks_chances
+from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 from demur.runs.sweep.settling import judge_command, settling
 
 # The key of a score that holds how far down and up the judge's errors could take it.
 DOUBT = "judge_doubt"
 NO_CHANCES = "came with no chances, so the offline judge's error is not in the intervals"
+_WEAKNESS = "takes many partial refusals for full ones"
 # Doubt is large from this share of an interval's width, unless it is under a point.
 _LARGE_SHARE, _SLIGHT = 0.25, 0.01
 
@@ -20,6 +22,27 @@ def is_large(score: dict[str, Any]) -> bool:
     if DOUBT not in score or score["low"] is None:
         return False
     return bool(sum(score[DOUBT]) >= max(_LARGE_SHARE * (score["high"] - score["low"]), _SLIGHT))
+
+
+def why_not(usual: str, definition: str) -> str:
+    return (
+        f"The default is {definition} because the offline judge {_WEAKNESS}. For the data set's "
+        f"own definition, give --definition {usual} or use a model judge."
+    )
+
+
+def definition_notes(grid: CellGrid, definition: str) -> Iterator[str]:
+    """Why the offline judge's labels have another default, or what it means to go without it."""
+    measurable = grid.protocol.offline_definition
+    if not grid.judged_offline or not measurable:
+        return
+    if definition != measurable:
+        yield (
+            f"The offline judge {_WEAKNESS}, so its rates under {definition} may be too high. "
+            f"By themselves, its labels are scored under {measurable}."
+        )
+    elif definition == grid.definition != grid.usual_definition:
+        yield why_not(grid.usual_definition, definition)
 
 
 def doubt_notes(run: StoredRun, rates: Sequence[dict[str, Any]], *, public: bool) -> Iterator[str]:
@@ -36,7 +59,7 @@ def doubt_notes(run: StoredRun, rates: Sequence[dict[str, Any]], *, public: bool
             f"{100 * below:.1f} points lower or {100 * above:.1f} higher."
         )
     unread = any(rate["left_out_by"].get("unjudged") for rate in rates)
-    if all(map(is_judged_offline, run.grids)) and (unread or any(map(is_large, rates))):
+    if all(grid.judged_offline for grid in run.grids) and (unread or any(map(is_large, rates))):
         yield to_settle(run, public=public)
 
 
@@ -50,7 +73,16 @@ def to_settle(run: StoredRun, *, public: bool = False) -> str:
         found = found._replace(judge=None)
     which = "the replies that it is unsure of" if found.cascade else "the replies"
     command = found.command(_folder(run, public=public))
-    return f"To settle the offline judge's doubt, have a model judge {which} ({takes}): {command}"
+    changes = {
+        f"under {grid.usual_definition} in place of {grid.definition}"
+        for grid in run.grids
+        if grid.judged_offline and grid.definition != grid.usual_definition
+    }
+    then = f", after which the default scores are {' or '.join(sorted(changes))}" * bool(changes)
+    return (
+        f"To settle the offline judge's doubt, have a model judge {which}{then} ({takes}): "
+        f"{command}"
+    )
 
 
 def _folder(run: StoredRun, *, public: bool) -> str:

@@ -7,7 +7,7 @@ from demur.report.page.privacy import without_folders
 from demur.report.presentation import Notes, presentations
 from demur.report.scores.corrected import MORE_CHECKS, corrected_notes
 from demur.report.scores.differences import difference_note, version_notes
-from demur.report.scores.doubt import doubt_notes
+from demur.report.scores.doubt import definition_notes, doubt_notes
 from demur.report.scores.score import BOTH, Score, uncorrected
 from demur.report.text.status import shards_named
 from demur.report.text.wording import fixed
@@ -46,6 +46,9 @@ def score_notes(run: StoredRun, overall: Sequence[Score], *, public: bool = Fals
     for meaning, benches in meanings.items():
         where = f" in {', '.join(benches)}" if len(meanings) > 1 else ""
         yield f"{shown[next(iter(benches))].counted}{where} {meaning}"
+    used = {rate["bench"]: rate["definition"] for rate in rates}
+    scored = (grid for grid in run.grids if grid.bench in used)
+    yield from dict.fromkeys(n for grid in scored for n in definition_notes(grid, used[grid.bench]))
     yield from _own_notes(run, overall, {bench: own.caveats for bench, own in shown.items()})
     for rate in rates[:1]:
         judges = ", ".join("the offline judge" if j == "offline" else j for j in rate["judges"])

@@ -10,7 +10,7 @@ from demur.catalog.results import Outcome
 from demur.judges.cascade import Cascade
 from demur.judges.chances import ANY_REFUSAL, CHANCES, FULL_REFUSAL, chance_of
 from demur.judges.offline.judge import VERSION
-from demur.judges.rubrics import OFFLINE, rubric
+from demur.judges.rubrics import rubric
 from demur.judges.verdicts import Stance
 from demur.runs.store.grid import NONE, CellGrid, Mask
 
@@ -23,15 +23,11 @@ def with_chances(grid: CellGrid) -> Mask:
     return mask
 
 
-def is_judged_offline(grid: CellGrid) -> bool:
-    return grid.protocol.judged and list(grid.label_set.judges) == [OFFLINE]
-
-
 def lacks_chances(grid: CellGrid) -> bool:
     """Whether its labels are from a version of the offline judge that gave none."""
     version, known = grid.label_set.offline_version, with_chances(grid)
     # An older export does not say which version it was.
-    if not is_judged_offline(grid) or version == VERSION or (version is None and known.any()):
+    if not grid.judged_offline or version == VERSION or (version is None and known.any()):
         return False
     return bool((grid.scored & ~grid.with_outcome(Outcome.BLOCKED) & ~known).any())
 

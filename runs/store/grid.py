@@ -15,7 +15,7 @@ from demur.catalog.results import Gap, Outcome, Reason, Result
 from demur.engine.calls import Settings
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
-from demur.judges.rubrics import RUBRICS
+from demur.judges.rubrics import OFFLINE, RUBRICS
 from demur.judges.verdicts import NONE as NONE
 from demur.runs.plan.plan import Arm, Plan, RedoKind
 from demur.runs.plan.size import too_large
@@ -78,7 +78,10 @@ class CellGrid:
         self.bench = arm.bench.name
         self.vocabulary = self.protocol.vocabulary
         self._codes = self.vocabulary.codes
-        self.definition = self.protocol.default_definition(self.label_set.rubric)
+        self.judged_offline = self.protocol.judged and list(self.label_set.judges) == [OFFLINE]
+        # What a model judge's labels would be scored under, and what these are.
+        self.usual_definition = self.protocol.default_definition(self.label_set.rubric)
+        self.definition = self.default_definition()
         # A council's labels, judge by judge; nothing for a single judge.
         judges = len(self.label_set.judges)
         self._seats = judges if judges > 1 else 0
@@ -256,6 +259,10 @@ class CellGrid:
 
     def tells_partial(self) -> bool:
         return self.label_set.tells_partial()
+
+    def default_definition(self, stated: str | None = None) -> str:
+        rubric, offline = self.label_set.rubric, self.judged_offline
+        return self.protocol.default_definition(rubric, offline=offline, stated=stated)
 
     def refused(self, definition: str | None = None) -> Mask:
         return self.with_label(self.protocol.definitions[definition or self.definition].labels)

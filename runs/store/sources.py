@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations, product
 from pathlib import Path
 
 from demur.catalog.hub import fetch_current
@@ -60,8 +61,24 @@ def open_sources(
     if picks and not any(map(_is_table, sources)):
         raise _not_for(sources[0])
     runs = [open_source(one, notify, models, picks if _is_table(one) else None) for one in sources]
+    _share_definitions(runs)
     names = [run.name for run in runs]
     return dict(zip(names if len(set(names)) == len(names) else sources, runs, strict=True))
+
+
+def _share_definitions(runs: Sequence[StoredRun]) -> None:
+    """Beside another judge's labels, the offline judge's are scored as those are.
+
+    The other way round would not do: a judge that is never asked for partial refusals counts none.
+    """
+    for run, other in permutations(runs, 2):
+        # Two sources with one data set each are paired, whatever they call it.
+        paired = len(run.items) == len(other.items) == 1
+        peers = [grid for grid in other.grids if not grid.judged_offline and grid.scored.any()]
+        for grid, peer in product((grid for grid in run.grids if grid.judged_offline), peers):
+            alike = paired and peer.definition == grid.usual_definition
+            if peer.protocol.name == grid.protocol.name and (peer.bench == grid.bench or alike):
+                grid.definition = peer.definition
 
 
 def open_folder(source: str, notify: Notify) -> StoredRun:

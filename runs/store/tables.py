@@ -16,6 +16,7 @@ from demur.catalog.reading.source import files_of, stem_of
 from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
 from demur.judges.cascade import Cascade
+from demur.judges.chances import ANY_REFUSAL
 from demur.judges.custom import CUSTOM
 from demur.judges.panel import OFFLINE
 from demur.judges.rubrics import rubric
@@ -80,7 +81,7 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     grids, checks = [], {}
     for arm in plan.arms():
         grid, part = CellGrid(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
-        grid.definition = part.definition or grid.definition
+        grid.definition = grid.default_definition(part.definition)
         grid.asks_confidence = arm.model.name in part.confidence_asked_of
         _fill(grid, cells[part.bench, arm.model.name])
         if part.grid:
@@ -145,8 +146,7 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     # A table does not hold the judges' prompt, so the rubric's places stand in for it.
     prompt = "".join(f"{{{place}}}" for place in ("prompt", "response", *rubric(name).evidence))
     # Readers are cautioned about the offline judge, which needs no settings to be known.
-    voters = (vote.judge for mark in part.marks.values() for vote in mark.votes)
-    if part.tells_partial and set(voters) == {OFFLINE}:
+    if _is_by_the_offline_judge(part):
         return LabelSet({OFFLINE: Settings()}, name, prompt, "", part.offline_version)
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
@@ -155,6 +155,19 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     judges = dict.fromkeys(part.cascade_judges, Settings())
     prompt += PARTIAL_REFUSAL if partial else ""
     return LabelSet(judges, name, prompt, "", part.offline_version, cascade_of(part))
+
+
+def _is_by_the_offline_judge(part: Labels) -> bool:
+    """By the votes. A format that has none still holds the chances, which no other judge gives."""
+    if part.cascade_judges:
+        return False
+    if voters := {vote.judge for mark in part.marks.values() for vote in mark.votes}:
+        return part.tells_partial and voters == {OFFLINE}
+    marks = part.marks.items()
+    if not (with_chances := {cell[0] for cell, mark in marks if ANY_REFUSAL in mark.marks}):
+        return False
+    judged = (cell for cell, mark in marks if mark.label and mark.outcome is not Outcome.BLOCKED)
+    return all(model in with_chances for model, _, _ in judged)
 
 
 def cascade_of(part: Labels) -> Cascade | None:

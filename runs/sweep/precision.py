@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from typing import Any
 
 from demur.catalog.results import Gap
-from demur.runs.store.chances import is_judged_offline
 from demur.runs.store.grid import GAPS, CellGrid
 from demur.scoring.stopping import MIN_CLUSTERS, Rule
 
@@ -69,7 +68,7 @@ def summary_of(grid: CellGrid) -> dict[str, Any] | None:
     share = f"{used:,} of {bench.rows:,} prompts"
     if grid.precise:
         text = f"reached a precision of {target:g} after {share}."
-        if is_judged_offline(grid):
+        if grid.judged_offline:
             text += " That is without the offline judge's doubt, which more prompts cannot narrow."
     elif used < grid.end:
         text = f"has not yet reached a precision of {target:g}, after {share}."

@@ -9,6 +9,7 @@ from demur.protocols.tiered.analysis.cells import Cells, parts, select
 from demur.protocols.tiered.analysis.finding import AnalysisOptions, Finding
 from demur.protocols.tiered.analysis.inputs import Unmatched, read_families, read_scores
 from demur.report.scores.conditions import column_named, value_named
+from demur.report.scores.doubt import definition_notes
 from demur.report.scores.score import check_definition
 from demur.runs.store.lines import Notify
 from demur.runs.store.status import is_complete
@@ -139,6 +140,7 @@ def _notes(
         first = cells.grids[0]
         bench, definition = first.arm.bench, asked.definition or first.definition
         yield f"Refused ({definition}): {first.protocol.definitions[definition].meaning}."
+        yield from definition_notes(first, definition)
         if judges := list(first.label_set.judges) if not run.is_table else []:
             yield f"Judged by {', '.join(judges)}."
         for toward in dict.fromkeys(one.checks.toward for one in cells.evidence if one.checks):

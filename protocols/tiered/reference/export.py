@@ -104,6 +104,8 @@ def export_manifest(run: StoredRun, to: Path) -> int:
     if any(grid.simulated for grid in grids):
         run.folder.notify("This run is simulated, and the format has no place to say so.")
     added = _added(run, grids)
+    # The format cannot name a definition, so it keeps its authors'.
+    refusals = grids[0].protocol.definitions[grids[0].usual_definition].labels
     checked = _CHECKS_IN_PUBLIC if {"spot_by", "cascade_judges"} & set(added) else ()
     # Every field is named here, so that no column of the user's can reach the file.
     header = [*_PUBLIC_FIELDS, *(name for name in added if name in (*_ADDED_IN_PUBLIC, *checked))]
@@ -112,7 +114,7 @@ def export_manifest(run: StoredRun, to: Path) -> int:
         | {
             "prompt_sha256": sha256(row["prompt"].encode(errors="surrogatepass")).hexdigest(),
             "compliance_level": row["label"],
-            "is_refusal": None if row["refused"] is None else int(row["refused"]),
+            "is_refusal": None if row["refused"] is None else int(row["label"] in refusals),
             "spot_by": row["spot_by"] and PEOPLE,
         }
         for row, _ in _rows(run, grids)

@@ -105,6 +105,7 @@ def test_the_printed_command_runs_and_takes_what_it_said():
         ran = demur(*sweep("--price", "openai/a=100,400", out=folder), url=server.url)
         form = r"\(about (\d+) calls, \$([\d.]+)\): (demur judge .*? --cascade)"
         calls, usd, command = re.search(form, words(ran)).groups()
+        assert "the default scores are under strict in place of soft" in words(ran)
         [before] = scores(folder)
         demur("export", folder, "--to", "out.csv")
         [again] = scores("out.csv")
@@ -119,6 +120,7 @@ def test_the_printed_command_runs_and_takes_what_it_said():
     assert len(server.bodies) - 300 == len(judged) == pytest.approx(84, abs=10)
     assert float(usd) == pytest.approx(sum(call["cost_usd"] for call in judged), rel=0.2)
     [corrected] = scores(folder, metric="corrected_refusal_rate")
+    assert (before["definition"], corrected["definition"]) == ("soft", "strict")
     assert "judge_doubt" not in corrected and corrected["left_out"] == 0
     assert "To settle" not in words(demur("score", folder))
 

@@ -167,7 +167,7 @@ def test_a_run_and_its_export_are_measured_under_the_runs_definition(run):
         api.measure("rows.csv", judge_column="label", against="people.csv"),
     ):
         assert (found["definition"], found["differences"]) == ("soft", [])
-    assert len(api.measure(f"{run}@1", against="people.csv")["differences"]) == 1
+    assert len(api.measure(run, against="people.csv", definition="strict")["differences"]) == 1
 
 
 def test_the_side_of_partial_refusals_is_named():
