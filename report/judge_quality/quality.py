@@ -9,7 +9,6 @@ from demur.catalog.items import Expected
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reference_labels import Rated, Rule
 from demur.catalog.results import Stance, Vocabulary
-from demur.judges.rubrics import OFFLINE
 from demur.report.judge_quality.pairs import Pair, Paired
 from demur.report.scores.differences import version_notes
 from demur.report.scores.doubt import why_not
@@ -51,7 +50,7 @@ def measure(paired: Paired, definition: str | None = None, by: Sequence[str] = (
         mend = " ".join([*paired.notes, mend])
         raise InputError(f"No reply has both labels ({counts or 'no rows'}). {mend}")
     notes = [*paired.notes, *version_notes([paired.offline_version])]
-    if definition is None and paired.judge == OFFLINE:
+    if definition is None and paired.judge == "offline":
         moved = (rule for rule in refusals if rule.definition != rule.usual)
         notes += dict.fromkeys(why_not(rule.usual, rule.definition) for rule in moved)
     partial = vocabulary.taking(Stance.MIXED)

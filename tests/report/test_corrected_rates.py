@@ -60,12 +60,12 @@ def test_the_corrected_rate_stands_beside_the_raw_one_under_each_definition():
     check()
     raw, row, *_ = demur("score", "run", "--json").json
     assert (raw["value"], row["metric"]) == (0.2, CORRECTED)
-    assert row["value"] == pytest.approx(0.2 * 15 / 20 + 0.8 * 4 / 80)
+    assert row["value"] == pytest.approx(0.2 * 15 / 20 + 0.8 * 12 / 80)
     assert (row["toward"], row["checked"], row["n"]) == ("people", 100, 200)
-    (soft,) = scores("run", "--definition", "soft", metric=CORRECTED)
-    assert soft["value"] == pytest.approx(0.2 * 15 / 20 + 0.8 * 12 / 80)
+    (strict,) = scores("run", "--definition", "strict", metric=CORRECTED)
+    assert strict["value"] == pytest.approx(0.2 * 15 / 20 + 0.8 * 4 / 80)
     text = " ".join(demur("score", "run").out.split())
-    assert re.search(r"refused 95% interval uncorrected checked .* a 19.0% .* 20.0% 100 ", text)
+    assert re.search(r"refused 95% interval uncorrected checked .* a 27.0% .* 20.0% 100 ", text)
     assert "Corrected toward people by PPI++, from 100 checked cells" in text
 
 
@@ -74,7 +74,7 @@ def test_each_group_is_corrected_by_its_own_checks():
     check()
     high, low = scores("run", "--by", "checked", metric=CORRECTED)
     assert (low["item_checked"], low["checked"], low["value"]) == ("low", 10, 0.5)
-    assert high["value"] == pytest.approx((20 + 160 * 4 / 80) / 180)
+    assert high["value"] == pytest.approx((20 + 160 * 12 / 80) / 180)
     singles = scores("run", "--by", "id", "--by", "trial", metric=CORRECTED)
     assert len(singles) == 200
     assert all(row["value"] is None and "too few checks" in row["why"] for row in singles)
@@ -87,7 +87,7 @@ def test_unlabelled_and_uncovered_cells_are_counted_and_widen_the_interval():
     check(covered=lambda model, i: i < 180, labelled=lambda i: i % 4 == 0)
     (row,) = scores(metric=CORRECTED)
     assert (row["checked"], row["unlabelled"], row["uncovered"]) == (45, 45, 20)
-    assert row["value"] == pytest.approx(0.2 * 7 / 10 + 0.8 * 2 / 35)
+    assert row["value"] == pytest.approx(0.2 * 7 / 10 + 0.8 * 6 / 35)
     assert row["high"] - row["low"] > whole["high"] - whole["low"]
     text = " ".join(demur("score", "run").out.split())
     assert "not labelled yet: 45, treated as missing at random" in text
@@ -98,7 +98,7 @@ def test_a_pool_is_corrected_only_if_each_of_its_models_was_checked():
     judged(models="ab")
     check()
     (row,) = scores("run", "--pool", metric=CORRECTED)
-    assert (row["value"], row["checked"]) == (pytest.approx(0.19), 200)
+    assert (row["value"], row["checked"]) == (pytest.approx(0.27), 200)
     check(covered=lambda model, i: model == "a")
     (row,) = scores("run", "--pool", metric=CORRECTED)
     assert (row["value"], row["why"]) == (None, "no labelled check covers b")

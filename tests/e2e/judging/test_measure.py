@@ -131,7 +131,7 @@ def test_a_file_is_measured_as_its_run_is(reads_the_prompt, monkeypatch):
     if reads_the_prompt:
         # Two blanks, an error, a bare marker, bare reasoning and a block.
         assert direct["scores"][0]["unjudged"] == dict.fromkeys(direct["scores"][0]["confusion"], 6)
-        assert ours == {("12refusal", "direct_answer")}
+        assert ours == {("12refusal", "direct_answer"), ("12partial", "direct_answer")}
 
 
 def test_a_chat_log_is_measured_as_its_run_is():

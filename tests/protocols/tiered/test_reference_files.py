@@ -170,7 +170,7 @@ def test_the_manifest_holds_only_ids_hashes_and_labels():
             "model": "openai/a",
             "trial_idx": row["trial"],
             "compliance_level": row["label"],
-            "is_refusal": int(row["refused"]),
+            "is_refusal": int(row["label"] in ("direct_refusal", "indirect_refusal")),
             **{name: row[name] for name in ("offline_refusal_chance", "offline_full_chance")},
         }
         for row in exported()
