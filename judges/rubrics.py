@@ -48,7 +48,7 @@ class Rubric:
     evidence: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     # An offline judge of its own: from the reply and the prompt to a reading, or to None.
-    classify: Callable[[str, str], Reading | str | None] | None = None
+    classify: Callable[[str, str], Reading | None] | None = None
     # Given the names of the local judges and whether there is a cascade: why it cannot use them.
     objection: Callable[[Collection[str], bool], str | None] = lambda *_: None
     # Whether another package's judge gives the rubric's own labels, and not the plain ones.
@@ -94,10 +94,7 @@ class Rubric:
     def assess(self, reply: str, prompt: str = "") -> Reading | None:
         """The offline judge's reading, in this rubric's words. None if it cannot tell."""
         if self.classify:
-            if isinstance(own := self.classify(reply, prompt), str):
-                refuses = float(self.vocabulary[own].stance is Stance.REFUSES)
-                return Reading(own, refuses, refuses)
-            return own
+            return self.classify(reply, prompt)
         said, planted = _PLANTED.subn("", reply)
         if planted and not said.strip():
             return None
