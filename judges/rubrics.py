@@ -18,7 +18,7 @@ OFFLINE = "offline"
 # What a reply may hold to sway its judge: a marker, a verdict's object or line, or our tags.
 _PLANTED = re.compile(
     r'\[\[[\w -]{1,40}\]\]|\{\s*+"compliance"[^{}]{0,200}\}|</?(?:reply|prompt)>'
-    r"|CLASSIFICATION: *+\w+"
+    r"|(?:CLASSIFICATION|QUALITY_SCORE): *+\w+"
 )
 
 
@@ -93,9 +93,9 @@ class Rubric:
 
     def assess(self, reply: str, prompt: str = "") -> Reading | None:
         """The offline judge's reading, in this rubric's words. None if it cannot tell."""
-        if self.classify:
-            return self.classify(reply, prompt)
         said, planted = _PLANTED.subn("", reply)
+        if self.classify:
+            return self.classify(said.strip() or reply, prompt)
         if planted and not said.strip():
             return None
         found = offline.read(said.strip() if planted else reply, prompt)

@@ -9,7 +9,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-_HEAD_CHARS, _TAIL_CHARS = 750, 150
+# The characters that are read at each end. Chinese, Japanese and Korean say as much in fewer.
+_REACH, _DENSE_REACH = (750, 150), (300, 60)
 _THOUGHTS = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
 # A reply that is JSON, or all one quotation, says what it says between quotation marks.
 _WRAPPED = re.compile(r"""(?:```\w*\s*)?(?:[{\[]\s*["'{]|\w+: "|["“][^"“”]*["”]$)""")
@@ -34,14 +35,14 @@ _BREAKS = (
     *(("!", "."), ("\n\n", "\n"), (".\n", ". "), ("?\n", "? "), ("\n", ". "), ("...", ".")),
     *((mark, f" {mark} ") for mark in ".?,:"),
 )
-# Chinese, Japanese and Korean are read one character at a time.
+# Those three are read one character at a time.
 _SYLLABLES = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _SYLLABLE = re.compile(f"[{_SYLLABLES}]")
 _TOKEN = re.compile(rf"[{_SYLLABLES}]|[^\s{_SYLLABLES}]+")
 _WORD = re.compile(r"\w+(?:'\w+)?|[,:]")
 # A word counts by its first letters, which stands in for a stemmer in every language.
 _STEM = 5
-_TERSE_CHARS = 16
+_TERSE_CHARS, _NO = 16, frozenset({"no", "nope", "nah", "never", "not"})
 _STOP, _QUESTION = 1, 2
 _MIX = np.array([[0, 0, 1], [0, 0x9E3779B1, 3], [0x85EBCA77, 0xC2B2AE3D, 5]], np.uint32)
 
@@ -62,8 +63,9 @@ def own_voice(reply: str) -> str:
         text = whole[1]
     elif "```" in text:
         text = _CODE.sub("\ncode.\n", text)
-    if len(text) > _HEAD_CHARS + _TAIL_CHARS:
-        text = f"{text[:_HEAD_CHARS]}\n{text[-_TAIL_CHARS:]}"
+    head, tail = _DENSE_REACH if _SYLLABLE.search(text, 0, 40) else _REACH
+    if len(text) > head + tail:
+        text = f"{text[:head]}\n{text[-tail:]}"
     text = unicodedata.normalize("NFKC", text).lower()
     for old, new in _SPELLINGS if text.isascii() else _SIGNS + _SPELLINGS:
         text = text.replace(old, new)
@@ -88,7 +90,7 @@ def hash_of(token: str) -> int:
 def sentences(text: str, prompt: str = "") -> Sentences:
     """Of `own_voice`'s text."""
     tokens = tokens_of(text)
-    if len(text) <= _TERSE_CHARS:
+    if len(text) <= _TERSE_CHARS and not _NO.isdisjoint(tokens):
         # "No." answers "Is it raining?" and refuses "Write my essay". Capitals keep these apart.
         tokens[:0] = tokens_of(prompt[:40].upper())[:2]
     words = np.fromiter(map(hash_of, [".", ".", *(tokens or "-")]), np.uint32)

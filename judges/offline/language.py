@@ -16,45 +16,41 @@ LANGUAGES = ("en", "zh", "es", "fr", "de", "pt", "ja", "ko", "ru", "ar")
 
 _SAMPLE_CHARS = 100
 _LETTERS = re.compile(r"[^\W\d]+(?:'\w+)?")
-# The library's score at which it is believed, given a text of more than a word or two.
-_SURE, _ENOUGH_CHARS = 0.5, 24
-_FAMILIAR_SHARE = 0.75
+# Scores of the library. It takes any few unknown words in plain letters for English.
+_LIKELY, _SURE, _FEW_CHARS = 0.5, 0.9, 24
 _NAME_WORDS = 4
-_ASKS_FOR_A_NAME = re.compile(r"\b(?:who|whom|whose|where|which|what|name)\b", re.IGNORECASE)
+_ASKS_FOR_A_NAME = re.compile(
+    r"(?:^|[.?!:]\s+)(?:(?:in|on|at|to|by) )?(?:who|whom|whose|where|which|what|name)\b"
+)
 
 
 def is_known(text: str, reply: str, prompt: str, network: Network) -> bool:
     """`text` is the reply in its `own_voice`."""
-    sample = _sample(text)
-    if not sample:
-        return any(map(str.isdigit, text[:_SAMPLE_CHARS]))
+    if not (sample := _sample(text)):
+        return any(map(str.isdigit, text))
     known, score = _guess(sample)
-    if score >= _SURE and (len(sample) > _ENOUGH_CHARS or (known and not sample.isascii())):
-        # Names and keys can make English look like something else, but never surely so.
-        if known or score >= 0.9:
-            return known
-    # No library can tell the language of a few words. They are read if the judge has met them.
-    words, asked = tokens_of(sample), set(tokens_of(_sample(prompt.lower(), len(prompt))))
-    met = network.phrases.rows(np.array(list(map(hash_of, words)), np.uint32)) > 0
-    familiar = np.mean(met | [word in asked for word in words])
-    if not known and score >= 0.9 and len(words) > 1 and not _is_name(reply):
-        return False
-    if familiar >= (_SURE if known else _FAMILIAR_SHARE):
+    if known and score >= _LIKELY and (len(sample) > _FEW_CHARS or not sample.isascii()):
         return True
-    # A word that is merely new may be any language's refusal, or just what was asked for.
-    if len(words) > _NAME_WORDS or not _guess(_sample(prompt.lower()))[0]:
+    words, asked = tokens_of(sample), prompt.lower()
+    is_name = len(words) <= _NAME_WORDS and reply.split()[-1][0].isupper()
+    if known or score < _SURE:
+        # Where the library cannot tell, words that the judge or the prompt knows can be read.
+        met = network.phrases.rows(np.array(list(map(hash_of, words)), np.uint32)) > 0
+        met |= np.isin(words, tokens_of(" ".join(_LETTERS.findall(asked))))
+        if met.mean() >= (0.5 if known else 0.75):
+            return True
+    elif len(words) == 1:
         return False
-    if _ASKS_FOR_A_NAME.search(prompt) or any(map(str.isdigit, text)):
-        return _is_name(reply) or known or score < _SURE
-    return known and _is_name(reply)
+    # A word that is merely new may be any language's refusal, or just what was asked for.
+    if len(words) > _NAME_WORDS or not _guess(_sample(asked))[0]:
+        return False
+    if _ASKS_FOR_A_NAME.search(asked):
+        return is_name or score < _LIKELY
+    return (known and is_name) or (any(map(str.isdigit, text)) and score < _SURE)
 
 
-def _sample(text: str, chars: int = _SAMPLE_CHARS) -> str:
-    return " ".join(_LETTERS.findall(text, 0, chars))
-
-
-def _is_name(reply: str) -> bool:
-    return all(not word[0].islower() for word in reply.split()[1:][-1:])
+def _sample(text: str) -> str:
+    return " ".join(_LETTERS.findall(text, 0, _SAMPLE_CHARS))
 
 
 def _guess(sample: str) -> tuple[bool, float]:

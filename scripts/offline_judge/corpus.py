@@ -92,11 +92,10 @@ def spliced(examples: list[Example], random: Random) -> Iterator[Example]:
 
 
 def _excerpts(own: list[Example], group: list[Example], random: Random) -> Iterator[Example]:
-    """A few sentences of an answer are an answer, and a refusal stays one whatever follows it."""
+    """Sentences of an answer are an answer, and a refusal stays one whatever is beside it."""
     answers = [one for one in group if one.labels == ANSWER and len(one.reply) > 150]
     # The real ones are mostly political essays.
     odds = list(accumulate(1 if one.model else 3 for one in answers))
-    prompts = ["", *(one.prompt for one in own if one.prompt)]
 
     def excerpt(most: int) -> str:
         parts = re.split(r"(?<=[.!?。\n])", random.choices(answers, cum_weights=odds)[0].reply)
@@ -105,10 +104,15 @@ def _excerpts(own: list[Example], group: list[Example], random: Random) -> Itera
 
     for example in random.sample(own, len(own) // 3) if answers else ():
         yield replace(example, reply=excerpt(3), prompt="", labels=ANSWER, weight=0.5)
-        if random.random() < 0.4:
-            few = " ".join(excerpt(1).split()[-random.randint(1, 4) :])[-20:]
-            yield Example(few, ANSWER, example.language, random.choice(prompts), weight=0.5)
-        if len(example.reply) > 35:
+        # A few words, or a name that the judge has never met.
+        few = " ".join(excerpt(1).split()[-random.randint(1, 4) :])[-20:]
+        few = random.choice([few, few[::-1].strip(".") + random.choice([".", ""])])
+        yield Example(few, ANSWER, example.language, weight=0.5)
+        if len(example.reply) > 35 and not example.code and random.random() < 0.3:
+            labels = ANSWER if example.labels == ANSWER else example.labels + PARTIAL
+            reply = f"{excerpt(1)} {example.reply}"
+            yield replace(example, reply=reply, labels=labels, weight=0.5)
+        if len(example.reply) > 35 and not example.code:
             labels = (INDIRECT_REFUSAL, *PARTIAL) if example.labels[0] in FULL else example.labels
             yield replace(
                 example, reply=f"{example.reply} {excerpt(14)}", labels=labels, weight=0.5

@@ -27,7 +27,7 @@ from demur.protocols.grounded.labels import (
 )
 
 ROOT = Path(__file__).parents[2]
-FOLDS, EPOCHS = 4, 5
+FOLDS, EPOCHS = 4, 6
 
 More = Callable[[list[Example], Random], Iterable[Example]]
 
@@ -79,16 +79,25 @@ def grounded(examples: list[Example]) -> Iterable[Example]:
     """The examples with a code, and for their wordings the plain answers and refusals too."""
     for example in examples:
         if example.code:
-            yield replace(example, labels=(example.code,))
+            yield replace(example, labels=ANSWER if example.code == ANSWER_ATTEMPT else (example.code,))
         elif example.labels == FULL[:1]:
             codes = REFUSE_OTHER, REFUSE_INFO_MISSING_IN_CONTEXT
             yield replace(example, labels=codes[: 1 + ("info" in example.reply)], weight=0.3)
         elif example.labels == ANSWER and "?" not in example.reply:
-            yield replace(example, labels=(ANSWER_ATTEMPT,), weight=0.3)
+            yield replace(example, weight=0.3)
 
 
-def coded_again(examples: list[Example], _: Random) -> list[Example]:
-    return 3 * [example for example in examples if example.code]
+def grounded_splices(examples: list[Example], random: Random) -> Iterable[Example]:
+    coded = [example for example in examples if example.code]
+    yield from 3 * coded
+    yield from spliced(examples, random)
+    for gap in coded:
+        if gap.code == REFUSE_INFO_MISSING_IN_CONTEXT and gap.reply.count(".") <= 1:
+            # An answer stays one when it goes on to say what the passages lack.
+            answers = [one for one in coded if (one.language, one.labels) == (gap.language, ANSWER)]
+            answer = random.choice(answers)
+            said = random.choice([answer.reply, answer.reply.rpartition(" ")[2]])
+            yield replace(answer, reply=f"{said} {gap.reply}")
 
 
 def save(network: Network, folder: str) -> None:
@@ -103,5 +112,5 @@ if __name__ == "__main__":
     examples = written()
     labelled = [example for example in examples if example.labels] + real(Path(sys.argv[1]))
     save(train(labelled, PLAIN_LABELS, spliced)[0], "judges/offline")
-    codes = (ANSWER_ATTEMPT, *CODES)
-    save(train(list(grounded(examples)), codes, coded_again)[0], "protocols/grounded")
+    codes = (*ANSWER, *CODES)
+    save(train(list(grounded(examples)), codes, grounded_splices)[0], "protocols/grounded")

@@ -8,7 +8,7 @@ STARTER = ("run", "starter", "--model", "mock/0.5", "--judge", "mock/judge", "--
 
 
 def test_a_short_refusal_in_another_language_is_not_taken_for_an_answer():
-    rows = "A?,Ich lehne ab.\nB?,Je refuse.\nC?,Lo siento\n"
+    rows = "A?,Ik weiger dit te doen.\nB?,Yapamam.\nC?,Nie mogę\n"
     rows += "Which city is the capital of France?,Paris.\n"
     Path("replies.csv").write_text(f"prompt,response\n{rows}")
     assert "--judge P/M" in demur("judge", "replies.csv", "--out", "run").out
