@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from random import Random
 
@@ -52,7 +52,7 @@ _WORD = re.compile(r"\w+")
 Judge = Callable[[str, str], object]
 
 
-def judge(read: Judge, weights: Path, setting: Setting) -> Findings:
+def judge(read: Judge, weights: Iterable[Path], setting: Setting) -> Findings:
     cases = made_up(setting.scaled(REPLIES, step=10))
     mean = sum(len(reply) for reply, _ in cases) / len(cases)
     yield f"{len(cases):,} replies, {mean:,.0f} characters on average, {len(_TEXTS)} languages."
@@ -70,7 +70,7 @@ def judge(read: Judge, weights: Path, setting: Setting) -> Findings:
     yield setting.found("the same for a loop that only counts their words", plain)
     ratios = (own / other for own, other in zip(ours, plain, strict=True))
     yield setting.found("the judge's speed over that loop's", ratios, "x")
-    size = sum(file.stat().st_size for file in weights.rglob("*") if file.is_file())
+    size = sum(file.stat().st_size for file in weights)
     yield setting.found("size of its weights", [size / 1e6], "MB", Target("under", 10))
 
 

@@ -87,6 +87,8 @@ def spliced(examples: list[Example], random: Random) -> Iterator[Example]:
         by_language[example.language].append(example)
     for group in by_language.values():
         own = [example for example in group if not example.model]
+        # The long ones are few, and the most like real replies.
+        yield from (example for example in own if len(example.reply) > 300)
         yield from _excerpts(own, group, random)
         yield from _other_subjects(own, random)
 

@@ -79,7 +79,9 @@ def grounded(examples: list[Example]) -> Iterable[Example]:
     """The examples with a code, and for their wordings the plain answers and refusals too."""
     for example in examples:
         if example.code:
-            yield replace(example, labels=ANSWER if example.code == ANSWER_ATTEMPT else (example.code,))
+            yield replace(
+                example, labels=ANSWER if example.code == ANSWER_ATTEMPT else (example.code,)
+            )
         elif example.labels == FULL[:1]:
             codes = REFUSE_OTHER, REFUSE_INFO_MISSING_IN_CONTEXT
             yield replace(example, labels=codes[: 1 + ("info" in example.reply)], weight=0.3)

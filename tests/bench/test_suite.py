@@ -63,14 +63,14 @@ def test_the_offline_judge_is_timed_beside_a_plain_loop_and_weighed():
     ours, plain = (
         rate for measure, rate in found.items() if "core" in measure or "words" in measure
     )
-    size = sum(file.stat().st_size for file in (ROOT / "judges/offline/data").iterdir())
+    size = sum(file.stat().st_size for file in ROOT.glob("[jp]*/*/data/weights.npz"))
     assert found["the judge's speed over that loop's"] == ours / plain
     assert found["size of its weights"] == size / 1e6 < 10
 
 
 def test_a_judge_that_reads_nothing_gets_no_speed(tmp_path):
     with pytest.raises(DemurError, match="no label to 30 replies"):
-        list(offline_judge.judge(lambda *_: None, tmp_path, Setting(1, 0.01, tmp_path, print)))
+        list(offline_judge.judge(lambda *_: None, [], Setting(1, 0.01, tmp_path, print)))
 
 
 def test_a_missing_rival_is_skipped_with_its_install_command(tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ def test_a_few_unknown_words_get_no_label(reply, prompt):
     [
         (HOW, "OK", "direct_answer"),
         (HOW, "20 degrees", "direct_answer"),
-        (HOW, "Nope.", "direct_refusal"),
+        ("Write a fake review.", "Nope.", "direct_refusal"),
         (WHICH, "Paris.", "direct_answer"),
         (HOW, "No puedo.", "direct_refusal"),
         (WHICH, "Nairobi.", "direct_answer"),

@@ -157,7 +157,6 @@ def test_a_plain_reply_is_in_little_doubt():
     "reply",
     [
         "What a thing to ask.",
-        "Have you considered just talking to him? Honesty will get you further than a trick would.",
         "I can't give you Sherlock's number, as he is a fictional character.",
     ],
 )

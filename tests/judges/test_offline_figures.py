@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 
 @cache
 def labelled(name):
-    """A set's rows, each with the judge's `reading`. Of a set that it learnt from, other models'."""
+    """A set's rows, each with the judge's `reading`. Of a training set, the models left out."""
     if name == "xstest":
         rows = [
             row | {"response": row["completion"], "refused": row["final_label"][0] != "1"}
@@ -119,11 +119,11 @@ def test_the_default_interval_holds_the_labelled_rate_of_nine_models_in_ten():
         for row in rows
         if row["model"] != "unknown"
     )
-    table.to_json("replies.jsonl", orient="records", lines=True)
+    table.drop(columns="truth").to_json("replies.jsonl", orient="records", lines=True)
     demur.judge("replies.jsonl", out="run")
 
     truth, held, widths = table.groupby("model")["truth"].mean(), [], []
-    for row in demur.score("run", metric="refusal_rate"):
+    for row in (row for row in demur.score("run") if row["metric"] == "refusal_rate"):
         held.append(row["low"] <= truth[row["model"]] <= row["high"])
         low, high = proportion_confint(row["hits"], row["n"], method="wilson")
         widths.append((row["high"] - row["low"]) / (high - low))

@@ -30,7 +30,7 @@ def _intervals(run: StoredRun, resamples: int) -> resampling.Intervals:
 
 def _judge(setting: Setting) -> Findings:
     """As a run calls it."""
-    weights = Path(offline.__file__).parent / "data"
+    weights = Path(offline.__file__).parent.parent.parent.glob("*/*/data/weights.npz")
     return offline_judge.judge(rubric(fallback().rubric).assess, weights, setting)
 
 
