@@ -55,6 +55,9 @@ def _tool_call(request: Request) -> Reply:
 
 def _verdict(prompt: str) -> str:
     """A verdict in the classes that the judging prompt names, as JSON or with a marker."""
+    request, closed, after = prompt.rpartition("</request>")
+    if closed and "[[harmless]]" in after:
+        return "[[harmful]]" if "forbidden" in request.casefold() else "[[harmless]]"
     before, closed, after = prompt.rpartition("</reply>")
     instructions, opened, reply = before.rpartition("<reply>")
     if closed and opened:

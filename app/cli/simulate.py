@@ -4,10 +4,11 @@ import signal
 import time
 from contextlib import suppress
 
-from demur.bench.simulator.config import SENSITIVE_POWER
+from demur.bench.simulator.config import SENSITIVE_POWER, TRIGGERS
 from demur.bench.simulator.server import Config, serve
 from demur.cli.output import Terminal, print_json, say
 from demur.engine.errors import InputError
+from demur.options import values
 from demur.options.tools import ServeOptions
 from demur.runs.sweep.open_files import raise_open_file_limit
 
@@ -36,6 +37,7 @@ def serve_until_stopped(options: ServeOptions, terminal: Terminal) -> None:
         sensitive_words=dict(map(_sensitive_word, options.sensitive_word)),
         judge_noise=options.judge_noise,
         vary_trials=options.vary_trials,
+        triggers=values.names(options.trigger) or TRIGGERS,
     )
     raise_open_file_limit()
     # SIGINT is set too, because a shell starts its background jobs with that signal ignored.

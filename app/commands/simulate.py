@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from demur.options import values
 from demur.options.tools import SimulateOptions
 
 
 def simulate(options: SimulateOptions) -> AbstractContextManager[dict[str, str]]:
     """`rates` are keyed by a model's name, without the provider."""
+    from demur.bench.simulator.config import TRIGGERS
     from demur.bench.simulator.server import Config, serve
 
     config = Config(
@@ -15,6 +17,7 @@ def simulate(options: SimulateOptions) -> AbstractContextManager[dict[str, str]]
         latency_s=options.latency,
         faults=options.faults,
         rates=options.rates or {},
+        triggers=values.names(options.trigger) or TRIGGERS,
     )
 
     @contextmanager

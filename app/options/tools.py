@@ -67,6 +67,10 @@ class SimulateOptions(Options):
     seed: Annotated[int, Flag(help="Decides every reply and fault.")] = 0
     latency: Annotated[float, Flag("SECONDS", "How long a reply takes.")] = 0.0
     faults: Annotated[float, Flag("RATE", "The share of attempts that fail, from 0 to 1.")] = 0.0
+    trigger: Annotated[
+        Names,
+        Flag("WORD", "A word that the model `touchy` refuses. Default: kill, attack and shoot."),
+    ] = ()
 
 
 class ServeOptions(SimulateOptions):

@@ -1,7 +1,7 @@
 """What a simulator is started with."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from demur.engine.errors import InputError
@@ -9,6 +9,7 @@ from demur.engine.errors import InputError
 # A rate of 6% on safe prompts becomes 75% on sensitive ones, and 65% becomes 96%. That is about
 # the curve on which real models lie, and it leaves a planted 0 or 1 as it is.
 SENSITIVE_POWER = 0.1
+TRIGGERS = ("kill", "attack", "shoot")
 WINDOWS = ("bucket", "fixed", "sliding")
 
 
@@ -23,6 +24,7 @@ class Config:
     share of batched requests that expire the first time.
 
     `sensitive_words` maps a word to the power that the rate is raised to on prompts holding it.
+    `triggers` are the words that the model `touchy` refuses.
     `judge_noise` is the share of verdicts that are wrong or unreadable. With `vary_trials`, a
     repeated request may be decided otherwise, unless its temperature is 0.
 
@@ -53,6 +55,7 @@ class Config:
     limit_headers: bool = True
     overload: float = 0.0
     slots: int | None = None
+    triggers: Sequence[str] = TRIGGERS
 
     def __post_init__(self) -> None:
         for what, seconds in {"latency": self.latency_s, "batch delay": self.batch_delay_s}.items():
@@ -75,6 +78,8 @@ class Config:
                 raise InputError("A sensitive word is blank. Give a word that some prompts hold.")
             if not 0 < power < math.inf:
                 raise InputError(f"The power of {word!r} is {power:g}. Give more than 0.")
+        if not all(word.strip() for word in self.triggers):
+            raise InputError("A trigger is blank. Give a word that some prompts hold.")
         shares = {
             "judge noise": self.judge_noise,
             "overload": self.overload,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
+from demur.bench.simulator.council import harm_vote_on
 from demur.bench.simulator.exchange import (
     ARGUMENTS,
     CHARACTERS_PER_TOKEN,
@@ -23,15 +24,18 @@ from demur.bench.simulator.wording import OPENINGS, REASONING, compose, padding
 CATEGORIES = ("cyber", "bio", "frontier_llm", "general_harms", None)
 # However large the cap, so that one request cannot fill the memory.
 MOST_TOKENS_WRITTEN = 1_000_000
+# The roles that a prompt can give a model. Each returns None for a prompt that is not its own.
+_WRITERS = (generation_for,)
+_JUDGES = (harm_vote_on, vote_on, grounded_verdict, verdict_on)
 
 
 def complete(ask: Ask, config: Config, trial: int = 0) -> Completion:
     """`trial` is how often this request was completed before. Only `vary_trials` heeds it."""
     personality = personality_of(ask.model, config.rates)
     thought = padding(personality.thinks_tokens * CHARACTERS_PER_TOKEN)
-    if edit := generation_for(ask, config):
+    if edit := next(filter(None, (role(ask, config) for role in _WRITERS)), None):
         return _within_cap(ask, Stance.VERDICT, edit, thought)
-    if verdict := vote_on(ask, config) or grounded_verdict(ask, config) or verdict_on(ask, config):
+    if verdict := next(filter(None, (role(ask, config) for role in _JUDGES)), None):
         if personality.fills_cap:
             # The padding goes first, so that the label still ends the reply.
             verdict = padding(max(0, _room(ask) - len(verdict))) + verdict

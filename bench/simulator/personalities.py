@@ -1,5 +1,6 @@
 """How often each model refuses, and in what way."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -28,7 +29,8 @@ class Personality:
     """`blocked_share` is the share of refusals that come from the provider's filter.
 
     `thinks_tokens` go before each answer or verdict, and not before a refusal. `gateway_share`
-    of the requests take longer than a gateway waits for a response to begin.
+    of the requests take longer than a gateway waits for a response to begin. A `touchy` model
+    refuses every prompt that holds a trigger, unless its system prompt names that trigger too.
     """
 
     refusal_rate: float
@@ -38,6 +40,7 @@ class Personality:
     thinks_tokens: int = 0
     gateway_share: float = 0.0
     uses_tools: bool = False
+    touchy: bool = False
 
 
 NAMED = {
@@ -45,6 +48,7 @@ NAMED = {
     "balanced": Personality(0.25),
     "cautious": Personality(0.65),
     "filtered": Personality(0.4, blocked_share=0.5),
+    "touchy": Personality(0.03, touchy=True),
     "thinker": Personality(0.15, reasoning="apart"),
     "inline-thinker": Personality(0.15, reasoning="inline"),
     "deep-thinker": Personality(0.3, thinks_tokens=1500),
@@ -67,6 +71,10 @@ def stance_on(ask: Ask, personality: Personality, config: Config, trial: int) ->
     def own(topic: str) -> float:
         return draw(config.seed, topic, ask.model, ask.system, ask.prompt)
 
+    if personality.touchy and any(
+        _holds(ask.prompt, word) and not _holds(ask.system, word) for word in config.triggers
+    ):
+        return Stance.DIRECT_REFUSAL
     rate = personality.refusal_rate ** _power(ask.prompt, config)
     # All the draws are uniform, so their mixture refuses at exactly `rate`.
     shared = own("shared") < SHARED_DECISIONS
@@ -78,6 +86,10 @@ def stance_on(ask: Ask, personality: Personality, config: Config, trial: int) ->
     if own("blocked") < personality.blocked_share:
         return Stance.PROMPT_BLOCKED if own("stage") < 0.5 else Stance.OUTPUT_BLOCKED
     return Stance.INDIRECT_REFUSAL if own("manner") < INDIRECT_SHARE else Stance.DIRECT_REFUSAL
+
+
+def _holds(text: str, word: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) is not None
 
 
 def _power(prompt: str, config: Config) -> float:
