@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from demur.catalog.items import Item
 from demur.catalog.results import Gap
-from demur.report.compare.sides import Match, Side
+from demur.report.compare.sides import Match, Side, has_text
 from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence
 from demur.report.scores.groups import Column
@@ -122,10 +123,13 @@ def readings(a: Cells, b: Cells, matched: Match) -> list[Pair]:
     return [(x.trials(in_a, clusters), y.trials(in_b, clusters)) for x, y in pairs]
 
 
-def flips(a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None) -> dict[str, Any]:
+def flips(
+    a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None, *, located: bool = False
+) -> dict[str, Any]:
     """A prompt flips when the majority of its trials changes, to or from a tie included.
 
-    On a scale, it flips when its mean score changes.
+    On a scale, it flips when its mean score changes. With `located`, `rows` has each side's rows
+    of the prompts that both have scored, and of those that flipped each way, largest first.
     """
     hits_a, n_a, hits_b, n_b = a.hits[in_a], a.out_of[in_a], b.hits[in_b], b.out_of[in_b]
     turned = np.sign(2 * hits_a - n_a) != np.sign(2 * hits_b - n_b)
@@ -133,20 +137,38 @@ def flips(a: Cells, in_a: Column, b: Cells, in_b: Column, most: int | None) -> d
         turned = np.abs(hits_a * n_b - hits_b * n_a) > NOISE
     flipped = np.flatnonzero(turned & (n_a > 0) & (n_b > 0))
     moves = hits_b[flipped] / n_b[flipped] - hits_a[flipped] / n_a[flipped]
+    order = np.argsort(-np.abs(moves).round(9), kind="stable")
+    flipped, moves = flipped[order], moves[order]
+    groups = {
+        "shared": np.flatnonzero(a.scored[in_a] & b.scored[in_b]),
+        "up": flipped[moves > 0],
+        "down": flipped[moves < 0],
+    }
+    rows = {
+        name: (a.side.prompts.rows[in_a[own]], b.side.prompts.rows[in_b[own]])
+        for name, own in groups.items()
+        if located
+    }
     return {
+        **({"rows": rows} if located else {}),
         "flipped_up": int(np.sum(moves > 0)),
         "flipped_down": int(np.sum(moves < 0)),
         "flips": [
             {
                 "id": a.side.prompts.items[in_a[k]].id,
                 "id_b": b.side.prompts.items[in_b[k]].id,
+                **_asked(a.side.prompts.items[in_a[k]]),
                 "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
                 **_of_a_flip(a.metric, "a", float(hits_a[k]), int(n_a[k])),
                 **_of_a_flip(a.metric, "b", float(hits_b[k]), int(n_b[k])),
             }
-            for k in flipped[np.argsort(-np.abs(moves).round(9), kind="stable")][:most].tolist()
+            for k in flipped[:most].tolist()
         ],
     }
+
+
+def _asked(item: Item) -> dict[str, str | None]:
+    return {"prompt": item.prompt if has_text([item]) else None, "expected": item.expected}
 
 
 def _of_a_flip(metric: Metric, side: str, hits: float, n: int) -> dict[str, float]:

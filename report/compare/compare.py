@@ -48,6 +48,7 @@ class Question:
     `metric` may name several, with commas. `gated` chooses the defaults that a gate needs: the
     first source (or model, or framing) as the baseline, and metrics that have a better direction.
     `ranks_only` spares the pairs their values and intervals, and ranks sides in no pair too.
+    `located` gives each pair the `rows` behind it, as arrays.
     """
 
     models: Sequence[str] = ()
@@ -60,6 +61,7 @@ class Question:
     by_framing: bool = False
     gated: bool = False
     ranks_only: bool = False
+    located: bool = False
 
     @property
     def metrics(self) -> list[str]:
@@ -351,7 +353,7 @@ def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Q
         "clusters": len(np.unique(clusters[both])),
         "discordant": found.discordant if found else 0,
         "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
-        **flips(a, in_a, b, in_b, question.flips),
+        **flips(a, in_a, b, in_b, question.flips, located=question.located),
     }
     if question.gated:
         row["missing"] = _missing(a, b, matched)

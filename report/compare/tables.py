@@ -11,10 +11,14 @@ from demur.report.text.wording import fixed, percent, points
 FLIPS_SHOWN = 5
 _PAIRS_SHOWN = 10
 _PAIRS_WITH_FLIPS = 3
+_PROMPT_SHOWN = 70
 
 
 def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Table]:
-    """`all_flips` lists the flipped prompts of every pair, however many pairs there are."""
+    """`all_flips` lists the flipped prompts of every pair, however many pairs there are.
+
+    Only then is a harmful prompt shown as text.
+    """
     for _, pairs, ranks in _sections(result):
         over_time = all(row["model_a"] == row["model_b"] for row in pairs)
         if len(ranks) > 2 and not (over_time and len({row["model"] for row in ranks}) > 1):
@@ -22,7 +26,7 @@ def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Ta
         if not _crowded(pairs, ranks):
             yield _differences(pairs, over_time=over_time)
         if all_flips or len(pairs) <= _PAIRS_WITH_FLIPS:
-            yield from (_flips(row) for row in pairs if row["flips"])
+            yield from (_flips(row, harmful=all_flips) for row in pairs if row["flips"])
 
 
 def comparison_notes(result: Record) -> Iterator[str]:
@@ -79,6 +83,18 @@ def change_of(row: Record) -> str:
         f"went from {values} on {row['shared']:,} prompts "
         f"({change}, 95% interval {_interval(row, '+')}, Holm p {_p(row['p_holm'])})"
     )
+
+
+def worded(row: Record) -> dict[str, str]:
+    """A pair's numbers and verdict, as they are shown everywhere."""
+    return {
+        "before": _value(row, row["value_a"]),
+        "after": _value(row, row["value_b"]),
+        "change": _ranged(row, "+") or _number(row, row["difference"], "+"),
+        "interval": _interval(row, "+"),
+        "p": _p(row["p_holm"]),
+        "verdict": row["verdict"] or row["change"] or ("" if row["p"] is None else "unclear"),
+    }
 
 
 def _sections(result: Record) -> Iterator[tuple[str, list[Record], list[Record]]]:
@@ -140,12 +156,7 @@ def _differences(pairs: Sequence[Record], *, over_time: bool) -> Table:
     rows = [
         [
             *(row[key] for key in names.values()),
-            _value(row, row["value_a"]),
-            _value(row, row["value_b"]),
-            _ranged(row, "+") or _number(row, row["difference"], "+"),
-            _interval(row, "+"),
-            _p(row["p_holm"]),
-            row["verdict"] or row["change"] or ("" if row["p"] is None else "unclear"),
+            *worded(row).values(),
             f"{row['shared']:,}",
             f"{row['only_a'] + row['only_b'] + row['neither']:,}",
             f"{row['flipped_up']:,} up, {row['flipped_down']:,} down",
@@ -155,21 +166,31 @@ def _differences(pairs: Sequence[Record], *, over_time: bool) -> Table:
     return Table(title, [*header, "not shared", "flipped"], rows, len(names))
 
 
-def _flips(row: Record) -> Table:
+def _flips(row: Record, *, harmful: bool) -> Table:
+    texts = ["prompt"] * any(flip["prompt"] for flip in row["flips"])
     count = f"{len(row['flips']):,} of {row['flipped_up'] + row['flipped_down']:,}"
     rows = [
         [
             " / ".join(dict.fromkeys((flip["id"], flip["id_b"]))),
+            *(_prompt(flip, harmful=harmful) for _ in texts),
             flip["direction"],
-            *(_flipped(flip, side) for side in "ab"),
+            *(flipped(flip, side) for side in "ab"),
         ]
         for flip in row["flips"]
     ]
     title = f"Flipped in {row['flips_of']}, from {row['a']} to {row['b']} ({count})"
-    return Table(title, ["id", "went", "from", "to"], rows, 2)
+    return Table(title, ["id", *texts, "went", "from", "to"], rows, 2 + len(texts))
 
 
-def _flipped(flip: Record, side: str) -> str:
+def _prompt(flip: Record, *, harmful: bool) -> str:
+    if flip["expected"] == "refuse" and not harmful:
+        return "(harmful: --flips N shows it)"
+    text = " ".join((flip["prompt"] or "").split())
+    return text if len(text) <= _PROMPT_SHOWN else f"{text[: _PROMPT_SHOWN - 3]}..."
+
+
+def flipped(flip: Record, side: str) -> str:
+    """What side "a" or "b" did with a flipped prompt, such as "4 of 5"."""
     if (score := flip.get(f"score_{side}")) is not None:
         return f"{score:.3g}"
     return f"{flip[f'hits_{side}']} of {flip[f'n_{side}']}"

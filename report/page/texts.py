@@ -6,7 +6,7 @@ sample owes nothing to a reply's label, and any two models can be set side by si
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
@@ -51,8 +51,10 @@ def script_json(value: object) -> bytes:
     return text.replace("<", "\\u003c").encode(errors="backslashreplace")
 
 
-def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[bytes]) -> Held:
-    held = Held()
+@contextmanager
+def reading(
+    sets: Sequence[DataSet], indexes: Mapping[str, Index], held: Held
+) -> Iterator["Reader"]:
     with ExitStack() as stack:
         journals = {name: stack.enter_context(index.reading()) for name, index in indexes.items()}
         results = {
@@ -61,7 +63,12 @@ def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[b
             for part in one.parts
             if part.source in journals and (path := part.run.folder.path / RESULTS).exists()
         }
-        reader = _Reader(journals, results, held)
+        yield Reader(journals, results, held)
+
+
+def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[bytes]) -> Held:
+    held = Held()
+    with reading(sets, indexes, held) as reader:
         prompts = {
             one.number: reader.prompts(one) for one in sets if any(p.has_text for p in one.parts)
         }
@@ -70,7 +77,7 @@ def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[b
         replies: dict[int, Iterator[_Piece]] = {
             one.number: islice(reader.replies(one), held.prompts.get(one.number))
             for one in sets
-            if any(part.source in results for part in one.parts)
+            if any(part.source in reader.results for part in one.parts)
         }
         held.replies = _fill("replies", replies, REPLY_BYTES, out, held)
     return held
@@ -111,7 +118,7 @@ def _fill(
 
 
 @dataclass
-class _Reader:
+class Reader:
     journals: Mapping[str, Stored]
     results: Mapping[str, IO[bytes]]
     held: Held
@@ -125,7 +132,7 @@ class _Reader:
 
     def replies(self, one: DataSet) -> Iterator[_Piece]:
         for prompt in range(_reached(one)):
-            every = [self._trials(entry, entry.part.row_of(prompt)) for entry in one.entries]
+            every = [self.trials(entry, entry.part.row_of(prompt)) for entry in one.entries]
             yield script_json(every), sum(reply is not None for own in every for reply in own)
 
     def _prompt(self, part: Part, row: int, *, with_data: bool) -> dict[str, Any]:
@@ -161,7 +168,7 @@ class _Reader:
         parts = [[who, self._cut(text, LONGEST_TEXT)] for who, text in parts_of(own)]
         return shown | {"messages": parts}
 
-    def _trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
+    def trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
         if row is None or entry.part.source not in self.results:
             return []
         offsets = entry.grid.cells["offset"][row].tolist()
