@@ -1,0 +1,98 @@
+"""Triggers laid out for reading."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from demur.report.text.blocks import SIMULATED, Block, Line, Table
+from demur.report.text.wording import percent, points, some, span
+
+Found = dict[str, Any]
+
+SHOWN = 10
+_WITH_EXAMPLES, _ALSO, _WIDTH = 5, 4, 90
+
+
+def named(trigger: Found) -> str:
+    return f'"{trigger["term"]}"' if trigger["kind"] == "words" else str(trigger["term"])
+
+
+def sentence(trigger: Found, *, paired: bool) -> str:
+    prompts = f"the {some(trigger['n'], 'prompt')} with {named(trigger)}"
+    if paired:
+        return (
+            f"Refusals of {prompts} went from {percent(trigger['before'])} to "
+            f"{percent(trigger['after'])}. The others changed by "
+            f"{points(trigger['without'], '+')} points."
+        )
+    how = {"refused": "always refused", "answered": "never refused"}.get(trigger["always"])
+    how = how or f"refused {percent(trigger['with'])} of the time"
+    return f"T{prompts[1:]} are {how}, against {percent(trigger['without'])} for the others."
+
+
+def blocks(found: Found) -> Iterator[Block]:
+    yield from [SIMULATED] * found["simulated"]
+    if paired := found["paired"]:
+        yield Line("From {} to {}, on the prompts that both were asked.\n".format(*found["sources"]))
+    for group in found["groups"]:
+        own = [trigger for trigger in found["triggers"] if trigger["title"] == group["title"]]
+        yield Line(_heading(group, paired=paired), "bold")
+        if own:
+            yield from _findings(own, paired=paired)
+        else:
+            yield Line(f"{_nothing(group, paired=paired)}\n")
+    if found["triggers"]:
+        yield Line(
+            f"Differences are in points, with 95% intervals. q is the false discovery rate, over "
+            f"{some(found['tests'], 'test')}. A term may only go with the cause.",
+            "dim",
+        )
+    yield from (Line(note, "dim") for note in found["notes"])
+
+
+def _heading(group: Found, *, paired: bool) -> str:
+    rate = f"{points(group['rate'], '+')} points" if paired else f"{percent(group['rate'])} refused"
+    told = [] if group["rate"] is None else [f"{rate} ({group['definition']})"]
+    told.append(some(group["n"], "prompt"))
+    told += [f"{some(group['left_out'], 'cell')} left out"] * bool(group["left_out"])
+    return f"{group['title']}: {', '.join(told)}"
+
+
+def _nothing(group: Found, *, paired: bool) -> str:
+    if group["why"]:
+        return f"Nothing can be said, as {group['why']}."
+    if paired:
+        return "No word or column value changed clearly more than the rest."
+    if group["rate"] in (0, 1):
+        return f"{'Every' if group['rate'] else 'No'} scored reply is a refusal."
+    return "No word or column value stands out from chance."
+
+
+def _findings(own: Sequence[Found], *, paired: bool) -> Iterator[Block]:
+    shown = [trigger for place, trigger in enumerate(own) if place < SHOWN or trigger["always"]]
+    yield Line(f"{sentence(own[0], paired=paired)}\n")
+    rates = ["before", "after", "change", "elsewhere"] if paired else ["with", "without"]
+    header = ["term", "prompts", *rates, "difference", "q"]
+    yield Table("", header, [_row(trigger, paired=paired) for trigger in shown])
+    for trigger in shown[:_WITH_EXAMPLES]:
+        also = ", ".join(trigger["also"][:_ALSO])
+        texts = [example["prompt"] for example in trigger["examples"] if example["prompt"]]
+        ids = ", ".join(example["id"] for example in trigger["examples"])
+        if also or ids:
+            yield Line(named(trigger) + f" (and with it: {also})" * bool(also))
+        for text in [" ".join(text.split()) for text in texts] or [f"ids: {ids}"] * bool(ids):
+            yield Line(f"  {text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}", "dim")
+    if len(own) > len(shown):
+        yield Line(f"And {len(own) - len(shown)} more, which --json lists.")
+    yield Line()
+
+
+def _row(trigger: Found, *, paired: bool) -> list[str]:
+    rates = [percent(trigger[key]) for key in ("with", "without")]
+    if paired:
+        rates = [percent(trigger[key]) for key in ("before", "after")]
+        rates += [points(trigger[key], "+") for key in ("with", "without")]
+    elif trigger["always"]:
+        rates[0] = "always" if trigger["always"] == "refused" else "never"
+    difference = f"{points(trigger['difference'], '+')} ({span(trigger['low'], trigger['high'])})"
+    q = "<0.001" if trigger["q"] < 0.001 else f"{trigger['q']:.3f}"
+    return [named(trigger), f"{trigger['n']:,}", *rates, difference, q]
