@@ -16,6 +16,7 @@ __all__ = [
     "build_prompts",
     "compare",
     "demo",
+    "explain",
     "export",
     "freeze_prompts",
     "generate",
@@ -45,6 +46,7 @@ benchmark_suite = awaitable(blocking.benchmark_suite)
 build_prompts = awaitable(blocking.build_prompts)
 compare = awaitable(blocking.compare)
 demo = awaitable(blocking.demo)
+explain = awaitable(blocking.explain)
 export = awaitable(blocking.export)
 freeze_prompts = awaitable(blocking.freeze_prompts)
 generate = awaitable(blocking.generate)

@@ -4,6 +4,7 @@ import demur.commands.analyze
 import demur.commands.bench
 import demur.commands.compare
 import demur.commands.demo
+import demur.commands.explain
 import demur.commands.export
 import demur.commands.figures
 import demur.commands.generate
@@ -24,7 +25,7 @@ import demur.commands.status
 import demur.commands.verify  # noqa: F401 (reached as commands.NAME)
 from demur import commands
 from demur.api.forms import function, sending
-from demur.options import exchanging, making, reading, running, tools
+from demur.options import exchanging, explaining, making, reading, running, tools
 
 run = sending(running.RunOptions, commands.run.run)
 resume = sending(running.ResumeOptions, commands.resume.resume)
@@ -39,6 +40,7 @@ status = function(reading.StatusOptions, commands.status.status)
 score = function(reading.ScoreOptions, commands.score.score)
 compare = function(reading.CompareOptions, commands.compare.compare)
 analyze = function(reading.AnalyzeOptions, commands.analyze.analyze)
+explain = function(explaining.ExplainOptions, commands.explain.explain)
 measure = function(reading.MeasureOptions, commands.measure.measure)
 write_report = function(reading.ReportOptions, commands.report.write_report)
 save_figures = function(reading.FiguresOptions, commands.figures.save_figures)

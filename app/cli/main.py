@@ -9,7 +9,7 @@ from demur import __version__
 from demur.cli.building import Command, add_commands
 from demur.cli.output import say
 from demur.engine.errors import DemurError
-from demur.options import exchanging, making, reading, running, tools
+from demur.options import exchanging, explaining, making, reading, running, tools
 from demur.providers.functions.output import reserve_standard_output
 from demur.runs.sweep.signals import forgiving
 
@@ -31,6 +31,7 @@ COMMANDS = {
         reading.ScoreOptions, "demur.commands.score:score", markdown=("source", "models")
     ),
     "analyze": Command(reading.AnalyzeOptions, "demur.commands.analyze:analyze"),
+    "explain": Command(explaining.ExplainOptions, "demur.commands.explain:explain"),
     "compare": Command(
         reading.CompareOptions, "demur.commands.compare:compare", markdown=("sources", "models")
     ),

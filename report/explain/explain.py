@@ -71,7 +71,10 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
     }
     searched = [(group, terms[group.side.prompts]) for group in groups]
     passed, tests = triggers.screen(
-        [triggers.tests_of(t.matrix, g.outcomes, t.is_column | (len(runs) > 1)) for g, t in searched]
+        [
+            triggers.tests_of(t.matrix, g.outcomes, t.is_column | (len(runs) > 1))
+            for g, t in searched
+        ]
     )
     kept = [
         (group, own, one)

@@ -58,7 +58,9 @@ class Group:
     def ends(self, rows: Mask) -> list[float | None]:
         sides = self.before or self.counts, self.counts
         both = rows & (sides[0].scored > 0) & (sides[1].scored > 0)
-        return [float(np.mean(s.hits[both] / s.scored[both])) if both.any() else None for s in sides]
+        return [
+            float(np.mean(s.hits[both] / s.scored[both])) if both.any() else None for s in sides
+        ]
 
     def left_out(self, rows: Mask) -> int:
         return int(sum(own.left_out[rows].sum() for own in (self.counts, self.before) if own))
@@ -126,7 +128,7 @@ def _by_kind(
     counts: Counts,
     before: Counts | None = None,
 ) -> Iterator[Group]:
-    """Prompts to answer and prompts to refuse stay apart, also where a protocol scores them as one."""
+    """Prompts to answer and prompts to refuse stay apart, even if a protocol pools them."""
     side = sides[-1]
     items, model = side.prompts.items, " to ".join(dict.fromkeys(own.model for own in sides))
     numbers, kinds = codes(form.expected for form in forms_of(items))

@@ -32,7 +32,9 @@ def sentence(trigger: Found, *, paired: bool) -> str:
 def blocks(found: Found) -> Iterator[Block]:
     yield from [SIMULATED] * found["simulated"]
     if paired := found["paired"]:
-        yield Line("From {} to {}, on the prompts that both were asked.\n".format(*found["sources"]))
+        yield Line(
+            "From {} to {}, on the prompts that both were asked.\n".format(*found["sources"])
+        )
     for group in found["groups"]:
         own = [trigger for trigger in found["triggers"] if trigger["title"] == group["title"]]
         yield Line(_heading(group, paired=paired), "bold")
