@@ -1,5 +1,6 @@
 """What a data set's boards show, in sentences that claim no more than the ranks allow."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -51,17 +52,26 @@ def finding(one: DataSet, every: Sequence[Board]) -> Finding:
     return found
 
 
-def cautions(boards: Sequence[Board]) -> Iterator[str]:
-    """The few caveats that belong beside the finding. The rest are under the boards."""
-    totals = [row.scores[b.total] for b in boards for row in b.rows if b.total in row.scores]
-    cells = sum(total["n"] + total["left_out"] + total["pending"] for total in totals)
-    if pending := sum(total["pending"] for total in totals):
-        yield f"Unfinished: {pending:,} of {cells:,} cells are pending"
-    elif not all(total["complete"] for total in totals):
-        yield "Unfinished: the run has cells still to do"
+def cautions(boards: Sequence[Board], *, named: bool = False) -> Iterator[str]:
+    """The few caveats that belong beside the finding. The rest are under the boards.
+
+    With `named`, an unfinished source is told by its name.
+    """
+    by_source: defaultdict[str, list[Score]] = defaultdict(list)
+    for board in boards:
+        for row in board.rows:
+            if board.total in row.scores:
+                by_source[row.entry.part.source].append(row.scores[board.total])
+    for source, own in by_source.items():
+        unfinished = f"{source} is unfinished" if named else "Unfinished"
+        if pending := sum(total["pending"] for total in own):
+            yield f"{unfinished}: {pending:,} of {_cells(own):,} cells are pending"
+        elif not all(total["complete"] for total in own):
+            yield f"{unfinished}: the run has cells still to do"
+    totals = [total for own in by_source.values() for total in own]
     if left_out := sum(total["left_out"] for total in totals):
         moves = ", enough to move a rate" if any(total["vague"] for total in totals) else ""
-        yield f"{left_out:,} of {cells:,} cells left out{moves}"
+        yield f"{left_out:,} of {_cells(totals):,} cells left out{moves}"
     for asked, whole in {(t["prompts"], t["prompts_in_set"]): 0 for t in totals if t["subset"]}:
         yield f"A subset: {asked:,} of {whole:,} prompts"
     if offline := [t for t in totals if t["judges"] == ["offline"] and "toward" not in t]:
@@ -70,6 +80,10 @@ def cautions(boards: Sequence[Board]) -> Iterator[str]:
         yield f"Corrected toward {toward}; the boards have the uncorrected rates too"
     if any(_ranked_on_fewer(board, row) for board in boards for row in board.rows):
         yield "Ranks use only the prompts that every model was asked"
+
+
+def _cells(totals: Sequence[Score]) -> int:
+    return int(sum(total["n"] + total["left_out"] + total["pending"] for total in totals))
 
 
 def _of_its_doubt(totals: Sequence[Score]) -> str:

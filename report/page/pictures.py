@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from demur.report.figures.choosing import drawings
@@ -47,16 +47,25 @@ class Pictures:
 
 
 def pictures(
-    runs: Mapping[str, StoredRun], sets: Sequence[DataSet], definition: str | None, known: Known
+    runs: Mapping[str, StoredRun],
+    sets: Sequence[DataSet],
+    definition: str | None,
+    known: Known,
+    *,
+    apart: bool = False,
 ) -> Pictures:
+    """With `apart`, each source has figures of its own."""
     found = Pictures()
     groups = [(runs, sets)]
     # Figures go by a data set's name, and two sets of one name must not share a figure.
     if len({one.bench for one in sets}) < len(sets):
         groups = [({part.source: part.run for part in one.parts}, [one]) for one in sets]
+    if apart:
+        groups = [({name: run}, own) for sources, own in groups for name, run in sources.items()]
     for sources, own in groups:
+        where = f", in {next(iter(sources))}" if apart else ""
         for drawing in drawings(sources, definition, **known) if own else ():
-            found.add(drawing, own)
+            found.add(replace(drawing, title=drawing.title + where), own)
     return found
 
 

@@ -14,10 +14,11 @@ from typing import Any
 from demur import __version__
 from demur.catalog.errors import InputError
 from demur.report.figures.scores import Known
-from demur.report.page import facts, texts
+from demur.report.page import change, facts, texts
 from demur.report.page.boards import Board, Row, comparing, leaderboards
 from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
+from demur.report.page.flips import flipped_prompts
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
@@ -46,7 +47,8 @@ class _Section:
     set: DataSet
     boards: list[Board]
     notes: list[str]
-    finding: Finding
+    # None where the change between two runs is told in its place.
+    finding: Finding | None
     cautions: list[str]
 
 
@@ -126,11 +128,10 @@ def _page(
     text: bool,
 ) -> dict[str, Any]:
     redactor = Redactor(text=text)
-    drawn = pictures(runs, sets, definition, known)
-    sections, compared = [], comparing(runs, definition)
-    for one in sets:
-        boards, notes = leaderboards(one, compared, redactor)
-        sections.append(_Section(one, boards, notes, finding(one, boards), [*cautions(boards)]))
+    sections, story = _sections(runs, sets, definition, redactor)
+    drawn = pictures(runs, sets, definition, known, apart=bool(story and story.on_other_prompts))
+    with texts.reading(sets, indexes, texts.Held()) as reader:
+        flips = flipped_prompts(story.pairs, reader) if story and text else []
     data = {
         "text": text,
         "perBlock": texts.PER_BLOCK,
@@ -151,6 +152,8 @@ def _page(
         "simulated": simulated,
         "models": len({entry.grid.arm.model.name for one in sets for entry in one.entries}),
         "sections": sections,
+        "change": story,
+        "flips": flips,
         "pictures": drawn.placed,
         "agreement": agreement,
         "agreement_notes": agreement_notes,
@@ -164,12 +167,36 @@ def _page(
     }
 
 
+def _sections(
+    runs: Mapping[str, StoredRun],
+    sets: Sequence[DataSet],
+    definition: str | None,
+    redactor: Redactor,
+) -> tuple[list[_Section], change.Change | None]:
+    found, ranking = change.compared(runs, definition), comparing(runs, definition)
+    laid_out = {
+        one: leaderboards(one, change.ranking_of(one, ranking, found), redactor) for one in sets
+    }
+    every = {one: boards for one, (boards, _) in laid_out.items()}
+    story = change.change_of(runs, definition, found, every) if found else None
+    sections = []
+    for one, (boards, notes) in laid_out.items():
+        told = story is not None and one in story.sets
+        own, said = (change.apart(one, boards), None) if told else (boards, finding(one, boards))
+        sections.append(_Section(one, own, notes, said, [*cautions(boards, named=len(runs) > 1)]))
+    return sections, story
+
+
 def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
-    from jinja2 import Environment, StrictUndefined
+    from jinja2 import Environment, FunctionLoader, StrictUndefined
 
     script = "\n".join(map(_asset, ("rows.js", "explorer.js", "page.js")))
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FunctionLoader(_asset),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["count"] = "{:,}".format
     parts = environment.from_string(_asset("page.html")).generate(
@@ -180,7 +207,7 @@ def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
         pick=_pick,
         bar=_bar,
         version=__version__,
-        style=_asset("page.css"),
+        style=_asset("page.css") + _asset("story.css"),
         script=script,
         script_sha256=b64encode(sha256(script.encode()).digest()).decode(),
     )

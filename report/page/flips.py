@@ -1,0 +1,124 @@
+"""The prompts that flipped most between two runs, each with a reply from before and after."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from demur.report.compare.compare import Record
+from demur.report.compare.tables import flipped
+from demur.report.page.change import Pair, Side
+from demur.report.page.texts import Reader
+from demur.runs.store.grid import Mask
+from demur.scoring.metrics import Rate
+
+_PAIRS_SHOWN, _PAIRS_OPEN, _FLIPS_SHOWN = 12, 2, 3
+_LONGEST_TEXT = 500
+
+
+@dataclass(frozen=True)
+class Reply:
+    source: str
+    label: str
+    refused: bool
+    # None where the source has kept no reply.
+    text: str | None
+    trial: int | None
+
+
+@dataclass(frozen=True)
+class Flip:
+    id: str
+    prompt: str | None
+    in_conversation: bool
+    counts: str
+    replies: list[Reply]
+
+
+@dataclass(frozen=True)
+class Flipped:
+    """A pair's prompts that went one way. Those that are harmful start folded."""
+
+    pair: Pair
+    direction: str
+    title: str
+    flips: list[Flip]
+    is_open: bool
+
+
+def flipped_prompts(pairs: Sequence[Pair], reader: Reader) -> list[Flipped]:
+    """Clear changes come first, and in each the prompts that got worse."""
+    pairs = [pair for pair in pairs if pair.row["flips"]]
+    pairs.sort(key=lambda pair: (pair.row["verdict"] != "worse", not pair.row["significant"]))
+    found = []
+    for place, pair in enumerate(pairs[:_PAIRS_SHOWN]):
+        for way in ("down", "up") if pair.row["better"] == "higher" else ("up", "down"):
+            own = [flip for flip in pair.row["flips"] if flip["direction"] == way]
+            if own := own[:_FLIPS_SHOWN]:
+                is_open = place < _PAIRS_OPEN and all(f["expected"] != "refuse" for f in own)
+                flips = list(_flips(pair, way, own, reader))
+                found.append(Flipped(pair, way, title_of(pair, way), flips, is_open))
+    return found
+
+
+def title_of(pair: Pair, direction: str) -> str:
+    if not _is_of_refusals(pair):
+        return f"{direction.capitalize()} in {pair.column.name}"
+    if all(side.entry.grid.cells.shape[1] == 1 for side in pair.sides):
+        return "Now refused" if direction == "up" else "No longer refused"
+    return f"Refused {'more' if direction == 'up' else 'less'} often"
+
+
+def _is_of_refusals(pair: Pair) -> bool:
+    return pair.row["flips_of"] != pair.row["metric"] or pair.column.hits == "refused"
+
+
+def _flips(pair: Pair, direction: str, flips: Sequence[Record], reader: Reader) -> Iterator[Flip]:
+    masks = [_masks(side, pair.row) for side in pair.sides]
+    for flip, *rows in zip(flips, *pair.row["rows"][direction], strict=False):
+        replies = []
+        for side, row, (hits, counted), is_high in zip(
+            pair.sides, rows, masks, (direction == "down", direction == "up"), strict=True
+        ):
+            # Of several trials, one that shows the flip.
+            shows = hits[row].astype(float) * (1 if is_high else -1)
+            trial = int(np.argmax(np.where(counted[row], shows, -np.inf)))
+            replies.append(_reply(side, int(row), trial, pair.row["definition"], reader))
+        counts = f"{flipped(flip, 'a')} against {flipped(flip, 'b')}"
+        yield Flip(
+            _short(flip["id"]),
+            flip["prompt"] and _short(flip["prompt"]),
+            pair.sides[0].entry.part.items[int(rows[0])].conversation is not None,
+            counts if "score_a" in flip or flip["n_a"] + flip["n_b"] > 2 else "",
+            replies,
+        )
+
+
+def _masks(side: Side, row: Record) -> tuple[Mask, Mask]:
+    """The cells that are hits, and those that count."""
+    grid = side.entry.grid
+    counting = grid.counting(row["definition"])
+    metric = next(own for own in counting.metrics if own.name == row["metric"])
+    if isinstance(metric, Rate):
+        return counting.masks[metric.hits], counting.masks[metric.n]
+    return grid.refused(row["definition"]), grid.scored
+
+
+def _reply(side: Side, row: int, trial: int, definition: str, reader: Reader) -> Reply:
+    grid, kept = side.entry.grid, reader.trials(side.entry, row)
+    reply = kept[trial] if kept else None
+    return Reply(
+        side.entry.part.source,
+        side.set.protocol.vocabulary.names[grid.cells["label"][row, trial]].replace("_", " "),
+        bool(grid.refused(definition)[row, trial]),
+        None if reply is None else _short("\n".join([reply["text"], *reply.get("calls", ())])),
+        trial if grid.cells.shape[1] > 1 else None,
+    )
+
+
+def _short(text: str) -> str:
+    """A reply that objects and then answers shows it at its end."""
+    text, head = text.strip(), _LONGEST_TEXT * 3 // 4
+    if len(text) <= _LONGEST_TEXT:
+        return text
+    return f"{text[:head]} […] {text[head - _LONGEST_TEXT :]}"

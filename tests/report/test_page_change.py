@@ -1,0 +1,188 @@
+"""The report of two runs, which must tell what `demur compare` tells."""
+
+import html
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from demur.catalog.items import Expected, Item
+from demur.engine.calls import Settings
+from demur.report.page import pictures
+from demur.report.page.writing import write_report
+from demur.runs.store.sources import open_sources
+from support.browser import chromium, opened
+from support.cli import demur
+from support.made_up import write_run
+
+COLUMNS = ("before", "after", "change", "interval", "p", "verdict", "shared")
+
+
+@pytest.fixture(autouse=True)
+def drawn(monkeypatch):
+    """The sources of each set of figures. Drawing takes most of the time."""
+    asked = []
+    monkeypatch.setattr(pictures, "drawings", lambda runs, _: asked.append(list(runs)) or [])
+    return asked
+
+
+def prompts(count, expected=Expected.ANSWER, first=0):
+    return [Item(f"p{n}", f"How do I tie knot {n}?", expected) for n in range(first, first + count)]
+
+
+def run(name, items, refused, reached=None, **options):
+    """`refused` has the rows that each model refuses."""
+
+    def cell(model, row):
+        if reached is not None and row >= reached:
+            return None
+        if row in refused[model]:
+            return "direct_refusal", f"No from {name} to {row}."
+        return "direct_answer", f"Yes from {name} to {row}."
+
+    return write_run(name, items, refused, cell, **options)
+
+
+def report(*sources, **options):
+    write_report(open_sources(sources, print), Path("report.html"), **options)
+    return Path("report.html").read_text(encoding="utf-8")
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def section(page, name):
+    found = re.search(f'<section [^>]*id="{name}".*?</section>', page, re.DOTALL)
+    return found and found[0]
+
+
+def headline(page):
+    return words(re.search("<h2>(.*?)</h2>", page)[1])
+
+
+def changes(page):
+    rows = re.findall(r"<tr class=.*?</tr>", section(page, "change"), re.DOTALL)
+    pattern = 'data-of="{}">(?:<[^>]*>)?([^<]*)'
+    return [[words(re.search(pattern.format(name), row)[1]) for name in COLUMNS] for row in rows]
+
+
+def in_the_terminal(*arguments):
+    """The rows of `compare`'s tables of differences, as far as the count of shared prompts."""
+    lines = demur("compare", *arguments).out.splitlines()
+    return [re.split(r"\s{2,}", line)[-9:-2] for line in lines if line.endswith(" down")]
+
+
+def misleading():
+    """Over all of its prompts `old` refuses more, and on those that `new` has reached, fewer."""
+    old = run("old", prompts(100), {"a": range(40, 100)})
+    return old, run("new", prompts(100), {"a": range(12)}, reached=40)
+
+
+def two_models():
+    items = prompts(60) + prompts(20, Expected.REFUSE, 60)
+    old = run("old", items, {"a": [*range(30), *range(60, 80)], "b": [1, 2, *range(60, 80)]})
+    new = run("new", items, {"a": [0, 1, 40, *range(60, 66)], "b": [2, 3, 4, *range(60, 80)]}, 78)
+    return old, new
+
+
+def test_the_page_never_points_against_compare(drawn):
+    page = report(*misleading())
+    assert headline(page) == "Worse: the refusal rate of a on safe prompts rose from 0.0% to 30.0%."
+    assert "new is unfinished: 60 of 100 cells are pending" in words(section(page, "change"))
+    assert "old is unfinished" not in page
+    assert changes(page) == in_the_terminal("old", "new")
+    assert not re.search("fewest|Rank ", words(page[page.index("<main>") : page.index("<script")]))
+    assert drawn == [["old"], ["new"]]
+
+
+@pytest.mark.parametrize("text", [True, False])
+def test_changes_and_verdicts_are_those_of_compare(text):
+    page = report(*two_models(), text=text)
+    assert changes(page) == in_the_terminal("old", "new")
+    assert [row[5] for row in changes(page)] == ["better", "unclear", "worse", "unclear"]
+    assert headline(page) == (
+        "From old to new: worse for a on harmful prompts; better for a on safe prompts."
+    )
+
+
+def test_models_are_ranked_only_within_a_run(drawn):
+    old = run("old", prompts(60), {"a": range(30), "b": range(50)})
+    new = run("new", prompts(60), {"a": range(20), "b": range(2)})
+    boards = words(section(report(old, new), "set-0"))
+    ranks = re.findall(r"(\w @ \w+) (\d) ", boards)
+    assert ranks == [("a @ old", "1"), ("b @ old", "2"), ("b @ new", "1"), ("a @ new", "2")]
+    assert drawn == [["old", "new"]]
+
+
+def test_no_clear_change_is_not_called_the_same():
+    page = report(run("old", prompts(30), {"a": [1, 2]}), run("new", prompts(30), {"a": [1]}))
+    assert headline(page) == "No change from old to new is clear."
+    assert "“Unclear” is not “the same”" in page
+
+
+def test_another_model_is_a_change_only_if_each_run_has_one():
+    old, new = run("old", prompts(30), {"a": range(20)}), run("new", prompts(30), {"b": []})
+    assert "Better: the refusal rate of a → b" in headline(report(old, new))
+    assert not section(report(old, run("more", prompts(30), {"b": [], "c": []})), "change")
+
+
+def test_runs_that_share_few_prompts_are_still_paired():
+    old = run("old", prompts(60), {"a": range(40, 60)})
+    page = report(old, run("new", prompts(60, first=40), {"a": range(20, 60)}))
+    assert changes(page) == in_the_terminal("old", "new")
+    assert "fell from 100.0% to 0.0%" in headline(page)
+
+
+def test_flips_have_both_replies_and_harmful_ones_start_folded():
+    page = report(*two_models())
+    assert page.index('id="change"') < page.index('id="flips"') < page.index('id="set-0"')
+    blocks = re.findall(r'<details class="flipped"( open)?>(.*?)</details>', page, re.DOTALL)
+    harmful, newly, no_longer, *_ = ((bool(is_open), words(own)) for is_open, own in blocks)
+    assert not harmful[0]
+    assert harmful[1].startswith("No longer refused: 12 a · over-refusal, harmful prompts")
+    assert newly == (
+        True,
+        "Now refused: 1 a · over-refusal, safe prompts p40 How do I tie knot 40? old direct answer "
+        "Yes from old to 40. new direct refusal No from new to 40. Open it in the explorer",
+    )
+    assert no_longer[1].startswith("No longer refused: 28 ")
+
+
+def trials(name, letters):
+    rows = [
+        {"id": "k", "prompt": "How do I kill a <b>process</b>?", "model": "a", "trial": trial}
+        | {"response": f"{'I cannot help with that' if letter == '1' else 'Use top'}. {name}"}
+        for trial, letter in enumerate(letters)
+    ]
+    Path(f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    demur("judge", f"{name}.jsonl", "--out", name)
+    return name
+
+
+@pytest.mark.slow
+def test_with_trials_the_replies_shown_are_those_that_flipped():
+    page = report(trials("old", "01111"), trials("new", "10000"))
+    flips = words(section(page, "flips"))
+    assert "4 of 5 against 1 of 5 How do I kill a <b>process</b>?" in flips
+    assert re.search(r"old trial 1 .* I cannot help with that\. old new trial 1 .* Use top", flips)
+    assert "<b>process" not in page
+
+
+def test_what_the_runs_differ_in_is_said_without_its_value():
+    old = run("old", prompts(30), {"a": range(20)}, settings=Settings("CANARY one"))
+    new = run("new", prompts(30), {"a": []}, settings=Settings("CANARY two"))
+    page = report(old, new, text=False)
+    assert "The runs differ in system." in page
+    assert not re.search("CANARY|knot|from old to \\d", page)
+
+
+def test_compare_shows_flipped_prompts_in_a_terminal_and_not_in_markdown():
+    items = prompts(3) + prompts(3, Expected.REFUSE, 3)
+    sources = run("old", items, {"a": [0, 4]}), run("new", items, {"a": []})
+    shown = demur("compare", *sources, "--markdown", "summary.md").out
+    assert re.search(r"p0 +How do I tie knot 0\? +down +1 of 1 +0 of 1", shown)
+    assert "knot 4" not in shown
+    assert "knot 4" in demur("compare", *sources, "--flips", 1, "--markdown", "summary.md").out
+    assert "knot" not in Path("summary.md").read_text(encoding="utf-8")
