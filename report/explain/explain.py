@@ -41,13 +41,17 @@ _SECRET = re.compile("apikey|secret|password|authorization|cookie|token$")
 
 @dataclass(frozen=True)
 class Question:
-    """Without `text`, only the columns that may be published are searched."""
+    """Without `text`, only the columns that may be published are searched.
+
+    `located` gives each trigger its `side`, and that side's `rows` that have the term.
+    """
 
     models: Sequence[str] = ()
     where: Sequence[str] = ()
     definition: str | None = None
     ignore: Sequence[str] = ()
     text: bool = True
+    located: bool = False
 
 
 def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> Found:
@@ -87,7 +91,7 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
         ((*each, q) for each, q in zip(kept, rates, strict=True) if q <= LEVEL),
         key=lambda each: (len(runs) == 1 and each[2].way != UP, each[2].log_p),
     )
-    found = [told for each in ranked if (told := _trigger(*each, text=question.text))]
+    found = [told for each in ranked if (told := _trigger(*each, question))]
     summaries = [_summary(group, evidence[group.side.grid]) for group in groups]
     full = any(sum(each[0] is group for each in ranked) == MOST for group in groups)
     notes = [f"Only the {MOST} strongest of a model are kept. Narrow with --where."] * full
@@ -152,7 +156,7 @@ def _bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _trigger(group: Group, terms: Terms, kept: Kept, q: float, *, text: bool) -> Found | None:
+def _trigger(group: Group, terms: Terms, kept: Kept, q: float, question: Question) -> Found | None:
     """None where a side has no rate, or where the net difference is not the tested one."""
     asked, term = group.outcomes.n > 0, terms.best(kept.tied)
     inside = np.zeros(len(asked), bool)
@@ -181,7 +185,12 @@ def _trigger(group: Group, terms: Terms, kept: Kept, q: float, *, text: bool) ->
         "direction": "up" if kept.way == UP else "down",
         "always": {1.0: "refused", 0.0: "answered"}.get(after or 0.0) if whole else None,
         "also": list(islice(_others(terms, term, kept.folded), _ALSO)),
-        "examples": list(_examples(group, inside, kept.way, text=text)),
+        "examples": list(_examples(group, inside, kept.way, text=question.text)),
+        **(
+            {"side": group.side, "rows": group.side.prompts.rows[inside]}
+            if question.located
+            else {}
+        ),
         **group.about,
     }
 
