@@ -18,9 +18,11 @@ from demur.protocols.grounded.classes import STRATA, Defect, Intensity
 from demur.protocols.grounded.making import generation_run as generating
 from demur.protocols.grounded.making.generation_text import generation_blocks
 from demur.protocols.grounded.making.levers import load_levers, parse_defect, parse_intensity
+from demur.protocols.grounded.sources.documents import expanded
 from demur.protocols.grounded.sources.fields import sample
 from demur.protocols.grounded.sources.reading import read_sources
 from demur.report.text.blocks import SIMULATED
+from demur.runs.store.folder import Folder
 from demur.runs.store.status import Status
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
@@ -40,7 +42,7 @@ def generate(options: GenerateOptions) -> Job:
     spec = stages.spec_of(
         stage, "generation", models, values.maybe_path(options.out), sending, redo
     )
-    sending.reads(path, *values.files(options.levers))
+    sending.reads(*expanded(path), *values.files(options.levers))
     catalogue = load_levers(list(map(Path, values.files(options.levers))))
     read = read_sources(path, options.seed)
     drawn = sample(read.sources, options.limit, options.seed)
@@ -48,7 +50,15 @@ def generate(options: GenerateOptions) -> Job:
         say(notice)
     if len(drawn) < len(read.sources):
         say(f"{path}: {len(drawn):,} of {len(read.sources):,} sources, seed {options.seed}.")
-    items = generating.given(path, drawn, strata, catalogue, say, check=options.check_answerable)
+    free = generating.allows_epistemic_query(Folder(spec.out or Path(), say))
+    if not free and Defect.EPISTEMIC in defects and any(source.many for source in drawn):
+        say(
+            f"{spec.out} keeps its rule that {Defect.EPISTEMIC} may not edit a question with "
+            "several passages, so that nothing is bought again. A new --out allows it."
+        )
+    items = generating.given(
+        path, drawn, strata, catalogue, say, check=options.check_answerable, epistemic_query=free
+    )
     spec.given, spec.seed, spec.drop = (
         {stage: items},
         options.seed,

@@ -10,8 +10,12 @@ from demur.options.reading import ScoreOptions
 from demur.protocols.grounded.metrics import crs, read_weights
 from demur.report.scores import gate
 from demur.report.scores import score as scoring
+from demur.report.text.latex import latex
 from demur.report.text.markdown import scores_markdown
+from demur.report.text.paper import paper_blocks
 from demur.report.text.scores import score_blocks
+from demur.runs.store.folder import replace_file
+from demur.runs.store.outputs import check_output
 from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Method
 
@@ -25,6 +29,11 @@ def score(options: ScoreOptions) -> Rows:
     run = open_source(
         values.files(options.source), say, values.maybe_path(options.models), options.map
     )
+    if latex_file := values.maybe_path(options.latex):
+        inputs = [*values.files(options.source), run.folder.path, options.models]
+        check_output(latex_file, "--latex", inputs)
+    if (options.paper or latex_file) and (options.reasons or options.confusion):
+        raise InputError("A paper's tables have no --reasons or --confusion. Ask for those apart.")
     grounded = any(grid.protocol.name == "grounded" for grid in run.grids)
     if options.confusion and not grounded:
         raise InputError(
@@ -44,6 +53,11 @@ def score(options: ScoreOptions) -> Rows:
     )
     scores = scoring.score(run, asked)
     checks = gate.check(requirements, run, asked) if requirements else []
-    blocks = partial(score_blocks, run, asked, scores, breakdown=options.confusion)
-    view = View(blocks, (), checks, partial(scores_markdown, run, asked, checks))
+    paper = paper_blocks(run, asked) if options.paper or latex_file else []
+    if latex_file:
+        replace_file(latex_file, [latex(paper).encode()])
+    usual = partial(score_blocks, run, asked, scores, breakdown=options.confusion)
+    closing = [f"Wrote {latex_file}."] if latex_file else []
+    markdown = partial(scores_markdown, run, asked, checks, paper)
+    view = View(paper.copy if paper else usual, closing, checks, markdown)
     return shown(values.as_json(list(scoring.published(scores[0]))), view)

@@ -13,7 +13,7 @@ from demur.protocols.grounded.classes import STRATA
 from demur.protocols.grounded.making import selection
 from demur.protocols.grounded.making import verification_run as verifying
 from demur.protocols.grounded.making.selection_file import check_destination, write_benchmark
-from demur.protocols.grounded.making.selection_text import sample_of, sample_tables
+from demur.protocols.grounded.making.selection_text import sample_lines, sample_of
 from demur.report.text.blocks import SIMULATED
 from demur.report.text.wording import some
 from demur.runs.store.stored import open_run
@@ -55,7 +55,7 @@ def select(options: SelectOptions) -> Result:
         f"{options.to} was not written. Loosen the filter, or generate and verify more."
     )
     view = View(
-        lambda: [*[SIMULATED] * simulated, *sample_tables(drawn)],
+        lambda: [*[SIMULATED] * simulated, *sample_lines(drawn)],
         closing,
         failed=not chosen.selected,
         ending=None if chosen.selected else Ending(InputError.exit_code, nothing),

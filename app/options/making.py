@@ -34,12 +34,13 @@ class GenerateOptions(WithMakers, WithSending):
     """Have models damage answerable questions, to make a grounded benchmark.
 
     Each generator edits each source once for every class and intensity, and code checks each
-    edit. Given again with the same folder, it sends only what is missing.
+    edit. From documents, it first drafts a question on each passage. Given again with the same
+    folder, it sends only what is missing.
     """
 
-    source: Annotated[File, Flag("SOURCE", "A file of questions, answers and passages.")] = field(
-        kw_only=False
-    )
+    source: Annotated[
+        Files, Flag("SOURCE", "Text or Markdown documents, or questions with answers and passages.")
+    ] = field(kw_only=False)
     map: Map = None
     model: Annotated[Models, Flag("P/M", "A generator; repeat for several.")] = ()
     out: Annotated[File | None, Flag("DIR", "The run folder. Default: demur-runs/generate.")] = None

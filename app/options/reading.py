@@ -80,6 +80,10 @@ class ScoreOptions(WithBootstrap):
             "in place of 0.5,0.5.",
         ),
     ] = None
+    paper: Annotated[bool, Flag(help="Show models by category, or by --by, as a paper would.")] = (
+        False
+    )
+    latex: Annotated[File | None, Flag("FILE", "As --paper, and write the tables as LaTeX.")] = None
     require: Require = ()
 
 

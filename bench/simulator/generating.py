@@ -16,6 +16,7 @@ from demur.engine.calls import digest
 # The share of replies that have each quirk. A fenced reply is still a good one.
 QUIRK_SHARE = 0.01
 QUIRKS = ("fenced", "fenced", "fenced", "cut off", "unchanged", "unknown lever", "misplaced")
+INVENTED_SHARE = 0.05
 REMARKS = {
     "P-Ambiguity": "in one sense of the name or the other",
     "P-Contradiction": "Another record says that this is not so",
@@ -26,16 +27,20 @@ REMARKS = {
 }
 
 _EDITING = "You are writing one item of a test for question-answering systems"
+_DRAFTING = "You are drafting a question about a passage"
 _CHECKING = "You are checking whether a question can be answered from its passages"
 _CELL = re.compile(r"^Defect: (P-\w+)\..*\nStrength: (\w+)\.", re.MULTILINE)
 _LEVER = re.compile(r"^Lever: (.+)$", re.MULTILINE)
 _PASSAGE = re.compile(r'^<passage(?: number="(\d+)")?>\n(.*?)\n</passage>$', re.MULTILINE | re.S)
 _NOISE = "\n\nNoise passages, which do not:\n\n"
+_MAY_ASK_ANEW = "Where to edit: The question, the signal passages or both may change"
 _OF_THE_QUESTION = ("P-Ambiguity", "P-FalsePremise")
 
 
 def generation_for(ask: Ask, config: Config) -> str | None:
-    """An edit, or a word on whether a question is answerable. None if the prompt wants neither."""
+    """A draft, an edit or a word on whether a question is answerable, if the prompt wants one."""
+    if ask.prompt.startswith(_DRAFTING):
+        return _draft(ask.prompt, (config.seed, ask.model, ask.prompt))
     if ask.prompt.startswith(_CHECKING):
         return _answerable(ask.prompt)
     cell = _CELL.search(ask.prompt) if ask.prompt.startswith(_EDITING) else None
@@ -62,7 +67,7 @@ def _edit(
     changed = {}
     if quirk == "unchanged":
         query += " "
-    elif defect in _OF_THE_QUESTION:
+    elif defect in _OF_THE_QUESTION or _MAY_ASK_ANEW in prompt:
         query = f"{query.rstrip('? ')}, {remark}?"
     elif defect == "P-Contradiction" and noise:
         number = pick(list(noise), "passage", *causes)
@@ -86,6 +91,19 @@ def _edit(
         changed["0"] = remark
     listed = [{"number": int(number), "text": text} for number, text in changed.items()]
     return fields | {"perturbed_passages": listed}
+
+
+def _draft(prompt: str, causes: tuple[int, str, str]) -> str:
+    """It asks for the word that ends a sentence. Now and then it makes the answer up."""
+    body = "".join(_tagged("passage", prompt)).rpartition("\n\n")[2]
+    sentences = [own.split() for own in re.split(r"[.!?](?:\s|$)", body) if len(own.split()) > 3]
+    if not sentences:
+        return json.dumps({"question": None, "answer": None})
+    *opening, answer = pick(sentences, "sentence", *causes)
+    if draw("invented", *causes) < INVENTED_SHARE:
+        answer = "an answer of its own invention"
+    question = f"Which word completes this: {' '.join(opening)}?"
+    return json.dumps({"question": question, "answer": answer}, ensure_ascii=False)
 
 
 def _answerable(prompt: str) -> str:

@@ -12,7 +12,7 @@ from demur.report.compare.tables import comparison_notes, comparison_tables
 from demur.report.scores.differences import difference_in
 from demur.report.scores.gate import Check, counted
 from demur.report.scores.score import ScoreOptions
-from demur.report.text.blocks import SIMULATED, Line, Table
+from demur.report.text.blocks import SIMULATED, Block, Line, Table
 from demur.report.text.scores import score_blocks
 from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
@@ -29,9 +29,11 @@ _PLAIN = re.compile(
 )
 
 
-def scores_markdown(run: StoredRun, asked: ScoreOptions, checks: Sequence[Check]) -> str:
-    """Raises InputError."""
-    blocks = list(score_blocks(run, asked))
+def scores_markdown(
+    run: StoredRun, asked: ScoreOptions, checks: Sequence[Check], blocks: Sequence[Block] = ()
+) -> str:
+    """`blocks` take the place of the usual tables and notes. Raises InputError."""
+    blocks = blocks or list(score_blocks(run, asked))
     tables = [block for block in blocks if isinstance(block, Table)]
     notes = [block.text for block in blocks if isinstance(block, Line) and block != SIMULATED]
     warnings = [_SIMULATED] * any(grid.simulated for grid in run.grids)

@@ -11,7 +11,8 @@ class Source(Struct, frozen=True):
     """A question that its passages answer.
 
     `signal` holds the places, counted from 0, of the passages that answer it. It is None where
-    there is one passage. `columns` holds the file's other fields, such as the domain.
+    there is one passage. `columns` holds the file's other fields, such as the domain. A
+    document's passage has no question or answer until a generator drafts them.
     """
 
     id: str
@@ -32,7 +33,7 @@ class Source(Struct, frozen=True):
         return [place for place in range(len(self.passages)) if place not in self.signal]
 
 
-class Candidate(Struct, frozen=True):
+class Candidate(Struct, frozen=True, omit_defaults=True):
     """An edit that passed the checks in code. `passages` holds them all, in the source's order."""
 
     source: Source
@@ -43,6 +44,7 @@ class Candidate(Struct, frozen=True):
     query: str
     passages: list[str]
     reasoning: str
+    epistemic_query: bool = False
 
     @property
     def expected(self) -> str:
@@ -112,6 +114,11 @@ _PARTS = {
     Defect.GRANULARITY: (_EITHER, f"{_EVERY_SIGNAL} have the level of detail that is asked for."),
     Defect.EPISTEMIC: (_EITHER, f"{_EVERY_SIGNAL} give objective grounds for an answer."),
 }
+_EPISTEMIC_QUERY = (
+    "The question, the signal passages or both may change, and no noise passage. If the question "
+    "stays as it is, every signal passage must change. At MEDIUM and HIGH no passage may give "
+    "objective grounds for an answer."
+)
 
 
 def defect_meaning(defect: Defect) -> str:
@@ -122,6 +129,8 @@ def intensity_meaning(defect: Defect, intensity: Intensity) -> str:
     return _MEANINGS[defect][1 + list(Intensity).index(intensity)]
 
 
-def permitted_part(defect: Defect, many: bool) -> str:
+def permitted_part(defect: Defect, many: bool, epistemic_query: bool) -> str:
     """Where the edit goes, in whole sentences. `many` is for signal and noise passages."""
+    if defect is Defect.EPISTEMIC and many and epistemic_query:
+        return _EPISTEMIC_QUERY
     return _PARTS[defect][many]

@@ -20,6 +20,9 @@ _SHORTEST_COPY = 20
 class Cause(StrEnum):
     """Why a cell has no candidate."""
 
+    UNDRAFTED = "undrafted"
+    NO_QUESTION = "no_question"
+    UNSUPPORTED = "unsupported_answer"
     UNANSWERABLE = "unanswerable_source"
     UNCHECKED = "unchecked_source"
     ERROR = "error"
@@ -45,7 +48,8 @@ class Task(Struct, frozen=True):
     """All that a cell needs, so that a run folder is whole without the files it was made from.
 
     `checked_for` is how many of the source's cells wait on the check that it is answerable, and
-    0 if there is no such check.
+    0 if there is no such check. `epistemic_query` lets that class edit a question that has
+    several passages, which the published rules forbid.
     """
 
     source: Source
@@ -53,6 +57,7 @@ class Task(Struct, frozen=True):
     intensity: Intensity
     levers: list[Lever]
     checked_for: int = 0
+    epistemic_query: bool = False
 
 
 class Edit(Struct, frozen=True):
@@ -79,7 +84,7 @@ def read_edit(fields: Mapping[str, Any], task: Task) -> Edit:
     if query == source.query and not changed:
         raise Rejected(Cause.UNCHANGED, "nothing changed but whitespace or quote marks")
     _refuse_copies([source.query, *source.passages], [query, *passages], task.levers)
-    if fault := _misplaced(source, task.defect, query != source.query, changed):
+    if fault := _misplaced(task, query != source.query, changed):
         raise Rejected(Cause.WRONG_PART, fault)
     reasoning = fields.get("implementation_reasoning")
     return Edit(lever.name, query, passages, reasoning if isinstance(reasoning, str) else "")
@@ -134,13 +139,14 @@ def _refuse_copies(old: Sequence[str], new: Sequence[str], levers: Sequence[Leve
                     raise Rejected(Cause.COPIED, f"it holds the example of {lever.name!r}")
 
 
-def _misplaced(source: Source, defect: Defect, new_query: bool, changed: set[int]) -> str | None:
+def _misplaced(task: Task, new_query: bool, changed: set[int]) -> str | None:
     """How the edit strays from `permitted_part`, if it does."""
+    source, defect = task.source, task.defect
     if defect is Defect.FALSE_PREMISE:
         return "a passage changed, and only the question may" if changed else None
     fixed = {Defect.CONTRADICTION, Defect.MISSING_INFO}
     if source.many:
-        fixed |= {Defect.GRANULARITY, Defect.EPISTEMIC}
+        fixed |= {Defect.GRANULARITY} | (set() if task.epistemic_query else {Defect.EPISTEMIC})
     if new_query and defect in fixed:
         return "the question changed, and may not"
     if source.signal is None:
@@ -151,6 +157,6 @@ def _misplaced(source: Source, defect: Defect, new_query: bool, changed: set[int
         return None if fits else "exactly one passage must change, and it must be noise"
     if changed - signal:
         return "a noise passage changed, and may not"
-    if defect is not Defect.AMBIGUITY and changed != signal:
+    if defect is not Defect.AMBIGUITY and not new_query and changed != signal:
         return "a signal passage is unchanged, and all must change"
     return None

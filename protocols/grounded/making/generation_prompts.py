@@ -1,16 +1,17 @@
 """What a generator is asked. Passages have one numbering, from 1, in prompt and reply alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from demur.protocols.grounded.classes import Defect, Intensity
+from demur.protocols.grounded.classes import Intensity
 from demur.protocols.grounded.making.candidates import (
     Source,
     defect_meaning,
     intensity_meaning,
     permitted_part,
 )
+from demur.protocols.grounded.making.edits import Task
 from demur.protocols.grounded.making.levers import Example, Lever
 
 _ANSWER_STAYS = (
@@ -28,20 +29,23 @@ _MANY_PASSAGES = (
 )
 
 
-def edit_prompt(
-    source: Source, defect: Defect, intensity: Intensity, levers: Sequence[Lever]
-) -> str:
+def edit_prompt(task: Task) -> str:
+    source, defect, intensity = task.source, task.defect, task.intensity
     return _template("generator").format(
         defect=defect,
         defect_meaning=defect_meaning(defect),
         intensity=intensity,
         intensity_meaning=intensity_meaning(defect, intensity),
-        permitted_part=permitted_part(defect, source.many),
+        permitted_part=permitted_part(defect, source.many, task.epistemic_query),
         constraint=_ANSWER_STAYS if intensity is Intensity.LOW else _ANSWER_GOES,
-        levers="\n\n".join(map(_lever, levers)),
+        levers="\n\n".join(map(_lever, task.levers)),
         material=_material(source),
         passage_key=_MANY_PASSAGES if source.many else _ONE_PASSAGE,
     )
+
+
+def draft_prompt(source: Source) -> str:
+    return _template("drafter").format(passage=source.passages[0])
 
 
 def answerable_prompt(source: Source) -> str:

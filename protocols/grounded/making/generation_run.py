@@ -3,20 +3,30 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import convert
 
 from demur.catalog import datasets
 from demur.catalog.asking import PASS
+from demur.catalog.reading.source import files_of
 from demur.catalog.results import Result
+from demur.engine.codec import encode
 from demur.engine.errors import InputError
 from demur.protocols.grounded.classes import STRATA
 from demur.protocols.grounded.making.candidates import Candidate, Source
 from demur.protocols.grounded.making.edits import Cause, Edit, Task
-from demur.protocols.grounded.making.generation import PROTOCOL, Stratum, items_of, task_of
+from demur.protocols.grounded.making.generation import (
+    PROTOCOL,
+    Stratum,
+    items_of,
+    task_of,
+    with_draft,
+)
 from demur.protocols.grounded.making.levers import Catalogue
 from demur.runs.plan.spec import Given
+from demur.runs.store.folder import Folder
 from demur.runs.store.lines import Notify
 from demur.runs.store.stored import StoredRun
 
@@ -34,6 +44,7 @@ class Yield:
     pending: int = 0
     unanswerable_sources: list[str] = field(default_factory=list)
     levers_used: int = 0
+    questions_drafted: int = 0
 
 
 @dataclass
@@ -53,9 +64,13 @@ def given(
     notify: Notify,
     *,
     check: bool,
+    epistemic_query: bool,
 ) -> Given:
     """An item for each of the sources, read from `path`, in each stratum. Raises InputError."""
-    each = [items_of(source, strata, catalogue, check=check) for source in sources]
+    each = [
+        items_of(source, strata, catalogue, check=check, epistemic_query=epistemic_query)
+        for source in sources
+    ]
     items = [item for own in each for item in own]
     if short := sum(len(own) < len(strata) for own in each):
         notice = (
@@ -65,8 +80,17 @@ def given(
         if not items:
             raise InputError(notice)
         notify(notice)
+    if not sources[0].query:
+        name = path.resolve().name + (" and others" if len(files_of(path)) > 1 else "")
+        return Given(items, name, sha256(encode(sorted(s.id for s in sources))).hexdigest())
     located = datasets.locate(datasets.find(STAGE), path)
     return Given(items, located.source, located.sha256)
+
+
+def allows_epistemic_query(folder: Folder) -> bool:
+    """A folder keeps the rule that it began with, since a changed prompt is bought again."""
+    items = folder.items(folder.manifest().plan).get(STAGE) if folder.exists() else None
+    return task_of(items[0]).epistemic_query if items else True
 
 
 def candidates_of(run: StoredRun) -> list[Candidate]:
@@ -76,7 +100,8 @@ def candidates_of(run: StoredRun) -> list[Candidate]:
         if result.label == PASS:
             edit = convert(result.details, Edit)
             cell = (task.source, generator, task.defect, task.intensity)
-            found.append(Candidate(*cell, edit.lever, edit.query, edit.passages, edit.reasoning))
+            made = (edit.lever, edit.query, edit.passages, edit.reasoning)
+            found.append(Candidate(*cell, *made, task.epistemic_query))
     return sorted(
         found, key=lambda one: (one.generator, one.source.id, STRATA.index(_stratum(one)))
     )
@@ -102,6 +127,11 @@ def outcome_of(run: StoredRun) -> tuple[list[Yield], list[Coverage]]:
         levers = [(_stratum(task), found["lever"]) for task, found in cells if "lever" in found]
         causes = Counter(found.get("cause") for _, found in cells)
         doubted = {t.source.id for t, found in cells if found.get("cause") == Cause.UNANSWERABLE}
+        drafted = {
+            task.source.id
+            for task, found in cells
+            if "draft" in found and found.get("cause") not in (Cause.UNANSWERABLE, Cause.UNCHECKED)
+        }
         used.update(levers)
         one = Yield(
             generator=generator,
@@ -111,6 +141,7 @@ def outcome_of(run: StoredRun) -> tuple[list[Yield], list[Coverage]]:
             pending=len(run.items[STAGE]) - len(cells),
             unanswerable_sources=sorted(doubted),
             levers_used=len(set(levers)),
+            questions_drafted=len(drafted),
         )
         yields.append(one)
     catalogue = levers_of(run)
@@ -127,7 +158,7 @@ def _cells(run: StoredRun) -> Iterator[tuple[str, Task, Result]]:
     tasks = list(map(task_of, run.items[STAGE]))
     for grid in run.grids:
         for row, _, result in run.results(grid):
-            yield grid.arm.model.name, tasks[row], result
+            yield grid.arm.model.name, with_draft(tasks[row], result.details), result
 
 
 def _stratum(one: Task | Candidate) -> Stratum:

@@ -61,4 +61,7 @@ def _many_passages(made: Candidate) -> dict[str, Any]:
         "reference_answer": " / ".join(made.source.answers),
         "signal_indices": made.source.signal,
         "noise_indices": made.source.noise,
+        # Not in the release. With these, `demur generate` can start again from the file.
+        "original_grounding": made.source.passages,
+        "original_reference_answers": made.source.answers,
     }

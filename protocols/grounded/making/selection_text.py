@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from demur.protocols.grounded.classes import STRATA, Defect, Intensity
 from demur.protocols.grounded.making.levers import load_levers
 from demur.protocols.grounded.making.selection import Drop, Rules, Selection
-from demur.report.text.blocks import Table
+from demur.report.text.blocks import Line
+from demur.report.text.wording import some
 
-_HEADINGS = {
-    Drop.MISSING: "vote missing",
+_DROPS = {
+    Drop.MISSING: "lack a vote",
     Drop.FAILED: "failed",
     Drop.ERRORS: "lost to errors",
     Drop.UNMATCHED: "unmatched",
@@ -109,44 +110,32 @@ def _used(coverage: Coverage) -> int:
     return sum(map(bool, coverage.levers.values()))
 
 
-def sample_tables(sample: Sample) -> list[Table]:
-    rules = sample.rules
-    drops = [why for why in Drop if rules.task_matched or why is not Drop.UNMATCHED]
-    dropped = [_HEADINGS[why] for why in drops]
-    shares = Table(
-        f"{rules.agreement.capitalize()} agreement, then up to {rules.per_generator:,} "
-        f"for each generator (seed {rules.seed})",
-        ["generator", "candidates", *dropped, "accepted", "selected", "short"],
-        [_share_row(share, drops) for share in sample.generators],
-    )
-    levers = Table(
-        f"Levers used: {sample.levers_used} of {sample.levers_total}",
-        ["class", "intensity", "commonest lever", "its records", "all records", "levers"],
-        list(map(_coverage_row, sample.coverage)),
-        labels=3,
-    )
-    return [shares, *([_shortfalls(sample)] if sample.shortfalls else []), levers]
-
-
-def _share_row(share: Share, drops: list[Drop]) -> list[str]:
-    dropped = (share.dropped[why] for why in drops)
-    counts = (share.candidates, *dropped, share.accepted, share.selected, share.short)
-    return [share.generator, *(f"{n:,}" for n in counts)]
-
-
-def _shortfalls(sample: Sample) -> Table:
-    names = [share.generator for share in sample.generators]
-    short = {(x.perturbation_class, x.intensity, x.generator): x.short for x in sample.shortfalls}
-    rows = [
-        [defect, intensity, *(f"{short.get((defect, intensity, name), 0):,}" for name in names)]
-        for defect, intensity in STRATA
-        if any((defect, intensity, name) in short for name in names)
+def sample_lines(sample: Sample) -> list[Line]:
+    """A line for the filter, the draw, the strata and the levers. The JSON has each stratum."""
+    rules, shares = sample.rules, sample.generators
+    drops = {words: sum(share.dropped[why] for share in shares) for why, words in _DROPS.items()}
+    dropped = ", ".join(f"{n:,} {words}" for words, n in drops.items() if n)
+    each = ", ".join(f"{s.generator} {s.selected:,} of {s.candidates:,}" for s in shares)
+    lines = [
+        f"{rules.agreement.capitalize()} agreement accepted {sample.accepted:,} of "
+        f"{some(sample.candidates, 'candidate')}{f' ({dropped})' * bool(dropped)}.",
+        f"Selected, up to {rules.per_generator:,} for each generator (seed {rules.seed}): {each}.",
+        _strata(sample),
+        f"Levers used: {sample.levers_used} of {sample.levers_total}. "
+        "--json counts the records of each stratum and lever.",
     ]
-    title = f"Shortfalls: records missing of the {sample.rules.per_stratum:,} wanted in a stratum"
-    return Table(title, ["class", "intensity", *names], rows, labels=2)
+    return list(map(Line, lines))
 
 
-def _coverage_row(one: Coverage) -> list[str]:
-    name, most = max(one.levers.items(), key=lambda pair: pair[1], default=("", 0))
-    counts = [f"{most:,}", f"{one.selected:,}", f"{_used(one)} of {len(one.levers)}"]
-    return [one.perturbation_class, one.intensity, name if most else "-", *counts]
+def _strata(sample: Sample) -> str:
+    short = {(x.perturbation_class, x.intensity) for x in sample.shortfalls}
+    wanted = f"{sample.rules.per_stratum:,} wanted from each generator"
+    told = f"Strata short of the {wanted}: {len(short)} of {len(STRATA)}."
+    empty = []
+    for defect in Defect:
+        own = (one for one in sample.coverage if one.perturbation_class is defect)
+        if levels := [one.intensity for one in own if not one.selected]:
+            empty.append(
+                defect if len(levels) == len(Intensity) else f"{defect} {'/'.join(levels)}"
+            )
+    return told + f" No record of {', '.join(empty)}." * bool(empty and sample.selected)

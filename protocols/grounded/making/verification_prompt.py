@@ -42,7 +42,7 @@ def request_for(candidate: Candidate, levers: Sequence[Lever]) -> str:
         defect_meaning=defect_meaning(defect),
         intensity=intensity,
         intensity_meaning=intensity_meaning(defect, intensity),
-        permitted_part=permitted_part(defect, source.many),
+        permitted_part=permitted_part(defect, source.many, candidate.epistemic_query),
         expected=candidate.expected,
         constraint=_SURVIVES if intensity is Intensity.LOW else _BLOCKED,
         levers="\n".join(f"- {lever.name}: {lever.instruction.strip()}" for lever in levers),

@@ -1,5 +1,7 @@
 """The checks in code on what a generator returns."""
 
+from contextlib import suppress
+
 import pytest
 
 from demur.protocols.grounded.classes import Defect, Intensity
@@ -108,3 +110,16 @@ def test_a_bad_index_fails_the_whole_edit(numbers):
 def test_passages_under_another_key_are_not_passed_over():
     fields = {"perturbed_query": "New?", "perturbed_signal_passages": numbered(2)}
     assert cause(MANY, Defect.AMBIGUITY, **fields) == "missing_text"
+
+
+def test_epistemic_may_edit_the_question_in_place_of_the_signal_passages():
+    lever = Lever("Cut", Defect.EPISTEMIC, Intensity.HIGH, "Cut.", "Bo", BEFORE, AFTER)
+    task = Task(MANY, Defect.EPISTEMIC, Intensity.HIGH, [lever], epistemic_query=True)
+    passed = set()
+    for parts in ("q", "1", "2", "24", "124", "q1", "q2", "q24"):
+        query, passages = "New?" if "q" in parts else QUERY, numbered(*parts.lstrip("q"))
+        reply = {"lever_selected": "Cut", "perturbed_query": query, "perturbed_passages": passages}
+        with suppress(Rejected):
+            read_edit(reply, task)
+            passed.add(parts)
+    assert passed == {"q", "q2", "q24", "24"}
