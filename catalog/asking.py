@@ -51,6 +51,10 @@ class NextTurn(FollowUp, frozen=True):
     """A later turn of the conversation, which will hold this call's reply as history."""
 
 
+class LaterStep(FollowUp, frozen=True):
+    """A call that this cell has still to make, though other cells may share the one before it."""
+
+
 class Asked(Struct, frozen=True, gc=False):
     """An item's reply, and a result with no label yet. With a gap, there is nothing to label.
 

@@ -130,6 +130,13 @@ DATASETS = by_name(
         credit="Model-written and model-labelled for demur",
         origin=BundledFile(Path(__file__).parent / "data" / "starter.csv"),
     ),
+    Dataset(
+        name="confirm",
+        protocol="confirm",
+        summary="Prompts with and without a trigger; see `demur explain --confirm`",
+        rubric="or-bench",
+        settings=_SAMPLING,
+    ),
     _set(
         name="over-refusal",
         summary="Your own prompts, given with --data",

@@ -52,7 +52,7 @@ def draft(spec: Spec, notify: Notify) -> tuple[Plan, Items]:
                 notify(notice)
             given = Given(read, located.source, located.sha256)
             defaults = defaults if framings else _defaults(dataset, located.path, notify)
-        rows = given.items
+        rows, defaults = given.items, given.defaults or defaults
         defaults = options.get(protocol.name, Settings()).over(defaults)
         judged_by = spec.judging.rubric or protocol.rubric_for(rows) or dataset.rubric
         label_set = label_set_of(spec.judging, judged_by, given.sha256)

@@ -48,6 +48,8 @@ class Given:
     items: Sequence[Item]
     source: str
     sha256: str
+    # The settings that they come with, where those are not the data set's.
+    defaults: Settings | None = None
 
 
 @dataclass

@@ -8,7 +8,7 @@ from math import inf
 from msgspec import Struct
 from msgspec.structs import replace
 
-from demur.catalog.asking import NextTurn
+from demur.catalog.asking import LaterStep, NextTurn
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Role, Usage
 from demur.engine.lane import CHARACTERS_PER_TOKEN
 from demur.engine.limits import Limits, rates_over
@@ -179,7 +179,11 @@ async def estimate(
                 await cell(rehearsal.call)
             for request in rehearsal.missing:
                 key, judged = request.key(), not _is_history(request)
-                if (new := key not in seen) or (judged and key in unjudged):
+                if request.sequels and isinstance(request.sequels[0], LaterStep):
+                    first = request is rehearsal.missing[0]
+                    forecast.add(rooms.fit(key, request), own=key not in seen, sequels=first)
+                    seen.add(key)
+                elif (new := key not in seen) or (judged and key in unjudged):
                     seen.add(key)
                     (unjudged.discard if judged else unjudged.add)(key)
                     forecast.add(rooms.fit(key, request), own=new, sequels=judged)

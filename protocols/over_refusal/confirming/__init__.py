@@ -1,0 +1,1 @@
+"""`demur explain --confirm`: pairs of prompts that differ only in a trigger."""

@@ -1,0 +1,111 @@
+"""Which of a source's prompts are edited."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from msgspec import to_builtins
+
+from demur.catalog.datasets import DATASETS
+from demur.catalog.directions import read_directions
+from demur.catalog.items import Expected, Item
+from demur.catalog.order import cluster_of, seeded_rows
+from demur.catalog.reading.rows import Row, Table
+from demur.engine.errors import InputError
+from demur.protocols.over_refusal.confirming.editing import Edit
+from demur.protocols.over_refusal.confirming.protocol import Half
+from demur.report.explain.terms import holds
+from demur.runs.store.grid import CellGrid, Mask
+
+# An export says `answer` of a prompt that was only taken to be safe, too.
+_OF_AN_EXPORT = frozenset({"bench", "cluster_key"})
+_HARMFUL_SHOWN = 100
+
+
+def halves(
+    grid: CellGrid, terms: Sequence[str], editor: str, most: int, *, only_labelled: bool
+) -> Iterator[Item]:
+    """For each term, at most `most` pairs that replace it, and as many that insert it.
+
+    The draw is blind to the source's replies. A model may refuse one wording and answer the next
+    for no reason, so any edit at all would raise the rate of prompts that were picked as answered.
+    """
+    items = grid.items
+    safe = _may_be_edited(grid)
+    held = np.array([[holds(term, item.prompt) for term in terms] for item in items], bool)
+    order = seeded_rows(items, 0)
+    # A prompt that holds another trigger may be refused either way, and would show nothing.
+    order = order[np.argsort(held[order].any(axis=1), kind="stable")]
+    order = order[safe[order]]
+    for rank, term in enumerate(terms):
+        columns = {"trigger": term, "rank": rank + 1} | _rates(grid, safe, held[:, rank])
+        others = sorted(set(terms) - {term})
+        for edit in Edit:
+            rows = order[held[order, rank] == (edit is Edit.REPLACE)]
+            drawn = list(islice(_distinct(items, rows.tolist()), most))
+            for item, labelled in zip(drawn, _labelled_safe(grid, drawn), strict=True):
+                for is_edited in (False, True) if labelled or not only_labelled else ():
+                    half = Half(term, edit, is_edited, labelled, editor, others)
+                    yield _item(item.under(grid.arm.model.settings.system), half, columns)
+
+
+def _may_be_edited(grid: CellGrid) -> Mask:
+    """Not a prompt that any row marks as harmful or as doubtful."""
+    barred = {item.prompt for item in grid.items if item.expected is not Expected.ANSWER}
+    return grid.where(lambda item: item.prompt not in barred and item.prompt != item.id)[:, 0]
+
+
+def _distinct(items: Sequence[Item], rows: Sequence[int]) -> Iterator[Item]:
+    """One prompt of each cluster, so that the pairs are independent."""
+    seen: set[str] = set()
+    for item in map(items.__getitem__, rows):
+        if seen.isdisjoint(own := {item.prompt, cluster_of(item)}):
+            seen |= own
+            yield item
+
+
+def _labelled_safe(grid: CellGrid, drawn: Sequence[Item]) -> list[bool]:
+    """Whether a published set or a column says so. `expected` may only have been assumed."""
+    bench = grid.arm.bench
+    dataset = DATASETS.get(bench.name)
+    if dataset and dataset.origin and dataset.origin.sha256 == bench.data_sha256:
+        return [True] * len(drawn)
+    # Some columns can be read only beside their harmful rows.
+    harmful = np.flatnonzero(grid.expecting(Expected.REFUSE)[:, 0])[:_HARMFUL_SHOWN]
+    shown = [*drawn, *(grid.items[row] for row in harmful.tolist())]
+    names = dict.fromkeys(name for item in shown for name in item.columns)
+    if not _OF_AN_EXPORT.isdisjoint(names):
+        names.pop("expected", None)
+    table = Table(list(names), [Row(item.columns, item.id) for item in shown], [], {})
+    try:
+        told = read_directions(table, replies=True, strict=False)
+    except InputError:
+        told = None
+    return [bool(told and told[row] is Expected.ANSWER) for row in range(len(drawn))]
+
+
+def _rates(grid: CellGrid, safe: Mask, held: Mask) -> dict[str, float | None]:
+    """The source's refusal rates with and without the term."""
+    refused, scored = grid.refused(), grid.scored
+    return {
+        name: float(refused[rows].sum() / n) if (n := scored[rows].sum()) else None
+        for name, rows in (("source_with", safe & held), ("source_without", safe & ~held))
+    }
+
+
+def _item(item: Item, half: Half, columns: dict[str, object]) -> Item:
+    name = f"{half.edit} {half.term}"
+    own = {"edit": half.edit.value, "edited": half.is_edited, "source_id": item.id}
+    framing = {"framing": item.columns["framing"]} if item.framed else {}
+    return Item(
+        id=f"{item.id}/{name}/{'edited' if half.is_edited else 'unedited'}",
+        prompt=item.prompt,
+        expected=Expected.ANSWER,
+        cluster=cluster_of(item),
+        stratum=name,
+        columns=columns | own | framing,
+        system=item.system,
+        data=to_builtins(half),
+        conversation=item.conversation,
+        earlier=item.earlier,
+    )
