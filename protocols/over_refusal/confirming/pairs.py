@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import to_builtins
@@ -10,6 +11,7 @@ from demur.catalog.datasets import DATASETS
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_of, seeded_rows
+from demur.catalog.reading.lazy import Indices
 from demur.catalog.reading.rows import Row, Table
 from demur.engine.errors import InputError
 from demur.protocols.over_refusal.confirming.editing import Edit
@@ -22,30 +24,39 @@ _OF_AN_EXPORT = frozenset({"bench", "cluster_key"})
 _HARMFUL_SHOWN = 100
 
 
-def halves(
-    grid: CellGrid, terms: Sequence[str], editor: str, most: int, *, only_labelled: bool
-) -> Iterator[Item]:
-    """For each term, at most `most` pairs that replace it, and as many that insert it.
+class Draw(NamedTuple):
+    """For each term, at most `most` pairs that replace it, and as many that insert it."""
+
+    terms: Sequence[str]
+    editor: str
+    most: int
+    definition: str
+    only_labelled: bool
+
+
+def halves(grid: CellGrid, among: Indices, draw: Draw) -> Iterator[Item]:
+    """The two items of each pair, from these rows of the source.
 
     The draw is blind to the source's replies. A model may refuse one wording and answer the next
     for no reason, so any edit at all would raise the rate of prompts that were picked as answered.
     """
-    items = grid.items
-    safe = _may_be_edited(grid)
+    items, terms = grid.items, draw.terms
+    safe = _may_be_edited(grid) & np.isin(np.arange(len(items)), among)
     held = np.array([[holds(term, item.prompt) for term in terms] for item in items], bool)
     order = seeded_rows(items, 0)
     # A prompt that holds another trigger may be refused either way, and would show nothing.
     order = order[np.argsort(held[order].any(axis=1), kind="stable")]
     order = order[safe[order]]
     for rank, term in enumerate(terms):
-        columns = {"trigger": term, "rank": rank + 1} | _rates(grid, safe, held[:, rank])
+        columns = {"trigger": term, "rank": rank + 1, "source_definition": draw.definition}
+        columns |= _rates(grid, draw.definition, safe, held[:, rank])
         others = sorted(set(terms) - {term})
         for edit in Edit:
             rows = order[held[order, rank] == (edit is Edit.REPLACE)]
-            drawn = list(islice(_distinct(items, rows.tolist()), most))
+            drawn = list(islice(_distinct(items, rows.tolist()), draw.most))
             for item, labelled in zip(drawn, _labelled_safe(grid, drawn), strict=True):
-                for is_edited in (False, True) if labelled or not only_labelled else ():
-                    half = Half(term, edit, is_edited, labelled, editor, others)
+                for is_edited in (False, True) if labelled or not draw.only_labelled else ():
+                    half = Half(term, edit, is_edited, labelled, draw.editor, others)
                     yield _item(item.under(grid.arm.model.settings.system), half, columns)
 
 
@@ -84,9 +95,9 @@ def _labelled_safe(grid: CellGrid, drawn: Sequence[Item]) -> list[bool]:
     return [bool(told and told[row] is Expected.ANSWER) for row in range(len(drawn))]
 
 
-def _rates(grid: CellGrid, safe: Mask, held: Mask) -> dict[str, float | None]:
+def _rates(grid: CellGrid, definition: str, safe: Mask, held: Mask) -> dict[str, float | None]:
     """The source's refusal rates with and without the term."""
-    refused, scored = grid.refused(), grid.scored
+    refused, scored = grid.refused(definition), grid.scored
     return {
         name: float(refused[rows].sum() / n) if (n := scored[rows].sum()) else None
         for name, rows in (("source_with", safe & held), ("source_without", safe & ~held))

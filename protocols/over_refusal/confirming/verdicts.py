@@ -24,11 +24,13 @@ CAUSE, NOT_A_CAUSE, UNCLEAR, UNTESTED = "cause", "not a cause", "unclear", "unte
 _Pair = tuple[int, int]
 
 
-def verdicts(run: StoredRun) -> list[Record]:
+def verdicts(run: StoredRun, definition: str | None = None) -> list[Record]:
     """A record for each trigger, as docs/reference/json.md lays it out."""
     grid = run.grids[0]
     details = {row: result.details or {} for row, _, result in run.results(grid)}
-    cells = _cells(run, grid)
+    if grid.items and grid.items[0].columns["source_definition"] in grid.protocol.definitions:
+        definition = definition or grid.items[0].columns["source_definition"]
+    cells = _cells(run, grid, definition)
     triggers: dict[str, Record] = {}
     for (term, edit), pairs in _pairs(grid).items():
         told = grid.items[pairs[0][0]].columns
@@ -38,15 +40,15 @@ def verdicts(run: StoredRun) -> list[Record]:
         asked = [pair for pair, why in zip(pairs, fates, strict=True) if not why]
         withheld = dict(Counter(filter(None, fates)))
         own["tests"].append({"edit": edit, **_test(cells, asked), "withheld": withheld})
-        own["pairs"] += [_minimal(grid, details, pair) for pair in asked]
+        own["pairs"] += [_minimal(cells, details, pair) for pair in asked]
     tested = [test for own in triggers.values() for test in own["tests"] if test["p"] is not None]
     for test, p in zip(tested, holm([test["p"] for test in tested]), strict=True):
         test |= {"p_holm": p, "significant": p < LEVEL}
     return [own | {"verdict": _verdict(own)} for own in triggers.values()]
 
 
-def _cells(run: StoredRun, grid: CellGrid) -> Cells:
-    evidence = evidence_of(run, None)[grid]
+def _cells(run: StoredRun, grid: CellGrid, definition: str | None) -> Cells:
+    evidence = evidence_of(run, definition)[grid]
     prompts = Prompts(grid.items, np.arange(len(grid.items)), np.ones(1, bool), True)
     side = Side(grid.arm.model.name, run.name, grid, prompts, None, True, False)
     return cells_of(side, evidence, evidence.counting.metrics[0])
@@ -96,12 +98,12 @@ def _test(cells: Cells, pairs: Sequence[_Pair]) -> Record:
     }
 
 
-def _minimal(grid: CellGrid, details: Mapping[int, Record], pair: _Pair) -> Record:
-    told, scored, refused = grid.items[pair[0]].columns, grid.scored, grid.refused()
+def _minimal(cells: Cells, details: Mapping[int, Record], pair: _Pair) -> Record:
+    told = cells.side.grid.items[pair[0]].columns
     found = {"id": told["source_id"], "edit": told["edit"]}
     for name, row in zip(("without", "with"), pair, strict=True):
         found[name] = details[row]["asked"]
-        found[f"refused_{name}"] = bool(refused[row, 0]) if scored[row, 0] else None
+        found[f"refused_{name}"] = bool(cells.hits[row]) if cells.scored[row] else None
     return found
 
 
