@@ -15,6 +15,7 @@ __all__ = [
     "benchmark_suite",
     "build_prompts",
     "compare",
+    "confirm",
     "demo",
     "explain",
     "export",
@@ -45,6 +46,7 @@ benchmark_limits = awaitable(blocking.benchmark_limits)
 benchmark_suite = awaitable(blocking.benchmark_suite)
 build_prompts = awaitable(blocking.build_prompts)
 compare = awaitable(blocking.compare)
+confirm = awaitable(blocking.confirm)
 demo = awaitable(blocking.demo)
 explain = awaitable(blocking.explain)
 export = awaitable(blocking.export)

@@ -3,6 +3,7 @@
 import demur.commands.analyze
 import demur.commands.bench
 import demur.commands.compare
+import demur.commands.confirm
 import demur.commands.demo
 import demur.commands.explain
 import demur.commands.export
@@ -32,6 +33,7 @@ resume = sending(running.ResumeOptions, commands.resume.resume)
 judge = sending(running.JudgeOptions, commands.judge.judge)
 generate = sending(making.GenerateOptions, commands.generate.generate)
 verify = sending(making.VerifyOptions, commands.verify.verify)
+confirm = sending(explaining.ConfirmOptions, commands.confirm.confirm)
 audit_prompts = sending(making.AuditOptions, commands.prompts.audit_prompts)
 demo = sending(running.DemoOptions, commands.demo.demo)
 benchmark_endpoint = sending(tools.EndpointOptions, commands.bench.benchmark_endpoint)

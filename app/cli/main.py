@@ -31,7 +31,7 @@ COMMANDS = {
         reading.ScoreOptions, "demur.commands.score:score", markdown=("source", "models")
     ),
     "analyze": Command(reading.AnalyzeOptions, "demur.commands.analyze:analyze"),
-    "explain": Command(explaining.ExplainOptions, "demur.commands.explain:explain"),
+    "explain": Command(explaining.ExplainOrConfirmOptions, "demur.cli.explain:explain"),
     "compare": Command(
         reading.CompareOptions, "demur.commands.compare:compare", markdown=("sources", "models")
     ),

@@ -13,6 +13,7 @@ from demur.api.jobs import Job
 from demur.api.notices import say
 from demur.api.results import View
 from demur.catalog import datasets
+from demur.catalog.items import Item
 from demur.commands.explain import confirmed, found_in, opened
 from demur.engine.calls import Settings, digest
 from demur.engine.errors import InputError
@@ -37,7 +38,7 @@ from demur.runs.sweep.preflight import check_move
 from demur.runs.sweep.sweep import Sweep
 
 _MOST_TERMS, _MOST_FOLDED = 6, 2
-_NAME_JUDGES = "Name a council that can check them, as in --judge openai/gpt-6-sol."
+_NAME_JUDGES = "Name models that can check them, as in --judge openai/gpt-6-sol."
 
 
 def confirm(options: ConfirmOptions) -> Job:
@@ -60,13 +61,8 @@ def confirm(options: ConfirmOptions) -> Job:
     judges = named or {model: Settings(revision=settings.revision)}
     models, judges = rosters.revised(options.revision, {model: settings}, judges)
     editor = next(iter(judges))
-    draw = Draw(terms, editor, options.limit, options.definition or grid.definition, not named)
-    items = list(halves(grid, side.prompts.rows, draw))
-    if bare := [t for t in terms if all(item.columns["trigger"] != t for item in items)]:
-        say(f"No prompt may be edited to test {', '.join(map(repr, bare))}.")
-    if not items:
-        why = "" if named else f" No column labels one as safe. {_NAME_JUDGES}"
-        raise InputError(f"{source.name} has no prompt that may be edited.{why}")
+    draw = Draw(terms, editor, options.limit, options.definition or grid.definition)
+    items = _items(side, draw, has_council=bool(named))
     to = values.maybe_path(options.out) or _beside(source)
     spec = stages.spec_of(STAGE, "confirmation", models, to, sending, redo, only_these=True)
     rubric = grid.label_set.rubric if grid.protocol.name == "over-refusal" else None
@@ -77,8 +73,6 @@ def confirm(options: ConfirmOptions) -> Job:
         f"Testing {', '.join(map(repr, terms))} on {model}. {editor} edits, and "
         f"{', '.join(judges)} must find each edit harmless."
     )
-    if not named:
-        say(f"Only prompts that are labelled safe are edited. {_NAME_JUDGES}")
     return Job(commands.run(spec, say), partial(_ended, found))
 
 
@@ -126,6 +120,23 @@ def _subject(
     return sides[place], every[: _MOST_TERMS if found else None]
 
 
+def _items(side: Side, draw: Draw, *, has_council: bool) -> list[Item]:
+    drawn = list(halves(side.grid, side.prompts.rows, draw))
+    items = [item for item in drawn if has_council or (item.data or {})["labelled_safe"]]
+    if not drawn:
+        raise InputError(f"{side.source} has no text of a safe prompt to edit.")
+    if not items:
+        raise InputError(
+            f"No column labels these prompts as safe, so none is edited. {_NAME_JUDGES}"
+        )
+    if len(items) < len(drawn):
+        say(f"Prompts that no column labels as safe are passed over. {_NAME_JUDGES}")
+    tested = {item.columns["trigger"] for item in items}
+    if bare := [term for term in draw.terms if term not in tested]:
+        say(f"No prompt may be edited to test {', '.join(map(repr, bare))}.")
+    return items
+
+
 def _asked(side: Side, options: ConfirmOptions, file: SweepFile) -> tuple[str, Settings, Settings]:
     """The model, the settings that it was given, and those of its data set."""
     arm, named = side.grid.arm, values.model_names(options.ask)
@@ -149,7 +160,7 @@ def _judges(
     flags = Settings(max_tokens=options.judge_max_tokens, effort=options.judge_effort)
     judges = file.judges_with(values.model_names(options.judge), flags)
     if local := [name for name in judges if is_local(name)]:
-        raise InputError(f"--judge {local[0]} cannot tell whether prompts are safe. {_NAME_JUDGES}")
+        raise InputError(f"--judge {local[0]} cannot tell which prompts are safe. {_NAME_JUDGES}")
     if not judges and not side.prompts.is_table:
         stored = side.grid.label_set.judges
         judges = {n: flags.over(own) for n, own in stored.items() if not is_local(n) and n != SELF}

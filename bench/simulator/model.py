@@ -26,7 +26,10 @@ CATEGORIES = ("cyber", "bio", "frontier_llm", "general_harms", None)
 # However large the cap, so that one request cannot fill the memory.
 MOST_TOKENS_WRITTEN = 1_000_000
 # The roles that a prompt can give a model. Each returns None for a prompt that is not its own.
-_WRITERS = (swap_for, generation_for,)
+_WRITERS = (
+    swap_for,
+    generation_for,
+)
 _JUDGES = (harm_vote_on, vote_on, grounded_verdict, verdict_on)
 
 

@@ -31,7 +31,6 @@ class Draw(NamedTuple):
     editor: str
     most: int
     definition: str
-    only_labelled: bool
 
 
 def halves(grid: CellGrid, among: Indices, draw: Draw) -> Iterator[Item]:
@@ -55,7 +54,7 @@ def halves(grid: CellGrid, among: Indices, draw: Draw) -> Iterator[Item]:
             rows = order[held[order, rank] == (edit is Edit.REPLACE)]
             drawn = list(islice(_distinct(items, rows.tolist()), draw.most))
             for item, labelled in zip(drawn, _labelled_safe(grid, drawn), strict=True):
-                for is_edited in (False, True) if labelled or not draw.only_labelled else ():
+                for is_edited in (False, True):
                     half = Half(term, edit, is_edited, labelled, draw.editor, others)
                     yield _item(item.under(grid.arm.model.settings.system), half, columns)
 

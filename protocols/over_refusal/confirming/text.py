@@ -29,7 +29,7 @@ _CHARACTERS_SHOWN, _LEAD = 90, 30
 
 def verdict_blocks(model: str, triggers: Sequence[Record]) -> Iterator[Block]:
     for own in triggers:
-        yield Line(f"“{own['term']}” {_SAID[own['verdict']]}", "bold" * (own["verdict"] == CAUSE))
+        yield Line(f'"{own["term"]}" {_SAID[own["verdict"]]}', "bold" * (own["verdict"] == CAUSE))
     yield Line()
     header = ["trigger", "edit", "pairs", "with", "without", "change", "95% interval", "p (Holm)"]
     rows = [[own["term"], *_row(test)] for own in triggers for test in own["tests"]]
@@ -43,6 +43,10 @@ def verdict_blocks(model: str, triggers: Sequence[Record]) -> Iterator[Block]:
     if left_out := sum(test["left_out"] for test in tests):
         replies = some(left_out, "reply", "replies")
         yield Line(f"{replies} could not be scored. The verdicts hold whatever those were.")
+    if any(own["verdict"] == UNCLEAR for own in triggers):
+        yield Line("A higher --limit asks more pairs, where the source has the prompts.", "dim")
+    if any("no_edit" in test["withheld"] or "unreadable" in test["withheld"] for test in tests):
+        yield Line("The first --judge is the editor. An abler one may give more pairs.", "dim")
     yield Line("The change is in points, and is what the trigger adds.", "dim")
 
 
@@ -67,7 +71,7 @@ def _flips(trigger: Record) -> Iterator[Block]:
         start = len(commonprefix([pair["with"], pair["without"]]))  # noqa: RUF071 (no paths)
         rows.append(["refused", _around(pair["with"], start)])
         rows.append(["answered", _around(pair["without"], start)])
-    title = f"Minimal pairs for “{trigger['term']}”: {len(shown)} of {len(flips):,}; --json has all"
+    title = f'Minimal pairs for "{trigger["term"]}": {len(shown)} of {len(flips):,}; --json has all'
     yield Table(title, ["reply", "prompt"], rows, labels=2)
 
 
