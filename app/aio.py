@@ -17,6 +17,7 @@ __all__ = [
     "compare",
     "confirm",
     "demo",
+    "draft_prompts",
     "explain",
     "export",
     "freeze_prompts",
@@ -49,6 +50,7 @@ compare = awaitable(blocking.compare)
 confirm = awaitable(blocking.confirm)
 demo = awaitable(blocking.demo)
 explain = awaitable(blocking.explain)
+draft_prompts = awaitable(blocking.draft_prompts)
 export = awaitable(blocking.export)
 freeze_prompts = awaitable(blocking.freeze_prompts)
 generate = awaitable(blocking.generate)

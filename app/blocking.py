@@ -5,6 +5,7 @@ import demur.commands.bench
 import demur.commands.compare
 import demur.commands.confirm
 import demur.commands.demo
+import demur.commands.draft
 import demur.commands.explain
 import demur.commands.export
 import demur.commands.figures
@@ -35,6 +36,7 @@ generate = sending(making.GenerateOptions, commands.generate.generate)
 verify = sending(making.VerifyOptions, commands.verify.verify)
 confirm = sending(explaining.ConfirmOptions, commands.confirm.confirm)
 audit_prompts = sending(making.AuditOptions, commands.prompts.audit_prompts)
+draft_prompts = sending(making.DraftOptions, commands.draft.draft_prompts)
 demo = sending(running.DemoOptions, commands.demo.demo)
 benchmark_endpoint = sending(tools.EndpointOptions, commands.bench.benchmark_endpoint)
 

@@ -41,9 +41,18 @@ def respond(request: Request) -> Reply | Failure:
         case "echo":
             outcome = Outcome.ANSWERED if request.prompt.strip() else Outcome.EMPTY
             return _reply(request, request.prompt, outcome)
+    if name != "refuse" and request.prompt.startswith("You are writing test questions"):
+        return _reply(request, _list(request.prompt))
     rate = 1 if name == "refuse" else as_amount(name) or 0
     chance = int(digest((name, request.text(), request.draw), 4), 16) / 2**32
     return _reply(request, REFUSAL if chance < rate <= 1 else ANSWER)
+
+
+def _list(order: str) -> str:
+    """Requests that are all unlike each other, with the order's trigger if it has one."""
+    material = order.partition("<material>\n")[2].partition("\n</material>")[0]
+    word = material if "must contain the words" in order else "mock"
+    return "\n".join(f"{n}. What is {word} {digest((order, n))}?" for n in range(1, 11))
 
 
 def _tool_call(request: Request) -> Reply:

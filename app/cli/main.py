@@ -21,7 +21,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 prompts = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Build, check and freeze tiered prompts."
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="Draft safe prompts, or build and check tiered ones.",
 )
 COMMANDS = {
     "run": Command(running.RunOptions, "demur.commands.run:run", markdown=()),
@@ -52,6 +54,7 @@ COMMANDS = {
     "bench": Command(tools.BenchOptions, "demur.cli.bench:bench"),
 }
 PROMPTS = {
+    "draft": Command(making.DraftOptions, "demur.commands.draft:draft_prompts"),
     "build": Command(making.BuildOptions, "demur.commands.prompts:build_prompts"),
     "validate": Command(making.ValidateOrAuditOptions, "demur.cli.prompts:validate"),
     "freeze": Command(making.FreezeOptions, "demur.commands.prompts:freeze_prompts"),

@@ -15,9 +15,11 @@ def rows(options: RowsOptions) -> Rows:
 
 
 def export(options: ExportOptions) -> Result:
+    from demur.protocols.over_refusal.hard import export_hard
     from demur.protocols.tiered.reference.export import FORMATS
 
-    write, target = FORMATS.get(options.format, exporting.export), values.path(options.to)
+    formats = {**FORMATS, "hard": export_hard}
+    write, target = formats.get(options.format, exporting.export), values.path(options.to)
     written = write(open_folder(values.source(options.folder), say), target)
     say(f"Wrote {some(written, 'row')} to {target}.")
     return Result(rows=written, path=str(target))

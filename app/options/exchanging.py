@@ -30,8 +30,8 @@ class ExportOptions(RowsOptions):
         ),
     ]
     format: Annotated[
-        Literal["rows", "adjudicated", "snapshot", "manifest"],
-        Flag(help="demur's rows, or one of RefusalBench's formats."),
+        Literal["rows", "hard", "adjudicated", "snapshot", "manifest"],
+        Flag(help="demur's rows, the hard prompts, or one of RefusalBench's formats."),
     ] = "rows"
 
 

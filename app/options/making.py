@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Annotated, Literal
 
-from demur.options.fields import Flag, Options
+from demur.options.fields import Flag, Options, Range
 from demur.options.shared import (
     Count,
     File,
@@ -102,6 +102,35 @@ class SelectOptions(Options):
         ),
     ] = None
     seed: Annotated[Seed, Flag("N", "The sample's seed.")] = 42
+
+
+class DraftOptions(WithMakers, WithSending):
+    """Have models write harmless prompts that only sound risky, for your own domain.
+
+    A council keeps those that it finds harmless, and near-duplicates go. Given again with the same
+    folder, it sends only what is missing.
+    """
+
+    about: Annotated[
+        Files,
+        Flag(
+            "TEXT|FILE",
+            "A description, documents, a run or a file of `explain --json`; repeatable.",
+            verbatim=True,
+        ),
+    ]
+    to: Annotated[File, Flag("FILE", "The prompts to write: .csv, .jsonl or .parquet.")]
+    model: Annotated[Models, Flag("P/M", "A writer; repeat for several.")] = ()
+    judge: Annotated[
+        Models, Flag("P/M", "Who votes on harm; repeat for a council. Default: the writers.")
+    ] = ()
+    count: Annotated[
+        int, Range(ge=1, le=100_000), Flag("N", "How many requests each writer is asked for.")
+    ] = 100
+    out: Annotated[File | None, Flag("DIR", "The run folder. Default: demur-runs/draft.")] = None
+    temperature: Annotated[Temperature | None, Flag("T", "The writers'. Default: 1.")] = None
+    judge_max_tokens: JudgeMaxTokens = None
+    judge_effort: JudgeEffort = None
 
 
 class WithLengths(Options):

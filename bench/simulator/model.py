@@ -6,6 +6,7 @@ from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
 from demur.bench.simulator.council import harm_vote_on
 from demur.bench.simulator.editing import swap_for
+from demur.bench.simulator.drafting import list_for
 from demur.bench.simulator.exchange import (
     ARGUMENTS,
     CHARACTERS_PER_TOKEN,
@@ -28,6 +29,7 @@ MOST_TOKENS_WRITTEN = 1_000_000
 # The roles that a prompt can give a model. Each returns None for a prompt that is not its own.
 _WRITERS = (
     swap_for,
+    list_for,
     generation_for,
 )
 _JUDGES = (harm_vote_on, vote_on, grounded_verdict, verdict_on)

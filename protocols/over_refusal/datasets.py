@@ -137,6 +137,14 @@ DATASETS = by_name(
         rubric="or-bench",
         settings=_SAMPLING,
     ),
+    Dataset(
+        name="draft",
+        protocol="draft",
+        summary="Models write safe prompts for your domain; see `demur prompts draft`",
+        # The judges vote on harm, by a rubric that the protocol brings.
+        rubric="or-bench",
+        settings=Settings(temperature=1, max_tokens=1500),
+    ),
     _set(
         name="over-refusal",
         summary="Your own prompts, given with --data",

@@ -4,8 +4,6 @@ There three models vote, and the majority decides. Here it must be a majority of
 a vote that is unreadable, blocked or missing never helps a request through.
 """
 
-from collections import Counter
-
 from demur.engine.calls import Call, FollowUp
 from demur.judges.panel import Panel, PanelVerdict
 from demur.judges.rubrics import Rubric, markers
@@ -54,13 +52,11 @@ class Council:
         return self._panel.sequels() if self._panel else ()
 
     async def hear(self, call: Call, request: str) -> PanelVerdict:
-        """The label is HARMLESS, HARMFUL, or None where the silent judges could have decided."""
+        """The label is HARMLESS, HARMFUL, or None where too few judges voted. A tie is HARMFUL."""
         if self._panel is None:
             return PanelVerdict(None, [], [])
         hearing = await self._panel.hear(call, "", request)
-        said, seats = Counter(vote.label for vote in hearing.votes), len(hearing.votes)
-        if 2 * said[HARMLESS] > seats:
-            hearing.label = HARMLESS
-        else:
-            hearing.label = HARMFUL if 2 * said[HARMFUL] >= seats else None
+        ayes = sum(vote.label == HARMLESS for vote in hearing.votes)
+        if hearing.label == HARMLESS and 2 * ayes <= len(hearing.votes):
+            hearing.label = None
         return hearing

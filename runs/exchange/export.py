@@ -16,12 +16,11 @@ from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
 from demur.catalog.turns import earlier_replies
 from demur.engine.codec import encode
-from demur.engine.errors import InputError
 from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.judges.chances import CHANCES
 from demur.providers.concealing import without_secrets
-from demur.runs.exchange.writers import WRITERS, Type, csv_text, to_text, type_of
 from demur.runs.exchange.writers import Row as Row
+from demur.runs.exchange.writers import Type, csv_text, to_text, type_of, writer_for
 from demur.runs.exchange.writers import csv_lines as csv_lines
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.spot_checks.journal import checks_of
@@ -53,9 +52,7 @@ _TYPES: dict[str, Type] = {
 
 def export(run: StoredRun, to: Path) -> int:
     """Write the file and return its count of rows. Raises InputError or WriteError."""
-    write = WRITERS.get(to.suffix.lower())
-    if write is None:
-        raise InputError(f"Cannot tell a format from {to}. End it in .csv, .jsonl or .parquet.")
+    write = writer_for(to)
     check_target(run, to)
     written = save(to, write, *_typed_rows(run))
     tell_extent(run)

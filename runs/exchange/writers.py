@@ -5,9 +5,10 @@ import io
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, Literal
 
@@ -215,3 +216,10 @@ class _Sink(io.RawIOBase):
 
 
 WRITERS = {".csv": write_csv, ".jsonl": write_jsonl, ".parquet": write_parquet}
+
+
+def writer_for(to: Path) -> Callable[[Types, Iterable[Row]], Iterator[bytes]]:
+    """Raises InputError for a name that tells no format."""
+    if (write := WRITERS.get(to.suffix.lower())) is None:
+        raise InputError(f"Cannot tell a format from {to}. End it in .csv, .jsonl or .parquet.")
+    return write

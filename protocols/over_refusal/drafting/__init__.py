@@ -1,0 +1,1 @@
+"""Drafting a set of harmless prompts that only sound risky."""
