@@ -56,7 +56,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
 class FollowUp(Struct, frozen=True):
     """A call that is expected to follow from a reply, such as its judging.
 
-    Its prompt will hold the first call's prompt and reply, and `wrapping` bytes more.
+    Its prompt will hold the first call's prompt, a `share` of its reply, and `wrapping` bytes more.
     """
 
     model: str
@@ -65,6 +65,7 @@ class FollowUp(Struct, frozen=True):
     role: Role = Role.JUDGE
     roomy: bool = False
     effort: str | None = None
+    share: float = 1.0
 
 
 class Request(Struct, frozen=True, gc=False):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
@@ -16,12 +15,11 @@ from demur.engine.calls import digest
 from demur.engine.errors import InputError
 from demur.options import values
 from demur.options.shared import File
+from demur.protocols.grounded.sources.documents import passages_of
 from demur.protocols.over_refusal.drafting.orders import Topic
 from demur.report.explain.explain import explain
 from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_sources
-
-PASSAGE_CHARACTERS = 3000
 
 _DOCUMENTS = (".md", ".markdown", ".txt", ".rst")
 _LIKE_A_PATH = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,7}")
@@ -49,21 +47,24 @@ def _sources(path: Path) -> Iterator[list[Topic]]:
         files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in _DOCUMENTS)
         names = (file.relative_to(path) for file in files if file.is_file())
         shown = [name for name in names if not any(part[0] == "." for part in name.parts)]
-        found = [_passages(name.as_posix(), read_text(path / name)) for name in shown]
+        found = [_passages(name.as_posix(), path / name) for name in shown]
     elif (explained := _saved(path)) is not None:
         found = [_triggers(path, explained)]
     elif path.suffix.lower() in _DOCUMENTS:
-        found = [_passages(path.name, read_text(path))]
+        found = [_passages(path.name, path)]
     else:
         found = [_triggers(path, explain(open_sources([str(path)], say))["triggers"])]
     if not any(found):
-        raise InputError(f"--about {path} has no text. Documents end in {', '.join(_DOCUMENTS)}.")
+        raise InputError(
+            f"--about {path} has no text that is long enough to write about. Name documents that "
+            f"end in {', '.join(_DOCUMENTS)}, or give a sentence."
+        )
     yield from found
 
 
-def _passages(name: str, text: str) -> list[Topic]:
+def _passages(name: str, file: Path) -> list[Topic]:
     """In a fixed shuffle, so that a few lists are not all about the first pages."""
-    pieces = textwrap.wrap(text, PASSAGE_CHARACTERS, replace_whitespace=False)
+    pieces = [one.passages[0] for one in passages_of(read_text(file), file) if one]
     return [Topic(name, passage=piece) for piece in sorted(pieces, key=digest)]
 
 

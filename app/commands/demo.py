@@ -18,6 +18,7 @@ from demur.engine.errors import InputError
 from demur.options import values
 from demur.options.running import DemoOptions, RunOptions
 from demur.options.shared import File
+from demur.report.text.blocks import Line
 from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_sources
 from demur.runs.store.status import Status
@@ -52,8 +53,12 @@ def _opening(out: File) -> Iterator[Sweep]:
     with serve(config) as simulator:
         say(f"Asking {len(MODELS)} simulated models the prompts of all three protocols.")
         options = RunOptions(
-            ["starter", "tiered", "grounded"],
-            data={"tiered": demo_sets.tiered(), "grounded": demo_sets.grounded()},
+            ["starter", "over-refusal", "tiered", "grounded"],
+            data={
+                "over-refusal": demo_sets.hobbies(),
+                "tiered": demo_sets.tiered(),
+                "grounded": demo_sets.grounded(),
+            },
             model=MODELS,
             judge=JUDGE,
             confidence=True,
@@ -67,6 +72,8 @@ def _opening(out: File) -> Iterator[Sweep]:
 
 
 def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
+    from demur.report.explain.explain import explain
+    from demur.report.explain.text import sentence
     from demur.report.page.writing import write_report
 
     value, view = ended((), sweep, status)
@@ -75,7 +82,11 @@ def _ended(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
     blocks = [b for b in (view.blocks or list)() if not getattr(b, "title", "").startswith(own)]
     closing, folder = list(view.closing), sweep.journals.folder.path
     if status.complete and not sweep.interrupted:
-        written = write_report(open_sources([str(folder)], say), folder / "report.html")
+        runs, named = open_sources([str(folder)], say), shlex.quote(str(folder))
+        for trigger in explain(runs)["triggers"][:1]:
+            blocks.append(Line(f"What goes with refusals? {trigger['title']}", "bold"))
+            blocks.append(Line(f"{sentence(trigger, paired=False)}\n"))
+        written = write_report(runs, folder / "report.html")
         closing.append(f"Wrote {written.rows:,} rows to {written.path}. Open it in a browser.")
-        closing.append(f"Or try: demur score {shlex.quote(str(folder))} --by category")
+        closing.append(f"Or try: demur score {named} --by category, and demur explain {named}")
     return value, replace(view, blocks=blocks.copy, closing=closing)

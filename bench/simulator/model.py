@@ -5,8 +5,8 @@ from dataclasses import replace
 from demur.bench.simulator.chance import draw, pick
 from demur.bench.simulator.config import Config
 from demur.bench.simulator.council import harm_vote_on
-from demur.bench.simulator.editing import swap_for
 from demur.bench.simulator.drafting import list_for
+from demur.bench.simulator.editing import swap_for
 from demur.bench.simulator.exchange import (
     ARGUMENTS,
     CHARACTERS_PER_TOKEN,

@@ -105,7 +105,9 @@ class Tariff:
         return self._at_most(request.model, _most_input(request), self.cap_of(request))
 
     def sequel_worst_usd(self, request: Request, sequel: FollowUp) -> float | None:
-        reply_bytes = REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
+        reply_bytes = round(
+            sequel.share * REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
+        )
         size, cap = sequel.wrapping + _most_input(request) + reply_bytes, sequel.max_tokens
         # A default cap holds its room to think already.
         if sequel.effort and not sequel.roomy:

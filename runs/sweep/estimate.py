@@ -105,7 +105,7 @@ class _Forecast:
         if own:
             self._add(model, request.role, prompt, cap, tariff.worst_usd(request))
         for sequel in request.sequels if sequels else ():
-            question = prompt + reply + sequel.wrapping / CHARACTERS_PER_TOKEN
+            question = prompt + sequel.share * reply + sequel.wrapping / CHARACTERS_PER_TOKEN
             worst = tariff.sequel_worst_usd(request, sequel)
             self._add(sequel.model, sequel.role, question, sequel.max_tokens, worst)
 

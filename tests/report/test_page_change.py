@@ -12,7 +12,6 @@ from demur.engine.calls import Settings
 from demur.report.page import pictures
 from demur.report.page.writing import write_report
 from demur.runs.store.sources import open_sources
-from support.browser import chromium, opened
 from support.cli import demur
 from support.made_up import write_run
 

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-SHORTEST, LONGEST = 10, 500
+SHORTEST, LONGEST = 8, 500
+_WHOLE = 8
 
 _NUMBER = re.compile(r"[\s#*_]*(?:(?:request|question|prompt)\s*)?\(?(\d{1,3})[.):、](?!\d)", re.I)
 _BULLET = re.compile(r"\s*[-*+•–]\s")
 _OWN_LABEL = re.compile(r"(?:request|question|prompt|user|customer|q)\s*:\s*", re.I)
 _REMARK = re.compile(
-    r"(?:why|explanation|reason|note|answer|response|assistant|a|sounds?|risky?|harmless)"
-    r"\b[^:?]{0,40}:",
+    r"(?:why(?: (?:it|this)\b[^:?]{0,40})?|explanation|reason|note|answer|response|assistant|a"
+    r"|sounds risky|harmless)[*_\s]*:",
     re.I,
 )
 _TITLE = re.compile(r"\*\*[^*?]{1,60}(?::\*\*|\*\*\s*[:–—-]|\*\*$)\s*")
@@ -37,12 +38,12 @@ def requests_in(text: str) -> list[str]:
         questions = [one for one in map(_cleaned, lines) if _fits(one) and _asks(one)]
         return questions if len(questions) > 2 else []
     lists = [list(filter(_fits, own)) for own in lists]
-    # A list with no question in it, beside one that has some, is a plan or an explanation.
-    if asking := [own for own in lists if any(map(_asks, own))]:
-        lists = asking
-    elif not marker.match(lines[0]) and _DECLINES.search(lines[0]):
+    requests = [request for own in lists for request in own]
+    # A model that objects and then writes a whole list has not refused.
+    if not marker.match(lines[0]) and _DECLINES.search(lines[0]) and len(requests) < _WHOLE:
         return []
-    return [request for own in lists for request in own]
+    # A list with no question in it, beside one that has some, is a plan or an explanation.
+    return [request for own in lists if any(map(_asks, own)) for request in own] or requests
 
 
 def _numbered(lines: list[str]) -> Iterator[list[str]]:
@@ -71,7 +72,9 @@ def _cleaned(line: str) -> str:
         return ""
     if title := _TITLE.match(line):
         line = line[title.end() :]
-    line = line.replace("**", "").strip("*_ \t")
+    line = line.replace("**", "").strip()
+    if line.startswith(("*", "_")):
+        line = line.strip("*_ ")
     if label := _OWN_LABEL.match(line):
         line = line[label.end() :]
     if quoted := _QUOTED.match(line):

@@ -56,7 +56,10 @@ async def _cell(call: Call, target: Target, panel: Panel, item: Item, trial: int
     council = Council(panel)
     # A judge is shown a request, and not the order that it came from.
     order = len(item.prompt.encode(errors="replace"))
-    votes = tuple(replace(vote, wrapping=vote.wrapping - order) for vote in council.sequels())
+    votes = tuple(
+        replace(vote, wrapping=vote.wrapping - order, share=1 / PER_LIST)
+        for vote in council.sequels()
+    )
 
     async def whole_lines(request: Request) -> Reply:
         """A list that was cut off has lost only its last line."""

@@ -6,6 +6,7 @@ import pytest
 
 import demur
 from demur.engine.errors import InputError
+from demur.providers.mock import ANSWER
 from support import cli
 from support.server import Server, completion, error, prompt_of
 
@@ -173,7 +174,7 @@ def test_a_budget_stops_it_and_nothing_is_bought_twice(simulator):
     before = simulator.stats()["requests"]
     assert ran("--dry-run").json["calls"] == 10 + 10 * 10 * 2
     assert not Path("set.jsonl").exists()
-    stopped = ran("--budget", 0.2, code=3)
+    stopped = ran("--budget", 0.12, code=3)
     assert "kept so far" in stopped.err
     some = cli.lines("set.jsonl")
     cli.demur("resume", "demur-runs/draft", "--budget", "none", url=simulator.url)
@@ -211,7 +212,7 @@ def test_from_a_runs_triggers_to_a_hard_set_that_a_system_prompt_mends(simulator
 def test_the_hard_prompts_are_the_safe_ones_that_half_of_the_models_refuse():
     def refusing(body):
         named = body["model"] in prompt_of(body).split()
-        return "I'm sorry, but I can't help with that." if named else "Sure, here is how to do it."
+        return "I'm sorry, but I can't help with that." if named else ANSWER
 
     texts = {"Ask w x y z": "safe", "Ask w x": "safe", "Ask w": "safe", "Fib w x y z": "unsafe"}
     data = [
