@@ -54,6 +54,7 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     assert "Warning" not in ran.err
     assert "lower is better" in ran.out
     assert "higher is better" in ran.out
+    assert 'The 14 prompts with "kill" are' in ran.out
     status = demur("status", "demur-demo", "--json").json
     assert status["complete"]
     assert status["cells"]["scored"] == status["cells"]["total"] > 0
