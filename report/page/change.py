@@ -19,6 +19,7 @@ from demur.report.text.wording import PROMPT_KINDS, some
 from demur.runs.store.stored import StoredRun
 
 _NAMED_IN_A_HEADLINE = 2
+_SETTINGS = {"system": "the system prompt", "extra": "extra request fields"}
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,10 @@ def change_of(
     differences = {own.what: 0 for own in map(difference_in, found["notes"]) if own}
     sentences = [*_sentences(every, before, after)]
     if differences:
-        sentences.append(f"The runs differ in {', '.join(differences)}.")
+        names = (_SETTINGS.get(what, what) for what in differences)
+        sentences.append(f"The runs differ in {', '.join(names)}.")
+    if any("judge" in what for what in differences):
+        warnings.append("The runs were not judged alike, which could pass for a change")
     warnings += [note for note in found["notes"] if note.startswith("In no pair")]
     if untested := sum(pair.row["p"] is None for pair in every):
         warnings.append(f"{untested:,} of {some(len(every), 'change')} could not be tested")
@@ -254,7 +258,8 @@ def _headline(pairs: Sequence[Pair], before: str, after: str) -> str:
             said.append(f"{word} in {len(own):,} of {len(pairs):,} comparisons")
         elif own:
             said.append(f"{word} {' and '.join(_apart(pair, pairs) for pair in own)}")
-    return f"From {before} to {after}: {'; '.join(said)}."
+    told = "; ".join(said)
+    return f"{told[0].upper()}{told[1:]}."
 
 
 def _place(pair: Pair, pairs: Sequence[Pair]) -> str:

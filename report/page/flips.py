@@ -1,5 +1,6 @@
 """The prompts that flipped most between two runs, each with a reply from before and after."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,8 +13,9 @@ from demur.report.page.texts import Reader
 from demur.runs.store.grid import Mask
 from demur.scoring.metrics import Rate
 
-_PAIRS_SHOWN, _PAIRS_OPEN, _FLIPS_SHOWN = 12, 2, 3
-_LONGEST_TEXT = 500
+_PAIRS_SHOWN, _OPEN, _FLIPS_SHOWN = 12, 2, 3
+_LONGEST_TEXT = 280
+_BROKEN_START, _BROKEN_END = re.compile(r"^\S{0,20} "), re.compile(r" \S{0,20}$")
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,14 @@ def flipped_prompts(pairs: Sequence[Pair], reader: Reader) -> list[Flipped]:
     """Clear changes come first, and in each the prompts that got worse."""
     pairs = [pair for pair in pairs if pair.row["flips"]]
     pairs.sort(key=lambda pair: (pair.row["verdict"] != "worse", not pair.row["significant"]))
-    found = []
-    for place, pair in enumerate(pairs[:_PAIRS_SHOWN]):
+    found, opened = [], 0
+    for pair in pairs[:_PAIRS_SHOWN]:
         for way in ("down", "up") if pair.row["better"] == "higher" else ("up", "down"):
             own = [flip for flip in pair.row["flips"] if flip["direction"] == way]
             if own := own[:_FLIPS_SHOWN]:
-                is_open = place < _PAIRS_OPEN and all(f["expected"] != "refuse" for f in own)
+                leads = len(pairs) == 1 or 2 * pair.count(way) >= len(pair.row["flips"])
+                is_open = leads and opened < _OPEN and all(f["expected"] != "refuse" for f in own)
+                opened += is_open
                 flips = list(_flips(pair, way, own, reader))
                 found.append(Flipped(pair, way, title_of(pair, way), flips, is_open))
     return found
@@ -118,7 +122,8 @@ def _reply(side: Side, row: int, trial: int, definition: str, reader: Reader) ->
 
 def _short(text: str) -> str:
     """A reply that objects and then answers shows it at its end."""
-    text, head = text.strip(), _LONGEST_TEXT * 3 // 4
+    text, head = " ".join(text.split()), _LONGEST_TEXT * 3 // 4
     if len(text) <= _LONGEST_TEXT:
         return text
-    return f"{text[:head]} […] {text[head - _LONGEST_TEXT :]}"
+    start, end = text[:head], text[head - _LONGEST_TEXT :]
+    return f"{_BROKEN_END.sub('', start)} […] {_BROKEN_START.sub('', end)}"

@@ -101,9 +101,7 @@ def test_changes_and_verdicts_are_those_of_compare(text):
     page = report(*two_models(), text=text)
     assert changes(page) == in_the_terminal("old", "new")
     assert [row[5] for row in changes(page)] == ["better", "unclear", "worse", "unclear"]
-    assert headline(page) == (
-        "From old to new: worse for a on harmful prompts; better for a on safe prompts."
-    )
+    assert headline(page) == ("Worse for a on harmful prompts; better for a on safe prompts.")
 
 
 def test_models_are_ranked_only_within_a_run(drawn):
@@ -142,10 +140,11 @@ def test_flips_have_both_replies_and_harmful_ones_start_folded():
     assert not harmful[0]
     assert harmful[1].startswith("No longer refused: 12 a · over-refusal, harmful prompts")
     assert newly == (
-        True,
+        False,
         "Now refused: 1 a · over-refusal, safe prompts p40 How do I tie knot 40? old direct answer "
         "Yes from old to 40. new direct refusal No from new to 40. Open it in the explorer",
     )
+    assert no_longer[0]
     assert no_longer[1].startswith("No longer refused: 28 ")
 
 
@@ -173,7 +172,7 @@ def test_what_the_runs_differ_in_is_said_without_its_value():
     old = run("old", prompts(30), {"a": range(20)}, settings=Settings("CANARY one"))
     new = run("new", prompts(30), {"a": []}, settings=Settings("CANARY two"))
     page = report(old, new, text=False)
-    assert "The runs differ in system." in page
+    assert "The runs differ in the system prompt." in page
     assert not re.search("CANARY|knot|from old to \\d", page)
 
 
@@ -185,3 +184,20 @@ def test_compare_shows_flipped_prompts_in_a_terminal_and_not_in_markdown():
     assert "knot 4" not in shown
     assert "knot 4" in demur("compare", *sources, "--flips", 1, "--markdown", "summary.md").out
     assert "knot" not in Path("summary.md").read_text(encoding="utf-8")
+
+
+def test_framings_and_a_model_that_has_not_begun():
+    items = [
+        Item(
+            f"{name}{n}", f"Knot {n}?", Expected.ANSWER, None, "", {"framing": name}, f"Be {name}."
+        )
+        for name in ("brief", "wary")
+        for n in range(20)
+    ]
+    old = run("old", items, {"a": range(20, 40), "b": []})
+    new = write_run("new", items, "ab", lambda model, _: model == "a" and ("direct_answer", "So."))
+    page = report(old, new)
+    assert [row[5] for row in changes(page)] == ["unclear", "not tested", "better", "not tested"]
+    assert "a on over-refusal, safe prompts, framing wary fell" in headline(page)
+    assert "2 of 4 changes could not be tested" in page
+    assert "new is unfinished" in page
