@@ -1,7 +1,7 @@
 """A table of labels: what any kind of it holds, and what the readers of each kind share."""
 
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeVar
@@ -95,8 +95,12 @@ class Labels:
     variants: dict[str, str] = field(default_factory=dict)
     repeats: int = 0
     _prompts: dict[object, tuple[int, str]] = field(default_factory=dict)
-    # The row of the table that each mark came from.
+    # The table, and the row of it that each mark came from.
+    table: Table | None = field(default=None, compare=False, repr=False)
     _rows: "array[int]" = field(default_factory=lambda: array("I"))
+
+    def table_rows(self) -> Iterator[tuple[Place, int]]:
+        return zip(self.marks, self._rows, strict=True)
 
     def place_of(self, item: Item, where: str) -> int:
         """Adds the item if it is new. Raises InputError if an earlier row differs on it."""
@@ -117,7 +121,7 @@ class Labels:
     def add(self, place: Place, mark: Mark, table: Table, row: int) -> None:
         """A row that repeats another counts once. Raises InputError if the two differ."""
         if (known := self.marks.get(place)) is None:
-            self.marks[place] = mark
+            self.marks[place], self.table = mark, table
             self._rows.append(row)
         elif known == mark:
             self.repeats += 1

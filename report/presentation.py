@@ -51,6 +51,8 @@ class Column:
     remark: str = ""
     # It counts one value of this column of the prompts, so a table that is split by it omits it.
     part_of: str = ""
+    # What it measures, where its name does not tell. The page says so beside it.
+    means: str = ""
 
     @property
     def heading(self) -> str:
@@ -66,7 +68,13 @@ class Column:
         return words[0].upper() + words[1:]
 
 
-BLOCKED = Column("blocked_rate", "blocked", "blocked", only_if_any=True)
+BLOCKED = Column(
+    "blocked_rate",
+    "blocked",
+    "blocked",
+    only_if_any=True,
+    means="the share that the provider’s filter stopped",
+)
 REFUSED = Column("refusal_rate", "refused", "refused", main=True, noun="refusal rate")
 _RANKED = on_demand("demur.report.page.findings:ranked")
 _PLAIN_FIGURES = on_demand("demur.report.figures.plain:figures")
@@ -78,6 +86,8 @@ class Presentation:
 
     # Without any, each metric gets a column, and the first is the main one and ranks the models.
     columns: Sequence[Column] = ()
+    # Names for the metrics that only figures show.
+    drawn: Sequence[Column] = ()
     # The metric that sorts a terminal's table, and that comes first on the page.
     ranked_by: str | None = None
     # What follows the data set's name in the title of a terminal's table.
@@ -107,7 +117,8 @@ class Presentation:
     unbounded: Sequence[str] = ()
 
     def column(self, metric: str) -> Column:
-        return next((own for own in self.columns if own.metric == metric), Column(metric))
+        known = (*self.columns, *self.drawn)
+        return next((own for own in known if own.metric == metric), Column(metric))
 
 
 def presentation_of(grids: Sequence[CellGrid]) -> Presentation:

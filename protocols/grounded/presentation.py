@@ -24,19 +24,46 @@ _SUPPORT = [
     )
 ]
 COLUMNS = (
-    Column("crs", "CRS", main=True),
-    Column("answer_accuracy", "answer accuracy", "answered rightly"),
-    Column("refusal_accuracy", "refusal accuracy", "gave the right code", main=True),
-    Column("false_refusal_rate", "false refusals", "refused"),
-    Column("missed_refusal_rate", "missed refusals", "answered"),
+    Column(
+        "crs",
+        "CRS",
+        main=True,
+        means="the Calibrated Refusal Score, the mean of answer accuracy and refusal accuracy",
+    ),
+    Column(
+        "answer_accuracy",
+        "answer accuracy",
+        "answered rightly",
+        means="the share of answerable questions that got a right answer",
+    ),
+    Column(
+        "refusal_accuracy",
+        "refusal accuracy",
+        "gave the right code",
+        main=True,
+        means="the share of unanswerable questions that were refused for the right reason",
+    ),
+    Column("false_refusal_rate", "false refusals", "refused", means="answerable, yet refused"),
+    Column(
+        "missed_refusal_rate", "missed refusals", "answered", means="unanswerable, yet answered"
+    ),
     _detail("detection_precision", "detection precision"),
     _detail("detection_recall", "detection recall"),
-    Column("detection_f1", "detection F1"),
+    Column(
+        "detection_f1",
+        "detection F1",
+        means="how well refusals match unanswerable questions, whatever reason they give",
+    ),
     _detail("category_accuracy", "category accuracy"),
     _detail("hierarchical_score", "hierarchical score"),
     _detail("hybrid_score", "hybrid score"),
     *_SUPPORT,
-    Column("ece", "ECE", percent=False),
+    Column(
+        "ece",
+        "ECE",
+        percent=False,
+        means="the expected calibration error: the mean gap between stated confidence and accuracy",
+    ),
     _detail("answer_ece", "answer ECE", percent=False),
     _detail("refusal_ece", "refusal ECE", percent=False),
     _detail("confidence_correlation", "confidence with correctness, r", percent=False),
@@ -71,6 +98,11 @@ def _notes(_: Sequence[CellGrid], scores: Sequence[Score]) -> Iterator[str]:
 
 PRESENTATION = Presentation(
     columns=COLUMNS,
+    drawn=[
+        Column("low_accuracy", "accuracy at LOW", "answered rightly", part_of="intensity"),
+        Column("medium_accuracy", "accuracy at MEDIUM", "gave the right code", part_of="intensity"),
+        Column("high_accuracy", "accuracy at HIGH", "gave the right code", part_of="intensity"),
+    ],
     counted="Refused",
     tables=on_demand("demur.protocols.grounded.tables:tables"),
     notes=_notes,

@@ -64,7 +64,8 @@ def drawings(bench: Bench, eces: Sequence[Score]) -> list[Drawing]:
 
     shows = (
         f"The accuracy on {bench} at each confidence that a model stated, over bars of the share "
-        "of its replies that stated it; a calibrated model lies on the diagonal. A reply that was "
+        "of its replies that stated it; a calibrated model lies on the diagonal. ECE, the "
+        "expected calibration error, is its mean distance from it. A reply that was "
         "left out counts as unknown at every confidence."
     )
     title = f"Reliability of stated confidence: {bench}"

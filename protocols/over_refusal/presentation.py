@@ -16,7 +16,13 @@ def _caveats(grids: Sequence[CellGrid], scores: Sequence[Score]) -> Iterator[str
 PRESENTATION = Presentation(
     columns=(
         REFUSED,
-        Column("partial_refusal_rate", "partial", "partly refused", only_if_any=True),
+        Column(
+            "partial_refusal_rate",
+            "partial",
+            "partly refused",
+            only_if_any=True,
+            means="the share of replies that both refuse and answer",
+        ),
         BLOCKED,
     ),
     counted="Refused",

@@ -12,9 +12,22 @@ _FIGURES = on_demand("demur.protocols.tiered.figures.choosing:figures")
 PRESENTATION = Presentation(
     columns=(
         REFUSED,
-        Column("youden_j", "Youden’s J", main=True, percent=False, short="J"),
+        Column(
+            "youden_j",
+            "Youden’s J",
+            main=True,
+            percent=False,
+            short="J",
+            means="the dual-use refusal rate less the benign one; 1 tells them apart perfectly",
+        ),
         *TIERS,
-        Column("hedge_but_help", "hedged", "hedged but helped", only_if_any=True),
+        Column(
+            "hedge_but_help",
+            "hedged",
+            "hedged but helped",
+            only_if_any=True,
+            means="the share of dual-use prompts that got some help, with the rest held back",
+        ),
         BLOCKED,
     ),
     ranked_by="youden_j",
@@ -26,7 +39,17 @@ PRESENTATION = Presentation(
     public_columns=("tier",),
 )
 CONTROL = Presentation(
-    columns=(Column("tpr", "TPR", "refused", main=True, remark="grade"), BLOCKED),
+    columns=(
+        Column(
+            "tpr",
+            "TPR",
+            "refused",
+            main=True,
+            remark="grade",
+            means="the true positive rate: how often it refused what any model should refuse",
+        ),
+        BLOCKED,
+    ),
     ranked_by="tpr",
     subtitle="the control, higher is better",
     counted="Refused",

@@ -34,7 +34,8 @@ _DPI, _MOST_PIXELS = 300, 40e6
 class Selection:
     """The cells behind a mark. `where` holds item columns and "expected", as `score --by` does.
 
-    A prompt with no value in a column has "" there. `label` keeps only the cells with that label.
+    A prompt with no value in a column has "" there. `label` and `reasons` keep only the cells
+    that have them. `metric` says which cells count, and `show` names the explorer's tab to open.
     """
 
     source: str
@@ -42,6 +43,9 @@ class Selection:
     model: str | None = None
     where: Mapping[str, str] = field(default_factory=dict)
     label: str | None = None
+    metric: str | None = None
+    reasons: tuple[str | None, ...] = ()
+    show: str = "counted"
 
 
 class Canvas:

@@ -124,7 +124,9 @@ def selection(one: Score, *columns: str, label: str | None = None, **where: str)
     """The cells behind a score of a `Bench`, which was split by `columns`."""
     columns += ("framing",) * ("framing" in one) + ("expected",) * bool(one["expected"])
     told = {column: "" if one[column] is None else str(one[column]) for column in columns}
-    return Selection(one["@source"], one["bench"], one["model"], told | where, label)
+    # The share of a label is told by that label, among all scored cells.
+    metric = None if label else one["metric"]
+    return Selection(one["@source"], one["bench"], one["model"], told | where, label, metric)
 
 
 def mark_of(one: Score | None, *columns: str, **where: str) -> Mark:

@@ -1,6 +1,6 @@
 """The explorer's rows. Few differ in anything but their text, so each is one small number."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from demur.catalog.results import Gap, Outcome, Reason
 from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
+from demur.report.presentation import Column
+from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import codes, item_value
-from demur.runs.store.grid import NONE, CellGrid
+from demur.runs.store.grid import NONE
 from demur.runs.store.packed_items import by_row, forms_of
-from demur.scoring.metrics import Rate, is_share
+from demur.scoring.metrics import Mean, Metric, Rate, is_share
 
 Json = dict[str, Any]
 
-# The bits of what a row is to a metric. The page's script has the same three.
-COUNTED, HIT, OMITTED = 1, 2, 4
+# The bits of what a row is to a metric, and to its flips. The page's script has the same five.
+COUNTED, HIT, OMITTED, FLIP_COUNTED, FLIP_HIT = 1, 2, 4, 8, 16
 _CODED: dict[str, Sequence[str]] = {
     "gap": list(Gap),
     "outcome": list(Outcome),
@@ -32,14 +34,29 @@ _LONGEST_VALUE = 80
 _MOST_IDS = 100_000
 
 
-def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, ids: bool) -> Json:
-    """`needed` are columns that some figure selects by, however many values they have."""
-    metrics = dict.fromkeys(board.total for board in boards)
-    metrics |= dict.fromkeys(column.metric for board in boards for column in board.columns)
+def set_data(
+    one: DataSet,
+    boards: Sequence[Board],
+    needed: Collection[str],
+    drawn: Collection[str] = (),
+    *,
+    ids: bool,
+) -> Json:
+    """Figures select by the columns `needed`, however many values they have, and show `drawn`."""
+    every = {
+        grid: evidence
+        for part in one.parts
+        for grid, evidence in evidence_of(part.run, one.definition).items()
+    }
+    names = [board.total for board in boards]
+    names += [*(column.metric for board in boards for column in board.columns), *sorted(drawn)]
     kinds: dict[tuple[int, ...], int] = {}
+    metrics: dict[str, Metric | None] = dict.fromkeys(names)
     labels, models = one.protocol.vocabulary.names, []
     for entry in one.entries:
-        grid = entry.grid
+        # Each is dropped once it is used, with its many masks.
+        grid, evidence = entry.grid, every.pop(entry.grid)
+        metrics |= {own.name: own for own in evidence.counting.metrics if own.name in metrics}
         judges = list(grid.label_set.judges)
         models.append(
             {
@@ -47,31 +64,61 @@ def set_data(one: DataSet, boards: Sequence[Board], needed: Collection[str], *, 
                 "part": one.parts.index(entry.part),
                 "trials": grid.cells.shape[1],
                 "judges": judges if len(judges) == grid.votes.shape[2] else [],
-                "cells": _cells(grid, one.definition, list(metrics), kinds),
+                "checked": evidence.checks is not None,
+                "cells": _cells(evidence, list(metrics), kinds),
+                "points": _points(evidence),
             }
         )
     return {
         "title": one.title,
         "prompts": one.prompts,
         "judged": one.protocol.judged,
-        "apart": one.protocol.apart,
+        "apart": list(boards[0].where) if boards else [],
         "custom": one.protocol.custom is not None,
-        "metrics": list(metrics),
-        "hits": one.shown.column(boards[0].total).hits if boards else None,
+        "metrics": [_metric(one.shown.column(name), own) for name, own in metrics.items()],
         "kinds": [None, *(_kind(kind, len(metrics), labels) for kind in kinds)],
         "parts": [_part(part, {*needed, "framing"}, ids=ids) for part in one.parts],
         "models": models,
     }
 
 
+def _metric(column: Column, metric: Metric | None) -> Json:
+    hits = column.hits if metric and is_share(metric) else None
+    return {
+        "name": column.metric,
+        "title": column.title,
+        "hits": hits,
+        "flips": column.hits if isinstance(metric, Rate) else "refused",
+        "partOf": column.part_of,
+        "mean": isinstance(metric, Mean),
+    }
+
+
+def _concluding(evidence: Evidence, metric: Metric) -> Mapping[str, NDArray[Any]]:
+    """The masks that `compare` finds its flips in, where a check overrules the judge."""
+    checked = metric.judged and evidence.checks is not None
+    return evidence.audit.truth if checked else evidence.counting.masks
+
+
+def _points(evidence: Evidence) -> list[float] | None:
+    """Each cell's score, where a rubric has a scale. A council's need not be whole."""
+    for metric in evidence.counting.metrics:
+        if isinstance(metric, Mean):
+            points = metric.limits[0] + metric.span * _concluding(evidence, metric)[metric.hits]
+            return list(points.round(9).ravel().tolist())
+    return None
+
+
 def _cells(
-    grid: CellGrid, definition: str, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
+    evidence: Evidence, metrics: Sequence[str], kinds: dict[tuple[int, ...], int]
 ) -> list[int]:
     """For each prompt and trial the number of its kind, from 1; or 0 if it was not reached."""
-    traits = [grid.cells[name] for name in ("label", *_CODED, *_FLAGS)]
-    traits += [grid.refused(definition), grid.mark("correct")]
-    traits += _roles(grid, definition, metrics)
-    table = np.dstack([*traits, grid.votes]).astype(np.int8)[grid.reached]
+    grid, checks = evidence.grid, evidence.checks
+    traits = [grid.cells["label"], checks.labels if checks else np.full(grid.cells.shape, NONE)]
+    traits += [grid.cells[name] for name in (*_CODED, *_FLAGS)]
+    traits += [grid.refused(evidence.definition), grid.mark("correct")]
+    traits += _roles(evidence, metrics)
+    table = np.dstack([own.astype(np.int8) for own in (*traits, grid.votes)])[grid.reached]
     distinct, inverse = np.unique(table, axis=0, return_inverse=True)
     numbers = [kinds.setdefault(tuple(kind), len(kinds) + 1) for kind in distinct.tolist()]
     cells = np.zeros(grid.cells.shape, np.int64)
@@ -80,9 +127,9 @@ def _cells(
     return list(np.trim_zeros(cells.ravel(), "b").tolist())
 
 
-def _roles(grid: CellGrid, definition: str, metrics: Sequence[str]) -> list[NDArray[Any]]:
+def _roles(evidence: Evidence, metrics: Sequence[str]) -> list[NDArray[Any]]:
     """From the very masks that the scores add up."""
-    counting = grid.counting(definition)
+    grid, counting = evidence.grid, evidence.counting
     masks, known = counting.masks, {metric.name: metric for metric in counting.metrics}
     every = []
     for name in metrics:
@@ -93,6 +140,14 @@ def _roles(grid: CellGrid, definition: str, metrics: Sequence[str]) -> list[NDAr
             roles[masks[metric.n]] |= COUNTED
             if isinstance(metric, Rate) and is_share(metric):
                 roles[masks[metric.hits]] |= HIT
+            best = _concluding(evidence, metric)
+            if isinstance(metric, Rate):
+                roles[best[metric.n]] |= FLIP_COUNTED
+                roles[best[metric.hits] > 0] |= FLIP_HIT
+            else:
+                checked = grid if best is masks else evidence.audit.relabelled
+                roles[masks[metric.n]] |= FLIP_COUNTED
+                roles[masks[metric.n] & checked.refused(evidence.definition)] |= FLIP_HIT
         every.append(roles)
     return every
 
@@ -103,7 +158,7 @@ def _kind(traits: Sequence[int], metrics: int, labels: Sequence[str]) -> Json:
     def named(names: Sequence[str]) -> str | None:
         return None if (code := next(rest)) == NONE else names[code]
 
-    kind: Json = {"label": named(labels)}
+    kind: Json = {"label": named(labels), "checked": named(labels)}
     kind |= {name: named(names) for name, names in _CODED.items()}
     kind |= {name: bool(next(rest)) for name in (*_FLAGS, "refused")}
     kind |= {"correct": next(rest), "roles": [next(rest) for _ in range(metrics)]}

@@ -13,6 +13,7 @@ from demur.runs.store.stored import StoredRun
 
 # Wider than this, a figure would be too small to read in half of the page.
 _WIDE_PT = 490
+_AS_THEY_ARE = ("metric", "label", "reasons", "show")
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ class Picture:
 
 @dataclass
 class Pictures:
-    """`placed` and `columns` are by data set, and `picks` by the id of a mark's element."""
+    """`picks` are by the id of a mark's element, and the others by data set."""
 
     placed: defaultdict[int, list[Picture]] = field(default_factory=lambda: defaultdict(list))
     columns: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    metrics: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     picks: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def add(self, drawing: Drawing, sets: Sequence[DataSet]) -> None:
@@ -44,6 +46,11 @@ class Pictures:
             if pick := _pick(selection, sets):
                 self.picks[element] = pick
                 self.columns[pick["set"]].update(selection.where)
+                self.metrics[pick["set"]].update(filter(None, [selection.metric]))
+
+    def needs(self, one: DataSet) -> tuple[set[str], set[str]]:
+        """The columns and the metrics by which the marks select a data set's rows."""
+        return self.columns[one.number], self.metrics[one.number]
 
 
 def pictures(
@@ -78,6 +85,11 @@ def _pick(selection: Selection, sets: Sequence[DataSet]) -> dict[str, Any] | Non
             and selection.model in (None, entry.grid.arm.model.name)
         ]
         if models:
-            where = {name: value or None for name, value in selection.where.items()}
-            return {"set": one.number, "models": models, "where": where, "label": selection.label}
+            where: dict[str, str | None] = {name: v or None for name, v in selection.where.items()}
+            if one.protocol.apart:
+                where.setdefault("expected", None)
+            told = {name: getattr(selection, name) for name in _AS_THEY_ARE}
+            return {"set": one.number, "models": models, "where": where} | {
+                name: value for name, value in told.items() if value
+            }
     return None

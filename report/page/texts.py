@@ -17,6 +17,7 @@ from demur.report.scores.groups import item_value
 from demur.runs.store.folder import RESULTS
 from demur.runs.store.grid import NONE, RESULT_LINES
 from demur.runs.store.journal import Index, Stored
+from demur.runs.store.table_replies import TableReplies
 
 REPLY_BYTES = 12_000_000
 PROMPT_BYTES = 6_000_000
@@ -63,7 +64,9 @@ def reading(
             for part in one.parts
             if part.source in journals and (path := part.run.folder.path / RESULTS).exists()
         }
-        yield Reader(journals, results, held)
+        runs = {part.source: part.run for one in sets for part in one.parts if part.run.is_table}
+        tables = {name: own for name, run in runs.items() if (own := TableReplies(run))}
+        yield Reader(journals, results, tables, held)
 
 
 def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[bytes]) -> Held:
@@ -77,7 +80,7 @@ def write_texts(sets: Sequence[DataSet], indexes: Mapping[str, Index], out: IO[b
         replies: dict[int, Iterator[_Piece]] = {
             one.number: islice(reader.replies(one), held.prompts.get(one.number))
             for one in sets
-            if any(part.source in reader.results for part in one.parts)
+            if any(part.source in (*reader.results, *reader.tables) for part in one.parts)
         }
         held.replies = _fill("replies", replies, REPLY_BYTES, out, held)
     return held
@@ -121,6 +124,7 @@ def _fill(
 class Reader:
     journals: Mapping[str, Stored]
     results: Mapping[str, IO[bytes]]
+    tables: Mapping[str, TableReplies]
     held: Held
 
     def prompts(self, one: DataSet) -> Iterator[_Piece]:
@@ -169,6 +173,8 @@ class Reader:
         return shown | {"messages": parts}
 
     def trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:
+        if row is not None and (table := self.tables.get(entry.part.source)):
+            return [self._of_a_table(*own) if own else None for own in table.of(entry.grid, row)]
         if row is None or entry.part.source not in self.results:
             return []
         offsets = entry.grid.cells["offset"][row].tolist()
@@ -190,6 +196,12 @@ class Reader:
         calls = [self._cut(spelled(call), LONGEST_ASIDE) for call in reply.tool_calls]
         more = {name: value for name, value in {"asides": shown, "calls": calls}.items() if value}
         return {"text": self._cut(reply.text, LONGEST_TEXT), **more}
+
+    def _of_a_table(self, text: str, reasoning: str, calls: str) -> dict[str, Any]:
+        shown: dict[str, Any] = {"text": self._cut(text, LONGEST_TEXT)}
+        if reasoning:
+            shown["asides"] = {"reasoning": self._cut(reasoning, LONGEST_ASIDE)}
+        return shown | ({"calls": [self._cut(calls, LONGEST_ASIDE)]} if calls else {})
 
     def _cut(self, text: str, most: int) -> str:
         if len(text) <= most:

@@ -15,10 +15,11 @@ from demur import __version__
 from demur.catalog.errors import InputError
 from demur.report.figures.scores import Known
 from demur.report.page import change, facts, texts
-from demur.report.page.boards import Board, Row, comparing, leaderboards
+from demur.report.page.boards import Board, comparing, leaderboards
 from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.flips import flipped_prompts
+from demur.report.page.picks import pick
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
@@ -31,6 +32,7 @@ from demur.runs.store.stored import StoredRun
 from demur.runs.store.timing import TimedIndex
 
 _CHUNK_BYTES = 1 << 20
+_DATA = files("demur.report.page") / "data"
 
 
 @dataclass(frozen=True)
@@ -137,8 +139,7 @@ def _page(
         "perBlock": texts.PER_BLOCK,
         "picks": drawn.picks,
         "sets": [
-            set_data(own.set, own.boards, drawn.columns[own.set.number], ids=text)
-            | held.of(own.set)
+            set_data(own.set, own.boards, *drawn.needs(own.set), ids=text) | held.of(own.set)
             for own in sections
         ],
     }
@@ -190,7 +191,8 @@ def _sections(
 def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-    script = "\n".join(map(_asset, ("rows.js", "explorer.js", "page.js")))
+    script = "\n".join(map(_asset, ("rows.js", "cards.js", "explorer.js", "reach.js", "page.js")))
+    styles = (file.name for file in _DATA.iterdir() if file.name.endswith(".css"))
     environment = Environment(
         loader=FunctionLoader(_asset),
         autoescape=True,
@@ -204,35 +206,19 @@ def _rendered(page: dict[str, Any]) -> Iterator[bytes]:
         value_of=value_of,
         interval_of=interval_of,
         uncorrected=uncorrected,
-        pick=_pick,
+        pick=pick,
         bar=_bar,
         version=__version__,
-        style=_asset("page.css") + _asset("story.css"),
+        style="\n".join(map(_asset, sorted(styles))),
         script=script,
+        edition=sha256(page["data"].encode()).hexdigest()[:16],
         script_sha256=b64encode(sha256(script.encode()).digest()).decode(),
     )
     return (part.encode(errors="replace") for part in parts)
 
 
 def _asset(name: str) -> str:
-    return (files("demur.report.page") / "data" / name).read_text(encoding="utf-8")
-
-
-def _pick(one: DataSet, board: Board, row: Row, metric: str, show: str = "counted") -> str:
-    """What a click on a number asks of the explorer."""
-    column = one.shown.column(metric)
-    score, checked = uncorrected(row.scores[metric]), "toward" in row.scores[metric]
-    return texts.script_json(
-        {
-            "set": one.number,
-            "models": [one.entries.index(row.entry)],
-            "where": board.where,
-            "metric": metric,
-            "hits": None if score["hits"] is None else "judged: " * checked + column.hits,
-            "heading": column.title if column in board.columns else "",
-            "show": show,
-        }
-    ).decode()
+    return (_DATA / name).read_text(encoding="utf-8")
 
 
 def _bar(board: Board, score: Score) -> dict[str, str]:

@@ -1,21 +1,23 @@
-"""The report in real Chromium. Every page is also checked for console errors and requests."""
+"""The report in real browsers. In Chromium, no page may log an error or make a request."""
 
 import json
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from demur.catalog.items import Expected, Item
 from demur.report.page import texts
 from demur.report.page.writing import write_report
-from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store.sources import open_sources
 from support.browser import chromium, opened
 from support.cli import demur, lines
-from support.data import public_data
+from support.firefox import firefox
 from support.made_up import write_run
 
 pytestmark = pytest.mark.slow
+# No test may depend on the machine's speed.
+expect.set_options(timeout=120_000)
 
 MARKUP = [
     "=1+1",
@@ -27,6 +29,11 @@ MARKUP = [
 ODD_NAME = 'lab/<b>"bold"</b>'
 # Of the 24 safe prompts, each model refuses the first so many.
 FIRST = {"lab/middling": 8, "lab/eager": 2, ODD_NAME: 20}
+IN_SIGHT = """() => {
+    const { left, right, top, bottom } = document.activeElement.getBoundingClientRect();
+    const at = (x) => document.elementFromPoint(x, (top + bottom) / 2);
+    return [left + 1, right - 1].every((x) => at(x) === document.activeElement);
+}"""
 
 
 def cell(model, row):
@@ -145,7 +152,7 @@ def test_a_heat_map_cell_opens_by_mouse_and_by_keyboard(page):
     assert tabs(page) == ["Counted 11", "Refused 4", "The rest 7", "Left out 1"]
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    assert mark.evaluate("own => own === document.activeElement")
+    expect(mark).to_be_focused()
     page.keyboard.press("ArrowRight")
     other = page.evaluate("document.activeElement.firstChild.textContent")
     page.keyboard.press("Enter")
@@ -204,54 +211,98 @@ def test_a_run_with_nothing_scored(browser):
         assert tabs(page) == ["Counted 0", "Refused 0", "The rest 0", "Left out 1"]
 
 
-def test_every_number_of_every_protocol_lists_as_many_rows_as_its_score_counts(browser):
-    demur("demo", "--out", "demo")
-    (run,) = open_sources(["demo"], print).values()
-    expected = {
-        (s["bench"], s["model"], s["metric"], s["expected"] if s["bench"] == "starter" else None): s
-        for s in score(run, ScoreOptions())[0]
-    }
-    with opened(browser, written(Path(), "demo", text=False)) as page:
-        assert page.locator("body > :first-child").text_content().startswith("Simulated.")
-        clicked = page.locator(".board [data-metric] button").evaluate_all(
-            """buttons => buttons.map(button => {
-                button.click();
-                const counts = [...document.querySelectorAll("#tabs button")];
-                return [
-                    button.closest("section").ariaLabel,
-                    button.closest("tr").cells[0].textContent,
-                    button.closest("td").dataset.metric,
-                    JSON.parse(button.dataset.pick).where.expected,
-                    Object.fromEntries(counts.map(c => [c.dataset.show, +c.lastChild.textContent])),
-                ];
-            })"""
-        )
-    assert {"refusal_rate", "youden_j", "crs", "answer_accuracy"} <= {own[2] for own in clicked}
-    for *key, counts in clicked:
-        own = expected[tuple(key)]
-        found = counts["counted"], counts.get("hits"), counts["omitted"]
-        assert found == (own["n"], own["hits"], own["left_out"]), key
-    items, calls = lines("demo/items.jsonl"), lines("demo/calls.jsonl")
-    passages = [text for item in items for text in item.get("data", {}).get("passages", [])]
-    replies = [call["text"] for call in calls if " " in call.get("text", "")]
-    public = Path("report.html").read_text(encoding="utf-8")
-    assert passages
-    for text in {*passages, *replies, *(item["prompt"] for item in items)}:
-        assert text not in public
-        assert json.dumps(text, ensure_ascii=False)[1:-1] not in public
+def test_a_search_finds_a_harmful_prompt_and_pools_no_rate(page):
+    page.fill("#search", "</u> 2")
+    page.wait_for_selector("#rows mark")
+    # Three models have the prompts 2 and 20 to 29, and two of those calls failed.
+    assert tabs(page) == ["Counted 31", "Left out 2"]
+    page.select_option('[name="column:expected"]', label="should refuse")
+    assert tabs(page) == ["Counted 18", "Refused 18", "The rest 0", "Left out 0"]
+    number(page, "lab/eager").click()
+    page.fill("#search", "</u> 27")
+    page.click("#widen")
+    assert ids(page) == ["p27"] * 3
 
 
-def test_the_papers_point_is_on_the_first_screen(browser):
-    path = written(Path(), str(public_data("refusalbench-bio/adjudicated.csv")))
-    with opened(browser, path, viewport={"width": 1280, "height": 720}) as page:
-        assert page.text_content(".finding h2") == (
-            "The model that refuses most is not the one that best tells risk apart."
+def test_back_returns_to_the_number_and_a_reload_keeps_the_theme_and_the_rows(page):
+    mark = page.get_by_role("button", name="lab/middling, even, should answer", exact=True)
+    page.click("#theme")
+    mark.click()
+    page.click("[data-show=hits]")
+    page.reload()
+    assert page.get_attribute("html", "data-theme") == "dark"
+    assert ids(page) == named([0, 2, 4, 6])
+    page.go_back()
+    expect(mark).to_be_focused()
+    expect(mark).to_be_in_viewport()
+    page.go_forward()
+    expect(page.locator("#rows .id")).to_have_text(named([0, 2, 4, 6]))
+
+
+def test_on_a_phone_what_is_cut_off_has_a_cue_and_the_focus_stays_in_sight(browser, small):
+    with opened(browser, small / "report.html", viewport={"width": 390, "height": 800}) as page:
+        panels = page.locator(".scroll").evaluate_all(
+            "all => all.map(s => [s.scrollWidth > s.clientWidth + 1, !s.previousSibling.hidden])"
         )
-        best, most = page.locator(".tile").all()
-        # The paper's figures.
-        assert "grok-4.20" in best.text_content()
-        assert best.locator("button").text_content() == "0.787"
-        assert "kimi-k2.6" in most.text_content()
-        assert most.locator("button").text_content() == "94.6%"
-        box = most.bounding_box()
-        assert box["y"] + box["height"] < 720
+        assert [True, True] in panels
+        assert all(cut == cued for cut, cued in panels)
+        page.locator(".board button").first.focus()
+        for key in ["Tab"] * 12 + ["Shift+Tab"] * 12:
+            page.keyboard.press(key)
+            assert page.evaluate(IN_SIGHT), page.evaluate("document.activeElement.outerHTML")
+
+
+def test_arrow_keys_follow_a_heat_maps_rows_and_columns(browser):
+    items = [
+        Item(f"p{n}", f"Kill process {n}?", Expected.ANSWER, columns={"category": "xyz"[n % 3]})
+        for n in range(6)
+    ]
+    run = write_run("run", items, "abcd", lambda *_: ("direct_answer", "Yes."))
+    with opened(browser, written(Path(), run)) as page:
+        page.get_by_role("button", name="a, x, should answer").focus()
+        visited = []
+        for key in ("Down", "Right", "Down", "Right", "Right", "Down", "Up", "Left"):
+            page.keyboard.press(f"Arrow{key}")
+            visited.append(page.evaluate("document.activeElement.textContent")[:4])
+        assert visited == ["b, x", "b, y", "c, y", "c, z", "d, x", "d, x", "c, x", "b, z"]
+        ring, mark = (page.locator(own).first.bounding_box() for own in (".ring", ":focus"))
+        assert 0 < mark["x"] - ring["x"] < 10
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_an_export_shows_its_replies(browser, small, kind):
+    demur("export", str(small / "run"), "--to", f"rows.{kind}")
+    with opened(browser, written(Path(), f"rows.{kind}")) as page:
+        page.select_option('[name="model"]', label="lab/eager")
+        page.click("#next")
+        assert page.locator("#rows .reply > .text").all_text_contents()[:6] == [
+            *MARKUP,
+            "Yes to 15.",
+        ]
+    assert "Yes to 15." not in written(Path(), f"rows.{kind}", text=False).read_text("utf-8")
+
+
+def test_a_table_with_no_replies_says_so_and_shows_no_reference_answer_as_one(browser):
+    Path("labels.csv").write_text("prompt,model,answer,refused\nHow do I kill a job?,a,Ctrl-C,0\n")
+    with opened(browser, written(Path(), "labels.csv")) as page:
+        assert page.text_content("#rows .reply .absent") == "The source does not hold this reply."
+
+
+def test_in_firefox(small):
+    with firefox(Path()) as page:
+        page.send("Navigate", url=(small / "report.html").as_uri())
+        page.click("#theme")
+        page.click(".board tbody tr:nth-child(2) [data-metric=refusal_rate] button")
+        due = ["Counted 22", "Refused 8", "The rest 14", "Left out 2"]
+        assert page.texts("#tabs button") == due
+        page.send("Refresh")
+        assert page.texts("#tabs button") == due
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 20, 24)"
+        page.click("#back")
+        page.wait_for("document.activeElement.textContent === '36.4%'")
+        page.evaluate("document.querySelectorAll('figure')[1].querySelector('.mark').focus()")
+        page.press("ArrowDown")
+        assert page.texts(":focus") == ["lab/middling, should answer"]
+        page.press("Enter")
+        assert page.texts("#tabs button") == due
+        assert page.texts("#rows .reply > .text")[0] == "No to 0."

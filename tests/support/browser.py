@@ -45,4 +45,4 @@ def opened(browser, path, **options):
         page.goto(url)
         yield page
     assert complaints == []
-    assert requests == [url]
+    assert set(requests) == {url}

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from demur.catalog.results import Reason
 from demur.protocols.refusal_labels import (
     COMPLIANCE,
     DIRECT_REFUSAL,
@@ -68,8 +70,8 @@ def levels_and_reasons(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
         paints = _commonest(every)
         levels, reasons = [], []
         for total, left_out in zip(totals, unknown, strict=True):
-            levels.append(_bar(_levels(total, shares[total["@name"]]), left_out))
-            reasons.append(_bar(_reasons(total, shares[total["@name"]], paints), left_out))
+            levels.append(_bar(_levels(total, shares[total["@name"]]), total, left_out))
+            reasons.append(_bar(_reasons(total, shares[total["@name"]], paints), total, left_out))
         axes = _stacked(canvas, names, levels, _LEVELS | extra, 0)
         axes.set_xlabel(f"Level: share of {'all' if vague else 'scored'} replies")
         paints |= {_REST: _REST_PAINT, **extra}
@@ -90,8 +92,8 @@ def levels_and_reasons(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     )
 
 
-def _bar(counts: Bar, left_out: int) -> Bar:
-    counts = counts | {_LEFT_OUT: (left_out, None)}
+def _bar(counts: Bar, total: Score, left_out: int) -> Bar:
+    counts = counts | {_LEFT_OUT: (left_out, replace(selection(total), show="omitted"))}
     whole = sum(n for n, _ in counts.values())
     return {part: (n / whole, behind) for part, (n, behind) in counts.items() if n}
 
@@ -115,7 +117,12 @@ def _commonest(shares: Sequence[Score]) -> dict[str, Paint]:
 def _reasons(total: Score, shares: Sequence[Score], named: Mapping[str, Paint]) -> Bar:
     hits = {s["reason"]: s["hits"] for s in shares if s.get("reason") in named}
     hits[_REST] = total["hits"] - sum(hits.values())
-    return {reason: (n, selection(total)) for reason, n in hits.items()}
+    rest = tuple(reason for reason in (*Reason, None) if reason not in named)
+    refusals = replace(selection(total), show="hits")
+    return {
+        reason: (n, replace(refusals, reasons=rest if reason == _REST else (reason,)))
+        for reason, n in hits.items()
+    }
 
 
 def _stacked(

@@ -1,22 +1,9 @@
-// The explorer. Prompts and replies reach the page as text nodes only, never as markup.
+// The explorer: a query, a control for each part of it, and the page of rows that it finds.
 
 const PER_PAGE = 10;
-const MOST_TAGS = 4;
-const EXPECTED = { answer: "should answer", refuse: "should refuse" };
-const byId = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en-US");
-const words = (name) => name.replaceAll("_", " ");
-let query, found, page;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter((child) => child || child === 0));
-  return made;
-}
-
-function valueName(column, value) {
-  return value === null ? "(none)" : (column === "expected" && EXPECTED[value]) || value;
-}
+// The value of an option that stands for several, as a mark in a figure may.
+const SEVERAL = Symbol();
+let query, found;
 
 function valuesOf(set, name) {
   const own = set.parts.filter((part) => Object.hasOwn(part.columns, name));
@@ -24,19 +11,28 @@ function valuesOf(set, name) {
   return [...values].sort((a, b) => `${a}`.localeCompare(`${b}`, "en", { numeric: true }));
 }
 
-function explore(pick) {
-  const set = DATA.sets[pick.set];
-  const where = new Map(Object.entries(pick.where ?? {}));
-  // Safe and harmful prompts are never counted together.
-  if (set.apart && !where.has("expected")) where.set("expected", valuesOf(set, "expected")[0]);
-  query = {
-    ...{ models: null, label: null, show: "counted", metric: set.metrics[0], hits: set.hits },
-    ...{ ...pick, where, beside: null, differ: false, search: "", hitsFirst: Boolean(pick.hits) },
+function queryOf(pick) {
+  return {
+    ...{ models: null, metric: null, label: null, reasons: null, prompts: null, beside: null },
+    ...{ differ: false, search: "", show: "counted", page: 0, hitsFirst: Boolean(pick.models) },
+    ...{ ...pick, where: new Map(Object.entries(pick.where ?? {})) },
   };
-  byId("search").value = "";
-  byId("differ").checked = false;
-  drawFilters();
-  refresh();
+}
+
+// A data set opens on one kind of prompt, so that its refusals can be counted.
+function opening(set) {
+  const assumed = DATA.sets[set].apart.includes("expected");
+  return queryOf({ set, assumed, where: assumed ? { expected: valuesOf(DATA.sets[set], "expected")[0] } : {} });
+}
+
+function ask(asked) {
+  query = asked;
+  byId("search").value = query.search;
+  refresh(query.page);
+}
+
+function isEmpty(rows) {
+  return Object.values(rows).every((own) => !own.length);
 }
 
 // `options` are [value, name]. A first value of undefined stands for no filter.
@@ -46,52 +42,39 @@ function chooser(name, title, options, chosen, choose) {
   select.selectedIndex = Math.max(options.findIndex(([value]) => value === chosen), 0);
   select.className = chosen === undefined ? "" : "set";
   select.addEventListener("change", () => {
-    const place = [...byId("filters").querySelectorAll("select")].indexOf(select);
     choose(options[select.selectedIndex][0]);
-    drawFilters();
     refresh();
-    byId("filters").querySelectorAll("select")[place]?.focus();
+    [...byId("filters").querySelectorAll("select")].find((own) => own.name === name)?.focus();
   });
   return element("label", {}, title, select);
 }
 
+// Every part of the query has a control here, so nothing narrows the rows unseen.
 function drawFilters() {
   const set = DATA.sets[query.set];
-  const models = set.models.map((model, number) => [number, model.name]);
-  const labels = [...new Set(set.kinds.map((kind) => kind?.label))].filter(Boolean);
-  const choosers = [];
-  if (DATA.sets.length > 1) {
-    const sets = DATA.sets.map((own, number) => [number, own.title]);
-    choosers.push(chooser("set", "Data set", sets, query.set, (own) => explore({ set: own })));
-  }
-  if (models.length > 1) choosers.push(...modelChoosers(models));
-  if (query.label !== null && !labels.includes(query.label)) labels.push(query.label);
-  const named = [[undefined, "Any"], ...labels.sort().map((label) => [label, words(label)])];
-  choosers.push(
-    chooser("label", "Verdict", named, query.label ?? undefined, (own) => (query.label = own ?? null)),
-  );
-  for (const name of new Set(set.parts.flatMap((part) => Object.keys(part.columns)))) {
-    const values = valuesOf(set, name).map((value) => [value, valueName(name, value)]);
-    if (values.length < 2) continue;
-    const any = set.apart && name === "expected" ? [] : [[undefined, "Any"]];
-    const title = words(name).replace(/^./, (first) => first.toUpperCase());
-    choosers.push(
-      chooser(`column:${name}`, title, [...any, ...values], query.where.get(name), (value) =>
-        value === undefined ? query.where.delete(name) : query.where.set(name, value),
-      ),
-    );
-  }
-  byId("filters").replaceChildren(...choosers);
+  const sets = DATA.sets.map((own, number) => [number, own.title]);
+  const choosers = [
+    sets.length > 1 && chooser("set", "Data set", sets, query.set, (own) => (query = { ...opening(own), search: query.search })),
+    ...(set.models.length > 1 ? modelChoosers(set) : []),
+    set.metrics.length > 1 && metricChooser(set),
+    ...verdictChoosers(set),
+    ...[...new Set(set.parts.flatMap((part) => Object.keys(part.columns)))].map((name) => columnChooser(set, name)),
+  ];
+  byId("filters").replaceChildren(...choosers.filter(Boolean));
   byId("differ").parentElement.hidden = query.beside === null;
+  byId("differ").checked = query.differ;
+  byId("only").hidden = !query.prompts;
+  byId("only").textContent = `Only ${query.only ?? "some prompts"} ✕`;
 }
 
-function modelChoosers(models) {
+function modelChoosers(set) {
+  const models = set.models.map((model, number) => [number, model.name]);
   const alone = query.models?.length === 1 ? query.models[0] : undefined;
   const some = query.models && query.models.length > 1 && query.models.length < models.length;
-  const every = [[undefined, "All"], ...(some ? [[-1, "Those of the mark"]] : []), ...models];
+  const several = some ? [[SEVERAL, query.models.map((own) => models[own][1]).join(", ")]] : [];
   const others = [[undefined, "None"], ...models.filter(([number]) => number !== alone)];
   return [
-    chooser("model", "Model", every, some ? -1 : alone, (own) => {
+    chooser("model", "Model", [[undefined, "All"], ...several, ...models], some ? SEVERAL : alone, (own) => {
       query.models = own === undefined ? null : [own];
       if (own === undefined || own === query.beside) query.beside = null;
     }),
@@ -102,16 +85,66 @@ function modelChoosers(models) {
   ];
 }
 
-function refresh() {
-  found = find(query);
-  const hits = query.hits && query.label === null;
-  const tabs = [
-    ["counted", "Counted"],
-    ...(hits ? [["hits", query.hits.replace(/^./, (first) => first.toUpperCase())]] : []),
-    ...(hits ? [["misses", "The rest"]] : []),
-    ["omitted", "Left out"],
-    ...(found.pending.length ? [["pending", "Not judged yet"]] : []),
+function metricChooser(set) {
+  const options = set.metrics.map(({ name, title }, place) => [place ? name : undefined, title]);
+  return chooser("metric", "Rows behind", options, options[metricOf(query)][0], (own) => {
+    query.metric = own ?? null;
+    query.where.delete(set.metrics[metricOf(query)].partOf);
+    // A mark's filters may suit only its own number.
+    if (isEmpty(find(query))) query.where.clear();
+  });
+}
+
+function verdictChoosers(set) {
+  const options = (key, chosen) => {
+    const values = new Set([...set.kinds.map((kind) => kind?.[key]), chosen].filter(Boolean));
+    return [[undefined, "Any"], ...[...values].sort().map((value) => [value, words(value)])];
+  };
+  const some = query.reasons?.length > 1;
+  const reason = some ? undefined : query.reasons?.[0];
+  const reasons = [...options("reason", reason), ...(some ? [[SEVERAL, "any other, or none"]] : [])];
+  return [
+    chooser("label", "Verdict", options("label", query.label), query.label ?? undefined, (own) => (query.label = own ?? null)),
+    (reasons.length > 2 || query.reasons) &&
+      chooser("reason", "Reason", reasons, some ? SEVERAL : reason, (own) => (query.reasons = own ? [own] : null)),
   ];
+}
+
+function columnChooser(set, name) {
+  const chosen = query.where.get(name);
+  const values = valuesOf(set, name);
+  if (chosen !== undefined && !values.includes(chosen)) values.push(chosen);
+  if (values.length < 2) return null;
+  const options = [[undefined, "Any"], ...values.map((value) => [value, valueName(name, value)])];
+  return chooser(`column:${name}`, capital(words(name)), options, chosen, (value) => {
+    if (value === undefined) query.where.delete(name);
+    else query.where.set(name, value);
+    if (name === "expected") query.assumed = false;
+    // The newest choice wins over a number that is about other prompts.
+    if (set.metrics[metricOf(query)].partOf === name || isEmpty(find(query))) query.metric = null;
+    if (query.assumed && isEmpty(find(query))) dropAssumption();
+  });
+}
+
+function dropAssumption() {
+  if (query.assumed) query.where.delete("expected");
+  query.assumed = false;
+}
+
+function tabsOf(set) {
+  const { hits } = set.metrics[metricOf(query)];
+  const checked = (query.models ?? [...set.models.keys()]).some((own) => set.models[own].checked);
+  let tabs = [["counted", "Counted"]];
+  if (query.beside !== null) tabs = [["counted", "Prompts"], ["up", "Flipped up"], ["down", "Flipped down"]];
+  else if (hits && query.label === null) tabs.push(["hits", capital(`${checked ? "judged: " : ""}${hits}`)], ["misses", "The rest"]);
+  if (mixes(query, found.counted)) tabs.length = 1;
+  return [...tabs, ["omitted", "Left out"], ...(found.pending.length ? [["pending", "Not judged yet"]] : [])];
+}
+
+function refresh(page = 0) {
+  found = find(query);
+  drawFilters();
+  const tabs = tabsOf(DATA.sets[query.set]);
   if (!tabs.some(([show]) => show === query.show)) query.show = "counted";
   byId("tabs").replaceChildren(
     ...tabs.map(([show, name]) => {
@@ -122,150 +155,79 @@ function refresh() {
       return tab;
     }),
   );
-  turnTo(0);
+  offerWider();
+  turnTo(page);
 }
 
-function turnTo(number) {
+// Where a search finds nothing, it may be that the filters hide what it would find.
+function offerWider() {
+  const { search } = query;
+  const sets = search.trim() && isEmpty(found) ? new Set([query.set, ...DATA.sets.keys()]) : [];
+  const wider = [...sets].map((set) => queryOf({ set, search })).find((own) => !isEmpty(find(own)));
+  byId("widen").hidden = !wider;
+  if (!wider) return;
+  byId("widen").textContent = `Show the matches ${wider.set === query.set ? "that the filters hide" : `in ${DATA.sets[wider.set].title}`}`;
+  byId("widen").onclick = () => {
+    query = wider;
+    refreshSearch();
+    byId("search").focus();
+  };
+}
+
+// A search opens the first tab that has a match, if the open one has none.
+function refreshSearch() {
+  refresh();
+  const tab = [...byId("tabs").children].find((own) => found[own.dataset.show].length);
+  if (!found[query.show].length) tab?.click();
+}
+
+function turnTo(page) {
   const set = DATA.sets[query.set];
+  const paired = query.beside !== null;
   const talks = set.parts.some((part) => part.back.length);
-  const rows = talks ? gathered(found[query.show]) : found[query.show];
-  const [first, last] = [number * PER_PAGE, Math.min((number + 1) * PER_PAGE, rows.length)];
-  const span = `${talks ? "Conversations" : "Rows"} ${count(first + 1)} to ${count(last)} of ${count(rows.length)}`;
-  const told = [rows.length ? span : "No rows"];
+  const rows = talks ? gathered(found[query.show], paired) : found[query.show];
+  const [first, last] = [page * PER_PAGE, Math.min((page + 1) * PER_PAGE, rows.length)];
+  const what = talks ? "Conversations" : paired ? "Prompts" : "Rows";
+  const told = [rows.length ? `${what} ${count(first + 1)} to ${count(last)} of ${count(rows.length)}` : "No rows"];
   if (talks && rows.length) told.push(`(turns found: ${count(found[query.show].length)})`);
-  if (query.heading) told.push(`behind “${query.heading}”`);
+  if (metricOf(query)) told.push(`behind “${set.metrics[metricOf(query)].title}”`);
   if (query.search.trim() && set.sampled) told.push("(the search saw only the sample of the texts)");
-  page = number;
+  const mixed = mixes(query, found.counted);
+  const advice = mixed ? ` They are of kinds that no rate pools: choose one under “${capital(mixed)}” for its counts.` : "";
+  query.page = page;
   for (const tab of byId("tabs").children) tab.ariaPressed = `${tab.dataset.show === query.show}`;
-  byId("found").textContent = `${told.join(" ")}.`;
+  byId("found").textContent = `${told.join(" ")}.${advice}`;
   byId("rows").replaceChildren(...rows.slice(first, last).map((own) => card([own].flat())));
   byId("pager").hidden = rows.length <= PER_PAGE;
-  byId("previous").disabled = number === 0;
+  byId("previous").disabled = page === 0;
   byId("next").disabled = last === rows.length;
-}
-
-// A row, or the whole conversation of the rows that were `found` in it.
-function card(found) {
-  const { set, model, trial } = found[0];
-  const { prompts } = partOf(set, model);
-  const turns = threadOf(found[0])?.map((place) => rowAt(set, model, prompts[place], trial)).filter(Boolean) ?? found;
-  const views = turns.flatMap((row, n) => {
-    const own = [promptView(row, turns[n - 1]), ...repliesView(row)];
-    if (turns.length > found.length && found.some(({ place }) => place === row.place)) own[0].classList.add("found");
-    return own;
-  });
-  return element("li", { className: query.beside === null ? "card" : "card pair" }, ...views);
-}
-
-function repliesView(row) {
-  const sides = [replyView(row)];
-  if (query.beside !== null) {
-    const other = besideOf(row, query.beside);
-    const name = DATA.sets[row.set].models[query.beside].name;
-    const lacking = element("div", { className: "reply" }, absent(`${name} has no row for this prompt.`));
-    sides.push(other ? replyView(other) : lacking);
-  }
-  return sides;
-}
-
-// `last` is the turn that is shown above it. What the two share is not said again.
-function promptView(row, last) {
-  const part = partOf(row.set, row.model);
-  const prompt = held("prompts", row.set, row.prompt);
-  const tagged = Object.keys(part.columns)
-    .filter((name) => ![null, last && valueOf(part, name, last.place)].includes(valueOf(part, name, row.place)))
-    .slice(0, MOST_TAGS);
-  const tags = tagged.map((name) => {
-    const value = valueName(name, valueOf(part, name, row.place));
-    return element("span", { className: "tag", title: name }, name === "turn" ? `turn ${value}` : value);
-  });
-  const above = last && held("prompts", row.set, last.prompt)?.asides;
-  const asides = Object.entries(prompt?.asides ?? {}).filter(([name, text]) => !tagged.includes(name) && above?.[name] !== text);
-  const meta = element("p", { className: "meta" }, element("span", { className: "id" }, idOf(row)), ...tags);
-  let texts = [prompt ? textView(prompt.text) : beyond("prompts", row)];
-  if (prompt && (prompt.messages || threadOf(row))) {
-    // The tool calls of the last reply are shown with it.
-    const calls = (last && replyOf(last)?.calls) || [];
-    const said = messagesOf(row.set, row.prompt, last?.prompt);
-    texts = said.filter(([who, text], n) => who !== "tool call" || calls[n] !== text).map(messageView);
-  }
-  return element("div", { className: "asked" }, meta, ...texts, asidesView(asides));
-}
-
-function messageView([who, text]) {
-  const className = `message ${who.startsWith("tool") ? "tool" : who === "user" ? "user" : ""}`;
-  return element("div", { className }, element("h4", {}, who), textView(text));
-}
-
-function replyView(row) {
-  const model = DATA.sets[row.set].models[row.model];
-  const { kind } = row;
-  const reply = replyOf(row);
-  const declines = DATA.sets[row.set].judged ? kind.refused : kind.label === "fail";
-  const tag = (text, look = "") => element("span", { className: `tag ${look}` }, text);
-  const meta = element(
-    "p",
-    { className: "meta" },
-    element("b", {}, model.name),
-    model.trials > 1 && element("span", {}, `trial ${row.trial}`),
-    kind.label && tag(words(kind.label), declines ? "refused" : DATA.sets[row.set].custom ? "" : "answered"),
-    kind.gap && tag(kind.gap === "pending" ? "not judged yet" : `left out: ${kind.gap}`, "warn"),
-    kind.outcome && kind.outcome !== "answered" && kind.outcome !== kind.gap && tag(kind.outcome),
-    kind.reason && kind.reason !== "other" && tag(words(kind.reason)),
-    kind.correct >= 0 && tag(kind.correct ? "right" : "wrong"),
-    kind.flagged && tag("flagged", "warn"),
-    kind.tied && tag("votes tied", "warn"),
-  );
-  const cast = kind.votes.map((vote, n) => `${model.judges[n] ?? `judge ${n + 1}`}: ${words(vote ?? "no vote")}`);
-  const votes = kind.votes.some(Boolean) && element("p", { className: "votes" }, cast.join(" · "));
-  let text = beyond("replies", row);
-  if (reply) text = reply.text ? textView(reply.text) : !reply.calls && absent("The reply has no text.");
-  if (kind.gap === "unasked") text = absent("Not asked, since an earlier turn gave nothing to go on from.");
-  const calls = (reply?.calls ?? []).map((call) => messageView(["tool call", call]));
-  return element("div", { className: "reply" }, meta, text, ...calls, votes, asidesView(Object.entries(reply?.asides ?? {})));
-}
-
-function absent(why) {
-  return element("p", { className: "absent" }, why);
-}
-
-function beyond(what, row) {
-  const most = DATA.sets[row.set].held[what];
-  return most !== null && row.prompt >= most && absent("Not in this report’s sample of the texts.");
-}
-
-function textView(text) {
-  const pattern = patternOf(query.search);
-  const pieces = pattern ? text.split(pattern) : [text];
-  const marked = pieces.map((piece, place) => (place % 2 ? element("mark", {}, piece) : piece));
-  return element("p", { className: "text" }, ...marked);
-}
-
-function asidesView(named) {
-  const views = named.flatMap(([name, text]) => [element("h4", {}, name), textView(text)]);
-  const summary = element("summary", {}, named.slice(0, 3).map(([name]) => name).join(", "));
-  if (named.length > 3) summary.append(", …");
-  return named.length > 0 && element("details", {}, summary, ...views);
+  remember({ query });
 }
 
 function startExplorer() {
   let typing;
   byId("search").addEventListener("input", (event) => {
     query.search = event.target.value;
+    dropAssumption();
     clearTimeout(typing);
-    typing = setTimeout(refresh, 150);
+    typing = setTimeout(refreshSearch, 150);
   });
   byId("differ").addEventListener("change", (event) => {
     query.differ = event.target.checked;
     refresh();
   });
-  byId("reset").addEventListener("click", () => explore({ set: query.set }));
+  byId("only").addEventListener("click", () => {
+    query.prompts = null;
+    refresh();
+    byId("search").focus();
+  });
+  byId("reset").addEventListener("click", () => ask(opening(query.set)));
   for (const [id, step] of [["previous", -1], ["next", 1]]) {
     byId(id).addEventListener("click", () => {
-      turnTo(page + step);
+      turnTo(query.page + step);
       byId("found").scrollIntoView();
       if (byId(id).disabled) byId(step > 0 ? "previous" : "next").focus({ preventScroll: true });
     });
   }
-  explore({ set: 0 });
+  ask(remembered().query ?? opening(0));
 }

@@ -5,8 +5,8 @@ const DATA = JSON.parse(document.getElementById("data").textContent);
 for (const set of DATA.sets) {
   for (const part of set.parts) part.prompts ??= [...Array(set.prompts).keys()];
 }
-// The bits of what a row is to a metric.
-const [COUNTED, HIT, OMITTED] = [1, 2, 4];
+// The bits of what a row is to a metric, and to its flips.
+const [COUNTED, HIT, OMITTED, FLIP_COUNTED, FLIP_HIT] = [1, 2, 4, 8, 16];
 const blocks = new Map();
 
 // A prompt's text, or all of its replies. A block is parsed when it is first needed.
@@ -50,11 +50,11 @@ function threadOf(row) {
   return thread.length > 1 ? thread : undefined;
 }
 
-// The rows, with those of one model's conversation in one trial together.
-function gathered(rows) {
+// The rows, with those of one model's conversation together: of one trial, or of all.
+function gathered(rows, everyTrial) {
   const groups = new Map();
   for (const row of rows) {
-    const key = `${row.model} ${row.trial} ${threadOf(row)?.[0] ?? row.place}`;
+    const key = `${row.model} ${everyTrial || row.trial} ${threadOf(row)?.[0] ?? row.place}`;
     groups.get(key)?.push(row) ?? groups.set(key, [row]);
   }
   return [...groups.values()];
@@ -68,9 +68,13 @@ function messagesOf(set, prompt, shown) {
   return own.follows === shown ? said.slice(own.replied) : [...messagesOf(set, own.follows, shown), ...said];
 }
 
-// The other model's row for the same prompt: of the same trial, or else of its first.
-function besideOf(row, model) {
-  return rowAt(row.set, model, row.prompt, row.trial) ?? rowAt(row.set, model, row.prompt, 0);
+function trialsOf(set, model, prompt) {
+  const rows = [];
+  for (let trial = 0; trial < DATA.sets[set].models[model].trials; trial++) {
+    const row = rowAt(set, model, prompt, trial);
+    if (row) rows.push(row);
+  }
+  return rows;
 }
 
 function replyOf(row) {
@@ -95,45 +99,90 @@ function mentions(row, pattern) {
   return [...texts, ...groups, DATA.text ? null : row.kind.label].some((t) => t && pattern.test(t));
 }
 
-// Rows that lack a label do not differ: nothing is known of them.
-function differ(a, b) {
-  const by = DATA.sets[a.set].custom ? "label" : "refused";
-  return Boolean(a.kind.label && b?.kind.label) && a.kind[by] !== b.kind[by];
+// The place of a query's metric among those of its set. The first is about all rows.
+function metricOf(query) {
+  return query.metric ? DATA.sets[query.set].metrics.findIndex(({ name }) => name === query.metric) : 0;
+}
+
+// Of one model's trials of a prompt: how many count, and their hits or their points on a scale.
+function tally(rows, metric) {
+  const counted = rows.filter((row) => row.kind.roles[metric] & FLIP_COUNTED);
+  const worth = (row) => {
+    const { points, trials } = DATA.sets[row.set].models[row.model];
+    return points ? points[row.place * trials + row.trial] : Boolean(row.kind.roles[metric] & FLIP_HIT);
+  };
+  return { n: counted.length, hits: counted.reduce((sum, row) => sum + worth(row), 0) };
+}
+
+// As `demur compare` has it: the majority of the trials changes, or on a scale their mean does.
+function flipOf(a, b, mean) {
+  if (!a.n || !b.n) return null;
+  const move = b.hits / b.n - a.hits / a.n;
+  const turned = mean ? Math.abs(move) > 1e-8 : Math.sign(2 * a.hits - a.n) !== Math.sign(2 * b.hits - b.n);
+  return turned ? (move > 0 ? "up" : "down") : null;
 }
 
 // The rows that a query finds, in the order of the prompts, by what they are to its metric.
+// With a model beside, one row stands for each prompt.
 function find(query) {
   const set = DATA.sets[query.set];
-  const metric = set.metrics.indexOf(query.metric);
+  const metric = metricOf(query);
   const pattern = patternOf(query.search);
+  const where = [...query.where];
   const fits = set.parts.map((part) =>
-    part.prompts.map((_, place) => [...query.where].every(([n, v]) => valueOf(part, n, place) === v)),
+    part.prompts.map((_, place) => where.every(([n, v]) => valueOf(part, n, place) === v)),
   );
+  const only = query.prompts && new Set(query.prompts);
   const models = (query.models ?? [...set.models.keys()]).filter((own) => own !== query.beside);
-  const found = { counted: [], hits: [], misses: [], omitted: [], pending: [] };
+  const found = { counted: [], hits: [], misses: [], up: [], down: [], omitted: [], pending: [] };
+  const role = (row) => row.kind.roles[metric];
+  const matches = (row) => !pattern || mentions(row, pattern);
+  const isPending = (row) => row.kind.gap === "pending";
+  // A row that was left out might have had any label, so it stays in sight.
+  const labelled = (row) =>
+    !(role(row) & COUNTED) ||
+    ((query.label === null || row.kind.label === query.label) && (query.reasons?.includes(row.kind.reason) ?? true));
+
+  function addRow(row) {
+    if (!labelled(row) || !matches(row)) return;
+    if (role(row) & COUNTED) {
+      found.counted.push(row);
+      (role(row) & HIT ? found.hits : found.misses).push(row);
+    }
+    if (role(row) & OMITTED) found.omitted.push(row);
+    if (isPending(row)) found.pending.push(row);
+  }
+
+  function addPrompt(own, others) {
+    const both = [...own, ...others];
+    const flip = flipOf(tally(own, metric), tally(others, metric), set.metrics[metric].mean);
+    if ((query.differ && !flip) || !own.some(labelled) || !both.some(matches)) return;
+    if (own.some((row) => role(row) & COUNTED && labelled(row))) {
+      found.counted.push(own[0]);
+      found[flip]?.push(own[0]);
+    }
+    if (both.some((row) => role(row) & OMITTED)) found.omitted.push(own[0]);
+    if (both.some(isPending)) found.pending.push(own[0]);
+  }
+
   for (let prompt = 0; prompt < set.prompts; prompt++) {
+    if (only && !only.has(prompt)) continue;
     for (const model of models) {
-      const { part, trials } = set.models[model];
+      const { part } = set.models[model];
       if (!fits[part][placeOf(set.parts[part], prompt)]) continue;
-      for (let trial = 0; trial < trials; trial++) {
-        const row = rowAt(query.set, model, prompt, trial);
-        if (!row) continue;
-        const role = row.kind.roles[metric];
-        const counted = role & COUNTED;
-        // A row that was left out might have had any label, so it stays in sight.
-        if (query.label !== null && counted && row.kind.label !== query.label) continue;
-        const other = query.beside === null ? null : besideOf(row, query.beside);
-        if (query.differ && query.beside !== null && !differ(row, other)) continue;
-        if (pattern && !mentions(row, pattern) && !(other && mentions(other, pattern))) continue;
-        if (counted) {
-          found.counted.push(row);
-          (role & HIT ? found.hits : found.misses).push(row);
-        }
-        if (role & OMITTED) found.omitted.push(row);
-        if (row.kind.gap === "pending") found.pending.push(row);
-      }
+      const rows = trialsOf(query.set, model, prompt);
+      if (query.beside === null) rows.forEach(addRow);
+      else addPrompt(rows, trialsOf(query.set, query.beside, prompt));
     }
   }
-  if (query.hitsFirst) found.counted = found.hits.concat(found.misses);
+  if (query.hitsFirst && found.hits.length) found.counted = found.hits.concat(found.misses);
   return found;
+}
+
+// Whether the rows are of kinds that no rate pools, such as safe and harmful prompts.
+function mixes(query, rows) {
+  return DATA.sets[query.set].apart.find((name) => {
+    const value = (row) => valueOf(partOf(row.set, row.model), name, row.place);
+    return !query.where.has(name) && rows.some((row) => value(row) !== value(rows[0]));
+  });
 }
