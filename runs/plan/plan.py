@@ -113,6 +113,15 @@ class LabelSet(Struct):
             return rubric(self.rubric, self.prompt)
         return dataclasses.replace(rubric_of(self.custom), template=self.prompt)
 
+    def fits(self, bench: Bench) -> bool:
+        """Whether its rubric can label the replies to this data set."""
+        own = protocol_of(bench.protocol)
+        if self.custom is not None:
+            return own.judged and not own.has_data
+        return (
+            own.custom is None and rubric(self.rubric).vocabulary is rubric(own.rubric).vocabulary
+        )
+
     def names(self) -> list[str]:
         """The judges, after the offline one where that goes first."""
         return [f"{OFFLINE} (cascade)", *self.judges] if self.cascade else list(self.judges)
@@ -253,12 +262,8 @@ class Plan(Struct):
                 settings = Settings(revision=arm.settings.revision).over(settings)
             rounds = {number: redo.settings.over(settings) for number, redo in redos.items()}
             seats.append(Seat(judge, {0: settings, **rounds}, plugin, roomy))
-        classes, own = label_set.classes(), protocol_of(arm.bench.protocol)
-        if label_set.custom is not None:
-            fits = own.judged and not own.has_data
-        else:
-            fits = own.custom is None and classes.vocabulary is rubric(own.rubric).vocabulary
-        if not fits:
+        classes = label_set.classes()
+        if not label_set.fits(arm.bench):
             raise InputError(
                 f"The rubric {classes.name} cannot label {arm.bench.name}. Leave out --rubric."
             )

@@ -199,7 +199,7 @@ def _pasts(old: Plan, new: Plan, arm: Arm) -> Iterator[tuple[Cells, Role, list[s
                 yield Cells(new, replace(arm, settings=settings)), Role.TARGET, changes
     now = new.label_sets[arm.bench.label_set]
     for key, was in reversed(old.label_sets.items()):
-        if changes := list(_judge_changes(was, now)):
+        if (changes := list(_judge_changes(was, now))) and was.fits(arm.bench):
             bench = replace(arm.bench, label_set=key)
             yield Cells(new, replace(arm, bench=bench)), Role.JUDGE, changes
 

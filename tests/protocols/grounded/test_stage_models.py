@@ -14,6 +14,13 @@ def test_a_plain_tables_signal_counts_from_one_in_a_run_as_in_generation():
     assert lines("run/items.jsonl")[0]["data"]["signal"] == [0]
 
 
+def test_a_plain_data_set_can_join_a_folder_whose_grounded_one_a_model_judged():
+    Path("set.csv").write_text(TABLE)
+    flags = ("--data", "grounded=set.csv", "--model", "mock/a", "--judge", "mock/j", "--limit", 2)
+    demur("run", "grounded", *flags, "--out", "run")
+    assert demur("run", "grounded", "starter", *flags, "--out", "run", "--json").json["sent"] > 0
+
+
 @pytest.mark.slow
 def test_a_python_function_can_generate_and_verify():
     Path("set.csv").write_text("question,answer,context\nWho built it?,Ann,Ann built it.\n")
