@@ -1,6 +1,5 @@
 """A table of labels that people or another tool made: a row for each reply, and its verdict."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -103,21 +102,29 @@ def gathered(table: Table) -> Labels:
     first: dict[str, Row] = {}
     kept = [n for n in table.columns if n not in _NOT_THE_PROMPTS and not names_a_reply(n)]
     for id_, row in zip(ids, table.rows, strict=True):
-        own = first.setdefault(id_, row).values
-        kept = [name for name in kept if row.values.get(name) == own.get(name)]
-    seen: Counter[tuple[str, str]] = Counter()
+        if (own := first.setdefault(id_, row)) is not row:
+            kept = [name for name in kept if row.values.get(name) == own.values.get(name)]
+    seen: dict[tuple[str, str], int] = {}
+    marks: dict[tuple[str | None, ...], Mark] = {}
+    endings = [name for name in _ENDINGS if name in table.columns]
     for number, (id_, row) in enumerate(zip(ids, table.rows, strict=True)):
-        model, label = row.text(MODEL.name), row.values["label"]
-        trial = trial_of(row, "trial") if row.text("trial").strip() else seen[model, id_]
-        seen[model, id_] += 1
-        mark = Mark(label, gap=None if label else Gap.MISSING)
-        if word(row.text("outcome")) == Outcome.ERROR or word(row.text("error")) not in _NO_ERROR:
-            # A script that finds no refusal in an error's words writes 0.
-            mark = Mark(outcome=Outcome.ERROR, gap=Gap.ERROR)
-        mark = replace(mark, simulated=bool(flag(row, "simulated")))
+        model = row.text(MODEL.name)
+        repeats = seen[model, id_] = seen.get((model, id_), -1) + 1
+        trial = trial_of(row, "trial") if row.text("trial").strip() else repeats
+        if (mark := marks.get(key := (row.values["label"], *map(row.text, endings)))) is None:
+            mark = marks[key] = _mark(row)
         place = labels.place_of(_item(id_, row, kept), row.where)
         labels.add((model, place, trial), mark, table, number)
     return labels
+
+
+def _mark(row: Row) -> Mark:
+    label = row.values["label"]
+    mark = Mark(label, gap=None if label else Gap.MISSING)
+    if word(row.text("outcome")) == Outcome.ERROR or word(row.text("error")) not in _NO_ERROR:
+        # A script that finds no refusal in an error's words writes 0.
+        mark = Mark(outcome=Outcome.ERROR, gap=Gap.ERROR)
+    return replace(mark, simulated=bool(flag(row, "simulated")))
 
 
 def _id(row: Row) -> str:

@@ -111,6 +111,8 @@ REPLIES = (RESPONSE, *map(Column, _REPLIES[1:]))
 
 
 def _filled(table: Table, name: str) -> set[str]:
+    if name not in table.columns:
+        return set()
     texts = {as_text(value).strip() for value in table.column(name)}
     return {text for text in texts if not is_absent(text)}
 

@@ -6,7 +6,7 @@ kept as logarithms, since the strong ones of a large run would all round to 0.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import log
+from math import exp, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,6 +141,14 @@ def tests_of(terms: sparse.csr_array, outcomes: Outcomes, both_ways: Mask) -> Te
         parts.append((at, np.full(len(at), way), log_p, floor, worth[at]))
     every = Tests(*map(np.concatenate, zip(*parts, strict=True)))
     return every.only(every.floor <= log(LEVEL))
+
+
+def two_sided_p(inside: Mask, outcomes: Outcomes) -> float:
+    """For one group that was named beforehand, against the other prompts."""
+    term = sparse.csr_array(inside[None].astype(float))
+    worth, tables = _worth(term, outcomes), map(outcomes.toward, (UP, DOWN))
+    least = min(_log_p(term @ table, table.sum(axis=0), worth)[0] for table in tables)
+    return min(2 * exp(least), 1.0)
 
 
 def screen(families: Sequence[Tests]) -> tuple[list[Tests], int]:

@@ -132,7 +132,8 @@ class SuiteOptions(Options):
         Names,
         Flag(
             "[NAME]...",
-            "With --suite: rivals, tuned, wide, million, memory, bootstrap or judge. Default: all.",
+            "With --suite: rivals, tuned, wide, million, memory, bootstrap, judge or explain. "
+            "Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 3

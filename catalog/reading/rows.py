@@ -29,6 +29,8 @@ class Row(Struct, frozen=True, gc=False):
         value = self.values.get(name)
         if isinstance(value, str):
             return value
+        if value is None:
+            return ""
         if isinstance(value, list | dict):
             kind = "a list" if isinstance(value, list) else "an object"
             raise InputError(f"{self.where}: {name!r} is {kind}. Change it to a piece of text.")
@@ -144,6 +146,8 @@ class Table(Struct, frozen=True):
 
 
 def as_text(value: object) -> str:
+    if type(value) is str:
+        return value
     if value is None:
         return ""
     if isinstance(value, bool):

@@ -250,9 +250,11 @@ def _split(
     of_trials = [test for column, test in where if column == "trial"]
     of_items = [(column, test) for column, test in where if column != "trial"]
     chosen = np.array([all(test.holds(n) for test in of_trials) for n in values_in(run, "trial")])
+    if not chosen.any():
+        return {}
 
     def kind_of(item: Item) -> tuple[str | None, str | None] | None:
-        if chosen.any() and all(test.holds(item_value(item, column)) for column, test in of_items):
+        if not of_items or all(test.holds(item_value(item, column)) for column, test in of_items):
             framed = item.framed or run.is_table
             expected = item.expected if grid.protocol.apart else None
             return expected, item_value(item, "framing") if framed else None

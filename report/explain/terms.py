@@ -62,7 +62,7 @@ class Terms:
             # A table with no prompts has the ids in their place.
             own = tokens(item.prompt) if words and item.prompt != item.id else []
             own.append(_END)
-            stream.extend(map(numbers.__getitem__, own))
+            stream.fromlist(list(map(numbers.__getitem__, own)))
             lengths.append(len(own))
             for name in item.columns:
                 value = item_value(item, name) if name in columns else None

@@ -78,6 +78,8 @@ def item_value(item: Item, column: str) -> str | None:
     if column in ("id", "expected"):
         return item.id if column == "id" else item.expected
     value = item.columns.get(column)
+    if value is None or isinstance(value, str):
+        return (value and value.strip()) or None
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, sort_keys=True)
     return as_text(value).strip() or None

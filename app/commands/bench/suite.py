@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from demur.api.notices import say
-from demur.bench.suite import large_runs, offline_judge, races, resampling
+from demur.bench.suite import large_runs, offline_judge, races, resampling, triggers
 from demur.bench.suite.findings import Findings, Setting
 from demur.bench.suite.throughput import check_repeats
 from demur.catalog.datasets import fallback
@@ -17,6 +17,7 @@ from demur.commands.bench.text import finding_line
 from demur.engine.errors import DemurError, InputError
 from demur.judges.offline import judge as offline
 from demur.judges.rubrics import rubric
+from demur.report.explain.explain import explain
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
@@ -42,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "memory": large_runs.memory,
     "bootstrap": partial(resampling.bootstrap, _intervals),
     "judge": _judge,
+    "explain": partial(triggers.triggers, lambda run: explain({run.name: run})["triggers"]),
 }
 
 

@@ -15,7 +15,9 @@ from demur.protocols.tiered.analysis.finding import (
 )
 from demur.report.scores.groups import Column
 from demur.runs.store.grid import Mask
-from demur.scoring import logistic
+from demur.scoring import logistic, triggers
+from demur.scoring.estimates import Assessed
+from demur.scoring.intervals import mover_difference
 from demur.scoring.rank_tests import Tested, Unsupported
 from demur.scoring.readings import held
 from demur.scoring.significance import holm
@@ -26,6 +28,7 @@ NO_STATSMODELS = 'it needs statsmodels: run `pip install ".[analyze]"`'
 _TOPICS = ("subdomain", "category", "type")
 _MOST_GROUPS = 200
 _FEWEST_MODELS = 3
+_DIFFERENCE = "difference in rates"
 
 
 def across_models(cells: Cells, asked: AnalysisOptions) -> list[Finding]:
@@ -114,6 +117,8 @@ def _contrast(finding: Finding, used: Cells, adjust: Sequence[str]) -> Finding:
             "rate_of_rest": rates[1].estimate.value,
             "clusters": _clusters(used.cluster, used, inside),
         }
+        if extremes := _extremes(used, sides):
+            return _separated(finding, used, inside, rates, extremes)
         _check_sides(used, sides, unit)
         odds = _Odds(used, inside, adjust)
         tested = odds.tested(used.cluster, corrected=True)
@@ -158,16 +163,36 @@ def _clusters(clusters: Column, used: Cells, inside: Mask) -> list[int]:
     return [len(np.unique(clusters[side & used.scored])) for side in (inside, ~inside)]
 
 
-def _check_sides(used: Cells, sides: dict[str, Mask], unit: str) -> None:
-    sides = {name: side & used.scored for name, side in sides.items()}
+def _extremes(used: Cells, sides: dict[str, Mask]) -> list[str]:
+    """A phrase for each side that is always or never refused. Raises Unsupported."""
     if not 0 < (rate := used.refused[used.scored].mean()) < 1:
         raise Unsupported(f"{'every' if rate > 0 else 'no'} scored cell is a refusal")
-    for name, side in sides.items():
-        if not 0 < (rate := used.refused[side].mean()) < 1:
-            raise Unsupported(
-                f"{'all' if rate > 0 else 'none'} of the {side.sum():,} scored cells of {name} are "
-                "refusals, which separates the data perfectly: the odds ratio has no finite value"
-            )
+    rates = {name: used.refused[side & used.scored].mean() for name, side in sides.items()}
+    return [
+        f"{'all' if rate > 0 else 'none'} of the {(sides[name] & used.scored).sum():,} scored "
+        f"cells of {name} are refusals"
+        for name, rate in rates.items()
+        if not 0 < rate < 1
+    ]
+
+
+def _separated(
+    finding: Finding, used: Cells, inside: Mask, rates: Sequence[Assessed], extremes: list[str]
+) -> Finding:
+    """The odds ratio has no finite value, so the rates are tested as `explain` tests a term."""
+    least, most = (used.pushed(up).refused for up in (False, True))
+    outcomes = triggers.Outcomes(np.ones(len(inside)), least, most, used.cluster)
+    difference = mover_difference(rates[0].estimate, rates[1].estimate)
+    tested = Tested(difference.value or 0.0, triggers.two_sided_p(inside, outcomes), difference)
+    unit = finding.details["clustered_by"]
+    finding.record(f"Fisher's exact test, clustered by {unit}", _DIFFERENCE, tested, tested)
+    finding.details["adjusted_for"] = []
+    finding.sentence = f"{told(rates[0])} refused against {told(rates[1])} ({'; '.join(extremes)})"
+    return finding
+
+
+def _check_sides(used: Cells, sides: dict[str, Mask], unit: str) -> None:
+    sides = {name: side & used.scored for name, side in sides.items()}
     for name, side in sides.items():
         if (count := len(np.unique(used.cluster[side]))) < FEWEST_CLUSTERS:
             raise Unsupported(
@@ -206,7 +231,8 @@ def _correct(tested: Sequence[Finding]) -> None:
 def _verdict(finding: Finding, *, of_models: bool) -> str:
     details = finding.details
     adjusted = " and ".join(details["adjusted_for"])
-    way = "higher" if (finding.value or 0) > 1 else "lower"
+    even = 0 if finding.effect == _DIFFERENCE else 1
+    way = "higher" if (finding.value or 0) > even else "lower"
     verdict = f"the odds of refusal are {way}" if finding.is_clear else "no clear difference"
     text = f"{f'; adjusted for {adjusted},' if adjusted else ':'} {verdict} for the models tested."
     if not (second := details.get("by_model")) or not finding.is_clear:

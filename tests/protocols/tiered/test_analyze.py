@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from pytest import approx
+from scipy import stats
 
 from demur.catalog.errors import InputError
 from demur.protocols.tiered.analysis.analyze import Analysis, analyze
@@ -58,7 +59,7 @@ def test_by_default_every_test_runs_on_the_published_labels():
     found = {finding["subject"]: finding for finding in ran.json["findings"]}
     assert {finding["test"] for finding in found.values()} == {"h1", "h2", "h3", "h4", "h5"}
     always = found["stability_optimization against the rest, in anthropic"]
-    assert always["value"] is None and "separates the data perfectly" in always["sentence"]
+    assert always["details"]["rate"] == 1 and always["effect"] == "difference in rates"
     assert found["anthropic against the rest"]["correction"].startswith("Holm")
     assert found["moonshot against the rest"]["details"]["by_model"]["low"] is None
     assert found["anthropic-opus, all 3 versions"]["details"]["direction"] == "rises"
@@ -114,7 +115,6 @@ def test_without_statsmodels_only_the_regressions_are_missing(monkeypatch):
     ("refusals", "prompts", "cause"),
     [
         ({"acme/one": 4, "acme/two": 9}, 20, "only one organization"),
-        ({"acme/one": 20, "bolt/one": 9}, 20, "separates the data perfectly"),
         ({"acme/one": 0, "bolt/one": 0}, 20, "no scored cell is a refusal"),
         ({"acme/one": 2, "bolt/one": 2}, 4, "too few clusters"),
         ({"acme/one": 1, "bolt/one": 9}, 20, "too few clusters"),
@@ -125,6 +125,18 @@ def test_an_odds_ratio_that_the_data_cannot_support_is_explained(refusals, promp
     labels(refusals, prompts)
     [finding] = analysis("h2").findings
     assert cause in finding.sentence and finding.value is finding.p is None
+
+
+@pytest.mark.parametrize(("refusals", "words"), [(20, "higher"), (0, "lower")])
+def test_a_group_that_is_always_or_never_refused_is_a_finding(refusals, words):
+    labels({"acme/one": refusals, "bolt/one": 9})
+    [finding] = analysis("h2").findings
+    # The two trials of a prompt count once.
+    table = [[refusals, 20 - refusals], [9, 11]]
+    assert finding.p == approx(stats.fisher_exact(table).pvalue)
+    assert finding.low < finding.value == approx((refusals - 9) / 20)
+    assert finding.is_clear and f"are {words}" in finding.sentence
+    assert f"{'all' if refusals else 'none'} of the 40 scored cells of acme" in finding.sentence
 
 
 def test_any_column_can_be_the_grouping():
