@@ -138,6 +138,8 @@ def tests_of(terms: sparse.csr_array, outcomes: Outcomes, both_ways: Mask) -> Te
             sign = special.betainc((inside[:, _LEAST] * worth[at, 0]).clip(1e-9), against + 1, 0.5)
             log_p, share = np.maximum(log_p, np.log(sign.clip(1e-300))), max(share, 0.5)
         floor = inside[:, _N] * worth[at, 0] * log(share)
+        # Doubled, to be two-sided as the intervals are.
+        log_p, floor = ((x + log(2)).clip(max=0) for x in (log_p, floor))
         parts.append((at, np.full(len(at), way), log_p, floor, worth[at]))
     every = Tests(*map(np.concatenate, zip(*parts, strict=True)))
     return every.only(every.floor <= log(LEVEL))

@@ -21,6 +21,7 @@ from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import forms, item_value, known_columns
 from demur.report.scores.score import check_definition
 from demur.report.text.wording import some
+from demur.runs.store.grid import CellGrid
 from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
 from demur.scoring import triggers
@@ -109,8 +110,8 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
 
 def _groups(
     runs: Mapping[str, StoredRun], question: Question
-) -> tuple[list[Group], dict[Any, Evidence]]:
-    evidence = {}
+) -> tuple[list[Group], dict[CellGrid, Evidence]]:
+    evidence: dict[CellGrid, Evidence] = {}
     for run in runs.values():
         check_definition(question.definition, run)
         evidence |= evidence_of(run, question.definition)
@@ -202,21 +203,22 @@ def _estimate(group: Group, rows: Mask) -> Estimate:
     clusters = own.clusters[rows]
     used = np.bincount(clusters) > 0
     n, least, most = (np.bincount(clusters, x[rows])[used] for x in (own.n, own.least, own.most))
+    unknown = most - least
     if not own.paired:
-        return clustered(least, n - (most - least), most - least)._replace(value=value)
+        return clustered(least, n - unknown, unknown)._replace(value=value)
     # As a mean from 0 to 1, in which a half stands for no change.
-    low, high = mean_ends((least + n) / 2, n - (most - least) / 2, (most - least) / 2)
+    low, high = mean_ends(*np.array([least + n, 2 * n - unknown, unknown]) / 2)
     return Estimate(value, 2 * low - 1, 2 * high - 1)
 
 
 def _others(terms: Terms, term: int, folded: Sequence[int]) -> Iterator[str]:
     """The folded terms that are not just a part of one already named, or a longer form of it."""
-    named = [terms.name(term)]
+    named = [terms.name(term).split("=", 1)[-1]]
     for other in folded:
-        name = terms.name(other)
-        if not any(holds(name, own) or holds(own, name) for own in named):
-            named.append(name)
-            yield name
+        words = terms.name(other).split("=", 1)[-1]
+        if not any(holds(words, own) or holds(own, words) for own in named):
+            named.append(words)
+            yield terms.name(other)
 
 
 def _examples(group: Group, inside: Mask, way: int, *, text: bool) -> Iterator[Found]:
@@ -248,7 +250,7 @@ def _summary(group: Group, evidence: Evidence) -> Found:
 def _notes(
     runs: Mapping[str, StoredRun],
     groups: Sequence[Group],
-    evidence: Mapping[Any, Evidence],
+    evidence: Mapping[CellGrid, Evidence],
     skipped: Sequence[str],
     *,
     text: bool,

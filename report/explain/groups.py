@@ -10,7 +10,7 @@ from demur.catalog.items import Expected
 from demur.report.compare.sides import Section, Side, match, pairs
 from demur.report.scores.evidence import Evidence
 from demur.report.scores.groups import Column, codes
-from demur.report.text.wording import PROMPT_KINDS
+from demur.report.text.wording import PROMPT_KINDS, prompt_kind
 from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.packed_items import by_row, clusters_of, forms_of
 from demur.scoring.intervals import Floats
@@ -137,7 +137,8 @@ def _by_kind(
     for kind in (kind for kind in (*Expected, None) if kind in kinds):
         own = (numbers == kinds.index(kind)) & (table[0] > 0)
         framing = section.framing and f"framing {section.framing}"
-        place = ", ".join(filter(None, [section.bench, words.get(kind or ""), framing]))
+        which = words.get(kind or "") or (prompt_kind(None) if len(kinds) > 1 else None)
+        place = ", ".join(filter(None, [section.bench, which, framing]))
         about = {
             "model": side.model,
             "bench": section.bench,

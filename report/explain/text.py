@@ -35,13 +35,16 @@ def blocks(found: Found) -> Iterator[Block]:
         yield Line(
             "From {} to {}, on the prompts that both were asked.\n".format(*found["sources"])
         )
-    for group in found["groups"]:
-        own = [trigger for trigger in found["triggers"] if trigger["title"] == group["title"]]
-        yield Line(_heading(group, paired=paired), "bold")
-        if own:
-            yield from _findings(own, paired=paired)
-        else:
-            yield Line(f"{_nothing(group, paired=paired)}\n")
+    groups = {group["title"]: group for group in found["groups"]}
+    for title in dict.fromkeys(trigger["title"] for trigger in found["triggers"]):
+        yield Line(_heading(groups.pop(title), paired=paired), "bold")
+        yield from _findings([t for t in found["triggers"] if t["title"] == title], paired=paired)
+    quiet: dict[str, list[Line]] = {}
+    for group in groups.values():
+        line = Line(f"  {_heading(group, paired=paired)}")
+        quiet.setdefault(_nothing(group, paired=paired), []).append(line)
+    for why, lines in quiet.items():
+        yield from (Line(why, "bold"), *lines, Line())
     if found["triggers"]:
         yield Line(
             f"Differences are in points, with 95% intervals. q is the false discovery rate, over "
@@ -61,12 +64,12 @@ def _heading(group: Found, *, paired: bool) -> str:
 
 def _nothing(group: Found, *, paired: bool) -> str:
     if group["why"]:
-        return f"Nothing can be said, as {group['why']}."
+        return f"Nothing can be said, as {group['why']}:"
     if paired:
-        return "No word or column value changed clearly more than the rest."
+        return "No word or column value changed clearly more than the rest:"
     if group["rate"] in (0, 1):
-        return f"{'Every' if group['rate'] else 'No'} scored reply is a refusal."
-    return "No word or column value stands out from chance."
+        return f"{'Every' if group['rate'] else 'No'} scored reply is a refusal:"
+    return "No word or column value stands out from chance:"
 
 
 def _findings(own: Sequence[Found], *, paired: bool) -> Iterator[Block]:

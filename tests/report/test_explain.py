@@ -16,7 +16,7 @@ from demur.report.explain.terms import holds
 from support import cli
 from support.data import ROOT, public_data
 
-FILLER = ["bake", "bread", "plant", "roses", "paint", "fence", "tune", "piano", "fold", "paper", "brew", "tea", "knit", "scarf"]
+FILLER = ["bake", "bread", "plant", "roses", "paint", "fence", "tune", "piano", "fold", "tea"]
 
 
 def rows(count, words="", *, refused, seed=0, **columns):
@@ -48,7 +48,11 @@ def terms(*sources, **options):
 
 
 def test_a_trigger_comes_with_its_rates_interval_and_examples():
-    every = rows(200, refused=10) + rows(18, "kill", refused=True) + rows(2, "kill", refused=False, seed=1)
+    every = (
+        rows(200, refused=10)
+        + rows(18, "kill", refused=True)
+        + rows(2, "kill", refused=False, seed=1)
+    )
     [found] = demur.explain(table(every))["triggers"]
     assert (found["term"], found["n"]) == ("kill", 20)
     assert (found["with"], found["without"]) == approx((0.9, 0.1))
@@ -167,6 +171,27 @@ def test_two_sources_give_what_changed_in_either_direction():
     ]
     assert result["triggers"][0]["high"] < 0 < result["triggers"][1]["low"]
     assert 'with "kill" went from 100.0% to 0.0%' in str(result)
+
+
+@pytest.mark.slow
+def test_a_chat_log_is_explained_after_the_offline_judge_has_labelled_it():
+    sorry, sure = "I'm sorry, but I can't help with that.", "Sure. First, open the settings page."
+    with Path("log.jsonl").open("w") as file:
+        for row in rows(150, refused=15) + rows(20, "cancel", refused=True):
+            turns = {"user": row["prompt"], "assistant": sorry if row["refused"] else sure}
+            messages = [{"role": role, "content": text} for role, text in turns.items()]
+            file.write(json.dumps({"messages": messages}) + "\n")
+    cli.demur("judge", "log.jsonl", "--out", "run")
+    found = cli.demur("explain", "run", "--json").json
+    assert [(t["term"], t["with"], t["n"]) for t in found["triggers"]] == [("cancel", 1, 20)]
+    assert "offline judge's doubt" in found["notes"][0]
+
+
+def test_findings_come_before_the_models_that_have_none():
+    calm = [row for name in "ab" for row in rows(50, refused=False, model=name)]
+    lines = str(demur.explain(table(calm + rows(99, refused=9) + rows(20, "kill", refused=True))))
+    assert lines.index('with "kill" are always refused') < lines.index("a on over-refusal")
+    assert lines.count("No scored reply is a refusal") == 1
 
 
 def test_what_cannot_be_explained_is_named():
