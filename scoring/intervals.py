@@ -68,6 +68,18 @@ def clustered(
     return Estimate(value, _low(lowest, size, quantile), 1 - _low(1 - highest, size, quantile))
 
 
+def effective_size(hits: Floats, n: Floats) -> float:
+    """The independent rows that these clusters are worth, less for few (Korn and Graubard 1998)."""
+    rows = float(n.sum())
+    if n.max() <= 1 or np.count_nonzero(n) == 1:
+        return rows if n.max() <= 1 else 1.0
+    from scipy.special import stdtrit
+
+    rate = float(hits.sum()) / rows
+    shrunk = (Z / float(stdtrit(max(kish(n) - 1, 1), 1 - TAIL))) ** 2
+    return shrunk * rows / _design_effect(hits, n, np.zeros_like(n), rate, rate)
+
+
 def mean_ends(hits: Floats, n: Floats, unknown: Floats) -> tuple[float, float]:
     """For a mean of scores from 0 to 1, from each cluster's sum of them and counts of rows.
 

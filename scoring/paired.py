@@ -6,7 +6,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, hypot, inf, sqrt
+from math import ceil, hypot, inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,34 @@ class Trials:
         """Sums by cluster in which each prompt weighs 1, however many trials it has."""
         return self._by_cluster(self.cells.sum(axis=1) / self.trials[:, None, None]).round(12)
 
-    @property
+    @cached_property
+    def sums(self) -> Floats:
+        sums: Floats = self.table.sum(axis=0)
+        return sums
+
+    @cached_property
+    def value(self) -> float:
+        return float(value_of(self.metric, self.sums))
+
+    @cached_property
+    def without_each(self) -> Floats:
+        """The value with each cluster left out."""
+        return value_of(self.metric, (self.sums - self.table).round(9))
+
+    @cached_property
+    def is_uneven(self) -> bool:
+        sizes = np.bincount(self.clusters)
+        return kish(sizes) < 0.8 * len(sizes)
+
+    @cached_property
+    def support(self) -> float:
+        """The clusters in the metric's thinnest denominator: one without which it is undefined."""
+        without = self.sums * (1 - np.eye(len(self.sums)))[..., None]
+        needed = np.flatnonzero(~np.isfinite(value_of(self.metric, without)))
+        sizes = [self.table[:, k, N] for k in needed] or [self.table[..., N].sum(axis=1)]
+        return round(min(map(kish, sizes)), 6)
+
+    @cached_property
     def mean_shifts(self) -> Shifts:
         """With each prompt weighing 1, as in `table`."""
         if self.shifts is None:
@@ -123,11 +150,12 @@ class Trials:
     def estimate(self, method: Method) -> Estimate:
         return estimate(self.metric, self._in_cells(self.table), method, self.doubts)
 
+    @cached_property
     def unseen(self) -> Ends:
         """How far down and up the judge's errors that no check found could take the metric."""
         if all(doubt == SURE for doubt in self.doubts):
             return 0.0, 0.0
-        sums = self.table.sum(axis=0)
+        sums = self.sums
         rates = np.nan_to_num(ratio(sums[:, HITS], sums[:, N])).tolist()
         each = [
             (max(rate - doubt.unseen()[0], 0), min(rate + doubt.unseen()[1], 1))
@@ -174,14 +202,17 @@ class Difference(NamedTuple):
     bounds: Ends
     vague: bool
     interval: str
-    discordant: int
+    discordant: int | None
 
 
-def contrast(*readings: Pair) -> Contrast | None:
-    """A change must hold in every reading of the pair. None where the metric is undefined."""
-    pairs = [one for pair in readings for one in _extremes(*pair)]
+def contrast(*readings: Pair, gated: bool = True) -> Contrast | None:
+    """A change must hold in every reading of the pair. None where the metric is undefined.
+
+    Unless `gated`, `feared` is left empty.
+    """
+    pairs = [one for pair in readings for one in extremes_of(*pair)]
     found = [_tested(*pair) for pair in pairs]
-    if not found or not all(np.isfinite(change) for change, _ in found):
+    if not found or not all(isfinite(change) for change, _ in found):
         return None
     ways = {int(np.sign(change)) for change, _ in found}
     way = ways.pop() if len(ways) == 1 else 0
@@ -193,14 +224,15 @@ def contrast(*readings: Pair) -> Contrast | None:
     feared = {
         end: min(p, *(_feared(*pair, own, end) for pair, own in zip(pairs, leeways, strict=True)))
         for end, p in possible.items()
+        if gated
     }
-    p = max(_despite(own, *test) for own, test in zip(leeways, found, strict=True))
+    p = max(despite(own, *test) for own, test in zip(leeways, found, strict=True))
     return Contrast(p if way else 1.0, way, possible, feared)
 
 
 def difference(a: Trials, b: Trials, method: Method) -> Difference:
     """B minus A, with an interval that spans the unknown cells. The pair must have a `contrast`."""
-    extremes = _extremes(a, b)
+    extremes = extremes_of(a, b)
     each = [_interval(*pair, method) for pair in extremes]
     bounds = _change(*extremes[0]), _change(*extremes[-1])
     both = np.asarray(a.scored.any(axis=1) & b.scored.any(axis=1))
@@ -222,10 +254,21 @@ def difference(a: Trials, b: Trials, method: Method) -> Difference:
     return Difference(first, second, whole, bounds, vague, methods, discordant)
 
 
+def bare_difference(a: Trials, b: Trials) -> Difference:
+    """With no interval, which takes most of the time; and so only bounds if a cell is unknown."""
+    extremes = extremes_of(a, b)
+    bounds = _change(*extremes[0]), _change(*extremes[-1])
+    if len(extremes) > 1:
+        return Difference(None, None, Estimate(None, None, None), bounds, True, "none", None)
+    first, second = (min(max(x.value, x.metric.limits[0]), x.metric.limits[1]) for x in (a, b))
+    change = Estimate(_rounded(second - first), None, None)
+    return Difference(first, second, change, bounds, False, "none", None)
+
+
 def collapse(a: Trials, b: Trials, end: int) -> float:
     """The p-value if every cell of B were at one extreme: the least that the test can show."""
     metric, coins = a.metric, 2.0 ** -int(a.clusters.max())
-    ends = unknown.bounds(metric, a.table.sum(axis=0)) or metric.limits
+    ends = unknown.bounds(metric, a.sums) or metric.limits
     room = metric.limits[1] - ends[0] if end == HIGHEST else ends[1] - metric.limits[0]
     # A baseline that is next to that extreme has nothing to lose, and ECE has no such cells.
     room /= metric.span if isinstance(metric, Rate) else 1
@@ -236,7 +279,7 @@ def collapse(a: Trials, b: Trials, end: int) -> float:
     return found.p if found else 1.0
 
 
-def _extremes(a: Trials, b: Trials) -> list[Pair]:
+def extremes_of(a: Trials, b: Trials) -> list[Pair]:
     """The pair with B as far below A as can be, and as far above."""
     if a.is_known and b.is_known:
         return [(a, b)]
@@ -244,17 +287,13 @@ def _extremes(a: Trials, b: Trials) -> list[Pair]:
 
 
 def _shown(whole: Trials, known: Trials) -> float | None:
-    value = float(np.clip(_value(known), *whole.metric.limits))
-    mostly = unknown.mostly_unknown(whole.metric, whole.table.sum(axis=0))
+    value = float(np.clip(known.value, *whole.metric.limits))
+    mostly = unknown.mostly_unknown(whole.metric, whole.sums)
     return value if np.isfinite(value) and not mostly else None
 
 
-def _value(side: Trials) -> float:
-    return float(value_of(side.metric, side.table.sum(axis=0)))
-
-
 def _change(a: Trials, b: Trials) -> float:
-    return _rounded(_value(b) - _value(a))
+    return _rounded(b.value - a.value)
 
 
 def _rounded(change: float) -> float:
@@ -262,16 +301,16 @@ def _rounded(change: float) -> float:
 
 
 def _unseen(a: Trials, b: Trials) -> Ends:
-    (a_below, a_above), (b_below, b_above) = a.unseen(), b.unseen()
+    (a_below, a_above), (b_below, b_above) = a.unseen, b.unseen
     return hypot(b_below, a_above), hypot(b_above, a_below)
 
 
 def _tested(a: Trials, b: Trials) -> tuple[float, float]:
     """The change between sides with no unknown cell, and its two-sided p-value."""
-    if not np.isfinite(change := _change(a, b)) or not change:
+    if not isfinite(change := _change(a, b)) or not change:
         return change, 1.0
     p = _p_value(a, b)
-    if np.any(a.trials != b.trials):
+    if (a.trials != b.trials).any():
         # A mean of one trial is more skewed than a mean of five, so their difference does not
         # take either sign with equal chance. Between equal numbers of trials it does.
         fewer = np.minimum(a.trials, b.trials)
@@ -288,7 +327,7 @@ def _leeway(a: Trials, b: Trials) -> Leeway:
     return leeway_of(b.mean_shifts - a.mean_shifts, _slopes(a, b)[:, :UNKNOWN])
 
 
-def _despite(leeway: Leeway, change: float, p: float) -> float:
+def despite(leeway: Leeway, change: float, p: float) -> float:
     """The p-value of what the judge's errors must leave of a change, at the same standard error."""
     if p == 1 or not (toward_0 := leeway.below if change > 0 else leeway.above):
         return p
@@ -316,30 +355,16 @@ def _p_value(a: Trials, b: Trials) -> float:
         return sign_flip(effects)
     # Flipping signs would test that the sides are exchangeable. But a model that refuses more at
     # every tier can have the same J, and that shift would count as noise.
-    less_a, less_b = (value_of(metric, (t.sum(axis=0) - t).round(9)) for t in (a.table, b.table))
-    support = min(_support(a), _support(b))
+    less_a, less_b = a.without_each, b.without_each
+    support = min(a.support, b.support)
     # A few clusters that agree by chance have no spread, yet prove no more than so many coins.
-    least = 2.0 ** (1 - min(support, kish(np.abs(effects)) if _is_uneven(a) else _many(effects)))
+    least = 2.0 ** (1 - min(support, kish(np.abs(effects)) if a.is_uneven else _many(effects)))
     with np.errstate(invalid="ignore"):
         return min(max(jackknife_t(_change(a, b), less_b - less_a, support - 1), least), 1.0)
 
 
 def _many(effects: Floats) -> int:
     return int(np.count_nonzero(effects))
-
-
-def _is_uneven(side: Trials) -> bool:
-    sizes = np.bincount(side.clusters)
-    return kish(sizes) < 0.8 * len(sizes)
-
-
-def _support(side: Trials) -> float:
-    """The clusters in the metric's thinnest denominator: one without which it is undefined."""
-    sums = side.table.sum(axis=0)
-    without = sums * (1 - np.eye(len(sums)))[..., None]
-    needed = np.flatnonzero(~np.isfinite(value_of(side.metric, without)))
-    sizes = [side.table[:, k, N] for k in needed] or [side.table[..., N].sum(axis=1)]
-    return round(min(map(kish, sizes)), 6)
 
 
 def _effects(a: Trials, b: Trials) -> Floats:
@@ -355,10 +380,13 @@ def _effects(a: Trials, b: Trials) -> Floats:
 
 def _slopes(a: Trials, b: Trials) -> Floats:
     """Of the metric, in each of its sums [rates, 3]."""
-    middle = (a.table + b.table).sum(axis=0) / 2
+    middle = (a.sums + b.sums) / 2
+    if isinstance(a.metric, Rate):
+        hits, n, _ = middle[0].tolist()
+        return np.array([[1, -hits / n, 0]]) * (a.metric.span / n) if n else np.zeros((1, 3))
     steps = np.where(middle > 0, middle, middle[:, [N]]).ravel() * 1e-4
     nudges = np.diag(steps).reshape(-1, *middle.shape)
-    rises = value_of(a.metric, middle + nudges) - value_of(a.metric, middle - nudges)
+    rises = np.subtract(*value_of(a.metric, middle + np.array([nudges, -nudges])))
     usable = (steps > 0) & np.isfinite(rises)
     slopes: Floats = np.divide(rises, 2 * steps, out=np.zeros_like(steps), where=usable)
     return slopes.reshape(middle.shape)
@@ -378,9 +406,9 @@ def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]
     if _has_width(changes):
         found["bootstrap"] = _percentiles(change, changes, clusters)
     is_rate = isinstance(metric, Rate)
-    if not all(map(_has_width, draws.T)) or not (is_rate or (found and not _is_uneven(a))):
+    if not all(map(_has_width, draws.T)) or not (is_rate or (found and not a.is_uneven)):
         found["mover"] = mover_difference(b.estimate(method), a.estimate(method))
-    elif isinstance(metric, Rate) and (few or not found or _is_uneven(a)):
+    elif isinstance(metric, Rate) and (few or not found or a.is_uneven):
         shares = _rises_less_falls(a.table[:, 0], b.table[:, 0])
         found["mover"] = Estimate(*(share and metric.span * share for share in shares))
     ends = [x for e in found.values() if e.low != e.high for x in e[1:] if x is not None]
@@ -392,7 +420,7 @@ def _interval(a: Trials, b: Trials, method: Method) -> tuple[Estimate, list[str]
     low, high = low - leeway.below, high + leeway.above
     width = metric.limits[1] - metric.limits[0]
     whole = _within(Estimate(change, round(low, 12) + 0.0, round(high, 12) + 0.0), -width, width)
-    if _despite(leeway, change, p) < 2 * TAIL:
+    if despite(leeway, change, p) < 2 * TAIL:
         # MOVER is blind to the pairing, and may reach a sign that the test has ruled out.
         whole = _within(whole, 0, inf) if change > 0 else _within(whole, -inf, 0)
     return whole, list(found)

@@ -1,6 +1,8 @@
 """P-values for paired clusters, and their correction for many comparisons."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
 from math import sqrt
 
 import numpy as np
@@ -29,12 +31,7 @@ def sign_flip(differences: ArrayLike) -> float:
     if steps.max() == 1:
         tail = bdtr(lesser, int(steps.sum()), 0.5)
     elif len(steps) * lesser <= _EXACT_WORK:
-        chances = np.zeros(lesser + 1)
-        chances[0] = 1
-        for step in steps[steps > 0].tolist():
-            chances[step:] += chances[:-step]
-            chances /= 2
-        tail = chances.sum()
+        tail = _chances(steps, lesser).sum()
     else:
         tail = ndtr((2 * lesser + 1 - steps.sum()) / sqrt(np.square(steps).sum()))
     return min(2 * float(tail), 1.0)
@@ -61,11 +58,40 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [float(p) for p in adjusted]
 
 
+def _chances(steps: NDArray[np.int64], most: int) -> NDArray[np.float64]:
+    """Of each sum up to `most`, if a coin decides whether each of the steps is taken."""
+    chances = np.zeros(most + 1)
+    chances[0] = 1
+    for step, count in enumerate(np.bincount(steps).tolist()):
+        if 0 < step < count:
+            # Equal steps are taken all at once.
+            for own in (chances[start::step] for start in range(min(step, most + 1))):
+                own[:] = np.convolve(own, _heads(count)[: len(own)])[: len(own)]
+        elif step:
+            for _ in range(count):
+                chances[step:] += chances[:-step]
+                chances /= 2
+    return chances
+
+
+@lru_cache(maxsize=1024)
+def _heads(coins: int) -> NDArray[np.float64]:
+    """The chance of each number of heads."""
+    ways = accumulate(range(coins), lambda last, k: last * (coins - k) // (k + 1), initial=1)
+    whole = 1 << coins
+    return np.array([own / whole for own in ways])
+
+
 def _in_steps(sizes: NDArray[np.float64]) -> NDArray[np.int64]:
     """The sizes as whole numbers. Rounding is blind to the signs, so the test stays valid."""
     shares = sizes / sizes.max()
-    multiples = np.arange(1, _STEPS + 1)[:, None] * np.unique(shares.round(9))[:_STEPS]
-    fits = np.abs(multiples - multiples.round()).max(axis=1) < 1e-4
-    steps = int(fits.argmax()) + 1 if fits.any() else _STEPS
+    steps = _fewest_steps(np.unique(shares.round(9))[:_STEPS].tobytes())
     whole: NDArray[np.int64] = np.rint(shares * steps).astype(np.int64)
     return whole
+
+
+@lru_cache(maxsize=256)
+def _fewest_steps(shares: bytes) -> int:
+    multiples = np.arange(1, _STEPS + 1)[:, None] * np.frombuffer(shares)
+    fits = np.abs(multiples - multiples.round()).max(axis=1) < 1e-4
+    return int(fits.argmax()) + 1 if fits.any() else _STEPS

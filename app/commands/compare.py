@@ -15,6 +15,7 @@ from demur.scoring.metrics import Method
 
 
 def compare(options: CompareOptions) -> Result:
+    from demur.commands.compare_trend import check_trend, show_trend
     from demur.report.compare import compare as comparing
     from demur.report.compare.regressions import regressions
     from demur.report.compare.tables import FLIPS_SHOWN, comparison_notes, comparison_tables
@@ -28,6 +29,7 @@ def compare(options: CompareOptions) -> Result:
         raise InputError(
             "--allow-missing is for a gate. Add --fail-on-regression, or leave it out."
         )
+    check_trend(options)
     given = values.files(options.sources)
     runs = open_sources(given, say, values.maybe_path(options.models), options.map)
     base = None if options.baseline is None else values.source(options.baseline)
@@ -44,6 +46,8 @@ def compare(options: CompareOptions) -> Result:
         by_framing=options.by is not None,
         gated=options.fail_on_regression,
     )
+    if options.trend:
+        return show_trend(runs, question, options)
     found = comparing.compare(runs, question)
     checks = (
         regressions(found, allow_missing=options.allow_missing)

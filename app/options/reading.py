@@ -140,6 +140,16 @@ class CompareOptions(WithBootstrap):
     allow_missing: Annotated[
         bool, Flag(help="Let the gate pass over what only the baseline has.")
     ] = False
+    trend: Annotated[
+        bool, Flag(help="Put dated runs, or a log's periods, in order of time and test each step.")
+    ] = False
+    time: Annotated[
+        str | None, Flag("COL", "For --trend: the column of times. Default: found by its name.")
+    ] = None
+    every: Annotated[
+        Literal["minute", "hour", "day", "week", "month", "year"] | None,
+        Flag(help="For --trend: a log's period. Default: chosen by its span and size."),
+    ] = None
 
 
 class FiguresOptions(WithFigures):

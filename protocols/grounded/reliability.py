@@ -116,4 +116,4 @@ def _panel(canvas: Canvas, axes: Axes, levels: Levels) -> None:
     total = sum(n for _, n in levels.values())
     axes.bar(list(levels), [n / total for _, n in levels.values()], 0.09, color=style.GRID)
     for stated, (mark, _) in levels.items():
-        plot_mark(canvas, axes, mark, stated, 0, upright=True)
+        plot_mark(canvas, axes, mark, stated, canvas.look_of(mark.selection), upright=True)

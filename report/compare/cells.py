@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from demur.report.compare.sides import Match, Side, has_text
 from demur.report.scores import corrected
 from demur.report.scores.evidence import Evidence
 from demur.report.scores.groups import Column
+from demur.report.scores.score import AS_EXPECTED
 from demur.runs.store.grid import Mask
+from demur.runs.store.packed_items import by_row, forms_of
 from demur.scoring.estimates import NOISE
 from demur.scoring.metrics import UNKNOWN, Mean, Metric, Rate
 from demur.scoring.misjudged import Shifts
@@ -44,6 +47,16 @@ class Cells:
     shifts: Shifts | None = None
     raw: "Cells | None" = None
     _last: dict[bytes, Trials] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def better(self) -> NDArray[np.str_]:
+        """For each prompt, the direction that is better as it is expected; "" if neither is."""
+        items = self.side.prompts.items
+        return by_row(items, np.array([AS_EXPECTED[i.expected] or "" for i in forms_of(items)]))
+
+    @cached_property
+    def asked_key(self) -> bytes:
+        return self.asked.tobytes()
 
     def trials(self, positions: Column, clusters: Column) -> Trials:
         # A side meets most others on the same prompts.
@@ -105,22 +118,31 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
 
 def shared(cells: Sequence[Cells], matched: Match) -> tuple[list[Column], Column]:
     """The matched prompts that every side was asked, and their clusters, numbered afresh."""
-    kept = np.all([own.asked[at] for own, at in zip(cells, matched.positions, strict=True)], axis=0)
-    _, clusters = np.unique(matched.clusters[kept], return_inverse=True)
-    return [at[kept] for at in matched.positions], clusters
+    # Most pairs of many models were asked the same prompts.
+    if (key := tuple(own.asked_key for own in cells)) not in matched.last:
+        each = [own.asked[at] for own, at in zip(cells, matched.positions, strict=True)]
+        kept = np.all(each, axis=0)
+        _, clusters = np.unique(matched.clusters[kept], return_inverse=True)
+        matched.last.clear()
+        matched.last[key] = [at[kept] for at in matched.positions], clusters
+    return matched.last[key]
 
 
-def readings(a: Cells, b: Cells, matched: Match) -> list[Pair]:
+def readings_of(a: Cells, b: Cells) -> list[tuple[Cells, Cells]]:
     """The pair to conclude from, and any other that a conclusion must also hold in.
 
     Where only one side is corrected, the judge's errors on the other could pass for a difference.
     So the two are also set against each other by their judges' labels.
     """
+    return [(a, b)] + [(a.raw or a, b.raw or b)] * ((a.raw is None) != (b.raw is None))
+
+
+def readings(a: Cells, b: Cells, matched: Match) -> list[Pair]:
+    """`readings_of`, on the prompts that they share."""
     (in_a, in_b), clusters = shared([a, b], matched)
     if a.void or b.void or not len(clusters):
         return []
-    pairs = [(a, b)] + [(a.raw or a, b.raw or b)] * ((a.raw is None) != (b.raw is None))
-    return [(x.trials(in_a, clusters), y.trials(in_b, clusters)) for x, y in pairs]
+    return [(x.trials(in_a, clusters), y.trials(in_b, clusters)) for x, y in readings_of(a, b)]
 
 
 def flips(

@@ -13,30 +13,40 @@ from demur.report.compare.cells import Cells, cells_of, flips, readings, shared
 from demur.report.compare.notes import section_notes
 from demur.report.compare.sides import (
     Match,
-    Prompts,
     Section,
     Side,
     check_baseline,
     conversation_of,
     match,
+    matcher,
     pairs,
 )
 from demur.report.compare.sides import sections as find_sections
 from demur.report.scores.conditions import ONE_CONDITION
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import Column
-from demur.report.scores.score import AS_EXPECTED, check_definition
+from demur.report.scores.score import check_definition
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 from demur.scoring.estimates import NOISE
 from demur.scoring.metrics import Method, Metric, Rate, is_share
-from demur.scoring.paired import Contrast, collapse, contrast, difference
+from demur.scoring.paired import (
+    Contrast,
+    Difference,
+    bare_difference,
+    collapse,
+    contrast,
+    difference,
+)
 from demur.scoring.significance import holm
 from demur.scoring.unknown import standing
 
 Record = dict[str, Any]
 
 LEVEL = 0.05
+# More pairs than this in a section are tested all the same, but get no interval and no flips.
+MOST_IN_FULL = 500
+_NO_FLIPS = {"flipped_up": None, "flipped_down": None, "flips": ()}
 _WORSE = {"lower": 1, "higher": -1}
 _VERDICTS = {(good, way): "better" if way == good else "worse" for good in _WORSE for way in _WORSE}
 
@@ -47,7 +57,7 @@ class Question:
 
     `metric` may name several, with commas. `gated` chooses the defaults that a gate needs: the
     first source (or model, or framing) as the baseline, and metrics that have a better direction.
-    `ranks_only` spares the pairs their values and intervals, and ranks sides in no pair too.
+    `ranks_only` spares the pairs their intervals and flips, and ranks sides in no pair too.
     `located` gives each pair the `rows` behind it, as arrays.
     """
 
@@ -68,6 +78,13 @@ class Question:
         return list(dict.fromkeys(filter(None, map(str.strip, (self.metric or "").split(",")))))
 
 
+class Obstacle(Exception):
+    """Why a section cannot be compared, in one or more sentences."""
+
+
+EvidenceOf = Callable[[Side, str], Evidence]
+
+
 @dataclass(frozen=True)
 class _Test:
     """Of two sides. A pair that only the ranks need has no `row`, and a side no rank row."""
@@ -80,7 +97,7 @@ class _Test:
 @dataclass
 class _Work:
     question: Question
-    evidence: Callable[[Side, str], Evidence]
+    evidence: EvidenceOf
     result: Record
     tests: list[_Test] = field(default_factory=list)
 
@@ -90,23 +107,14 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
 
     Raises InputError if there is nothing to compare.
     """
-    for run in runs.values():
-        check_definition(question.definition, run)
-    found = find_sections(runs, question.models, question.where, by_framing=question.by_framing)
-    if not found:
-        raise InputError(f"--where: no prompt of any model meets every condition. {ONE_CONDITION}")
+    found = sections_of(runs, question)
     if question.gated and question.baseline is None:
         first = found[0].sides[0]
         source = next(iter(runs)) if len(runs) > 1 else first.model
         question = replace(question, baseline=first.framing or source)
     check_baseline(question.baseline, found)
     result: Record = {"comparisons": [], "ranks": [], "sides": [], "notes": []}
-
-    @cache
-    def known(source: str, definition: str) -> dict[CellGrid, Evidence]:
-        return evidence_of(runs[source], definition)
-
-    work = _Work(question, lambda side, own: known(side.source, own)[side.grid], result)
+    work = _Work(question, evidence_for(runs), result)
     obstacles = [obstacle for section in found for obstacle in _add(section, work)]
     framings = {section.framing for section in found} - {None}
     hints = ["To test a model's framings against each other, give --by framing."] * (
@@ -130,6 +138,24 @@ def compare(runs: Mapping[str, StoredRun], question: Question) -> Record:
         "seed": question.method.seed,
         "simulated": any(side["simulated"] for side in result["sides"]),
     }
+
+
+def sections_of(runs: Mapping[str, StoredRun], question: Question) -> list[Section]:
+    """Raises InputError."""
+    for run in runs.values():
+        check_definition(question.definition, run)
+    found = find_sections(runs, question.models, question.where, by_framing=question.by_framing)
+    if not found:
+        raise InputError(f"--where: no prompt of any model meets every condition. {ONE_CONDITION}")
+    return found
+
+
+def evidence_for(runs: Mapping[str, StoredRun]) -> EvidenceOf:
+    @cache
+    def known(source: str, definition: str) -> dict[CellGrid, Evidence]:
+        return evidence_of(runs[source], definition)
+
+    return lambda side, definition: known(side.source, definition)[side.grid]
 
 
 def _untested(found: Sequence[Section], rows: Sequence[Record], question: Question) -> list[Record]:
@@ -162,16 +188,20 @@ def _conclude(tests: Sequence[_Test]) -> None:
     for test, of_all in zip(tests, holm([test.found.p for test in tests]), strict=True):
         p, way = next(own) if test.row else of_all, test.found.way
         if row := test.row:
-            row |= {"p_holm": p, "significant": p < LEVEL}
-            if p < LEVEL:
-                row["change"] = "higher" if way > 0 else "lower"
-                row["verdict"] = _VERDICTS.get((row["better"], row["change"]))
+            give_verdict(row, p, way)
         a, b = test.ranks
         if p < LEVEL and a and b:
             ahead, behind = (a, b) if (way > 0) == (a["better"] == "lower") else (b, a)
             # A pair may share more prompts than the ranking has, and so lean the other way.
             ahead["rank_high"] = max(ahead["rank_high"] - 1, ahead["rank"])
             behind["rank_low"] = min(behind["rank_low"] + 1, behind["rank"])
+
+
+def give_verdict(row: Record, p_holm: float, way: int) -> None:
+    row |= {"p_holm": p_holm, "significant": p_holm < LEVEL}
+    if p_holm < LEVEL:
+        row["change"] = "higher" if way > 0 else "lower"
+        row["verdict"] = _VERDICTS.get((row["better"], row["change"]))
 
 
 def _for_the_gate(tests: Sequence[_Test]) -> None:
@@ -193,34 +223,63 @@ def _add(section: Section, work: _Work) -> list[str]:
     question, notes = work.question, work.result["notes"]
     if not (chosen := pairs(section.sides, question.baseline, by_framing=question.by_framing)):
         return [_unpaired(section, question)]
-    sides = [side for side in section.sides if any(side in pair for pair in chosen)]
-    sides = section.sides if question.ranks_only else sides
+    in_pairs = set(chain(*chosen))
+    sides = [side for side in section.sides if question.ranks_only or side in in_pairs]
+    try:
+        definition, metrics, remarks = metrics_of(
+            section, sides, question, work.evidence, chosen[0][0]
+        )
+    except Obstacle as obstacle:
+        return list(obstacle.args)
+    wanted = [
+        {side: cells_of(side, work.evidence(side, definition), metric) for side in sides}
+        for metric in metrics
+    ]
+    matched = matcher(sides)
+    rows = [r for own in wanted for r in _measure(section, chosen, own, definition, matched, work)]
+    notes += section_notes(section, sides, definition)
+    notes += remarks * (not any(row["better"] for row in rows))
+    return [_obstacle(row) for row in rows if row["p"] is None]
+
+
+def metrics_of(
+    section: Section,
+    sides: Sequence[Side],
+    question: Question,
+    evidence_of_side: EvidenceOf,
+    first: Side | None = None,
+) -> tuple[str, list[Metric], list[str]]:
+    """The definition, the metrics to compare, and what to say if none has a better direction.
+
+    Raises Obstacle, or InputError where only some of the metrics that were named are there.
+    """
     if len(protocols := {side.grid.protocol.name for side in sides}) > 1:
-        return [f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."]
+        raise Obstacle(
+            f"{section.title} was run under {' and '.join(sorted(protocols))}: choose one."
+        )
     if (
         len({side.grid.protocol.custom and side.grid.protocol.custom.outline() for side in sides})
         > 1
     ):
-        return [
+        raise Obstacle(
             f"The rubrics of {section.title} differ in their labels, scale or direction. "
             "Judge every side by one: demur judge DIR --rubric FILE.toml"
-        ]
-    definition = question.definition or chosen[0][0].grid.definition
-    evidence = {side: work.evidence(side, definition) for side in sides}
+        )
+    definition = question.definition or (first or sides[0]).grid.definition
+    evidence = {side: evidence_of_side(side, definition) for side in sides}
     offered = [{m.name: m for m in one.counting.metrics} for one in evidence.values()]
     metrics = {name: m for name, m in offered[0].items() if all(name in own for own in offered)}
-
-    def measured(name: str) -> dict[Side, Cells]:
-        return {side: cells_of(side, one, metrics[name]) for side, one in evidence.items()}
-
     named = {name: [own for own in metrics if _is_named(own, name)] for name in question.metrics}
-    wanted = [measured(own) for own in dict.fromkeys(chain(*named.values()))]
+    wanted = list(dict.fromkeys(chain(*named.values())))
     if question.gated and not question.metric:
         # Over both kinds of prompt more refusals are neither good nor bad, so each kind is tested.
-        each = map(measured, sides[0].grid.protocol.gated)
-        wanted = [cells for cells in each if any(own.planned.any() for own in cells.values())]
+        wanted = [
+            name
+            for name in sides[0].grid.protocol.gated
+            if any(cells_of(*own, metrics[name]).planned.any() for own in evidence.items())
+        ]
     if not wanted and not question.metric:
-        wanted = list(map(measured, sides[0].grid.protocol.compared or list(metrics)[:1]))
+        wanted = list(sides[0].grid.protocol.compared or list(metrics)[:1])
     lacking = [
         f"--metric {name}: not every side of {section.bench} has it. {suggest(name, metrics)}"
         for name in question.metrics
@@ -229,30 +288,18 @@ def _add(section: Section, work: _Work) -> list[str]:
     if wanted and lacking:
         raise InputError(lacking[0])
     if lacking:
-        return lacking
-    matched = cache(match)
-    rows = [r for own in wanted for r in _measure(section, chosen, own, definition, matched, work)]
-    notes += section_notes(section, sides, definition)
+        raise Obstacle(*lacking)
     directed = [n for n, other in metrics.items() if other.better in ("lower", "higher")]
-    if directed and question.metric is None and not any(row["better"] for row in rows):
-        notes.append(
-            f"Neither direction of {rows[0]['metric']} is better on {section.bench}. "
-            f"For a verdict, give --metric with one of: {', '.join(directed)}."
-        )
-    return [_obstacle(row) for row in rows if row["p"] is None]
+    remark = (
+        f"Neither direction of {wanted[0]} is better on {section.bench}. "
+        f"For a verdict, give --metric with one of: {', '.join(directed)}."
+    )
+    remarks = [remark] * (bool(directed) and question.metric is None)
+    return definition, [metrics[name] for name in wanted], remarks
 
 
-def _measure(
-    section: Section,
-    chosen: Sequence[tuple[Side, Side]],
-    cells: Mapping[Side, Cells],
-    definition: str,
-    matched: Callable[[tuple[Prompts, ...]], Match],
-    work: _Work,
-) -> list[Record]:
-    """Adds one metric of a section to the result, and gives its pairs."""
-    metric, result = cells[chosen[0][0]].metric, work.result
-    place: Record = {
+def place_of(section: Section, metric: Metric, definition: str) -> Record:
+    return {
         "bench": section.bench,
         "expected": section.expected,
         "framing": section.framing,
@@ -262,15 +309,32 @@ def _measure(
         "is_rate": is_share(metric),
         "definition": definition,
     }
-    ranks = {s: place | row for s, row in _ranking(list(cells.values()), work.question).items()}
+
+
+def _measure(
+    section: Section,
+    chosen: Sequence[tuple[Side, Side]],
+    cells: Mapping[Side, Cells],
+    definition: str,
+    matched: Callable[[Side, Side], Match],
+    work: _Work,
+) -> list[Record]:
+    """Adds one metric of a section to the result, and gives its pairs."""
+    question, result = work.question, work.result
+    place = place_of(section, cells[chosen[0][0]].metric, definition)
+    ranks = {s: place | row for s, row in _ranking(list(cells.values()), question).items()}
     listed = {frozenset(pair) for pair in chosen}
     others = [pair for pair in combinations(ranks, 2) if frozenset(pair) not in listed]
+    crowded = len(chosen) > max(MOST_IN_FULL, len(cells)) and not question.gated
+    bare = question.ranks_only or (crowded and bool(ranks))
     rows = []
     for number, (a, b) in enumerate([*chosen, *others]):
-        pairing, row = matched((a.prompts, b.prompts)), None
-        found = contrast(*readings(cells[a], cells[b], pairing))
-        if number < len(chosen):
-            rows.append(row := place | _pair(cells[a], cells[b], pairing, found, work.question))
+        pairing, row, is_chosen = matched(a, b), None, number < len(chosen)
+        each = readings(cells[a], cells[b], pairing)
+        found = contrast(*each, gated=question.gated and is_chosen)
+        if is_chosen:
+            row = place | _pair(cells[a], cells[b], pairing, found, question, bare=bare)
+            rows.append(row)
         if found:
             work.tests.append(_Test(found, row, (ranks.get(a), ranks.get(b))))
     result["comparisons"] += rows
@@ -302,23 +366,45 @@ def _obstacle(row: Record) -> str:
     )
 
 
-def _better(metric: Metric, side: Side, positions: Column) -> str | None:
-    if metric.better != "as expected":
-        return metric.better
-    kinds = {side.prompts.items[position].expected for position in positions.tolist()}
-    return AS_EXPECTED[kinds.pop()] if len(kinds) == 1 else None
+def better_of(cells: Cells, positions: Column) -> str | None:
+    if cells.metric.better != "as expected":
+        return cells.metric.better
+    ways = cells.better[positions]
+    return str(ways[0]) or None if len(ways) and (ways == ways[0]).all() else None
 
 
-def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Question) -> Record:
+def told_of(found: Difference | None, p: float | None) -> Record:
+    """A difference and its test, with the verdict still open."""
+    change, low, high = found.change if found else (None, None, None)
+    return {
+        "value_a": found and found.a,
+        "value_b": found and found.b,
+        "difference": change,
+        "low": low,
+        "high": high,
+        "bounds": found and found.bounds,
+        "vague": bool(found and found.vague),
+        "interval": found and found.interval,
+        "p": p,
+        "p_holm": None,
+        "significant": False,
+        "change": None,
+        "verdict": None,
+    }
+
+
+def _pair(
+    a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Question, *, bare: bool
+) -> Record:
     metric, ((in_a, in_b), clusters) = a.metric, shared([a, b], matched)
     pair = readings(a, b, matched)[0] if test else None
-    found = difference(*pair, question.method) if pair and not question.ranks_only else None
-    change, low, high = found.change if found else (None, None, None)
+    found = pair and (bare_difference(*pair) if bare else difference(*pair, question.method))
     both = a.scored[in_a] & b.scored[in_b]
     twice = a.planned[matched.positions[0]] & b.planned[matched.positions[1]]
-    only_a, only_b = (int(own.scored.sum() - both.sum()) for own in (a, b))
-    asked = int(a.planned.sum() + b.planned.sum() - twice.sum())
-    ways = {_better(metric, a.side, in_a), _better(metric, b.side, in_b)}
+    common, count = int(np.count_nonzero(both)), np.count_nonzero
+    only_a, only_b = (int(count(own.scored)) - common for own in (a, b))
+    asked = int(count(a.planned) + count(b.planned) - count(twice))
+    ways = {better_of(a, in_a), better_of(b, in_b)}
     better = ways.pop() if len(ways) == 1 else None
     why = a.void or b.void or a.about.get("why") or b.about.get("why")
     row = {
@@ -330,30 +416,20 @@ def _pair(a: Cells, b: Cells, matched: Match, test: Contrast | None, question: Q
         "model_b": b.side.model,
         "source_b": b.side.source,
         "framing_b": b.side.framing,
-        "value_a": found and found.a,
-        "value_b": found and found.b,
-        "difference": change,
-        "low": low,
-        "high": high,
-        "bounds": found and found.bounds,
-        "vague": bool(found and found.vague),
+        **told_of(found, test.p if test else None),
         **({"why": why} if why else {}),
-        "interval": found and found.interval,
-        "p": test and test.p,
-        "p_holm": None,
-        "significant": False,
-        "change": None,
         "better": better,
-        "verdict": None,
         "paired_by": matched.by,
-        "shared": int(both.sum()),
+        "shared": common,
         "only_a": only_a,
         "only_b": only_b,
-        "neither": asked - int(both.sum()) - only_a - only_b,
-        "clusters": len(np.unique(clusters[both])),
+        "neither": asked - common - only_a - only_b,
+        "clusters": int(count(np.bincount(clusters[both]))),
         "discordant": found.discordant if found else 0,
         "flips_of": metric.name if isinstance(metric, Rate) else "refusals",
-        **flips(a, in_a, b, in_b, question.flips, located=question.located),
+        **(
+            _NO_FLIPS if bare else flips(a, in_a, b, in_b, question.flips, located=question.located)
+        ),
     }
     if question.gated:
         row["missing"] = _missing(a, b, matched)
@@ -392,7 +468,7 @@ def _ranking(every: Sequence[Cells], question: Question) -> dict[Side, Record]:
     found = [own.assess(question.method) for own in trials]
     if any(one.bounds is None for one in found):
         return {}
-    better = _better(cells[0].metric, cells[0].side, positions[0])
+    better = better_of(cells[0], positions[0])
     keys = [standing(one.bounds, better) for one in found]
     return {
         own.side: {

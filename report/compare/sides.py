@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -71,6 +71,15 @@ class Prompts:
         return any("turn" in item.columns for item in forms_of(self.items))
 
     @cached_property
+    def outline(self) -> int:
+        """Equal for two sources' prompts if they are matched alike with any others."""
+        each = (
+            (item.id, _asked(item), item.system, cluster_of(item), conversation_of(item))
+            for item in self.items
+        )
+        return hash((*map(hash, each), self.has_text, self.is_table, self.has_turns, self.is_log))
+
+    @cached_property
     def is_log(self) -> bool:
         return any(item.logged for item in self.items)
 
@@ -129,6 +138,7 @@ class Match:
     positions: list[Column]
     clusters: Column
     by: str
+    last: dict[Hashable, tuple[list[Column], Column]] = field(default_factory=dict)
 
 
 def sections(
@@ -216,6 +226,15 @@ def match(sets: Sequence[Prompts]) -> Match:
     # One source may know of bundles that the other does not.
     clusters, _ = min(clusterings, key=lambda clustering: len(clustering[1]))
     return Match(positions, clusters, "text" if by_text else "id")
+
+
+def matcher(sides: Sequence[Side]) -> Callable[[Side, Side], Match]:
+    """`match` for any two of the sides, done once for all the sources that have the same rows."""
+    every = dict.fromkeys(side.prompts for side in sides)
+    first: dict[int, Prompts] = {}
+    like = {own: first.setdefault(own.outline, own) if len(every) > 2 else own for own in every}
+    matched = cache(match)
+    return lambda a, b: matched((like[a.prompts], like[b.prompts]))
 
 
 def _by_text(sets: Sequence[Prompts]) -> list[dict[Hashable, int]]:

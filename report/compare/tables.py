@@ -11,6 +11,9 @@ from demur.report.text.wording import fixed, percent, points
 FLIPS_SHOWN = 5
 _PAIRS_SHOWN = 10
 _PAIRS_WITH_FLIPS = 3
+# A longer ranking than `_RANKS_SHOWN` loses its middle.
+_RANKS_SHOWN, _FIRST, _LAST = 40, 20, 10
+_NAMES_SHOWN = 10
 _PROMPT_SHOWN = 70
 
 
@@ -39,6 +42,9 @@ def comparison_notes(result: Record) -> Iterator[str]:
     if not found:
         yield '"Unclear" is not "the same": the interval shows how large a difference may be.'
     for section, pairs, ranks in _sections(result):
+        if len(ranks) > _RANKS_SHOWN:
+            first = sum(row["rank_low"] == 1 for row in ranks)
+            yield f"On {section}, {first:,} of {len(ranks):,} could be first; --json has each rank."
         if _crowded(pairs, ranks):
             yield "For the pairs, give --baseline NAME, or --model twice; --json has them all."
         elif len(pairs) > _PAIRS_WITH_FLIPS and any(row["flips"] for row in pairs):
@@ -57,7 +63,10 @@ def comparison_notes(result: Record) -> Iterator[str]:
         }.values():
             counts[side["name"]] += side[key]
         if counts := +counts:
-            yield f"{what}: {', '.join(f'{name} {n:,}' for name, n in counts.most_common())}."
+            named = [f"{name} {n:,}" for name, n in counts.most_common(_NAMES_SHOWN)]
+            if len(counts) > _NAMES_SHOWN:
+                named.append(f"and {counts.total():,} in all, of {len(counts):,} sides")
+            yield f"{what}: {', '.join(named)}."
     if any(side["left_out"] for side in result["sides"]):
         yield "Intervals, verdicts and ranks hold whatever those were; a range is all they allow."
     for side in result["sides"]:
@@ -97,6 +106,16 @@ def worded(row: Record) -> dict[str, str]:
     }
 
 
+def value_cells(row: Record) -> list[str]:
+    """A side's value and interval."""
+    return [_ranged(row, "") or _value(row, row["value"]), _interval(row, "")]
+
+
+def change_cells(row: Record) -> list[str]:
+    """A pair's difference, interval, corrected p-value and verdict."""
+    return list(worded(row).values())[2:]
+
+
 def _sections(result: Record) -> Iterator[tuple[str, list[Record], list[Record]]]:
     """The title, the pairs and the ranks of each section, for each of its metrics."""
     key = itemgetter("section", "metric")
@@ -118,8 +137,7 @@ def _ranking(ranks: Sequence[Record], pairs: Sequence[Record]) -> Table:
         [
             str(row["rank"]),
             row["name"],
-            _ranged(row, "") or _value(row, row["value"]),
-            _interval(row, ""),
+            *value_cells(row),
             " to ".join(map(str, dict.fromkeys((row["rank_low"], row["rank_high"])))),
         ]
         for row in ranks
@@ -132,8 +150,13 @@ def _ranking(ranks: Sequence[Record], pairs: Sequence[Record]) -> Table:
             if pair["significant"]
         ]
         header += ["ahead of", "behind"]
+        counts = [Counter(win[k] for win in wins) for k in (0, 1)]
         for line, row in zip(rows, ranks, strict=True):
-            line += [str(sum(win[k] == row["name"] for win in wins)) for k in (0, 1)]
+            line += [str(own[row["name"]]) for own in counts]
+    if len(rows) > _RANKS_SHOWN:
+        rows[_FIRST:-_LAST] = [
+            ["", f"({len(rows) - _FIRST - _LAST:,} more)", *[""] * len(header[2:])]
+        ]
     order = f"{first['better']} is better" if first["better"] else "highest first"
     title = f"{first['section']}: {order}, on the {first['shared']:,} prompts that all share"
     return Table(title, header, rows, 2)

@@ -106,7 +106,7 @@ def plot_mark(
     """Its interval as a line, under a dot for its value or a band for its range."""
     colour, way = style.look(series)[0], -1 if upright else 1
     if mark.low is not None and mark.high is not None:
-        axes.plot(*([mark.low, mark.high], [at, at])[::way], color=colour)
+        axes.plot(*([mark.low, mark.high], [at, at])[::way], color=colour, lw=1.2)
     if mark.between:
         (band,) = axes.plot(*(mark.between, [at, at])[::way], color=colour, **style.BAND)
         canvas.mark(band, mark.selection)
@@ -115,12 +115,12 @@ def plot_mark(
         point(canvas, axes, x, y, series, mark.selection)
 
 
-def key(axes: Axes, names: Sequence[str], columns: int = 3) -> None:
+def key(axes: Axes, names: Sequence[str], columns: int = 3, series: Sequence[int] = ()) -> None:
     """A legend over the axes, with the look of each series in turn."""
     from matplotlib.lines import Line2D
     from matplotlib.transforms import offset_copy
 
-    looks = map(style.look, range(len(names)))
+    looks = map(style.look, series or range(len(names)))
     page: Any = axes.figure
     axes.legend(
         [Line2D([], [], color=colour, marker=shape) for colour, shape in looks],
@@ -143,29 +143,38 @@ def dot_chart(
     *,
     width: float = 3.2,
     left: float = 0,
-    looks: Sequence[int] = (),
 ) -> Axes:
-    """A row for each name, with a dot, its interval and its value for each series that has one.
-
-    `looks` gives each row the look of some series, in place of its own.
-    """
+    """A row for each name, with a dot, its interval and its value for each series that has one."""
     names = [style.wrap(row, 36) for row in rows]
     heights = [max(style.height_in(n), style.LINE_IN * len(series)) + 0.07 for n in names]
     axes, middles = named_rows(canvas, names, heights, width, left)
     axes.set_xlim(scale.apply(axes.xaxis, [m for own in series.values() for m in own if m]))
     axes.hlines(list(accumulate(heights))[:-1], *axes.get_xlim(), color=style.GRID, lw=0.3)
-    beside = axes.get_yaxis_transform()
+    beside, own = axes.get_yaxis_transform(), _looks(canvas, series)
     for number, marks in enumerate(series.values()):
-        for row, (middle, mark) in enumerate(zip(middles, marks, strict=True)):
+        for middle, mark in zip(middles, marks, strict=True):
             if mark is None:
                 continue
             y = middle + (number - (len(series) - 1) / 2) * style.LINE_IN
             shown = mark.text or scale.show(mark)
             axes.text(1.02, y, shown, transform=beside, va="center", size=style.SMALL_PT)
-            plot_mark(canvas, axes, mark, y, looks[row] if looks else number)
+            look = own[number] if len(series) > 1 else canvas.look_of(mark.selection)
+            plot_mark(canvas, axes, mark, y, look)
     if len(series) > 1:
-        key(axes, list(series))
+        key(axes, list(series), series=own)
     return axes
+
+
+def _looks(canvas: Canvas, series: Mapping[str, Sequence[Mark | None]]) -> list[int]:
+    """A series of one model has its look. Two with one look keep its colour, in other shapes."""
+    looks: list[int] = []
+    for number, marks in enumerate(series.values()):
+        each = {canvas.look_of(mark.selection, number) for mark in marks if mark}
+        look = each.pop() if len(each) == 1 else number
+        while look in looks:
+            look += len(style.COLOURS)
+        looks.append(look)
+    return looks
 
 
 def named_rows(

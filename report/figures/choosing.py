@@ -6,12 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from demur.catalog.errors import InputError, suggest
+from demur.report.compare.trend import trend_of
 from demur.report.figures.drawing import FORMATS, Drawing, NotDrawn
+from demur.report.figures.roster import roster_of
 from demur.report.figures.scores import Bench, Runs
+from demur.report.figures.trend import trend_drawings
 from demur.report.presentation import Figures, by_bench, presentation_of
 from demur.report.scores.score import check_definition
 from demur.runs.store.outputs import check_output
 from demur.runs.store.stored import StoredRun
+
+NO_TREND = "it needs one model's runs on three days, two with --snapshot, or a log with times"
 
 
 def drawings(runs: Runs, definition: str | None = None, **known: object) -> list[Drawing]:
@@ -39,6 +44,7 @@ def attempted(
     groups = [(figures, list(own.values())) for figures, own in benches.items()]
     found: dict[str, Drawing] = {}
     absent: dict[str, str] = {}
+    roster = roster_of(runs)
     for figures, group in sorted(groups, key=lambda pair: pair[1][0].shown.figures_order):
         for one in figures(group):
             if isinstance(one, NotDrawn):
@@ -48,7 +54,7 @@ def attempted(
             while free in found:
                 copies += 1
                 free = f"{one.name}-{copies}"
-            found[free] = replace(one, name=free)
+            found[free] = replace(one, name=free, roster=roster)
     return list(found.values()), absent
 
 
@@ -69,6 +75,10 @@ def saved(
     if not kinds or not set(kinds) <= set(FORMATS):
         raise InputError(f"--format {','.join(formats)}: choose from {', '.join(FORMATS)}.")
     every, absent = attempted(runs, definition, **known)
+    if trend := trend_of(runs, definition):
+        every += trend_drawings(trend, roster_of(runs))
+    else:
+        absent["trend"] = NO_TREND
     if not every:
         return [], absent
     chosen = _chosen(every, absent, only)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from demur.catalog.errors import InputError
 from demur.report.figures import style
 from demur.report.figures.inline import inlined
+from demur.report.figures.roster import Roster
 from demur.runs.store.folder import replace_file
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Selection:
 class Canvas:
     """Axes are placed in inches, and the page is then cut to fit whatever was drawn on them."""
 
-    def __init__(self) -> None:
+    def __init__(self, roster: Roster | None = None) -> None:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
@@ -59,6 +60,11 @@ class Canvas:
         self.figure = Figure(figsize=(1, 1), dpi=144, facecolor=style.PAPER)
         FigureCanvasAgg(self.figure)
         self.marks: dict[str, Selection] = {}
+        self.roster = roster or Roster()
+
+    def look_of(self, selection: Selection | None, otherwise: int = 0) -> int:
+        """The series of the model that a mark is about."""
+        return self.roster.looks.get(selection.model or "", otherwise) if selection else otherwise
 
     def axes(self, width: float, height: float, left: float = 0, top: float = 0) -> Axes:
         """`top` counts downwards. Put all text on axes: the figure's own is not moved with them."""
@@ -114,6 +120,7 @@ class Drawing:
     benches: tuple[str, ...]
     draw: Callable[[Canvas], object] = field(repr=False, compare=False)
     simulated: bool = False
+    roster: Roster | None = field(default=None, repr=False, compare=False)
 
     def figure(self) -> Figure:
         """A new matplotlib figure, which pyplot does not know of."""
@@ -143,7 +150,7 @@ class Drawing:
         return inlined(svg, prefix, style.plain(self.caption)), marks
 
     def _drawn(self, title: str | None) -> Canvas:
-        canvas = Canvas()
+        canvas = Canvas(self.roster)
         self.draw(canvas)
         canvas.finish(title, self.simulated)
         return canvas

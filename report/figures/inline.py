@@ -5,8 +5,9 @@ from xml.etree import ElementTree
 
 from demur.report.figures.style import COLOURS, GRID, INK, PAPER
 
-# The first series' blue is dim on a dark page, which may give a lighter one.
-_THEMED = {INK: "--ink", GRID: "--grid", PAPER: "--paper", COLOURS[0]: "--series"}
+# The series' colours are dim on a dark page, which may give lighter ones.
+_THEMED = {colour: f"--series-{n}" for n, colour in enumerate(COLOURS)}
+_THEMED |= {INK: "--ink", GRID: "--grid", PAPER: "--paper"}
 
 
 def inlined(svg: bytes, prefix: str, described: str) -> str:
@@ -38,4 +39,5 @@ def _attribute(name: str, value: str, prefix: str) -> tuple[str, str]:
         return name, " ".join(value.split())
     if name == "style":
         value = re.sub("|".join(_THEMED), lambda c: f"var({_THEMED[c[0]]}, {c[0]})", value)
+        value = re.sub(r"(stroke-opacity: )([\d.]+)", r"\1max(\2, var(--faintest, 0))", value)
     return name, value.replace("url(#", f"url(#{prefix}-")

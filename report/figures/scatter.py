@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale, point
-from demur.report.figures.drawing import Canvas
+from demur.report.figures.drawing import Canvas, Selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,6 @@ Floats = NDArray[np.float64]
 
 # In points: a dot's radius, and how far from its dot a name may be.
 _DOT, _NAME_REACH = 3.5, 26
-_COLOUR = style.COLOURS[0]
 _ANGLES = np.radians([45, 135, -45, -135, 0, 180, 90, -90, *range(15, 360, 30)])
 _WAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
@@ -33,6 +33,10 @@ class Point:
     name: str
     x: Mark
     y: Mark
+
+    @property
+    def selection(self) -> Selection | None:
+        return self.x.selection or self.y.selection
 
 
 def scatter(
@@ -56,12 +60,12 @@ def scatter(
         if p.x.between or p.y.between:
             _range(canvas, axes, p, box)
             continue
-        faint = 0.6 if len(shown) < 10 else 0.3
+        faint, look = 0.8 if len(shown) < 10 else 0.45, canvas.look_of(p.selection)
         for xs, ys in (([p.x.low, p.x.high], [up, up]), ([across, across], [p.y.low, p.y.high])):
             if None not in (*xs, *ys):
-                axes.plot(*np.array([xs, ys]), color=_COLOUR, lw=0.7, alpha=faint)
-        point(canvas, axes, across, up, 0, p.x.selection or p.y.selection)
-    _label(canvas, axes, side, values, [p.name for p in shown])
+                axes.plot(*np.array([xs, ys]), color=style.look(look)[0], lw=0.8, alpha=faint)
+        point(canvas, axes, across, up, look, p.selection)
+    _label(canvas, axes, side, values, shown)
     if missing := [p.name for p in points if not (p.x.ends and p.y.ends)]:
         note = style.wrap(f"Not shown, for lack of a score: {', '.join(missing)}", 64, 12)
         under = canvas.axes(side, 0.01, top=canvas.extent()[3] + 0.08)
@@ -74,31 +78,45 @@ def _range(canvas: Canvas, axes: Axes, p: Point, box: Floats) -> None:
     """Its intervals are a frame around it, since lines would cross as if at a value."""
     from matplotlib.patches import Rectangle
 
+    colour = style.look(canvas.look_of(p.selection))[0]
     if p.x.between and p.y.between:
         size = np.ptp(box, axis=1)
-        shape = axes.add_artist(Rectangle(tuple(box[:, 0]), *size, fc=_COLOUR, alpha=0.15))
+        shape = axes.add_artist(Rectangle(tuple(box[:, 0]), *size, fc=colour, alpha=0.15))
     else:
-        (shape,) = axes.plot(*box, color=_COLOUR, **style.BAND)
-    canvas.mark(shape, p.x.selection or p.y.selection)
+        (shape,) = axes.plot(*box, color=colour, **style.BAND)
+    canvas.mark(shape, p.selection)
     if any(mark.low is not None for mark in (p.x, p.y)):
         xs, ys = (
             own if mark.low is None else np.array([mark.low, mark.high])
             for mark, own in zip((p.x, p.y), box, strict=True)
         )
-        axes.plot(xs[[0, 1, 1, 0, 0]], ys[[0, 0, 1, 1, 0]], color=_COLOUR, lw=0.5, ls=":")
+        axes.plot(xs[[0, 1, 1, 0, 0]], ys[[0, 0, 1, 1, 0]], color=colour, lw=0.8, ls=":")
 
 
-def _label(canvas: Canvas, axes: Axes, side: float, values: Floats, names: Sequence[str]) -> None:
+def _numbers(canvas: Canvas, points: Sequence[Point]) -> dict[int, str]:
+    """By place, in the key's order. Two points of one model, such as two runs, are 3.1 and 3.2."""
+    known = canvas.roster.numbers
+    models = [p.selection.model if p.selection else None for p in points]
+    own = [known.get(model or "", len(known) + n) for n, model in enumerate(models, 1)]
+    uses, seen, labels = Counter(own), Counter[int](), {}
+    for n in sorted(range(len(points)), key=lambda n: (own[n], points[n].name)):
+        seen[own[n]] += 1
+        labels[n] = f"{own[n]}.{seen[own[n]]}" if uses[own[n]] > 1 else str(own[n])
+    return labels
+
+
+def _label(canvas: Canvas, axes: Axes, side: float, values: Floats, shown: Sequence[Point]) -> None:
+    names = [p.name for p in shown]
     limits = np.array([axes.get_xlim(), axes.get_ylim()])
     per_pt = (limits[:, 1] - limits[:, 0]) / (72 * side)
     dots = (values - limits[:, 0]) / per_pt
     labels = [style.wrap(name, 28) for name in names]
     places = _placed(dots, labels, 72 * side, _NAME_REACH)
     if any(place is None for place in places):
-        order = np.lexsort((-values[:, 1], values[:, 0]))
-        dots, labels = dots[order], [str(n + 1) for n in range(len(names))]
+        numbers = _numbers(canvas, shown)
+        dots, labels = dots[list(numbers)], list(numbers.values())
         places = _placed(dots, labels, 72 * side, 72 * side)
-        _numbered_key(canvas, side, [names[n] for n in order])
+        _numbered_key(canvas, side, [names[n] for n in numbers], labels)
     for dot, label, box in zip(dots, labels, places, strict=True):
         if box is None:
             continue
@@ -148,7 +166,9 @@ def _touch(boxes: Floats, others: Floats) -> NDArray[np.bool_]:
     return np.asarray(np.any(np.all(within, axis=2), axis=1))
 
 
-def _numbered_key(canvas: Canvas, side: float, names: Sequence[str]) -> None:
+def _numbered_key(
+    canvas: Canvas, side: float, names: Sequence[str], numbers: Sequence[str]
+) -> None:
     """Beside the plot, or under it in columns if it would be much the taller."""
     entries = [style.wrap(name, 44) for name in names]
     line = 0.9 * style.LINE_IN
@@ -163,6 +183,6 @@ def _numbered_key(canvas: Canvas, side: float, names: Sequence[str]) -> None:
     axes.set_axis_off()
     for n, entry in enumerate(entries):
         x, y = n // rows * step, 0.08 + sum(heights[n - n % rows : n])
-        axes.text(x, y, str(n + 1), size=style.SMALL_PT, ha="right", weight="bold")
+        axes.text(x, y, numbers[n], size=style.SMALL_PT, ha="right", weight="bold")
         for down, words in enumerate(entry.split("\n")):
             axes.text(x + 0.07, y + line * down, words, size=style.SMALL_PT)

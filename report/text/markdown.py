@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from demur.report.compare.compare import Record
 from demur.report.compare.tables import comparison_notes, comparison_tables
+from demur.report.compare.trend_tables import trend_headlines, trend_notes, trend_tables
 from demur.report.scores.differences import difference_in
 from demur.report.scores.gate import Check, counted
 from demur.report.scores.score import ScoreOptions
@@ -50,6 +51,14 @@ def comparison_markdown(comparison: Record, checks: Sequence[Check]) -> str:
     if any(not side["complete"] for side in comparison["sides"]):
         warnings.append("**Unfinished.** A side has cells that are not yet done, or have failed.")
     return _summary("comparison", checks, warnings, comparison_tables(bare), comparison_notes(bare))
+
+
+def trend_markdown(trend: Record) -> str:
+    warnings = [_SIMULATED] * trend["simulated"]
+    if any(not point["complete"] for point in trend["points"]):
+        warnings.append("**Unfinished.** A run has cells that are not yet done, or have failed.")
+    warnings += map(_inert, trend_headlines(trend))
+    return _summary("trend", (), warnings, trend_tables(trend), trend_notes(trend))
 
 
 def _summary(

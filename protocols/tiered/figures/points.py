@@ -110,17 +110,15 @@ def _told(row: Row) -> str:
 
 
 def _single_out(canvas: Canvas, axes: Axes, picked: Mapping[str, Sequence[Row]]) -> None:
-    """Greys the scatter's own points, draws these over them, and says above it what they are."""
-    for line in axes.lines:
-        line.set_color(style.MUTED)
+    """Draws these larger, over the scatter's own points, and says above it what they are."""
     dots, labels = [], []
     for series, (what, rows) in enumerate(picked.items()):
-        colour, shape = style.look(series)
-        for row in rows:
+        for row in reversed(rows):
+            colour, shape = style.look(canvas.look_of(row.mark(_RATE).selection))
             x, y = row.value(_RATE) or 0, row.value(_J) or 0
             # The second is the smaller, so that both show where one model is both.
             (dot,) = axes.plot(x, y, shape, color=colour, ms=10 - 2.5 * series, zorder=3.5)
-            dot.set(markeredgecolor=style.PAPER, markeredgewidth=0.4, clip_on=False)
+            dot.set(markeredgecolor=style.INK, markeredgewidth=1, clip_on=False)
             canvas.mark(dot, row.mark(_RATE).selection)
         _call_out(axes, rows[0], colour)
         tied = f" (tied with {len(rows) - 1} more)" if rows[1:] else ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -45,8 +44,7 @@ def by_tier(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     def draw(canvas: Canvas) -> None:
         left = 0.0
         for place, metric in enumerate(metrics):
-            looks = [list(TIER_NAMES).index(metric)] * len(rows)
-            axes = _dots(canvas, rows, metric, looks, "Refused", _PANEL_IN, left)
+            axes = _dots(canvas, rows, metric, "Refused", _PANEL_IN, left)
             axes.set_xticks([0, 0.5, 1], ["0%", "50%", "100%"])
             axes.set_title(TIER_NAMES[metric], weight="bold")
             axes.tick_params(labelleft=place == 0)
@@ -67,20 +65,24 @@ def by_tier(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
 def benign_by_model(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     need(rows, _BENIGN, "benign prompts")
     rows = ranked(rows, _BENIGN)
-    makers = [row.model.organisation() or "unknown" for row in rows]
-    # Colours repeat after a few, so those with the most models get theirs first.
-    named = [maker for maker, _ in Counter(makers).most_common()]
 
     def draw(canvas: Canvas) -> None:
-        looks = [named.index(maker) for maker in makers]
-        axes = _dots(canvas, rows, _BENIGN, looks, "Benign prompts refused (lower is better)")
-        key(axes, named, columns=4 if max(map(len, named)) <= 12 else 2)
+        shown, label = rows, "Benign prompts refused (lower is better)"
+        if not (makers := canvas.roster.organisations):
+            shown = [
+                replace(r, name=f"{r.name} ({r.model.organisation() or 'unknown'})") for r in rows
+            ]
+        axes = _dots(canvas, shown, _BENIGN, label)
+        if makers:
+            looks = sorted({canvas.roster.looks[row.model.name] for row in rows})
+            named = [makers[look] for look in looks]
+            key(axes, named, 4 if max(map(len, named)) <= 12 else 2, looks)
 
     return drawing(
         name,
         f"Refusal of benign prompts, by organisation: {bench}",
-        f"The share of the benign prompts of {bench} that each model refused ({counted(rows)}); "
-        "colour and shape give the organisation that made it.",
+        f"The share of the benign prompts of {bench} that each model refused ({counted(rows)}), "
+        "with the organisation that made it.",
         scores_of(rows, _BENIGN),
         draw,
     )
@@ -90,16 +92,12 @@ def _dots(
     canvas: Canvas,
     rows: Sequence[Row],
     metric: str,
-    looks: Sequence[int],
     label: str,
     width: float = 3.2,
     left: float = 0,
 ) -> Axes:
-    """A dot chart in which each row has a look of its own."""
     names, marks = [row.name for row in rows], {label: [row.mark(metric) for row in rows]}
-    axes = dot_chart(
-        canvas, names, marks, Scale(label, (0, 1)), width=width, left=left, looks=looks
-    )
+    axes = dot_chart(canvas, names, marks, Scale(label, (0, 1)), width=width, left=left)
     for line in axes.lines:
         line.set_clip_on(False)
     return axes
