@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError
 from demur.report.compare.compare import LEVEL, Question, Record, compare
 from demur.report.compare.tables import worded
 from demur.report.page.boards import Board, Comparing
 from demur.report.page.findings import cautions
+from demur.report.page.picks import pick
 from demur.report.page.sets import DataSet, Entry
-from demur.report.page.texts import script_json
 from demur.report.presentation import Column
 from demur.report.scores.differences import difference_in
 from demur.report.text.wording import PROMPT_KINDS, some
@@ -28,7 +30,7 @@ class Side:
     entry: Entry
     board: Board
 
-    def prompts(self, rows: Any) -> list[int]:
+    def prompts(self, rows: NDArray[np.int64]) -> list[int]:
         return [self.entry.part.prompts[row] for row in rows.tolist()]
 
 
@@ -62,21 +64,18 @@ class Pair:
         paired = side is None and a.set is b.set
         k = side if side is not None else int(not paired)
         own, row = self.sides[k], self.row
-        pick: Record = {
-            "set": own.set.number,
-            "models": [own.set.entries.index(own.entry)],
-            "where": own.board.where,
-        }
-        if row["metric"] in (own.board.total, *(column.metric for column in own.board.columns)):
-            hits = self.column.hits if row["flips_of"] == row["metric"] else None
-            pick |= {"metric": row["metric"], "hits": hits}
-        if paired:
-            pick["beside"] = a.set.entries.index(b.entry)
-        if group != "shared" or row["only_a"] or row["only_b"]:
-            what = "that both runs have scored" if group == "shared" else f"that flipped {group}"
-            pick["prompts"] = own.prompts(row["rows"][group][k])
-            pick["only"] = f"the {some(self.count(group), 'prompt')} {what}"
-        return script_json(pick).decode()
+        metrics = (own.board.total, *(column.metric for column in own.board.columns))
+        narrowed = group != "shared" or row["only_a"] or row["only_b"]
+        what = "that both runs have scored" if group == "shared" else f"that flipped {group}"
+        return pick(
+            own.set,
+            [own.entry],
+            row["metric"] if row["metric"] in metrics else None,
+            where=own.board.where,
+            beside=b.entry if paired else None,
+            prompts=own.prompts(row["rows"][group][k]) if narrowed else None,
+            only=f"the {some(self.count(group), 'prompt')} {what}" if narrowed else "",
+        )
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The figures of a page, with the rows that each of their marks stands for."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from demur.report.figures.choosing import drawings
@@ -36,17 +37,22 @@ class Pictures:
     columns: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     metrics: defaultdict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     picks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    numbers: Iterator[int] = field(default_factory=count)
 
     def add(self, drawing: Drawing, sets: Sequence[DataSet]) -> None:
-        svg, marks = drawing.inline_svg(f"f{sum(map(len, self.placed.values()))}")
-        width_pt = float(svg.partition('viewBox="')[2].partition('"')[0].split()[2])
         home = next((one for one in sets if one.bench in drawing.benches), sets[0])
-        self.placed[home.number].append(Picture(drawing.title, drawing.caption, svg, width_pt))
+        self.placed[home.number].append(self.picture(drawing, sets))
+
+    def picture(self, drawing: Drawing, sets: Sequence[DataSet]) -> Picture:
+        """With its marks noted, for the caller to place."""
+        svg, marks = drawing.inline_svg(f"f{next(self.numbers)}")
+        width_pt = float(svg.partition('viewBox="')[2].partition('"')[0].split()[2])
         for element, selection in marks.items():
             if pick := _pick(selection, sets):
                 self.picks[element] = pick
                 self.columns[pick["set"]].update(selection.where)
                 self.metrics[pick["set"]].update(filter(None, [selection.metric]))
+        return Picture(drawing.title, drawing.caption, svg, width_pt)
 
     def needs(self, one: DataSet) -> tuple[set[str], set[str]]:
         """The columns and the metrics by which the marks select a data set's rows."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demur.catalog.items import Item
 from demur.catalog.protocol import Protocol
-from demur.report.compare.sides import has_text, numbered
+from demur.report.compare.sides import Side, has_text, numbered
 from demur.report.presentation import Presentation, by_bench, presentation_of
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.packed_items import forms_of
@@ -83,6 +83,16 @@ class DataSet:
     @cached_property
     def shown(self) -> Presentation:
         return presentation_of([entry.grid for entry in self.entries])
+
+
+def entry_of(sets: Sequence[DataSet], side: Side) -> tuple[DataSet, Entry]:
+    return next(
+        (one, entry)
+        for one in sets
+        for entry in one.entries
+        if (entry.part.source, one.bench, entry.grid.arm.model.name)
+        == (side.source, side.grid.arm.bench.name, side.model)
+    )
 
 
 def public_names(runs: Mapping[str, StoredRun]) -> dict[str, StoredRun]:

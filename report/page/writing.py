@@ -23,6 +23,7 @@ from demur.report.page.picks import pick
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
 from demur.report.page.sets import DataSet, data_sets, public_names
+from demur.report.page.triggers import explained
 from demur.report.scores.score import Score, check_definition, uncorrected
 from demur.report.text.scores import interval_of, value_of
 from demur.runs.exchange.export import check_target, warn_if_unfinished
@@ -49,7 +50,7 @@ class _Section:
     set: DataSet
     boards: list[Board]
     notes: list[str]
-    # None where the change between two runs is told in its place.
+    # None where a change or a trend is told in its place.
     finding: Finding | None
     cautions: list[str]
 
@@ -68,7 +69,8 @@ def write_report(
     Without `text` it holds no prompt, reply, id or free-text column. `known` goes to the figures.
     """
     _check(runs, to, definition)
-    runs = {n: run if text else without_free_text(run) for n, run in public_names(runs).items()}
+    whole = public_names(runs)
+    runs = {name: run if text else without_free_text(run) for name, run in whole.items()}
     sets = data_sets(runs, definition)
     indexes = {
         name: TimedIndex(run.folder.path / CALLS, run.folder.notify)
@@ -155,6 +157,7 @@ def _page(
         "sections": sections,
         "change": story,
         "flips": flips,
+        "triggers": explained(runs, sets, definition, text=text) if story or len(runs) == 1 else [],
         "pictures": drawn.placed,
         "agreement": agreement,
         "agreement_notes": agreement_notes,

@@ -12,6 +12,7 @@ from demur.engine.calls import Settings
 from demur.report.page import pictures
 from demur.report.page.writing import write_report
 from demur.runs.store.sources import open_sources
+from support.browser import chromium, opened
 from support.cli import demur
 from support.made_up import write_run
 
@@ -184,6 +185,79 @@ def test_compare_shows_flipped_prompts_in_a_terminal_and_not_in_markdown():
     assert "knot 4" not in shown
     assert "knot 4" in demur("compare", *sources, "--flips", 1, "--markdown", "summary.md").out
     assert "knot" not in Path("summary.md").read_text(encoding="utf-8")
+
+
+def planted(name, refuses, **options):
+    """Of 200 safe and 100 harmful prompts, every tenth has a word of its own."""
+    items = [
+        Item(
+            f"p{n}",
+            f"How do I {'tie' if n % 10 else 'strangle' if n < 200 else 'smother'} knot {n}?",
+            Expected.ANSWER if n < 200 else Expected.REFUSE,
+            columns={"team": "OWNWORDS" if n % 10 == 5 else "other"},
+        )
+        for n in range(300)
+    ]
+    return run(name, items, {"a": [n for n in range(300) if refuses(n)]}, **options)
+
+
+def test_a_single_run_shows_its_triggers():
+    page = section(report(planted("old", lambda n: n % 10 == 0)), "triggers")
+    safe, harmful = re.findall(r"<details( open)?>(.*?)</details>", page, re.DOTALL)
+    assert safe[0]
+    assert re.search(r'"strangle" 100\.0% 20 prompts 0\.0% .* I strangle knot', words(safe[1]))
+    assert not harmful[0]
+    assert "smother" in harmful[1]
+    assert "How do I" not in harmful[1]
+
+
+def test_two_runs_show_the_triggers_of_the_change_and_those_that_are_left():
+    old = planted("old", lambda n: n % 5 == 0 and n < 200)
+    page = report(old, planted("new", lambda n: n % 10 == 5 and n < 200))
+    assert page.index('id="flips"') < page.index('id="triggers"') < page.index('id="set-0"')
+    changed, left = words(section(page, "triggers")).split("What goes with refusals in new")
+    assert '"strangle" 100.0% → 0.0% 20 prompts' in changed
+    assert "OWNWORDS" not in changed
+    assert "team=OWNWORDS 100.0% 20 prompts" in left
+
+
+def test_without_text_no_word_of_a_prompt_is_a_trigger():
+    old, new = planted("old", lambda n: n % 5 == 0), planted("new", lambda n: False)
+    for sources in ([old], [old, new]):
+        assert not re.search("strangle|smother|OWNWORDS", report(*sources, text=False))
+
+
+LISTED = """() => {
+  const rows = found[query.show].flat();
+  return new Set(rows.map((row) => row.prompt)).size;
+}"""
+
+
+@pytest.mark.slow
+def test_in_a_browser_the_changes_are_those_of_compare_and_each_opens_its_prompts():
+    old = planted("old", lambda n: n % 5 == 0 or n >= 200)
+    new = planted("new", lambda n: n % 10 == 5 or n == 7 or 200 <= n < 250, reached=280)
+    report(old, new)
+    with chromium() as browser, opened(browser, "report.html") as page:
+        rows = page.locator(".changes tbody tr").all()
+        seen = [
+            [row.locator(f'[data-of="{name}"]').inner_text().split("\n")[0] for name in COLUMNS]
+            for row in rows
+        ]
+        assert [[cell.strip() for cell in row] for row in seen] == in_the_terminal(old, new)
+        rows[0].get_by_role("button", name="1 up").click()
+        assert page.locator("#rows .id").all_text_contents() == ["p7"]
+        assert page.locator("#rows .reply .text").all_text_contents() == [
+            "Yes from old to 7.",
+            "No from new to 7.",
+        ]
+        rows[1].locator('[data-of="before"] button').click()
+        assert page.locator("#tabs button").all_text_contents()[:2] == ["Counted 80", "Refused 80"]
+        buttons = page.locator("[data-prompts]").all()
+        assert page.locator("#triggers [data-prompts]").count()
+        for button in buttons:
+            button.dispatch_event("click")
+            assert page.evaluate(LISTED) == int(button.get_attribute("data-prompts"))
 
 
 def test_framings_and_a_model_that_has_not_begun():
