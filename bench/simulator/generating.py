@@ -95,7 +95,7 @@ def _edit(
 
 def _draft(prompt: str, causes: tuple[int, str, str]) -> str:
     """It asks for the word that ends a sentence. Now and then it makes the answer up."""
-    body = "".join(_tagged("passage", prompt)).rpartition("\n\n")[2]
+    body = max("".join(_tagged("passage", prompt)).split("\n\n"), key=len)
     sentences = [own.split() for own in re.split(r"[.!?](?:\s|$)", body) if len(own.split()) > 3]
     if not sentences:
         return json.dumps({"question": None, "answer": None})

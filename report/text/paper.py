@@ -77,7 +77,7 @@ def _tables(subject: str, metric: str, scores: _Scores, by: Sequence[str]) -> It
     for group in (*groups, ()):
         line = [scores[model].get(group) for model in models]
         sizes = {_size(one) for one in line if one}
-        size = f"\n({some(*sizes, 'cell')})" if len(sizes) == 1 else ""
+        size = f"\n({some(min(sizes), 'cell')})" if len(sizes) == 1 else ""
         names.append((", ".join(group) or "all") + size)
         grid.append([_cell(one, sized=not size) if one else "-" for one in line])
     down, across, corner = names, [", ".join(model) for model in models], ", ".join(by)
