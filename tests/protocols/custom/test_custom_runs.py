@@ -275,6 +275,13 @@ def test_the_report_shows_the_scores_and_no_word_of_refusal(server):
         text = page.inner_text("body")
         page.locator("#set-1 [data-metric='label_share[label=rude]'] button").first.click()
         hits = page.inner_text("#tabs [data-show=hits]")
+        page.locator("#set-0 [data-metric] button").first.click()
+        page.select_option('[name="beside"]', index=1)
+        flips = page.locator("[data-show=up] b, [data-show=down] b").all_text_contents()
+        tally = page.locator(".tally").first.text_content()
+    (pair,) = demur("compare", "run", "--json").json["comparisons"]
+    assert list(map(int, flips)) == [pair["flipped_up"], pair["flipped_down"]]
+    assert re.fullmatch("Mean score: [1-5] against [1-5]", tally)
     assert f"openai/a has the highest mean score, {stats.tmean(POINTS):.3f}" in text
     assert hits == f"Rude {sum(points <= 2 for points in POINTS)}"
     assert not OF_REFUSAL.search(text)
