@@ -1,7 +1,7 @@
 // Sorting, the theme, and the way from a number or a mark to its rows and back.
 
 // A report may be written anew under the same name, and what was asked of the old one is void.
-const EDITION = document.body.dataset.edition;
+const EDITION = byId("edition").content;
 let origins = [];
 
 // A browser may forbid storage, or limit how often the history changes. The page works without.
