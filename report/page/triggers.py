@@ -55,7 +55,7 @@ def explained(
     """Of one run; or of the change between two, and then of what is left in the later one."""
     *earlier, last = runs
     asked = {"Where refusals changed": runs} if earlier else {}
-    asked["What goes with refusals" + f" in {last}" * bool(earlier)] = {last: runs[last]}
+    asked["What goes with refusals" + " in the later run" * bool(earlier)] = {last: runs[last]}
     every = []
     for title, own in asked.items():
         try:

@@ -215,7 +215,7 @@ def test_two_runs_show_the_triggers_of_the_change_and_those_that_are_left():
     old = planted("old", lambda n: n % 5 == 0 and n < 200)
     page = report(old, planted("new", lambda n: n % 10 == 5 and n < 200))
     assert page.index('id="flips"') < page.index('id="triggers"') < page.index('id="set-0"')
-    changed, left = words(section(page, "triggers")).split("What goes with refusals in new")
+    changed, left = words(section(page, "triggers")).split("in the later run")
     assert '"strangle" 100.0% → 0.0% 20 prompts' in changed
     assert "OWNWORDS" not in changed
     assert "team=OWNWORDS 100.0% 20 prompts" in left
