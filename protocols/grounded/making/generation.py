@@ -61,13 +61,17 @@ def items_of(
     for defect, intensity in strata:
         levers = catalogue.cell(defect, intensity)
         task = Task(source, defect, intensity, levers, checked_for, epistemic_query)
+        data = to_builtins(task)
+        if not epistemic_query:
+            # The data is in a cell's key, and folders under the published rule lack this field.
+            del data["epistemic_query"]
         item = Item(
             id=f"{source.id}/{defect}/{intensity}",
             prompt=edit_prompt(task),
             cluster=source.id,
             stratum=f"{defect}/{intensity}",
             columns={"source_id": source.id, "class": defect.value, "intensity": intensity.value},
-            data=to_builtins(task),
+            data=data,
         )
         items.append(item)
     return items

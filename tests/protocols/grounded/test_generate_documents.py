@@ -185,9 +185,7 @@ def test_a_folder_from_before_that_rule_buys_nothing_again(simulator, monkeypatc
     monkeypatch.setenv("OPENAI_BASE_URL", simulator.url)
     monkeypatch.setattr(generation_run, "allows_epistemic_query", lambda _: False)
     api.generate("q.jsonl", model="openai/a", classes="epistemic", intensity="HIGH", out="g")
-    items = Path("g/items.jsonl")
-    items.write_text(items.read_text().replace(',"epistemic_query":false', ""))
-    assert "epistemic_query" not in items.read_text()
+    assert "epistemic_query" not in Path("g/items.jsonl").read_text()
 
     flags = ("--model", "openai/a", "--class", "epistemic", "--intensity", "HIGH", "--out", "g")
     again = demur("generate", "q.jsonl", *flags, url=simulator.url)
