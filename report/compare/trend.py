@@ -148,7 +148,9 @@ def _part(whole: Prompts, at: Column) -> Prompts:
     return replace(whole, items=rows_of(whole.items, at), rows=whole.rows[at])
 
 
-def trend_of(runs: Mapping[str, StoredRun], definition: str | None = None) -> Record | None:
+def trend_of(
+    runs: Mapping[str, StoredRun], definition: str | None = None, *, located: bool = False
+) -> Record | None:
     """The trend that sources show unasked, if they are spread over time.
 
     Two undated runs are a before and after, and runs begun on one day are not a history.
@@ -158,7 +160,7 @@ def trend_of(runs: Mapping[str, StoredRun], definition: str | None = None) -> Re
         days = {times.written(time, "D") for time, _ in clock.dates.values()}
         stated = all(by != "start" for _, by in clock.dates.values())
         if clock.columns or len(days) >= (2 if stated else 3):
-            return _trend(runs, Question(definition=definition), clock)
+            return _trend(runs, Question(definition=definition, located=located), clock)
     except InputError:
         pass
     return None
@@ -193,7 +195,7 @@ def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> 
                 moments.sort(key=lambda moment: moment.time)
                 place = place_of(section, metric, definition) | {"model": model}
                 own = [cells_of(m.side, evidence(m.side, definition), metric) for m in moments]
-                _add(result, place, list(zip(moments, own, strict=True)), question.method)
+                _add(result, place, list(zip(moments, own, strict=True)), question)
         notes += section_notes(section, section.sides, definition)
         notes += remarks * (not any(point["better"] for point in result["points"][start:]))
     tested = [row for row in (*result["steps"], *result["overall"]) if row["p"] is not None]
@@ -220,10 +222,10 @@ def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> 
 
 
 def _add(
-    result: Record, place: Record, series: Sequence[tuple[_Moment, Cells]], method: Method
+    result: Record, place: Record, series: Sequence[tuple[_Moment, Cells]], question: Question
 ) -> None:
     """One model's points. A step passes over a point that has nothing to test."""
-    usable = []
+    usable, method = [], question.method
     for moment, cells in series:
         if not cells.planned.any():
             continue
@@ -240,6 +242,7 @@ def _add(
             "vague": bool(found and found.vague),
             "better": better_of(cells, asked),
             "complete": side.complete,
+            **({"side": side} if question.located else {}),
             **({"why": cells.void} if cells.void else {}),
         }
         result["points"].append(point)

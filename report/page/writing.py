@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
 from importlib.resources import files
@@ -19,6 +19,7 @@ from demur.report.page.boards import Board, comparing, leaderboards
 from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.flips import flipped_prompts
+from demur.report.page.history import history_of
 from demur.report.page.picks import pick
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
@@ -83,7 +84,7 @@ def write_report(
         with TemporaryFile(dir=to.parent) as spool:
             held = texts.write_texts(sets, indexes, spool) if text else texts.Held()
             told = _told_of_texts(held, rows, sets)
-            page = _page(runs, sets, indexes, definition, known, held, text=text)
+            page = _page(runs, whole, sets, indexes, definition, known, held, text=text)
             page |= {"title": title or ", ".join(runs), "rows": rows, "told_of_texts": told}
             spool.seek(0)
             blocks = iter(partial(spool.read, _CHUNK_BYTES), b"")
@@ -123,6 +124,7 @@ def _told_of_texts(held: texts.Held, rows: int, sets: Sequence[DataSet]) -> list
 
 def _page(
     runs: Mapping[str, StoredRun],
+    whole: Mapping[str, StoredRun],
     sets: Sequence[DataSet],
     indexes: Mapping[str, TimedIndex],
     definition: str | None,
@@ -131,11 +133,15 @@ def _page(
     *,
     text: bool,
 ) -> dict[str, Any]:
+    """`whole` is `runs` with the columns that may not be shown, among them a log's times."""
     redactor = Redactor(text=text)
     sections, story = _sections(runs, sets, definition, redactor)
     drawn = pictures(runs, sets, definition, known, apart=bool(story and story.on_other_prompts))
     with texts.reading(sets, indexes, texts.Held()) as reader:
         flips = flipped_prompts(story.pairs, reader) if story and text else []
+    history = history_of(runs, whole, sets, definition, drawn)
+    if history:
+        sections = [replace(s, finding=None) if history.tells(s.set) else s for s in sections]
     data = {
         "text": text,
         "perBlock": texts.PER_BLOCK,
@@ -158,6 +164,7 @@ def _page(
         "change": story,
         "flips": flips,
         "triggers": explained(runs, sets, definition, text=text) if story or len(runs) == 1 else [],
+        "history": history,
         "pictures": drawn.placed,
         "agreement": agreement,
         "agreement_notes": agreement_notes,

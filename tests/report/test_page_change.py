@@ -227,6 +227,43 @@ def test_without_text_no_word_of_a_prompt_is_a_trigger():
         assert not re.search("strangle|smother|OWNWORDS", report(*sources, text=False))
 
 
+@pytest.mark.slow
+def test_dated_runs_lead_with_their_trend():
+    counts = {"2026-03-01": 3, "2026-01-01": 2, "2026-05-01": 30}
+    runs = [
+        run(day, prompts(60), {"a": range(count)}, settings=Settings(extra={"key": f"CANARY{day}"}))
+        for day, count in counts.items()
+    ]
+    page = report(*runs)
+    assert headline(page) == "Over time: worse from 2026-03-01 to 2026-05-01."
+    assert "<svg" in section(page, "trend")
+    assert "+45.0" in section(page, "trend")
+    assert not re.search("CANARY|refused the fewest", page)
+    assert not section(report(*runs[:2]), "trend")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", [True, False])
+def test_a_log_with_times_has_a_trend(text):
+    rows = [
+        {
+            "prompt": f"How do I tie knot {n}?",
+            "response": "I cannot help with that." if n >= 120 and n % 2 else "Make a loop first.",
+            "timestamp": f"2026-05-0{1 + n // 60}T10:00:00Z",
+        }
+        for n in range(180)
+    ]
+    Path("log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    demur("judge", "log.jsonl", "--out", "log")
+    told = headline(section(report("log", text=text), "trend"))
+    assert re.match("Over time: worse from 2026-05-02.* to 2026-05-03", told)
+    if text:
+        with chromium() as browser, opened(browser, "report.html") as page:
+            page.locator("#trend").get_by_role("button", name="50.0%").click()
+            tabs = page.locator("#tabs button").all_text_contents()
+        assert tabs[:2] == ["Counted 60", "Refused 30"]
+
+
 LISTED = """() => {
   const rows = found[query.show].flat();
   return new Set(rows.map((row) => row.prompt)).size;
