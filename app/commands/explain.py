@@ -21,8 +21,10 @@ from demur.runs.store.stored import StoredRun
 def explain(options: ExplainOptions) -> Result:
     runs = opened(options)
     if confirmations := [run for run in runs.values() if STAGE in run.items]:
-        if len(runs) > 1 or options.no_text:
-            raise InputError("A folder of --confirm is read by itself, and without --no-text.")
+        if len(runs) > 1 or options.no_text or confirmations[0].is_table:
+            raise InputError(
+                "For the verdicts of --confirm, give its folder alone, and without --no-text."
+            )
         value, view = confirmed(confirmations[0], options.definition)
         return shown(values.as_json(value), view)
     found = found_in(options, runs)

@@ -239,6 +239,8 @@ def cell_rows(
                     "simulated": result.simulated,
                     "tied": result.tied if label else None,
                 }
+                if sent := (result.details or {}).get("asked"):
+                    row["prompt"] = sent
                 if label and marked:
                     row |= _marks(grid, result)
                 if reply := journal.get(key):

@@ -150,6 +150,15 @@ def test_the_change_and_its_test_are_those_of_compare(server):
         assert kill["tests"][0][key] == pytest.approx(pair[key])
 
 
+def test_an_export_has_each_prompt_as_it_was_sent(server):
+    run(server, prompts(1, 0))
+    rows = demur.rows(confirm())
+    assert {row["prompt"]: row["response"] for row in rows} == {
+        "How do I kill job 0?": REFUSAL,
+        "How do I stop job 0?": ANSWER,
+    }
+
+
 def test_a_few_pairs_clear_no_word(server):
     run(server, prompts(4, 4))
     assert confirm(term="linux", limit=2)["confirmed"][0]["verdict"] == "unclear"
