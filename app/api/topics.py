@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -14,21 +14,22 @@ from demur.catalog.reading.text import read_text
 from demur.engine.calls import digest
 from demur.engine.errors import InputError
 from demur.options import values
-from demur.options.shared import File
+from demur.options.shared import Files
 from demur.protocols.grounded.sources.documents import passages_of
 from demur.protocols.over_refusal.drafting.orders import Topic
 from demur.report.explain.explain import explain
+from demur.report.text.wording import some
 from demur.runs.store.folder import Folder
 from demur.runs.store.sources import open_sources
 
 _DOCUMENTS = (".md", ".markdown", ".txt", ".rst")
-_LIKE_A_PATH = re.compile(r"\S*[/\\]\S*|\S+\.[A-Za-z]\w{1,7}")
+_LIKE_A_PATH = re.compile(r"\S*[/\\@_-]\S*|\S+\.[A-Za-z]\w{1,7}")
 
 
-def read_about(given: Sequence[File]) -> tuple[str, list[Topic], list[Path]]:
+def read_about(given: Files) -> tuple[str, list[Topic], list[Path]]:
     """The description, the topics with each source's in turn, and the paths. Raises InputError."""
     texts, paths = [], []
-    for one in given:
+    for one in [given] if isinstance(given, str | os.PathLike) else given:
         if os.path.exists(values.source(one)):  # noqa: PTH110 (never raises)
             paths.append(values.path(one))
         elif not isinstance(one, str) or _LIKE_A_PATH.fullmatch(one):
@@ -53,12 +54,18 @@ def _sources(path: Path) -> Iterator[list[Topic]]:
     elif path.suffix.lower() in _DOCUMENTS:
         found = [_passages(path.name, path)]
     else:
-        found = [_triggers(path, explain(open_sources([str(path)], say))["triggers"])]
+        try:
+            runs = open_sources([str(path)], say)
+        except InputError as error:
+            raise InputError(f"{error} A document must end in {', '.join(_DOCUMENTS)}.") from None
+        found = [_triggers(path, explain(runs)["triggers"])]
     if not any(found):
         raise InputError(
             f"--about {path} has no text that is long enough to write about. Name documents that "
             f"end in {', '.join(_DOCUMENTS)}, or give a sentence."
         )
+    noun = "trigger" if any(one.trigger for one in found[0]) else "passage"
+    say(f"{path} gives {some(sum(map(len, found)), noun)} to write about.")
     yield from found
 
 

@@ -55,8 +55,7 @@ def draft_prompts(options: DraftOptions) -> Job:
     judges = file.judges_with(values.model_names(options.judge), voting)
     if local := next(filter(is_local, judges), None):
         raise InputError(f"The judge {local} cannot tell what is harmless. Give --judge a model.")
-    about = options.about
-    description, topics, paths = read_about(about if isinstance(about, list | tuple) else [about])
+    description, topics, paths = read_about(options.about)
     to, out = values.path(options.to), values.maybe_path(options.out) or DEFAULT_ROOT / "draft"
     writer_for(to)
     check_output(to, "--to", [*paths, options.config])

@@ -132,6 +132,8 @@ def test_an_edited_file_is_kept_and_its_own_is_replaced():
     ("given", "message"),
     [
         ({"about": "docs/faq.md"}, "no such file"),
+        ({"about": "my-rnu"}, "no such file"),
+        ({"about": "faq.html"}, "A document must end in"),
         ({"about": " "}, "Say what the prompts are for"),
         ({"about": "empty.md"}, "has no text"),
         ({"about": "none.json"}, "no word that goes with refusing"),
@@ -144,6 +146,7 @@ def test_an_edited_file_is_kept_and_its_own_is_replaced():
 )
 def test_bad_input_is_refused_before_a_folder_is_made(given, message):
     Path("empty.md").write_text("\n")
+    Path("faq.html").write_text("<p>Backups run at night.</p>")
     Path("none.json").write_text('{"triggers": []}')
     Path("odd.json").write_text('{"triggers": [7]}')
     with pytest.raises(InputError, match=message):
