@@ -48,7 +48,8 @@ def blocks(found: Found) -> Iterator[Block]:
     if found["triggers"]:
         yield Line(
             f"Differences are in points, with 95% intervals. q is the false discovery rate, over "
-            f"{some(found['tests'], 'test')}. A term may only go with the cause.",
+            f"{some(found['tests'], 'test')}. A term may only go with the cause"
+            f"{'' if paired else ': --confirm tests that'}.",
             "dim",
         )
     yield from (Line(note, "dim") for note in found["notes"])
