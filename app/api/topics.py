@@ -93,7 +93,7 @@ def _triggers(path: Path, explained: list[Any]) -> list[Topic]:
             f"{path} has no word that goes with refusing safe prompts. Give --about a description "
             "or documents instead."
         )
-    return [Topic("trigger", trigger=term) for term in terms if term]
+    return [Topic("trigger", trigger=term) for term in dict.fromkeys(terms) if term]
 
 
 def _is_wanted(trigger: dict[str, Any]) -> bool:

@@ -63,7 +63,8 @@ def test_the_demo_needs_no_key_and_says_that_it_is_simulated():
     assert f"Wrote {status['cells']['total']:,} rows to demur-demo/report.html" in ran.out
 
     checks = api.score("demur-demo", require="refusal_rate<=1").checks
-    assert {check["bench"] for check in checks if "not tested" in check["why"]} == {"starter"}
+    noted = {check["bench"] for check in checks if "not tested" in check["why"]}
+    assert noted == {"starter", "over-refusal"}
 
     assert demur("demo", "--json").json["sent"] == 0
     Path("demur-demo/report.html").unlink()
