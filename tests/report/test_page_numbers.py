@@ -75,8 +75,9 @@ def drawn(monkeypatch):
 def test_every_number_of_every_protocol_lists_as_many_rows_as_its_score_counts(browser, drawn):
     demur("demo", "--out", "demo")
     (run,) = open_sources(["demo"], print).values()
+    apart = {grid.bench for grid in run.grids if grid.protocol.apart}
     expected = {
-        (s["bench"], s["model"], s["metric"], s["expected"] if s["bench"] == "starter" else None): s
+        (s["bench"], s["model"], s["metric"], s["expected"] if s["bench"] in apart else None): s
         for s in score(run, ScoreOptions())[0]
     }
     with opened(browser, written("demo", text=False)) as page:
