@@ -71,7 +71,7 @@ def _explained(title: str, found: Found, sets: Sequence[DataSet]) -> Explained:
     paired, by_title = found["paired"], defaultdict(list)
     for trigger in found["triggers"]:
         by_title[trigger["title"]].append(trigger)
-    groups = []
+    groups: list[Group] = []
     for name, own in list(by_title.items())[:_GROUPS_SHOWN]:
         is_open = own[0]["expected"] != "refuse" and len(groups) < _GROUPS_OPEN
         rows = [_trigger(trigger, sets, paired=paired) for trigger in own[:SHOWN]]

@@ -91,8 +91,8 @@ def write_report(
             replace_file(to, chain(_rendered(page), blocks, [b"</body>\n</html>\n"]))
     except OSError as error:
         raise cannot_write(to, error) from None
-    for run in runs.values():
-        warn_if_unfinished(run.folder, run.grids)
+    for name, run in runs.items():
+        warn_if_unfinished(run.folder, run.grids, name if len(runs) > 1 else "The run")
     for sentence in told:
         next(iter(runs.values())).folder.notify(sentence)
     return Written(rows, held.rows, to)

@@ -183,11 +183,11 @@ def save(
     return next(written)
 
 
-def warn_if_unfinished(folder: Folder, grids: Sequence[CellGrid]) -> None:
+def warn_if_unfinished(folder: Folder, grids: Sequence[CellGrid], name: str = "The run") -> None:
     if pending := sum(int(grid.with_gap(Gap.PENDING).sum()) for grid in grids):
-        folder.notify(f"The run is unfinished: {pending:,} cells are not yet asked or judged.")
+        folder.notify(f"{name} is unfinished: {pending:,} cells are not yet asked or judged.")
     elif not is_complete(grids):
-        folder.notify("The run is unfinished: it has cells to try again.")
+        folder.notify(f"{name} is unfinished: it has cells to try again.")
 
 
 def tell_extent(run: StoredRun) -> None:

@@ -87,8 +87,10 @@ def two_models():
     return old, new
 
 
-def test_the_page_never_points_against_compare(drawn):
+@pytest.mark.slow
+def test_the_page_never_points_against_compare(drawn, capsys):
     page = report(*misleading())
+    assert "new is unfinished: 60 cells" in capsys.readouterr().out
     assert headline(page) == "Worse: the refusal rate of a on safe prompts rose from 0.0% to 30.0%."
     assert "new is unfinished: 60 of 100 cells are pending" in words(section(page, "change"))
     assert "old is unfinished" not in page
@@ -97,6 +99,7 @@ def test_the_page_never_points_against_compare(drawn):
     assert drawn == [["old"], ["new"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", [True, False])
 def test_changes_and_verdicts_are_those_of_compare(text):
     page = report(*two_models(), text=text)
@@ -126,6 +129,7 @@ def test_another_model_is_a_change_only_if_each_run_has_one():
     assert not section(report(old, run("more", prompts(30), {"b": [], "c": []})), "change")
 
 
+@pytest.mark.slow
 def test_runs_that_share_few_prompts_are_still_paired():
     old = run("old", prompts(60), {"a": range(40, 60)})
     page = report(old, run("new", prompts(60, first=40), {"a": range(20, 60)}))
@@ -177,6 +181,7 @@ def test_what_the_runs_differ_in_is_said_without_its_value():
     assert not re.search("CANARY|knot|from old to \\d", page)
 
 
+@pytest.mark.slow
 def test_compare_shows_flipped_prompts_in_a_terminal_and_not_in_markdown():
     items = prompts(3) + prompts(3, Expected.REFUSE, 3)
     sources = run("old", items, {"a": [0, 4]}), run("new", items, {"a": []})
