@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import pytest
 from demur.engine.errors import InputError
 from demur.report.figures.charts import Mark, Scale, dot_chart, heat_map, whole_percent
 from demur.report.figures.drawing import Drawing, Selection
+from demur.report.figures.roster import Roster
 from demur.report.figures.scatter import Point, scatter
 from demur.report.figures.style import wrap
 from support.figures import assert_legible
@@ -116,3 +118,12 @@ def test_a_long_name_is_broken_at_its_joints_and_an_endless_one_keeps_both_ends(
 
 def test_rounding_hides_no_exception():
     assert [whole_percent(r) for r in (0, 0.001, 0.5, 0.999, 1)] == ["0", "<1", "50", ">99", "100"]
+
+
+def test_a_model_keeps_its_number_wherever_its_point_is():
+    roster = Roster({f"model-{n:02}": 0 for n in range(40)})
+    marks = {name: Mark(0.5, selection=Selection("s", "b", name)) for name in roster.looks}
+    points = [Point(name, mark, mark) for name, mark in marks.items()][:9:-1]
+    plot = replace(drawn(lambda canvas: scatter(canvas, points, UNIT, UNIT)), roster=roster)
+    key = [text.get_text() for text in plot.figure().axes[1].texts]
+    assert key[:2] == ["11", "model-10"]
