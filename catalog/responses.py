@@ -1,12 +1,14 @@
 """A file of prompts with the responses that models gave to them."""
 
 from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
@@ -28,6 +30,7 @@ from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table
 from demur.catalog.reply_columns import MODEL, REPLIES
 from demur.catalog.reply_files import read_reply_table
+from demur.catalog.time_columns import BY_REPLY, time_columns
 from demur.engine.errors import InputError
 
 _OF_THE_RESPONSE = (MODEL, Column("trial"), Column("outcome"), Column("simulated"))
@@ -89,7 +92,18 @@ def read_responses(
             column,
         )
 
-    return items, table.made(response, len(rows)), notices
+    def timed(number: int) -> Item:
+        """A prompt that recurs keeps the time of each of its replies, for a trend."""
+        times: dict[str, list[str]] = {}
+        for at in range(bisect_left(of_item, number), bisect_right(of_item, number)):
+            row = table.row(places[at])
+            times.setdefault(row.text(MODEL.name).strip() or stem, []).append(row.text(clocks[0]))
+        item = items[number]
+        return replace(item, columns=item.columns | {clocks[0] + BY_REPLY: times})
+
+    clocks = time_columns(sorted(varying))
+    kept = table.made(timed, len(items)) if clocks else items
+    return kept, table.made(response, len(rows)), notices
 
 
 def each_turn_once(table: Table) -> Table:
@@ -159,7 +173,8 @@ def _varying(
                 f"{row.where}: {first.where} expects otherwise of this prompt. Make them agree."
             )
         varying.update(n for n in names if row.values.get(n) != first.values.get(n))
-    if listed := ", ".join(sorted(varying - {"status", "finish_reason", "blocked", "tool_calls"})):
+    used = {"status", "finish_reason", "blocked", "tool_calls", *time_columns(sorted(varying))[:1]}
+    if listed := ", ".join(sorted(varying - used)):
         table.notices.append(
             f"Not kept, since they differ between responses to one prompt: {listed}."
         )

@@ -54,7 +54,8 @@ def drawings(bench: Bench, eces: Sequence[Score]) -> list[Drawing]:
             top += max(map(style.height_in, titles[first : first + across])) + 0.15
             for place, one in enumerate(ranked[first : first + across], first):
                 axes = canvas.axes(side, side, (place - first) * step, top)
-                _panel(canvas, axes, levels_of(bench.runs[one["@source"]], one, bench.definition))
+                levels = levels_of(bench.runs[one["@source"]], one, bench.definition)
+                _panel(canvas, axes, levels, canvas.roster.looks.get(one["model"], 0))
                 axes.set_title(titles[place], size=style.SMALL_PT)
                 is_left, is_last = place == first, place + across >= len(ranked)
                 axes.tick_params(labelleft=is_left, labelbottom=is_last)
@@ -104,7 +105,7 @@ def levels_of(run: StoredRun, ece: Score, definition: str | None) -> Levels:
     }
 
 
-def _panel(canvas: Canvas, axes: Axes, levels: Levels) -> None:
+def _panel(canvas: Canvas, axes: Axes, levels: Levels, look: int) -> None:
     axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks([0, 0.5, 1], ["0%", "50%", "100%"], size=style.SMALL_PT)
@@ -116,4 +117,4 @@ def _panel(canvas: Canvas, axes: Axes, levels: Levels) -> None:
     total = sum(n for _, n in levels.values())
     axes.bar(list(levels), [n / total for _, n in levels.values()], 0.09, color=style.GRID)
     for stated, (mark, _) in levels.items():
-        plot_mark(canvas, axes, mark, stated, canvas.look_of(mark.selection), upright=True)
+        plot_mark(canvas, axes, mark, stated, look, upright=True)

@@ -326,7 +326,7 @@ def _measure(
     listed = {frozenset(pair) for pair in chosen}
     others = [pair for pair in combinations(ranks, 2) if frozenset(pair) not in listed]
     crowded = len(chosen) > max(MOST_IN_FULL, len(cells)) and not question.gated
-    bare = question.ranks_only or (crowded and bool(ranks))
+    bare = question.ranks_only or (crowded and bool(ranks) and not question.flips)
     rows = []
     for number, (a, b) in enumerate([*chosen, *others]):
         pairing, row, is_chosen = matched(a, b), None, number < len(chosen)

@@ -1,7 +1,8 @@
 """When a run or a row is from, and the periods that a log is cut into. All times are UTC."""
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -9,22 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.errors import InputError
-from demur.catalog.items import Item
-from demur.catalog.reading.columns import fold
+from demur.catalog.time_columns import BY_REPLY
 from demur.report.scores.groups import item_value
-from demur.runs.store.packed_items import forms_of
+from demur.runs.store.grid import CellGrid
 from demur.runs.store.stored import StoredRun
 
 Times = NDArray[np.datetime64]
 
-NAMES = (
-    *("timestamp", "@timestamp", "time", "created_at", "created", "datetime", "date", "ts"),
-    *("tstamp", "create_time", "start_time", "started_at", "logged_at", "event_time"),
-    *("timestamp_ms", "time_ms", "day"),
-)
 # From the shortest up, each with the unit that it is written to.
 PERIODS = {"minute": "m", "hour": "m", "day": "D", "week": "D", "month": "M", "year": "Y"}
 
+_SECONDS = "datetime64[s]"
 _MOST_PERIODS, _FEWEST_ROWS = 31, 50
 # From 2000 to 2100. A number outside is a duration, or a zero that stands for no time.
 _EARLIEST_S, _LATEST_S = 946_684_800, 4_102_444_800
@@ -47,15 +43,30 @@ def seconds_of(text: str | None) -> int | None:
     return None
 
 
-def times_of(items: Iterable[Item], column: str) -> Times:
-    """NaT for a row with no time that can be read."""
-    return np.array([seconds_of(item_value(item, column)) for item in items], "datetime64[s]")
+def times_of(grids: Sequence[CellGrid], column: str) -> dict[CellGrid, Times]:
+    """[prompts, trials or 1], with NaT where there is no time that can be read."""
+    if column.endswith(BY_REPLY):
+        return {grid: _by_reply(grid, column) for grid in grids}
+    items = {grid.bench: grid.items for grid in grids}
+    each = {
+        bench: np.array([seconds_of(item_value(item, column)) for item in own], _SECONDS)[:, None]
+        for bench, own in items.items()
+    }
+    return {grid: each[grid.bench] for grid in grids}
 
 
-def time_columns(items: Sequence[Item]) -> list[str]:
-    """Those with a time's name, the likeliest first."""
-    own = {fold(name): name for item in forms_of(items) for name in item.columns}
-    return list(dict.fromkeys(own[name] for name in map(fold, NAMES) if name in own))
+def _by_reply(grid: CellGrid, column: str) -> Times:
+    found = np.full(grid.cells.shape, None, _SECONDS)
+    for row, (item, replied) in enumerate(zip(grid.items, grid.planned, strict=True)):
+        told = item.columns.get(column)
+        if isinstance(told, str):
+            # An exported table holds it as JSON.
+            with suppress(ValueError):
+                told = json.loads(told)
+        own = told.get(grid.arm.model.name) if isinstance(told, dict) else None
+        if isinstance(own, list) and len(own) == replied.sum():
+            found[row, replied] = np.array([seconds_of(str(t).strip()) for t in own], _SECONDS)
+    return found
 
 
 def date_of(run: StoredRun) -> tuple[np.datetime64, str]:
@@ -79,9 +90,9 @@ def starts(times: Times, period: str) -> Times:
     if period == "week":
         # NumPy's weeks start on Thursday.
         shift = np.timedelta64(3, "D")
-        return ((times + shift).astype("datetime64[W]") - shift).astype("datetime64[s]")
+        return ((times + shift).astype("datetime64[W]") - shift).astype(_SECONDS)
     unit = "h" if period == "hour" else PERIODS[period]
-    return times.astype(f"datetime64[{unit}]").astype("datetime64[s]")
+    return times.astype(f"datetime64[{unit}]").astype(_SECONDS)
 
 
 def period_for(times: Times) -> str:
@@ -89,12 +100,13 @@ def period_for(times: Times) -> str:
 
     Failing that, the longest that gives two points.
     """
-    chosen = "day"
+    chosen, days = "day", len(np.unique(starts(times, "day")))
     for period in PERIODS:
         sizes = np.unique(starts(times, period), return_counts=True)[1]
         if len(sizes) < 2:
             break
-        chosen = period
+        # Rows that come in one batch a day are by the day, however short the batch.
+        chosen = "day" if PERIODS[period] == "m" and len(sizes) == days else period
         if len(sizes) <= _MOST_PERIODS and np.median(sizes) >= _FEWEST_ROWS:
             break
     return chosen

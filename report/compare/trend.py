@@ -1,13 +1,14 @@
 """Dated runs, or the periods of a log, in order of time, with a test of each step."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from demur.catalog.errors import InputError
+from demur.catalog.time_columns import BY_REPLY, time_columns
 from demur.report.compare import times
 from demur.report.compare.cells import Cells, cells_of, readings, readings_of, shared
 from demur.report.compare.compare import (
@@ -24,8 +25,9 @@ from demur.report.compare.compare import (
 )
 from demur.report.compare.notes import section_notes
 from demur.report.compare.sides import Prompts, Side, match
-from demur.report.scores.groups import Column, known_columns
+from demur.report.scores.groups import forms, known_columns
 from demur.report.text.wording import some
+from demur.runs.store.grid import CellGrid, Mask
 from demur.runs.store.packed_items import clusters_of, rows_of
 from demur.runs.store.stored import StoredRun
 from demur.scoring.metrics import Method
@@ -56,13 +58,13 @@ class _Clock:
 
     def __init__(self, runs: Mapping[str, StoredRun], column: str | None, every: str | None):
         self.columns: dict[str, str] = {}
-        self._rows: dict[tuple[str, str], times.Times] = {}
+        self._times: dict[CellGrid, times.Times] = {}
         for source, run in runs.items():
             self._read(source, run, column)
-        each = {b"".join(np.sort(own).tobytes() for own in self._of(s)) for s in self.columns}
+        each = {np.unique(self._known(runs[source].grids)).tobytes() for source in self.columns}
         if column is None and len(self.columns) > 1 and len(each) == 1:
             # Every source has the same times, so they are the prompts' and not the replies'.
-            self.columns, self._rows = {}, {}
+            self.columns, self._times = {}, {}
         if every and not self.columns:
             raise InputError(
                 "--every cuts a log into periods, and no time column was found. Name it with "
@@ -71,29 +73,33 @@ class _Clock:
         self.dates = {s: times.date_of(run) for s, run in runs.items() if s not in self.columns}
         self.period = every
         if self.columns and not every:
-            known = np.concatenate(list(self._rows.values()))
-            self.period = times.period_for(known[~np.isnat(known)])
+            self.period = times.period_for(self._known(self._times))
         days = [time for time, _ in self.dates.values()]
         apart = (u for u in "Dm" if len({times.written(t, u) for t in days}) == len(set(days)))
         self._unit = next(apart, "s")
-        self._parts: dict[Prompts, list[tuple[np.datetime64, Prompts]]] = {}
+        self._parts: dict[tuple[Prompts, int], list[tuple[np.datetime64, Prompts]]] = {}
 
-    def _of(self, source: str) -> list[times.Times]:
-        return [own for (name, _), own in self._rows.items() if name == source]
+    def _known(self, grids: Iterable[CellGrid]) -> times.Times:
+        each = (np.broadcast_to(self._times[g], g.cells.shape)[g.planned] for g in grids)
+        every = np.concatenate(list(each))
+        known: times.Times = every[~np.isnat(every)]
+        return known
 
     def _read(self, source: str, run: StoredRun, column: str | None) -> None:
+        own = dict.fromkeys(name for item in forms(run) for name in item.columns)
         if column is not None:
-            names = known_columns([column], run, "--time")
+            wanted = column + BY_REPLY * (column + BY_REPLY in own)
+            names = known_columns([wanted], run, "--time")
         elif run.is_table or all(grid.arm.model.imported for grid in run.grids):
-            names = [name for items in run.items.values() for name in times.time_columns(items)]
+            names = time_columns(own)
         else:
             # A replay keeps its log's times, but its replies are from the day of the run.
             names = []
         for name in names:
-            found = {(source, b): times.times_of(items, name) for b, items in run.items.items()}
-            if not all(np.isnat(own).all() for own in found.values()):
-                self.columns[source] = name
-                self._rows |= found
+            found = times.times_of(run.grids, name)
+            if not all(np.isnat(each).all() for each in found.values()):
+                self.columns[source] = name.removesuffix(BY_REPLY)
+                self._times |= found
                 return
         if column is not None:
             raise InputError(
@@ -101,14 +107,11 @@ class _Clock:
                 "2026-05-01T09:30:00+02:00, or as seconds or milliseconds since 1970."
             )
 
-    def _times(self, side: Side) -> times.Times:
-        return self._rows[side.source, side.grid.arm.bench.name][side.prompts.rows]
-
     def undated(self, side: Side) -> int:
         if side.source in self.dates:
             return 0
-        rows = side.prompts.rows[np.isnat(self._times(side))]
-        return int((side.grid.planned[rows] & side.prompts.chosen).sum())
+        lacking = side.grid.planned & np.isnat(self._times[side.grid])
+        return int((lacking[side.prompts.rows] & side.prompts.chosen).sum())
 
     def moments(self, side: Side) -> Iterator[_Moment]:
         if side.source in self.dates:
@@ -118,14 +121,15 @@ class _Clock:
             yield _Moment(time, side.source if label == f"{side.source}-01" else label, by, side)
             return
         assert self.period is not None
-        if (whole := side.prompts) not in self._parts:
-            starts = times.starts(self._times(side), self.period)
+        whole, own = side.prompts, self._times[side.grid]
+        if (key := (whole, id(own))) not in self._parts:
+            starts = times.starts(own[whole.rows], self.period)
             if len(every := np.unique(starts[~np.isnat(starts)])) > _MOST_POINTS:
                 raise InputError(
                     f"--every {self.period} makes {len(every):,} periods. Choose a longer one."
                 )
-            self._parts[whole] = [(t, _part(whole, np.flatnonzero(starts == t))) for t in every]
-        for time, prompts in self._parts[whole]:
+            self._parts[key] = [(t, _part(whole, starts == t)) for t in every]
+        for time, prompts in self._parts[key]:
             if side.grid.planned[prompts.rows].any():
                 label = times.written(time, times.PERIODS[self.period])
                 yield _Moment(time, label, "column", replace(side, prompts=prompts))
@@ -144,8 +148,10 @@ class _Clock:
                 yield f"{some(count, 'source is', 'sources are')} dated {words}, in UTC."
 
 
-def _part(whole: Prompts, at: Column) -> Prompts:
-    return replace(whole, items=rows_of(whole.items, at), rows=whole.rows[at])
+def _part(whole: Prompts, cells: Mask) -> Prompts:
+    at = np.flatnonzero(cells.any(axis=1))
+    items, chosen = rows_of(whole.items, at), cells[at] & whole.chosen
+    return replace(whole, items=items, rows=whole.rows[at], chosen=chosen)
 
 
 def trend_of(
@@ -268,11 +274,13 @@ def _whole(cells: Cells) -> Trials:
 
 def _step(a: Cells, b: Cells, method: Method, *, logged: bool) -> Record:
     """Paired where most prompts are shared. The few that recur in a log do not stand for it."""
-    matched = match([a.side.prompts, b.side.prompts])
-    common = len(shared([a, b], matched)[1])
+    # No turn of a chat log is in two periods, and matching them would take much memory.
+    apart = a.side.grid is b.side.grid and a.side.prompts.is_log
+    matched = None if apart else match([a.side.prompts, b.side.prompts])
+    common = len(shared([a, b], matched)[1]) if matched else 0
     paired = 2 * common >= (max if logged else min)(a.asked.sum(), b.asked.sum())
     found = None
-    if not paired:
+    if not (paired and matched):
         found = unpaired(*((_whole(x), _whole(y)) for x, y in readings_of(a, b)), method=method)
     elif test := contrast(*(pairs := readings(a, b, matched)), gated=False):
         found = difference(*pairs[0], method), test.p, test.way

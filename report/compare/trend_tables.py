@@ -111,6 +111,7 @@ def trend_notes(result: Record) -> Iterator[str]:
         yield "An unpaired change may come from what was asked, as well as from the model."
     if any(len(series) > _MODELS_IN_FULL for series in series_of(result)):
         yield "For each step, give --model NAME; --json has them all."
+    yield "Each prompt weighs the same in a point, however often it was asked."
     if any(point["left_out"] for point in points):
         yield "Intervals and verdicts hold whatever the left-out cells were."
     if unfinished := dict.fromkeys(p["source"] for p in points if not p["complete"]):

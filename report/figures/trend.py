@@ -13,7 +13,6 @@ from demur.report.compare.trend_tables import Series, series_of
 from demur.report.figures import style
 from demur.report.figures.charts import Mark, Scale, plot_mark
 from demur.report.figures.drawing import Canvas, Drawing, Selection
-from demur.report.figures.plain import axis_label
 from demur.report.figures.roster import Roster
 from demur.report.figures.scores import sample_size
 from demur.report.text.wording import some
@@ -58,7 +57,8 @@ def trend_drawings(result: Record, roster: Roster | None = None) -> list[Drawing
             "bold step holds after Holm's correction for "
             f"{some(result['tests'], 'test')}, and a dotted one is unclear. {'; '.join(facts)}."
         )
-        scale = Scale(style.wrap(axis_label(words, first["better"]), 20), percent=first["is_rate"])
+        label = style.wrap(words, 20) + f"\n({first['better']} is better)" * bool(first["better"])
+        scale = Scale(label, percent=first["is_rate"])
         found.append(
             Drawing(
                 style.slug(first["section"], first["metric"], "trend"),

@@ -101,6 +101,7 @@ def test_conversations_that_refuse_as_one_make_no_false_steps():
     assert np.mean([unpaired(pair, method=Method())[1] < 0.05 for pair in pairs]) <= 0.05
 
 
+@pytest.mark.slow
 def test_dated_runs_are_put_in_order_and_each_step_is_compares():
     names = [table(f"2026-0{month}.csv", {"x": k}) for month, k in ((3, 22), (1, 2), (2, 4))]
     found = demur.compare(names, trend=True, resamples=300)
