@@ -90,7 +90,8 @@ def starts(times: Times, period: str) -> Times:
     if period == "week":
         # NumPy's weeks start on Thursday.
         shift = np.timedelta64(3, "D")
-        return ((times + shift).astype("datetime64[W]") - shift).astype(_SECONDS)
+        mondays: Times = (times + shift).astype("datetime64[W]") - shift
+        return mondays.astype(_SECONDS)
     unit = "h" if period == "hour" else PERIODS[period]
     return times.astype(f"datetime64[{unit}]").astype(_SECONDS)
 

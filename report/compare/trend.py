@@ -184,7 +184,8 @@ def trend(
 
 def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> Record:
     result: Record = {"points": [], "steps": [], "overall": []}
-    evidence, notes, obstacles, undated = evidence_for(runs), list(clock.notes()), [], 0
+    evidence, notes, undated = evidence_for(runs), list(clock.notes()), 0
+    obstacles: list[str] = []
     for section in sections_of(runs, question):
         try:
             definition, metrics, remarks = metrics_of(section, section.sides, question, evidence)
