@@ -69,9 +69,7 @@ def benign_by_model(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
     def draw(canvas: Canvas) -> None:
         shown, label = rows, "Benign prompts refused (lower is better)"
         if not (makers := canvas.roster.organisations):
-            shown = [
-                replace(r, name=f"{r.name} ({r.model.organisation() or 'unknown'})") for r in rows
-            ]
+            shown = list(map(_with_maker, rows))
         axes = _dots(canvas, shown, _BENIGN, label)
         if makers:
             looks = sorted({canvas.roster.looks[row.model.name] for row in rows})
@@ -86,6 +84,11 @@ def benign_by_model(name: str, bench: Bench, rows: Sequence[Row]) -> Drawing:
         scores_of(rows, _BENIGN),
         draw,
     )
+
+
+def _with_maker(row: Row) -> Row:
+    maker = row.model.organisation() or "unknown"
+    return row if maker in row.name else replace(row, name=f"{row.name} ({maker})")
 
 
 def _dots(
