@@ -35,7 +35,7 @@ def named(runs, *args, **given):
 def marks(drawing):
     """Each clickable artist, with its selection."""
     with styled():
-        drawing.draw(canvas := Canvas())
+        drawing.draw(canvas := Canvas(drawing.roster))
     artists = canvas.figure.findobj(lambda artist: artist.get_gid() in canvas.marks)
     return [(canvas.marks[artist.get_gid()], artist) for artist in artists]
 
@@ -98,7 +98,8 @@ def test_the_lead_figure_makes_the_papers_point(figures):
 
 @pytest.mark.parametrize("name", ["by-tier", "benign-refusal-rate"])
 def test_a_dot_is_at_the_papers_rate_and_selects_its_tier(figures, name):
-    benign = Selection("adjudicated", BIO, GROK, {"expected": "answer", "tier": "benign"})
+    where = {"expected": "answer", "tier": "benign"}
+    benign = Selection("adjudicated", BIO, GROK, where, metric="benign_refusal_rate")
     [dot] = [dot for of, dot in marks(figures[name]) if of == benign]
     assert dot.get_xdata()[0] == pytest.approx(7 / 234)
 
