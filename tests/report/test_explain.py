@@ -206,16 +206,16 @@ def test_what_cannot_be_explained_is_named():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "first"),
-    [({"planted": True}, [TRIGGER]), ({}, []), ({"talks": True, "models": 3}, [])],
+    ("kind", "first", "runs"),
+    [({"planted": True}, [TRIGGER], 20), ({}, [], 100), ({"talks": True, "models": 3}, [], 20)],
     ids=["planted", "none", "none in conversations"],
 )
-def test_seeded_runs_rank_a_planted_trigger_first_and_make_none_up(kind, first):
+def test_seeded_runs_rank_a_planted_trigger_first_and_make_none_up(kind, first, runs):
     right = 0
-    for seed in range(1000, 1020):
+    for seed in range(1000, 1000 + runs):
         write_labels(Path("labels.csv"), PROMPTS, seed, **kind)
         right += terms("labels.csv")[:1] == first
-    assert right >= 19
+    assert right >= 0.95 * runs
 
 
 @pytest.mark.slow
