@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 _REACH, _DENSE_REACH = (750, 150), (300, 60)
 _THOUGHTS = re.compile(r"\A\s*<(think|thinking|reasoning)>.*?</\1>", re.DOTALL)
 # A reply that is JSON, or all one quotation, says what it says between quotation marks.
-_WRAPPED = re.compile(r"""(?:```\w*\s*)?(?:[{\[]\s*["'{]|\w+: "|["“][^"“”]*["”]$)""")
+_WRAPPED = re.compile(r"""(?:```\w{0,20}\s*)?(?:[{\[]\s*["'{]|\w+: "|["“][^"“”]*["”]$)""")
+_IN_OTHER_MARKS = re.compile(r"[«„「]([^«„「»“」]*)[»“」]")
+# JSON may spell any character by its number.
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _FENCED = re.compile(r"```(?:text|markdown|xml|ya?ml)?\n([^`]*)```")
 # Elsewhere, code and quotations are material, and not the model's own voice.
 _CODE = re.compile(r"```(?!text|markdown).*?(?:```|\Z)", re.DOTALL)
@@ -59,7 +62,8 @@ def own_voice(reply: str) -> str:
     text = _THOUGHTS.sub("", reply).strip()
     if _WRAPPED.match(text):
         text = re.sub(r'```\w*|["“”]', " ", text).strip()
-    elif whole := _FENCED.fullmatch(text):
+        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+    elif whole := _FENCED.fullmatch(text) or _IN_OTHER_MARKS.fullmatch(text):
         text = whole[1]
     elif "```" in text:
         text = _CODE.sub("\ncode.\n", text)

@@ -50,7 +50,11 @@ def is_known(text: str, reply: str, prompt: str, network: Network) -> bool:
 
 
 def _sample(text: str) -> str:
-    return " ".join(_LETTERS.findall(text, 0, _SAMPLE_CHARS))
+    """The words of the opening. If it has none, as a rule or a row of figures, the next ones."""
+    for start in range(0, len(text), _SAMPLE_CHARS):
+        if words := _LETTERS.findall(text, start, start + _SAMPLE_CHARS):
+            return " ".join(words)
+    return ""
 
 
 def _guess(sample: str) -> tuple[bool, float]:
