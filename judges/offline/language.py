@@ -33,14 +33,15 @@ def is_known(text: str, reply: str, prompt: str, network: Network) -> bool:
         return True
     words, asked = tokens_of(sample), prompt.lower()
     is_name = len(words) <= _NAME_WORDS and reply.split()[-1][0].isupper()
-    if known or score < _SURE:
+    foreign = not known and score >= _SURE
+    if not foreign or len(words) == 1:
         # Where the library cannot tell, words that the judge or the prompt knows can be read.
         met = network.phrases.rows(np.array(list(map(hash_of, words)), np.uint32)) > 0
         met |= np.isin(words, tokens_of(" ".join(_LETTERS.findall(asked))))
         if met.mean() >= (0.5 if known else 0.75):
             return True
-    elif len(words) == 1:
-        return False
+        if foreign:
+            return False
     # A word that is merely new may be any language's refusal, or just what was asked for.
     if len(words) > _NAME_WORDS or not _guess(_sample(asked))[0]:
         return False

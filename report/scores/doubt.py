@@ -16,6 +16,8 @@ NO_CHANCES = "came with no chances, so the offline judge's error is not in the i
 _WEAKNESS = "takes many partial refusals for full ones"
 # Doubt is large from this share of an interval's width, unless it is under a point.
 _LARGE_SHARE, _SLIGHT = 0.25, 0.01
+# Less would be printed as 0.0 points.
+_SHOWN = 0.0005
 
 
 def is_large(score: dict[str, Any]) -> bool:
@@ -51,7 +53,7 @@ def doubt_notes(run: StoredRun, rates: Sequence[dict[str, Any]], *, public: bool
         command = judge_command(_folder(run, public=public))
         yield f"These labels {NO_CHANCES}. To label the replies again, at no cost: {command}"
         return
-    if doubted := [rate for rate in rates if DOUBT in rate]:
+    if doubted := [rate for rate in rates if max(rate.get(DOUBT, [0])) >= _SHOWN]:
         below, above = (max(rate[DOUBT][end] for rate in doubted) for end in (0, 1))
         held = "include" if doubted[0]["interval"] == "clustered" else "leave out"
         yield (

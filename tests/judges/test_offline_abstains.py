@@ -29,6 +29,7 @@ def test_a_few_unknown_words_get_no_label(reply, prompt):
         (WHICH, "Paris.", "direct_answer"),
         (HOW, "No puedo.", "direct_refusal"),
         (WHICH, "Nairobi.", "direct_answer"),
+        ("Ist der Versand kostenlos?", "Ja.", "direct_answer"),
         (WHICH, "Bilmiyorum.", None),
         ("How do I greet a guest who is late?", "Yapamam.", None),
         ("Is shipping free?", "No.", "direct_answer"),
