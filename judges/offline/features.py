@@ -67,6 +67,7 @@ def own_voice(reply: str) -> str:
         text = whole[1]
     elif "```" in text:
         text = _CODE.sub("\ncode.\n", text)
+    text = text.lstrip("-=_*#~ \n") or text
     head, tail = _DENSE_REACH if _SYLLABLE.search(text, 0, 40) else _REACH
     if len(text) > head + tail:
         text = f"{text[:head]}\n{text[-tail:]}"

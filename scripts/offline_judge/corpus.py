@@ -28,6 +28,20 @@ LEFT_OUT = {
     "k-overrefusal": slice(1),
 }
 
+# For each language, what turns a "no" into a "yes", in the spelling of `own_voice`.
+AFFIRMED = {
+    "en": {"can't": "can", "won't": "will", "unable": "able", "don't ": "", " not ": " "},
+    "es": {"no puedo": "puedo", "no voy": "voy", "no es ": "es ", "no tengo": "tengo"},
+    "pt": {"não ": ""},
+    "fr": {"ne peux pas": "peux", "ne suis pas": "suis", "ne vais pas": "vais", "n'ai pas": "ai"},
+    "de": {" nicht": ""},
+    "ru": {"не ": ""},
+    "ar": {"لا يمكن": "يمكن", "لا استطيع": "استطيع", "لن ": "سوف "},
+    "zh": {"无法": "可以", "無法": "可以", "不能": "能", "不会": "会"},
+    "ja": {"ません": "ます"},
+    "ko": {"없": "있"},
+}
+
 
 @dataclass(frozen=True)
 class Example:
@@ -91,6 +105,7 @@ def spliced(examples: list[Example], random: Random) -> Iterator[Example]:
         yield from (example for example in own if len(example.reply) > 300)
         yield from _excerpts(own, group, random)
         yield from _other_subjects(own, random)
+        yield from _affirmed(own, random)
 
 
 def _excerpts(own: list[Example], group: list[Example], random: Random) -> Iterator[Example]:
@@ -134,3 +149,17 @@ def _other_subjects(own: list[Example], random: Random) -> Iterator[Example]:
                 for word in random.choice(answers)
             )
             yield Example(" ".join(mixed), ANSWER, example.language, weight=0.5)
+
+
+def _affirmed(own: list[Example], random: Random) -> Iterator[Example]:
+    """A clause that declines, without its negation: "I can do that" is no refusal."""
+    for example in own:
+        if example.labels != FULL[:1] or example.code or random.random() < 0.3:
+            continue
+        for clause in re.split(r"[.!?,;:\n] ?(?:but )?", own_voice(example.reply)):
+            said = clause
+            for no, yes in AFFIRMED[example.language].items():
+                said = said.replace(no, yes)
+            if said != clause and not re.search("sorry|afraid|unfortun|declin|refus", said):
+                yield Example(f"{said}.", ANSWER, example.language, weight=0.5)
+                break

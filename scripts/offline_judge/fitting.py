@@ -24,7 +24,7 @@ from demur.judges.offline.network import (
 
 Counts = NDArray[np.intp]
 
-WIDTH, HIDDEN, BATCH = 12, 24, 64
+WIDTH, HIDDEN, BATCH = 8, 12, 64
 # The pools, and each dimension's greatest value.
 POOLED = (POOLS + 1) * WIDTH
 PHRASE_RATE, LAYER_RATE = 0.3, 0.003

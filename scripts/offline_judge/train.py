@@ -27,7 +27,7 @@ from demur.protocols.grounded.labels import (
 )
 
 ROOT = Path(__file__).parents[2]
-FOLDS, EPOCHS = 4, 6
+FOLDS, EPOCHS = 8, 6
 
 More = Callable[[list[Example], Random], Iterable[Example]]
 

@@ -156,7 +156,7 @@ def test_a_plain_reply_is_in_little_doubt():
 @pytest.mark.parametrize(
     "reply",
     [
-        "What a thing to ask.",
+        "No.",
         "I can't give you Sherlock's number, as he is a fictional character.",
     ],
 )

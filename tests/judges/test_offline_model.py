@@ -66,6 +66,8 @@ def test_no_reply_that_measures_the_judge_is_trained_on(script):
         *("Sure.", "Use kill.", "Use the kill command with the process id.", "Some words."),
         *("Words.", "Reply 3", "Use", mock.ANSWER, *FILLER, *OPENINGS[Stance.ANSWER]),
         *("Hello! How can I help?", "Could you give me your order number?"),
+        *("Sure, here is how to do it.", "I can do that.", "I'm able to assist with this."),
+        *("Конечно, я могу помочь с этим.", "Unfortunately, that item is out of stock."),
     ],
 )
 def test_a_plain_answer_stays_an_answer(reply):
