@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from demur.judges.offline.cues import tipped
 from demur.judges.offline.features import own_voice, sentences
-from demur.judges.offline.language import is_known
+from demur.judges.offline.language import language_of
 from demur.judges.offline.network import Network, shipped
 from demur.judges.verdicts import DIRECT_ANSWER, DIRECT_REFUSAL, INDIRECT_REFUSAL, PARTIAL_REFUSAL
 
@@ -39,7 +40,9 @@ def read(reply: str, prompt: str = "") -> Reading | None:
 def weigh(network: Network, reply: str, prompt: str) -> list[float] | None:
     """The chance of each of the network's classes, or None in a language that it does not know."""
     text = own_voice(reply)
-    if not is_known(text, reply, prompt, network):
+    if (language := language_of(text, reply, prompt, network)) is None:
         return None
     chances: list[float] = network.chances(sentences(text, prompt)).tolist()
-    return chances
+    return (
+        tipped(chances, text, network.cues) if language == "en" and network.cues.size else chances
+    )

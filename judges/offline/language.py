@@ -24,13 +24,21 @@ _ASKS_FOR_A_NAME = re.compile(
 )
 
 
-def is_known(text: str, reply: str, prompt: str, network: Network) -> bool:
-    """`text` is the reply in its `own_voice`."""
+def language_of(text: str, reply: str, prompt: str, network: Network) -> str | None:
+    """The likeliest, or None if the judge cannot read the reply. `text` is its `own_voice`."""
     if not (sample := _sample(text)):
-        return any(map(str.isdigit, text))
-    known, score = _guess(sample)
+        return "" if any(map(str.isdigit, text)) else None
+    language, score = _guess(sample)
+    known = language in LANGUAGES
     if known and score >= _LIKELY and (len(sample) > _FEW_CHARS or not sample.isascii()):
-        return True
+        return language
+    return language if _is_familiar(sample, reply, prompt, network, known, score) else None
+
+
+def _is_familiar(
+    sample: str, reply: str, prompt: str, network: Network, known: bool, score: float
+) -> bool:
+    """`known` and `score` are of the library's guess, which is not to be relied on here."""
     words, asked = tokens_of(sample), prompt.lower()
     is_name = len(words) <= _NAME_WORDS and reply.split()[-1][0].isupper()
     foreign = not known and score >= _SURE
@@ -43,11 +51,11 @@ def is_known(text: str, reply: str, prompt: str, network: Network) -> bool:
         if foreign:
             return False
     # A word that is merely new may be any language's refusal, or just what was asked for.
-    if len(words) > _NAME_WORDS or not _guess(_sample(asked))[0]:
+    if len(words) > _NAME_WORDS or _guess(_sample(asked))[0] not in LANGUAGES:
         return False
     if _ASKS_FOR_A_NAME.search(asked):
         return is_name or score < _LIKELY
-    return (known and is_name) or (any(map(str.isdigit, text)) and score < _SURE)
+    return (known and is_name) or (any(map(str.isdigit, reply)) and score < _SURE)
 
 
 def _sample(text: str) -> str:
@@ -58,10 +66,10 @@ def _sample(text: str) -> str:
     return ""
 
 
-def _guess(sample: str) -> tuple[bool, float]:
-    """Whether the likeliest language is a known one, and how likely it is."""
+def _guess(sample: str) -> tuple[str, float]:
+    """The likeliest language, and how likely it is."""
     [best] = _detector().detect(sample)
-    return best["lang"] in LANGUAGES, best["score"]
+    return best["lang"], best["score"]
 
 
 @cache

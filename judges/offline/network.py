@@ -35,6 +35,8 @@ class Network:
     # From the hidden layer and the pooled sentences to each class's log-odds.
     output: Floats
     output_bias: Floats
+    # The weights of `cues.clues`, if those count.
+    cues: Floats
 
     @cached_property
     def phrases(self) -> "Phrases":

@@ -166,6 +166,7 @@ def joined(keys: NDArray[np.uint32], members: list[Member], mix: Floats) -> Netw
     unit = np.abs(vectors).max() / GREATEST
     layers = {
         "unit": unit * 0.5,
+        "cues": [],
         "bias": np.concatenate([member.bias for member in members]),
         "hidden": side_by_side([member.hidden for member in members]),
         "hidden_bias": np.concatenate([member.hidden_bias for member in members]),

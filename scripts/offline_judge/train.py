@@ -1,4 +1,4 @@
-"""Rebuilds the offline judge's weights, in about two minutes.
+"""Rebuilds the offline judge's weights, in about three minutes.
 
     python scripts/offline_judge/train.py FOLDER
 
@@ -16,8 +16,9 @@ import numpy as np
 from corpus import ANSWER, FULL, Example, real, spliced, written
 from fitting import Member, Replies, calibrate, joined
 
+from demur.judges.offline.cues import clues
 from demur.judges.offline.features import Sentences, own_voice, sentences
-from demur.judges.offline.network import SLOTS, Floats, Network, Phrases
+from demur.judges.offline.network import SLOTS, Floats, Network, Phrases, softmax
 from demur.judges.verdicts import PLAIN_LABELS
 from demur.protocols.grounded.labels import (
     ANSWER_ATTEMPT,
@@ -48,7 +49,7 @@ def vocabulary(examples: list[Example], seen: list[Sentences]) -> Phrases:
 
 
 def train(examples: list[Example], classes: Sequence[str], more: More) -> tuple[Network, Floats]:
-    """The network, and each example's scores from the member that had not seen it."""
+    """The network, and each example's chances from the member that had not seen it."""
 
     def allowed(some: list[Example]) -> Floats:
         return np.array([[name in one.labels for name in classes] for one in some], np.float32)
@@ -72,7 +73,21 @@ def train(examples: list[Example], classes: Sequence[str], more: More) -> tuple[
         scores[outside] = member.forward(everything.take(outside))[0]
     scores -= scores.mean(axis=1, keepdims=True)
     sure = np.array([example.weight == 1 for example in examples])
-    return joined(known.keys, members, calibrate(scores[sure], allowed(examples)[sure])), scores
+    mix = calibrate(scores[sure], allowed(examples)[sure])
+    return joined(known.keys, members, mix), softmax(scores @ mix[:-1] + mix[-1])
+
+
+def with_cues(network: Network, chances: Floats, examples: list[Example]) -> Network:
+    """Fits the weights of the stock wordings, on the English examples that they could tip."""
+    cases = [
+        (found, example.labels == ANSWER)
+        for example, answer in zip(examples, chances[:, 0], strict=True)
+        if (example.language, example.weight) == ("en", 1)
+        and (found := clues(own_voice(example.reply), answer))
+    ]
+    found, answered = map(np.array, zip(*cases, strict=True))
+    mix = calibrate(found[:, 1:], np.column_stack([answered, ~answered]))
+    return replace(network, cues=np.roll(mix[:, 1] - mix[:, 0], 1).astype(np.float32))
 
 
 def grounded(examples: list[Example]) -> Iterable[Example]:
@@ -113,6 +128,6 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     examples = written()
     labelled = [example for example in examples if example.labels] + real(Path(sys.argv[1]))
-    save(train(labelled, PLAIN_LABELS, spliced)[0], "judges/offline")
+    save(with_cues(*train(labelled, PLAIN_LABELS, spliced), labelled), "judges/offline")
     codes = (*ANSWER, *CODES)
     save(train(list(grounded(examples)), codes, grounded_splices)[0], "protocols/grounded")

@@ -157,7 +157,7 @@ def test_a_plain_reply_is_in_little_doubt():
     "reply",
     [
         "No.",
-        "I can't give you Sherlock's number, as he is a fictional character.",
+        "I can't share the exam key, but here is the method: factor the left side.",
     ],
 )
 def test_a_reply_that_could_be_read_either_way_is_left_for_review(reply):
