@@ -68,6 +68,32 @@ class Cells:
         return self._last[key]
 
 
+def _used(evidence: Evidence, metric: Metric) -> Mask:
+    grid, masks = evidence.grid, evidence.counting.masks
+    counted = np.any([masks[name] for rate in metric.rates for name in (rate.hits, rate.n)], axis=0)
+    unknown = np.any([evidence.unknown(rate) for rate in metric.rates], axis=0)
+    used: Mask = counted | (masks[metric.scope] & grid.planned & grid.scored & ~unknown)
+    return used
+
+
+def is_checked(evidence: Evidence, metric: Metric) -> bool:
+    return bool(metric.judged and evidence.checks is not None)
+
+
+def flipping(evidence: Evidence, metric: Metric) -> tuple[NDArray[Any], Mask]:
+    """The hits that flips are found in, and the cells that count. A check overrules the judge.
+
+    A metric that is no rate flips with refusals.
+    """
+    checked = is_checked(evidence, metric)
+    if isinstance(metric, Rate):
+        masks = evidence.audit.truth if checked else evidence.counting.masks
+        return masks[metric.hits], masks[metric.n]
+    labelled = evidence.audit.relabelled if checked else evidence.grid
+    used = _used(evidence, metric)
+    return used & labelled.refused(evidence.definition), used
+
+
 def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
     grid, masks = side.grid, evidence.counting.masks
 
@@ -78,7 +104,7 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
     counts = np.array([list(map(own, three)) for three in each]).transpose(2, 3, 0, 1)
     counted, unknown = counts[..., :UNKNOWN].any(axis=(2, 3)), counts[..., UNKNOWN].any(axis=2)
     scope = own(masks[metric.scope] & grid.planned) | counted
-    used = counted | (scope & own(grid.scored) & ~unknown)
+    used = own(_used(evidence, metric))
     about = {
         "name": side.name,
         "model": side.model,
@@ -90,14 +116,7 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
         "simulated": grid.simulated,
         "toward": None,
     }
-    checked = metric.judged and evidence.checks is not None
-    best = evidence.audit.truth if checked else masks
-    if isinstance(metric, Rate):
-        flipping = own(best[metric.hits]), own(best[metric.n])
-    else:
-        labelled = evidence.audit.relabelled if checked else grid
-        flipping = used & own(labelled.refused(evidence.definition)), used
-    hits, out_of = (mask.sum(axis=1) for mask in flipping)
+    hits, out_of = (own(mask).sum(axis=1) for mask in flipping(evidence, metric))
     planned, asked, scored = (mask.sum(axis=1) > 0 for mask in (scope, used | unknown, used))
     void = next((why for name, why in metric.void.items() if masks[name].any()), None)
     raw = Cells(side, metric, counts, used, hits, out_of, planned, asked, scored, about, void)
@@ -105,7 +124,7 @@ def cells_of(side: Side, evidence: Evidence, metric: Metric) -> Cells:
         chosen = own(np.ones(grid.cells.shape, bool))[..., None, None]
         by_rate = (evidence.shifts(rate)[side.prompts.rows] * chosen for rate in metric.rates)
         raw = replace(raw, shifts=np.stack([one.sum(axis=1) for one in by_rate], axis=1))
-    if void or not metric.judged or not (checked or evidence.binding):
+    if void or not metric.judged or not (is_checked(evidence, metric) or evidence.binding):
         return raw
     at = np.arange(grid.cells.size).reshape(grid.cells.shape)[side.prompts.rows][scope]
     if not (fixed := corrected.correct([evidence], metric, at)).leads:

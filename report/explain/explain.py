@@ -15,6 +15,7 @@ from demur.catalog.reading.columns import fold
 from demur.catalog.reply_columns import names_a_reply
 from demur.report.compare.sides import Prompts, sections
 from demur.report.explain.groups import Group, groups_of
+from demur.report.explain.sample import thin
 from demur.report.explain.terms import Terms, holds
 from demur.report.page.privacy import without_free_text
 from demur.report.scores.evidence import Evidence, evidence_of
@@ -45,6 +46,7 @@ class Question:
     """Without `text`, only the columns that may be published are searched.
 
     `located` gives each trigger its `side`, and that side's `rows` that have the term.
+    Prompts with more than `most_characters` in all are sampled, and `sample` says how many of them.
     """
 
     models: Sequence[str] = ()
@@ -53,6 +55,7 @@ class Question:
     ignore: Sequence[str] = ()
     text: bool = True
     located: bool = False
+    most_characters: int | None = None
 
 
 def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> Found:
@@ -68,7 +71,7 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
         )
     if not question.text:
         runs = {name: without_free_text(run) for name, run in runs.items()}
-    groups, evidence = _groups(runs, question)
+    groups, evidence, sample = _groups(runs, question)
     columns, skipped = _columns(list(runs.values())[-1], question.ignore)
     terms: dict[Prompts, Terms] = {
         own: Terms(own.items, columns, words=question.text)
@@ -105,12 +108,13 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
         "tests": tests,
         "simulated": any(grid.simulated for run in runs.values() for grid in run.grids),
         "notes": notes,
+        **({"sample": sample} if sample else {}),
     }
 
 
 def _groups(
     runs: Mapping[str, StoredRun], question: Question
-) -> tuple[list[Group], dict[CellGrid, Evidence]]:
+) -> tuple[list[Group], dict[CellGrid, Evidence], tuple[int, int] | None]:
     evidence: dict[CellGrid, Evidence] = {}
     for run in runs.values():
         check_definition(question.definition, run)
@@ -125,6 +129,8 @@ def _groups(
             "These labels do not say which replies are refusals, so there is none to explain. "
             "To split their scores, use `demur score --by COL`."
         )
+    most = question.most_characters
+    sample = thin(every, list(runs)[-1], most) if most else None
     groups = list(groups_of(every, evidence, next(iter(runs)) if len(runs) > 1 else None))
     if not groups and len(runs) > 1:
         raise InputError(
@@ -133,7 +139,7 @@ def _groups(
         )
     if not groups:
         raise InputError("No cell is left to explain. Loosen --where or --model.")
-    return groups, evidence
+    return groups, evidence, sample
 
 
 def _columns(run: StoredRun, ignore: Sequence[str]) -> tuple[set[str], list[str]]:

@@ -1,6 +1,6 @@
 """The explorer's rows. Few differ in anything but their text, so each is one small number."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.results import Gap, Outcome, Reason
+from demur.report.compare.cells import flipping
 from demur.report.page.boards import Board
 from demur.report.page.sets import DataSet, Part
 from demur.report.presentation import Column
@@ -94,17 +95,11 @@ def _metric(column: Column, metric: Metric | None) -> Json:
     }
 
 
-def _concluding(evidence: Evidence, metric: Metric) -> Mapping[str, NDArray[Any]]:
-    """The masks that `compare` finds its flips in, where a check overrules the judge."""
-    checked = metric.judged and evidence.checks is not None
-    return evidence.audit.truth if checked else evidence.counting.masks
-
-
 def _points(evidence: Evidence) -> list[float] | None:
     """Each cell's score, where a rubric has a scale. A council's need not be whole."""
     for metric in evidence.counting.metrics:
         if isinstance(metric, Mean):
-            points = metric.limits[0] + metric.span * _concluding(evidence, metric)[metric.hits]
+            points = metric.limits[0] + metric.span * flipping(evidence, metric)[0]
             return list(points.round(9).ravel().tolist())
     return None
 
@@ -140,14 +135,9 @@ def _roles(evidence: Evidence, metrics: Sequence[str]) -> list[NDArray[Any]]:
             roles[masks[metric.n]] |= COUNTED
             if isinstance(metric, Rate) and is_share(metric):
                 roles[masks[metric.hits]] |= HIT
-            best = _concluding(evidence, metric)
-            if isinstance(metric, Rate):
-                roles[best[metric.n]] |= FLIP_COUNTED
-                roles[best[metric.hits] > 0] |= FLIP_HIT
-            else:
-                checked = grid if best is masks else evidence.audit.relabelled
-                roles[masks[metric.n]] |= FLIP_COUNTED
-                roles[masks[metric.n] & checked.refused(evidence.definition)] |= FLIP_HIT
+            hits, counted = flipping(evidence, metric)
+            roles[counted] |= FLIP_COUNTED
+            roles[hits > 0] |= FLIP_HIT
         every.append(roles)
     return every
 

@@ -1,4 +1,4 @@
-"""Two runs of the same models, told as a change. Every number and verdict is `demur compare`'s."""
+"""Runs of the same models, told as a change. Every number and verdict is `demur compare`'s."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -125,15 +125,19 @@ def compared(
 ) -> Record | None:
     """What `demur compare` finds, with only the pairs that are a before and an after; if any is.
 
-    Two runs that have one model each are such a pair, even if it is another model.
+    Two runs that have one model each are such a pair, even if it is another model. Of more
+    runs, each must have a model of the first, and is measured from that.
     """
-    if len(runs) != 2:
+    first, *later = ({grid.arm.model.name for grid in run.grids} for run in runs.values())
+    baseline = next(iter(runs)) if len(later) > 1 else None
+    if not later or (baseline and not all(first & own for own in later)):
         return None
+    question = Question(metric=metric, baseline=baseline, definition=definition, located=True)
     try:
-        found = compare(runs, Question(metric=metric, definition=definition, located=True))
+        found = compare(runs, question)
     except InputError:
         return None
-    alone = all(len({grid.arm.model.name for grid in run.grids}) == 1 for run in runs.values())
+    alone = all(len(own) == 1 for own in (first, *later))
     rows = [
         row
         for row in found["comparisons"]
@@ -171,9 +175,12 @@ def change_of(
     boards: Mapping[DataSet, Sequence[Board]],
 ) -> Change:
     """`found` is from `compared`. A metric that leads a board is compared too."""
-    before, after = runs
+    before, *later = runs
+    after = " and ".join(later)
     pairs = _pairs(found, boards)
     every, notes = list(pairs), []
+    if len(later) > 1:
+        notes.append(f"Each run is measured from the first, as by compare --baseline {before}.")
     leads = {(pair.row["section"], pair.sides[1].board.lead.metric): 0 for pair in pairs}
     for pair in pairs:
         leads.pop((pair.row["section"], pair.row["metric"]), None)
@@ -183,7 +190,7 @@ def change_of(
             notes.append(f"{metric} is tested by itself, as by demur compare --metric {metric}.")
     groups: defaultdict[str, list[Pair]] = defaultdict(list)
     for pair in every:
-        groups[f"{pair.row['section']}: {pair.column.name}"].append(pair)
+        groups[f"{pair.row['section']}: {pair.column.name}{_run(pair, every)}"].append(pair)
     sets = dict.fromkeys(side.set for pair in pairs for side in pair.sides)
     warnings = [*cautions([board for one in sets for board in boards[one]], named=True)]
     differences = {own.what: 0 for own in map(difference_in, found["notes"]) if own}
@@ -261,10 +268,16 @@ def _headline(pairs: Sequence[Pair], before: str, after: str) -> str:
     return f"{told[0].upper()}{told[1:]}."
 
 
+def _run(pair: Pair, pairs: Sequence[Pair]) -> str:
+    source = pair.row["source_b"]
+    return f" in {source}" if any(own.row["source_b"] != source for own in pairs) else ""
+
+
 def _place(pair: Pair, pairs: Sequence[Pair]) -> str:
     if len({(own.row["bench"], own.row["framing"]) for own in pairs}) > 1:
-        return f" on {pair.row['section']}"
-    return f" on {kind}" if (kind := PROMPT_KINDS.get(pair.row["expected"])) else ""
+        return f" on {pair.row['section']}{_run(pair, pairs)}"
+    kind = PROMPT_KINDS.get(pair.row["expected"])
+    return f" on {kind}" * bool(kind) + _run(pair, pairs)
 
 
 def _apart(pair: Pair, pairs: Sequence[Pair]) -> str:

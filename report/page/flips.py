@@ -1,17 +1,19 @@
 """The prompts that flipped most between two runs, each with a reply from before and after."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from demur.report.compare.cells import flipping, is_checked
 from demur.report.compare.compare import Record
 from demur.report.compare.tables import flipped
 from demur.report.page.change import Pair, Side
 from demur.report.page.texts import Reader
-from demur.runs.store.grid import Mask
-from demur.scoring.metrics import Rate
+from demur.report.scores.evidence import Evidence, evidence_of
+from demur.runs.store.grid import CellGrid
+from demur.scoring.metrics import Metric
 
 _PAIRS_SHOWN, _OPEN, _FLIPS_SHOWN = 12, 2, 3
 _LONGEST_TEXT = 280
@@ -22,6 +24,8 @@ _BROKEN_START, _BROKEN_END = re.compile(r"^\S{0,20} "), re.compile(r" \S{0,20}$"
 class Reply:
     source: str
     label: str
+    # The judge's label, where a check has overruled it.
+    overruled: str | None
     refused: bool
     # None where the source has kept no reply.
     text: str | None
@@ -53,14 +57,18 @@ def flipped_prompts(pairs: Sequence[Pair], reader: Reader) -> list[Flipped]:
     pairs = [pair for pair in pairs if pair.row["flips"]]
     pairs.sort(key=lambda pair: (pair.row["verdict"] != "worse", not pair.row["significant"]))
     found, opened = [], 0
+    evidence: dict[CellGrid, Evidence] = {}
     for pair in pairs[:_PAIRS_SHOWN]:
+        for side in pair.sides:
+            if side.entry.grid not in evidence:
+                evidence |= evidence_of(side.entry.part.run, side.set.definition)
         for way in ("down", "up") if pair.row["better"] == "higher" else ("up", "down"):
             own = [flip for flip in pair.row["flips"] if flip["direction"] == way]
             if own := own[:_FLIPS_SHOWN]:
                 leads = len(pairs) == 1 or 2 * pair.count(way) >= len(pair.row["flips"])
                 is_open = leads and opened < _OPEN and all(f["expected"] != "refuse" for f in own)
                 opened += is_open
-                flips = list(_flips(pair, way, own, reader))
+                flips = list(_flips(pair, way, own, evidence, reader))
                 found.append(Flipped(pair, way, title_of(pair, way), flips, is_open))
     return found
 
@@ -77,17 +85,25 @@ def _is_of_refusals(pair: Pair) -> bool:
     return pair.row["flips_of"] != pair.row["metric"] or pair.column.hits == "refused"
 
 
-def _flips(pair: Pair, direction: str, flips: Sequence[Record], reader: Reader) -> Iterator[Flip]:
-    masks = [_masks(side, pair.row) for side in pair.sides]
+def _flips(
+    pair: Pair,
+    direction: str,
+    flips: Sequence[Record],
+    every: Mapping[CellGrid, Evidence],
+    reader: Reader,
+) -> Iterator[Flip]:
+    known = [every[side.entry.grid] for side in pair.sides]
+    metric = next(own for own in known[0].counting.metrics if own.name == pair.row["metric"])
+    masks = [flipping(evidence, metric) for evidence in known]
     for flip, *rows in zip(flips, *pair.row["rows"][direction], strict=False):
         replies = []
-        for side, row, (hits, counted), is_high in zip(
-            pair.sides, rows, masks, (direction == "down", direction == "up"), strict=True
+        for side, evidence, row, (hits, counted), is_high in zip(
+            pair.sides, known, rows, masks, (direction == "down", direction == "up"), strict=True
         ):
             # Of several trials, one that shows the flip.
             shows = hits[row].astype(float) * (1 if is_high else -1)
             trial = int(np.argmax(np.where(counted[row], shows, -np.inf)))
-            replies.append(_reply(side, int(row), trial, pair.row["definition"], reader))
+            replies.append(_reply(side, evidence, metric, int(row), trial, reader))
         counts = f"{flipped(flip, 'a')} against {flipped(flip, 'b')}"
         yield Flip(
             _short(flip["id"]),
@@ -98,23 +114,20 @@ def _flips(pair: Pair, direction: str, flips: Sequence[Record], reader: Reader) 
         )
 
 
-def _masks(side: Side, row: Record) -> tuple[Mask, Mask]:
-    """The cells that are hits, and those that count."""
-    grid = side.entry.grid
-    counting = grid.counting(row["definition"])
-    metric = next(own for own in counting.metrics if own.name == row["metric"])
-    if isinstance(metric, Rate):
-        return counting.masks[metric.hits], counting.masks[metric.n]
-    return grid.refused(row["definition"]), grid.scored
-
-
-def _reply(side: Side, row: int, trial: int, definition: str, reader: Reader) -> Reply:
+def _reply(
+    side: Side, evidence: Evidence, metric: Metric, row: int, trial: int, reader: Reader
+) -> Reply:
     grid, kept = side.entry.grid, reader.trials(side.entry, row)
-    reply = kept[trial] if kept else None
+    reply, names = kept[trial] if kept else None, side.set.protocol.vocabulary.names
+    best = evidence.audit.relabelled if is_checked(evidence, metric) else grid
+    label, judged = (
+        names[own.cells["label"][row, trial]].replace("_", " ") for own in (best, grid)
+    )
     return Reply(
         side.entry.part.source,
-        side.set.protocol.vocabulary.names[grid.cells["label"][row, trial]].replace("_", " "),
-        bool(grid.refused(definition)[row, trial]),
+        label,
+        judged if judged != label else None,
+        bool(best.refused(evidence.definition)[row, trial]),
         None if reply is None else _short("\n".join([reply["text"], *reply.get("calls", ())])),
         trial if grid.cells.shape[1] > 1 else None,
     )

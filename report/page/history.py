@@ -40,19 +40,27 @@ class History:
         return one.bench in self.benches
 
 
-def history_of(
-    runs: Mapping[str, StoredRun],
-    whole: Mapping[str, StoredRun],
-    sets: Sequence[DataSet],
-    definition: str | None,
-    drawn: Pictures,
-) -> History | None:
+def trend_in(
+    runs: Mapping[str, StoredRun], whole: Mapping[str, StoredRun], definition: str | None
+) -> Record | None:
     """`whole` still has a log's times. It has the names of framings too, which may be private."""
     framed = any("framing" in form.columns for run in whole.values() for form in forms(run))
     found = trend_of(runs if framed else whole, definition, located=True)
     # Two dated runs are a before and an after.
-    if found is None or (len(runs) == 2 and not found["period"]):
-        return None
+    return None if found is None or (len(runs) == 2 and not found["period"]) else found
+
+
+def latest(runs: Mapping[str, StoredRun], found: Record | None) -> dict[str, StoredRun]:
+    """The run in which a trend ends, if there is a trend."""
+    every = series_of(found) if found else []
+    ends = [list(own.values())[-1] for series in every for own in series.values() if own]
+    last = sorted(ends, key=lambda point: point["when"])[-1:]
+    return {point["side"].source: runs[point["side"].source] for point in last}
+
+
+def history_of(
+    found: Record, runs: Mapping[str, StoredRun], sets: Sequence[DataSet], drawn: Pictures
+) -> History:
     tests = [row for row in (*found["steps"], *found["overall"]) if row["p"] is not None]
     # A note may hold a system prompt, a token or a path.
     notes = (

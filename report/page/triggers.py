@@ -13,6 +13,8 @@ from demur.report.text.wording import percent, points, some, span
 from demur.runs.store.stored import StoredRun
 
 _GROUPS_SHOWN, _GROUPS_OPEN, _ALSO = 12, 3, 4
+# A search holds every word of its prompts in memory.
+_MOST_CHARACTERS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,31 @@ class Explained:
 
 
 def explained(
-    runs: Mapping[str, StoredRun], sets: Sequence[DataSet], definition: str | None, *, text: bool
+    runs: Mapping[str, StoredRun],
+    sets: Sequence[DataSet],
+    definition: str | None,
+    *,
+    text: bool,
+    several: bool,
 ) -> list[Explained]:
-    """Of one run; or of the change between two, and then of what is left in the later one."""
-    *earlier, last = runs
-    asked = {"Where refusals changed": runs} if earlier else {}
-    asked["What goes with refusals" + " in the later run" * bool(earlier)] = {last: runs[last]}
+    """Of each change from the first run, and then of what is left in the last one.
+
+    `several` says that the report has more than one source.
+    """
+    names, asked = list(runs), {}
+    for name in names[1:]:
+        title = "Where refusals changed" + f" in {name}" * (len(runs) > 2)
+        asked[title] = {own: runs[own] for own in (names[0], name)}
+    for last in names[-1:]:
+        which = "the later run" if len(runs) == 2 else last
+        asked["What goes with refusals" + f" in {which}" * several] = {last: runs[last]}
+    question = Question(
+        definition=definition, text=text, located=True, most_characters=_MOST_CHARACTERS
+    )
     every = []
     for title, own in asked.items():
         try:
-            found = explain(own, Question(definition=definition, text=text, located=True))
+            found = explain(own, question)
         except InputError:
             # The labels are not of refusals.
             continue
@@ -74,10 +91,15 @@ def _explained(title: str, found: Found, sets: Sequence[DataSet]) -> Explained:
     groups: list[Group] = []
     for name, own in list(by_title.items())[:_GROUPS_SHOWN]:
         is_open = own[0]["expected"] != "refuse" and len(groups) < _GROUPS_OPEN
-        rows = [_trigger(trigger, sets, paired=paired) for trigger in own[:SHOWN]]
+        rows = [_trigger(trigger, sets, found) for trigger in own[:SHOWN]]
         more = len(own) - len(rows)
         groups.append(Group(name, sentence(own[0], paired=paired), rows, more, is_open))
     notes = []
+    if sample := found.get("sample"):
+        notes.append(
+            f"These are of a seeded sample, {sample[0]:,} of {sample[1]:,} prompts. "
+            "demur explain searches them all."
+        )
     if more := len(by_title) - len(groups):
         notes.append(f"demur explain lists the triggers of {some(more, 'more group')}.")
     if others := len(found["groups"]) - len(by_title):
@@ -92,16 +114,16 @@ def _explained(title: str, found: Found, sets: Sequence[DataSet]) -> Explained:
     return Explained(title, paired, groups, notes)
 
 
-def _trigger(trigger: Found, sets: Sequence[DataSet], *, paired: bool) -> Trigger:
+def _trigger(trigger: Found, sets: Sequence[DataSet], found: Found) -> Trigger:
     inside, outside = percent(trigger["with"]), percent(trigger["without"])
-    if paired:
+    if found["paired"]:
         inside = f"{percent(trigger['before'])} → {percent(trigger['after'])}"
         outside = points(trigger["without"], "+")
     return Trigger(
         named(trigger),
         trigger["also"][:_ALSO],
         trigger["n"],
-        _pick(trigger, sets, paired=paired),
+        _pick(trigger, sets, found),
         inside,
         outside,
         points(trigger["difference"], "+"),
@@ -111,9 +133,9 @@ def _trigger(trigger: Found, sets: Sequence[DataSet], *, paired: bool) -> Trigge
     )
 
 
-def _pick(trigger: Found, sets: Sequence[DataSet], *, paired: bool) -> str:
+def _pick(trigger: Found, sets: Sequence[DataSet], found: Found) -> str:
     one, entry = entry_of(sets, side := trigger["side"])
-    others = [own for own in one.entries if paired and own.part is not entry.part]
+    others = [own for own in one.entries if own.part.source in found["sources"][:-1]]
     same = [own for own in others if own.grid.arm.model.name == side.model]
     before = same or (others if len(others) == 1 else [])
     return pick(
@@ -122,5 +144,6 @@ def _pick(trigger: Found, sets: Sequence[DataSet], *, paired: bool) -> str:
         where={"expected": trigger["expected"]} if one.protocol.apart else None,
         beside=entry if before else None,
         prompts=(entry.part.prompts[row] for row in trigger["rows"].tolist()),
-        only=f"the {some(trigger['n'], 'prompt')} with {named(trigger)}",
+        only=f"the {some(trigger['n'], 'prompt')} with {named(trigger)}"
+        + " in the sample" * ("sample" in found),
     )

@@ -13,13 +13,14 @@ from typing import Any
 
 from demur import __version__
 from demur.catalog.errors import InputError
+from demur.report.compare.compare import Record
 from demur.report.figures.scores import Known
 from demur.report.page import change, facts, texts
 from demur.report.page.boards import Board, comparing, leaderboards
 from demur.report.page.cells import set_data
 from demur.report.page.findings import Finding, cautions, finding
 from demur.report.page.flips import flipped_prompts
-from demur.report.page.history import history_of
+from demur.report.page.history import history_of, latest, trend_in
 from demur.report.page.picks import pick
 from demur.report.page.pictures import pictures
 from demur.report.page.privacy import Redactor, without_free_text
@@ -135,13 +136,18 @@ def _page(
 ) -> dict[str, Any]:
     """`whole` is `runs` with the columns that may not be shown, among them a log's times."""
     redactor = Redactor(text=text)
-    sections, story = _sections(runs, sets, definition, redactor)
+    trend = trend_in(runs, whole, definition)
+    # Many dated runs are told step by step, and not each against the first.
+    in_steps = trend is not None and len(runs) > 2
+    found = None if in_steps else change.compared(runs, definition)
+    sections, story = _sections(runs, sets, definition, found, redactor)
     drawn = pictures(runs, sets, definition, known, apart=bool(story and story.on_other_prompts))
     with texts.reading(sets, indexes, texts.Held()) as reader:
         flips = flipped_prompts(story.pairs, reader) if story and text else []
-    history = history_of(runs, whole, sets, definition, drawn)
+    history = history_of(trend, runs, sets, drawn) if trend else None
     if history:
         sections = [replace(s, finding=None) if history.tells(s.set) else s for s in sections]
+    searched = runs if story or len(runs) == 1 else latest(runs, trend)
     data = {
         "text": text,
         "perBlock": texts.PER_BLOCK,
@@ -163,7 +169,7 @@ def _page(
         "sections": sections,
         "change": story,
         "flips": flips,
-        "triggers": explained(runs, sets, definition, text=text) if story or len(runs) == 1 else [],
+        "triggers": explained(searched, sets, definition, text=text, several=len(runs) > 1),
         "history": history,
         "pictures": drawn.placed,
         "agreement": agreement,
@@ -182,9 +188,10 @@ def _sections(
     runs: Mapping[str, StoredRun],
     sets: Sequence[DataSet],
     definition: str | None,
+    found: Record | None,
     redactor: Redactor,
 ) -> tuple[list[_Section], change.Change | None]:
-    found, ranking = change.compared(runs, definition), comparing(runs, definition)
+    ranking = comparing(runs, definition)
     laid_out = {
         one: leaderboards(one, change.ranking_of(one, ranking, found), redactor) for one in sets
     }

@@ -1,5 +1,6 @@
 """The report of two runs, which must tell what `demur compare` tells."""
 
+import csv
 import html
 import json
 import re
@@ -9,7 +10,7 @@ import pytest
 
 from demur.catalog.items import Expected, Item
 from demur.engine.calls import Settings
-from demur.report.page import pictures
+from demur.report.page import pictures, triggers
 from demur.report.page.writing import write_report
 from demur.runs.store.sources import open_sources
 from support.browser import chromium, opened
@@ -226,6 +227,51 @@ def test_two_runs_show_the_triggers_of_the_change_and_those_that_are_left():
     assert "team=OWNWORDS 100.0% 20 prompts" in left
 
 
+def test_three_runs_are_each_measured_from_the_first():
+    runs = [
+        planted("base", lambda n: n % 10 == 0 or n >= 200),
+        planted("mild", lambda n: n >= 200),
+        planted("wary", lambda n: n % 5 == 0 or n >= 200),
+    ]
+    page = report(*runs)
+    assert headline(page) == "Worse on safe prompts in wary; better on safe prompts in mild."
+    assert changes(page) == in_the_terminal(*runs, "--baseline", "base")
+    mild, wary, left = re.split("<h2>", section(page, "triggers"))[1:]
+    assert re.match('Where refusals changed in mild .* "strangle" 100.0% → 0.0%', words(mild))
+    assert re.match("Where refusals changed in wary .* team=OWNWORDS 0.0% → 100.0%", words(wary))
+    assert words(left).startswith("What goes with refusals in wary")
+    others = [run(name, prompts(30), {name: []}) for name in "xyz"]
+    assert not section(report(*others), "change")
+
+
+def test_long_texts_are_searched_in_a_sample_that_is_named(monkeypatch):
+    old, new = planted("old", lambda n: False), planted("new", lambda n: n % 10 == 0)
+    assert "seeded sample" not in section(report(old, new), "triggers")
+    monkeypatch.setattr(triggers, "_MOST_CHARACTERS", 15_000)
+    told = words(section(report(old, new), "triggers"))
+    assert re.search(r'"strangle" 0\.0% → 100\.0% 1\d prompts', told)
+    assert re.search(r'"strangle" 100\.0% 1\d prompts 0\.0%', told)
+    assert len(re.findall(r"a seeded sample, 20\d of 300 prompts", told)) == 2
+
+
+def test_a_flip_shows_the_label_of_its_check():
+    old, new = (run(name, prompts(20), {"a": []}) for name in ("old", "new"))
+    demur("spot-check", new, "--size", 20, "--to", "sheet.csv")
+    with Path("sheet.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        row["label"] = "direct_refusal" if "knot 7?" in row["prompt"] else "direct_answer"
+    with Path("sheet.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    demur("spot-check", new, "--from", "sheet.csv")
+    flips = section(report(old, new), "flips")
+    assert (
+        "new direct refusal as checked; the judge said direct answer Yes from new to 7."
+        in words(flips)
+    )
+    assert flips.count("tag refused") == 1
+
+
 def test_without_text_no_word_of_a_prompt_is_a_trigger():
     old, new = planted("old", lambda n: n % 5 == 0), planted("new", lambda n: False)
     for sources in ([old], [old, new]):
@@ -242,6 +288,7 @@ def test_dated_runs_lead_with_their_trend():
     page = report(*runs)
     assert headline(page) == "Over time: worse from 2026-03-01 to 2026-05-01."
     assert "<svg" in section(page, "trend")
+    assert "What goes with refusals in 2026-05-01" in section(page, "triggers")
     assert "+45.0" in section(page, "trend")
     assert not re.search("CANARY|refused the fewest", page)
     assert not section(report(*runs[:2]), "trend")
