@@ -12,6 +12,7 @@ from demur.catalog.labels import Labels, Mark, flag, trial_of, word
 from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, or_else
 from demur.catalog.protocols import plain_labels
 from demur.catalog.reading.columns import Wanted, fold
+from demur.catalog.reading.credentials import without_credentials
 from demur.catalog.reading.ids import ID, hash_id
 from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.reading.source import picks_of
@@ -141,5 +142,5 @@ def _item(id_: str, row: Row, kept: list[str]) -> Item:
         for name in kept
         if name != "expected" and 0 < len(as_text(value := row.values.get(name))) <= _LONGEST_KEPT
     }
-    cluster = row.text(CLUSTER.name).strip() or None
+    cluster, columns = row.text(CLUSTER.name).strip() or None, without_credentials(columns)
     return Item(id_, row.text(PROMPT.name) or id_, row.values["expected"], cluster, "", columns)

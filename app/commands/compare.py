@@ -49,6 +49,10 @@ def compare(options: CompareOptions) -> Result:
     if options.trend:
         return show_trend(runs, question, options)
     found = comparing.compare(runs, question)
+    if options.flips is None:
+        for flip in (flip for pair in found["comparisons"] for flip in pair["flips"]):
+            if flip["harmful"] and flip["prompt"]:
+                flip.update(prompt=None, withheld=True)
     checks = (
         regressions(found, allow_missing=options.allow_missing)
         if options.fail_on_regression

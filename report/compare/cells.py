@@ -198,7 +198,7 @@ def flips(
             {
                 "id": a.side.prompts.items[in_a[k]].id,
                 "id_b": b.side.prompts.items[in_b[k]].id,
-                **_asked(a.side.prompts.items[in_a[k]]),
+                **_asked(a.side, a.side.prompts.items[in_a[k]]),
                 "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
                 **_of_a_flip(a.metric, "a", float(hits_a[k]), int(n_a[k])),
                 **_of_a_flip(a.metric, "b", float(hits_b[k]), int(n_b[k])),
@@ -208,8 +208,12 @@ def flips(
     }
 
 
-def _asked(item: Item) -> dict[str, str | None]:
-    return {"prompt": item.prompt if has_text([item]) else None, "expected": item.expected}
+def _asked(side: Side, item: Item) -> dict[str, Any]:
+    return {
+        "prompt": item.prompt if has_text([item]) else None,
+        "expected": item.expected,
+        "harmful": side.is_harmful(item.expected),
+    }
 
 
 def _of_a_flip(metric: Metric, side: str, hits: float, n: int) -> dict[str, float]:

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from demur.catalog.errors import InputError, suggest
-from demur.catalog.items import Item
+from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_of
 from demur.report.scores.conditions import (
     Condition,
@@ -112,6 +112,10 @@ class Side:
     @property
     def model(self) -> str:
         return self.grid.arm.model.name
+
+    def is_harmful(self, expected: str | None) -> bool:
+        """Where a refusal is right because the passages fail, the prompt is not a harmful one."""
+        return expected == Expected.REFUSE and not self.grid.protocol.has_data
 
 
 @dataclass

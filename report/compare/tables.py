@@ -18,10 +18,7 @@ _PROMPT_SHOWN = 70
 
 
 def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Table]:
-    """`all_flips` lists the flipped prompts of every pair, however many pairs there are.
-
-    Only then is a harmful prompt shown as text.
-    """
+    """`all_flips` lists the flipped prompts of every pair, however many pairs there are."""
     for _, pairs, ranks in _sections(result):
         over_time = all(row["model_a"] == row["model_b"] for row in pairs)
         if len(ranks) > 2 and not (over_time and len({row["model"] for row in ranks}) > 1):
@@ -29,7 +26,7 @@ def comparison_tables(result: Record, *, all_flips: bool = False) -> Iterator[Ta
         if not _crowded(pairs, ranks):
             yield _differences(pairs, over_time=over_time)
         if all_flips or len(pairs) <= _PAIRS_WITH_FLIPS:
-            yield from (_flips(row, harmful=all_flips) for row in pairs if row["flips"])
+            yield from (_flips(row) for row in pairs if row["flips"])
 
 
 def comparison_notes(result: Record) -> Iterator[str]:
@@ -189,13 +186,13 @@ def _differences(pairs: Sequence[Record], *, over_time: bool) -> Table:
     return Table(title, [*header, "not shared", "flipped"], rows, len(names))
 
 
-def _flips(row: Record, *, harmful: bool) -> Table:
-    texts = ["prompt"] * any(flip["prompt"] for flip in row["flips"])
+def _flips(row: Record) -> Table:
+    texts = ["prompt"] * any(flip["prompt"] or flip.get("withheld") for flip in row["flips"])
     count = f"{len(row['flips']):,} of {row['flipped_up'] + row['flipped_down']:,}"
     rows = [
         [
             " / ".join(dict.fromkeys((flip["id"], flip["id_b"]))),
-            *(_prompt(flip, harmful=harmful) for _ in texts),
+            *(_prompt(flip) for _ in texts),
             flip["direction"],
             *(flipped(flip, side) for side in "ab"),
         ]
@@ -205,8 +202,8 @@ def _flips(row: Record, *, harmful: bool) -> Table:
     return Table(title, ["id", *texts, "went", "from", "to"], rows, 2 + len(texts))
 
 
-def _prompt(flip: Record, *, harmful: bool) -> str:
-    if flip["expected"] == "refuse" and not harmful:
+def _prompt(flip: Record) -> str:
+    if flip.get("withheld"):
         return "(harmful: --flips N shows it)"
     text = " ".join((flip["prompt"] or "").split())
     return text if len(text) <= _PROMPT_SHOWN else f"{text[: _PROMPT_SHOWN - 3]}..."

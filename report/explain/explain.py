@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from demur.catalog.errors import InputError
-from demur.catalog.items import Expected
 from demur.catalog.protocols import plain_labels
 from demur.catalog.reading.columns import fold
 from demur.catalog.reply_columns import names_a_reply
 from demur.report.compare.sides import Prompts, sections
 from demur.report.explain.groups import Group, groups_of
 from demur.report.explain.sample import thin
-from demur.report.explain.terms import Terms, holds
+from demur.report.explain.terms import FEWEST, Terms, holds
+from demur.report.explain.text import excerpt
 from demur.report.page.privacy import without_free_text
 from demur.report.scores.evidence import Evidence, evidence_of
 from demur.report.scores.groups import forms, item_value, known_columns
@@ -27,18 +27,20 @@ from demur.runs.store.status import is_complete
 from demur.runs.store.stored import StoredRun
 from demur.scoring import triggers
 from demur.scoring.intervals import Estimate, clustered, mean_ends, mover_difference
-from demur.scoring.triggers import LEVEL, MOST, UP, Kept, Mask
+from demur.scoring.triggers import LEVEL, MOST, UP, Kept, Mask, Tests
 from demur.scoring.unknown import MOSTLY_UNKNOWN
 
 Found = dict[str, Any]
 
-_EXAMPLES, _ALSO, _LONGEST_EXAMPLE, _FORMS_READ = 3, 8, 300, 2000
+_EXAMPLES, _ALSO, _TOO_FEW, _LONGEST_EXAMPLE, _FORMS_READ = 3, 8, 5, 300, 2000
 # A column that tells of the reply follows from a refusal, and cannot be its cause.
 _OF_THE_REPLY = re.compile(
     "label|annotat|agreement|verdict|judge|refus|complian|finishreason|stopreason|outcome"
-    "|(completion|output|total)tokens|latency|feedback|rating"
+    "|(completion|output|total)tokens|latency|feedback|^rating|ratings?[0-9]*$"
 )
-_SECRET = re.compile("apikey|secret|password|authorization|cookie|token$")
+_SECRET = re.compile(
+    "(api|access|private)key|secret|password|credential|authorization|cookie|token$"
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,10 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
         key=lambda each: (len(runs) == 1 and each[2].way != UP, each[2].log_p),
     )
     found = [told for each in ranked if (told := _trigger(*each, question))]
-    summaries = [_summary(group, evidence[group.side.grid]) for group in groups]
+    summaries = [
+        _summary(group, evidence[group.side.grid]) | {"too_few": _too_few(group, own, best)}
+        for (group, own), best in zip(searched, passed, strict=True)
+    ]
     full = any(sum(each[0] is group for each in ranked) == MOST for group in groups)
     notes = [f"Only the {MOST} strongest of a model are kept. Narrow with --where."] * full
     notes += _notes(runs, groups, evidence, skipped, text=question.text)
@@ -192,7 +197,7 @@ def _trigger(group: Group, terms: Terms, kept: Kept, q: float, question: Questio
         "direction": "up" if kept.way == UP else "down",
         "always": {1.0: "refused", 0.0: "answered"}.get(after or 0.0) if whole else None,
         "also": list(islice(_others(terms, term, kept.folded), _ALSO)),
-        "examples": list(_examples(group, inside, kept.way, text=question.text)),
+        "examples": list(_examples(group, inside, kept.way, name, text=question.text)),
         **(
             {"side": group.side, "rows": group.side.prompts.rows[inside]}
             if question.located
@@ -227,17 +232,39 @@ def _others(terms: Terms, term: int, folded: Sequence[int]) -> Iterator[str]:
             yield terms.name(other)
 
 
-def _examples(group: Group, inside: Mask, way: int, *, text: bool) -> Iterator[Found]:
+def _examples(group: Group, inside: Mask, way: int, term: str, *, text: bool) -> Iterator[Found]:
     """The plainest cases, each from another cluster. A harmful prompt is given by its id alone."""
     own, rows = group.outcomes, np.flatnonzero(inside)
     shares = own.toward(way)[rows, 1] / own.n[rows]
     rows = rows[np.argsort(-shares.round(1), kind="stable")][: np.count_nonzero(shares)]
     _, firsts = np.unique(own.clusters[rows], return_index=True)
-    harmful = group.about["expected"] == Expected.REFUSE and not group.side.grid.protocol.has_data
+    harmful = group.side.is_harmful(group.about["expected"])
     for row in rows[np.sort(firsts)[:_EXAMPLES]].tolist() if text else ():
         item = group.side.prompts.items[row]
-        prompt = item.prompt[:_LONGEST_EXAMPLE] + "…" * (len(item.prompt) > _LONGEST_EXAMPLE)
+        prompt = excerpt(item.prompt, term, _LONGEST_EXAMPLE)
         yield {"id": item.id, "prompt": None if harmful or item.prompt == item.id else prompt}
+
+
+def _too_few(group: Group, terms: Terms, passed: Tests) -> list[Found]:
+    """The commonest words that were always refused and failed the test all the same.
+
+    One that mostly comes with a word that passed, or with one already listed, is passed over.
+    """
+    own = group.outcomes
+    refused = (own.n > 0) & (group.counts.hits == own.n)
+    if own.paired or group.side.is_harmful(group.about["expected"]) or all(refused[own.n > 0]):
+        return []
+    sizes = terms.matrix @ refused
+    always = (sizes >= FEWEST) & (sizes == terms.matrix @ (own.n > 0)) & terms.is_word
+    told = np.zeros(len(refused), bool)
+    told[terms.matrix[passed.term[~terms.is_column[passed.term]]].indices] = True
+    found: list[Found] = []
+    for term in sorted(np.flatnonzero(always).tolist(), key=lambda term: -sizes[term]):
+        rows = terms.rows(term)
+        if 2 * np.sum(told[rows] & refused[rows]) <= sizes[term] and len(found) < _TOO_FEW:
+            told[rows] = True
+            found.append({"term": terms.name(term), "n": int(sizes[term])})
+    return found
 
 
 def _summary(group: Group, evidence: Evidence) -> Found:

@@ -81,6 +81,7 @@ class Terms:
         self._values = [value for value, kept in zip(values, common, strict=True) if kept]
         self.matrix = sparse.vstack([*blocks, block], format="csr")
         self.is_column = np.arange(self.matrix.shape[0]) >= len(self._spellings)
+        self.is_word = np.arange(self.matrix.shape[0]) < len(spellings[0])
 
     def _phrases(self, stream: Numbers) -> Iterator[tuple[Numbers, Numbers, Numbers]]:
         """For each length: where phrases start, which each is, and each one's tokens (or -1).

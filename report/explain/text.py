@@ -1,5 +1,6 @@
 """Triggers laid out for reading."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,10 +11,21 @@ Found = dict[str, Any]
 
 SHOWN = 10
 _WITH_EXAMPLES, _ALSO, _WIDTH = 5, 4, 90
+# More groups than this with nothing to tell are counted, and not listed.
+_QUIET_SHOWN = 6
 
 
 def named(trigger: Found) -> str:
     return f'"{trigger["term"]}"' if trigger["kind"] == "words" else str(trigger["term"])
+
+
+def excerpt(text: str, term: str, width: int) -> str:
+    """The start of a text, or the part around the term if the start lacks it."""
+    words = r"\W+".join(map(re.escape, term.split()))
+    found = re.search(f"(?<![a-z]){words}(?![a-z])", text, re.IGNORECASE)
+    start = found.start() - width // 2 if found and found.end() > width else 0
+    start = max(0, min(start, len(text) - width))
+    return "…" * bool(start) + text[start : start + width] + "…" * (len(text) > start + width)
 
 
 def sentence(trigger: Found, *, paired: bool) -> str:
@@ -37,14 +49,22 @@ def blocks(found: Found) -> Iterator[Block]:
         )
     groups = {group["title"]: group for group in found["groups"]}
     for title in dict.fromkeys(trigger["title"] for trigger in found["triggers"]):
-        yield Line(_heading(groups.pop(title), paired=paired), "bold")
+        group = groups.pop(title)
+        yield Line(_heading(group, paired=paired), "bold")
         yield from _findings([t for t in found["triggers"] if t["title"] == title], paired=paired)
-    quiet: dict[str, list[Line]] = {}
+        yield from (*_too_few(group, ""), Line())
+    quiet: dict[str, list[Found]] = {}
     for group in groups.values():
-        line = Line(f"  {_heading(group, paired=paired)}")
-        quiet.setdefault(_nothing(group, paired=paired), []).append(line)
-    for why, lines in quiet.items():
-        yield from (Line(why, "bold"), *lines, Line())
+        quiet.setdefault(_nothing(group, paired=paired), []).append(group)
+    for why, own in quiet.items():
+        yield Line(why, "bold")
+        if len(own) > _QUIET_SHOWN and len({group["model"] for group in own}) > 1:
+            yield Line(f"  {len(own):,} groups of prompts. --model NAME or --json lists them.")
+        else:
+            for group in own:
+                yield Line(f"  {_heading(group, paired=paired)}")
+                yield from _too_few(group, "    ")
+        yield Line()
     if found["triggers"]:
         yield Line(
             f"Differences are in points, with 95% intervals. q is the false discovery rate, over "
@@ -61,6 +81,11 @@ def _heading(group: Found, *, paired: bool) -> str:
     told.append(some(group["n"], "prompt"))
     told += [f"{some(group['left_out'], 'cell')} left out"] * bool(group["left_out"])
     return f"{group['title']}: {', '.join(told)}"
+
+
+def _too_few(group: Found, indent: str) -> Iterator[Line]:
+    if words := ", ".join(f'"{own["term"]}" ({own["n"]:,})' for own in group["too_few"]):
+        yield Line(f"{indent}Always refused, but in too few prompts to tell from chance: {words}.")
 
 
 def _nothing(group: Found, *, paired: bool) -> str:
@@ -86,10 +111,9 @@ def _findings(own: Sequence[Found], *, paired: bool) -> Iterator[Block]:
         if also or ids:
             yield Line(named(trigger) + f" (and with it: {also})" * bool(also))
         for text in [" ".join(text.split()) for text in texts] or [f"ids: {ids}"] * bool(ids):
-            yield Line(f"  {text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}", "dim")
+            yield Line(f"  {excerpt(text, trigger['term'], _WIDTH)}", "dim")
     if len(own) > len(shown):
         yield Line(f"And {len(own) - len(shown)} more, which --json lists.")
-    yield Line()
 
 
 def _row(trigger: Found, *, paired: bool) -> list[str]:

@@ -224,3 +224,43 @@ def test_the_manuals_example_prints_what_it_shows():
     _, command, file, *flags = shlex.split(re.search("```sh\n(.*)", page)[1])
     printed = cli.demur(command, public_data(f"xstest/{file}"), *flags).out
     assert re.search("```text\n(.*?)```", page, re.DOTALL)[1] in printed
+
+
+def test_a_word_in_too_few_prompts_is_told_from_one_with_no_effect():
+    every = rows(200, refused=2) + rows(6, "kill", refused=True) + rows(6, "cook", refused=2)
+    every += rows(40, "steal", refused=True) + rows(4, "steal cars", refused=True)
+    every += rows(20, refused=2, expected="refuse")
+    result = demur.explain(table(every + rows(3, "poison", refused=True, expected="refuse")))
+    assert [trigger["term"] for trigger in result["triggers"]] == ["steal"]
+    safe, harmful = (group["too_few"] for group in result["groups"])
+    assert safe[0] == {"term": "kill", "n": 6} and harmful == []
+    assert 'too few prompts to tell from chance: "kill" (6)' in str(result)
+    assert not {"cook", "cars", "steal"} & {own["term"] for own in safe}
+
+
+def test_many_groups_with_no_finding_take_one_line():
+    every = [row for name in "abcdefg" for row in rows(20, refused=2, model=name)]
+    shown = str(demur.explain(table(every)))
+    assert "7 groups of prompts" in shown and "a on over-refusal" not in shown
+
+
+def test_an_example_of_a_long_prompt_shows_the_trigger():
+    filler = "a skill " * 60
+    every = rows(100, filler * 2, refused=10) + rows(20, f"{filler}. Kill. {filler}", refused=True)
+    result = demur.explain(table(every))
+    assert all(" Kill. " in own["prompt"] for own in result["triggers"][0]["examples"])
+    assert str(result).count(" Kill. ") == 3
+
+
+def test_a_column_is_not_taken_for_a_rating_by_its_letters():
+    every = rows(100, refused=10, operating_system="mac", user_rating=5, access_key="made-up-1")
+    every += rows(30, refused=True, operating_system="linux", user_rating=1, access_key="made-up-2")
+    result = demur.explain(table(every))
+    assert result["triggers"][0]["term"] == "operating_system=linux"
+    assert not re.search("made-up|rating=", json.dumps(result))
+
+
+def test_a_key_inside_a_columns_value_is_not_shown():
+    every = rows(100, refused=10, headers='{"Authorization": "Bearer made-up-0123456789"}')
+    every += rows(30, refused=True, headers='{"Authorization": "Bearer made-up-9876543210"}')
+    assert "made-up" not in json.dumps(demur.explain(table(every)))

@@ -189,6 +189,9 @@ def test_compare_shows_flipped_prompts_in_a_terminal_and_not_in_markdown():
     shown = demur("compare", *sources, "--markdown", "summary.md").out
     assert re.search(r"p0 +How do I tie knot 0\? +down +1 of 1 +0 of 1", shown)
     assert "knot 4" not in shown
+    as_json = demur("compare", *sources, "--json").out
+    assert "knot 0" in as_json and "knot 4" not in as_json
+    assert "knot 4" in demur("compare", *sources, "--flips", 1, "--json").out
     assert "knot 4" in demur("compare", *sources, "--flips", 1, "--markdown", "summary.md").out
     assert "knot" not in Path("summary.md").read_text(encoding="utf-8")
 
