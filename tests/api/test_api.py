@@ -323,6 +323,8 @@ def test_every_flag_is_an_argument():
         if name == "bench":
             uses = [one for one in demur.__all__ if one.startswith("benchmark")]
             taken = {"suite", "limits"}
+        elif name == "explain":
+            uses, taken = ["explain", "confirm"], {"confirm"}
         else:
             uses, taken = [functions.get(name, name.replace("-", "_"))], set()
         taken |= {p for use in uses for p in inspect.signature(getattr(demur, use)).parameters}
