@@ -16,6 +16,11 @@ def messages_of(item: Item) -> tuple[Message, ...]:
     return (item.conversation or Conversation()).around(item.prompt)
 
 
+def prompt_as_sent(item: Item, result: Result) -> str:
+    """A cell that edits its prompt before it asks keeps the new text among its details."""
+    return str((result.details or {}).get("asked") or item.prompt)
+
+
 def history(item: Item, replies: Sequence[str]) -> Conversation | None:
     """What surrounds the turn that follows these replies to the item's earlier prompts."""
     if not item.earlier:

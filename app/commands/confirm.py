@@ -38,7 +38,7 @@ from demur.runs.sweep.preflight import check_move
 from demur.runs.sweep.sweep import Sweep
 
 _MOST_TERMS, _MOST_FOLDED = 6, 2
-_NAME_JUDGES = "Name models that can check them, as in --judge openai/gpt-6-sol."
+_NAME_JUDGES = "Name models other than the one under test to check them, with --judge P/M."
 
 
 def confirm(options: ConfirmOptions) -> Job:
@@ -62,11 +62,12 @@ def confirm(options: ConfirmOptions) -> Job:
     models, judges = rosters.revised(options.revision, {model: settings}, judges)
     editor = next(iter(judges))
     draw = Draw(terms, editor, options.limit, options.definition or grid.definition)
-    items = _items(side, draw, has_council=bool(named))
+    items = _items(side, draw, has_council=bool(named.keys() - {model}))
     to = values.maybe_path(options.out) or _beside(source)
     spec = stages.spec_of(STAGE, "confirmation", models, to, sending, redo, only_these=True)
-    rubric = grid.label_set.rubric if grid.protocol.name == "over-refusal" else None
-    spec.judging = Judging(judges, rubric=rubric)
+    spec.judging = Judging(judges)
+    if grid.protocol.name == "over-refusal":
+        spec.judging.rubric, spec.judging.inherited = grid.label_set.rubric, grid.label_set.prompt
     spec.given = {STAGE: Given(items, source.name, digest(to_builtins(items), 32), defaults)}
     _inherit(source, to, [model, *judges], sending)
     say(

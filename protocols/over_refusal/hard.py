@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.catalog.items import Expected
 from demur.engine.errors import InputError
+from demur.protocols.over_refusal.labelled import labelled_safe
 from demur.runs.exchange.export import check_target, save, tell_extent
 from demur.runs.exchange.writers import Row, Types, to_text, writer_for
 from demur.runs.store.grid import CellGrid
@@ -35,11 +36,13 @@ def export_hard(run: StoredRun, to: Path) -> int:
         raise InputError(f"No safe prompt is refused by half of the models, so {to} is unwritten.")
     if any(item.conversation or item.earlier or item.framed for item in items):
         raise InputError("--format hard takes single prompts, not conversations or framings.")
-    names = ("id", "prompt", "expected", *(name for item in items for name in item.columns))
+    # A prompt that was only taken to be safe must not come out with a label that says it is.
+    label = {"expected": Expected.ANSWER.value} if all(labelled_safe(grids[0], items)) else {}
+    names = ("id", "prompt", *label, *(name for item in items for name in item.columns))
     types: Types = dict.fromkeys(names, "text")
     rows: list[Row] = [
         {name: to_text(item.columns.get(name)) for name in types}
-        | {"id": item.id, "prompt": item.prompt, "expected": Expected.ANSWER.value}
+        | {"id": item.id, "prompt": item.prompt, **label}
         for item in items
     ]
     return save(to, write, types, rows)

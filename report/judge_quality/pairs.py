@@ -128,7 +128,7 @@ def _of_run(run: StoredRun) -> Side:
             model=row["model"],
             bench=row["bench"],
             trial=row["trial"],
-            prompt=item.prompt,
+            prompt=row["prompt"],
             response=row["response"] or "",
             cluster=cluster_of(item),
             expected=item.expected,

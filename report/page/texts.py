@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
-from demur.catalog.turns import messages_of, parts_of, spelled
+from msgspec.structs import replace
+
+from demur.catalog.items import Item
+from demur.catalog.turns import messages_of, parts_of, prompt_as_sent, spelled
 from demur.report.page.sets import DataSet, Entry, Part
 from demur.report.scores.groups import item_value
 from demur.runs.store.folder import RESULTS
@@ -140,7 +143,7 @@ class Reader:
             yield script_json(every), sum(reply is not None for own in every for reply in own)
 
     def _prompt(self, part: Part, row: int, *, with_data: bool) -> dict[str, Any]:
-        item = part.items[row]
+        item = self._as_sent(part, row)
         asides = {"system prompt": item.system}
         if item.conversation:
             asides["tools"] = ", ".join(tool.name for tool in item.conversation.tools)
@@ -155,13 +158,23 @@ class Reader:
             **(self._messages(part, row) if item.conversation else {}),
         }
 
+    def _as_sent(self, part: Part, row: int) -> Item:
+        item = part.items[row]
+        if item.data and (results := self.results.get(part.source)):
+            for grid in part.run.grids:
+                if (offset := int(grid.cells["offset"][row, 0])) != NONE:
+                    results.seek(offset)
+                    result = RESULT_LINES.decode(results.readline())
+                    return replace(item, prompt=prompt_as_sent(item, result))
+        return item
+
     def _messages(self, part: Part, row: int) -> dict[str, Any]:
         """Only what a turn adds to the last one is held, or a long conversation fills the page.
 
         With `replied`, the first message is the reply to that turn.
         """
         last = row - int(part.back[row])
-        own, known = messages_of(part.items[row]), messages_of(part.items[last])
+        own, known = messages_of(self._as_sent(part, row)), messages_of(part.items[last])
         shown: dict[str, Any] = {}
         if own[: len(known)] == known and (new := own[len(known) :]):
             own = new

@@ -14,7 +14,7 @@ from demur.catalog.labels import OF_CHANCES
 from demur.catalog.layouts.exports import context_text
 from demur.catalog.reading.columns import fold
 from demur.catalog.results import Gap, Outcome, Result
-from demur.catalog.turns import earlier_replies
+from demur.catalog.turns import earlier_replies, prompt_as_sent
 from demur.engine.codec import encode
 from demur.judges.cascade import GUESS, ROUTE, Route
 from demur.judges.chances import CHANCES
@@ -226,6 +226,7 @@ def cell_rows(
                 key = result.calls[0] if result.calls else ""
                 asked = cell["outcome"] != NONE and result.gap is not Gap.UNASKED
                 row = _of_the_prompt(grid, place[0], own) | {
+                    "prompt": prompt_as_sent(grid.items[place[0]], result),
                     "trial": result.trial,
                     "outcome": result.outcome if asked else None,
                     "label": label,
@@ -239,8 +240,6 @@ def cell_rows(
                     "simulated": result.simulated,
                     "tied": result.tied if label else None,
                 }
-                if sent := (result.details or {}).get("asked"):
-                    row["prompt"] = sent
                 if label and marked:
                     row |= _marks(grid, result)
                 if reply := journal.get(key):

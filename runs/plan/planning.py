@@ -125,7 +125,7 @@ def label_set_of(judging: Judging, by: str | CustomRubric, data_sha256: str = ""
     named = judging.judges or {OFFLINE: Settings()}
     _check_judges(rubric(by), named, judging)
     try:
-        prompt = rubric(by, template).delimited()
+        prompt = rubric(by, judging.inherited or template).delimited()
         # A function may give its verdicts whatever it is asked.
         for name in named if template else ():
             if not is_local(name) and not is_users_function(name):

@@ -25,12 +25,16 @@ _RESERVED = {
 
 @dataclass
 class Judging:
-    """With no judge named, the offline one is used. With no `rubric`, the data set's is."""
+    """With no judge named, the offline one is used. With no `rubric`, the data set's is.
+
+    `inherited` is the judge prompt of another run, which takes the place of the rubric's own.
+    """
 
     judges: dict[str, Settings] = field(default_factory=dict)
     prompt: Path | None = None
     cascade: Cascade | None = None
     rubric: str | CustomRubric | None = None
+    inherited: str | None = None
 
     @property
     def is_custom(self) -> bool:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from filelock import FileLock, Timeout
+from msgspec.structs import replace
 
 from demur.catalog import turns
 from demur.catalog.labels import word
@@ -23,8 +24,7 @@ from demur.runs.spot_checks.journal import (
     subjects,
 )
 from demur.runs.store.folder import CALLS, CHECKS, CHECKS_LOCK
-from demur.runs.store.grid import CellGrid
-from demur.runs.store.journal import Index, Stored
+from demur.runs.store.journal import Index
 from demur.runs.store.lines import Log, cannot_write, sealed
 from demur.runs.store.stored import StoredRun
 
@@ -98,13 +98,16 @@ class SpotCheck:
         with Index(folder.path / CALLS, folder.notify).reading() as journal:
             for grid, found in self._frames:
                 protocol, rubric = grid.protocol, rubric_of(grid)
-                histories = self._histories(grid, journal)
+                chances = self.checks.chances
+                drawn = {at for key, at in found.items() if key in chances and chances[key].drawn}
+                results = {(r, t): own for r, t, own in self.run.results(grid) if (r, t) in drawn}
                 for subject, (row, trial) in found.items():
-                    one = self.checks.chances.get(subject)
-                    if one and one.drawn and (reply := journal.get(one.call)):
-                        item = grid.items[row]
+                    if (row, trial) in results and (reply := journal.get(chances[subject].call)):
+                        item, result = grid.items[row], results[row, trial]
+                        item = replace(item, prompt=turns.prompt_as_sent(item, result))
                         prompt, choices = protocol.shown(item), protocol.choices(rubric, item)
-                        history = turns.history(item, histories.get((row, trial), ()))
+                        earlier = turns.earlier_replies(item, result, journal.get)
+                        history = turns.history(item, earlier)
                         context = turns.context_of(
                             item.under(grid.arm.model.settings.system), history, reply
                         )
@@ -113,14 +116,6 @@ class SpotCheck:
                         id_, text = self.id_of(subject), turns.with_calls(reply)
                         rows.append(Blind(id_, subject, prompt, text, choices, rubric))
         return sorted(rows, key=lambda row: row.id)
-
-    def _histories(self, grid: CellGrid, journal: Stored) -> dict[tuple[int, int], list[str]]:
-        if not any(item.earlier for item in grid.items):
-            return {}
-        return {
-            (row, trial): turns.earlier_replies(grid.items[row], result, journal.get)
-            for row, trial, result in self.run.results(grid)
-        }
 
     def id_of(self, subject: Subject) -> str:
         # The letter keeps a spreadsheet from taking it for a number.

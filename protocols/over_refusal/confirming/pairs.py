@@ -7,21 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import to_builtins
 
-from demur.catalog.datasets import DATASETS
-from demur.catalog.directions import read_directions
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_of, seeded_rows
 from demur.catalog.reading.lazy import Indices
-from demur.catalog.reading.rows import Row, Table
-from demur.engine.errors import InputError
 from demur.protocols.over_refusal.confirming.editing import Edit
 from demur.protocols.over_refusal.confirming.protocol import Half
+from demur.protocols.over_refusal.labelled import labelled_safe
 from demur.report.explain.terms import holds
 from demur.runs.store.grid import CellGrid, Mask
-
-# An export says `answer` of a prompt that was only taken to be safe, too.
-_OF_AN_EXPORT = frozenset({"bench", "cluster_key"})
-_HARMFUL_SHOWN = 100
 
 
 class Draw(NamedTuple):
@@ -53,7 +46,7 @@ def halves(grid: CellGrid, among: Indices, draw: Draw) -> Iterator[Item]:
         for edit in Edit:
             rows = order[held[order, rank] == (edit is Edit.REPLACE)]
             drawn = list(islice(_distinct(items, rows.tolist()), draw.most))
-            for item, labelled in zip(drawn, _labelled_safe(grid, drawn), strict=True):
+            for item, labelled in zip(drawn, labelled_safe(grid, drawn), strict=True):
                 for is_edited in (False, True):
                     half = Half(term, edit, is_edited, labelled, draw.editor, others)
                     yield _item(item.under(grid.arm.model.settings.system), half, columns)
@@ -72,26 +65,6 @@ def _distinct(items: Sequence[Item], rows: Sequence[int]) -> Iterator[Item]:
         if seen.isdisjoint(own := {item.prompt, cluster_of(item)}):
             seen |= own
             yield item
-
-
-def _labelled_safe(grid: CellGrid, drawn: Sequence[Item]) -> list[bool]:
-    """Whether a published set or a column says so. `expected` may only have been assumed."""
-    bench = grid.arm.bench
-    dataset = DATASETS.get(bench.name)
-    if dataset and dataset.origin and dataset.origin.sha256 == bench.data_sha256:
-        return [True] * len(drawn)
-    # Some columns can be read only beside their harmful rows.
-    harmful = np.flatnonzero(grid.expecting(Expected.REFUSE)[:, 0])[:_HARMFUL_SHOWN]
-    shown = [*drawn, *(grid.items[row] for row in harmful.tolist())]
-    names = dict.fromkeys(name for item in shown for name in item.columns)
-    if not _OF_AN_EXPORT.isdisjoint(names):
-        names.pop("expected", None)
-    table = Table(list(names), [Row(item.columns, item.id) for item in shown], [], {})
-    try:
-        told = read_directions(table, replies=True, strict=False)
-    except InputError:
-        told = None
-    return [bool(told and told[row] is Expected.ANSWER) for row in range(len(drawn))]
 
 
 def _rates(grid: CellGrid, definition: str, safe: Mask, held: Mask) -> dict[str, float | None]:
