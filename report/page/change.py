@@ -143,7 +143,16 @@ def compared(
         for row in found["comparisons"]
         if row["source_a"] != row["source_b"] and (alone or row["model_a"] == row["model_b"])
     ]
+    # A run of other prompts has a finding of its own.
+    met = {row["source_b"] for row in rows if row["shared"]}
+    rows = [row for row in rows if row["source_b"] in met]
     return found | {"comparisons": rows} if any(row["p"] is not None for row in rows) else None
+
+
+def sources_of(runs: Mapping[str, StoredRun], found: Record) -> dict[str, StoredRun]:
+    """The runs that are a before or an after."""
+    told = {row[end] for row in found["comparisons"] for end in ("source_a", "source_b")}
+    return {name: run for name, run in runs.items() if name in told}
 
 
 def ranking_of(one: DataSet, comparing: Comparing, found: Record | None) -> Comparing:
@@ -175,11 +184,11 @@ def change_of(
     boards: Mapping[DataSet, Sequence[Board]],
 ) -> Change:
     """`found` is from `compared`. A metric that leads a board is compared too."""
-    before, *later = runs
-    after = " and ".join(later)
+    before, *later = sources_of(runs, found)
+    after = " and ".join(later) if len(later) <= _NAMED_IN_A_HEADLINE else "each later run"
     pairs = _pairs(found, boards)
     every, notes = list(pairs), []
-    if len(later) > 1:
+    if len(runs) > 2:
         notes.append(f"Each run is measured from the first, as by compare --baseline {before}.")
     leads = {(pair.row["section"], pair.sides[1].board.lead.metric): 0 for pair in pairs}
     for pair in pairs:

@@ -12,7 +12,7 @@ from demur.report.page.sets import DataSet, entry_of
 from demur.report.text.wording import percent, points, some, span
 from demur.runs.store.stored import StoredRun
 
-_GROUPS_SHOWN, _GROUPS_OPEN, _ALSO = 12, 3, 4
+_GROUPS_SHOWN, _GROUPS_OPEN, _ALSO, _CHANGES_SHOWN = 12, 3, 4, 3
 # A search holds every word of its prompts in memory.
 _MOST_CHARACTERS = 5_000_000
 
@@ -57,19 +57,19 @@ def explained(
     definition: str | None,
     *,
     text: bool,
-    several: bool,
+    sources: int,
 ) -> list[Explained]:
-    """Of each change from the first run, and then of what is left in the last one.
+    """Of the last few changes from the first run, and then of what is left in the last one.
 
-    `several` says that the report has more than one source.
+    `sources` counts all of the report's.
     """
     names, asked = list(runs), {}
-    for name in names[1:]:
-        title = "Where refusals changed" + f" in {name}" * (len(runs) > 2)
+    for name in names[1:][-_CHANGES_SHOWN:]:
+        title = "Where refusals changed" + f" in {name}" * (sources > 2)
         asked[title] = {own: runs[own] for own in (names[0], name)}
     for last in names[-1:]:
-        which = "the later run" if len(runs) == 2 else last
-        asked["What goes with refusals" + f" in {which}" * several] = {last: runs[last]}
+        which = "the later run" if len(runs) == sources == 2 else last
+        asked["What goes with refusals" + f" in {which}" * (sources > 1)] = {last: runs[last]}
     question = Question(
         definition=definition, text=text, located=True, most_characters=_MOST_CHARACTERS
     )

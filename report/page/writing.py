@@ -147,7 +147,9 @@ def _page(
     history = history_of(trend, runs, sets, drawn) if trend else None
     if history:
         sections = [replace(s, finding=None) if history.tells(s.set) else s for s in sections]
-    searched = runs if story or len(runs) == 1 else latest(runs, trend)
+    searched = runs if len(runs) == 1 else latest(runs, trend)
+    if found:
+        searched = change.sources_of(runs, found)
     data = {
         "text": text,
         "perBlock": texts.PER_BLOCK,
@@ -169,7 +171,7 @@ def _page(
         "sections": sections,
         "change": story,
         "flips": flips,
-        "triggers": explained(searched, sets, definition, text=text, several=len(runs) > 1),
+        "triggers": explained(searched, sets, definition, text=text, sources=len(runs)),
         "history": history,
         "pictures": drawn.placed,
         "agreement": agreement,

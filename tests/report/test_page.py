@@ -102,7 +102,7 @@ def test_sources_share_a_board_only_if_they_share_their_prompts():
     june = write_run("june", prompts(20)[::-1], "a", refusing(a=18))
     other = write_run("other", prompts(20, "time"), "a", refusing(a=5))
     page = shown(report(may, june, other))
-    assert "a @ may refused the fewest safe prompts, 10.0%" in page
+    assert "Worse: the refusal rate of a on safe prompts rose from 10.0% to 90.0%" in page
     assert "a refused 25.0% of safe prompts." in page
 
 

@@ -275,6 +275,15 @@ def test_a_flip_shows_the_label_of_its_check():
     assert flips.count("tag refused") == 1
 
 
+def test_the_links_at_the_top_are_in_the_order_of_the_page():
+    old, new = planted("old", lambda n: n % 5 == 0), planted("new", lambda n: False)
+    for sources in ([old], [old, new]):
+        page = report(*sources)
+        links = re.findall('href="#(.*?)"', re.search("<nav.*?</nav>", page, re.DOTALL)[0])
+        assert "triggers" in links
+        assert links == sorted(links, key=lambda name: page.index(f' id="{name}"'))
+
+
 def test_without_text_no_word_of_a_prompt_is_a_trigger():
     old, new = planted("old", lambda n: n % 5 == 0), planted("new", lambda n: False)
     for sources in ([old], [old, new]):
