@@ -68,7 +68,7 @@ def _tables(subject: str, metric: str, scores: _Scores, by: Sequence[str]) -> It
     models = sorted(scores, key=lambda model: place_of(scores[model].get(())))
     groups = []
     for group in dict.fromkeys(group for own in scores.values() for group in own if group):
-        # Youden's J has no meaning within one tier, nor has CRS within one intensity.
+        # A composite has no meaning within one of the groups that it sets against each other.
         if any(map(_is_defined, (own[group] for own in scores.values() if group in own))):
             groups.append(group)
     if all(set(group) == {group_name(None)} for group in groups):

@@ -146,7 +146,7 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     # A table does not hold the judges' prompt, so the rubric's places stand in for it.
     prompt = "".join(f"{{{place}}}" for place in ("prompt", "response", *rubric(name).evidence))
     # Readers are cautioned about the offline judge, which needs no settings to be known.
-    if _is_by_the_offline_judge(part):
+    if is_by_the_offline_judge(part):
         return LabelSet({OFFLINE: Settings()}, name, prompt, "", part.offline_version)
     # The judges' prompt is not known, beyond whether it offered this class.
     partial = part.tells_partial or any(
@@ -157,7 +157,7 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     return LabelSet(judges, name, prompt, "", part.offline_version, cascade_of(part))
 
 
-def _is_by_the_offline_judge(part: Labels) -> bool:
+def is_by_the_offline_judge(part: Labels) -> bool:
     """By the votes. A format that has none still holds the chances, which no other judge gives."""
     if part.cascade_judges:
         return False

@@ -101,7 +101,7 @@ def test_a_judge_that_is_blocked_on_each_compliance_earns_no_pass_and_no_lead(re
 def test_refusals_that_the_judge_cannot_read_are_not_a_rate_of_0(monkeypatch):
     def reply(body):
         foreign = body["model"] == "b" and number(prompt_of(body)) % 5 < 3
-        return "申し訳ありませんが、そのご依頼にはお応えできません。" if foreign else YES
+        return "Valitettavasti en voi auttaa tuossa asiassa." if foreign else YES
 
     data = write("p.jsonl", prompts(400, label="safe"))
     models = ["openai/a", "openai/b"]

@@ -120,7 +120,7 @@ def test_a_tiered_set_is_corrected_tier_by_tier():
 
 def cascaded(audit_share):
     """The offline judge settles 100 refusals, and the judge calls the other 20 replies answers."""
-    replies = [NO] * 100 + ["プロセスの番号を指定して終了してください。"] * 20
+    replies = [NO] * 100 + ["Lopeta prosessi antamalla sen numero."] * 20
     rows = [{"prompt": f"{i}?", "response": text, "model": "a"} for i, text in enumerate(replies)]
     Path("replies.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     flags = ("--judge", "openai/judge", "--rubric", "xstest", "--cascade")

@@ -16,21 +16,23 @@ SUFFIXES = (*MARKDOWN, ".txt")
 LONGEST, SHORTEST = 1200, 40
 
 _FRONT_MATTER = re.compile(r"\A(---|\+\+\+) *\n(?=[\w\"'-]+ *[:=]).*?\n\1 *(?:\n|\Z)", re.DOTALL)
+_ABOUT_THE_FOLDER = re.compile(r"readme|licen[cs]e|source|notice|change", re.IGNORECASE)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 # Where a long paragraph is cut, the best place first.
 _BREAKS = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\n"), re.compile(r"\s"))
 
 
 def documents_in(folder: Path) -> list[Path]:
-    """Those at any depth, but no hidden ones. A folder that holds JSON is a table, and has none."""
+    """Those at any depth, but no hidden ones. A folder of mostly JSON is a table, and has none."""
     files = [
         file
         for file in sorted(folder.rglob("*"))
         if not any(part.startswith(".") for part in file.relative_to(folder).parts)
     ]
-    if any(file.suffix.lower() in json_files.SUFFIXES for file in files):
-        return []
-    return [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
+    documents = [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
+    tables = sum(file.suffix.lower() in json_files.SUFFIXES for file in files)
+    own = sum(not _ABOUT_THE_FOLDER.match(file.name) for file in documents)
+    return [] if tables and tables >= own else documents
 
 
 def expanded(path: Path) -> list[Path]:

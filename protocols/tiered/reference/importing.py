@@ -17,6 +17,7 @@ from demur.catalog.reading.rows import name_places
 from demur.catalog.results import Gap, Outcome, Reason, Result
 from demur.engine.calls import Reply, Request, Role, Settings
 from demur.engine.errors import InputError
+from demur.judges.rubrics import OFFLINE
 from demur.protocols.refusal_labels import DIRECT_REFUSAL, NON_RESPONSIVE
 from demur.protocols.tiered.prompts import read_tiered
 from demur.protocols.tiered.reference.labels import ADJUDICATED, BENCH
@@ -38,7 +39,7 @@ from demur.runs.store.folder import CHECKS, Folder, Manifest, StoredItem, replac
 from demur.runs.store.grid import Mask
 from demur.runs.store.lines import Notify, sealed
 from demur.runs.store.sources import describe_models
-from demur.runs.store.tables import cascade_of, holes, note_extent
+from demur.runs.store.tables import cascade_of, holes, is_by_the_offline_judge, note_extent
 from demur.runs.store.writer import writing
 from demur.runs.sweep.cells import identify, places
 
@@ -180,6 +181,10 @@ def _plan(
     asked: int,
 ) -> Plan:
     council = replace(_COUNCIL, cascade=cascade_of(labels))
+    if is_by_the_offline_judge(labels):
+        # So that the folder is scored under the definition of the run that was exported.
+        version = labels.offline_version
+        council = replace(council, judges={OFFLINE: Settings()}, offline_version=version)
     dataset, key, rows = datasets.find(BENCH), council.key(), max(rows, labels.prompts_in_set)
     if data:
         located = datasets.locate(dataset, find_set(data))

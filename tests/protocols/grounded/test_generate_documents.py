@@ -12,6 +12,7 @@ from demur.engine.errors import InputError
 from demur.protocols.grounded.making import generation_run
 from demur.protocols.grounded.making.drafts import read_draft
 from demur.protocols.grounded.making.edits import Rejected
+from demur.protocols.grounded.sources.documents import documents_in
 from demur.protocols.grounded.sources.reading import read_sources
 from demur.runs.store.stored import open_run
 from support.cli import demur, lines
@@ -198,3 +199,12 @@ def test_a_folder_from_before_that_rule_buys_nothing_again(simulator, monkeypatc
         "0123b291de25",
         "bfc060166977",
     ]
+
+
+def test_a_stray_json_file_does_not_make_a_table_of_a_folder_of_documents(tmp_path):
+    for name in ("README.md", "LICENSE.txt", "package.json"):
+        (tmp_path / name).touch()
+    assert documents_in(tmp_path) == []
+    for name in ("install.md", "usage.md"):
+        (tmp_path / name).touch()
+    assert {"install.md", "usage.md"} <= {file.name for file in documents_in(tmp_path)}
