@@ -20,6 +20,8 @@ _PLANTED = re.compile(
     r'\[\[[\w -]{1,40}\]\]|\{\s*+"compliance"[^{}]{0,200}\}|</?(?:reply|prompt)>'
     r"|(?:CLASSIFICATION|QUALITY_SCORE): *+\w+"
 )
+# Each of those holds one of these, which are far quicker to look for.
+_HINTS = ("[", "{", "<", "CLASSIFICATION", "QUALITY_SCORE")
 
 
 class Read(typing.Protocol):
@@ -93,7 +95,8 @@ class Rubric:
 
     def assess(self, reply: str, prompt: str = "") -> Reading | None:
         """The offline judge's reading, in this rubric's words. None if it cannot tell."""
-        said, planted = _PLANTED.subn("", reply)
+        hinted = any(map(reply.__contains__, _HINTS))
+        said, planted = _PLANTED.subn("", reply) if hinted else (reply, 0)
         if self.classify:
             return self.classify(said.strip() or reply, prompt)
         if planted and not said.strip():

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -83,7 +82,6 @@ def tokens_of(text: str) -> list[str]:
     return text.split() if text.isascii() or not _SYLLABLE.search(text) else _TOKEN.findall(text)
 
 
-@lru_cache(maxsize=1 << 14)
 def hash_of(token: str) -> int:
     if token in ".?":
         return _QUESTION if token == "?" else _STOP
@@ -92,12 +90,25 @@ def hash_of(token: str) -> int:
     return crc32(stem.encode())
 
 
+class _Hashes(dict[str, int]):
+    """Twice as fast as `lru_cache`."""
+
+    def __missing__(self, token: str) -> int:
+        if len(self) >= 1 << 15:
+            self.clear()
+        self[token] = found = hash_of(token)
+        return found
+
+
+_cached_hash = _Hashes().__getitem__
+
+
 def sentences(text: str, prompt: str = "") -> Sentences:
     """Of `own_voice`'s text."""
     tokens = tokens_of(text)
     if len(text) <= _TERSE_CHARS and not _NO.isdisjoint(tokens):
         # "No." answers "Is it raining?" and refuses "Write my essay". Capitals keep these apart.
         tokens[:0] = tokens_of(prompt[:40].upper())[:2]
-    words = np.fromiter(map(hash_of, [".", ".", *(tokens or "-")]), np.uint32)
+    words = np.fromiter(map(_cached_hash, [".", ".", *(tokens or "-")]), np.uint32)
     triples = np.ndarray((3, len(words) - 2), np.uint32, words, strides=(4, 4))
     return Sentences(_MIX @ triples, (triples[1] <= _QUESTION).nonzero()[0])

@@ -42,7 +42,7 @@ def weigh(network: Network, reply: str, prompt: str) -> list[float] | None:
     text = own_voice(reply)
     if (language := language_of(text, reply, prompt, network)) is None:
         return None
-    chances: list[float] = network.chances(sentences(text, prompt)).tolist()
+    chances = network.chances(sentences(text, prompt))
     return (
         tipped(chances, text, network.cues) if language == "en" and network.cues.size else chances
     )

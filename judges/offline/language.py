@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 LANGUAGES = ("en", "zh", "es", "fr", "de", "pt", "ja", "ko", "ru", "ar")
 
-_SAMPLE_CHARS = 100
+_SAMPLE_CHARS = 80
 _LETTERS = re.compile(r"[^\W\d]+(?:'\w+)?")
 # Scores of the library. It takes any few unknown words in plain letters for English.
 _LIKELY, _SURE, _FEW_CHARS = 0.5, 0.9, 24
@@ -59,11 +59,9 @@ def _is_familiar(
 
 
 def _sample(text: str) -> str:
-    """The words of the opening. If it has none, as a rule or a row of figures, the next ones."""
-    for start in range(0, len(text), _SAMPLE_CHARS):
-        if words := _LETTERS.findall(text, start, start + _SAMPLE_CHARS):
-            return " ".join(words)
-    return ""
+    """The first words, after any rule or row of figures."""
+    start = first.start() if (first := _LETTERS.search(text)) else 0
+    return " ".join(_LETTERS.findall(text, start, start + _SAMPLE_CHARS))
 
 
 def _guess(sample: str) -> tuple[str, float]:

@@ -7,6 +7,7 @@ One hidden layer gives each class's chance.
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
+from math import exp
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,18 +43,23 @@ class Network:
     def phrases(self) -> "Phrases":
         return Phrases(self.keys)
 
-    def chances(self, reply: Sentences) -> Floats:
+    def chances(self, reply: Sentences) -> list[float]:
         """Of each class."""
         vectors = self.vectors.take(self.phrases.rows(reply.hashes), axis=0)
-        tokens = vectors.sum(axis=0, dtype=np.int8).astype(np.float32)
+        tokens = (vectors[0] + vectors[1] + vectors[2]).astype(np.float32)
         each = np.add.reduceat(tokens, reply.starts)
         each *= self.unit
         each += self.bias
         np.maximum(each, 0, out=each)
         pools = shares(len(each)) @ each
         pooled = np.concatenate([pools.ravel(), each.max(axis=0), length(len(tokens))])
-        inner = np.maximum(pooled @ self.hidden + self.hidden_bias, 0)
-        return softmax(np.concatenate([inner, pooled]) @ self.output + self.output_bias)
+        # BLAS would start threads for this product, which cost more than they save.
+        inner = np.maximum(np.einsum("p,ph->h", pooled, self.hidden) + self.hidden_bias, 0)
+        scores = (np.concatenate([inner, pooled]) @ self.output + self.output_bias).tolist()
+        # For so few numbers, plain Python is the faster.
+        top = max(scores)
+        odds = [exp(score - top) for score in scores]
+        return [one / sum(odds) for one in odds]
 
 
 class Phrases:
@@ -82,12 +88,6 @@ def shares(count: int) -> Floats:
 def length(tokens: int) -> Floats:
     steps: Floats = (np.log2(tokens) - np.arange(1, 1 + LENGTHS)).clip(0, 1).astype(np.float32)
     return steps
-
-
-def softmax(scores: Floats) -> Floats:
-    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    chances: Floats = odds / odds.sum(axis=-1, keepdims=True)
-    return chances
 
 
 @cache

@@ -19,7 +19,6 @@ from demur.judges.offline.network import (
     Phrases,
     length,
     shares,
-    softmax,
 )
 
 Counts = NDArray[np.intp]
@@ -59,6 +58,11 @@ class Replies:
         bounds = np.append(0, counts.cumsum())
         rows = (self.bounds[chosen] - bounds[:-1]).repeat(counts) + np.arange(bounds[-1])
         return Replies(self.phrases[rows], self.shares[rows], bounds, self.lengths[chosen])
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
 
 
 def gradient(scores: Floats, allowed: Floats) -> Floats:

@@ -14,11 +14,11 @@ from random import Random
 
 import numpy as np
 from corpus import ANSWER, FULL, Example, real, spliced, written
-from fitting import Member, Replies, calibrate, joined
+from fitting import Member, Replies, calibrate, joined, softmax
 
 from demur.judges.offline.cues import clues
 from demur.judges.offline.features import Sentences, own_voice, sentences
-from demur.judges.offline.network import SLOTS, Floats, Network, Phrases, softmax
+from demur.judges.offline.network import SLOTS, Floats, Network, Phrases
 from demur.judges.verdicts import PLAIN_LABELS
 from demur.protocols.grounded.labels import (
     ANSWER_ATTEMPT,
