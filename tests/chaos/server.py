@@ -75,6 +75,11 @@ class _Door:
 
     async def refuse(self, seconds, gone):
         """For so long, or until the process that it is meant for has gone."""
+        # A connection that asyncio has accepted and not yet handed over stays open and unread if
+        # its listener closes, and its call would wait for the whole timeout.
+        for listening in self._listener.sockets:
+            asyncio.get_running_loop().remove_reader(listening)
+        await asyncio.sleep(0)
         self._listener.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(gone.wait(), seconds)
