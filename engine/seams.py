@@ -1,6 +1,7 @@
 """What the engine is handed: a way to send a request, and a place to keep its reply."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Protocol
 
@@ -13,6 +14,9 @@ from demur.engine.metering import Quota
 Waiting = Callable[[str, str | None], None]
 # A gateway that cuts idle connections waits at least this long, and may then send any 5xx or none.
 IDLE_CUT_S = 25.0
+# Set around an attempt that is being timed. After each read of its stream, it is told how many
+# characters of text, reasoning and tool calls have come so far.
+ON_READ: ContextVar[Callable[[int], None] | None] = ContextVar("on_read", default=None)
 
 
 class Action(Enum):

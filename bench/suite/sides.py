@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from demur.bench.serving.steps import percentile_ms
 from demur.bench.suite.canned_server import DIGITS, JUDGE, REPLY_BYTES, SUBJECT, Served, checksum
 from demur.bench.suite.processes import Used, canned_server, run_metered
-from demur.bench.suite.steps import percentile_ms
 from demur.engine.errors import DemurError, InputError
 from demur.runs.sweep.open_files import raise_open_file_limit
 

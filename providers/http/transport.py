@@ -15,7 +15,7 @@ from multidict import CIMultiDict
 from demur.engine.calls import MAX_REPLY_BYTES, Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.metering import Quota
-from demur.engine.seams import IDLE_CUT_S, Action, Failure
+from demur.engine.seams import IDLE_CUT_S, ON_READ, Action, Failure
 from demur.providers import mock
 from demur.providers.aws import Signer
 from demur.providers.dialects.dialect import Expired, Rejected, Response
@@ -287,11 +287,14 @@ async def _follow(
 ) -> tuple[Reply | Failure, bytes]:
     """What the stream amounts to, and the body that says so."""
     first_token_s = cut = None
+    on_read = ON_READ.get()
     try:
         # The engine's deadline would throw away a whole reply whose stream is only left open.
         async with asyncio.timeout(None) as tail:
             while not stream.over and (chunk := await content.readany()):
                 stream.feed(chunk)
+                if on_read:
+                    on_read(stream.fold.size)
                 if first_token_s is None and stream.fold.size:
                     first_token_s = round(monotonic() - sent_at, 4)
                 if stream.fold.finished and tail.when() is None:

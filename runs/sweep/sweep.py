@@ -18,6 +18,7 @@ from demur.engine.metering import Meter
 from demur.engine.money.budget import Budget
 from demur.engine.money.tariff import Tariff
 from demur.engine.room import Rooms
+from demur.engine.seams import Transport
 from demur.engine.stops import RUN
 from demur.providers.profiles import is_function
 from demur.runs.batches.batches import Batches
@@ -67,6 +68,8 @@ class Sweep:
         self.grids = read_grids(journals.folder, plan, items, journals.journal.index, self._stale)
         self.lanes: Mapping[str, Lane] = {}
         self.interrupted = False
+        # What the attempts of this process go through. `bench --model` puts its stopwatch here.
+        self.around: Callable[[Transport], Transport] = lambda transport: transport
         self._items = items
         self._asking = asking
         self._access = Access(plan, sending)
@@ -212,7 +215,7 @@ class Sweep:
                 give_up_lost=self.sending.yes,
             )
         caller = Caller(
-            Checked(connections.live, identities),
+            self.around(Checked(connections.live, identities)),
             writer.journal,
             self.lanes,
             plan.limits,

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from demur.bench.suite.steps import Sent, best, has_levelled, summarise
+from demur.bench.serving.steps import Sent, best, has_levelled, summarise
 from demur.engine.calls import Outcome, Reply, Role
 from support.cli import demur, lines, write_prompts
 from support.simulator import simulator_process

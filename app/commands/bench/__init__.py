@@ -61,7 +61,7 @@ def benchmark_endpoint(options: EndpointOptions) -> Work:
     """The result is not `complete` after errors, or if no step was finished. The budget is one of
     its normal ends: `ended` says which it came to.
     """
-    from demur.bench.suite.endpoint import survey
+    from demur.bench.serving.endpoint import survey
 
     flags = WithSending(
         budget=options.budget,

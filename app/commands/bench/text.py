@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from demur.report.text.blocks import Block, Line, Table
 
 if TYPE_CHECKING:
-    from demur.bench.suite.endpoint import Survey
+    from demur.bench.serving.endpoint import Survey
     from demur.bench.suite.findings import Finding
     from demur.bench.suite.limits import LimitsReport
     from demur.bench.suite.throughput import Comparison

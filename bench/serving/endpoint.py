@@ -10,8 +10,8 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from demur.bench.suite import steps as stepping
-from demur.bench.suite.steps import Sent, Step
+from demur.bench.serving import steps as stepping
+from demur.bench.serving.steps import Sent, Step
 from demur.catalog import datasets
 from demur.catalog.items import Expected
 from demur.catalog.prompts import read_prompts

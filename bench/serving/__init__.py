@@ -1,0 +1,1 @@
+"""`demur bench --model`: a serving benchmark of the user's own endpoint."""
