@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from demur.catalog.reading import grid, limits
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.grid import GridRow
+from demur.catalog.reading.packed import PackedRows, ShelvedRows
 from demur.catalog.reading.rows import Table, name_places
 from demur.catalog.reading.text import unify_line_ends
 from demur.engine.errors import InputError
@@ -22,6 +23,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECAS
 _LONE_CELL = re.compile(
     r'(?:"(?P<quoted>(?:[^"]++|"")*+)"[ \t]*|(?P<plain>[^\r\n]*))(?:\r\n|\r|\n|\Z)'
 )
+_OPEN_CELL = re.compile(r'"(?:[^"]++|"")*+\Z')
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 _OPENS_WITH_A_QUOTATION = re.compile(r'"[^"]*"[^",]')
 _QUOTING = 'Put the whole cell in double quotes, and write each quote inside it twice ("").'
@@ -76,15 +78,18 @@ def no_header(text: str, path: Path, wanted: Wanted) -> InputError:
     return wanted.missing(widest.texts, widest.where)
 
 
-def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Table:
+def read_delimited(
+    text: str, layout: Layout, path: Path, wanted: Wanted, rest: Iterable[str] = ()
+) -> Table:
+    """The text goes on in the blocks of `rest`, each of whole lines."""
     header = layout.header
     lone = len(header.cells) == 1
     if lone:
-        lines = _lone_cells(text, path)
+        lines = _lone_cells(text, path, rest)
     else:
         # A header typed as "id, prompt" says that the space belongs to the delimiter.
         spaced = all(cell.startswith(" ") for cell in header.cells[1:])
-        lines = _split(text, layout.delimiter, path, header.number, spaced)
+        lines = _split(text, layout.delimiter, path, header.number, spaced, rest)
     above = []
     for line in lines:
         if line.number == header.number:
@@ -92,7 +97,8 @@ def read_delimited(text: str, layout: Layout, path: Path, wanted: Wanted) -> Tab
         above.append(line)
     else:
         raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
-    header, body = line, grid.Body(line, lines)
+    rows = ShelvedRows() if limits.is_large(path) else PackedRows()
+    header, body = line, grid.Body(line, lines, rows)
     notices = []
     if not lone:
         notices += _check_widths(header, body.notable, layout.delimiter)
@@ -125,14 +131,19 @@ def _place(file: str, row: int, line: int) -> str:
 
 
 def _split(
-    text: str, delimiter: str, path: Path, strict_from: int | None, spaced: bool = False
+    text: str,
+    delimiter: str,
+    path: Path,
+    strict_from: int | None,
+    spaced: bool = False,
+    rest: Iterable[str] = (),
 ) -> Iterator[GridRow]:
     """The rows that are not empty. Bad quoting is an error from row `strict_from` on."""
     text, line = _without_sep_line(text)
     # The limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
     # A StringIO would copy the text at four bytes a character.
-    source = map(itemgetter(0), _LINE.finditer(text))
+    source = map(itemgetter(0), chain.from_iterable(map(_LINE.finditer, chain([text], rest))))
     file, row, cell_count = str(path), 1, 0
     lenient_rows = None if strict_from is None else strict_from - 1
     for strict, count in ((False, lenient_rows), (True, None)):
@@ -153,11 +164,11 @@ def _split(
             raise (limits.too_long if "limit" in str(error) else _bad_quote)(where) from None
 
 
-def _lone_cells(text: str, path: Path) -> Iterator[GridRow]:
+def _lone_cells(text: str, path: Path, rest: Iterable[str]) -> Iterator[GridRow]:
     """The rows of a one-column file, where a comma can only be part of the text."""
     text, line = _without_sep_line(text)
     file = str(path)
-    for row, match in enumerate(_LONE_CELL.finditer(text), 1):
+    for row, match in enumerate(_lone_matches(text, rest), 1):
         where = _place(file, row, line)
         cell = match["plain"]
         if cell is None:
@@ -170,7 +181,21 @@ def _lone_cells(text: str, path: Path) -> Iterator[GridRow]:
         line += 1
         limits.check_row([cell], where)
         if cell.strip():
+            limits.check_shape(row, 0, file)
             yield GridRow(row, [cell], where)
+
+
+def _lone_matches(text: str, rest: Iterable[str]) -> Iterator[re.Match[str]]:
+    for block in rest:
+        for match in _LONE_CELL.finditer(text):
+            start = match.start()
+            # A quoted cell may go on in the next block.
+            goes_on = match["plain"] and _OPEN_CELL.match(text, start)
+            if start == len(text) or (goes_on and len(text) - start < limits.MAX_LINE_CHARS):
+                break
+            yield match
+        text = text[start:] + block
+    yield from _LONE_CELL.finditer(text)
 
 
 def _bad_quote(where: str) -> InputError:

@@ -1,12 +1,14 @@
 """From rows of cells, as CSV files and spreadsheets hold them, to a table."""
 
+from array import array
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from demur.catalog.reading import limits, records
 from demur.catalog.reading.columns import Wanted, tidy
+from demur.catalog.reading.lazy import Lazy
 from demur.catalog.reading.packed import PackedRows
 from demur.catalog.reading.rows import Rows, Table, as_text, is_blank, name_places
 
@@ -69,28 +71,32 @@ class Body:
     `notable` has those that a check could object to, and the first of the rest to stand for them.
     """
 
-    def __init__(self, header: GridRow, lines: Iterable[GridRow]) -> None:
-        self.rows = PackedRows()
-        self.notable: list[GridRow] = []
+    def __init__(self, header: GridRow, lines: Iterable[GridRow], rows: PackedRows) -> None:
+        self.rows = rows
         self.repeats: list[str] = []
         width = None if is_blank(header.cells[-1]) else len(header.cells)
-        has_plain = False
+        noted, has_plain = array("I"), False
         for line in lines:
-            if len(line.cells) != width or line.has_breaks:
-                self.notable.append(line)
-            elif not has_plain:
-                self.notable.append(line)
-                has_plain = True
             if _repeats(line, header):
                 self.repeats.append(line.where)
-            else:
-                self.rows.add(line.cells, line.where)
+                continue
+            if len(line.cells) != width or line.has_breaks:
+                noted.append(len(rows))
+            elif not has_plain:
+                noted.append(len(rows))
+                has_plain = True
+            rows.add(line.cells, line.where)
+        rows.close()
+        self.notable = Lazy(
+            len(noted), lambda n: GridRow(0, rows.cells_of(noted[n]), rows.where(noted[n]))
+        )
 
 
 def to_table(lines: Sequence[GridRow], header_index: int, wanted: Wanted) -> Table:
     """The table under a header. Cells that a short row lacks are empty."""
     header = lines[header_index]
-    return table_of(lines[:header_index], header, Body(header, lines[header_index + 1 :]), wanted)
+    body = Body(header, lines[header_index + 1 :], PackedRows())
+    return table_of(lines[:header_index], header, body, wanted)
 
 
 def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Wanted) -> Table:
@@ -104,7 +110,7 @@ def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Want
     rows = body.rows
     headers = header.texts
     named = {position for position, text in enumerate(headers) if tidy(text)}
-    width = max(len(line.cells) for line in (header, *body.notable))
+    width = max(len(line.cells) for line in chain([header], body.notable))
     headers += [""] * (width - len(headers))
     adapted = wanted.adapts(headers)
     names, found_as = (Wanted(()) if adapted else wanted).rename(headers, header.where)

@@ -6,10 +6,9 @@ import re
 import stat
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, NoReturn
 
 from demur.catalog.reading import limits, records
 from demur.catalog.reading.columns import Wanted
@@ -25,9 +24,6 @@ _OPENING = re.compile(r'\s*+(?:\[\s*+["{\]]|\{\s*+["}])')
 _FIRST_LINE = re.compile(r"\s*+([^\r\n]*)")
 # Files that were joined end to end keep their byte-order marks.
 _GAP = re.compile(r"[\s,\ufeff]*")
-_BLOCK = 1 << 20
-# A character may be written as an escape of six.
-_LONGEST_RECORD = 7 * limits.MAX_ROW_CHARS
 
 
 def looks_like_json(text: str) -> bool:
@@ -36,39 +32,15 @@ def looks_like_json(text: str) -> bool:
     return bool(first_line and first_line[1].rstrip()[-1] in "[]{},")
 
 
-def read_json(text: str, path: Path, wanted: Wanted) -> Table:
-    return _table([unify_line_ends(text)], path, wanted)
+def opens_with_a_record(text: str) -> bool:
+    """Whether the first line is a whole object, as in JSON Lines."""
+    line = _FIRST_LINE.match(text)
+    return bool(line and line[1].startswith("{") and line[1].rstrip(" \t,").endswith("}"))
 
 
-def read_large(path: Path, wanted: Wanted) -> Table | None:
-    """A large file of JSON Lines in UTF-8, block by block. None for any other file."""
-    if not limits.is_large(path):
-        return None
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            first = file.readline(_LONGEST_RECORD)
-            if not (first.lstrip().startswith("{") and first.rstrip(" \t\n,").endswith("}")):
-                return None
-            if not first.endswith("\n"):
-                return None
-            # Another encoding may show only far down, and is for `decode` to deal with.
-            if any("\0" in block for block in iter(partial(file.read, _BLOCK), "")):
-                return None
-            file.seek(0)
-            return _table(_blocks(file), path, wanted)
-    except UnicodeDecodeError:
-        return None
-    except OSError as error:
-        raise unreadable(path, error) from None
-
-
-def _blocks(file: TextIO) -> Iterator[str]:
-    while block := file.read(_BLOCK):
-        # Old Windows tools end a file with Ctrl-Z.
-        yield (block + file.readline(_LONGEST_RECORD)).removesuffix("\x1a")
-
-
-def _table(blocks: Iterable[str], path: Path, wanted: Wanted) -> Table:
+def read_json(text: str, path: Path, wanted: Wanted, rest: Iterable[str] = ()) -> Table:
+    """The text goes on in the blocks of `rest`."""
+    blocks = map(unify_line_ends, chain([text], rest))
     found, notices = _records(blocks, path, wanted, path.suffix.lower() in SUFFIXES[1:])
     try:
         table = records.to_table(found, path, wanted)
@@ -240,7 +212,7 @@ def _values(blocks: Iterator[str], path: Path) -> Iterator[Record]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            if len(text) - start > _LONGEST_RECORD and next(blocks, ""):
+            if len(text) - start > limits.MAX_LINE_CHARS and next(blocks, ""):
                 raise limits.too_long(where) from None
             if error.pos < len(text) or not (more := next(blocks, "")):
                 raise _invalid(error, file, line, start, is_first) from None

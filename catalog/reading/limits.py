@@ -13,9 +13,11 @@ MAX_FILES = 1_000_000
 MAX_ROWS = 20_000_000
 MAX_CELLS = 100_000_000
 MAX_ROW_CHARS = 10_000_000
+# In JSON, a character may be written as an escape of six.
+MAX_LINE_CHARS = 7 * MAX_ROW_CHARS
 MAX_DEPTH = 100
 MAX_TITLE_ROWS = 50
-# The rows of a larger file of records stay on disk.
+# The rows of a larger file stay on disk.
 LARGE_BYTES = 16 << 20
 
 

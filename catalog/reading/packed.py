@@ -2,6 +2,7 @@
 
 import pickle
 from array import array
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import lru_cache, partial
@@ -15,6 +16,7 @@ Keys = tuple[str, ...]
 Layout = dict[str, int]
 
 _BLOCK_ROWS = 64
+_BLOCK_CHARS = 1 << 17
 _PIECES_KEPT = 64
 
 
@@ -55,9 +57,16 @@ class PackedRows:
     def cells(self) -> Iterator[list[Any]]:
         return (self._values[start:end] for start, end in pairwise(self._starts))
 
+    def cells_of(self, row: int) -> list[Any]:
+        return self._values[self._starts[row] : self._starts[row + 1]]
+
+    def close(self) -> None:
+        """Ends the adding. Only then can the rows be read."""
+        self._heads = [head + comma for head, comma, _ in self._shapes]
+
     def lay_out(self, layout_of: Callable[[Keys, str], Layout]) -> None:
         """`layout_of` is given each shape's keys, and the place of its first row."""
-        self._heads = [head + comma for head, comma, _ in self._shapes]
+        self.close()
         row = 0
         for shape, (_, _, keys) in enumerate(self._shapes):
             row = self._shape_of.index(shape, row)
@@ -80,8 +89,7 @@ class PackedRows:
             yield {name: cells[i] if i < size else "" for name, i in self._layouts[shape].items()}
 
     def record(self, row: int) -> dict[str, Any]:
-        cells = self._values[self._starts[row] : self._starts[row + 1]]
-        layout = self._layouts[self._shape_of[row]]
+        cells, layout = self.cells_of(row), self._layouts[self._shape_of[row]]
         return {name: cells[i] if i < len(cells) else "" for name, i in layout.items()}
 
     def column(self, name: str) -> Sequence[Any]:
@@ -97,7 +105,7 @@ class PackedRows:
 
 
 class ShelvedRows(PackedRows):
-    """Records whose values wait in a scratch file, in blocks of rows.
+    """Rows whose values wait in a scratch file, in blocks of rows.
 
     A block has a piece for its places, and one for each position in a row. So a column is read
     without the others, and the turns of a conversation share its messages.
@@ -109,34 +117,49 @@ class ShelvedRows(PackedRows):
         super().__init__()
         self._shelf = Shelf()
         self._waiting: list[tuple[Any, ...]] = []
-        # For each block, the offsets between which its pieces lie.
+        self._waiting_chars = 0
+        self._sizes = array("I")
+        # For each block, its first row and the offsets between which its pieces lie.
+        self._firsts = array("q")
         self._edges: list[array[int]] = []
         self._piece = lru_cache(_PIECES_KEPT)(partial(_piece, self._shelf, self._edges))
 
     def add(self, values: Iterable[Any], where: str, keys: Keys = ()) -> None:
         self._shape_of.append(self._shapes.setdefault(("", "", keys), len(self._shapes)))
-        self._waiting.append((where, *values))
-        if len(self._waiting) == _BLOCK_ROWS:
-            self._shelve()
+        self._waiting.append(row := (where, *values))
+        self._sizes.append(len(row) - 1)
+        self._waiting_chars += sum([len(value) for value in row if type(value) is str])
+        if len(self._waiting) == _BLOCK_ROWS or self._waiting_chars > _BLOCK_CHARS:
+            self.close()
 
-    def _shelve(self) -> None:
-        pieces = [pickle.dumps(piece) for piece in zip_longest(*self._waiting)]
-        start = self._shelf.put(b"".join(pieces))
-        self._edges.append(array("q", accumulate(map(len, pieces), initial=start)))
-        self._waiting = []
+    def close(self) -> None:
+        if self._waiting:
+            pieces = [pickle.dumps(piece) for piece in zip_longest(*self._waiting)]
+            start = self._shelf.put(b"".join(pieces))
+            self._firsts.append(len(self) - len(self._waiting))
+            self._edges.append(array("q", accumulate(map(len, pieces), initial=start)))
+            self._waiting, self._waiting_chars = [], 0
 
-    def lay_out(self, layout_of: Callable[[Keys, str], Layout]) -> None:
-        self._shelve()
-        super().lay_out(layout_of)
+    def _find(self, row: int) -> tuple[int, int]:
+        block = bisect_right(self._firsts, row) - 1
+        return block, row - self._firsts[block]
 
     def where(self, row: int) -> str:
-        place: str = self._piece(row // _BLOCK_ROWS, 0)[row % _BLOCK_ROWS]
+        block, at = self._find(row)
+        place: str = self._piece(block, 0)[at]
         return place
 
+    def cells(self) -> Iterator[list[Any]]:
+        return map(self.cells_of, range(len(self)))
+
+    def cells_of(self, row: int) -> list[Any]:
+        block, at = self._find(row)
+        return [self._piece(block, i + 1)[at] for i in range(self._sizes[row])]
+
     def record(self, row: int) -> dict[str, Any]:
-        block, at = divmod(row, _BLOCK_ROWS)
+        (block, at), size = self._find(row), self._sizes[row]
         layout = self._layouts[self._shape_of[row]]
-        return {name: self._piece(block, i + 1)[at] for name, i in layout.items()}
+        return {n: self._piece(block, i + 1)[at] if i < size else "" for n, i in layout.items()}
 
     def records(self) -> Iterator[dict[str, Any]]:
         return map(self.record, range(len(self)))
@@ -145,16 +168,17 @@ class ShelvedRows(PackedRows):
         positions = [layout.get(name) for layout in self._layouts]
 
         def value(row: int) -> Any:
-            if (i := positions[self._shape_of[row]]) is None:
+            if (i := positions[self._shape_of[row]]) is None or i >= self._sizes[row]:
                 return None
-            return self._piece(row // _BLOCK_ROWS, i + 1)[row % _BLOCK_ROWS]
+            block, at = self._find(row)
+            return self._piece(block, i + 1)[at]
 
         def each() -> Iterator[Any]:
-            if len(set(positions)) > 1:
-                return map(value, range(len(self)))
-            if (i := positions[0]) is None:
+            if set(positions) <= {None}:
                 return repeat(None, len(self))
-            blocks = range(-(-len(self) // _BLOCK_ROWS))
+            if (i := positions[0]) is None or len(set(positions)) > 1 or i >= min(self._sizes):
+                return map(value, range(len(self)))
+            blocks = range(len(self._firsts))
             return chain.from_iterable(_piece(self._shelf, self._edges, n, i + 1) for n in blocks)
 
         return Lazy(len(self), value, each)

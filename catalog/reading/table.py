@@ -2,11 +2,21 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-from demur.catalog.reading import delimited, json_files, parquet, records, several, workbook
+from demur.catalog.reading import (
+    delimited,
+    json_files,
+    large,
+    limits,
+    parquet,
+    records,
+    several,
+    workbook,
+)
 from demur.catalog.reading.columns import Column, Wanted
 from demur.catalog.reading.layout import Layout
 from demur.catalog.reading.rows import Row, Table
@@ -65,8 +75,10 @@ def read_tables(
 
 
 def _read_file(path: Path, wanted: Wanted) -> Table:
-    if (large := json_files.read_large(path, wanted)) is not None:
-        return large
+    if large.is_plain(path):
+        first = next(rest := large.blocks(path), "")
+        if json_files.opens_with_a_record(first) or not _is_json(first, path):
+            return _parse(first, path, wanted, rest)
     data = read_bytes(path)
     if data.startswith(workbook.MAGIC):
         return workbook.read_workbook(data, path, wanted)
@@ -87,27 +99,41 @@ def _without_fence(text: str) -> str:
     return text
 
 
-def _parse(text: str, path: Path, wanted: Wanted) -> Table:
+def _is_json(text: str, path: Path) -> bool:
+    named = path.suffix.lower() in json_files.SUFFIXES
+    return json_files.looks_like_json(text) or (named and text.lstrip().startswith(("[", "{")))
+
+
+def _parse(text: str, path: Path, wanted: Wanted, rest: Iterable[str] = ()) -> Table:
+    """Of a large file, `text` is the first block of whole lines, and `rest` has the others."""
     suffix = path.suffix.lower()
-    named_json = suffix in json_files.SUFFIXES
-    if json_files.looks_like_json(text) or (named_json and text.lstrip().startswith(("[", "{"))):
-        return json_files.read_json(text, path, wanted)
+    if _is_json(text, path):
+        return json_files.read_json(text, path, wanted, rest)
     check_lines(text, path)
     layout = delimited.find_layout(text, path, wanted)
     if suffix == ".txt" and not (layout and _is_saved_table(layout, wanted)):
-        return _read_lines(text, path, wanted)
+        return _read_lines(chain([text], rest), path, wanted)
     if layout:
-        return delimited.read_delimited(text, layout, path, wanted)
-    if named_json:
-        return json_files.read_json(text, path, wanted)
+        return delimited.read_delimited(text, layout, path, wanted, rest)
+    if suffix in json_files.SUFFIXES:
+        return json_files.read_json(text, path, wanted, rest)
     raise delimited.no_header(text, path, wanted)
 
 
-def _read_lines(text: str, path: Path, wanted: Wanted) -> Table:
-    lines = enumerate(unify_line_ends(text).split("\n"), 1)
-    found = [(line, f"{path}, line {number}") for number, line in lines if line.strip()]
-    table = records.to_table(found, path, wanted)
-    if all("\t" in line.strip() for line, _ in found):
+def _read_lines(blocks: Iterable[str], path: Path, wanted: Wanted) -> Table:
+    tabbed = True
+
+    def found() -> Iterator[records.Record]:
+        nonlocal tabbed
+        split = (unify_line_ends(block).removesuffix("\n").split("\n") for block in blocks)
+        for number, line in enumerate(chain.from_iterable(split), 1):
+            if line.strip():
+                limits.check_shape(number, 0, path)
+                tabbed = tabbed and "\t" in line.strip()
+                yield line, f"{path}, line {number}"
+
+    table = records.to_table(found(), path, wanted)
+    if tabbed:
         table.notices.append(
             f"{path}: every line holds a tab, but was read whole. "
             f"If this is a table, give it a header with the column {wanted.main!r}."

@@ -27,8 +27,8 @@ _GARBLED = re.compile(
     rb"[\x80-\x9f\xa1-\xff]{4}|[\xc2-\xc5\xc8\xce-\xd1\xe2][\x80-\xbf]|^\xef\xbb\xbf"
 )
 # ISO-2022 writes Japanese and Korean in ASCII's bytes, so only its escape gives it away.
-_ISO_2022 = re.compile(r"\x1b\$(?:[@B]|[()][A-Q])")
-_NOT_TEXT = (
+ISO_2022 = re.compile(r"\x1b\$(?:[@B]|[()][A-Q])")
+NOT_TEXT = (
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
     (b"PK\x03\x04", "a zip archive or an Office document", "Save it as plain text."),
     (b"\xd0\xcf\x11\xe0", "an old or encrypted Office file", "Save it as .xlsx, CSV or text."),
@@ -109,7 +109,7 @@ def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
     """
     from charset_normalizer import from_bytes
 
-    for magic, kind, mend in _NOT_TEXT:
+    for magic, kind, mend in NOT_TEXT:
         if data.startswith(magic):
             raise InputError(f"{path}: this is {kind}, not text. {mend}")
     wide = b"\0" in data
@@ -133,7 +133,7 @@ def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
             'or cannot be told. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
         )
     text, notices = str(match), []
-    if match.encoding == "ascii" and (shift := _ISO_2022.search(text)):
+    if match.encoding == "ascii" and (shift := ISO_2022.search(text)):
         raise InputError(
             f"{path}, line {count_lines(text, shift.start()) + 1}: this is ISO-2022 text, "
             "which demur does not read. Save the file as UTF-8."
