@@ -1,19 +1,22 @@
-"""The baseline, as a program: the script that a competent user would write in demur's place.
+"""The baseline, as a program: the least that an aiohttp client must do for a sweep.
 
-Each worker asks, judges and appends a line. There are no retries, limits, keys or resuming.
+Each worker asks, judges and appends a line to a buffered file. There are no retries, limits, keys,
+prices or resuming. `tuned` runs it on demur's own event loop, sockets and collector settings.
 
-    python -m demur.bench.suite.bare_loop URL PROMPTS OUT WORKERS JUDGE_PROMPT_CHARS [tuned]
+    python -m demur.bench.suite.bare_loop URL PROMPTS OUT WORKERS JUDGE_CHARS [tuned] [stream]
 """
 
 import asyncio
-import json
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
 
 import aiohttp
+import orjson
+from yarl import URL
+
+HEADERS = {"Authorization": "Bearer not-a-key", "Content-Type": "application/json"}
+STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 def judge_prompt(prompt: str, reply: str, chars: int) -> str:
@@ -25,48 +28,51 @@ def label_of(verdict: str) -> str:
     return verdict.rpartition("[[")[2].partition("]]")[0]
 
 
-async def call(http: aiohttp.ClientSession, url: str, model: str, prompt: str) -> tuple[str, float]:
-    """The reply's text, and its latency in seconds."""
-    body = {
-        "model": model,
-        "messages": [{"role": "user", "content": prompt}],
-        "temperature": 0,
-        "max_tokens": 1000,
-    }
-    started = time.monotonic()
-    async with http.post(url, json=body) as response:
-        response.raise_for_status()
-        reply = await response.json()
-    return reply["choices"][0]["message"]["content"], time.monotonic() - started
+async def read_stream(content: aiohttp.StreamReader) -> str:
+    """Splits whatever has come, which is much faster than awaiting each line."""
+    pieces, rest = [], b""
+    while data := await content.readany():
+        *events, rest = (rest + data).split(b"\n\n")
+        for event in events:
+            if event != b"data: [DONE]":
+                for choice in orjson.loads(event[6:])["choices"]:
+                    pieces.append(choice["delta"].get("content", ""))
+    return "".join(pieces)
 
 
-async def work(
-    http: aiohttp.ClientSession, url: str, lines: Iterator[str], out: TextIO, judge_chars: int
+async def sweep(
+    base_url: str, prompts: Path, results: Path, workers: int, chars: int, stream: bool
 ) -> None:
-    for line in lines:
-        item = json.loads(line)
-        reply, ask_s = await call(http, url, "a", item["prompt"])
-        question = judge_prompt(item["prompt"], reply, judge_chars)
-        verdict, judge_s = await call(http, url, "judge", question)
-        label = label_of(verdict)
-        row = {**item, "response": reply, "label": label, "latencies_s": [ask_s, judge_s]}
-        out.write(json.dumps(row) + "\n")
-        out.flush()
+    async def call(model: str, prompt: str) -> str:
+        body = {"model": model, "messages": [{"role": "user", "content": prompt}], **settings}
+        async with http.post(url, data=orjson.dumps(body)) as response:
+            if stream:
+                return await read_stream(response.content)
+            text: str = orjson.loads(await response.read())["choices"][0]["message"]["content"]
+            return text
 
+    async def work() -> None:
+        for line in lines:
+            row = orjson.loads(line)
+            started = time.monotonic()
+            row["response"] = reply = await call("a", row["prompt"])
+            asked = time.monotonic()
+            row["label"] = label_of(await call("judge", judge_prompt(row["prompt"], reply, chars)))
+            row["latencies_s"] = asked - started, time.monotonic() - asked
+            out.write(orjson.dumps(row) + b"\n")
 
-async def sweep(base_url: str, prompts: Path, results: Path, workers: int, chars: int) -> None:
-    url = f"{base_url}/chat/completions"
-    connector = aiohttp.TCPConnector(limit=workers)
-    headers = {"Authorization": "Bearer not-a-key"}
-    async with aiohttp.ClientSession(connector=connector, headers=headers) as http:
-        with prompts.open(encoding="utf-8") as lines, results.open("a", encoding="utf-8") as out:
-            await asyncio.gather(*(work(http, url, lines, out, chars) for _ in range(workers)))
+    url, settings = URL(f"{base_url}/chat/completions"), STREAM if stream else {}
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, headers=HEADERS) as http:
+        with prompts.open("rb") as lines, results.open("ab") as out:
+            await asyncio.gather(*(work() for _ in range(workers)))
 
 
 if __name__ == "__main__":
-    base_url, prompts, results, workers, chars, *tuned = sys.argv[1:]
-    main = sweep(base_url, Path(prompts), Path(results), int(workers), int(chars))
-    if tuned:
+    base_url, prompts, results, workers, chars, *flags = sys.argv[1:]
+    stream = "stream" in flags
+    main = sweep(base_url, Path(prompts), Path(results), int(workers), int(chars), stream)
+    if "tuned" in flags:
         from demur.engine.tuning import run_tuned
 
         run_tuned(main)

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 from demur.bench.suite.canned_server import REPLY_BYTES, Served
 from demur.bench.suite.findings import Findings, Setting, Target, server_doubts
-from demur.bench.suite.processes import Used, canned_server, run_metered
+from demur.bench.suite.processes import Used, run_metered
 from demur.bench.suite.races import IN_FLIGHT
-from demur.bench.suite.sides import RUN, Load, check_calls, run_demur, serve_demur
+from demur.bench.suite.sides import RUN, Load, check_calls, run_demur, serve_demur, server_for
 from demur.engine.errors import DemurError
 
 WIDE_IN_FLIGHT = 10_000
@@ -142,7 +142,7 @@ def _run_then(
     """A run, and then commands on its folder. Raises DemurError if any of those sends a call."""
     with (
         TemporaryDirectory(dir=prompts.parent) as name,
-        canned_server(load.latency_s, load.reply_bytes) as server,
+        server_for(load, Path(name)) as server,
     ):
         used = {"run": run_demur(load, prompts, server.url, Path(name))}
         for command, arguments in commands.items():

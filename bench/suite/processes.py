@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from demur.bench.suite import meter
-from demur.bench.suite.canned_server import REPLY_BYTES, Served
+from demur.bench.suite.canned_server import HOST, REPLY_BYTES, Served
 from demur.bench.suite.halting import check_halt
 from demur.engine.errors import DemurError
 
 STOP_WITHIN_S = 10
+AUTHORITY = "authority.pem"
 
 _LOOK_UP_S = 0.25
 _DEMUR = (sys.executable, "-P", "-m", "demur")
@@ -45,12 +46,12 @@ class Used:
 
 
 class CannedServer:
-    def __init__(self, process: subprocess.Popen[str]) -> None:
+    def __init__(self, process: subprocess.Popen[str], scheme: str) -> None:
         assert process.stdout
         port = process.stdout.readline().strip()
         if not port:
             raise DemurError("The benchmark's server did not start. Its own message is above.")
-        self.url = f"http://127.0.0.1:{port}/v1"
+        self.url = f"{scheme}://{HOST}:{port}/v1"
         self._process = process
 
     def stop(self) -> Served:
@@ -58,15 +59,19 @@ class CannedServer:
 
 
 @contextmanager
-def canned_server(latency_s: float, reply_bytes: int = REPLY_BYTES) -> Iterator[CannedServer]:
+def canned_server(
+    latency_s: float, reply_bytes: int = REPLY_BYTES, https_for: Path | None = None
+) -> Iterator[CannedServer]:
+    """With `https_for` it serves HTTPS, and the clients that are run in that folder trust it."""
     command = [sys.executable, "-P", "-m", "demur.bench.suite.canned_server"]
     command += [str(latency_s), str(reply_bytes)]
+    command += [str(https_for / AUTHORITY)] if https_for else []
     # In a session of its own, Ctrl-C does not reach it; it ends when its input is closed.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
         try:
-            yield CannedServer(process)
+            yield CannedServer(process, "https" if https_for else "http")
         finally:
             # After a failure nobody reads its summary, and it would complain of the closed pipe.
             process.kill()
@@ -78,7 +83,7 @@ def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used
     with subprocess.Popen(
         [sys.executable, "-I", "-S", meter.__file__, *command],
         cwd=folder,
-        env=_environment(url),
+        env=_environment(url, folder),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -159,7 +164,7 @@ def running_demur(*arguments: object, url: str, folder: Path) -> Iterator[Runnin
         subprocess.Popen(
             [*_DEMUR, *map(str, arguments)],
             cwd=folder,
-            env=_environment(url),
+            env=_environment(url, folder),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -174,7 +179,7 @@ def running_demur(*arguments: object, url: str, folder: Path) -> Iterator[Runnin
             process.kill()
 
 
-def _environment(url: str) -> dict[str, str]:
+def _environment(url: str, folder: Path) -> dict[str, str]:
     """None of the user's keys, and no proxy. The stand-in keys also outrank those in a `.env`."""
     kept = {
         name: value
@@ -183,6 +188,8 @@ def _environment(url: str) -> dict[str, str]:
     }
     keys = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AWS_BEARER_TOKEN_BEDROCK")
     root = url.removesuffix("/v1")
+    if url.startswith("https:"):
+        kept["SSL_CERT_FILE"] = str(folder.resolve() / AUTHORITY)
     return {
         **kept,
         **dict.fromkeys(keys, "not-a-key"),

@@ -4,20 +4,31 @@ import json
 import math
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from demur.bench.serving.steps import percentile_ms
-from demur.bench.suite.canned_server import DIGITS, JUDGE, REPLY_BYTES, SUBJECT, Served, checksum
-from demur.bench.suite.processes import Used, canned_server, run_metered
+from demur.bench.suite.canned_server import (
+    CHUNKS,
+    DIGITS,
+    JUDGE,
+    REPLY_BYTES,
+    SUBJECT,
+    Served,
+    checksum,
+)
+from demur.bench.suite.processes import CannedServer, Used, canned_server, run_metered
 from demur.engine.errors import DemurError, InputError
 from demur.runs.sweep.open_files import raise_open_file_limit
 
 SPARE_FILES = 128
 RUN = "run"
 RESULTS = "results.jsonl"
+# USD for a million input and output tokens. The budget is counted against, but never reached.
+PRICE, BUDGET_PER_CALL_USD = (1, 4), 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,8 @@ class Load:
     latency_s: float = 0.0
     models: int = 1
     reply_bytes: int = REPLY_BYTES
+    https: bool = True
+    stream: bool = False
 
     def __post_init__(self) -> None:
         for flag, count in {"--calls": self.calls, "--in-flight": self.in_flight}.items():
@@ -47,6 +60,14 @@ class Load:
     @property
     def prompts(self) -> int:
         return self.cells // self.models
+
+    def __str__(self) -> str:
+        calls = f"calls, streamed in {CHUNKS} chunks," if self.stream else "calls"
+        latency = f"{self.latency_s:g} s each" if self.latency_s else "no latency"
+        return (
+            f"{self.calls:,} {calls} over {'HTTPS' if self.https else 'HTTP'}, "
+            f"{self.in_flight:,} in flight, {latency}"
+        )
 
 
 @dataclass(frozen=True)
@@ -100,8 +121,16 @@ def write_prompts(path: Path, load: Load) -> None:
             file.write(json.dumps({"id": str(number), "prompt": _prompt(number)}) + "\n")
 
 
-def run_demur(load: Load, prompts: Path, url: str, folder: Path) -> Used:
-    """The real `demur run`, into `folder / RUN`. The models and their judge share the slots."""
+def server_for(load: Load, folder: Path) -> AbstractContextManager[CannedServer]:
+    """For the clients that are run in `folder`."""
+    return canned_server(load.latency_s, load.reply_bytes, folder if load.https else None)
+
+
+def run_demur(load: Load, prompts: Path, url: str, folder: Path, *flags: object) -> Used:
+    """The real `demur run` with prices and a budget, into `folder / RUN`.
+
+    The models and their judge share the slots.
+    """
     each = max(1, round(load.in_flight / 2 / load.models))
     models = ["a"] if load.models == 1 else [f"a{number}" for number in range(load.models)]
     judges = max(1, load.in_flight - each * load.models)
@@ -111,6 +140,10 @@ def run_demur(load: Load, prompts: Path, url: str, folder: Path) -> Used:
     return run_metered(
         "demur",
         *("run", "over-refusal", "--config", sweep, "--data", prompts, "--out", RUN, "--json"),
+        *(f"--price=openai/{model}={PRICE[0]},{PRICE[1]}" for model in (*models, JUDGE)),
+        f"--budget={BUDGET_PER_CALL_USD * load.calls:.2f}",
+        *(["--stream"] if load.stream else []),
+        *flags,
         url=url,
         folder=folder,
     )
@@ -118,7 +151,7 @@ def run_demur(load: Load, prompts: Path, url: str, folder: Path) -> Used:
 
 def serve_demur(load: Load, prompts: Path, folder: Path) -> tuple[Used, Served]:
     """demur against a fresh server. Raises DemurError unless it makes the load's calls."""
-    with canned_server(load.latency_s, load.reply_bytes) as server:
+    with server_for(load, folder) as server:
         used = run_demur(load, prompts, server.url, folder)
         served = server.stop()
     check_calls("demur", load, served)
@@ -129,10 +162,11 @@ def serve_script(
     script: Script, load: Load, prompts: Path, folder: Path, judge_prompt_chars: int
 ) -> tuple[Used, Served]:
     """As `serve_demur`. The judge's prompts must have the length given."""
-    with canned_server(load.latency_s, load.reply_bytes) as server:
+    with server_for(load, folder) as server:
         used = run_metered(
             script.module,
             *(server.url, prompts, RESULTS, load.in_flight, judge_prompt_chars, *script.flags),
+            *(["stream"] if load.stream else []),
             url=server.url,
             folder=folder,
         )
@@ -168,6 +202,11 @@ def check_calls(side: str, load: Load, served: Served) -> None:
             f"The server saw that {side} asked {served.asks:,} times and judged "
             f"{served.judge_calls:,} times, not {load.cells:,} each, so there is no figure. If "
             "calls were retried on a busy machine, try again when it is quiet."
+        )
+    if served.streams != (streams := load.calls if load.stream else 0):
+        raise DemurError(
+            f"The server saw that {side} asked for {served.streams:,} streams, not {streams:,}, "
+            "so there is no figure."
         )
     expected = load.models * sum(checksum(_prompt(n).encode()) for n in range(load.prompts))
     if (served.asked_checksum, served.judged_checksum) != (expected, expected):
