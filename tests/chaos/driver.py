@@ -4,18 +4,20 @@ import asyncio
 import random
 import re
 import signal
-import time
 from collections import Counter
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import demur
 from chaos import journals, oracle
 from chaos import schedule as s
+from chaos.cluster import Cluster
 from chaos.nursery import FILL_THE_DISK, Child
 from chaos.oracle import require
 from chaos.server import Server
+from chaos.waiting import PATIENCE_S, surely, until
 
-PATIENCE_S = 90
 # A reply that demur has had for this long is no longer in flight.
 SETTLING_S = 10
 MOST_RESUMES = 12
@@ -45,8 +47,11 @@ async def _play(nursery, home, sweep, lives, tell, meddle):
     async with Server(sweep.plain()) as calm:
         clean = Run(nursery, home / "clean", calm, [], lambda _: None, lambda _: None)
         require(await clean.live(s.Life()) == 0, "the clean run did not finish")
-    async with Server(sweep) as server:
+    async with Server(sweep) as server, AsyncExitStack() as stack:
         run = Run(nursery, home / "chaos", server, calm.ledger, tell, meddle)
+        if sweep.cluster:
+            run.cluster = Cluster(nursery, home / "chaos", server)
+            stack.push_async_callback(run.cluster.close)
         for number, life in enumerate(lives):
             # The shards take turns, and the last life is their merge's.
             if sweep.shards and number < len(lives) - 1:
@@ -63,6 +68,8 @@ async def _play(nursery, home, sweep, lives, tell, meddle):
     extra = completed - len(calm.ledger)
     require(twice.total() == extra, f"{extra} calls more than a clean run's, and only {twice}")
     oracle.check_scores(sweep, demur.score(run.folder), demur.score(clean.folder))
+    if sweep.cluster:
+        require(twice[oracle.WITH_A_WORKER], "no worker was killed with a call in flight")
     return Tally(+server.faults, server.routes, twice, completed)
 
 
@@ -72,6 +79,7 @@ class Run:
         self.server = server
         self.folder = home / "run"
         self.damage = oracle.Damage()
+        self.cluster = None
         self._nursery, self._home, self._sweep = nursery, home, server.sweep
         costs = [(p.model, p.cost_usd * self._sweep.factor(p.model)) for p in clean]
         share = self._sweep.budget_share or 0
@@ -106,7 +114,7 @@ class Run:
         for _ in range(len(names) + 1):
             command, env = ["merge", *names, "--out", "run"], {"HOME": str(self._home)}
             child = Child(self._nursery, command, self._home, env)
-            await _surely(lambda: not child.running(), "the merge hangs")  # noqa: B023
+            await surely(lambda: not child.running(), "the merge hangs")  # noqa: B023
             self._tell(f"\nmerge\n{child.said}exit {child.code}")
             if child.code != 2 or not (asked := re.search(r"demur resume shard-(\d+)", child.said)):
                 break
@@ -124,13 +132,21 @@ class Run:
 
     async def live(self, life):
         doubted_usd = self._money()[1] if self._budget_usd else 0
+        if self.cluster:
+            await self.cluster.staff()
         shift, child = self._start(life)
+        if self.cluster:
+            self.cluster.serve(shift)
         try:
             await self._attend(life, shift, child)
         finally:
             child.signal(signal.SIGKILL)
             self._tell(f"\n{shift.key}: {life}\n{child.said}exit {child.code}")
+        if self.cluster:
+            await self.cluster.dismiss(shift)
         await self.server.end(shift)
+        if self.cluster:
+            self._check_cluster(shift)
         self._check_exit(life, shift, child)
         self._meddle(self)
         self._check_books(shift)
@@ -179,7 +195,11 @@ class Run:
         flags += ["--concurrency", sweep.concurrency, "--attempts", sweep.attempts]
         flags += ["--budget", f"{self._budget_usd:.6f}"] if self._budget_usd else []
         flags += ["--workers", sweep.workers] if sweep.workers else []
+        flags += ["--cluster", self.cluster.address] if self.cluster else []
+        flags += ["--rpm", sweep.rpm] if sweep.rpm else []
+        # The sweep's own flags take the place of any above.
         flags += sweep.flags
+        flags = [*chain(*dict(zip(flags[::2], flags[1::2], strict=True)).items())]
         flags += ["--yes"] if self._forgetful == {s.SPEND, s.BATCHES} else []
         if (self.folder / "run.json").exists() and self._chance.random() < 0.7:
             return ["resume", self.folder.name, *flags]
@@ -195,12 +215,12 @@ class Run:
 
     async def _attend(self, life, shift, child):
         if life.ending == s.EARLY_KILL:
-            await _until(lambda: shift.requests, self._chance.uniform(0, 0.2))
+            await until(lambda: shift.requests, self._chance.uniform(0, 0.2))
             shift.cue = s.EARLY_KILL
         while True:
             # A rate learned in a rate window rises in real time, so a run may be slow after one.
             stored = 0
-            while not await _until(lambda: shift.cue or not child.running(), PATIENCE_S):
+            while not await until(lambda: shift.cue or not child.running(), PATIENCE_S):
                 require(stored < (stored := len(self.journaled())), "demur hangs")
             if not child.running():
                 return
@@ -208,6 +228,11 @@ class Run:
                 await self._intrude()
             elif shift.cue == s.SIGSTOP:
                 await self._suspend(shift, child)
+            elif shift.cue == s.QUIET_WORKER_KILL:
+                # Meanwhile the workers take every place that they think they have.
+                await shift.lull()
+                await self._settle(shift)
+                shift.kill_worker(shift.cue)
             elif shift.cue != s.FILE_LIMIT:
                 await self._end(shift.cue, shift, child)
             shift.cue = None
@@ -216,7 +241,7 @@ class Run:
     async def _intrude(self):
         shift, child = self._start(s.Life())
         try:
-            await _surely(lambda: shift.requests or not child.running(), "a second writer hangs")
+            await surely(lambda: shift.requests or not child.running(), "a second writer hangs")
         finally:
             child.signal(signal.SIGKILL)
         refused = child.code == 2 and "Another demur is writing" in child.said
@@ -237,16 +262,30 @@ class Run:
             return
         shift.ending = ending
         if ending in (s.QUIET_KILL, s.SIGINT_TWICE):
-            sent = {p.receipt for p in self.server.ledger if p.shift is shift and p.answered}
-            await _until(lambda: sent <= set(self.journaled()), SETTLING_S)
+            await self._settle(shift)
         if ending in _SIGNALS:
             child.signal(_SIGNALS[ending])
-            await _surely(lambda: not child.running() or _STOPPING in child.said, "no stop")
+            await surely(lambda: not child.running() or _STOPPING in child.said, "no stop")
             if ending != s.SIGINT_TWICE:
                 return
         child.signal(_SIGNALS.get(ending, signal.SIGKILL))
-        await _surely(lambda: not child.running(), f"demur outlives {ending}")
+        await surely(lambda: not child.running(), f"demur outlives {ending}")
         shift.dead = True
+
+    async def _settle(self, shift):
+        """Gives demur time to store the replies that it has been sent."""
+        own = [p for p in self.server.ledger if p.shift is shift and not shift.has_lost(p.sender)]
+        sent = {purchase.receipt for purchase in own if purchase.answered}
+        await until(lambda: sent <= set(self.journaled()), SETTLING_S)
+
+    def _check_cluster(self, shift):
+        if shift.death:
+            self._tell(shift.death)
+            self.server.faults[shift.death.kind] += 1
+            # The driver cannot know which of that worker's calls had left.
+            sweep = self._sweep
+            shift.doubtful += sweep.concurrency * len({*sweep.models, *sweep.judges})
+        oracle.check_limits(self.server, shift)
 
     def _check_exit(self, life, shift, child):
         if "File too large" in child.said:
@@ -300,16 +339,3 @@ class Run:
             noted_usd = sum(max(note["nano_usd"], 0) for note in unread) / 1e9
             damage = replace(self.damage, noted_usd=self.damage.noted_usd + noted_usd)
             oracle.check_money(self.server, statuses, known, damage, self._budget_usd)
-
-
-async def _until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        await asyncio.sleep(0.02)
-    return True
-
-
-async def _surely(condition, otherwise):
-    require(await _until(condition, PATIENCE_S), otherwise)

@@ -32,6 +32,13 @@ def receipts(replies):
     return [receipt_in(reply["text"]) for reply in replies if reply["outcome"] != "error"]
 
 
+def take_out(path, receipt):
+    """Leaves the journal as if this reply had never been written."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    mark = f"receipt {receipt}.".encode()
+    path.write_bytes(b"".join(line for line in lines if mark not in line))
+
+
 def harm(path, how, chance):
     """The records that this has cost, or None if there was no line to harm."""
     before = records(path)

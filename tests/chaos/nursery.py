@@ -1,15 +1,17 @@
-"""Real `demur` processes, forked from one that has done the imports, which cost most of a run."""
+"""Real processes, forked from one that has done the imports, which cost most of a run."""
 
 import gc
 import importlib
 import json
 import os
+import pkgutil
 import resource
 import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+SCHEDULER, WORKER = "distributed.cli.dask_scheduler", "distributed.cli.dask_worker"
 # Less than a journal soon holds, and room for one reply in a file of its own.
 FULL_DISK_BYTES = 1024
 FILL_THE_DISK = signal.SIGUSR1
@@ -18,11 +20,11 @@ _AHEAD += ("demur.protocols.over_refusal.protocol", "rich.console", "rich.table"
 
 
 class Nursery:
-    def __init__(self):
+    def __init__(self, dask=False):
         # No key, proxy or base URL of the developer's reaches a run.
         environ = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
+            [sys.executable, "-P", __file__, *["dask"] * dask],
             env=environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONUTF8": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -40,9 +42,11 @@ class Nursery:
 class Child:
     """One command. `said` is all that it has printed, and `code` how it ended."""
 
-    def __init__(self, nursery, args, cwd, env, file_limit=None):
+    def __init__(self, nursery, args, cwd, env, file_limit=None, program=None, log=None):
+        """It is `demur`, unless `program` names one of Dask's, which prints to its `log`."""
         self._nursery = nursery
-        self._pid = nursery.ask(args=list(map(str, args)), cwd=str(cwd), env=env, limit=file_limit)
+        order = {"args": list(map(str, args)), "cwd": str(cwd), "env": env, "limit": file_limit}
+        self._pid = nursery.ask(**order, program=program, log=log)
         self.said, self.code = "", None
 
     def running(self):
@@ -61,6 +65,11 @@ def _serve():
     """Returns an order in each child, and None in the nursery once its input has ended."""
     for name in _AHEAD:
         importlib.import_module(name)
+    if "dask" in sys.argv:
+        ours = importlib.import_module("demur.runs.cluster")
+        parts = [part.name for part in pkgutil.iter_modules(ours.__path__, f"{ours.__name__}.")]
+        for name in (SCHEDULER, WORKER, *parts):
+            importlib.import_module(name)
     gc.freeze()
     outputs = {}
     for line in sys.stdin:
@@ -99,13 +108,18 @@ def _limit_files(size):
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
+def _become_dask(order):
+    log = os.open(order["log"], os.O_WRONLY | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    sys.modules[order["program"]].main(order["args"])
+
+
 def _become_demur(order):
     from demur.cli.main import main
 
     # The inherited stream still takes itself for what it was in the nursery.
     sys.stderr = os.fdopen(2, "w", buffering=1, closefd=False)
-    os.chdir(order["cwd"])
-    os.environ.update(order["env"])
     sys.argv = ["demur", *order["args"]]
     # A bytecode file that a limit cuts short would break later imports.
     sys.dont_write_bytecode = True
@@ -119,4 +133,6 @@ def _become_demur(order):
 
 
 if __name__ == "__main__" and (order := _serve()):
-    _become_demur(order)
+    os.chdir(order["cwd"])
+    os.environ.update(order["env"])
+    (_become_dask if order["program"] else _become_demur)(order)

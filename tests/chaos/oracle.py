@@ -1,5 +1,6 @@
 """What must hold of a run, worked out from the server's script and ledger. Each raises Broken."""
 
+import itertools
 import math
 import re
 from collections import Counter, defaultdict
@@ -10,16 +11,19 @@ from chaos.journals import receipt_in
 from chaos.server import SENT
 
 AT_A_KILL = "in flight at a kill"
+WITH_A_WORKER = "in flight on a killed worker"
 ON_A_DAMAGED_LINE = "on a damaged line"
 JUDGED_AGAIN = "a verdict on a reply on a damaged line"
 _SPOILED = (s.DROP_AFTER, s.CUT_OFF, s.STALL, s.GATEWAY_TIMEOUT)
-REASONS = (AT_A_KILL, *_SPOILED, ON_A_DAMAGED_LINE, JUDGED_AGAIN)
+REASONS = (AT_A_KILL, WITH_A_WORKER, *_SPOILED, ON_A_DAMAGED_LINE, JUDGED_AGAIN)
 # An excuse only until the run is finished, since it can still be fetched.
 _IN_A_BATCH = "in a batch"
 # At these the server knows just what is in flight, since it holds those replies back.
-_QUIET = (s.QUIET_KILL, s.SIGINT_TWICE)
-_SUDDEN = (s.KILL, s.EARLY_KILL)
+_QUIET = (s.QUIET_KILL, s.SIGINT_TWICE, s.QUIET_WORKER_KILL)
+_SUDDEN = (s.KILL, s.EARLY_KILL, s.WORKER_KILL)
 _ROUNDING_USD = 1e-7
+# A pacer may send so much of its traffic at once.
+_BURST_S = 0.02
 
 
 class Broken(AssertionError):
@@ -58,18 +62,21 @@ def account(server, stored, damage):
             reasons[receipt] = purchase.fate
         else:
             require(receipt not in server.built_on, f"{purchase} was lost after it was judged")
+            reasons[receipt], killed_at = AT_A_KILL, math.inf
+            if purchase.shift.has_lost(purchase.sender):
+                death = purchase.shift.death
+                reasons[receipt], ending, killed_at = WITH_A_WORKER, death.kind, death.at
             excused = ending in _SUDDEN or (ending in _QUIET and purchase.fate is None)
             require(excused, f"{purchase} was lost, and {ending or 'a calm end'} is no excuse")
-            reasons[receipt] = AT_A_KILL
-            in_flight[purchase.shift, purchase.model].append(purchase)
-    for (shift, model), lost in in_flight.items():
-        _check_places(server, shift, model, lost)
+            in_flight[purchase.shift, purchase.model, killed_at].append(purchase)
+    for (shift, model, killed_at), lost in in_flight.items():
+        _check_places(server, shift, model, lost, killed_at)
     return reasons
 
 
-def _check_places(server, shift, model, lost):
+def _check_places(server, shift, model, lost, killed_at):
     """A call that was in flight at the kill has held one of its model's places since it came."""
-    spans = [(purchase.arrived, math.inf) for purchase in lost]
+    spans = [(purchase.arrived, killed_at) for purchase in lost]
     spans += [
         (purchase.arrived, purchase.answered)
         for purchase in server.ledger
@@ -78,7 +85,7 @@ def _check_places(server, shift, model, lost):
     ]
     most = max(sum(start <= now < end for start, end in spans) for now, _ in spans)
     require(
-        most <= server.sweep.concurrency,
+        max(most, len(lost)) <= server.sweep.concurrency,
         f"of {', '.join(map(str, lost))}, one was lost after its place had gone to another call",
     )
 
@@ -120,6 +127,33 @@ def check_replies(server, lines):
             require(found == (purchase.outcome, purchase.text), f"{purchase} is stored as {found}")
             tokens = usage.get("input"), usage.get("output")
             require(tokens == purchase.tokens, f"{purchase} is stored with the usage {usage}")
+
+
+def check_limits(server, shift):
+    """All workers together keep to each limit, and the driver sends nothing itself."""
+    sweep = server.sweep
+    own = [purchase for purchase in server.ledger if purchase.sender == shift.key]
+    require(not own, f"the driver has bought {', '.join(map(str, own))} itself")
+    for model, peak in shift.peaks.items():
+        require(peak <= sweep.concurrency, f"{model} had {peak} in flight, of {sweep.concurrency}")
+        server.faults[s.ALL_PLACES] += peak == sweep.concurrency
+    for provider, times in shift.arrivals.items() if sweep.rpm else ():
+        lanes = sum(name.startswith(f"{provider}/") for name in (*sweep.models, *sweep.judges))
+        check_rate(provider, times, sweep.rpm, lanes * sweep.concurrency)
+        second = sweep.rpm // 60
+        spans = (last - first for first, last in zip(times, times[second:], strict=False))
+        server.faults[s.AT_THE_RATE] += min(spans, default=math.inf) < 1.1
+
+
+def check_rate(provider, times, rpm, places):
+    """Over every span of time. On a busy machine, one call for each place can come late."""
+    per_s, ahead = rpm / 60, 0.0
+    for before, now in itertools.pairwise(times):
+        ahead = max(0.0, ahead + 1 - (now - before) * per_s)
+        require(
+            ahead <= places + _BURST_S * per_s,
+            f"{provider} got {ahead:.0f} calls more than --rpm {rpm} allows",
+        )
 
 
 def check_stops(server, shift, said):

@@ -21,7 +21,7 @@ sys.dont_write_bytecode = False
 from chaos.driver import play  # noqa: E402
 from chaos.nursery import Nursery  # noqa: E402
 from chaos.oracle import REASONS, Broken  # noqa: E402
-from chaos.schedule import FAULTS, ROUTES, draw  # noqa: E402
+from chaos.schedule import FAULTS, ON_A_CLUSTER, ROUTES, WORKER_KILLS, draw  # noqa: E402
 
 
 def main():
@@ -33,7 +33,10 @@ def main():
     parser.add_argument("--replay", type=int, metavar="SEED", help="one seed, told step by step")
     parser.add_argument("--workers", type=int, default=0, help="send from so many Dask workers")
     parser.add_argument("--shards", type=int, default=0, help="run so many shards, and merge them")
+    parser.add_argument("--cluster", action="store_true", help="on Dask, with workers being killed")
     args = parser.parse_args()
+    if args.cluster and (args.workers or args.shards):
+        parser.error("--cluster goes with neither --workers nor --shards.")
     if args.seeds < 1 or args.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1.")
     replay = args.replay is not None
@@ -41,12 +44,14 @@ def main():
     how = {"workers": args.workers, "shards": args.shards}
     began, tallies, failed = time.monotonic(), [], []
     with ProcessPoolExecutor(min(args.jobs, len(seeds))) as pool:
-        outcomes = pool.map(partial(_one, replay=replay, **how), seeds)
+        outcomes = pool.map(partial(_one, replay=replay, cluster=args.cluster, **how), seeds)
         for seed, (tally, words) in zip(seeds, outcomes, strict=True):
             print(f"seed {seed}: {words}", flush=True)
             tallies += [tally] if tally else []
             failed += [] if tally else [seed]
     _table("Faults that happened", FAULTS, [tally.faults for tally in tallies])
+    if args.cluster:
+        _table("On the cluster", ON_A_CLUSTER, [tally.faults for tally in tallies])
     _table("Calls completed", ROUTES, [tally.routes for tally in tallies])
     _table("Calls completed twice", REASONS, [tally.twice for tally in tallies])
     completed, seconds = sum(tally.completed for tally in tallies), time.monotonic() - began
@@ -54,21 +59,22 @@ def main():
     print(f"The tables are of those, and of their {completed:,} completed calls.")
     if failed:
         flags = "".join(f" --{name} {count}" for name, count in how.items() if count)
+        flags += " --cluster" * args.cluster
         again = f"python {sys.argv[0]}{flags} --replay " if flags else "make chaos SEED="
         sys.exit(f"Failed: {', '.join(map(str, failed))}. Replay: {again}{failed[0]}")
 
 
 @cache
-def _nursery():
+def _nursery(dask):
     """One for each worker, until the worker ends."""
     logging.getLogger("demur").setLevel("ERROR")
-    nursery = Nursery()
+    nursery = Nursery(dask)
     Finalize(None, nursery.close, exitpriority=0)
     return nursery
 
 
-def _one(seed, replay, **how):
-    sweep, lives = draw(seed)
+def _one(seed, replay, cluster, **how):
+    sweep, lives = draw(seed, cluster)
     began = time.monotonic()
     home = Path(tempfile.mkdtemp(prefix=f"demur-chaos-{seed}-"))
     with (home / "story.txt").open("w", encoding="utf-8") as story:
@@ -79,12 +85,13 @@ def _one(seed, replay, **how):
                 print(text, flush=True)
 
         try:
-            tally = play(_nursery(), home, replace(sweep, **how), lives, tell=tell)
+            tally = play(_nursery(cluster), home, replace(sweep, **how), lives, tell=tell)
         except Broken as broken:
             return None, f"FAILED: {broken}\n  See {home}"
         except Exception:
             return None, f"FAILED: {traceback.format_exc()}  See {home}"
-    words = f"{tally.faults.total()} faults, {tally.completed} calls, {tally.twice.total()} twice"
+    faults = sum(tally.faults[kind] for kind in (*FAULTS, *WORKER_KILLS))
+    words = f"{faults} faults, {tally.completed} calls, {tally.twice.total()} twice"
     words += f", {time.monotonic() - began:.0f} s"
     if replay:
         return tally, f"{words}. See {home}"

@@ -22,6 +22,9 @@ WEATHER += (GATEWAY_TIMEOUT, OVERLOAD, WINDOW)
 UNREACHABLE, DOWN = OUTAGES = ("connections refused", "long spell of 5xx")
 # What the driver does while replies are held back.
 SECOND_WRITER, SIGSTOP = "second writer", "SIGSTOP past the timeout"
+# What befalls a cluster's worker, just as a call of its has come in.
+WORKER_KILL, QUIET_WORKER_KILL = "worker killed in full flow", "worker killed, replies held back"
+WORKER_KILLS = (WORKER_KILL, QUIET_WORKER_KILL)
 
 # How a process is ended.
 KILL, QUIET_KILL, EARLY_KILL = "SIGKILL", "SIGKILL, replies held back", "SIGKILL at start-up"
@@ -52,6 +55,9 @@ FAULTS = (
     *(OUT_OF_MONEY, OVERBILLED, PRIORITY, RESPONSES_ONLY, STREAMS_ONLY, STREAMED_UNASKED),
     *(BROKEN_STREAM, BLOCKED_STREAM, BATCH_AT_A_KILL, BATCH_IN_AN_OUTAGE, UNCONFIRMED_BATCH),
 )
+# On a cluster, these show that the limits were put to the test.
+BOTH_BUSY, ALL_PLACES, AT_THE_RATE = "both workers in one model", "--concurrency met", "--rpm met"
+ON_A_CLUSTER = (*WORKER_KILLS, BOTH_BUSY, ALL_PLACES, AT_THE_RATE)
 
 DIALECTS = ("chat", "responses", "messages", "converse")
 ROUTES = (*DIALECTS, *(f"{name}, streamed" for name in DIALECTS), "chat, batch", "messages, batch")
@@ -73,6 +79,9 @@ class Sweep:
     batch: bool = False
     # Pairs of a model and how it is served.
     quirks: tuple = ()
+    # On a scheduler with two workers. Only there does a seed draw a limit for each provider.
+    cluster: bool = False
+    rpm: int | None = None
     # No seed draws these: they are another way to run the same seed.
     workers: int = 0
     shards: int = 0
@@ -80,7 +89,8 @@ class Sweep:
 
     def plain(self):
         """The same calls, each sent in the simplest way."""
-        return replace(self, stream=False, batch=False, quirks=(), workers=0, shards=0)
+        here = replace(self, cluster=False, rpm=None, workers=0, shards=0)
+        return replace(here, stream=False, batch=False, quirks=())
 
     def price(self, model):
         """USD per million tokens of input and of output."""
@@ -125,22 +135,34 @@ class Life:
         return any(kind in (STALL, SIGSTOP) for kind, _ in self.spells)
 
 
-def draw(seed):
+def draw(seed, cluster=False):
     chance = random.Random(seed)
-    sweep = _sweep(seed, chance)
+    sweep = _sweep(seed, chance, cluster)
     endings = chance.sample([*ENDINGS, KILL, KILL], chance.randint(2, 4))
     # No one ends the last, so it has to ride out its faults and finish by itself.
     endings.append(None)
     # These take seconds of waiting, so a seed has at most one of each, in separate lives.
     slow = chance.sample([STALL, SECOND_WRITER, SIGSTOP, *[None] * len(endings)], len(endings))
     lives = [_life(chance, sweep, *pair) for pair in zip(endings, slow, strict=True)]
+    if cluster:
+        sweep = replace(sweep, cluster=True, rpm=chance.choice([None, 3000, 4800, 6000]))
+        lives = [_with_a_worker_killed(chance, life) for life in lives]
     if sweep.budget_share and not sweep.batch and chance.random() < 0.3:
         lives.insert(0, Life(overbills=chance.choice([*sweep.models, *sweep.judges])))
     return sweep, lives
 
 
-def _sweep(seed, chance):
-    batch = chance.random() < 0.25
+def _with_a_worker_killed(chance, life):
+    # Replies that are held back for long would miss a hurried life's deadline.
+    kill = WORKER_KILL if life.hurried else chance.choice(WORKER_KILLS)
+    at = chance.randint(0, len(life.spells))
+    spells = (*life.spells[:at], (CALM, chance.randint(8, 30)), (kill, 1), *life.spells[at:])
+    return replace(life, spells=spells)
+
+
+def _sweep(seed, chance, cluster):
+    # --cluster refuses --batch.
+    batch = chance.random() < 0.25 and not cluster
     # Bedrock has no batches, so its calls go live beside the others.
     providers = ["openai"] * 5 + ["anthropic"] * 3 + ["bedrock"] * (1 if batch else 3)
 

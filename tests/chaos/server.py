@@ -47,13 +47,16 @@ class Purchase:
     priority: bool
     batched: bool
     arrived: int
+    # The key that it was bought with.
+    sender: str | None
     answered: int | None = None
     # SENT, the fault that kept it from the client, or None if the client had gone by then.
     fate: str | None = None
 
     def __str__(self):
         on = f", on receipt {self.about.receipt}" if self.about else ""
-        return f"receipt {self.receipt} ({self.model}, prompt {self.prompt}{on}, {self.shift.key})"
+        by = ", ".join(filter(None, dict.fromkeys([self.shift.key, self.sender])))
+        return f"receipt {self.receipt} ({self.model}, prompt {self.prompt}{on}, {by})"
 
 
 class _Door:
@@ -102,7 +105,10 @@ class Server:
         self._chance = random.Random(sweep.seed)
         self.batches = Batches(self._buy_in_batch, self._chance)
         self._shifts = {}
+        self._keys = (f"process-{number}" for number in itertools.count(1))
         self._connections = set()
+        # The calls that wait for a whole reply, by the connection that each came on.
+        self._waiting = {}
         self._ticks = itertools.count()
 
     async def __aenter__(self):
@@ -121,9 +127,18 @@ class Server:
 
     def begin(self, life):
         """A shift, and the environment of the process that it is for."""
-        key = f"process-{len(self._shifts) + 1}"
-        self._shifts[key] = Shift(key, life, self.sweep.attempts, self._chance)
-        return self._shifts[key], {
+        key = next(self._keys)
+        self.assign(key, Shift(key, life, self.sweep.attempts, self._chance, self._ticks))
+        return self._shifts[key], self.environment(key)
+
+    def assign(self, key, shift):
+        self._shifts[key] = shift
+
+    def idle(self):
+        return not self._connections
+
+    def environment(self, key):
+        return {
             "OPENAI_BASE_URL": f"{self._doors['openai'].url}/v1",
             "ANTHROPIC_BASE_URL": self._doors["anthropic"].url,
             "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": self._doors["bedrock"].url,
@@ -157,12 +172,12 @@ class Server:
         head = (await reader.readuntil(b"\r\n\r\n")).decode()
         length = re.search(r"content-length: (\d+)", head, re.IGNORECASE)
         body = await reader.readexactly(int(length[1])) if length else b""
-        shift = self._shifts[re.search(r"process-\d+", head)[0]]
-        if shift.over:
+        sender = re.search(r"(process|worker)-\d+", head)[0]
+        if (shift := self._shifts[sender]).over:
             return False
         method, path = re.match(r"(\w+) (?:/v1)?([^ ?]+)", head).groups()
         if provider == "bedrock" or path in _DIALECTS:
-            return await self._call(shift, provider, path, json.loads(body), reader, writer)
+            return await self._call(sender, provider, path, json.loads(body), reader, writer)
         kind = self._treat(shift, Asked(provider, (method, path), batch=True))
         if kind in (*_TURNED_AWAY, s.DROP_BEFORE, s.UNREACHABLE):
             return self._turn_away(kind, shift, writer)
@@ -176,8 +191,8 @@ class Server:
         await self._spoil(kind, shift, self._cut(answer, may_fit=not purchases), reader, writer)
         return False
 
-    async def _call(self, shift, provider, path, body, reader, writer):
-        dialect = _DIALECTS.get(path, "converse")
+    async def _call(self, sender, provider, path, body, reader, writer):
+        shift, dialect = self._shifts[sender], _DIALECTS.get(path, "converse")
         model = f"{provider}/{body.get('model') or path.split('/')[2]}"
         streamed = bool(body.get("stream")) or path.endswith("/converse-stream")
         question = wire.question_in(body)
@@ -185,10 +200,10 @@ class Server:
         if demand := self._demand(model, dialect, streamed):
             writer.write(demand)
             return True
-        kind = self._treat(shift, Asked(provider, (model, question), streamed))
+        kind = self._treat(shift, Asked(provider, (model, question), streamed, sender=sender))
         if kind in (*_TURNED_AWAY, s.DROP_BEFORE, s.UNREACHABLE):
             return self._turn_away(kind, shift, writer)
-        purchase = self._complete(shift, model, question)
+        purchase = self._complete(shift, model, question, sender)
         self.routes[f"{dialect}, streamed" if streamed else dialect] += 1
         if streamed:
             early, late = wire.events(dialect, purchase, body)
@@ -210,10 +225,24 @@ class Server:
             )
             await self._spoil(kind, shift, part, reader, writer)
             return False
-        if not await self._deliver(shift, provider, reply, reader, writer):
-            return False
-        purchase.fate, purchase.answered = SENT, next(self._ticks)
-        return True
+        self._waiting[reader] = purchase
+        self._count_in_flight(shift, model)
+        delivered = await self._deliver(shift, provider, reply, reader, writer)
+        del self._waiting[reader]
+        if delivered and not shift.dead and not shift.has_lost(sender):
+            purchase.fate, purchase.answered = SENT, next(self._ticks)
+        return delivered
+
+    def _count_in_flight(self, shift, model):
+        """Only calls that their sender surely still waits for."""
+        senders = [
+            purchase.sender
+            for reader, purchase in self._waiting.items()
+            if (purchase.shift, purchase.model) == (shift, model)
+            and not (reader.at_eof() or shift.has_lost(purchase.sender))
+        ]
+        shift.peaks[model] = max(shift.peaks[model], len(senders))
+        self.faults[s.BOTH_BUSY] += len(set(senders)) > 1
 
     def _demand(self, model, dialect, streamed):
         """The error for a call that came in a way in which its model is not served."""
@@ -259,7 +288,7 @@ class Server:
     async def _deliver(self, shift, provider, reply, reader, writer):
         await asyncio.sleep(self._chance.uniform(0, 0.004))
         await shift.gate.wait()
-        if shift.dead or reader.at_eof() or writer.is_closing():
+        if reader.at_eof() or writer.is_closing():
             return False
         writer.write(reply)
         shift.answered.add(provider)
@@ -310,7 +339,7 @@ class Server:
         self.routes["chat, batch" if provider == "openai" else "messages, batch"] += 1
         return self._complete(shift, f"{provider}/{body['model']}", question, batched=True)
 
-    def _complete(self, shift, model, question, batched=False):
+    def _complete(self, shift, model, question, sender=None, batched=False):
         sweep, receipt = self.sweep, len(self.ledger)
         prompt = int(re.search(r"recipe (\d+)", question)[1])
         quoted = re.search(r"receipt (\d+)", question)
@@ -336,6 +365,7 @@ class Server:
             priority=priority,
             batched=batched,
             arrived=next(self._ticks),
+            sender=sender,
         )
         self.ledger.append(purchase)
         return purchase

@@ -2,14 +2,17 @@
 
 import asyncio
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 
 from chaos import schedule as s
 
 OVERLOADED_SHARE = 0.2
 WINDOW_S, WINDOW_REQUESTS = 0.1, 6
-_CUES = (*s.ENDINGS, s.SECOND_WRITER, s.SIGSTOP)
+LULL_S = 0.25
+_CUES = (*s.ENDINGS, s.SECOND_WRITER, s.SIGSTOP, s.QUIET_WORKER_KILL)
+# What is done to a process, and not to the call that sets it off.
+_DEEDS = (*_CUES, s.WORKER_KILL)
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,17 @@ class Asked:
     streamed: bool = False
     # A request to a batch API, as opposed to a live call.
     batch: bool = False
+    # The key that it came with: a worker's, on a cluster.
+    sender: str | None = None
+
+
+@dataclass(frozen=True)
+class Death:
+    """Of a worker. `at` is on the clock of the server's ledger."""
+
+    kind: str
+    worker: str
+    at: int
 
 
 @dataclass
@@ -37,7 +51,7 @@ class Shift:
     once at most. Outages and rate windows aside, no call is failed on all of its attempts.
     """
 
-    def __init__(self, key, life, attempts, chance):
+    def __init__(self, key, life, attempts, chance, ticks):
         self.key, self.life = key, life
         self.requests = 0
         self.gone = asyncio.Event()
@@ -55,12 +69,19 @@ class Shift:
         self.answered = set()
         # Attempts that the process cannot know to have been free.
         self.doubtful = 0
+        # When each provider's calls came, and the most that each model has had in flight.
+        self.arrivals, self.peaks = defaultdict(list), Counter()
+        # On a cluster: what kills a worker, whose call gave the cue, and what came of it.
+        self.kill = self.victim = self.death = None
+        self._ticks = ticks
         self._queue = deque()
         for kind, size in life.spells:
             self._queue += [(kind, size)] * (1 if kind in s.OUTAGES else size)
         self._queue += [(life.ending, 1)] if life.ending else []
         self._chance = chance
-        self._most_failures = 2 * attempts - 1
+        # A worker's death costs its calls an attempt.
+        deaths = sum(kind in s.WORKER_KILLS for kind, _ in life.spells)
+        self._most_failures = 2 * attempts - 1 - deaths
         self._failures = Counter()
         self._failed = set()
         # For each call that was too slow, in which way.
@@ -69,6 +90,7 @@ class Shift:
 
     def treatment(self, asked):
         self.requests += 1
+        self.arrivals[asked.provider].append(time.monotonic())
         kind = self._in_an_outage(asked) or self._next(asked)
         if kind != s.CALM:
             self._failures[asked.call] += 1
@@ -80,6 +102,19 @@ class Shift:
             self._slow[asked.call] = kind
         return kind
 
+    def kill_worker(self, kind):
+        self.death = Death(kind, self.victim, next(self._ticks))
+        self.kill(self.victim)
+
+    def has_lost(self, worker):
+        return self.death is not None and self.death.worker == worker
+
+    async def lull(self):
+        """Waits until no more calls come."""
+        seen = None
+        while seen != (seen := self.requests):
+            await asyncio.sleep(LULL_S)
+
     def end_stall(self):
         if self._upcoming() == s.STALL:
             self._queue.popleft()
@@ -88,7 +123,7 @@ class Shift:
         return self._window[0] + WINDOW_S - time.monotonic()
 
     def _upcoming(self):
-        return self._queue[0][0] if self._queue and not self.cue else None
+        return self._queue[0][0] if self._queue and not (self.cue or self.dead) else None
 
     def _in_an_outage(self, asked):
         outage = self.outage
@@ -104,12 +139,16 @@ class Shift:
         if live and not asked.streamed and self._slow.get(asked.call) == s.GATEWAY_TIMEOUT:
             return s.GATEWAY_TIMEOUT
         kind = self._upcoming()
-        if kind is None or (kind not in (s.CALM, *_CUES) and self._spares(asked, kind)):
+        if kind is None or (kind not in (s.CALM, *_DEEDS) and self._spares(asked, kind)):
             return s.CALM
         if kind == s.STALL and live:
             return kind
         _, size = self._queue.popleft()
-        if kind in _CUES:
+        if kind in s.WORKER_KILLS:
+            self.victim = asked.sender
+        if kind == s.WORKER_KILL:
+            self.kill_worker(kind)
+        elif kind in _CUES:
             self.cue = kind
             if kind != s.KILL:
                 self.gate.clear()
@@ -137,4 +176,4 @@ class Shift:
         if kind == s.GATEWAY_TIMEOUT:
             return not asked.streamed
         # The deadline of a request to a batch API is ten minutes, whatever --timeout is.
-        return kind not in (*_CUES, s.STALL)
+        return kind not in (*_DEEDS, s.STALL)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from chaos import journals
 from chaos import schedule as s
 from chaos.driver import play
 from chaos.nursery import Nursery
@@ -63,11 +64,7 @@ def ended_by(ending):
 
 
 def take_out(run, purchase):
-    """Leaves the journal as if this reply had never been written."""
-    path = run.folder / s.CALLS
-    lines = path.read_bytes().splitlines(keepends=True)
-    mark = f"receipt {purchase.receipt}.".encode()
-    path.write_bytes(b"".join(line for line in lines if mark not in line))
+    journals.take_out(run.folder / s.CALLS, purchase.receipt)
 
 
 def first_verdict(run):
