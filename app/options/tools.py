@@ -115,14 +115,15 @@ class ServeOptions(SimulateOptions):
 
 
 class RaceOptions(Options):
-    """Time demur beside a bare aiohttp loop, each in a process of its own, on a local server."""
+    """Time demur, with prices and a budget, beside two aiohttp loops on a local HTTPS server."""
 
     calls: Annotated[
         int, Flag(help="Calls for each side in a round, half of them to the judge.")
-    ] = 40_000
+    ] = 30_000
     in_flight: Annotated[int, Flag(help="The most calls in flight at once.")] = 256
     latency: Annotated[float, Flag("SECONDS", "How long the server holds each call.")] = 0.0
-    repeats: Repeats = 3
+    http: Annotated[bool, Flag(help="Measure over plain HTTP, not HTTPS.")] = False
+    repeats: Repeats = 5
 
 
 class SuiteOptions(Options):
@@ -132,11 +133,11 @@ class SuiteOptions(Options):
         Names,
         Flag(
             "[NAME]...",
-            "With --suite: rivals, tuned, wide, million, memory, bootstrap, judge or explain. "
-            "Default: all.",
+            "With --suite: floor, rivals, streams, tuned, wide, million, memory, bootstrap, "
+            "judge or explain. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
-    repeats: Repeats = 3
+    repeats: Repeats = 5
     scale: Annotated[float, Flag("SHARE", "With --suite: shrink every size to this share.")] = 1.0
 
 
@@ -166,7 +167,7 @@ class EndpointOptions(Options):
 
 
 class BenchOptions(RaceOptions, SuiteOptions, LimitsOptions, EndpointOptions):
-    """Measure demur's speed and memory beside a bare aiohttp loop, against a local server.
+    """Measure demur's speed and memory beside a bare aiohttp loop, against a local HTTPS server.
 
     With --suite, run every benchmark that has a target, in about 30 minutes.
     With --model, measure your own endpoint: its rate, latency, best concurrency and cost.

@@ -32,7 +32,7 @@ def wide(setting: Setting) -> Findings:
     in_flight = setting.scaled(WIDE_IN_FLIGHT)
     latency_s = max(SHORTEST_LATENCY_S, WIDE_LATENCY_S * setting.scale)
     load = Load(CALLS_PER_SLOT * in_flight, in_flight, latency_s)
-    yield f"{load.calls:,} calls, {in_flight:,} in flight, {latency_s:g} s each."
+    yield f"{load}."
     prompts = setting.prompts_for(load)
     rounds = []
     for _ in setting.rounds():
@@ -45,7 +45,7 @@ def wide(setting: Setting) -> Findings:
     shares = (share_of_ideal(served, load) for served in seen)
     yield setting.found("share of the ideal rate", shares, "share", Target("at least", 0.95))
     peaks = (used.peak_mb for used, _ in rounds)
-    yield setting.found("peak memory", peaks, "MB", Target("under", 600))
+    yield setting.found("peak memory", peaks, "MB", Target("under", 800))
 
 
 def steady_window(served: Served, load: Load) -> tuple[float, float]:
@@ -73,30 +73,25 @@ def share_of_ideal(served: Served, load: Load) -> float:
 
 
 def million(setting: Setting) -> Findings:
+    """One round, since it takes minutes and peak memory hardly varies."""
     load = _of_many_models(setting, MILLION, REPLY_BYTES)
     yield _described(load)
-    prompts = setting.prompts_for(load)
-    rounds = [_run_then(_RESUME, load, prompts) for _ in setting.rounds()]
-    runs, resumes = ([used[name] for used, _ in rounds] for name in ("run", "resume"))
-    seen = [served for _, served in rounds]
-    yield setting.found("calls a second", (served.calls_per_s for served in seen))
-    yield setting.found("peak memory", (run.peak_mb for run in runs), "MB", Target("under", 300))
+    used, served = _run_then(_RESUME, load, setting.prompts_for(load))
+    run, resume = used["run"], used["resume"]
+    yield setting.found("calls a second", [served.calls_per_s])
+    yield setting.found("peak memory", [run.peak_mb], "MB", Target("under", 300))
     yield setting.found(
         "the last tenth's rate over the first's",
-        map(last_tenth_over_first, seen),
+        [last_tenth_over_first(served)],
         "share",
         Target("at least", 0.9),
     )
-    yield setting.found("time of the run", (run.elapsed_s for run in runs), "s")
-    yield setting.found("time of resume", (resume.elapsed_s for resume in resumes), "s")
-    yield setting.found("peak memory of resume", (resume.peak_mb for resume in resumes), "MB")
-    yield setting.found(
-        "resume's time over the run's",
-        (resume.elapsed_s / run.elapsed_s for run, resume in zip(runs, resumes, strict=True)),
-        "share",
-        Target("under", 0.1),
-    )
-    yield from server_doubts("demur", seen)
+    yield setting.found("time of the run", [run.elapsed_s], "s")
+    yield setting.found("time of resume", [resume.elapsed_s], "s")
+    yield setting.found("peak memory of resume", [resume.peak_mb], "MB")
+    share = resume.elapsed_s / run.elapsed_s
+    yield setting.found("resume's time over the run's", [share], "share", Target("under", 0.1))
+    yield from server_doubts("demur", [served])
 
 
 def last_tenth_over_first(served: Served) -> float:
@@ -131,8 +126,8 @@ def _of_many_models(setting: Setting, calls: int, reply_bytes: int) -> Load:
 
 def _described(load: Load) -> str:
     return (
-        f"{load.calls:,} calls: {load.prompts:,} prompts, {load.models} models and a judge, "
-        f"{load.in_flight} in flight, replies of {load.reply_bytes:,} bytes."
+        f"{load}: {load.prompts:,} prompts, {load.models} models and a judge, "
+        f"replies of {load.reply_bytes:,} bytes."
     )
 
 

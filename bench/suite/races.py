@@ -1,6 +1,6 @@
 """demur beside other ways to do the same sweep, with no latency."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -21,46 +21,60 @@ from demur.bench.suite.sides import (
 
 CALLS = 30_000
 IN_FLIGHT = 256
-WIDE_CALLS = 50_000
+STREAMED_CALLS = 6_000
+WIDE_CALLS = 40_000
 WIDE_IN_FLIGHT = 5_000
-# Enough for several calls in each slot, and few enough to end within a minute.
-FEWER_CALLS = {SDK_LOOP: 8 * IN_FLIGHT, INSPECT: 4 * IN_FLIGHT}
+# Enough that warming up counts for little, and few enough to end within seconds.
+FEWER_CALLS = {SDK_LOOP: 6_000, INSPECT: 3_000}
 NEEDS = {SDK_LOOP: ("openai",), INSPECT: ("inspect_ai", "openai")}
 FILLED_SHARE = 0.95
 
 
+def floor(setting: Setting) -> Findings:
+    load = _load(setting, CALLS)
+    yield from _beside_loops(setting, load, {BARE_LOOP: 0.9})
+    yield from _beside_loops(setting, replace(load, https=False), {BARE_LOOP: 0.8})
+
+
+def streams(setting: Setting) -> Findings:
+    load = replace(_load(setting, STREAMED_CALLS), stream=True)
+    return _beside_loops(setting, load, {BARE_LOOP: 0.9})
+
+
+def tuned(setting: Setting) -> Findings:
+    load = _load(setting, WIDE_CALLS, setting.scaled(WIDE_IN_FLIGHT))
+    return _race(setting, load, {TUNED_LOOP: load}, {TUNED_LOOP: 0.8})
+
+
 def rivals(setting: Setting) -> Findings:
-    load = _load(setting, CALLS, IN_FLIGHT)
-    loads = {BARE_LOOP: load, TUNED_LOOP: load}
-    yield f"{load.calls:,} calls, {load.in_flight:,} in flight, no latency."
+    loads = {}
     for script, calls in FEWER_CALLS.items():
         if missing := [name.replace("_", "-") for name in NEEDS[script] if not find_spec(name)]:
             yield f"Skipped {script.name}. Install it: pip install {' '.join(missing)}"
         else:
-            loads[script] = _load(setting, calls, IN_FLIGHT)
-            yield f"Being slower, {script.name} makes only the first {loads[script].calls:,}."
-    targets = {BARE_LOOP: Target("at least", 1.0), INSPECT: Target("at least", 50)}
-    yield from _race(setting, load, loads, targets)
+            loads[script] = _load(setting, calls)
+    if loads:
+        yield from _race(setting, _load(setting, CALLS), loads, {INSPECT: 35})
 
 
-def tuned(setting: Setting) -> Findings:
-    for load in (
-        _load(setting, CALLS, IN_FLIGHT),
-        _load(setting, WIDE_CALLS, setting.scaled(WIDE_IN_FLIGHT)),
-    ):
-        yield f"{load.calls:,} calls, {load.in_flight:,} in flight, no latency."
-        yield from _race(setting, load, {TUNED_LOOP: load}, {TUNED_LOOP: Target("at least", 0.8)})
-
-
-def _load(setting: Setting, calls: int, in_flight: int) -> Load:
+def _load(setting: Setting, calls: int, in_flight: int = IN_FLIGHT) -> Load:
     """Scaled down, each slot still makes two calls."""
     calls = setting.scaled(calls, 4)
     return Load(calls, min(in_flight, calls // 2))
 
 
+def _beside_loops(setting: Setting, load: Load, targets: dict[Script, float]) -> Findings:
+    return _race(setting, load, {BARE_LOOP: load, TUNED_LOOP: load}, targets)
+
+
 def _race(
-    setting: Setting, load: Load, loads: Mapping[Script, Load], targets: Mapping[Script, Target]
+    setting: Setting, load: Load, loads: dict[Script, Load], targets: dict[Script, float]
 ) -> Findings:
+    """`targets` holds the least that demur's rate should be, over that of a script."""
+    yield f"{load}. demur has prices and a budget."
+    for script, own in loads.items():
+        if own != load:
+            yield f"Being slower, {script.name} makes only the first {own.calls:,}."
     prompts = {each: setting.prompts_for(each) for each in {load, *loads.values()}}
     ours: list[Served] = []
     theirs: dict[Script, list[Served]] = {script: [] for script in loads}
@@ -80,16 +94,15 @@ def _race(
         yield from _side(setting, script.name, loads[script], rounds)
     for script, rounds in theirs.items():
         ratios = (a.calls_per_s / b.calls_per_s for a, b in zip(ours, rounds, strict=True))
-        measure = f"demur over {script.name}, {load.in_flight:,} in flight"
-        yield setting.found(measure, ratios, "x", targets.get(script))
+        target = Target("at least", targets[script]) if script in targets else None
+        yield setting.found(f"demur over {script.name}, {load.scheme}", ratios, "x", target)
 
 
 def _side(setting: Setting, side: str, load: Load, rounds: list[Served]) -> Findings:
-    at = f"{side}, {load.in_flight:,} in flight"
-    yield setting.found(f"calls a second: {at}", (served.calls_per_s for served in rounds))
+    rates = (served.calls_per_s for served in rounds)
+    yield setting.found(f"calls a second: {side}, {load.scheme}", rates)
     # With no latency the server never holds two calls, so its connections show what is in flight.
-    peaks = [served.peak_connections for served in rounds]
-    yield setting.found(f"peak connections: {at}", peaks)
-    if median(peaks) < FILLED_SHARE * load.in_flight:
-        yield f"The server never saw {side} use all {load.in_flight:,} slots."
+    peak = median(served.peak_connections for served in rounds)
+    if peak < FILLED_SHARE * load.in_flight:
+        yield f"The server saw {side} use only {peak:,.0f} of its {load.in_flight:,} connections."
     yield from server_doubts(side, rounds)

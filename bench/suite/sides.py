@@ -61,13 +61,14 @@ class Load:
     def prompts(self) -> int:
         return self.cells // self.models
 
+    @property
+    def scheme(self) -> str:
+        return "HTTPS" if self.https else "HTTP"
+
     def __str__(self) -> str:
         calls = f"calls, streamed in {CHUNKS} chunks," if self.stream else "calls"
         latency = f"{self.latency_s:g} s each" if self.latency_s else "no latency"
-        return (
-            f"{self.calls:,} {calls} over {'HTTPS' if self.https else 'HTTP'}, "
-            f"{self.in_flight:,} in flight, {latency}"
-        )
+        return f"{self.calls:,} {calls} over {self.scheme}, {self.in_flight:,} in flight, {latency}"
 
 
 @dataclass(frozen=True)
@@ -188,9 +189,9 @@ def measure_demur(load: Load, prompts: Path) -> Figures:
     return _figures(load, used, served, latencies_s)
 
 
-def measure_bare_loop(load: Load, prompts: Path, judge_prompt_chars: int) -> Figures:
+def measure_loop(loop: Script, load: Load, prompts: Path, judge_prompt_chars: int) -> Figures:
     with TemporaryDirectory(dir=prompts.parent) as name:
-        used, served = serve_script(BARE_LOOP, load, prompts, Path(name), judge_prompt_chars)
+        used, served = serve_script(loop, load, prompts, Path(name), judge_prompt_chars)
         latencies_s = [each for row in _rows(Path(name, RESULTS)) for each in row["latencies_s"]]
     return _figures(load, used, served, latencies_s)
 

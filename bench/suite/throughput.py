@@ -1,4 +1,4 @@
-"""demur beside a bare aiohttp loop: alternating rounds, their medians, and the ratio."""
+"""demur beside a bare aiohttp loop and a tuned one: rounds in turn, medians and ratios."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
@@ -7,11 +7,13 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from demur.bench.suite.sides import (
+    BARE_LOOP,
+    TUNED_LOOP,
     Figures,
     Load,
     check_machine,
-    measure_bare_loop,
     measure_demur,
+    measure_loop,
     write_prompts,
 )
 from demur.engine.errors import InputError
@@ -23,16 +25,23 @@ BUSY_SERVER_SHARE = 0.7
 class Round:
     demur: Figures
     bare_loop: Figures
+    tuned_loop: Figures
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each side's medians. `ratio` is demur's calls a second over the bare loop's."""
+    """Each side's medians.
+
+    `ratio` is demur's calls a second over the bare loop's, as the median of the rounds' ratios.
+    `tuned_ratio` is the same over the tuned loop's.
+    """
 
     load: Load
     demur: Figures
     bare_loop: Figures
+    tuned_loop: Figures
     ratio: float
+    tuned_ratio: float
     warnings: list[str]
     rounds: list[Round]
 
@@ -41,28 +50,34 @@ def compare(load: Load, repeats: int, notify: Callable[[str], None]) -> Comparis
     """Raises InputError for a load that cannot be run here, and DemurError if a side fails."""
     check_repeats(repeats)
     check_machine(load.in_flight, "--in-flight")
+    notify(f"{load}. demur has prices and a budget.")
     rounds = []
     with TemporaryDirectory(prefix="demur-bench-") as folder:
         prompts = Path(folder) / "prompts.jsonl"
         write_prompts(prompts, load)
-        # The sides take turns, so that other work on the machine weighs on both alike.
+        # The sides take turns, so that other work on the machine weighs on all alike.
         for number in range(1, repeats + 1):
             demur = measure_demur(load, prompts)
-            bare_loop = measure_bare_loop(load, prompts, demur.judge_prompt_chars)
-            rounds.append(Round(demur, bare_loop))
+            bare = measure_loop(BARE_LOOP, load, prompts, demur.judge_prompt_chars)
+            tuned = measure_loop(TUNED_LOOP, load, prompts, demur.judge_prompt_chars)
+            rounds.append(Round(demur, bare, tuned))
             notify(
                 f"Round {number} of {repeats}: demur made {demur.calls_per_s:,.0f} calls a "
-                f"second, the bare loop {bare_loop.calls_per_s:,.0f}."
+                f"second, the bare loop {bare.calls_per_s:,.0f}, "
+                f"the tuned loop {tuned.calls_per_s:,.0f}."
             )
     return summarise(load, rounds)
 
 
 def summarise(load: Load, rounds: list[Round]) -> Comparison:
     demur = _medians([each.demur for each in rounds])
-    bare_loop = _medians([each.bare_loop for each in rounds])
-    warnings = [*_doubts("demur", demur, load), *_doubts("the bare loop", bare_loop, load)]
-    ratio = demur.calls_per_s / bare_loop.calls_per_s
-    return Comparison(load, demur, bare_loop, ratio, warnings, rounds)
+    bare = _medians([each.bare_loop for each in rounds])
+    tuned = _medians([each.tuned_loop for each in rounds])
+    sides = {"demur": demur, BARE_LOOP.name: bare, TUNED_LOOP.name: tuned}
+    warnings = [doubt for side, own in sides.items() for doubt in _doubts(side, own, load)]
+    ratio = median(each.demur.calls_per_s / each.bare_loop.calls_per_s for each in rounds)
+    tuned_ratio = median(each.demur.calls_per_s / each.tuned_loop.calls_per_s for each in rounds)
+    return Comparison(load, demur, bare, tuned, ratio, tuned_ratio, warnings, rounds)
 
 
 def check_repeats(repeats: int) -> None:

@@ -8,7 +8,7 @@ import pytest
 from demur.bench.suite import large_runs, offline_judge, races, resampling
 from demur.bench.suite.canned_server import Served
 from demur.bench.suite.findings import Setting, Target
-from demur.bench.suite.sides import BARE_LOOP, Load, serve_script, write_prompts
+from demur.bench.suite.sides import BARE_LOOP, Load, check_calls, serve_script, write_prompts
 from demur.commands.bench.text import finding_line
 from demur.engine.errors import DemurError
 from support.cli import demur
@@ -41,8 +41,46 @@ def test_every_rival_does_the_sweep():
 
     rates = [rate for measure, rate in found.items() if measure.startswith("calls a second")]
     ratios = [ratio for measure, ratio in found.items() if measure.startswith("demur over")]
-    assert len(rates) == 5
+    assert len(rates) == 3
     assert ratios == [rates[0] / rate for rate in rates[1:]]
+
+
+@pytest.mark.parametrize(
+    ("race", "expected"),
+    [
+        (
+            races.floor,
+            [
+                "bare loop, HTTPS 0.80x target at least 0.90x: MISSED",
+                "tuned loop, HTTPS 0.50x",
+                "bare loop, HTTP 0.80x target at least 0.80x: met",
+                "tuned loop, HTTP 0.50x",
+            ],
+        ),
+        (
+            races.streams,
+            ["bare loop, HTTPS 0.80x target at least 0.90x: MISSED", "tuned loop, HTTPS 0.50x"],
+        ),
+    ],
+)
+def test_the_tuned_loop_stands_beside_each_figure_of_the_bare_one(
+    tmp_path, monkeypatch, race, expected
+):
+    def taking(seconds):
+        return None, Served([0], [0], last_reply_at=seconds)
+
+    monkeypatch.setattr(races, "serve_demur", lambda *_: taking(2.5))
+    monkeypatch.setattr(races, "serve_script", lambda loop, *_: taking(1.25 if loop.flags else 2))
+
+    found = [each for each in race(Setting(1, 1, tmp_path, print)) if not isinstance(each, str)]
+
+    ratios = [" ".join(finding_line(each).split()[3:]) for each in found if each.unit == "x"]
+    assert ratios == expected
+
+
+def test_a_side_that_does_not_stream_when_it_should_is_not_measured():
+    with pytest.raises(DemurError, match="asked for 1 streams, not 2"):
+        check_calls("demur", Load(2, 2, stream=True), Served([0], [0], streams=1))
 
 
 @pytest.mark.slow

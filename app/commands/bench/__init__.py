@@ -26,9 +26,8 @@ def benchmark(options: RaceOptions) -> Result:
     from demur.bench.suite.sides import Load
     from demur.bench.suite.throughput import compare
 
-    found = compare(
-        Load(options.calls, options.in_flight, options.latency), options.repeats, tell_progress
-    )
+    load = Load(options.calls, options.in_flight, options.latency, https=not options.http)
+    found = compare(load, options.repeats, tell_progress)
     _warn(found.warnings)
     return shown(asdict(found), View(partial(benchmark_text.comparison_blocks, found)))
 

@@ -36,7 +36,9 @@ def _judge(setting: Setting) -> Findings:
 
 
 BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
+    "floor": races.floor,
     "rivals": races.rivals,
+    "streams": races.streams,
     "tuned": races.tuned,
     "wide": large_runs.wide,
     "million": large_runs.million,

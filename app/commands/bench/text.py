@@ -49,10 +49,14 @@ def _amount(value: float, unit: str) -> str:
 
 
 def comparison_blocks(comparison: "Comparison") -> Iterator[Block]:
-    sides = comparison.demur, comparison.bare_loop
+    sides = comparison.demur, comparison.bare_loop, comparison.tuned_loop
     rows = [[title, *map(cell.format, sides)] for title, cell in ROWS]
-    yield Table("", ["", "demur", "bare loop"], rows)
-    yield Line(f"demur makes {comparison.ratio:.2f} of the bare loop's calls a second.")
+    yield Table("", ["", "demur", "bare loop", "tuned loop"], rows)
+    yield Line(
+        f"Over {comparison.load.scheme}, demur makes {comparison.ratio:.2f} of the bare loop's "
+        f"calls a second, and {comparison.tuned_ratio:.2f} of the tuned loop's."
+    )
+    yield Line("The tuned loop is the bare one on demur's own event loop and collector settings.")
 
 
 def limits_blocks(report: "LimitsReport") -> Iterator[Block]:
