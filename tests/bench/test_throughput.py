@@ -125,6 +125,7 @@ def test_demur_pays_for_every_call_over_https_and_reads_what_the_loop_reads(tmp_
     assert {label for _, label in ours} == {"direct_answer"}
 
 
+@pytest.mark.slow
 def test_the_sdk_reads_200_chunks_from_a_server_that_only_its_own_certificate_vouches_for(tmp_path):
     def chunks(trusted):
         http = openai.DefaultHttpxClient(verify=trusted, trust_env=False)
@@ -143,6 +144,7 @@ def test_the_sdk_reads_200_chunks_from_a_server_that_only_its_own_certificate_vo
     assert not any("PRIVATE" in file.read_text() for file in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_reply_larger_than_the_sockets_buffer_arrives_whole(tmp_path):
     with canned_server(0, 20_000_000, tmp_path) as server:
         trusted = ssl.create_default_context(cafile=tmp_path / "authority.pem")
