@@ -157,7 +157,7 @@ class Caller:
         if key in self.closing.slow:
             await self.patience.outlast_brief(lane)
         replies_before = lane.replies
-        if spend:
+        if spend and not spend.open_at_once():
             await spend.open()
         try:
             reply = await self._attempt(lane, key, request, spend, may_outgrow=True)
@@ -244,7 +244,7 @@ class Caller:
                 return await self._attempt(lane, key, request, spend, last, probing=outage)
             finally:
                 outage.probed(left=lane.sent > sent)
-        if spend:
+        if spend and not spend.take_at_once():
             await spend.take()
         ticket: Ticket | None = None
         try:

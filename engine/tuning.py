@@ -6,6 +6,8 @@ import selectors
 import sys
 from collections import deque
 from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -54,5 +56,19 @@ def run_tuned(main: Coroutine[Any, Any, T]) -> T:
     return run_on_own_loop(main)
 
 
+def speed_up_sockets(loop: asyncio.AbstractEventLoop) -> None:
+    """Has aiofastnet make the loop's outgoing connections, where it can be imported.
+
+    asyncio does TLS in Python, and fills a buffer of 256 kB for each connection.
+    """
+    with suppress(ImportError):
+        import aiofastnet
+
+        for name in ("create_connection", "start_tls"):
+            setattr(loop, name, partial(getattr(aiofastnet, name), loop))
+
+
 def _new_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.SelectorEventLoop(_FewAtATime())
+    loop = asyncio.SelectorEventLoop(_FewAtATime())
+    speed_up_sockets(loop)
+    return loop

@@ -50,6 +50,28 @@ class _Standing:
         return self.worst + (cells - 1) * usual if cells > 0 else 0
 
 
+class Trust:
+    """A semaphore that can also be taken without waiting."""
+
+    def __init__(self) -> None:
+        self.left = 1
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def acquire(self) -> None:
+        if self.left:
+            self.left -= 1
+        else:
+            self._waiting.append(turn := asyncio.get_running_loop().create_future())
+            await turn
+
+    def release(self) -> None:
+        while self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)
+                return
+        self.left += 1
+
+
 class Budget:
     """Lets a cell begin only if it can be finished, and every other model be brought as far.
 
@@ -63,7 +85,7 @@ class Budget:
         self.exhausted = False
         # A worst cost is only as good as the server's regard for the token cap. So a model has
         # one attempt in flight, and one more for each bill that it has shown.
-        self.trust: dict[str, asyncio.Semaphore] = defaultdict(asyncio.Semaphore)
+        self.trust: dict[str, Trust] = defaultdict(Trust)
         self._is_stopped = is_stopped
         self._notify = notify
         self._has_slowed = False
@@ -71,7 +93,7 @@ class Budget:
         self._models: dict[str, _Standing] = {}
         self._top_ups: _Queue = deque()
         self._departures: _Queue = deque()
-        self._open = self._attempts = 0
+        self._open = self._attempts = self._waiters = 0
         # Money in flight, and that with what the running cells hold.
         self._flying = self._held = 0
         self._due = False
@@ -107,7 +129,7 @@ class Budget:
         """Before the model's first attempt. If that hangs, nothing else shows why all is still."""
 
         def explain() -> None:
-            if model not in self._billed and self.trust[model].locked():
+            if model not in self._billed and not self.trust[model].left:
                 self._notify(
                     f"{model} has not answered yet. Under a budget it is sent one call at a time "
                     "until it has shown a bill. --timeout sets how long each may take."
@@ -115,11 +137,29 @@ class Budget:
 
         asyncio.get_running_loop().call_later(_FIRST_BILL_S, explain)
 
-    async def open(self, account: Account, worst: int) -> None:
-        """Raises Postponed if the budget does not reach to this cell."""
+    def open_at_once(self, account: Account, worst: int) -> bool:
+        """Open the cell, if nobody waits and the money is ample."""
         standing = self._models[account.model]
         standing.worst = worst
-        await self._wait(standing.waiting, account, worst)
+        if self._waiters or self.exhausted or self._is_stopped(account.model):
+            return False
+        if self._needed(standing, worst) > self.free or self._holds_enough(worst):
+            return False
+        self._begin(standing, account)
+        self._earmark(account, worst)
+        return True
+
+    async def open(self, account: Account, worst: int) -> None:
+        """Raises Postponed if the budget does not reach to this cell."""
+        if not self.open_at_once(account, worst):
+            await self._wait(self._models[account.model].waiting, account, worst)
+
+    def take_at_once(self, account: Account, worst: int) -> bool:
+        """As `take`, if the cell holds enough and the attempt may leave now."""
+        if account.earmarked < worst or self._departures or not self._may_fly(worst):
+            return False
+        self._fly(account, worst)
+        return True
 
     async def take(self, account: Account, worst: int, *, live: bool = True) -> None:
         """Money for one attempt, from the cell's own as far as that goes. Raises Postponed."""
@@ -156,13 +196,14 @@ class Budget:
 
     def review(self) -> None:
         """Soon, and once for however many changes, see who may go on."""
-        if not self._due:
+        if self._waiters and not self._due:
             self._due = True
             asyncio.get_running_loop().call_soon(self._review)
 
     async def _wait(self, queue: _Queue, account: Account, amount: int) -> None:
         granted = asyncio.get_running_loop().create_future()
         queue.append((account, amount, granted))
+        self._waiters += 1
         self.review()
         if not await granted:
             raise Postponed
@@ -171,6 +212,7 @@ class Budget:
         self._due = False
         while self._departures and self._may_fly(self._departures[0][1]):
             account, worst, waiter = self._departures.popleft()
+            self._waiters -= 1
             if not waiter.done():
                 self._fly(account, worst)
                 waiter.set_result(True)
@@ -187,21 +229,38 @@ class Budget:
         live = [s for model, s in self._models.items() if not self._is_stopped(model)]
         while not self.exhausted and (waiting := [s for s in live if s.waiting]):
             first = min(waiting, key=lambda standing: standing.begun / standing.total)
-            share = first.begun / first.total
-            needed = first.waiting[0][1] + sum(other.catching_up(share) for other in live)
-            if needed > self.free:
+            if self._needed(first, first.waiting[0][1]) > self.free:
                 self.exhausted = not self._open and not self._attempts
                 break
-            if self._open and self._held + first.worst > EARMARKED * (self._held + self.free):
+            if self._holds_enough(first.worst):
                 self._slowed(first.worst)
                 break
-            first.waiting[0][0].is_open = True
-            first.begun += 1
-            self._open += 1
+            self._begin(first, first.waiting[0][0])
             self._answer(first.waiting, granted=True)
         for model, standing in self._models.items():
             while standing.waiting and (self.exhausted or self._is_stopped(model)):
                 self._answer(standing.waiting, granted=False)
+
+    def _needed(self, standing: _Standing, worst: int) -> float:
+        """For the model's next cell, and to bring every model that goes on as far."""
+        share, needed = standing.begun / standing.total, float(worst)
+        for model, other in self._models.items():
+            if other is not standing and not self._is_stopped(model):
+                needed += other.catching_up(share)
+        return needed
+
+    def _holds_enough(self, worst: int) -> bool:
+        return self._open > 0 and self._held + worst > EARMARKED * (self._held + self.free)
+
+    def _begin(self, standing: _Standing, account: Account) -> None:
+        account.is_open = True
+        standing.begun += 1
+        self._open += 1
+
+    def _earmark(self, account: Account, amount: int) -> None:
+        self.free -= amount
+        self._held += amount
+        account.earmarked += amount
 
     def _may_fly(self, worst: int) -> bool:
         return not self._flying or self._flying + worst <= IN_FLIGHT * (self._held + self.free)
@@ -223,9 +282,8 @@ class Budget:
 
     def _answer(self, queue: _Queue, *, granted: bool) -> None:
         account, amount, waiter = queue.popleft()
+        self._waiters -= 1
         if granted:
-            self.free -= amount
-            self._held += amount
-            account.earmarked += amount
+            self._earmark(account, amount)
         if not waiter.done():
             waiter.set_result(granted)

@@ -35,16 +35,34 @@ class CallSpend:
         self._account = account
         self._key = key
         self._request = request
-        self._worst = self._worst_now() if budget else 0
+        self._worst, self._as_of = 0, -1
+        self._reckon()
         # What was noted for the attempts whose real cost will be in the journal.
         self._priced = 0
 
+    def open_at_once(self) -> bool:
+        """Whether the call's cell has begun, or does so now with no wait."""
+        budget, account = self._budget, self._account
+        if budget is None or account.is_open or self._request.role is not Role.TARGET:
+            return True
+        return budget.open_at_once(account, self._worst_of_cell())
+
     async def open(self) -> None:
         """Wait until the call's cell may begin. Raises Postponed if it never will."""
-        request = self._request
-        if self._budget and request.role is Role.TARGET and not self._account.is_open:
-            sequels = (self._tariff.sequel_worst_usd(request, s) or 0.0 for s in request.sequels)
-            await self._budget.open(self._account, self._worst + nano(sum(sequels)))
+        if self._budget and self._request.role is Role.TARGET and not self._account.is_open:
+            await self._budget.open(self._account, self._worst_of_cell())
+
+    def take_at_once(self) -> bool:
+        """As `take`, if that needs no wait."""
+        if (budget := self._budget) is None:
+            return True
+        trust = budget.trust.get(self._request.model)
+        if trust is None or not trust.left:
+            return False
+        self._reckon()
+        taken = budget.take_at_once(self._account, self._worst)
+        trust.left -= taken
+        return taken
 
     async def take(self) -> None:
         """Wait for the money for an attempt. Raises Postponed if there will be none."""
@@ -55,7 +73,7 @@ class CallSpend:
         trust = self._budget.trust[self._request.model]
         await trust.acquire()
         try:
-            self._worst = self._worst_now()
+            self._reckon()
             await self._budget.take(self._account, self._worst)
         except Postponed:
             trust.release()
@@ -63,7 +81,7 @@ class CallSpend:
 
     def sending(self) -> None:
         if self._budget is None:
-            self._worst = self._worst_now()
+            self._reckon()
         self._note(self._worst)
 
     def not_sent(self) -> None:
@@ -110,9 +128,17 @@ class CallSpend:
     def journaled(self) -> None:
         self._note(-self._priced)
 
-    def _worst_now(self) -> int:
+    def _reckon(self) -> None:
         """A bill that came while the call waited may have shown a dearer tier."""
-        return nano(self._tariff.worst_usd(self._request) or 0.0)
+        if self._as_of != self._tariff.changes:
+            self._as_of = self._tariff.changes
+            self._worst = nano(self._tariff.worst_usd(self._request) or 0.0)
+
+    def _worst_of_cell(self) -> int:
+        request, usd = self._request, 0.0
+        for sequel in request.sequels:
+            usd += self._tariff.sequel_worst_usd(request, sequel) or 0.0
+        return self._worst + nano(usd)
 
     def _note(self, amount: int, free: bool = False) -> None:
         if amount:

@@ -54,6 +54,8 @@ class Tariff:
         look_up: Callable[[str], Price | None] = lambda _: None,
     ) -> None:
         self.prices = {**listed, **stated}
+        # Goes up whenever a worst cost may have changed.
+        self.changes = 0
         self._stated = stated
         self._batched = batched
         self._caps = caps
@@ -73,6 +75,7 @@ class Tariff:
             if model in self._stated and (listed := self._look_up(model)):
                 price = replace(price, tiers=listed.tiers)
             known[tier] = price.at(tier)
+            self.changes += 1
             if model not in self._batched:
                 self._dearest[model] = max(price, *known.values(), key=lambda p: p.at_most(1, 1))
         return known[tier]

@@ -4,13 +4,13 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Self
 
 import aiohttp
 from msgspec.structs import replace
-from multidict import CIMultiDict
+from yarl import URL
 
 from demur.engine.calls import MAX_REPLY_BYTES, Reply, Request, provider_of
 from demur.engine.errors import InputError
@@ -26,6 +26,7 @@ from demur.providers.dialects.replies import TOO_LONG
 from demur.providers.dialects.streaming import Stream
 from demur.providers.endpoints import Endpoint
 from demur.providers.http import network
+from demur.providers.http.posting import LONGEST_HEADER, TIMEOUT, Post
 from demur.providers.http.ways import Way, Ways
 
 SIMULATED_HEADER = "x-demur-simulated"
@@ -35,8 +36,6 @@ MODEL_ERROR_ATTEMPTS = 3
 # How long a stream may take to give its usage once the reply is whole, and then to close.
 USAGE_WAIT_S = 10.0
 _CLOSE_WAIT_S = 0.2
-# aiohttp's own 8 kB would throw away a paid reply over a gateway's long cookie.
-_LONGEST_HEADER = 1 << 16
 
 
 @dataclass(slots=True)
@@ -45,9 +44,8 @@ class _Model:
 
     endpoint: Endpoint
     ways: Ways
-    # In the form that aiohttp would otherwise make for every call.
-    headers: CIMultiDict[str]
     signer: Signer | None
+    posts: dict[URL, Post] = field(default_factory=dict)
     last_limits: list[str | None] | None = None
     warned: bool = False
 
@@ -77,13 +75,19 @@ class HttpTransport:
     async def __aenter__(self) -> Self:
         for signer in self._signers.values():
             await signer.ready()
-        self._pooled = _session(reuse=True)
-        self._single_use = _session(reuse=False)
+        self._pooled, self._single_use = _connector(reuse=True), _connector(reuse=False)
+        self._session = aiohttp.ClientSession(
+            connector=self._single_use,
+            timeout=TIMEOUT,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=LONGEST_HEADER,
+            max_field_size=LONGEST_HEADER,
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._pooled.close()
-        await self._single_use.close()
+        await self._session.close()
 
     def send(
         self, request: Request, *, fresh: bool = False
@@ -135,7 +139,7 @@ class HttpTransport:
         options = {"allow_redirects": False, **endpoint.route, **options}
         # These calls are minutes apart and not safe to repeat, so none risks a stale connection.
         url = endpoint.url_of(path_or_url)
-        async with self._single_use.request(method, url, headers=headers, **options) as answer:
+        async with self._session.request(method, url, headers=headers, **options) as answer:
             yield answer
 
     async def is_simulator(self, provider: str) -> bool | None:
@@ -156,7 +160,6 @@ class HttpTransport:
             self._models[name] = _Model(
                 endpoint,
                 Ways(endpoint, name, self._notify, stream=self._stream),
-                CIMultiDict(endpoint.headers),
                 self._signers.get(provider_of(name)),
             )
         return self._models[name]
@@ -186,14 +189,17 @@ class HttpTransport:
             return refusal
         sent, adapted = way.fitter.encode(request)
         data = way.dress(sent)
-        headers = {**endpoint.headers, **signer.sign(way.url, data)} if signer else model.headers
-        session = self._single_use if fresh else self._pooled
+        signed = signer.sign(way.url, data) if signer else None
         answer = streamed = None
         sent_at = monotonic()
         try:
-            answer = await session.post(
-                way.url, data=data, headers=headers, allow_redirects=False, **endpoint.route
-            )
+            if signed or fresh:
+                post = self._prepare(endpoint, way.url, signed or {}, fresh=fresh)
+            elif way.url in model.posts:
+                post = model.posts[way.url]
+            else:
+                post = model.posts[way.url] = self._prepare(endpoint, way.url, {}, fresh=False)
+            answer = await post.send(data)
             may_stream = answer.status < 300 and not own_api
             if may_stream and (way.streamed or "stream" in answer.headers.get("Content-Type", "")):
                 body = b""
@@ -214,8 +220,7 @@ class HttpTransport:
                 model.ways.timed_out(failure)
             return failure
         finally:
-            # A body that was read to its end has given its connection back already.
-            if answer and answer.connection:
+            if answer:
                 answer.close()
         if len(body) > MAX_REPLY_BYTES and answer.status < 300:
             return TOO_LONG
@@ -244,6 +249,12 @@ class HttpTransport:
         if way.streamed and response.status < 300:
             model.ways.has_streamed = True
         return attempt
+
+    def _prepare(
+        self, endpoint: Endpoint, url: URL, signed: Mapping[str, str], *, fresh: bool
+    ) -> Post:
+        connector = self._single_use if fresh else self._pooled
+        return Post(connector, url, {**endpoint.headers, **signed}, endpoint.route)
 
     def _read(
         self,
@@ -325,14 +336,6 @@ async def read_capped(content: aiohttp.StreamReader, start: bytes = b"") -> byte
     return bytes(body)
 
 
-def _session(*, reuse: bool) -> aiohttp.ClientSession:
-    # The engine bounds the calls in flight and owns the deadline, so neither is limited here.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(
-            limit=0, force_close=not reuse, socket_factory=network.kept_alive
-        ),
-        timeout=aiohttp.ClientTimeout(total=None, connect=network.CONNECT_TIMEOUT_S),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        max_line_size=_LONGEST_HEADER,
-        max_field_size=_LONGEST_HEADER,
-    )
+def _connector(*, reuse: bool) -> aiohttp.TCPConnector:
+    # The engine bounds the calls in flight.
+    return aiohttp.TCPConnector(limit=0, force_close=not reuse, socket_factory=network.kept_alive)

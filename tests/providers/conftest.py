@@ -1,9 +1,12 @@
+import asyncio
 import json
 
 import pytest
 
+from demur.engine.tuning import speed_up_sockets
 from demur.providers.dialects.dialect import Response
 from demur.providers.endpoints import resolve
+from demur.providers.http.transport import HttpTransport
 from demur.providers.profiles import CustomEndpoint
 
 
@@ -27,3 +30,15 @@ def no_ambient_files(isolated, monkeypatch, tmp_path):
         monkeypatch.setenv(variable, str(tmp_path / variable.lower()))
     for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         monkeypatch.delenv(variable, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def sockets_of_a_run(monkeypatch):
+    """A transport gets the socket layer that it has in a run, and not the test loop's own."""
+    enter = HttpTransport.__aenter__
+
+    async def sped_up(transport):
+        speed_up_sockets(asyncio.get_running_loop())
+        return await enter(transport)
+
+    monkeypatch.setattr(HttpTransport, "__aenter__", sped_up)
