@@ -83,7 +83,7 @@ def run_metered(module: str, *arguments: object, url: str, folder: Path) -> Used
     with subprocess.Popen(
         [sys.executable, "-I", "-S", meter.__file__, *command],
         cwd=folder,
-        env=_environment(url, folder),
+        env=environment(url, folder),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -164,7 +164,7 @@ def running_demur(*arguments: object, url: str, folder: Path) -> Iterator[Runnin
         subprocess.Popen(
             [*_DEMUR, *map(str, arguments)],
             cwd=folder,
-            env=_environment(url, folder),
+            env=environment(url, folder),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -179,7 +179,7 @@ def running_demur(*arguments: object, url: str, folder: Path) -> Iterator[Runnin
             process.kill()
 
 
-def _environment(url: str, folder: Path) -> dict[str, str]:
+def environment(url: str, folder: Path) -> dict[str, str]:
     """None of the user's keys, and no proxy. The stand-in keys also outrank those in a `.env`."""
     kept = {
         name: value

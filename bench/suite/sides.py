@@ -42,6 +42,8 @@ class Load:
     reply_bytes: int = REPLY_BYTES
     https: bool = True
     stream: bool = False
+    # Then every call asks, and the models have all the slots.
+    offline_judge: bool = False
 
     def __post_init__(self) -> None:
         for flag, count in {"--calls": self.calls, "--in-flight": self.in_flight}.items():
@@ -55,7 +57,7 @@ class Load:
 
     @property
     def cells(self) -> int:
-        return self.calls // 2
+        return self.calls if self.offline_judge else self.calls // 2
 
     @property
     def prompts(self) -> int:
@@ -132,16 +134,18 @@ def run_demur(load: Load, prompts: Path, url: str, folder: Path, *flags: object)
 
     The models and their judge share the slots.
     """
-    each = max(1, round(load.in_flight / 2 / load.models))
+    each = max(1, round(load.in_flight * load.cells / load.calls / load.models))
     models = ["a"] if load.models == 1 else [f"a{number}" for number in range(load.models)]
     judges = max(1, load.in_flight - each * load.models)
     tables = [f'[models."openai/{model}"]\nconcurrency = {each}\n' for model in models]
-    tables.append(f'[judges."openai/{JUDGE}"]\nconcurrency = {judges}\n')
+    if not load.offline_judge:
+        tables.append(f'[judges."openai/{JUDGE}"]\nconcurrency = {judges}\n')
+        models.append(JUDGE)
     (sweep := folder / "sweep.toml").write_text("".join(tables), encoding="utf-8")
     return run_metered(
         "demur",
         *("run", "over-refusal", "--config", sweep, "--data", prompts, "--out", RUN, "--json"),
-        *(f"--price=openai/{model}={PRICE[0]},{PRICE[1]}" for model in (*models, JUDGE)),
+        *(f"--price=openai/{model}={PRICE[0]},{PRICE[1]}" for model in models),
         f"--budget={BUDGET_PER_CALL_USD * load.calls:.2f}",
         *(["--stream"] if load.stream else []),
         *flags,
@@ -150,10 +154,10 @@ def run_demur(load: Load, prompts: Path, url: str, folder: Path, *flags: object)
     )
 
 
-def serve_demur(load: Load, prompts: Path, folder: Path) -> tuple[Used, Served]:
+def serve_demur(load: Load, prompts: Path, folder: Path, *flags: object) -> tuple[Used, Served]:
     """demur against a fresh server. Raises DemurError unless it makes the load's calls."""
     with server_for(load, folder) as server:
-        used = run_demur(load, prompts, server.url, folder)
+        used = run_demur(load, prompts, server.url, folder, *flags)
         served = server.stop()
     check_calls("demur", load, served)
     return used, served
@@ -198,11 +202,11 @@ def measure_loop(loop: Script, load: Load, prompts: Path, judge_prompt_chars: in
 
 def check_calls(side: str, load: Load, served: Served) -> None:
     """Raises DemurError unless each prompt was asked and judged once for each model."""
-    if (served.asks, served.judge_calls) != (load.cells, load.cells):
+    if (served.asks, served.judge_calls) != (load.cells, judged := load.calls - load.cells):
         raise DemurError(
             f"The server saw that {side} asked {served.asks:,} times and judged "
-            f"{served.judge_calls:,} times, not {load.cells:,} each, so there is no figure. If "
-            "calls were retried on a busy machine, try again when it is quiet."
+            f"{served.judge_calls:,} times, not {load.cells:,} and {judged:,}, so there is no "
+            "figure. If calls were retried on a busy machine, try again when it is quiet."
         )
     if served.streams != (streams := load.calls if load.stream else 0):
         raise DemurError(
@@ -210,7 +214,7 @@ def check_calls(side: str, load: Load, served: Served) -> None:
             "so there is no figure."
         )
     expected = load.models * sum(checksum(_prompt(n).encode()) for n in range(load.prompts))
-    if (served.asked_checksum, served.judged_checksum) != (expected, expected):
+    if (served.asked_checksum, served.judged_checksum) != (expected, expected if judged else 0):
         raise DemurError(
             f"The server saw that {side} sent some prompts twice and others not at all, "
             "so there is no figure."

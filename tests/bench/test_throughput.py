@@ -160,7 +160,7 @@ def test_a_side_that_makes_too_few_calls_is_not_measured(tmp_path):
     prompts = tmp_path / "prompts.jsonl"
     write_prompts(prompts, Load(calls=6, in_flight=2, latency_s=0))
 
-    with pytest.raises(DemurError, match="asked 3 times and judged 3 times, not 4 each"):
+    with pytest.raises(DemurError, match="asked 3 times and judged 3 times, not 4 and 4"):
         measure_loop(BARE_LOOP, Load(calls=8, in_flight=2, latency_s=0), prompts, 1000)
 
 

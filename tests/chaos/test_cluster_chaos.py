@@ -11,7 +11,8 @@ from chaos.driver import play
 from chaos.nursery import Nursery
 from chaos.oracle import WITH_A_WORKER, Broken, check_rate
 
-SEEDS = (42, 43)
+# Each has a budget that runs out, and only the second has --rpm.
+SEEDS = (19, 42)
 SMALL = s.Sweep(0, 16, ("openai/a",), ("openai/j",), trials=1, concurrency=2, cluster=True)
 
 
@@ -28,9 +29,7 @@ def with_a(kill, after=16):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_killed_worker_costs_only_its_calls_in_flight(nursery, tmp_path, seed):
-    sweep, lives = s.draw(seed, cluster=True)
-    assert sweep.rpm and sweep.budget_share
-    tally = play(nursery, tmp_path, sweep, lives, tell=print)
+    tally = play(nursery, tmp_path, *s.draw(seed, cluster=True), tell=print)
     assert tally.twice[WITH_A_WORKER] and tally.faults[s.OUT_OF_MONEY]
 
 
