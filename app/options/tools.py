@@ -134,7 +134,7 @@ class SuiteOptions(Options):
         Flag(
             "[NAME]...",
             "With --suite: floor, rivals, streams, tuned, wide, million, memory, bootstrap, "
-            "judge or explain. Default: all.",
+            "cluster, judge or explain. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 5

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from demur.api.notices import say
-from demur.bench.suite import large_runs, offline_judge, races, resampling, triggers
+from demur.bench.suite import cluster, large_runs, offline_judge, races, resampling, triggers
 from demur.bench.suite.findings import Findings, Setting
 from demur.bench.suite.throughput import check_repeats
 from demur.catalog.datasets import fallback
@@ -43,6 +43,7 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "wide": large_runs.wide,
     "million": large_runs.million,
     "memory": large_runs.memory,
+    "cluster": cluster.cluster,
     "bootstrap": partial(resampling.bootstrap, _intervals),
     "judge": _judge,
     "explain": partial(triggers.triggers, lambda run: explain({run.name: run})["triggers"]),
