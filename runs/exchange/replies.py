@@ -31,8 +31,9 @@ from demur.runs.plan.plan import Bench, Model, Plan
 from demur.runs.plan.size import check_size
 from demur.runs.plan.spec import Judging
 from demur.runs.store.folder import Folder, Items, in_order
-from demur.runs.store.grid import NONE, read_grids
+from demur.runs.store.grid import NONE
 from demur.runs.store.lines import Notify
+from demur.runs.store.results import read_grids
 from demur.runs.store.stored import open_run
 from demur.runs.store.writer import Writer
 from demur.runs.sweep.cells import identify

@@ -9,7 +9,8 @@ from demur.catalog.results import Gap, Outcome
 from demur.runs.batches.journal import BatchJournal, outstanding
 from demur.runs.plan.plan import Plan
 from demur.runs.store.folder import Folder, Manifest
-from demur.runs.store.grid import CellGrid, read_grids
+from demur.runs.store.grid import CellGrid
+from demur.runs.store.results import read_grids
 from demur.runs.store.spending import Cost
 from demur.runs.store.variant_costs import variant_costs
 from demur.runs.store.writer import Journals, reading

@@ -8,9 +8,10 @@ from demur.catalog.results import Result
 from demur.engine.errors import InputError
 from demur.runs.spot_checks.checked_cells import Checked
 from demur.runs.store.folder import CALLS, RESULTS, Folder, Items, Manifest
-from demur.runs.store.grid import NONE, CellGrid, read_grids
+from demur.runs.store.grid import NONE, CellGrid
 from demur.runs.store.journal import Index
 from demur.runs.store.lines import Notify
+from demur.runs.store.results import read_grids
 from demur.runs.sweep.cells import places
 
 

@@ -28,7 +28,7 @@ from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
 from demur.runs.store.folder import Items, Manifest
-from demur.runs.store.grid import read_grids
+from demur.runs.store.results import read_grids
 from demur.runs.store.status import Status, summarise
 from demur.runs.store.stored import StoredRun
 from demur.runs.store.writer import Journals, Writer
