@@ -16,6 +16,9 @@ from demur.engine.errors import WriteError
 T = TypeVar("T")
 Indices = NDArray[np.intp]
 
+# Windows lets no file take the place of one that is open, so a shelf there is a copy.
+_OPEN_FILES_MOVE = os.name == "posix"
+
 
 class Lazy(Sequence[T]):
     """Makes a member each time that it is asked for. `each` is a quicker way through them all."""
@@ -50,11 +53,18 @@ class Shelf:
         on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
         self._folder = "/var/tmp" if on_disk else gettempdir()
         self.file: IO[bytes] = (
-            path.open("rb", buffering=0) if path else TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+            path.open("rb", buffering=0)
+            if path and _OPEN_FILES_MOVE
+            else TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         )
         self._size = 0
         self._lock = threading.Lock()
         weakref.finalize(self, self.file.close)
+        if path and not _OPEN_FILES_MOVE:
+            with path.open("rb") as source:
+                while block := source.read(1 << 20):
+                    self.put(block)
+            self.file.seek(0)
 
     def put(self, data: bytes) -> int:
         """The offset of the data. All is put before any is read. Raises WriteError."""

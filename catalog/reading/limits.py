@@ -18,7 +18,7 @@ MAX_LINE_CHARS = 7 * MAX_ROW_CHARS
 MAX_DEPTH = 100
 MAX_TITLE_ROWS = 50
 # The rows of a larger file stay on disk.
-LARGE_BYTES = 16 << 20
+LARGE_BYTES = 2 << 20
 
 
 def is_large(path: Path) -> bool:

@@ -18,6 +18,7 @@ from demur.runs.plan.plan import Plan, Redo, RedoKind, Shard
 from demur.runs.store.folder import ALL_ITEMS, Folder, Items, StoredItem, lines_of, replace_file
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.lines import Notify
+from demur.runs.store.packed_items import rows_of
 
 MOST_SHARDS = 10_000
 
@@ -58,10 +59,10 @@ def deal(items: Sequence[StoredItem], count: int) -> Iterator[tuple[int, list[St
 
 def take(plan: Plan, whole: Items, number: int, count: int) -> Items:
     """Makes the plan that of one shard, and returns its prompts."""
-    own = {
-        bench: [item for to, cluster in deal(items, count) if to == number for item in cluster]
-        for bench, items in whole.items()
-    }
+    own = {}
+    for bench, items in whole.items():
+        mine = (to == number for to, cluster in deal(items, count) for _ in cluster)
+        own[bench] = rows_of(items, np.flatnonzero(np.fromiter(mine, bool)))
     plan.shard = Shard(number, {bench.name: bench.asked for bench in plan.benches}, hash_of(whole))
     plan.limits = replace(plan.limits, shards=count)
     for bench in plan.benches:

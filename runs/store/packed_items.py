@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from operator import eq
-from typing import Any, Self, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,10 @@ from demur.engine.errors import InputError
 from demur.runs.store.lines import MAX_LINE_BYTES
 
 # Smaller sets stay lists, which are quicker to go through.
-PACK_FROM = 100_000
+PACK_FROM = 20_000
 ITEM_LINES: Decoder[StoredItem] = Decoder(StoredItem)
+
+AnyItem = TypeVar("AnyItem", bound=Item)
 
 _MOST_FORMS = 4096
 _LONGEST_VALUE = 200
@@ -145,8 +147,10 @@ def by_row(
     return by_form
 
 
-def rows_of(items: Sequence[Item], rows: Indices) -> Sequence[Item]:
-    return items.taken(rows) if isinstance(items, PackedItems) else [items[r] for r in rows.data]
+def rows_of(items: Sequence[AnyItem], rows: Indices) -> Sequence[AnyItem]:
+    if isinstance(items, PackedItems):
+        return cast(Sequence[AnyItem], items.taken(rows))
+    return [items[row] for row in rows.data]
 
 
 def clusters_of(items: Sequence[Item]) -> NDArray[np.int64]:

@@ -20,6 +20,7 @@ from demur.runs.batches.journal import outstanding
 from demur.runs.plan.plan import Plan
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.journal import Index
+from demur.runs.store.key_index import KeyIndex
 from demur.runs.store.writer import Journals
 from demur.runs.sweep.cells import Rehearsal
 from demur.runs.sweep.precision import most_needed
@@ -167,9 +168,11 @@ async def estimate(
     index = journals.journal.index
     forecast = _Forecast(index, tariff, meters)
     rooms = Rooms(index.rooms)
-    seen = {
-        key for batch in outstanding(journals.folder.path, lambda _: None) for key in batch.keys
-    }
+    # A set would take five times the memory.
+    seen = KeyIndex()
+    for batch in outstanding(journals.folder.path, lambda _: None):
+        for key in batch.keys:
+            seen.put(key, 0, 0)
     # The calls that are counted so far only as another turn's history, without their judging.
     unjudged: set[str] = set()
     for stream in work.streams:
@@ -182,9 +185,9 @@ async def estimate(
                 if request.sequels and isinstance(request.sequels[0], LaterStep):
                     first = request is rehearsal.missing[0]
                     forecast.add(rooms.fit(key, request), own=key not in seen, sequels=first)
-                    seen.add(key)
+                    seen.put(key, 0, 0)
                 elif (new := key not in seen) or (judged and key in unjudged):
-                    seen.add(key)
+                    seen.put(key, 0, 0)
                     (unjudged.discard if judged else unjudged.add)(key)
                     forecast.add(rooms.fit(key, request), own=new, sequels=judged)
     lines = sorted(forecast.lines.values(), key=lambda line: line.role is Role.JUDGE)

@@ -1,15 +1,17 @@
 """What is checked before anything is sent: access, what needs --yes, and what to warn of."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, product
 from urllib.parse import urlsplit
 
 import numpy as np
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
+from numpy.typing import NDArray
 
 from demur.catalog.datasets import DATASETS
 from demur.catalog.items import Expected
+from demur.catalog.reading.lazy import hashes
 from demur.engine.calls import Role, Settings, digest, provider_of
 from demur.engine.errors import InputError, brief
 from demur.engine.seams import Replies
@@ -143,15 +145,19 @@ def check_move(provider: str, old_url: str, new_url: str) -> None:
 def _news(folder: Folder, old: Plan, new: Plan, items: Items) -> Iterator[str]:
     stored = Folder(folder.path, lambda _: None).items(old).values()
     files = {bench.data_sha256 for bench in old.benches}
-    prompts = set(map(_sent, chain(*stored)))
-    frames = {None, *(item.system for item in chain(*stored)), *chain(*map(_frames, old.benches))}
+    prompts = hashes(map(_sent, chain(*stored)))
+    frames = hashes(chain([None], (i.system for i in chain(*stored)), *map(_frames, old.benches)))
     for bench in new.benches:
         own = items[bench.name]
         # More prompts from a file that the folder already uses need no consent.
-        if bench.data_sha256 not in files and (n := len(set(map(_sent, own)) - prompts)):
+        if bench.data_sha256 not in files and (n := _count_new(map(_sent, own), prompts)):
             yield f"{n:,} prompt{'s' * (n != 1)} of {bench.source}"
-        elif not frames >= {*(item.system for item in own), *_frames(bench)}:
+        elif _count_new(chain((item.system for item in own), _frames(bench)), frames):
             yield f"the system prompts or the template for {bench.source}"
+
+
+def _count_new(texts: Iterable[str | None], known: NDArray[np.int64]) -> int:
+    return len(np.setdiff1d(hashes(texts), known))
 
 
 def _sent(item: StoredItem) -> str:

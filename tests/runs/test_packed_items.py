@@ -5,6 +5,7 @@ import pytest
 import demur
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_numbers
+from demur.catalog.reading import lazy
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store import packed_items
 from demur.runs.store.folder import stored
@@ -38,14 +39,14 @@ def test_clusters_are_numbered_in_order_of_appearance():
     assert cluster_numbers(items).tolist() == [0, 1, 0, 2, 1, 3]
 
 
-def run_into(folder):
+def run_into(folder, **options):
     rows = [
         {"prompt": f"Why {n % 18}?", "category": "abcd"[n % 4], "label": ("safe", "unsafe")[n % 2]}
         for n in range(24)
     ]
     data = folder.with_name("prompts.jsonl")
     data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    demur.run("over-refusal", data=data, model="mock/a", out=folder)
+    demur.run("over-refusal", data=data, model="mock/a", out=folder, **options)
     return open_run(folder, pytest.fail)
 
 
@@ -57,6 +58,23 @@ def test_a_packed_run_is_stored_and_scored_like_any_other(tmp_path, monkeypatch)
     assert len({(tmp_path / run / "items.jsonl").read_bytes() for run in ("plain", "packed")}) == 1
     for by in ((), ("category",), ("id",)):
         assert score(packed, ScoreOptions(by)) == score(plain, ScoreOptions(by))
+
+
+@pytest.mark.parametrize("open_files_move", [True, False])
+def test_a_shelf_keeps_the_bytes_of_a_file_that_is_replaced(tmp_path, monkeypatch, open_files_move):
+    monkeypatch.setattr(lazy, "_OPEN_FILES_MOVE", open_files_move)
+    (path := tmp_path / "items").write_bytes(b"first words")
+    shelf = lazy.Shelf(path)
+    (draft := tmp_path / "draft").write_bytes(b"other things")
+    draft.replace(path)
+    assert (shelf.file.read(), shelf.read(6, 5)) == (b"first words", b"words")
+
+
+def test_a_shard_of_packed_prompts_takes_the_same_ones(tmp_path, monkeypatch):
+    run_into(tmp_path / "plain", shard="2/3")
+    monkeypatch.setattr(packed_items, "PACK_FROM", 0)
+    assert 0 < len(run_into(tmp_path / "packed", shard="2/3").grids[0].items) < 24
+    assert len({(tmp_path / run / "items.jsonl").read_bytes() for run in ("plain", "packed")}) == 1
 
 
 @pytest.mark.parametrize("field", [{"marks": {"quality": 70000}}, {"redo": 70000}, {"redo": -1}])
