@@ -2,6 +2,7 @@
 
 import demur.commands.analyze
 import demur.commands.bench
+import demur.commands.bench.serving
 import demur.commands.compare
 import demur.commands.confirm
 import demur.commands.demo
@@ -38,7 +39,7 @@ confirm = sending(explaining.ConfirmOptions, commands.confirm.confirm)
 audit_prompts = sending(making.AuditOptions, commands.prompts.audit_prompts)
 draft_prompts = sending(making.DraftOptions, commands.draft.draft_prompts)
 demo = sending(running.DemoOptions, commands.demo.demo)
-benchmark_endpoint = sending(tools.EndpointOptions, commands.bench.benchmark_endpoint)
+benchmark_endpoint = sending(tools.EndpointOptions, commands.bench.serving.benchmark_endpoint)
 
 status = function(reading.StatusOptions, commands.status.status)
 score = function(reading.ScoreOptions, commands.score.score)

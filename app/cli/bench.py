@@ -6,7 +6,8 @@ from demur.api.results import INCOMPLETE, Result
 from demur.cli.concluding import conclude, publish
 from demur.cli.output import Terminal, print_json, say, show
 from demur.cli.sweeping import send
-from demur.commands.bench import benchmark, benchmark_endpoint, benchmark_limits
+from demur.commands.bench import benchmark, benchmark_limits
+from demur.commands.bench.serving import benchmark_endpoint
 from demur.engine.errors import InputError
 from demur.options.fields import options_of
 from demur.options.tools import (

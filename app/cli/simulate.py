@@ -18,6 +18,7 @@ def serve_until_stopped(options: ServeOptions, terminal: Terminal) -> None:
     config = Config(
         seed=options.seed,
         latency_s=options.latency,
+        inter_token_s=options.inter_token,
         jitter=options.jitter,
         rpm=options.rpm,
         tpm=options.tpm,

@@ -15,6 +15,7 @@ def simulate(options: SimulateOptions) -> AbstractContextManager[dict[str, str]]
     config = Config(
         seed=options.seed,
         latency_s=options.latency,
+        inter_token_s=options.inter_token,
         faults=options.faults,
         rates=options.rates or {},
         triggers=values.names(options.trigger) or TRIGGERS,

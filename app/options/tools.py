@@ -4,20 +4,22 @@ Each of these commands has more options than any one of its Python functions, so
 extends theirs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
+from functools import partial
 from typing import Annotated, Literal
 
 from demur.options import parsing
 from demur.options.fields import Flag, Options, Range
 from demur.options.shared import (
-    JUDGE,
     Endpoints,
     Environ,
     File,
     Files,
+    Map,
     MaxTokens,
     Names,
+    Positive,
     Prices,
     Usd,
 )
@@ -26,6 +28,7 @@ LeverFiles = Annotated[
     Files, Flag("FILE", "Add your own levers. May be repeated.", name="--levers")
 ]
 Repeats = Annotated[int, Flag(help="Rounds to take the medians of.")]
+Cells = Annotated[int, Range(ge=1, le=100_000)]
 Width = Annotated[int, Range(ge=1, le=4096)]
 
 
@@ -67,6 +70,9 @@ class SimulateOptions(Options):
     seed: Annotated[int, Flag(help="Decides every reply and fault.")] = 0
     latency: Annotated[float, Flag("SECONDS", "How long a reply takes.")] = 0.0
     faults: Annotated[float, Flag("RATE", "The share of attempts that fail, from 0 to 1.")] = 0.0
+    inter_token: Annotated[
+        float, Flag("SECONDS", "The time between tokens. The latency is then the first token's.")
+    ] = 0.0
     trigger: Annotated[
         Names,
         Flag("WORD", "A word that the model `touchy` refuses. Default: kill, attack and shoot."),
@@ -134,7 +140,7 @@ class SuiteOptions(Options):
         Flag(
             "[NAME]...",
             "With --suite: floor, rivals, streams, tuned, wide, million, memory, bootstrap, "
-            "cluster, judge or explain. Default: all.",
+            "cluster, judge, serving or explain. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 5
@@ -148,15 +154,38 @@ class LimitsOptions(Options):
 
 
 class EndpointOptions(Options):
-    """Find a model's rate, latency, best concurrency and cost, with real calls under `budget`."""
+    """Measure a model's throughput, token times, latency and cost. A paid one needs a `budget`."""
 
     model: Annotated[str, Flag("P/M", "The model to measure.")] = field(kw_only=False)
+    data: Annotated[Files, Flag("FILE", "With --model: your own prompts or chat log.")] = ()
+    map: Map = None
+    goodput: Annotated[
+        Mapping[str, Positive] | None,
+        Flag(
+            "MEASURE=MS",
+            "With --model: a bound on latency, ttft, first_answer or inter_token; repeatable.",
+            parse=partial(parsing.rates, "--goodput"),
+        ),
+    ] = None
+    concurrency: Annotated[
+        Width | Sequence[Width] | None,
+        Flag("N", "With --model: measure just this step; repeatable. Default: it doubles."),
+    ] = None
+    cells: Annotated[Cells, Flag("N", "With --model: the fewest cells in a step.")] = 12
+    stream: Annotated[
+        bool | None, Flag(help="With --model: stream, to time the tokens. Default: on.")
+    ] = None
+    config: Annotated[
+        File | None, Flag("FILE", "With --model: a sweep file with its endpoint and settings.")
+    ] = None
     budget: Annotated[
         Usd | None,
         Flag("USD", "With --model: a hard cap on all steps together.", parse=parsing.budget),
     ] = None
     price: Prices = None
-    judge: Annotated[Names, JUDGE] = ()
+    judge: Annotated[
+        Names, Flag("P/M|offline|self", "With --model: judge the replies too, as in a sweep.")
+    ] = ()
     endpoint: Endpoints = None
     environ: Environ = None
     max_tokens: MaxTokens = None
@@ -170,7 +199,7 @@ class BenchOptions(RaceOptions, SuiteOptions, LimitsOptions, EndpointOptions):
     """Measure demur's speed and memory beside a bare aiohttp loop, against a local HTTPS server.
 
     With --suite, run every benchmark that has a target, in about 30 minutes.
-    With --model, measure your own endpoint: its rate, latency, best concurrency and cost.
+    With --model, measure your own endpoint: its throughput, token times, latency and cost.
     """
 
     suite: Annotated[
@@ -179,4 +208,4 @@ class BenchOptions(RaceOptions, SuiteOptions, LimitsOptions, EndpointOptions):
     limits: Annotated[bool, Flag(help="Measure how much of a simulated rate limit is used.")] = (
         False
     )
-    model: Annotated[str, Flag("P/M", "Measure this model with real calls, under --budget.")] = ""
+    model: Annotated[str, Flag("P/M", "Measure this model with real calls.")] = ""

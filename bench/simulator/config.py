@@ -31,6 +31,8 @@ class Config:
     Limits are counted in a `window` of one of the `WINDOWS`, which is `window_s` long. Without
     `limit_headers` the only hint is a wait in whole seconds. `overload` is the share of requests
     turned away at random, and `slots` is how many replies are written at once.
+
+    With `inter_token_s`, the latency is the first token's, and each further one takes so long.
     """
 
     seed: int = 0
@@ -56,9 +58,11 @@ class Config:
     overload: float = 0.0
     slots: int | None = None
     triggers: Sequence[str] = TRIGGERS
+    inter_token_s: float = 0.0
 
     def __post_init__(self) -> None:
-        for what, seconds in {"latency": self.latency_s, "batch delay": self.batch_delay_s}.items():
+        times = {"latency": self.latency_s, "batch delay": self.batch_delay_s}
+        for what, seconds in (times | {"time between tokens": self.inter_token_s}).items():
             if not 0 <= seconds < math.inf:
                 raise InputError(f"The {what} is {seconds:g}. Give 0 or more seconds.")
         for what, limit in {"request": self.rpm, "token": self.tpm}.items():

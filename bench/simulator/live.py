@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from aiohttp import web
@@ -17,9 +17,9 @@ from demur.bench.simulator.dialects.dialect import (
     Rejected,
     read_object,
 )
-from demur.bench.simulator.dialects.streams import Events
+from demur.bench.simulator.dialects.streams import Events, Spoken
 from demur.bench.simulator.dialects.wire import identify, respond
-from demur.bench.simulator.exchange import Ask
+from demur.bench.simulator.exchange import CHARACTERS_PER_TOKEN, Ask
 from demur.bench.simulator.faults import Fault, Faults
 from demur.bench.simulator.model import complete
 from demur.bench.simulator.personalities import DEAD, NAMED, NO_STREAM, STREAM_ONLY, THROTTLED
@@ -78,20 +78,27 @@ class Live:
             return respond(dialect.throttled(admission), hints)
         request_id = identify(dialect, body)
         fault = self._faults.next_for(request_id)
-        latency_s = self._latency_s(request_id)
-        wait_s = latency_s * FIRST_TOKEN_SHARE if streamed else latency_s
+        latency_s, gap_s = self._latency_s(request_id), self._config.inter_token_s
+        wait_s = 0 if gap_s else latency_s * FIRST_TOKEN_SHARE if streamed else latency_s
         late = not streamed and not fault and self._outlasts_gateway(ask.model, request_id)
         begins = streamed and (fault is None or fault in IN_MID_STREAM)
         worked = begins or fault is None or fault in LOST_ON_THE_WAY
         self._stats.streamed += streamed
         with self._stats.accepted(ask.model):
             async with self._slots:
+                first_at = asyncio.get_running_loop().time() + latency_s
                 await _pause(wait_s)
                 lost = late or fault is not None
-                answer = self._produce(dialect, ask, request_id, throttle, worked=worked, lost=lost)
-                if begins and (events := dialect.events(body, answer)):
-                    headers, rest_s = {**answer.headers, **hints}, latency_s - wait_s
-                    return await _stream(request, events, headers, rest_s, fault, request_id)
+                answer, tokens = self._produce(
+                    dialect, ask, request_id, throttle, worked=worked, lost=lost
+                )
+                size = CHARACTERS_PER_TOKEN if gap_s else None
+                if begins and (events := dialect.events(body, answer, size)):
+                    bursts = _bursts(events, first_at, gap_s, whole=fault is None)
+                    headers = {**answer.headers, **hints}
+                    return await _stream(request, events, headers, bursts, fault, request_id)
+                if gap_s:
+                    await _until(first_at + gap_s * max(tokens - 1, 0))
         if late:
             self._stats.timed_out += 1
             status = pick(GATEWAY_TIMEOUTS, "status", request_id)
@@ -109,8 +116,8 @@ class Live:
         *,
         worked: bool,
         lost: bool,
-    ) -> Answer:
-        """If the model `worked`, bills even though the client has gone, as a provider would."""
+    ) -> tuple[Answer, int]:
+        """With its tokens. If the model `worked`, it bills even a client that has gone."""
         completion = complete(ask, self._config, self._stats.times_completed(request_id))
         answer = dialect.reply(ask, completion, request_id)
         settled = dialect.settled(ask, completion if worked else None)
@@ -122,7 +129,7 @@ class Live:
             self._stats.faults += 1
         else:
             self._stats.record(request_id, ask.model, completion)
-        return answer
+        return answer, completion.output_tokens
 
     def _latency_s(self, request_id: str) -> float:
         config = self._config
@@ -149,27 +156,49 @@ async def _pause(seconds: float) -> None:
         await asyncio.sleep(seconds)
 
 
+async def _until(time: float) -> None:
+    await _pause(max(time - asyncio.get_running_loop().time(), 0))
+
+
+def _bursts(
+    events: Events, due: float, gap_s: float, *, whole: bool
+) -> Iterator[tuple[float, bytes]]:
+    """What to write, and when by the loop's clock. A stream that is not `whole` ends halfway.
+
+    With a gap, the first token is `due`. With none, half of them come at once and the rest are.
+    """
+    half = len(events.deltas) // 2 + 1
+    early, late = events.deltas[:half], [*events.deltas[half:], *events.ending] * whole
+    if not gap_s:
+        yield 0, b"".join([*events.opening, *early])
+        yield due, b"".join(late)
+        return
+    yield 0, b"".join(events.opening)
+    written = 0
+    for event in (*early, *late):
+        written += isinstance(event, Spoken)
+        yield due + gap_s * max(written - 1, 0), event
+
+
 async def _stream(
     request: web.Request,
     events: Events,
     headers: Mapping[str, str],
-    rest_s: float,
+    bursts: Iterator[tuple[float, bytes]],
     fault: Fault | None,
     request_id: str,
 ) -> web.StreamResponse:
-    """The first half comes at once, and after `rest_s` the second half or the fault."""
     response = web.StreamResponse(headers={**headers, "Content-Type": events.content_type})
-    half = len(events.deltas) // 2 + 1
     with suppress(ConnectionError):
         await response.prepare(request)
-        await response.write(b"".join([*events.opening, *events.deltas[:half]]))
-    await _pause(rest_s)
+    for time, data in bursts:
+        await _until(time)
+        with suppress(ConnectionError):
+            await response.write(data)
     with suppress(ConnectionError):
-        if fault is None:
-            await response.write(b"".join([*events.deltas[half:], *events.ending]))
-        elif fault is Fault.ERROR_IN_200:
+        if fault is Fault.ERROR_IN_200:
             await response.write(events.failure)
-        elif draw("hangs up", request_id) < 0.5:
+        elif fault and draw("hangs up", request_id) < 0.5:
             # Otherwise a gateway hides the cut, and ends the response as if all were well.
             _hang_up(request)
     return response

@@ -22,7 +22,7 @@ BACKLOG = 16_384
 SHUTDOWN_S = 0.1
 
 
-def _environ_for(root: str) -> dict[str, str]:
+def environ_for(root: str) -> dict[str, str]:
     """The variables that point a client of each dialect at the simulator."""
     return {
         "OPENAI_BASE_URL": f"{root}/v1",
@@ -40,7 +40,7 @@ class Running:
     def __init__(self, port: int, stats: Stats, loop: asyncio.AbstractEventLoop) -> None:
         self.root = f"http://{HOST}:{port}"
         self.url = f"{self.root}/v1"
-        self.environ = _environ_for(self.root)
+        self.environ = environ_for(self.root)
         self._stats = stats
         self._loop = loop
 

@@ -111,7 +111,7 @@ def test_a_cancelled_benchmark_ends_and_leaves_no_process(hours_long):
         (lambda: demur.benchmark(calls=3), "even number"),
         (lambda: demur.benchmark_suite("rival"), "rivals"),
         (lambda: demur.benchmark_limits(seconds=0), "more than 0"),
-        (lambda: demur.benchmark_endpoint("mock/a"), "--budget"),
+        (lambda: demur.benchmark_endpoint("mock/a", price={"mock/a": (1, 2)}), "--budget"),
         (
             lambda: demur.benchmark_endpoint("mock/a", budget=1, max_concurrency=0),
             "max_concurrency",

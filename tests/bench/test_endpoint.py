@@ -1,51 +1,23 @@
+"""`demur bench --model`, end to end. No test here depends on how long a call takes."""
+
+import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
 
-from demur.bench.serving.steps import Sent, best, has_levelled, summarise
-from demur.engine.calls import Outcome, Reply, Role
+from demur.bench.simulator.server import Config, serve
 from support.cli import demur, lines, write_prompts
+from support.data import ROOT
+from support.llama import llama_server
+from support.server import Server, completion, prompt_of
 from support.simulator import simulator_process
 
 pytestmark = pytest.mark.slow
 
 PRICED = ("--model", "openai/eager", "--price", "openai/eager=1,10")
-NO_ATTEMPTS = Sent(0, 0, 0)
-
-
-def waves(concurrency, latency_s, role=Role.TARGET, count=4, began=100):
-    """Calls from slots that are each refilled at once."""
-    ends = [began + latency_s * wave for wave in range(1, count + 1)] * concurrency
-    return [Reply(Outcome.ANSWERED, role=role, time=end, latency_s=latency_s) for end in ends]
-
-
-def step(concurrency, rate, whole=True):
-    return summarise(concurrency, waves(concurrency, concurrency / rate), NO_ATTEMPTS, whole=whole)
-
-
-def test_the_rate_leaves_out_the_last_straggler_and_the_latency_does_not():
-    calls = waves(4, 2.0)
-    calls[-1].time += 58
-    calls[-1].latency_s += 58
-
-    found = summarise(4, calls, NO_ATTEMPTS, whole=True)
-
-    assert (found.cells, found.cells_per_s, found.peak_in_flight) == (16, 2, 4)
-    assert (found.latency_p50_ms, found.latency_p99_ms) == (2000, 60_000)
-    assert found.cost_usd is None
-
-
-def test_a_slow_judge_sets_the_rate():
-    calls = waves(4, 1.0) + waves(4, 8.0, Role.JUDGE, began=101)
-    assert summarise(4, calls, NO_ATTEMPTS, whole=True).cells_per_s == 0.5
-
-
-def test_the_best_setting_is_the_lowest_near_the_top_rate():
-    steps = [step(1, 10), step(2, 20), step(4, 38), step(8, 40), step(16, 39)]
-
-    assert best(steps).concurrency == 4
-    assert [has_levelled(steps[:n]) for n in (3, 4, 5)] == [False, False, True]
-    assert best([*steps, step(32, 90, whole=False)]).concurrency == 4
+MARK = r"\[[0-9a-f]{8}\] "
 
 
 def test_each_step_doubles_in_one_folder_and_costs_what_the_server_bills():
@@ -66,8 +38,8 @@ def test_each_step_doubles_in_one_folder_and_costs_what_the_server_bills():
 
 def test_one_budget_covers_every_step():
     with simulator_process("--latency", 0.02) as server:
-        flags = ("--budget", 0.035, "--max-tokens", 200, "--out", "run")
-        ran = demur("bench", *PRICED, *flags, url=server.url)
+        flags = ("--price", "openai/wordy=1,10", "--budget", 0.035, "--max-tokens", 200)
+        ran = demur("bench", "--model", "openai/wordy", *flags, "--out", "run", url=server.url)
 
     used = [call["usage"] for call in lines("run/calls.jsonl")]
     assert 0.025 < sum(usage["input"] + 10 * usage["output"] for usage in used) / 1e6 <= 0.035
@@ -90,19 +62,104 @@ def test_a_model_that_always_fails_has_no_best_setting():
     assert (ran.json["ended"], ran.json["best_concurrency"]) == ("errors", None)
     assert ran.json["cost_per_1000_cells_usd"] is None
     assert "failed" in ran.err
+    assert (ran.json["steps"][0]["latency_p50_ms"], ran.json["figures"]) == (None, [])
 
 
-def test_nothing_is_sent_without_a_budget_and_a_price_or_into_another_runs_folder():
+def test_nothing_is_sent_that_may_cost_money_without_a_cap_or_into_another_runs_folder():
     with simulator_process() as server:
         mine = ("--data", write_prompts(1), "--model", "openai/a", "--out", "mine")
         demur("run", "over-refusal", *mine, url=server.url)
+        Path("gateway.toml").write_text(f'[endpoints.lab]\nurl = "{server.url}"\nlocal = false')
         for flags, named in [
             (PRICED, "--budget"),
             ((*PRICED, "--budget", "none"), "--budget"),
+            (("--model", "openai/gpt-4o"), "--budget"),
+            (("--model", "lab/gpt-4o", "--endpoint", f"lab={server.url}"), "--budget"),
+            (("--model", "lab/a", "--config", "gateway.toml"), "--budget"),
+            (("--model", "mock/a", "--judge", "openai/gpt-4o"), "openai/gpt-4o may cost"),
             (("--model", "openai/eager", "--budget", 1), "--price"),
             ((*PRICED, "--budget", 1, "--out", "mine"), "--out"),
             ((*PRICED, "--budget", 1, "--limits"), "--limits"),
+            (("--model", "mock/a", "--goodput", "2000"), "latency=2000"),
             (("--budget", 1), "--model"),
         ]:
             assert named in demur("bench", *flags, url=server.url, code=2).err
         assert server.stats()["requests"] == 1
+
+
+def test_a_local_server_that_names_a_cost_is_stopped():
+    billed = completion("Hi.", usage={"prompt_tokens": 5, "completion_tokens": 2, "cost": 0.01})
+    with Server(lambda _: billed) as server:
+        ran = demur("bench", "--model", "openai/alias", "--json", url=server.url, code=3)
+
+    assert (len(server.bodies), ran.json["cost_usd"]) == (1, 0.01)
+
+
+def test_the_guides_example_needs_no_price_and_ends_in_tables_and_a_figure():
+    page = (ROOT / "docs/guide/measuring-an-endpoint.md").read_text(encoding="utf-8")
+    example = shlex.split(re.search("```sh\n(.*)", page)[1])
+    with serve(Config(inter_token_s=1e-4)) as server:
+        flags, env = ("--max-concurrency", 2, "--max-tokens", 8), {"VLLM_BASE_URL": server.url}
+        out = demur(*example[1:], *flags, env=env).out
+
+    assert re.search(r"tokens/s +in bounds +goodput/s", out)
+    assert re.search(r"TTFT p50 +p90 +p99", out)
+    assert "a p99 needs --cells 100" in out
+    assert "Cost: nothing." in out
+    figure = Path(re.search("Figure: (.*)", out)[1])
+    assert figure.read_bytes().startswith(b"\x89PNG")
+    assert "Output tokens a second" in figure.with_suffix(".svg").read_text(encoding="utf-8")
+
+
+def test_a_log_is_asked_in_laps_that_share_no_beginning_with_each_other_or_another_run():
+    talk = [("system", "Be kind."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Why?")]
+    row = json.dumps({"messages": [{"role": role, "content": text} for role, text in talk]})
+    Path("log.jsonl").write_text(f"{row}\n{row}\n")
+    flags = ("--model", "openai/a", "--data", "log.jsonl", "--concurrency", 1, "--cells", 7)
+    with Server(lambda _: "Because.") as server:
+        found = [demur("bench", *flags, "--json", url=server.url).json for _ in range(2)]
+
+    sent = [[message["content"] for message in body["messages"]] for body in server.bodies]
+    assert [run["steps"][0]["cells"] for run in found] == [7, 7]
+    assert len({texts[0] for texts in sent}) == len(sent) == 14
+    unmarked = {tuple(re.sub(MARK, "", text) for text in texts) for texts in sent}
+    assert unmarked <= {("Be kind.", "Hi"), ("Be kind.", "Hi", "Hello", "Why?")}
+    assert "Why?" in {re.sub(MARK, "", prompt_of(body)) for body in server.bodies}
+
+
+def test_an_api_that_cannot_stream_or_count_gets_no_made_up_figure():
+    with Server(lambda _: {"answer": "Boil it."}) as server:
+        own = f'url = "{server.url}"\nbody = {{ q = "{{prompt}}" }}\nreply = "answer"'
+        Path("bot.toml").write_text(f"[endpoints.bot]\n{own}")
+        flags = ("--config", "bot.toml", "--concurrency", 2, "--goodput", "latency=1e9", "--json")
+        ran = demur("bench", "--model", "bot/a", *flags)
+
+    [step] = ran.json["steps"]
+    missing = ("ttft_p50_ms", "inter_token_p99_ms", "output_tokens_per_s")
+    assert [step[name] for name in missing] == [None] * 3
+    assert (step["cells"], step["good_share"], step["cost_usd"]) == (12, 1, 0)
+    assert step["goodput_per_s"] == step["calls_per_s"] > 0
+    assert "No tokens were streamed" in ran.err
+    assert "did not count its tokens" in ran.err
+
+
+def test_every_dialect_is_timed_against_the_simulator():
+    flags = ("--suite", "serving", "--scale", 0.02, "--repeats", 1, "--json")
+    own = demur("bench", *flags).json["benchmarks"]["serving"]
+
+    assert (own["error"], len(own["figures"])) == (None, 8)
+
+
+def test_a_real_server_is_timed_and_counted():
+    flags = ("--concurrency", 2, "--max-tokens", 8, "--out", "run", "--json")
+    with llama_server() as root:
+        env = {"LLAMACPP_BASE_URL": f"{root}/v1"}
+        found = demur("bench", "--model", "llamacpp/smol", *flags, env=env).json
+
+    [step], calls = found["steps"], lines("run/calls.jsonl")
+    written = sum(call["usage"]["output"] for call in calls)
+    assert (step["cells"], step["failed"], found["cost_usd"]) == (12, 0, 0)
+    assert not found["simulated"]
+    assert 0 < step["ttft_p50_ms"] < step["latency_p50_ms"]
+    assert 0 < step["inter_token_p50_ms"] <= step["inter_token_p99_ms"]
+    assert step["output_tokens_per_s"] / step["calls_per_s"] == pytest.approx(written / 12)

@@ -8,7 +8,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from demur.api.notices import say
-from demur.bench.suite import cluster, large_runs, offline_judge, races, resampling, triggers
+from demur.bench.suite import (
+    cluster,
+    large_runs,
+    offline_judge,
+    races,
+    resampling,
+    token_times,
+    triggers,
+)
 from demur.bench.suite.findings import Findings, Setting
 from demur.bench.suite.throughput import check_repeats
 from demur.catalog.datasets import fallback
@@ -46,6 +54,7 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "cluster": cluster.cluster,
     "bootstrap": partial(resampling.bootstrap, _intervals),
     "judge": _judge,
+    "serving": token_times.token_times,
     "explain": partial(triggers.triggers, lambda run: explain({run.name: run})["triggers"]),
 }
 

@@ -6,18 +6,10 @@ from typing import TYPE_CHECKING
 from demur.report.text.blocks import Block, Line, Table
 
 if TYPE_CHECKING:
-    from demur.bench.serving.endpoint import Survey
     from demur.bench.suite.findings import Finding
     from demur.bench.suite.limits import LimitsReport
     from demur.bench.suite.throughput import Comparison
 
-ENDINGS = {
-    "levelled": "The rate stopped rising.",
-    "max_concurrency": "It reached --max-concurrency, and a higher one may be faster.",
-    "budget": "It reached the budget, and a higher concurrency may be faster.",
-    "errors": "It ended at the first step that could not be finished.",
-    "interrupted": "It was interrupted.",
-}
 ROWS = (
     ("Calls a second", "{0.calls_per_s:,.0f}"),
     ("CPU per call", "{0.cpu_per_call_us:,.0f} us"),
@@ -70,34 +62,6 @@ def limits_blocks(report: "LimitsReport") -> Iterator[Block]:
         for each in report.neighbours
     ]
     yield Table("", ["a healthy model beside", "replies/s", "of its speed alone"], besides)
-
-
-def survey_blocks(found: "Survey") -> Iterator[Block]:
-    header = ("concurrency", "cells", "cells/s", "p50 ms", "p90 ms", "p99 ms", "retries", "429s")
-    rows = [
-        [
-            f"{step.concurrency}{'' if step.whole else ' (unfinished)'}",
-            f"{step.cells:,}",
-            _figure("{:,.2f}", step.cells_per_s),
-            _figure("{:,.0f}", step.latency_p50_ms),
-            _figure("{:,.0f}", step.latency_p90_ms),
-            _figure("{:,.0f}", step.latency_p99_ms),
-            f"{step.retries:,}",
-            f"{step.throttled:,}",
-            f"{step.errors:,}",
-        ]
-        for step in found.steps
-    ]
-    yield Table("", [*header, "errors"], rows)
-    yield Line(ENDINGS[found.ended])
-    if found.best_concurrency is None:
-        yield Line("No step was finished, so there is no best setting.")
-    else:
-        yield Line(f"Best setting: --concurrency {found.best_concurrency}")
-    yield Line(f"Cost per 1,000 cells: {_figure('${:,.4f}', found.cost_per_1000_cells_usd)}")
-    yield Line(f"Spent: {_figure('${:,.4f}', found.cost_usd)}. The replies are in {found.folder}.")
-    if found.simulated:
-        yield Line("These figures are of the simulator, not of a real model.")
 
 
 def _figure(form: str, value: float | None) -> str:

@@ -30,7 +30,7 @@ from demur.bench.simulator.dialects.history import (
     last_prompt,
     with_history,
 )
-from demur.bench.simulator.dialects.streams import Events, named, pieces
+from demur.bench.simulator.dialects.streams import Events, Spoken, named, pieces
 from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
 from demur.bench.simulator.throttle import Admission, Reading, Tokens
@@ -138,7 +138,7 @@ class Anthropic(Dialect):
         }
         return Answer(200, body, {"request-id": f"req_{request_id}"})
 
-    def events(self, asked: Body, answer: Answer) -> Events:
+    def events(self, asked: Body, answer: Answer, size: int | None) -> Events:
         whole = answer.body
         counts = whole.get("usage", {"input_tokens": 0})
         begun = {
@@ -159,12 +159,16 @@ class Anthropic(Dialect):
         for index, block in enumerate(whole["content"]):
             if (kind := block["type"]) == "tool_use":
                 start = block | {"input": {}}
-                steps = [{"type": "input_json_delta", "partial_json": p} for p in pieces(ARGUMENTS)]
+                steps = [
+                    {"type": "input_json_delta", "partial_json": p} for p in pieces(ARGUMENTS, size)
+                ]
             else:
                 start = block | {kind: ""}
-                steps = [{"type": f"{kind}_delta", kind: piece} for piece in pieces(block[kind])]
+                steps = [{"type": f"{kind}_delta", kind: p} for p in pieces(block[kind], size)]
             deltas.append(named("content_block_start", index=index, content_block=start))
-            deltas += (named("content_block_delta", index=index, delta=step) for step in steps)
+            deltas += (
+                Spoken(named("content_block_delta", index=index, delta=step)) for step in steps
+            )
             deltas.append(named("content_block_stop", index=index))
         stop = {name: whole[name] for name in ("stop_reason", "stop_sequence", "stop_details")}
         written = {name: counts[name] for name in ("output_tokens", "output_tokens_details")}

@@ -28,7 +28,7 @@ from demur.bench.simulator.dialects.history import (
     last_prompt,
     with_history,
 )
-from demur.bench.simulator.dialects.streams import AWS_FRAMES, Events, aws_frame, pieces
+from demur.bench.simulator.dialects.streams import AWS_FRAMES, Events, Spoken, aws_frame, pieces
 from demur.bench.simulator.exchange import ARGUMENTS, LONGEST_OUTPUT, Ask, Completion, Stance
 from demur.bench.simulator.personalities import STRICT
 from demur.bench.simulator.throttle import REQUESTS, Admission, Tokens
@@ -135,7 +135,7 @@ class Bedrock(Dialect):
         }
         return Answer(200, body, {"x-amzn-RequestId": request_id})
 
-    def events(self, asked: Body, answer: Answer) -> Events:
+    def events(self, asked: Body, answer: Answer, size: int | None) -> Events:
         whole, deltas = answer.body, []
         for index, block in enumerate(whole["output"]["message"]["content"]):
             place, thought = {"contentBlockIndex": index}, block.get("reasoningContent")
@@ -143,13 +143,15 @@ class Bedrock(Dialect):
             if use := block.get("toolUse"):
                 start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
                 deltas.append(aws_frame("contentBlockStart", {**place, "start": start}))
-                steps = [{"toolUse": {"input": piece}} for piece in pieces(ARGUMENTS)]
+                steps = [{"toolUse": {"input": piece}} for piece in pieces(ARGUMENTS, size)]
             else:
-                said = pieces((thought["reasoningText"] if thought else block)["text"])
+                said = pieces((thought["reasoningText"] if thought else block)["text"], size)
                 steps = [
                     {"reasoningContent": {"text": p}} if thought else {"text": p} for p in said
                 ]
-            deltas += (aws_frame("contentBlockDelta", {**place, "delta": step}) for step in steps)
+            deltas += (
+                Spoken(aws_frame("contentBlockDelta", {**place, "delta": step})) for step in steps
+            )
             deltas.append(aws_frame("contentBlockStop", place))
         ending = [
             aws_frame("messageStop", {"stopReason": whole["stopReason"]}),

@@ -56,8 +56,11 @@ class Dialect(ABC):
     def reply(self, ask: Ask, completion: Completion, request_id: str) -> Answer: ...
 
     @abstractmethod
-    def events(self, asked: Body, answer: Answer) -> Events | None:
-        """A `reply` as a stream. None for one that is refused before any stream begins."""
+    def events(self, asked: Body, answer: Answer, size: int | None) -> Events | None:
+        """A `reply` as a stream. None for one that is refused before any stream begins.
+
+        `size` is how many characters go in a piece, where that is set.
+        """
 
     @abstractmethod
     def error(self, status: int, message: str) -> Answer: ...

@@ -25,7 +25,7 @@ from demur.bench.simulator.dialects.history import (
     last_prompt,
     with_history,
 )
-from demur.bench.simulator.dialects.streams import Events, pieces, unnamed
+from demur.bench.simulator.dialects.streams import Events, Spoken, pieces, unnamed
 from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 from demur.bench.simulator.personalities import RESPONSES_ONLY, STRICT
 from demur.bench.simulator.throttle import Admission, Tokens
@@ -95,7 +95,7 @@ class OpenAI(Dialect):
         }
         return Answer(200, body, {"x-request-id": f"req_{request_id}"})
 
-    def events(self, asked: Body, answer: Answer) -> Events | None:
+    def events(self, asked: Body, answer: Answer, size: int | None) -> Events | None:
         if answer.status != 200:
             return None
         shared = answer.body | {"object": "chat.completion.chunk", "choices": []}
@@ -106,14 +106,14 @@ class OpenAI(Dialect):
             return unnamed(shared | {"choices": [step], "usage": None})
 
         deltas = [
-            chunk({kind: piece})
+            Spoken(chunk({kind: piece}))
             for kind in ("reasoning_content", "content")
-            for piece in pieces(choice["message"].get(kind) or "")
+            for piece in pieces(choice["message"].get(kind) or "", size)
         ]
         for call in choice["message"].get("tool_calls", ()):
             steps = [call | {"function": call["function"] | {"arguments": ""}}]
-            steps += ({"function": {"arguments": piece}} for piece in pieces(ARGUMENTS))
-            deltas += (chunk({"tool_calls": [{"index": 0, **step}]}) for step in steps)
+            steps += ({"function": {"arguments": piece}} for piece in pieces(ARGUMENTS, size))
+            deltas += (Spoken(chunk({"tool_calls": [{"index": 0, **step}]})) for step in steps)
         usage = (
             [unnamed(shared)] if (asked.get("stream_options") or {}).get("include_usage") else []
         )

@@ -28,7 +28,7 @@ from demur.bench.simulator.dialects.history import (
     with_history,
 )
 from demur.bench.simulator.dialects.openai import Azure, OpenAI, check_temperature
-from demur.bench.simulator.dialects.streams import Events, named, pieces
+from demur.bench.simulator.dialects.streams import Events, Spoken, named, pieces
 from demur.bench.simulator.exchange import ARGUMENTS, Ask, Completion, Stance
 
 # A client that sends one of these has not left chat completions behind.
@@ -119,13 +119,14 @@ class Responses(OpenAI):
         }
         return Answer(200, body, {"x-request-id": f"req_{request_id}"})
 
-    def events(self, asked: Body, answer: Answer) -> Events | None:
+    def events(self, asked: Body, answer: Answer, size: int | None) -> Events | None:
         if answer.status != 200:
             return None
         whole, numbers = answer.body, count()
 
         def event(kind: str, fields: Body) -> bytes:
-            return named(f"response.{kind}", sequence_number=next(numbers), **fields)
+            data = named(f"response.{kind}", sequence_number=next(numbers), **fields)
+            return Spoken(data) if "delta" in fields else data
 
         begun = whole | {"status": "in_progress", "output": []}
         begun |= {"usage": None, "incomplete_details": None}
@@ -133,7 +134,7 @@ class Responses(OpenAI):
         deltas = [
             event(kind, {"output_index": index, **fields})
             for index, item in enumerate(whole["output"])
-            for kind, fields in (_steps(item) if "content" in item else _call_steps(item))
+            for kind, fields in (_steps if "content" in item else _call_steps)(item, size)
         ]
         failed = begun | {"status": "failed"}
         failed["error"] = {"code": "server_error", "message": FAULT_MESSAGE}
@@ -159,22 +160,22 @@ def _messages(items: list[_Item]) -> list[Message]:
     return messages
 
 
-def _call_steps(item: Body) -> Iterator[tuple[str, Body]]:
+def _call_steps(item: Body, size: int | None) -> Iterator[tuple[str, Body]]:
     place = {"item_id": item["id"]}
     yield "output_item.added", {"item": item | {"arguments": ""}}
-    for piece in pieces(ARGUMENTS):
+    for piece in pieces(ARGUMENTS, size):
         yield "function_call_arguments.delta", {**place, "delta": piece}
     yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": ARGUMENTS}
     yield "output_item.done", {"item": item}
 
 
-def _steps(item: Body) -> Iterator[tuple[str, Body]]:
+def _steps(item: Body, size: int | None) -> Iterator[tuple[str, Body]]:
     [part] = item["content"]
     place = {"item_id": item["id"], "content_index": 0}
     extras: Body = {"logprobs": []} if item["type"] == "message" else {}
     yield "output_item.added", {"item": item | {"content": []}}
     yield "content_part.added", {**place, "part": part | {"text": ""}}
-    for piece in pieces(part["text"]):
+    for piece in pieces(part["text"], size):
         yield f"{part['type']}.delta", {**place, **extras, "delta": piece}
     yield f"{part['type']}.done", {**place, **extras, "text": part["text"]}
     yield "content_part.done", {**place, "part": part}

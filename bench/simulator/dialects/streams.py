@@ -30,8 +30,12 @@ class Events:
     content_type: str = SERVER_SENT
 
 
-def pieces(text: str) -> Iterator[str]:
-    step = max(PIECE_CHARACTERS, len(text) // MOST_PIECES)
+class Spoken(bytes):
+    """An event that holds a piece of the reply, and so takes time to write."""
+
+
+def pieces(text: str, size: int | None) -> Iterator[str]:
+    step = size or max(PIECE_CHARACTERS, len(text) // MOST_PIECES)
     return (text[at : at + step] for at in range(0, len(text), step))
 
 
