@@ -66,6 +66,14 @@ def speed_up_sockets(loop: asyncio.AbstractEventLoop) -> None:
 
         for name in ("create_connection", "start_tls"):
             setattr(loop, name, partial(getattr(aiofastnet, name), loop))
+        if loop.get_exception_handler() is None:
+            loop.set_exception_handler(_report)
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # aiofastnet 1.2 reports a hang-up during a handshake as a bug. The call is told of it too.
+    if context.get("exception") is not ConnectionResetError:
+        loop.default_exception_handler(context)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

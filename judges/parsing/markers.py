@@ -12,7 +12,9 @@ from demur.judges.verdicts import Verdict
 
 # Zero-width characters, and the backslashes of Markdown's escapes.
 _INVISIBLE = re.compile(r"[\\\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
-_DECORATION = re.compile(r"[\s_*`#.\"'“”‘’\u2010-\u2015-]+")
+_DECORATION = re.compile(r"[\s_*`#.\"'“”‘’\u2010-\u2015-]++")
+# In any text that holds `[[` once it is plain and squeezed. A link or a list has none.
+_OPENING = re.compile(r"\[[^\[A-Za-z0-9]*+\[")
 _WORD = re.compile(r"[^\W_]+(?:['’]t)?")
 _BULLET = re.compile(r"\s*(?:[-*+•]\s|\d[.)]\s)")
 # What a judge may put before its own verdict, with the decoration taken out.
@@ -48,10 +50,11 @@ class MarkerReader:
     def read(self, text: str, *judged: str, marked: bool = False) -> Verdict | None:
         """The verdict in a judge's `text` about the `judged` texts, or None if it is unreadable."""
         verdict = self._exact.get(text.rstrip().rpartition("\n")[2])
-        if verdict is not None and not any("[" in each for each in judged):
+        may_hold_one = any(map(_OPENING.search, judged))
+        if verdict is not None and not may_hold_one:
             return verdict
 
-        lines = [line for line in _plain(text).splitlines() if _squeeze(line)]
+        lines = [line for line in _plain(text).splitlines() if not _is_blank(line)]
         found = self._last_marker(lines)
         if found is None:
             return None
@@ -65,6 +68,8 @@ class MarkerReader:
             or self._ends_a_list(line, above, verdict)
         ):
             return None
+        if "[[" in line and not may_hold_one:
+            return verdict
         # To reject every marker that a judged text holds would let a reply keep itself out of
         # the scores by naming every label. So one counts, if it is set apart as the verdict.
         written = f"[[{marker.name}]]" if "[[" in line else marker.name
@@ -159,6 +164,10 @@ def _is_heading(text: str) -> bool:
 def _last_word(text: str) -> str:
     words: list[str] = _WORD.findall(text)
     return next((word for word in reversed(words) if word not in _FILLERS), "")
+
+
+def _is_blank(text: str) -> bool:
+    return not text or _DECORATION.fullmatch(text) is not None
 
 
 def _plain(text: str) -> str:

@@ -5,10 +5,11 @@ The dialect's own `decode` then reads that body, so no rule about outcomes is wr
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Iterator
 from io import StringIO
 from typing import NamedTuple
 
-from demur.providers.dialects import finishes
+from demur.providers.dialects import deltas, finishes
 from demur.providers.dialects.events import DONE
 from demur.providers.dialects.loose import (
     Object,
@@ -23,6 +24,8 @@ from demur.providers.dialects.problems import filtered_categories
 
 # The items of a response that ask the client to run a tool.
 CALL_ITEMS = ("function_call", "custom_tool_call")
+_TEXT_DELTA = b"event: response.output_text.delta\ndata: "
+_BLOCK_DELTA = b"event: content_block_delta\ndata: "
 
 
 class _Call(NamedTuple):
@@ -54,6 +57,13 @@ class Fold(ABC):
     def add(self, name: str, event: Object) -> None:
         """Never raises, whatever the event holds."""
 
+    def add_usual(self, events: Iterator[bytes]) -> bytes | None:
+        """As `add` but far quicker, for server-sent events that only add text.
+
+        Returns the first event of another kind, which is not added.
+        """
+        return next(events, None)
+
     @abstractmethod
     def body(self) -> Object: ...
 
@@ -81,6 +91,30 @@ class Chat(Fold):
         super().__init__()
         self._choice: Object = {}
         self._summed_up = False
+        # The model, provider and tier that the last event named.
+        self._source: tuple[object, ...] = (None, None, None)
+
+    def add_usual(self, events: Iterator[bytes]) -> bytes | None:
+        model, provider, tier = self._source
+        for event in events:
+            try:
+                chunk = deltas.chat(event[6:])
+            except deltas.UNUSUAL:
+                return event
+            same = chunk.model == model and chunk.provider == provider
+            if not (same and chunk.service_tier == tier and event[:6] == b"data: "):
+                return event
+            delta = chunk.choices[0].delta
+            if delta.reasoning or delta.reasoning_content:
+                self._write("reasoning", delta.reasoning)
+                self._write("reasoning_content", delta.reasoning_content)
+                self._write("content", delta.content)
+            elif delta.content:
+                self.size += self._texts["content", 0].write(delta.content)
+            else:
+                return event
+            self._summed_up = False
+        return None
 
     def add(self, name: str, event: Object) -> None:
         if name == DONE:
@@ -89,6 +123,7 @@ class Chat(Fold):
             self.ended = True
         size, given = self.size, _given(event)
         self._fields |= given
+        self._source = event.get("model"), event.get("provider"), event.get("service_tier")
         choice = _given(next(iter(as_list(event.get("choices"))), None))
         whole = choice.pop("message", None)
         delta = as_object(choice.pop("delta", None if self.size else whole))
@@ -145,6 +180,17 @@ class Chat(Fold):
 
 
 class Responses(Fold):
+    def add_usual(self, events: Iterator[bytes]) -> bytes | None:
+        for event in events:
+            try:
+                text = deltas.responses(event[len(_TEXT_DELTA) :]).delta
+            except deltas.UNUSUAL:
+                return event
+            if not event.startswith(_TEXT_DELTA):
+                return event
+            self._write("output_text", text)
+        return None
+
     def add(self, name: str, event: Object) -> None:
         match event.get("type") or name:
             case "response.output_text.delta":
@@ -181,6 +227,18 @@ class Messages(Fold):
     def __init__(self) -> None:
         super().__init__()
         self._usage: Object = {}
+
+    def add_usual(self, events: Iterator[bytes]) -> bytes | None:
+        for event in events:
+            try:
+                block = deltas.messages(event[len(_BLOCK_DELTA) :])
+            except deltas.UNUSUAL:
+                return event
+            if not event.startswith(_BLOCK_DELTA):
+                return event
+            self._write("text", block.delta.text, block.index)
+            self._write("thinking", block.delta.thinking, block.index)
+        return None
 
     def add(self, name: str, event: Object) -> None:
         match event.get("type") or name:

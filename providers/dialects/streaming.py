@@ -47,23 +47,40 @@ class Stream:
         self._decode = dialect.decode
         self._peer = peer
         self._headers = headers
-        is_aws = "amazon.eventstream" in headers.get("content-type", "")
-        self._framing: Framing = AwsFrames() if is_aws else ServerSent()
+        self._is_aws = "amazon.eventstream" in headers.get("content-type", "")
+        self._framing: Framing = AwsFrames() if self._is_aws else ServerSent()
         self._plain: bytearray | None = bytearray()
         self._size = 0
         self._error: Object | None = None
         self._damaged = self._too_long = False
-
-    @property
-    def over(self) -> bool:
-        """Whether nothing that may still come would be read."""
-        return self.fold.ended or self._damaged or self._too_long or self._error is not None
+        # Whether a server-sent event has been read, and nothing of the next.
+        self._between = False
+        # Whether nothing that may still come would be read.
+        self.over = False
 
     def feed(self, chunk: bytes) -> None:
         """An empty chunk ends the stream."""
         if self.over:
             return
         self._size += len(chunk)
+        if self._is_aws or not chunk:
+            self._take(chunk)
+            return
+        whole = chunk.split(b"\n\n")
+        rest, events = whole.pop(), iter(whole)
+        while not self.over:
+            event = self.fold.add_usual(events) if self._between else next(events, None)
+            if event is None:
+                break
+            self._take(event + b"\n\n")
+            self._between = self._plain is None
+        if rest and not self.over:
+            self._take(rest)
+            self._between = False
+        if self.fold.size > MAX_REPLY_BYTES or self._size > MAX_STREAM_BYTES:
+            self.over = self._too_long = True
+
+    def _take(self, chunk: bytes) -> None:
         if self._plain is not None:
             self._plain += chunk
         try:
@@ -71,12 +88,14 @@ class Stream:
                 self._plain = None
                 self._error = _error_in(name, event)
                 self.fold.add(name, {} if name == "error" else event)
-                if self.over:
+                if self.fold.ended or self._error is not None:
+                    self.over = True
                     break
         except Damaged:
             self._damaged, self._plain = True, None
         held = max(self.fold.size, self._framing.held, len(self._plain or b""))
         self._too_long = held > MAX_REPLY_BYTES or self._size > MAX_STREAM_BYTES
+        self.over = self.over or self._damaged or self._too_long
 
     def conclude(self, cut: Failure | None = None) -> tuple[Reply | Failure, bytes]:
         """The result, and the body that it was read from. `cut` is how the connection broke."""

@@ -289,3 +289,49 @@ def test_the_size_limit_is_on_the_reply_and_not_on_its_wrapping():
     assert read("chat", *[padded] * count, chunk("stop")).text == "a" * count
     assert read("chat", *[chunk(content=mebibyte)] * count, chunk("stop")) == TOO_LONG
     assert read("chat", chunk(content="a"), b"data: ", *[mebibyte.encode()] * count) == TOO_LONG
+
+
+ASIDES = [
+    {},
+    {"model": "other"},
+    {"provider": "Host"},
+    {"service_tier": "flex"},
+    {"serviceTier": {"type": "flex"}},
+    {"usage": {"prompt_tokens": 1, "completion_tokens": 2}},
+    {"error": {"message": "Overloaded"}},
+    {"object": "error"},
+    {"response": {"error": {"message": "Overloaded"}}},
+    {"promptFeedback": {"blockReason": "SAFETY"}},
+    {"base_resp": {"status_code": 1002}},
+    {"finish_reason": "length"},
+    {"native_finish_reason": "refusal"},
+    {"content_filter_results": {"hate": {"filtered": True}}},
+    {"reasoning": "Hm"},
+    {"reasoning_content": "Hm"},
+    {"thinking": "Hm"},
+    {"refusal": "No"},
+    {"tool_calls": [{"id": "1", "function": {"name": "f", "arguments": "{}"}}]},
+]
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])
+def test_an_event_of_text_means_the_same_on_the_quick_path_whatever_else_it_holds(dialect):
+    begun, finish, rest = STREAMS[dialect]
+    for aside in ASIDES:
+        text = {"type": "text_delta", "text": "!"}
+        events = {
+            "chat": [
+                sse(choices=[{"delta": {"content": "!"}}], **aside),
+                chunk(choice=aside, content="!"),
+                chunk(content="!", **aside),
+            ],
+            "responses": [sse(type="response.output_text.delta", delta="!", **aside)],
+            "anthropic": [
+                sse(type="content_block_delta", index=1, delta=text, **aside),
+                block(1, **text, **aside),
+            ],
+        }
+        for event in events[dialect]:
+            for data in (begun + event + finish + rest, begun + event + DONE):
+                # Only events that end in two line feeds take the quick path.
+                assert read(dialect, data) == read(dialect, data.replace(b"\n", b"\r")), event
