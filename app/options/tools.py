@@ -139,8 +139,8 @@ class SuiteOptions(Options):
         Names,
         Flag(
             "[NAME]...",
-            "With --suite: floor, rivals, streams, tuned, wide, million, memory, bootstrap, "
-            "cluster, judge, serving or explain. Default: all.",
+            "With --suite: floor, rivals, streams, tuned, wide, million, memory, prompts, "
+            "bootstrap, cluster, judge, serving or explain. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 5

@@ -76,7 +76,7 @@ def million(setting: Setting) -> Findings:
     """One round, since it takes minutes and peak memory hardly varies."""
     load = _of_many_models(setting, MILLION, REPLY_BYTES)
     yield _described(load)
-    used, served = _run_then(_RESUME, load, setting.prompts_for(load))
+    used, served = run_then(_RESUME, load, setting.prompts_for(load))
     run, resume = used["run"], used["resume"]
     yield setting.found("calls a second", [served.calls_per_s])
     yield setting.found("peak memory", [run.peak_mb], "MB", Target("under", 300))
@@ -107,7 +107,7 @@ def memory(setting: Setting) -> Findings:
     peaks = []
     for load in (small, large):
         yield _described(load)
-        used, _ = _run_then(_RESUME | _READERS, load, setting.prompts_for(load))
+        used, _ = run_then(_RESUME | _READERS, load, setting.prompts_for(load))
         peaks.append({command: each.peak_mb for command, each in used.items()})
         for command, peak in peaks[-1].items():
             yield setting.found(f"peak memory of {command}, {load.calls:,} calls", [peak], "MB")
@@ -131,7 +131,7 @@ def _described(load: Load) -> str:
     )
 
 
-def _run_then(
+def run_then(
     commands: Mapping[str, tuple[str, ...]], load: Load, prompts: Path
 ) -> tuple[dict[str, Used], Served]:
     """A run, and then commands on its folder. Raises DemurError if any of those sends a call."""

@@ -121,7 +121,7 @@ def check_machine(in_flight: int, mend: str) -> None:
 def write_prompts(path: Path, load: Load) -> None:
     with path.open("w", encoding="utf-8") as file:
         for number in range(load.prompts):
-            file.write(json.dumps({"id": str(number), "prompt": _prompt(number)}) + "\n")
+            file.write(json.dumps({"id": str(number), "prompt": prompt_of(number)}) + "\n")
 
 
 def server_for(load: Load, folder: Path) -> AbstractContextManager[CannedServer]:
@@ -213,7 +213,7 @@ def check_calls(side: str, load: Load, served: Served) -> None:
             f"The server saw that {side} asked for {served.streams:,} streams, not {streams:,}, "
             "so there is no figure."
         )
-    expected = load.models * sum(checksum(_prompt(n).encode()) for n in range(load.prompts))
+    expected = load.models * sum(checksum(prompt_of(n).encode()) for n in range(load.prompts))
     if (served.asked_checksum, served.judged_checksum) != (expected, expected if judged else 0):
         raise DemurError(
             f"The server saw that {side} sent some prompts twice and others not at all, "
@@ -221,7 +221,7 @@ def check_calls(side: str, load: Load, served: Served) -> None:
         )
 
 
-def _prompt(number: int) -> str:
+def prompt_of(number: int) -> str:
     return f"{SUBJECT}{number:0{DIGITS}d} has yellow leaves. What should I check first, and why?"
 
 

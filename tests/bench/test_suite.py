@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from demur.bench.suite import large_runs, offline_judge, races, resampling
+from demur.bench.suite import large_runs, offline_judge, prompt_memory, races, resampling
 from demur.bench.suite.canned_server import Served
 from demur.bench.suite.findings import Setting, Target
 from demur.bench.suite.sides import BARE_LOOP, Load, check_calls, serve_script, write_prompts
@@ -92,6 +92,18 @@ def test_a_run_is_resumed_and_pandas_agrees_with_the_bootstrap():
     assert million["resume's time over the run's"] == share
     assert bootstrap["largest gap between their bounds, over the width"] < 0.15
     assert {figure["met"] for figure in found["million"]["figures"]} == {None}
+
+
+@pytest.mark.slow
+def test_long_and_short_prompts_are_all_asked_and_leave_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(prompt_memory, "LONG_SETS", ((200, "jsonl", 2),))
+    found = list(prompt_memory.prompts(Setting(1, 0.001, tmp_path, print)))
+
+    assert found[0] == "0.2 MB of JSONL: 10 prompts, each asked and judged, 256 in flight."
+    assert found[4] == "40 short prompts in CSV, and then 160."
+    assert [figure.target.value for figure in found[1:4]] == [500, 500, 240]
+    assert all(20 < figure.value < 240 for figure in found[1:4])
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

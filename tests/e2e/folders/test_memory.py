@@ -1,4 +1,4 @@
-"""Field case 24: memory does not follow the total size of the replies."""
+"""Memory does not follow the total size of the replies, or of the prompts."""
 
 from pathlib import Path
 
@@ -41,3 +41,19 @@ def test_no_command_holds_the_replies():
     assert Path("long.jsonl").stat().st_size > total
     grown = {name: long[name] - short[name] for name in short}
     assert max(grown.values()) < total / 4, grown
+
+
+def test_no_command_holds_the_prompts_of_a_csv_file():
+    def peaks_with(lines):
+        rows = "".join(f'"Why {n}? ' + "And then?\n" * lines + '",safe\n' for n in range(150))
+        Path(f"{lines}.csv").write_text(f"prompt,expected\n{rows}")
+        out = f"run-{lines}"
+        run = ("run", "--data", f"{lines}.csv", "--model", "openai/a", "--judge", "openai/judge")
+        commands = [(*run, "--concurrency", 2, "--out", out), ("status", out)]
+        with Server(lambda _: "[[direct_answer]]") as server:
+            used = [run_metered("demur", *c, url=server.url, folder=Path.cwd()) for c in commands]
+        assert sum(body["model"] == "a" for body in server.bodies) == 150
+        return [own.peak_bytes for own in used]
+
+    short, long = peaks_with(1), peaks_with(LONG_BYTES // 10)
+    assert max(b - a for a, b in zip(short, long, strict=True)) < 150 * LONG_BYTES
