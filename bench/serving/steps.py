@@ -88,7 +88,7 @@ def summarise(
     def rate(count: int | None) -> float | None:
         return count / duration_s if duration_s and count is not None else None
 
-    written = [call.usage and call.usage.output for call in made if call.served]
+    written = [call.usage.output if call.usage else None for call in made if call.served]
     good = _good(served, bounds_ms) if bounds_ms and asked else None
     costs = [r.cost_usd for r in sent.replies if r.outcome is not Outcome.ERROR or r.usage]
     cost_usd = None if None in costs else sum(filter(None, costs), 0.0)

@@ -59,17 +59,19 @@ async def test_two_endpoints_timed_at_once_get_a_folder_each():
     assert [demur.status(run)["calls"] for run in runs] == [12, 12]
 
 
-def test_another_commands_calls_are_never_timed_as_its_own(monkeypatch):
+@pytest.mark.parametrize("other", ["mock/a", "mock/b"])
+def test_another_commands_calls_are_never_timed_as_its_own(monkeypatch, other):
     opening = commands.run
 
     def after_another(*given):
         monkeypatch.setattr(commands, "run", opening)
-        demur.benchmark_endpoint(**one_step("mock/b"), out="run")
+        demur.benchmark_endpoint(**one_step(other), out="run")
         return opening(*given)
 
     monkeypatch.setattr(commands, "run", after_another)
-    with pytest.raises(demur.InputError, match="Another command has written to run"):
+    with pytest.raises(demur.InputError, match="Name another --out"):
         demur.benchmark_endpoint(**one_step("mock/a"), out="run")
+    assert demur.status("run")["calls"] == 12
 
 
 def test_a_suite_with_a_failed_benchmark_has_not_passed(monkeypatch, capsys):
