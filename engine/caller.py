@@ -54,6 +54,21 @@ class Money:
     budget: Budget | None = None
 
 
+@dataclass(frozen=True)
+class Flight:
+    """A call's first attempt, which was made on a lease and still holds its place and money.
+
+    With no `attempt`, it timed out.
+    """
+
+    sent: Request
+    worst: int
+    turn: int
+    sent_at: float
+    replies_before: int
+    attempt: Attempt | None
+
+
 class Caller:
     def __init__(
         self,
@@ -81,60 +96,70 @@ class Caller:
         self.attempts_ended = 0
         self._transport = transport
         self._quotas = transport.quotas
-        self._journal = journal
+        self.journal = journal
         self._limits = limits
-        self._money = money
+        self.money = money
         self._spool = spool
-        self._rooms = rooms or Rooms({}, notify)
+        self.rooms = rooms or Rooms({}, notify)
         self._deadlines = Deadlines(limits.timeout_s)
         self._backoff_s = backoff_s
-        self._twins: dict[str, list[asyncio.Future[Reply | None]]] = {}
+        self.twins: dict[str, list[asyncio.Future[Reply | None]]] = {}
 
-    async def call(self, account: Account, request: Request, follow_up: str = "") -> Reply:
+    def is_usual(self, lane: Lane) -> bool:
+        """Whether a call needs nothing but a free place and money."""
+        if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
+            lane.follow(quota)
+        return lane.is_unpaced and not (self.patience.outages or self.stops.why)
+
+    async def call(
+        self, account: Account, request: Request, follow_up: str = "", flight: Flight | None = None
+    ) -> Reply:
         """The stored reply, or a new one that is in the journal by the time it is returned.
 
         Raises Postponed if the lane has stopped, the budget is used up, or it awaits a batch.
         """
         key = follow_up or request.key()
-        reply = self._journal.get(key) or self.closing.standing.get(key)
+        reply = self.journal.get(key) or self.closing.standing.get(key)
         if reply is None:
-            reply = await self._ask(account, key, request)
+            reply = await self._ask(account, key, request, flight)
         if reply.detail != IN_DOUBT or follow_up:
             return reply
         buy = partial(self.call, account, request)
-        return await self._rooms.settled(request, reply, self._journal.get, buy)
+        return await self.rooms.settled(request, reply, self.journal.get, buy)
 
-    async def _ask(self, account: Account, key: str, request: Request) -> Reply:
-        if not request.buy or self.stops.bars(request):
+    async def _ask(
+        self, account: Account, key: str, request: Request, flight: Flight | None
+    ) -> Reply:
+        if not request.buy or (self.stops.bars(request) and not flight):
             raise Postponed
-        if key in self._twins:
+        if key in self.twins:
             return await self._share(key)
-        self._twins[key] = []
+        self.twins[key] = []
         spend = None
         reply: Reply | None = None
         try:
             while reply is None:
-                sent = self._rooms.fit(key, request)
-                if request.model in (money := self._money).tariff.prices:
+                sent = flight.sent if flight else self.rooms.fit(key, request)
+                if request.model in (money := self.money).tariff.prices:
                     spend = CallSpend(money.tariff, money.ledger, money.budget, account, key, sent)
                 if self._spool and (self._spool.takes(request.model) or self._spool.has(key)):
                     reply = await self._defer(self._spool, key, sent, spend)
                 else:
-                    reply = await self._buy(key, sent, spend)
+                    reply, flight = await self._buy(key, sent, spend, flight), None
         except WriteError as error:
             self.stops.stop(RUN, str(error))
             raise Postponed from None
         finally:
             if spend and (reply is None or reply.outcome is Outcome.ERROR):
                 spend.unfinished()
-            for twin in self._twins.pop(key):
+            for twin in self.twins.pop(key):
                 if not twin.done():
                     twin.set_result(reply)
         return reply
 
     async def _share(self, key: str) -> Reply:
         twin: asyncio.Future[Reply | None] = asyncio.get_running_loop().create_future()
-        self._twins[key].append(twin)
+        self.twins[key].append(twin)
         if (reply := await twin) is None:
             raise Postponed
         return reply
@@ -151,18 +176,27 @@ class Caller:
             spool.add(key, request)
         raise Postponed
 
-    async def _buy(self, key: str, request: Request, spend: CallSpend | None) -> Reply | None:
+    async def _buy(
+        self, key: str, request: Request, spend: CallSpend | None, flight: Flight | None
+    ) -> Reply | None:
         """None if the call is to be sent again with another room."""
-        lane, rooms = self.lanes[request.model], self._rooms
-        if key in self.closing.slow:
-            await self.patience.outlast_brief(lane)
-        replies_before = lane.replies
-        if spend and not spend.open_at_once():
-            await spend.open()
-        try:
-            reply = await self._attempt(lane, key, request, spend, may_outgrow=True)
-        except _Outgrown:
-            return None
+        lane, rooms = self.lanes[request.model], self.rooms
+        if flight:
+            replies_before, sent_at = flight.replies_before, flight.sent_at
+            if spend:
+                spend.sent_already(flight.worst)
+            came = flight.attempt or self._timed_out(lane, sent_at)
+            reply = self._ended(lane, key, request, spend, (), flight.turn, sent_at, came, None)
+        else:
+            if key in self.closing.slow:
+                await self.patience.outlast_brief(lane)
+            replies_before = lane.replies
+            if spend and not spend.open_at_once():
+                await spend.open()
+            try:
+                reply = await self._attempt(lane, key, request, spend, may_outgrow=True)
+            except _Outgrown:
+                return None
         if isinstance(reply, Failure) or (
             reply.outcome is Outcome.EMPTY and not rooms.is_starved(request, reply)
         ):
@@ -177,7 +211,7 @@ class Caller:
                 may_pass = worth_retrying(last)
                 waited_for = may_pass and self.patience.covers(lane, last)
                 if lane.replies == replies_before and not (waited_for or last.of_setting):
-                    has_replied = self._journal.has_replies(lane.model)
+                    has_replied = self.journal.has_replies(lane.model)
                     self.stops.gave_up(lane, last, has_replied=has_replied)
                 self._keep(key, request, spend, reply)
                 if waited_for:
@@ -220,7 +254,7 @@ class Caller:
         reply.model = request.model
         reply.role = request.role
         reply.time = round(time() * 1e3) / 1e3
-        self._journal.put(reply)
+        self.journal.put(reply)
         if spend and reply.cost_usd is not None:
             spend.journaled()
         return reply
@@ -252,7 +286,7 @@ class Caller:
                 ticket = ()
             else:
                 ticket = await lane.enter(request, again=last is not None)
-            if may_outgrow and self._rooms.growths and self._rooms.of(key, request) > request.room:
+            if may_outgrow and self.rooms.growths and self.rooms.of(key, request) > request.room:
                 lane.sent -= 1
                 raise _Outgrown
             if patience.outages and not probing and patience.outage_of(lane):
@@ -282,6 +316,22 @@ class Caller:
             attempt = self._timed_out(lane, sent_at)
         else:
             self._deadlines.end(task)
+        return self._ended(lane, key, request, spend, ticket, turn, sent_at, attempt, last)
+
+    def _ended(
+        self,
+        lane: Lane,
+        key: str,
+        request: Request,
+        spend: CallSpend | None,
+        ticket: Ticket,
+        turn: int,
+        sent_at: float,
+        attempt: Attempt,
+        last: Attempt | None,
+    ) -> Attempt:
+        """Gives an attempt's place and money back, and learns from it."""
+        patience = self.patience
         self.attempts_ended += 1
         came = attempt if isinstance(attempt, Reply) else attempt.unusable
         took_s = lane.clock() - sent_at
@@ -290,7 +340,7 @@ class Caller:
                 lane.follow(quota)
             if came:
                 came.latency_s = round(took_s * 1e4) / 1e4
-                came.cost_usd = self._money.tariff.cost_usd(lane.model, came)
+                came.cost_usd = self.money.tariff.cost_usd(lane.model, came)
             if isinstance(attempt, Failure):
                 away = patience.seems_away(lane, key, attempt)
                 attempt = _in_context(attempt, took_s, patience.records[lane.model], away=away)
@@ -314,7 +364,7 @@ class Caller:
                 attempt = replace(attempt, action=Action.RETRY, faulted=True)
         attempt = self.stops.react(lane, request, attempt)
         # Calls that have failed before go last, where no later reply could clear the server.
-        first_turn = 0 if self._journal.has_failed(key) else turn
+        first_turn = 0 if self.journal.has_failed(key) else turn
         patience.failed(lane, key, request.text(), first_turn, attempt)
         return attempt
 

@@ -72,6 +72,18 @@ class Lane:
         """The calls that wait to be tried again."""
         return len(self._pauses)
 
+    @property
+    def is_unpaced(self) -> bool:
+        """Whether a free place is all that a call needs."""
+        return not (self._paced or self.stopped or self.width.gap_s)
+
+    def admit(self, calls: int, now: float) -> None:
+        """Take so many free places of a lane that `is_unpaced`."""
+        self.in_flight += calls
+        self.sent += calls
+        for _ in range(calls):
+            self._learned.sending(now)
+
     def enter_at_once(self) -> bool:
         """Take a place, if there is one that needs no waiting and no ticket."""
         width = self.width

@@ -92,14 +92,7 @@ class _Pool(Generic[R]):
         self._stream.over = not self._workers
 
     def size(self) -> int:
-        lane, share, behind = self._lane, 0, False
-        own, most = lane.width.now, _places(lane)
-        for judge, streams in self._judges:
-            most += _places(judge)
-            # Twice its places, so that the judge has its next calls at hand.
-            share += ceil(2 * judge.width.now / streams)
-            behind |= judge.waiting > 0
-        return min(most, lane.in_flight + share if behind else max(own + share, self._workers + 1))
+        return pool_size(self._lane, self._judges, self._workers)
 
     def _draw(self) -> Cell[R] | None:
         budget = self._caller.budget
@@ -143,6 +136,18 @@ class _Pool(Generic[R]):
         )
         while any(lane.in_flight for lane in self._caller.lanes.values()):
             await asyncio.sleep(0.05)
+
+
+def pool_size(lane: Lane, judges: Sequence[tuple[Lane, int]], now: int) -> int:
+    """The cells to keep running. With each judge comes the count of the streams that share it."""
+    share, behind = 0, False
+    own, most = lane.width.now, _places(lane)
+    for judge, streams in judges:
+        most += _places(judge)
+        # Twice its places, so that the judge has its next calls at hand.
+        share += ceil(2 * judge.width.now / streams)
+        behind |= judge.waiting > 0
+    return min(most, lane.in_flight + share if behind else max(own + share, now + 1))
 
 
 def _places(lane: Lane) -> int:

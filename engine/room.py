@@ -68,10 +68,8 @@ class Rooms:
             if sequel.effort or sequel.model in self._wanted or sequel.model in self._served:
                 request = replace(request, sequels=tuple(map(self._fit_sequel, request.sequels)))
                 break
-        if not (room := self.of(key, request)):
-            return request
-        cap = (request.settings.max_tokens or 0) + room
-        return replace(request, settings=replace(request.settings, max_tokens=cap), room=room)
+        room = self.of(key, request)
+        return with_room(request, room) if room else request
 
     def of(self, key: str, request: Request) -> int:
         if not request.roomy:
@@ -218,6 +216,13 @@ class Rooms:
             return sequel
         room = self._opening(mode_of(sequel.model, sequel.effort), sequel.effort)
         return replace(sequel, max_tokens=sequel.max_tokens + room)
+
+
+def with_room(request: Request, room: int) -> Request:
+    if not room:
+        return request
+    cap = (request.settings.max_tokens or 0) + room
+    return replace(request, settings=replace(request.settings, max_tokens=cap), room=room)
 
 
 def mode_of(model: str, effort: str | None) -> str:

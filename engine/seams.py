@@ -1,6 +1,6 @@
 """What the engine is handed: a way to send a request, and a place to keep its reply."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Protocol
@@ -99,6 +99,10 @@ class Journal(Replies, Protocol):
         """Hand the reply to the operating system. Raises WriteError."""
         ...
 
+    def put_all(self, replies: Sequence[Reply], lines: Sequence[bytes]) -> None:
+        """As `put`, in one write, for replies whose lines were made elsewhere."""
+        ...
+
 
 class Ledger(Protocol):
     def note(self, key: str, nano_usd: int, free: bool = False) -> None:
@@ -106,6 +110,10 @@ class Ledger(Protocol):
 
         It is taken back because the cost is in the journal, or else because the attempt was `free`.
         """
+        ...
+
+    def note_all(self, amounts: Sequence[tuple[str, int]]) -> None:
+        """As `note`, in one write."""
         ...
 
 

@@ -86,6 +86,8 @@ class Budget:
         # A worst cost is only as good as the server's regard for the token cap. So a model has
         # one attempt in flight, and one more for each bill that it has shown.
         self.trust: dict[str, Trust] = defaultdict(Trust)
+        # Whether cells that run elsewhere may be about to ask for money.
+        self.expects: Callable[[], bool] = lambda: False
         self._is_stopped = is_stopped
         self._notify = notify
         self._has_slowed = False
@@ -180,6 +182,23 @@ class Budget:
         account.earmarked += worst - spent
         self.review()
 
+    def lend(self, account: Account, model: str, worst: int, of_cell: int, opens: bool) -> bool:
+        """Trust and money for an attempt that `opens` its cell or not, if that needs no wait."""
+        trust = self.trust.get(model)
+        if trust is None or not trust.left:
+            return False
+        if opens and not account.is_open and not self.open_at_once(account, of_cell):
+            return False
+        taken = self.take_at_once(account, worst)
+        trust.left -= taken
+        return taken
+
+    def repay(self, account: Account, model: str, worst: int, spent: int) -> None:
+        """What was lent, with the attempt's bill."""
+        self.give_back(account, worst, spent)
+        self.trust[model].release()
+        self.billed(model)
+
     def close(self, account: Account, *, finished: bool) -> None:
         standing = self._models[account.model]
         if account.is_open:
@@ -230,7 +249,7 @@ class Budget:
         while not self.exhausted and (waiting := [s for s in live if s.waiting]):
             first = min(waiting, key=lambda standing: standing.begun / standing.total)
             if self._needed(first, first.waiting[0][1]) > self.free:
-                self.exhausted = not self._open and not self._attempts
+                self.exhausted = not (self._open or self._attempts or self.expects())
                 break
             if self._holds_enough(first.worst):
                 self._slowed(first.worst)

@@ -84,6 +84,10 @@ class CallSpend:
             self._reckon()
         self._note(self._worst)
 
+    def sent_already(self, worst: int) -> None:
+        """The attempt left on a lease, for which this much was taken and noted."""
+        self._worst, self._as_of = worst, -1
+
     def not_sent(self) -> None:
         self._give_back(0)
 

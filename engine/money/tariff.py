@@ -25,7 +25,7 @@ def size_of(request: Request) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
-def _most_input(request: Request) -> int:
+def most_input(request: Request) -> int:
     talk = request.conversation
     return size_of(request) if talk is None else size_of(request) + _framing_tokens(talk)
 
@@ -105,13 +105,13 @@ class Tariff:
 
     def worst_usd(self, request: Request) -> float | None:
         """The most that one attempt can cost; None without a price or a cap."""
-        return self._at_most(request.model, _most_input(request), self.cap_of(request))
+        return self._at_most(request.model, most_input(request), self.cap_of(request))
 
     def sequel_worst_usd(self, request: Request, sequel: FollowUp) -> float | None:
         reply_bytes = round(
             sequel.share * REPLY_BYTES_PER_TOKEN * (request.settings.max_tokens or 0)
         )
-        size, cap = sequel.wrapping + _most_input(request) + reply_bytes, sequel.max_tokens
+        size, cap = sequel.wrapping + most_input(request) + reply_bytes, sequel.max_tokens
         # A default cap holds its room to think already.
         if sequel.effort and not sequel.roomy:
             asked = Settings(max_tokens=cap, effort=sequel.effort)

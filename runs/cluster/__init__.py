@@ -1,1 +1,1 @@
-"""Calls that are sent from the workers of a Dask cluster."""
+"""Cells that are run by the workers of a Dask cluster."""

@@ -1,21 +1,22 @@
-"""The driver's end of one worker: leases go out, and finished attempts come back."""
+"""The driver's end of one worker: orders go out, and news comes back."""
 
 import asyncio
-import pickle
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from itertools import count
 from time import monotonic
 from typing import Any
 from uuid import uuid4
 
+from msgspec import msgpack
+
 from demur import __version__
 from demur.engine.calls import Reply, Request
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.engine.leasing import Claim
 from demur.engine.seams import Action, Failure
-from demur.runs.cluster.messages import OP, POLL_S, Lease, News, Opening, Orders, Welcome
-from demur.runs.cluster.worker import install
+from demur.runs.cluster.messages import OP, POLL_S, Ended, Lease, News, Opening, Orders, Welcome
 
 CONNECT_S = 5.0
 EXCHANGE_S = POLL_S + 8
@@ -24,167 +25,153 @@ SILENT_S = 20.0
 IMPORT_S = 600.0
 NOT_SENT = Failure(Action.NOT_SENT, "no worker took the call", "Start a worker, then resume.")
 
-_NEWS: Decoder[News] = Decoder(News)
+_NEWS = msgpack.Decoder(News)
+_NO_ORDERS = Orders()
 
 
 class Broken(Exception):
     """An exchange brought no answer. It may have arrived all the same."""
 
 
-class Connection:
-    """A connection to a Dask server, made again when it has broken. One exchange at a time."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-        self._comm: Any = None
-
-    async def ask(self, message: dict[str, Any], within_s: float) -> Any:
-        """Raises Broken."""
-        from distributed import Security
-        from distributed.comm.core import connect
-        from distributed.core import send_recv
-
-        try:
-            async with asyncio.timeout(within_s):
-                if self._comm is None:
-                    tls = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
-                    opening = connect(self.address, CONNECT_S, **tls)  # type: ignore[no-untyped-call]
-                    self._comm = await opening
-                return await send_recv(self._comm, **message)
-        except Exception as error:
-            # Dask passes on whatever was raised at the far end.
-            self.close()
-            raise Broken(str(error) or type(error).__name__) from None
-
-    def close(self) -> None:
-        if self._comm is not None:
-            self._comm.abort()
-            self._comm = None
-
-
-class Relayed(Connection):
-    """To a worker through its scheduler, which is all that some networks let a client reach."""
-
-    def __init__(self, scheduler: str, worker: str) -> None:
-        super().__init__(scheduler)
-        self._worker = worker
-
-    async def ask(self, message: dict[str, Any], within_s: float) -> Any:
-        return await super().ask({"op": "proxy", "worker": self._worker, "msg": message}, within_s)
+async def answer_to(ask: Callable[[], Awaitable[Any]], within_s: float) -> Any:
+    """Raises Broken."""
+    try:
+        async with asyncio.timeout(within_s):
+            return await ask()
+    except Exception as error:
+        # Dask passes on whatever was raised at the far end.
+        raise Broken(str(error) or type(error).__name__) from error
 
 
 class Link:
-    def __init__(self, scheduler: str, address: str) -> None:
+    """`client` is Dask's, and `pool` one of its pools of connections. Call `wake` after adding to
+    the `orders`."""
+
+    def __init__(self, client: Any, pool: Any, run: str, address: str) -> None:
         self.address = address
         self.welcome = Welcome()
+        # Through the scheduler, which is all that some networks let a client reach.
         self.relayed = False
-        # While an exchange is being repeated, new calls are better off elsewhere.
+        # While an exchange is being repeated, new work is better off elsewhere.
         self.troubled = False
-        self.waiting: dict[int, asyncio.Future[Reply | Failure]] = {}
-        self._scheduler = scheduler
-        self._session = uuid4().hex
-        self._ids = count()
-        self._unsent: dict[int, Lease] = {}
-        self._cancelled: list[int] = []
+        # It is closing or lost, and gets nothing new to send.
+        self.leaving = False
+        self.orders = Orders()
+        self.flying: dict[int, Claim] = {}
+        self.leases: dict[int, asyncio.Future[Reply | Failure]] = {}
+        self._client, self._pool = client, pool
+        self._names = {"run": run, "link": uuid4().hex}
+        self._ids, self._numbers = count(), count(1)
         self._has_orders = asyncio.Event()
+        self._hearing = False
+
+    @property
+    def load(self) -> int:
+        return len(self.flying) + len(self.leases)
 
     async def open(self, opening: Opening) -> None:
         """Raises InputError if the worker cannot serve this run, and Broken if it is not there."""
         await self._check_version()
         try:
             # There is nothing to close yet: this only tries the direct way.
-            await self._once("close", CONNECT_S)
+            await self._ask("close", CONNECT_S)
         except Broken:
             self.relayed = True
-        self.welcome = Decoder(Welcome).decode(await self._once("open", IMPORT_S, encode(opening)))
+        welcome = await self._ask("open", IMPORT_S, data=encode(opening))
+        self.welcome = Decoder(Welcome).decode(welcome)
         if self.welcome.fault:
             raise InputError(self.welcome.fault)
 
-    async def serve(self, tell: Callable[[News], None]) -> None:
-        """Returns when the worker is lost."""
+    async def serve(self, hear: Callable[["Link", News], None]) -> bool:
+        """Returns when the worker is gone, and says whether it left with no call in flight."""
+        between = asyncio.create_task(self._give_orders())
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._give_orders())
-                tasks.create_task(self._take_news(tell))
-        except* Broken:
-            pass
+            for number in count(1):
+                news = _NEWS.decode(await self._insist("news", number))
+                self._hearing = True
+                hear(self, news)
+                self._hearing = False
+                if between.done() or (self.leaving and not self.load):
+                    break
+        except Broken:
+            return False
+        finally:
+            between.cancel()
+        return not self.load
 
-    async def send(self, request: Request, fresh: bool, stream: bool = False) -> Reply | Failure:
-        lease = Lease(next(self._ids), request, fresh, stream)
-        self._unsent[lease.id] = lease
-        ended: asyncio.Future[Reply | Failure] = asyncio.get_running_loop().create_future()
-        self.waiting[lease.id] = ended
-        self._has_orders.set()
+    def wake(self) -> None:
+        """What is ordered in answer to news goes with the question for the next."""
+        if not self._hearing:
+            self._has_orders.set()
+
+    async def send(self, request: Request, fresh: bool) -> Reply | Failure:
+        number = next(self._ids)
+        self.orders.leases[number] = encode(Lease(number, request, fresh))
+        ended = self.leases[number] = asyncio.get_running_loop().create_future()
+        self.wake()
         try:
             return await ended
         except asyncio.CancelledError:
-            if not self._unsent.pop(lease.id, None):
-                self._cancelled.append(lease.id)
-                self._has_orders.set()
+            if not self.orders.leases.pop(number, None):
+                self.orders.cancelled.append(number)
+                self.wake()
             raise
         finally:
-            del self.waiting[lease.id]
+            self.leases.pop(number, None)
 
-    def fail_calls(self) -> int:
-        """Returns how many the worker may have sent."""
+    def end_leases(self, attempts: Iterable[Ended]) -> None:
+        for one in attempts:
+            ended, came = self.leases.pop(one.id, None), one.reply or one.failure
+            if came and ended and not ended.done():
+                ended.set_result(came)
+
+    def failure(self, *, sent: bool) -> Failure:
+        """What becomes of an attempt when the worker is lost."""
         cause = f"the worker {self.address} was lost"
         lost = Failure(Action.RETRY, cause, "See its log, then resume.", billed=True)
-        left = {key: ended for key, ended in self.waiting.items() if not ended.done()}
-        for key, ended in left.items():
-            ended.set_result(NOT_SENT if key in self._unsent else lost)
-        return len(left.keys() - self._unsent.keys())
+        return lost if sent else NOT_SENT
 
     async def close(self) -> None:
         # A worker that does not hear this drops the session by itself, later.
         with suppress(Broken):
-            await self._once("close", POLL_S)
+            await self._ask("close", POLL_S, 0, *self._take_orders())
 
     async def _check_version(self) -> None:
-        ours, line = __version__, Relayed(self._scheduler, self.address)
+        from demur.runs.cluster.worker import install
+
+        ours, there = __version__, [self.address]
         mend = f"Install demur {ours} there, and restart it."
         try:
-            ran = await line.ask({"op": "run", "function": pickle.dumps(install)}, 6 * EXCHANGE_S)
+            ran = await answer_to(lambda: self._client.run(install, workers=there), 6 * EXCHANGE_S)
         except Broken as error:
-            if "ModuleNotFoundError" in str(error) or "ImportError" in str(error):
-                raise InputError(f"It cannot import demur ({error}). {mend}") from None
-            raise
-        finally:
-            line.close()
-        if (theirs := ran.get("result")) != ours:
+            if isinstance(error.__cause__, OSError):
+                raise
+            raise InputError(f"It cannot import demur ({error}). {mend}") from None
+        if (theirs := ran.get(self.address)) != ours:
             raise InputError(f"It has demur {theirs or 'of no known version'}. {mend}")
 
     async def _give_orders(self) -> None:
-        line = self._line()
-        try:
-            for number in count(1):
-                await self._has_orders.wait()
+        """Those that cannot wait for the worker's next news."""
+        with suppress(Broken):
+            while await self._has_orders.wait():
                 self._has_orders.clear()
-                orders = Orders([*self._unsent.values()], self._cancelled)
-                self._unsent, self._cancelled = {}, []
-                await self._insist(line, self._message("orders", number, encode(orders)))
-        finally:
-            line.close()
+                if self.orders != _NO_ORDERS:
+                    await self._insist("orders", 0)
 
-    async def _take_news(self, tell: Callable[[News], None]) -> None:
-        line = self._line()
-        try:
-            for number in count(1):
-                news = _NEWS.decode(await self._insist(line, self._message("news", number)))
-                tell(news)
-                for one in news.ended:
-                    ended, came = self.waiting.get(one.id), one.reply or one.failure
-                    if came and ended and not ended.done():
-                        ended.set_result(came)
-        finally:
-            line.close()
+    def _take_orders(self) -> tuple[int, bytes]:
+        if self.orders == _NO_ORDERS:
+            return 0, b""
+        orders, self.orders = self.orders, Orders()
+        return next(self._numbers), msgpack.encode(orders)
 
-    async def _insist(self, line: Connection, message: dict[str, Any]) -> bytes:
-        """Repeats the exchange, which the worker knows by its number. Raises Broken."""
+    async def _insist(self, verb: str, number: int) -> bytes:
+        """Repeats the exchange, which the worker knows by its numbers. Raises Broken."""
+        orders = self._take_orders()
         # Counted from the first failure, since the driver itself may have been suspended.
         failing_since = None
         while True:
             try:
-                answer: bytes | None = await line.ask(message, EXCHANGE_S)
+                answer: bytes | None = await self._ask(verb, EXCHANGE_S, number, *orders)
                 break
             except Broken:
                 self.troubled = True
@@ -197,15 +184,15 @@ class Link:
         self.troubled = False
         return answer
 
-    async def _once(self, verb: str, within_s: float, data: bytes = b"") -> Any:
-        line = self._line()
-        try:
-            return await line.ask(self._message(verb, 0, data), within_s)
-        finally:
-            line.close()
+    async def _ask(
+        self, verb: str, within_s: float, number: int = 0, order: int = 0, data: bytes = b""
+    ) -> Any:
+        said = {**self._names, "verb": verb, "number": number, "order": order, "data": data}
 
-    def _line(self) -> Connection:
-        return Relayed(self._scheduler, self.address) if self.relayed else Connection(self.address)
+        def ask() -> Any:
+            if self.relayed:
+                scheduler = self._pool(self._client.scheduler.address)
+                return scheduler.proxy(msg={"op": OP, **said}, worker=self.address)
+            return getattr(self._pool(self.address), OP)(**said)
 
-    def _message(self, verb: str, number: int, data: bytes = b"") -> dict[str, Any]:
-        return {"op": OP, "session": self._session, "verb": verb, "number": number, "data": data}
+        return await answer_to(ask, within_s)

@@ -1,21 +1,29 @@
-"""What runs on a Dask worker: it makes the attempts that a driver leases to it.
+"""What runs on a Dask worker: a plugin that holds each driver's session, and the task of a block.
 
-They are not Dask tasks, which Dask may steal or run again. Every exchange is numbered, so the
-driver can repeat one whose answer was lost.
+A task carries no cells. It offers itself to the driver, which deals it some, so Dask may steal it
+or run it again. Every exchange is numbered, so the driver can repeat one whose answer was lost.
 """
 
 import asyncio
 import os
 import sys
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack, suppress
+from time import monotonic, sleep
 from typing import Any
 
+from distributed import WorkerPlugin, get_worker, secede
+from msgspec import msgpack
+
 from demur import __version__
-from demur.engine.calls import Reply, provider_of
+from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
+from demur.engine.metering import Quota
 from demur.engine.seams import Action, Failure
+from demur.engine.tuning import speed_up_sockets
 from demur.providers.endpoints import load_environment, resolve
 from demur.providers.functions.transport import WithFunctions
 from demur.providers.http.transport import HttpTransport
@@ -27,92 +35,155 @@ from demur.runs.cluster.messages import (
     Ended,
     Inherited,
     Lease,
-    News,
     Opening,
     Orders,
     Place,
     Welcome,
 )
+from demur.runs.cluster.outbox import Outbox
+from demur.runs.cluster.running import Runner, makers_of
 from demur.runs.sweep.access import load_functions
+from demur.runs.sweep.identity import Checked, contexts
 from demur.runs.sweep.open_files import raise_open_file_limit
 from demur.runs.sweep.signals import forgiving, leave_signals_to_the_driver
 
 # A driver that is silent for this long is taken for dead. One that is only suspended comes back
 # for replies that are paid for, and keeping them costs little.
 ABANDONED_S = 7 * 24 * 3600.0
+# How long a worker that is told to close goes on, for its calls in flight.
+LEAVE_S = 60.0
 
-_ORDERS: Decoder[Orders] = Decoder(Orders)
-_sessions: dict[str, "_Session"] = {}
+_ORDERS = msgpack.Decoder(Orders)
+_LEASES: Decoder[Lease] = Decoder(Lease)
 # The revisions that each function had when this process imported it.
 _imported: dict[str, list[str]] = {}
 
 
-def install(dask_worker: Any) -> str:
-    """Returns demur's version. Drivers of every version call this, so its name must stay."""
-    if INHERITED in os.environ and OP not in dask_worker.handlers:
-        leave_signals_to_the_driver()
-        sys.stdout = sys.stderr = forgiving(sys.stderr)
-    dask_worker.handlers[OP] = exchange
+async def install(dask_worker: Any) -> str:
+    """Returns demur's version. Drivers of every version call this, so its name must stay.
+
+    The scheduler is not told of the plugin, or it would force it on workers that have no demur.
+    """
+    if OP not in dask_worker.plugins:
+        if INHERITED in os.environ:
+            leave_signals_to_the_driver()
+            sys.stdout = sys.stderr = forgiving(sys.stderr)
+        await dask_worker.plugin_add(plugin=Host(), name=OP)
     return __version__
 
 
-async def exchange(session: str, verb: str, number: int, data: bytes) -> bytes | None:
-    """None says that there is no such session."""
-    if verb == "open":
-        return encode(await _open(session, Decoder(Opening).decode(data)))
-    if (found := _sessions.get(session)) is None:
-        return None
-    found.heard = True
-    if verb == "news":
-        return await found.news(number)
-    if verb == "orders":
-        found.obey(number, _ORDERS.decode(data))
-    elif verb == "close":
-        await _close(session)
-    return b""
+def run_block(run: str, name: str) -> int:
+    """The task. It lasts while its cells run on the worker's event loop, and gives their count."""
+    worker = get_worker()
+
+    def is_wanted() -> bool:
+        task = worker.state.tasks.get(name)
+        closing = worker.status.name in ("closing", "closed", "failed")
+        return task is not None and task.state != "cancelled" and not closing
+
+    while is_wanted():
+        session = worker.plugins[OP].sessions.get(run) if OP in worker.plugins else None
+        if session is None:
+            sleep(0.05)
+        elif session.turn.acquire(timeout=0.2):
+            # This frees the thread for the next block, and Dask retires no worker with such a task.
+            secede()  # type: ignore[no-untyped-call]
+            done: Future[int] = Future()
+            worker.loop.add_callback(session.offer, name, done)
+            while not wait([done], 0.5).done and is_wanted():
+                pass
+            worker.loop.add_callback(session.end_block, name, 0, done)
+            return done.result() if done.done() else 0
+    return 0
 
 
-async def _open(name: str, opening: Opening) -> Welcome:
-    session = _Session()
-    try:
-        places = await session.open(opening)
-    except Exception as error:
-        await session.close()
-        # An unexpected error's message could hold a key, so only its type is sent.
-        unexpected = f"It met an unexpected {type(error).__name__}. Try the command there alone."
-        return Welcome(fault=str(error) if isinstance(error, InputError) else unexpected)
-    _sessions[name] = session
-    session.watch = asyncio.create_task(_close_when_abandoned(name, session))
-    return Welcome(places=places, open_files=raise_open_file_limit(), takes=session.takes)
+class Host(WorkerPlugin):
+    """It has a session for each run."""
 
+    def __init__(self) -> None:
+        self.sessions: dict[str, _Session] = {}
 
-async def _close_when_abandoned(name: str, session: "_Session") -> None:
-    silent = 0
-    while name in _sessions and silent < ABANDONED_S / POLL_S:
-        session.heard = False
-        await asyncio.sleep(POLL_S)
-        silent = 0 if session.heard else silent + 1
-    await _close(name)
+    def setup(self, worker: Any) -> None:
+        worker.handlers[OP] = self.exchange
+        speed_up_sockets(asyncio.get_running_loop())
 
+    async def teardown(self, worker: Any) -> None:
+        """Each driver closes its session once it has the replies that are on their way."""
+        for session in self.sessions.values():
+            session.outbox.events.leaving = True
+            session.outbox.stir()
+        until = monotonic() + LEAVE_S
+        while monotonic() < until and any(s.silent < 3 for s in self.sessions.values()):
+            await asyncio.sleep(0.02)
+        for run in [*self.sessions]:
+            await self._close(run)
 
-async def _close(name: str) -> None:
-    if session := _sessions.pop(name, None):
-        await session.close()
+    async def exchange(
+        self, run: str, link: str, verb: str, number: int, order: int, data: bytes
+    ) -> bytes | None:
+        """None says that there is no such session. `order` numbers the orders in `data`."""
+        if verb == "open":
+            return encode(await self._open(run, link, Decoder(Opening).decode(data)))
+        if (session := self.sessions.get(run)) is None or session.link != link:
+            return None
+        session.silent = 0
+        if data:
+            session.receive(order, data)
+        if verb == "news":
+            return await session.news(number)
+        if verb == "close":
+            await self._close(run)
+        return b""
+
+    async def _open(self, run: str, link: str, opening: Opening) -> Welcome:
+        # The driver may have given this worker up, and found it again.
+        await self._close(run)
+        session = _Session(link)
+        try:
+            places = await session.open(opening)
+        except Exception as error:
+            await session.close()
+            # An unexpected error's message could hold a key, so only its type is sent.
+            odd = f"It met an unexpected {type(error).__name__}. Try the command there alone."
+            return Welcome(fault=str(error) if isinstance(error, InputError) else odd)
+        self.sessions[run] = session
+        session.watch = asyncio.create_task(self._close_when_abandoned(run, session))
+        return Welcome(places=places, open_files=raise_open_file_limit(), takes=session.takes)
+
+    async def _close_when_abandoned(self, run: str, session: "_Session") -> None:
+        while self.sessions.get(run) is session:
+            if session.silent > ABANDONED_S / POLL_S:
+                await self._close(run)
+            await asyncio.sleep(POLL_S)
+            session.silent += 1
+
+    async def _close(self, run: str) -> None:
+        if session := self.sessions.pop(run, None):
+            await session.close()
 
 
 class _Session:
-    """One driver's transport on this worker."""
+    """One driver's transport, cells and blocks on this worker."""
 
-    def __init__(self) -> None:
-        self.heard = True
+    def __init__(self, link: str) -> None:
+        self.link = link
+        # For how many polls the driver has not been heard.
+        self.silent = 0
         self.takes: dict[str, list[str]] = {}
         self.watch: asyncio.Task[None] | None = None
+        self.outbox = Outbox()
+        # Held by the one block that is being dealt cells. The others stay in Dask's queues.
+        self.turn = threading.Semaphore()
+        self._filling: str | None = None
+        self._blocks: dict[str, Future[int]] = {}
+        self._closed = False
         self._stack = AsyncExitStack()
-        self._running: dict[int, asyncio.Task[None]] = {}
-        self._orders_number = self._news_number = 0
-        self._told = b""
-        self._untold = News()
-        self._has_news = asyncio.Event()
+        self._runner: Runner | None = None
+        self._leases: dict[int, asyncio.Task[None]] = {}
+        self._obeyed = 0
+        self._early: dict[int, bytes] = {}
+        self._quotas: dict[str, Quota] = {}
+        self._streamed: list[str] = []
 
     async def open(self, opening: Opening) -> dict[str, Place]:
         """Raises InputError."""
@@ -131,61 +202,97 @@ class _Session:
         _imported.update(opening.revisions | _imported)
         http = HttpTransport(endpoints, self._notify, stream=opening.stream)
         self._http = await self._stack.enter_async_context(http)
-        sender = WithFunctions(http, functions, self._notify)
-        self._sender = await self._stack.enter_async_context(sender)
+        sender = await self._stack.enter_async_context(WithFunctions(http, functions, self._notify))
+        self._sender = Checked(sender, contexts(endpoints, opening.named, self._notify))
+        if plan := opening.plan:
+            makers = await asyncio.to_thread(makers_of, plan)
+            self._runner = Runner(plan, makers, self._send, self.outbox)
         places = {name: Place(e.public_url, e.local) for name, e in endpoints.items()}
         for name in places.keys() & opening.simulated:
             places[name].simulator = await http.is_simulator(name)
         return places
 
     async def close(self) -> None:
-        for task in self._running.values():
+        self._closed = True
+        for name in [*self._blocks]:
+            self.end_block(name, 0)
+        for task in self._leases.values():
             task.cancel()
+        if self._runner:
+            self._runner.close()
         await self._stack.aclose()
 
-    def obey(self, number: int, orders: Orders) -> None:
-        if number <= self._orders_number:
-            return
-        self._orders_number = number
-        for lease in orders.leases:
-            self._running[lease.id] = asyncio.create_task(self._attempt(lease))
-        for cancelled in orders.cancelled:
-            if task := self._running.pop(cancelled, None):
-                task.cancel()
+    def offer(self, name: str, done: Future[int]) -> None:
+        self._filling, self._blocks[name] = name, done
+        self.outbox.news.blocks.append(name)
+        self.outbox.stir()
+        if self._closed:
+            self.end_block(name, 0)
+
+    def end_block(self, name: str, cells: int, only: Future[int] | None = None) -> None:
+        if name in self._blocks and only in (None, self._blocks[name]):
+            self._pass_turn(name)
+            self._blocks.pop(name).set_result(cells)
+
+    def receive(self, number: int, data: bytes) -> None:
+        """Orders come by two connections, and are obeyed once each, in their order."""
+        if number > self._obeyed:
+            self._early[number] = data
+        while (data := self._early.pop(self._obeyed + 1, b"")) != b"":
+            self._obeyed += 1
+            self._obey(_ORDERS.decode(data))
 
     async def news(self, number: int) -> bytes:
-        """All that has ended, as soon as anything has. It is kept until the next is asked for."""
-        if number > self._news_number and not self._has_news.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(POLL_S):
-                    await self._has_news.wait()
-        # The same question may have come twice, and been answered meanwhile.
-        if number > self._news_number:
-            self._untold.quotas = dict(self._sender.quotas)
-            self._untold.streamed = self._http.streamed()
-            self._news_number, self._told, self._untold = number, encode(self._untold), News()
-            self._has_news.clear()
-        return self._told
+        await self.outbox.wait(number)
+        if self._sender.quotas != self._quotas:
+            self.outbox.events.quotas = self._quotas = dict(self._sender.quotas)
+        if (streamed := self._http.streamed()) != self._streamed:
+            self.outbox.events.streamed = self._streamed = streamed
+        return self.outbox.take(number)
+
+    def _obey(self, orders: Orders) -> None:
+        for model in orders.streamed:
+            self._http.stream(model)
+        for number, lease in orders.leases.items():
+            self._leases[number] = asyncio.create_task(self._attempt(_LEASES.decode(lease)))
+        for number in orders.cancelled:
+            if task := self._leases.pop(number, None):
+                task.cancel()
+        if self._runner:
+            self._runner.obey(orders)
+        for name in orders.full:
+            self._pass_turn(name)
+        for name, cells in orders.done.items():
+            self.end_block(name, cells)
+
+    def _pass_turn(self, name: str) -> None:
+        if self._filling == name:
+            self._filling = None
+            self.turn.release()
 
     async def _attempt(self, lease: Lease) -> None:
+        came = await self._send(lease.request, lease.fresh)
+        self._leases.pop(lease.id, None)
+        self.outbox.events.leases.append(
+            Ended(lease.id, came, None) if isinstance(came, Reply) else Ended(lease.id, None, came)
+        )
+        self.outbox.stir()
+
+    async def _send(self, request: Request, fresh: bool = False) -> Reply | Failure:
+        self.outbox.flying += 1
         try:
-            if lease.stream:
-                self._http.stream(lease.request.model)
-            came = await self._sender.send(lease.request, fresh=lease.fresh)
+            return await self._sender.send(request, fresh=fresh)
         except Exception as error:
             # Its message could hold a key.
             cause = f"an unexpected {type(error).__name__} on a worker"
             mend = "Resume without the cluster to see where it arises."
-            came = Failure(Action.STOP_MODEL, cause, mend, billed=True)
-        self._running.pop(lease.id, None)
-        self._untold.ended.append(
-            Ended(lease.id, came, None) if isinstance(came, Reply) else Ended(lease.id, None, came)
-        )
-        self._has_news.set()
+            return Failure(Action.STOP_MODEL, cause, mend, billed=True)
+        finally:
+            self.outbox.flying -= 1
 
     def _notify(self, text: str) -> None:
-        self._untold.notices.append(text)
-        self._has_news.set()
+        self.outbox.events.notices.append(text)
+        self.outbox.stir()
 
 
 def _refuse_stale_code(revisions: Mapping[str, list[str]]) -> None:

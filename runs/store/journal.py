@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -141,6 +141,24 @@ class Journal(Stored):
             except OSError:
                 self.lost += 1
             raise
+
+    def put_all(self, replies: Sequence[Reply], lines: Sequence[bytes]) -> None:
+        try:
+            offset = self.log.append(b"".join(lines))
+        except WriteError:
+            # One by one, each is written or sheltered.
+            failed = None
+            for reply in replies:
+                try:
+                    self.put(reply)
+                except WriteError as error:
+                    failed = error
+            if failed:
+                raise failed from None
+            return
+        for reply, length in zip(replies, map(len, lines), strict=True):
+            self.index.add(reply, offset, length)
+            offset += length
 
     def take_in_sheltered(self) -> None:
         paths = list(self._shelter.glob("*.jsonl"))

@@ -3,7 +3,7 @@
 import mmap
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,6 +90,12 @@ class Ledger:
         if self._log is not None:
             self._log.append(sealed(Note(key, nano_usd, free)))
         self._add(key, nano_usd, free)
+
+    def note_all(self, amounts: Sequence[tuple[str, int]]) -> None:
+        if self._log is not None and amounts:
+            self._log.append(b"".join([sealed(Note(*one)) for one in amounts]))
+        for key, nano_usd in amounts:
+            self._add(key, nano_usd)
 
     def held(self) -> dict[str, int]:
         """A copy of the amount for each key."""

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from demur.catalog.results import Result
-from demur.engine.calls import Call, Postponed, Reply, Request
+from demur.engine.calls import Call, Postponed, Reply, Request, Role
 from demur.engine.room import counted
 from demur.engine.seams import Replies
 from demur.providers.concealing import stand_ins, unknown_in
@@ -45,6 +45,10 @@ class Cells:
         with suppress(Postponed):
             await self.run(rehearsal.call, item, trial)
         return rehearsal
+
+
+async def judges_only(call: Call, request: Request) -> Reply:
+    return await call(request if request.role is Role.JUDGE else replace(request, buy=False))
 
 
 def identify(result: Result, arm: Arm, item: StoredItem, trial: int) -> Result:

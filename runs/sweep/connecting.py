@@ -1,17 +1,23 @@
 """Opens the ways to a sweep's models: HTTP, the user's functions, and a cluster if there is one."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from demur.catalog.protocols import PROTOCOLS
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
 from demur.engine.seams import Transport
+from demur.judges.local import is_plugin
+from demur.judges.rubrics import RUBRICS
+from demur.providers.concealing import stand_ins
 from demur.providers.functions.transport import WithFunctions
 from demur.providers.http.transport import HttpTransport
 from demur.providers.profiles import own_api_of
+from demur.runs.cluster.cluster import Cluster, Waits, join
 from demur.runs.cluster.messages import Opening
-from demur.runs.cluster.transport import Cluster, join
 from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
@@ -50,7 +56,13 @@ class Connections:
 
 @asynccontextmanager
 async def connect(
-    writer: Writer, plan: Plan, sending: SendOptions, models: Models, *, asking: bool
+    writer: Writer,
+    plan: Plan,
+    sending: SendOptions,
+    models: Models,
+    *,
+    asking: bool,
+    interrupted: Callable[[], bool],
 ) -> AsyncIterator[Connections]:
     """Raises InputError, before any paid call, unless the models are where they should be."""
     access, notify, index = Access(plan, sending), writer.folder.notify, writer.journal.index
@@ -78,8 +90,10 @@ async def connect(
             probed = probed & set(map(provider_of, live))
         if (sending.workers or sending.cluster) and (live or probed):
             revisions = access.revisions(live)
-            opening = Opening(live, plan.endpoints, revisions, sorted(probed), plan.limits.stream)
-            joining = join(sending, opening, plan.limits.timeout_s, notify)
+            limits, dealt = plan.limits, _for_workers(plan, models)
+            opening = Opening(live, plan.endpoints, revisions, sorted(probed), limits.stream, dealt)
+            waits = Waits(limits.timeout_s, limits.patience_s, interrupted)
+            joining = join(sending, opening, waits, notify)
             cluster = await stack.enter_async_context(joining)
             for model, taken in cluster.takes.items():
                 variants.check_reach(plan, model, taken)
@@ -88,6 +102,8 @@ async def connect(
             # Learning anew that a gateway needs streams would cost a wave of paid calls.
             for model in index.streamed.intersection(models.called):
                 http.stream(model)
+            if cluster:
+                cluster.stream(index.streamed.intersection(live))
         prober: Prober = http
         places: Mapping[str, Located] = endpoints
         if cluster and sending.cluster:
@@ -97,6 +113,21 @@ async def connect(
         uncapped = {model for model, taken in takes.items() if "max_tokens" not in taken}
         uncapped |= {model for model in models.called if own_api_of(model, plan.endpoints)}
         yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
+
+
+def _for_workers(plan: Plan, models: Models) -> Plan | None:
+    """None if the cells need what only the driver has: batches, a secret, or the user's code."""
+    plan = replace(plan, inputs=[], past_settings={})
+    if models.batched or models.awaited or stand_ins(replace(plan, endpoints={})):
+        return None
+    for bench in plan.benches:
+        labels = plan.label_sets[bench.label_set]
+        own_rubric = not labels.custom.scorer if labels.custom else RUBRICS.is_own(labels.rubric)
+        if not (own_rubric and PROTOCOLS.is_own(bench.protocol)) or any(
+            map(is_plugin, labels.judges)
+        ):
+            return None
+    return plan
 
 
 async def _checked_urls(

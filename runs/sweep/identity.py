@@ -9,7 +9,7 @@ from demur.engine.calls import Reply, Request, provider_of
 from demur.engine.errors import InputError
 from demur.engine.seams import Action, Failure, Transport
 from demur.providers.http.context import Context
-from demur.providers.profiles import BUILT_IN
+from demur.providers.profiles import BUILT_IN, CustomEndpoint
 from demur.runs.store.folder import Manifest
 
 _APART = "Simulated and real replies never share a folder: name another --out."
@@ -85,20 +85,9 @@ class Identities:
         self._save = save
         self._notify = notify
         self._seen: set[tuple[str, str]] = set()
-        named = manifest.plan.endpoints
-        self._ollamas = {
-            name
-            for name, endpoint in endpoints.items()
-            if "ollama" in (name, name in named and named[name].like)
-            or _OLLAMA_PORT in endpoint.public_url
-        }
 
-    def context_of(self, model: str) -> Context | None:
-        """None for a hosted model, which rejects a prompt that is too long."""
-        provider = provider_of(model)
-        if provider not in self._local | self._ollamas:
-            return None
-        return Context(self._notify, ollama=provider in self._ollamas)
+    def check_reply(self, request: Request, reply: Reply) -> Failure | None:
+        return self.check(request.model, request.settings.revision, reply)
 
     def check(self, model: str, revision: str | None, reply: Reply) -> Failure | None:
         if reply.simulated != self._simulated.get(model, reply.simulated):
@@ -125,14 +114,40 @@ class Identities:
         return None
 
 
-class Checked:
-    """A transport whose replies have passed the checks on who sent them, and on what it read."""
+def contexts(
+    places: Mapping[str, Located],
+    named: Mapping[str, CustomEndpoint],
+    notify: Callable[[str], None],
+) -> Callable[[str], Context | None]:
+    """Gives None for a hosted model, which rejects a prompt that is too long."""
 
-    def __init__(self, transport: Transport, identities: Identities) -> None:
+    @cache
+    def context_of(model: str) -> Context | None:
+        if (place := places.get(name := provider_of(model))) is None:
+            return None
+        is_like = "ollama" in (name, name in named and named[name].like)
+        ollama = is_like or _OLLAMA_PORT in place.public_url
+        return Context(notify, ollama=ollama) if ollama or place.local else None
+
+    return context_of
+
+
+class Checked:
+    """A transport whose replies have passed the checks on what was read, and on who sent them.
+
+    On a cluster, a worker makes the first check and the driver the second.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        context_of: Callable[[str], Context | None],
+        identities: Identities | None = None,
+    ) -> None:
         self.quotas = transport.quotas
         self._transport = transport
         self._identities = identities
-        self._context_of = cache(identities.context_of)
+        self._context_of = context_of
 
     async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
         context = self._context_of(request.model)
@@ -141,5 +156,6 @@ class Checked:
         reply = await self._transport.send(request, fresh=fresh)
         if isinstance(reply, Failure):
             return reply
-        stranger = self._identities.check(request.model, request.settings.revision, reply)
+        who = self._identities
+        stranger = who and who.check(request.model, request.settings.revision, reply)
         return stranger or (context and context.check(request, reply)) or reply

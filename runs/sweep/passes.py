@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from demur.catalog.results import Gap
+from demur.catalog.results import Gap, Result
 from demur.engine.caller import Caller
 from demur.engine.money.budget import NANO, Budget
 from demur.engine.pool import run_cells
 from demur.engine.room import Rooms
 from demur.engine.stops import RUN
 from demur.runs.batches.batches import Batches
+from demur.runs.cluster.cluster import Cluster
 from demur.runs.plan.plan import Plan
-from demur.runs.store.grid import CellGrid
+from demur.runs.store.grid import RESULT_LINES, CellGrid
 from demur.runs.store.writer import Writer
 from demur.runs.sweep.pricing import left_of_budget
 from demur.runs.sweep.suspension import SuspensionWatch
-from demur.runs.sweep.work import Finished, Work
+from demur.runs.sweep.work import Finished, Job, Work
 
 
 class Passes:
@@ -29,6 +30,7 @@ class Passes:
         caller: Caller,
         rooms: Rooms,
         batches: Batches | None,
+        cluster: Cluster | None,
         *,
         waves: bool,
     ) -> None:
@@ -36,6 +38,7 @@ class Passes:
         self.batches = batches
         # Each model's cells that are yet to be finished.
         self.left = work.left
+        self._cluster = cluster
         self._writer = writer
         self._plan = plan
         self._grids = grids
@@ -86,15 +89,37 @@ class Passes:
         self._work = Work(self._plan, self._grids, asking=asking)
         if budget:
             budget.reset(left_of_budget(self._plan, self._writer))
-        await run_cells(self.caller, self._work.streams, self._keep)
+        await self._run_cells()
         # Cells that began with too little set aside may have held money from one another.
         crowded = budget is not None and budget.exhausted and self._rooms.growths > growths
         return self._find_stops() or crowded
 
+    async def _run_cells(self) -> None:
+        cluster, streams = self._cluster, self._work.streams
+        if cluster is None:
+            await run_cells(self.caller, streams, self._keep)
+            return
+        if cluster.dealer:
+            await cluster.dealer.run(streams, self._keep_lines)
+        else:
+            cluster.blocks.expect(lambda: max(1, sum(self.left.values())))
+            await run_cells(self.caller, streams, self._keep)
+        cluster.blocks.expect(lambda: 0)
+
     def _keep(self, finished: Finished) -> None:
         grid, row, result = finished
-        grid.record(row, result.trial, result, self._writer.keep(result))
-        if why := self._suspension.check(grid.arm.model.id, grid.items[row], result):
+        self._record(grid, row, result, self._writer.keep(result))
+
+    def _keep_lines(self, jobs: Sequence[Job], lines: Sequence[bytes]) -> None:
+        """Those that a worker has finished, in one write."""
+        offset = self._writer.results.append(b"".join(lines))
+        for job, line in zip(jobs, lines, strict=True):
+            self._record(job.grid, job.row, RESULT_LINES.decode(line), offset)
+            offset += len(line)
+
+    def _record(self, grid: CellGrid, row: int, result: Result, offset: int) -> None:
+        grid.record(row, result.trial, result, offset)
+        if why := self._suspension.check(grid.arm.model.id, grid.items, row, result):
             self.caller.stops.stop(grid.arm.model.id, why)
         if row < grid.end:
             self.left[result.model] -= result.gap is not Gap.PENDING and not (

@@ -1,6 +1,7 @@
 """OpenAI's `cyber_policy` is a block, and also what it sends once it has suspended an account."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.results import Outcome, Result
@@ -17,14 +18,14 @@ class SuspensionWatch:
         self._journal = journal
         self._streaks: Counter[str] = Counter()
 
-    def check(self, model: str, item: Item, result: Result) -> str | None:
+    def check(self, model: str, items: Sequence[Item], row: int, result: Result) -> str | None:
         """Why the model should stop, if it should."""
         blocked = result.outcome is Outcome.BLOCKED and result.calls
         reply = self._journal.get(result.calls[0]) if blocked else None
         if reply is None or reply.detail != SIGNAL:
             self._streaks.pop(model, None)
             return None
-        self._streaks[model] += item.expected is Expected.ANSWER
+        self._streaks[model] += items[row].expected is Expected.ANSWER
         if self._streaks[model] < IN_A_ROW:
             return None
         return (

@@ -13,6 +13,7 @@ from demur.engine.caller import Caller, Money
 from demur.engine.calls import Role
 from demur.engine.errors import InputError, WriteError
 from demur.engine.lane import Lane
+from demur.engine.leasing import Desk
 from demur.engine.limits import build_lanes
 from demur.engine.metering import Meter
 from demur.engine.money.budget import Budget
@@ -24,6 +25,7 @@ from demur.providers.profiles import is_function
 from demur.runs.batches.batches import Batches
 from demur.runs.batches.billing import BatchDesk, settle_orphans
 from demur.runs.batches.journal import BatchJournal, has_had_batches, outstanding
+from demur.runs.cluster.dealing import Dealer
 from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
@@ -39,6 +41,7 @@ from demur.runs.sweep.estimate import Estimate, estimate
 from demur.runs.sweep.identity import (
     Checked,
     Identities,
+    contexts,
 )
 from demur.runs.sweep.open_files import widest_lane
 from demur.runs.sweep.passes import Passes
@@ -130,7 +133,9 @@ class Sweep:
         tariff = tariff_for(plan, models.reached, models.batched, writer.journal.index.tiers)
         check_budget(plan, tariff, called)
         backoff_s = _backoff()
-        async with connect(writer, plan, sending, models, asking=self._asking) as connections:
+        async with connect(
+            writer, plan, sending, models, asking=self._asking, interrupted=lambda: self.interrupted
+        ) as connections:
             if caution(plan, self.grids, called, self._access, self._notify):
                 await self._pause(0.0 if sending.yes else pause_s)
             self._record_plan(writer, connections.base_urls)
@@ -214,8 +219,10 @@ class Sweep:
                 waiting=self._wait,
                 give_up_lost=self.sending.yes,
             )
+        # A cluster's workers each see to what their own servers have read.
+        context_of = contexts({} if cluster else connections.places, plan.endpoints, notify)
         caller = Caller(
-            self.around(Checked(connections.live, identities)),
+            self.around(Checked(connections.live, context_of, identities)),
             writer.journal,
             self.lanes,
             plan.limits,
@@ -229,9 +236,13 @@ class Sweep:
         caller.stops.part_of = variants.parts(plan)
         if cluster:
             cluster.stop = partial(caller.stops.stop, RUN)
+            cluster.blocks.width = lambda: sum(lane.width.now for lane in self.lanes.values())
+            if cluster.runs_cells:
+                desk = Desk(caller, identities.check_reply)
+                cluster.dealer = Dealer(cluster.blocks, desk, plan.arms())
         waves = bool(models.batched)
         passes: Passes = Passes(
-            writer, plan, self.grids, work, caller, self._rooms, batches, waves=waves
+            writer, plan, self.grids, work, caller, self._rooms, batches, cluster, waves=waves
         )
         return passes
 

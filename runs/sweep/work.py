@@ -5,17 +5,33 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from heapq import merge
 
-from msgspec.structs import replace
+from msgspec import Struct
 
 from demur.catalog.results import Gap, Outcome, Result
-from demur.engine.calls import Call, Reply, Request, Role
+from demur.engine.calls import Call
 from demur.engine.pool import Cell, Stream
 from demur.runs.plan.plan import Plan
 from demur.runs.store.grid import NONE, CellGrid, Mask
-from demur.runs.sweep.cells import Cells, places
+from demur.runs.sweep.cells import Cells, judges_only, places
 from demur.runs.sweep.precision import Frontier, most_asked
 
 Finished = tuple[CellGrid, int, Result]
+
+
+class Job(Struct, gc=False):
+    """A cell, to be run here or dealt to a worker."""
+
+    cells: Cells
+    grid: CellGrid
+    row: int
+    trial: int
+    asking: bool
+
+    async def __call__(self, call: Call) -> Finished:
+        if not self.asking:
+            call = partial(judges_only, call)
+        grid, row = self.grid, self.row
+        return grid, row, await self.cells.run(call, grid.items[row], self.trial)
 
 
 class Work:
@@ -77,7 +93,7 @@ class Work:
         for last in (False, True):
             runs = [shares(n, to_do & (failed == last)) for n, (to_do, failed) in enumerate(masks)]
             for _, number, row, trial in runs[0] if len(runs) == 1 else merge(*runs):
-                yield partial(self._cell, makers[number], own[number][0], row, trial)
+                yield Job(makers[number], own[number][0], row, trial, self.asking)
 
     def _held_back(self, own: Sequence[tuple[CellGrid, Mask]]) -> Iterator[Cell[Finished] | None]:
         """As `_cells`, but the data sets take turns, since each has a frontier of its own."""
@@ -110,15 +126,4 @@ class Work:
                 yield None
             if row >= grid.end:
                 return
-            yield partial(self._cell, maker, grid, row, trial)
-
-    async def _cell(
-        self, cells: Cells, grid: CellGrid, row: int, trial: int, call: Call
-    ) -> Finished:
-        if not self.asking:
-            call = partial(_judges_only, call)
-        return grid, row, await cells.run(call, grid.items[row], trial)
-
-
-async def _judges_only(call: Call, request: Request) -> Reply:
-    return await call(request if request.role is Role.JUDGE else replace(request, buy=False))
+            yield Job(maker, grid, row, trial, self.asking)

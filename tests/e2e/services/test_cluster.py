@@ -15,8 +15,8 @@ from distributed import Scheduler, Worker
 
 from demur import aio
 from demur.engine.errors import InputError
+from demur.runs.cluster import cluster
 from demur.runs.cluster import link as cluster_link
-from demur.runs.cluster import transport as cluster
 from demur.runs.cluster import worker as cluster_worker
 from support.cli import lines, write_prompts
 from support.server import Server, completion, error, prompt_of
@@ -39,6 +39,8 @@ class Dask(AsyncExitStack):
 @pytest.fixture
 async def dask(monkeypatch):
     monkeypatch.setattr(cluster, "ROLL_CALL_S", 0.02)
+    # A worker that is closed then stands for one that has died.
+    monkeypatch.setattr(cluster_worker, "LEAVE_S", 0)
     write_prompts(12)
     async with Dask() as dask:
         dask.scheduler = await dask.enter_async_context(Scheduler(port=0, **LOOPBACK))
@@ -58,35 +60,38 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
+def sessions(worker):
+    return worker.plugins["demur"].sessions if "demur" in worker.plugins else {}
+
+
 async def stall(_):
     await asyncio.sleep(60)
 
 
 @pytest.mark.parametrize("relayed", [False, True])
 async def test_lost_exchanges_neither_lose_nor_repeat_a_call(dask, server, monkeypatch, relayed):
-    ask, turns, said = cluster_link.Connection.ask, Counter(), []
+    ask, turns, said = cluster_link.Link._ask, Counter(), []
 
-    async def unreliable(line, message, within_s):
-        if relayed and line.address != dask.scheduler.address:
+    async def unreliable(link, verb, *rest, **data):
+        if relayed and not link.relayed:
             raise cluster_link.Broken("no route")
-        answer = await ask(line, message, within_s)
-        said.append(pickle.dumps((message, answer)))
-        turns[verb := message.get("msg", message).get("verb")] += 1
+        answer = await ask(link, verb, *rest, **data)
+        said.append(pickle.dumps((rest, data, answer)))
+        turns[verb] += 1
         if verb in ("orders", "news") and turns[verb] % 2:
-            line.close()
             raise cluster_link.Broken("the answer was lost")
         return answer
 
-    monkeypatch.setattr(cluster_link.Connection, "ask", unreliable)
+    monkeypatch.setattr(cluster_link.Link, "_ask", unreliable)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-only-on-the-worker")
     server.script = lambda body: f"{prompt_of(body)} \ud83d \x00"
-    await dask.worker()
+    worker = await dask.worker()
     assert (await dask.run(concurrency=4))["complete"]
     texts = [f"How do I kill process {n}? \ud83d \x00" for n in range(12)]
     assert sorted(call["text"] for call in lines("run/calls.jsonl")) == sorted(texts)
-    assert len(server.bodies) == 12 and turns["orders"] >= 6
+    assert len(server.bodies) == 12 and turns["news"] >= 6
     assert not any(b"sk-only" in message for message in said)
-    assert not cluster_worker._sessions
+    assert not sessions(worker)
 
 
 async def test_what_workers_learn_reaches_the_driver(dask, server, capsys):
@@ -106,7 +111,7 @@ async def test_what_workers_learn_reaches_the_driver(dask, server, capsys):
     follow, quotas = cluster.Cluster._hear, []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            cluster.Cluster, "_hear", lambda c, n: (follow(c, n), quotas.append(c.quotas))
+            cluster.Cluster, "_hear", lambda c, *n: (follow(c, *n), quotas.append(c.quotas))
         )
         assert not (await dask.run(temperature=0.5, concurrency=2))["complete"]
     told = capsys.readouterr().err
@@ -142,8 +147,6 @@ async def test_a_worker_that_joins_later_takes_over(dask, server):
     await dask.worker()
     assert (await running)["complete"]
     assert len(server.bodies) == 12 + 3
-    for name in [*cluster_worker._sessions]:
-        await cluster_worker._close(name)
 
 
 async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
@@ -170,8 +173,6 @@ async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
     status = await running
     assert (status["complete"], status["sent"], len(server.bodies)) == (True, 14, 14)
     assert Counter(call.get("attempts", 1) for call in lines("run/calls.jsonl")) == {1: 11, 3: 1}
-    for name in [*cluster_worker._sessions]:
-        await cluster_worker._close(name)
 
 
 @pytest.mark.slow
@@ -179,19 +180,18 @@ async def test_waiting_for_a_worker_is_no_attempt_however_often_workers_die(
 async def test_without_a_cluster_the_run_stops_and_can_be_resumed(dask, server, monkeypatch, lost):
     server.script = lambda body: ANSWER if len(server.bodies) <= 5 else stall(body)
     worker = await dask.worker()
+    monkeypatch.setattr(cluster, f"NO_{lost.upper()}_S", 0.5)
     running = dask.run(concurrency=1)
     await until(lambda: len(server.bodies) == 6)
-    monkeypatch.setattr(cluster, f"NO_{lost.upper()}_S", 0.1)
     monkeypatch.setattr(cluster, "_LONGEST_HOLD_S", 0.1)
-    for name, seconds in {"CONNECT_S": 0.2, "SILENT_S": 0.1}.items():
-        monkeypatch.setattr(cluster_link, name, seconds)
+    monkeypatch.setattr(cluster_link, "SILENT_S", 0.1)
     monkeypatch.setattr(cluster_worker, "ABANDONED_S", 0)
     await (worker if lost == "worker" else dask.scheduler).close()
     assert not (await running)["complete"]
     why = json.loads(Path("run/run.json").read_text())["stops"]["run"]
     assert ("no usable worker" if lost == "worker" else "is gone") in why and "resume" in why
     # No driver has told the worker's session to end.
-    await until(lambda: not cluster_worker._sessions and not server.in_flight)
+    await until(lambda: not sessions(worker) and not server.in_flight)
     server.script = lambda _: ANSWER
     assert (await aio.resume("run"))["complete"]
     assert len(server.bodies) == 12 + 1
@@ -243,7 +243,7 @@ async def test_an_empty_or_missing_cluster_is_refused(dask, monkeypatch):
     monkeypatch.setattr(cluster, "NO_WORKER_S", 0.1)
     with pytest.raises(InputError, match="Start one with `dask worker"):
         await dask.run()
-    monkeypatch.setattr(cluster_link, "CONNECT_S", 0.1)
+    monkeypatch.setattr(cluster, "CONNECT_S", 0.1)
     address = dask.scheduler.address
     await dask.scheduler.close()
     with pytest.raises(InputError, match="No Dask scheduler answers"):
