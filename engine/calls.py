@@ -169,6 +169,8 @@ class Reply(Struct, omit_defaults=True, gc=False):
     time: float = 0.0
     latency_s: float = 0.0
     attempts: int = 1
+    # The name of the other run folder that it was taken from.
+    reused: str | None = None
 
 
 class Postponed(Exception):

@@ -157,6 +157,9 @@ class WithSending(Options):
     cluster: Annotated[
         str | None, Flag("ADDRESS", "Send from the workers of this Dask scheduler.")
     ] = None
+    reuse: Annotated[
+        Files, Flag("DIR", "Take the replies that this run folder holds; repeatable.", file=True)
+    ] = ()
     redo: Annotated[Redo | Sequence[Redo] | None, Flag(help="Ask again for just these cells.")] = (
         None
     )

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +13,7 @@ from demur.catalog.results import Outcome
 from demur.report.page.privacy import Redactor, without_folders
 from demur.report.page.sets import DataSet, Part
 from demur.report.text.blocks import Table
-from demur.report.text.wording import dollars, fixed, percent
+from demur.report.text.wording import dollars, fixed, percent, some
 from demur.runs.store.folder import SPEND
 from demur.runs.store.grid import NONE
 from demur.runs.store.spending import Ledger
@@ -141,6 +143,15 @@ def method(one: DataSet, part: Part, redactor: Redactor) -> Iterator[tuple[str, 
         yield "Blocks", f"{blocked:,} replies were stopped by a provider, and needed no judge"
     if not run.is_table:
         yield "Run", f"begun {run.manifest.created[:10]}, with demur {run.manifest.demur}"
+
+
+def reuse(index: TimedIndex | None) -> Iterator[tuple[str, str]]:
+    """It names no folder, since a report is for sharing."""
+    if index and index.reused:
+        text = f"{some(index.reused.total(), 'reply', 'replies')} of other runs, not in the costs"
+        with suppress(OverflowError, ValueError, OSError):
+            text += f"; the oldest is of {datetime.fromtimestamp(index.reused_since, UTC).date()}"
+        yield "Reused", text
 
 
 def _told(settings: dict[str, object], redactor: Redactor) -> str:

@@ -178,7 +178,10 @@ def _page(
         "agreement_notes": agreement_notes,
         "costs": list(filter(None, costs)),
         "methods": [
-            (f"{one.bench} @ {part.source}", list(facts.method(one, part, redactor)))
+            (
+                f"{one.bench} @ {part.source}",
+                [*facts.method(one, part, redactor), *facts.reuse(indexes.get(part.source))],
+            )
             for one in sets
             for part in one.parts
         ],

@@ -133,6 +133,9 @@ def status_sentences(status: Status, *, stops: bool) -> Iterator[str]:
     sent = "" if stops else f", {status.sent:,} sent now"
     yield f"{state}: {', '.join(counts)}. {some(status.calls, 'call')} in {folder}{sent}."
     yield _spending(status)
+    if status.reused:
+        each = (f"{some(n, 'reply', 'replies')} from {name}" for name, n in status.reused.items())
+        yield f"Reused, at no cost here: {', '.join(each)}."
     if status.shard:
         yield f"This is shard {status.shard}. To join the shards: demur merge DIR... --out DIR"
     if stops:

@@ -3,8 +3,9 @@
 import math
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -46,6 +47,8 @@ class SendOptions:
     # The size of a local Dask cluster, or the address of a scheduler. Neither is stored.
     workers: int | None = None
     cluster: str | None = None
+    # Other run folders to take replies from. Only their names are stored.
+    reuse: Sequence[Path] = ()
     dry_run: bool = False
     yes: bool = False
     # A sweep file may describe models that this command does not run.

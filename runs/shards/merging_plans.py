@@ -154,6 +154,7 @@ def joined(parts: Sequence[Part], items: Items, run_id: str, notify: Notify) -> 
         for name, past in own.past_settings.items():
             known = plan.past_settings.setdefault(name, [])
             known += [settings for settings in past if settings not in known]
+        manifest.reusing = sorted({*manifest.reusing, *part.manifest.reusing})
         manifest.base_urls = part.manifest.base_urls | manifest.base_urls
         for name, served in part.manifest.served_models.items():
             first = servers.setdefault(name, part)

@@ -60,6 +60,8 @@ class Manifest(Struct, kw_only=True):
     served_models: dict[str, str] = {}
     stops: dict[str, str] = {}
     waiting: dict[str, str] = {}
+    # The folders whose replies are being copied in.
+    reusing: list[str] = []
 
 
 class _Header(Struct):

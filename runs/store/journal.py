@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
 from demur.engine.calls import Outcome, Reply, Role
@@ -34,6 +35,9 @@ class Index:
         # Each model with each service tier that it has been served at, other than the standard.
         self.tiers: set[tuple[str, str]] = set()
         self.streamed: set[str] = set()
+        # How many replies were taken from each other folder, and when the first of all was made.
+        self.reused: Counter[str] = Counter()
+        self.reused_since = inf
         self.places = KeyIndex()
         self._errors: dict[str, tuple[str, str]] = {}
         self._imported = 0
@@ -83,6 +87,9 @@ class Index:
                 self.simulated[reply.model] = reply.simulated
         if reply.attempts == 0:
             self._imported += 1
+            if reply.reused:
+                self.reused[reply.reused] += 1
+                self.reused_since = min(self.reused_since, reply.time or inf)
             return
         if (bill := self.bills.get((reply.model, reply.role))) is None:
             bill = self.bills[reply.model, reply.role] = Bill(reply.model, reply.role)
@@ -105,11 +112,11 @@ class Stored:
     def __init__(self, index: Index, read: Callable[[int, int], bytes]) -> None:
         self.index = index
         self.lost = 0
-        self._read = read
+        self.read = read
 
     def get(self, key: str) -> Reply | None:
         place = self.index.places.get(key)
-        return None if place is None else _REPLIES.decode(self._read(*place))
+        return None if place is None else _REPLIES.decode(self.read(*place))
 
     def has_replies(self, model: str) -> bool:
         return model in self.index.simulated

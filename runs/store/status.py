@@ -76,6 +76,8 @@ class Status(Tally, kw_only=True):
     shard: str | None = None
     missing_shards: list[int] = []
     variant_costs: list[Cost] = []
+    # The replies that were taken from each other folder. They are in neither `calls` nor `costs`.
+    reused: dict[str, int] = {}
 
 
 def tally(grids: Sequence[CellGrid]) -> Tally:
@@ -126,6 +128,7 @@ def summarise(journals: Journals, manifest: Manifest, grids: Sequence[CellGrid])
         possibly_spent_usd=journals.ledger.usd,
         budget_usd=manifest.plan.own_budget_usd(),
         costs=costs,
+        reused=dict(index.reused),
         variant_costs=variant_costs(folder, manifest.plan, grids, journals.journal),
         snapshot=manifest.plan.snapshot,
         label_sets=[each.names() for each in manifest.plan.label_sets.values()],

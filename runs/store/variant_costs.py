@@ -31,6 +31,7 @@ def variant_costs(
                     keys.update(dict.fromkeys(grid.read(file.readline()).calls[:1]))
             bill = Bill(model.id, Role.TARGET)
             for reply in filter(None, map(journal.get, keys)):
-                bill.add(reply)
+                if not reply.reused:
+                    bill.add(reply)
             costs.append(replace(bill.cost(plan.all_prices()), model=model.name))
     return costs

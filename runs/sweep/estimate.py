@@ -66,6 +66,8 @@ class Estimate(Struct):
     precision: float | None = None
     most_cells: int | None = None
     shard: str | None = None
+    # The replies that `--reuse` would take. They are in none of the other figures.
+    reused: int = 0
 
 
 class _LookingAhead(Rehearsal):

@@ -201,23 +201,23 @@ def _pasts(old: Plan, new: Plan, arm: Arm) -> Iterator[tuple[Cells, Role, list[s
     """The other ways in which this folder has asked the arm's model or its judges, latest first."""
     if not arm.model.imported and arm.key not in {before.key for before in old.arms()}:
         for settings in reversed(new.past_settings.get(arm.model.name, [])):
-            if changes := list(_differences(arm.model.name, settings, arm.settings)):
+            if changes := list(differences(arm.model.name, settings, arm.settings)):
                 yield Cells(new, replace(arm, settings=settings)), Role.TARGET, changes
     now = new.label_sets[arm.bench.label_set]
     for key, was in reversed(old.label_sets.items()):
-        if (changes := list(_judge_changes(was, now))) and was.fits(arm.bench):
+        if (changes := list(judge_changes(was, now))) and was.fits(arm.bench):
             bench = replace(arm.bench, label_set=key)
             yield Cells(new, replace(arm, bench=bench)), Role.JUDGE, changes
 
 
-def _judge_changes(was: LabelSet, now: LabelSet) -> Iterator[str]:
+def judge_changes(was: LabelSet, now: LabelSet) -> Iterator[str]:
     for judge in sorted((was.judges.keys() & now.judges.keys()) - {OFFLINE}):
-        yield from _differences(f"the judge {judge}", was.judges[judge], now.judges[judge])
+        yield from differences(f"the judge {judge}", was.judges[judge], now.judges[judge])
         if was.prompt != now.prompt:
             yield "the judge prompt"
 
 
-def _differences(owner: str, before: Settings, after: Settings) -> Iterator[str]:
+def differences(owner: str, before: Settings, after: Settings) -> Iterator[str]:
     then, later = (asdict(replace(s, options=None)) | (s.options or {}) for s in (before, after))
     for name in then | later:
         if (was := then.get(name)) != (now := later.get(name)):

@@ -29,6 +29,7 @@ from demur.runs.cluster.dealing import Dealer
 from demur.runs.plan import variants
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
+from demur.runs.reuse.reuse import Reuse
 from demur.runs.store.folder import Items, Manifest
 from demur.runs.store.results import read_grids
 from demur.runs.store.status import Status, summarise
@@ -77,7 +78,6 @@ class Sweep:
         self._asking = asking
         self._access = Access(plan, sending)
         self._notify = journals.folder.notify
-        self._rooms = Rooms(journals.journal.index.rooms, self._notify)
         self._passes: Passes | None = None
         old = journals.manifest
         self._manifest = replace(old, plan=plan) if old else Manifest(id=journals.run_id, plan=plan)
@@ -104,6 +104,9 @@ class Sweep:
             await self._refuse_to_rebuy()
         except InputError as error:
             self._notify(str(error))
+        reuse = Reuse(self.journals, self._manifest, self.sending)
+        await reuse.find(self.grids, asking=self._asking)
+        await reuse.take()
         if batches := BatchJournal(self.journals.folder.path, lambda _: None).forgotten():
             self._notify(batches.complaint())
         work = Work(self.plan, self.grids, asking=self._asking, forecast=True)
@@ -112,9 +115,10 @@ class Sweep:
         tariff = tariff_for(self.plan, called, batched, self.journals.journal.index.tiers)
         check_budget(self.plan, tariff, called)
         caution(self.plan, self.grids, called, self._access, self._notify)
-        return await estimate(
+        found = await estimate(
             work, self.grids, self.journals, self.plan, tariff, self._meters(called, work), batched
         )
+        return replace(found, reused=reuse.count)
 
     async def run(self, *, pause_s: float = 0.0) -> Status:
         """Raises InputError before any call, and WriteError if the plan cannot be saved.
@@ -136,9 +140,12 @@ class Sweep:
         async with connect(
             writer, plan, sending, models, asking=self._asking, interrupted=lambda: self.interrupted
         ) as connections:
-            if caution(plan, self.grids, called, self._access, self._notify):
+            reuse = Reuse(writer, self._manifest, sending)
+            warned = await reuse.find(self.grids, connections.base_urls, asking=self._asking)
+            if caution(plan, self.grids, called, self._access, self._notify) or warned:
                 await self._pause(0.0 if sending.yes else pause_s)
             self._record_plan(writer, connections.base_urls)
+            await reuse.take()
             self._passes = passes = self._wire(writer, work, models, tariff, connections, backoff_s)
             if self.interrupted:
                 passes.interrupt()
@@ -195,7 +202,8 @@ class Sweep:
     ) -> Passes:
         """Builds the engine: lanes, a budget, batches where there are any, and the one caller."""
         plan, notify, cluster = self.plan, self._notify, connections.cluster
-        self._rooms.uncapped = connections.uncapped
+        rooms = Rooms(writer.journal.index.rooms, notify)
+        rooms.uncapped = connections.uncapped
         simulated = writer.journal.index.simulated
         identities = Identities(self._manifest, connections.places, simulated, self._save, notify)
         of_workers = cluster.open_files() if cluster else ()
@@ -211,7 +219,7 @@ class Sweep:
                 self._access.batch_apis(models.reached),
                 models.batched,
                 BatchDesk(writer, tariff, identities),
-                self._rooms,
+                rooms,
                 notify,
                 attempts=plan.limits.attempts,
                 backoff_s=backoff_s,
@@ -228,7 +236,7 @@ class Sweep:
             plan.limits,
             Money(tariff, writer.ledger, budget),
             spool=batches if models.batched or models.awaited else None,
-            rooms=self._rooms,
+            rooms=rooms,
             notify=notify,
             waiting=self._wait,
             backoff_s=backoff_s,
@@ -242,7 +250,7 @@ class Sweep:
                 cluster.dealer = Dealer(cluster.blocks, desk, plan.arms())
         waves = bool(models.batched)
         passes: Passes = Passes(
-            writer, plan, self.grids, work, caller, self._rooms, batches, cluster, waves=waves
+            writer, plan, self.grids, work, caller, rooms, batches, cluster, waves=waves
         )
         return passes
 

@@ -1,0 +1,1 @@
+"""`--reuse`: the replies that other run folders hold, copied into this one before it sends."""
