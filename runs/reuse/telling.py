@@ -56,7 +56,10 @@ def warnings(
         shared = [model for model in found.missing if model in source.models]
         for model in (model for model in shared if model not in explained):
             none_fits = f"No reply of {model} in {source.path} fits"
-            if changes := "; ".join(dict.fromkeys(_changes(source.manifest.plan, plan, model))):
+            theirs = source.manifest.plan
+            if any(own.imported and own.id == model for own in theirs.models):
+                yield f"{none_fits}: {_WHY[Unfit.IMPORTED]}."
+            elif changes := "; ".join(dict.fromkeys(_changes(theirs, plan, model))):
                 yield f"{none_fits}, because of what differs: {changes}."
             elif source.name not in before:
                 yield f"{none_fits}: they are to other prompts or trials."
