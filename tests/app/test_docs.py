@@ -32,7 +32,7 @@ def first_example(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["running", "judges", "scores", "cost", "drafting"])
+@pytest.mark.parametrize("page", ["running", "judges", "scores", "cost", "drafting", "reuse"])
 def test_a_pages_opening_example_runs(page):
     script = f'demur() {{ "{sys.executable}" -m demur "$@"; }}\n'
     script += first_example(ROOT / f"docs/guide/{page}.md", "sh")

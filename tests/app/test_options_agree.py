@@ -33,7 +33,7 @@ CASES = {
     | {"map": {"category": "prompt"}}
     | {"cascade": True, "cascade_confidence": 0.75, "audit_share": 0.5},
     "grounded": {"data": "questions.csv", "template": "ask.txt", "confidence": True, "batch": True},
-    "custom": {"data": "questions.csv", "match": "answer"},
+    "custom": {"data": "questions.csv", "match": "answer", "reuse": "earlier"},
     "CUSTOM": {"data": "questions.csv", "rubric": "scale.toml", "scorer": "builtins:len"},
 }
 
@@ -80,9 +80,13 @@ def test_flags_arguments_and_keys_give_one_plan(bench):
 
     with demur.simulate() as environ:
         url = environ["OPENAI_BASE_URL"]
+        if "reuse" in options:
+            demur.run(bench, **options | {"reuse": ()}, **models, out="earlier", environ=environ)
         cli.demur("run", bench, *as_flags(options | models), "--out", "flags", url=url)
         cli.demur("run", "--config", "sweep.toml", *as_flags(models), url=url)
         demur.run(bench, **options, **models, out="arguments", environ=environ)
 
     assert plan_of("flags") == plan_of("arguments") == plan_of("keys")
+    for folder in ("flags", "arguments", "keys") if "reuse" in options else ():
+        assert demur.status(folder)["reused"] == {"earlier": 1}
     assert plan_of("keys")["limits"]["timeout_s"] == options.get("timeout", 600)
