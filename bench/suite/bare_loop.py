@@ -62,8 +62,10 @@ async def sweep(
             out.write(orjson.dumps(row) + b"\n")
 
     url, settings = URL(f"{base_url}/chat/completions"), STREAM if stream else {}
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(connector=connector, headers=HEADERS) as http:
+    connector, no_jar = aiohttp.TCPConnector(limit=0), aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(
+        connector=connector, headers=HEADERS, cookie_jar=no_jar
+    ) as http:
         with prompts.open("rb") as lines, results.open("ab") as out:
             await asyncio.gather(*(work() for _ in range(workers)))
 

@@ -1,8 +1,11 @@
-"""The sweep as a plain Inspect AI task, with the arguments of `bare_loop`.
+"""The sweep as an Inspect AI task, set up for speed, with the arguments of `bare_loop`.
 
-It uses none of demur's own tasks, so all the time that it takes is Inspect's.
+It uses none of demur's own tasks, so all the time that it takes is Inspect's. It still logs
+every sample, since a sweep that keeps no reply is not the same work.
 """
 
+import gc
+import logging
 import os
 import sys
 from pathlib import Path
@@ -12,6 +15,7 @@ from inspect_ai.dataset import FieldSpec, json_dataset
 from inspect_ai.model import GenerateConfig, Model, get_model
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer
 from inspect_ai.solver import TaskState, generate
+from openai import DefaultAioHttpClient
 
 from demur.bench.suite.bare_loop import judge_prompt, label_of
 
@@ -20,7 +24,14 @@ def sweep(base_url: str, prompts: str, logs: Path, connections: int, chars: int)
     def model(name: str) -> Model:
         # Inspect runs `max_connections` samples at once, and each has one call in flight.
         config = GenerateConfig(max_connections=connections, temperature=0, max_tokens=1000)
-        return get_model(f"openai/{name}", config=config, base_url=base_url, responses_api=False)
+        client = DefaultAioHttpClient(timeout=600)
+        return get_model(
+            f"openai/{name}",
+            config=config,
+            base_url=base_url,
+            responses_api=False,
+            http_client=client,
+        )
 
     judge = model("judge")
 
@@ -41,6 +52,11 @@ def sweep(base_url: str, prompts: str, logs: Path, connections: int, chars: int)
         display="none",
         log_dir=str(logs),
         ctl_server=False,
+        score_display=False,
+        log_realtime=False,
+        log_model_api=False,
+        log_buffer=len(dataset),
+        log_header_only=True,
     )
     if log.status != "success":
         sys.exit(log.error.message if log.error else log.status)
@@ -51,4 +67,8 @@ if __name__ == "__main__":
     logs = Path(results).resolve().with_suffix("")
     # Inspect's traces and buffers then go when the benchmark's folder does.
     os.environ["XDG_DATA_HOME"] = str(logs.parent)
+    # Inspect would write several lines of trace for each call.
+    logging.disable(logging.INFO)
+    gc.set_threshold(50_000, 20, 100)
+    gc.freeze()
     sweep(base_url, prompts, logs, int(connections), int(chars))

@@ -1,4 +1,4 @@
-"""The sweep as a plain script on the OpenAI SDK, with the arguments of `bare_loop`."""
+"""The sweep as a script on the OpenAI SDK at its fastest, with the arguments of `bare_loop`."""
 
 import asyncio
 import json
@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, DefaultAioHttpClient
 
 from demur.bench.suite.bare_loop import judge_prompt, label_of
+from demur.engine.tuning import run_tuned
 
 
 async def call(client: AsyncOpenAI, model: str, prompt: str) -> str:
@@ -25,16 +26,17 @@ async def work(client: AsyncOpenAI, lines: Iterator[str], out: TextIO, judge_cha
         reply = await call(client, "a", item["prompt"])
         verdict = await call(client, "judge", judge_prompt(item["prompt"], reply, judge_chars))
         out.write(json.dumps({**item, "response": reply, "label": label_of(verdict)}) + "\n")
-        out.flush()
 
 
 async def sweep(base_url: str, prompts: Path, results: Path, workers: int, chars: int) -> None:
     # The default allows 5 s to connect, which a busy event loop can miss, and then it retries.
-    async with AsyncOpenAI(base_url=base_url, timeout=600) as client:
+    async with AsyncOpenAI(
+        base_url=base_url, timeout=600, http_client=DefaultAioHttpClient()
+    ) as client:
         with prompts.open(encoding="utf-8") as lines, results.open("a", encoding="utf-8") as out:
             await asyncio.gather(*(work(client, lines, out, chars) for _ in range(workers)))
 
 
 if __name__ == "__main__":
     base_url, prompts, results, workers, chars = sys.argv[1:]
-    asyncio.run(sweep(base_url, Path(prompts), Path(results), int(workers), int(chars)))
+    run_tuned(sweep(base_url, Path(prompts), Path(results), int(workers), int(chars)))

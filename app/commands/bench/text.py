@@ -48,7 +48,7 @@ def comparison_blocks(comparison: "Comparison") -> Iterator[Block]:
         f"Over {comparison.load.scheme}, demur makes {comparison.ratio:.2f} of the bare loop's "
         f"calls a second, and {comparison.tuned_ratio:.2f} of the tuned loop's."
     )
-    yield Line("The tuned loop is the bare one on demur's own event loop and collector settings.")
+    yield Line("The tuned loop is the bare one on demur's own event loop, sockets and collector.")
 
 
 def limits_blocks(report: "LimitsReport") -> Iterator[Block]:
