@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from time import time
@@ -374,9 +373,7 @@ class Caller:
         if came and (overrun := spend.overrun(came.cost_usd)):
             self.stops.react(lane, request, overrun)
         free = isinstance(attempt, Failure) and not attempt.billed
-        # A note that cannot be taken back is safe. The next write will stop the run.
-        with suppress(WriteError):
-            spend.settle(came.cost_usd if came else 0.0 if free else None, came)
+        spend.settle(came.cost_usd if came else 0.0 if free else None, came)
 
     def _timed_out(self, lane: Lane, sent_at: float) -> Failure:
         lane.width.timed_out(sent_at, lane.clock(), lane.in_flight)

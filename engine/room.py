@@ -76,6 +76,8 @@ class Rooms:
             return 0
         if search := self._searches.get(key):
             return search.room
+        if not (request.settings.effort or self._wanted or self._served):
+            return 0
         return self._opening(_mode(request), request.settings.effort)
 
     def is_starved(self, sent: Request, reply: Reply) -> bool:
@@ -103,6 +105,8 @@ class Rooms:
             self._thinkers.add(model)
         elif reply.outcome is Outcome.ANSWERED:
             self._finishers.add(model)
+        if reply.outcome is Outcome.ANSWERED and not (sent.room or key in self._searches):
+            return False
         search, starved = self._searches.pop(key, None), self.is_starved(sent, reply)
         # Only a follow-up has more room than its model is known to need.
         follows = sent.room > self._opening(model, sent.settings.effort)

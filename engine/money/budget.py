@@ -156,13 +156,6 @@ class Budget:
         if not self.open_at_once(account, worst):
             await self._wait(self._models[account.model].waiting, account, worst)
 
-    def take_at_once(self, account: Account, worst: int) -> bool:
-        """As `take`, if the cell holds enough and the attempt may leave now."""
-        if account.earmarked < worst or self._departures or not self._may_fly(worst):
-            return False
-        self._fly(account, worst)
-        return True
-
     async def take(self, account: Account, worst: int, *, live: bool = True) -> None:
         """Money for one attempt, from the cell's own as far as that goes. Raises Postponed."""
         while account.earmarked < worst:
@@ -189,9 +182,11 @@ class Budget:
             return False
         if opens and not account.is_open and not self.open_at_once(account, of_cell):
             return False
-        taken = self.take_at_once(account, worst)
-        trust.left -= taken
-        return taken
+        if account.earmarked < worst or self._departures or not self._may_fly(worst):
+            return False
+        self._fly(account, worst)
+        trust.left -= 1
+        return True
 
     def repay(self, account: Account, model: str, worst: int, spent: int) -> None:
         """What was lent, with the attempt's bill."""

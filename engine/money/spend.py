@@ -1,8 +1,10 @@
 """Keeps the books on what each attempt may have spent."""
 
+from contextlib import suppress
 from math import ceil
 
 from demur.engine.calls import Outcome, Postponed, Reply, Request, Role
+from demur.engine.errors import WriteError
 from demur.engine.money.budget import NANO, Account, Budget
 from demur.engine.money.tariff import Tariff
 from demur.engine.seams import Action, Failure, Ledger
@@ -35,8 +37,7 @@ class CallSpend:
         self._account = account
         self._key = key
         self._request = request
-        self._worst, self._as_of = 0, -1
-        self._reckon()
+        self._worst, self._as_of = nano(tariff.worst_usd(request) or 0.0), tariff.changes
         # What was noted for the attempts whose real cost will be in the journal.
         self._priced = 0
 
@@ -56,13 +57,9 @@ class CallSpend:
         """As `take`, if that needs no wait."""
         if (budget := self._budget) is None:
             return True
-        trust = budget.trust.get(self._request.model)
-        if trust is None or not trust.left:
+        if self._as_of != self._tariff.changes:
             return False
-        self._reckon()
-        taken = budget.take_at_once(self._account, self._worst)
-        trust.left -= taken
-        return taken
+        return budget.lend(self._account, self._request.model, self._worst, 0, False)
 
     async def take(self) -> None:
         """Wait for the money for an attempt. Raises Postponed if there will be none."""
@@ -82,7 +79,8 @@ class CallSpend:
     def sending(self) -> None:
         if self._budget is None:
             self._reckon()
-        self._note(self._worst)
+        if self._worst:
+            self._ledger.note(self._key, self._worst)
 
     def sent_already(self, worst: int) -> None:
         """The attempt left on a lease, for which this much was taken and noted."""
@@ -103,7 +101,7 @@ class CallSpend:
         self._account.deferred |= self._request.role is not Role.TARGET
 
     def overrun(self, cost_usd: float | None) -> Failure | None:
-        if self._budget is None or cost_usd is None or nano(cost_usd) <= self._worst + 1:
+        if self._budget is None or cost_usd is None or cost_usd * NANO <= self._worst + 1:
             return None
         # The bill may have shown a dearer tier, which the tariff allows for from now on.
         if cost_usd <= (self._tariff.worst_usd(self._request) or 0.0):
@@ -120,17 +118,23 @@ class CallSpend:
 
     def settle(self, cost_usd: float | None, came: Reply | None) -> None:
         """An attempt has ended, at this cost or an unknown one."""
-        self._give_back(self._worst if cost_usd is None else nano(cost_usd))
+        spent = self._worst if cost_usd is None else ceil(cost_usd * NANO)
         if came and self._budget:
-            self._budget.billed(self._request.model)
+            self._budget.repay(self._account, self._request.model, self._worst, spent)
+        else:
+            self._give_back(spent)
         # A block ends its call, so the journal will have a line for it even if it is free.
         if cost_usd == 0 and not (came and came.outcome is Outcome.BLOCKED):
-            self._note(-self._worst, free=True)
+            # A note that cannot be taken back is safe. The next write will stop the run.
+            with suppress(WriteError):
+                if self._worst:
+                    self._ledger.note(self._key, -self._worst, True)
         elif cost_usd is not None:
             self._priced += self._worst
 
     def journaled(self) -> None:
-        self._note(-self._priced)
+        if self._priced:
+            self._ledger.note(self._key, -self._priced)
 
     def _reckon(self) -> None:
         """A bill that came while the call waited may have shown a dearer tier."""
@@ -143,10 +147,6 @@ class CallSpend:
         for sequel in request.sequels:
             usd += self._tariff.sequel_worst_usd(request, sequel) or 0.0
         return self._worst + nano(usd)
-
-    def _note(self, amount: int, free: bool = False) -> None:
-        if amount:
-            self._ledger.note(self._key, amount, free)
 
     def _give_back(self, spent: int) -> None:
         if self._budget is not None:

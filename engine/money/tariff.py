@@ -20,8 +20,9 @@ REPLY_BYTES_PER_TOKEN = 5
 
 def size_of(request: Request) -> int:
     """The bytes that a provider may count as input."""
-    asked = request.settings
-    text = f"{request.text()}{asked.system or ''}{asked.extra or ''}"
+    asked, text = request.settings, request.text()
+    if asked.system or asked.extra:
+        text = f"{text}{asked.system or ''}{asked.extra or ''}"
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 

@@ -1,18 +1,20 @@
 """The OpenAI-style dialect: chat completions, as OpenAI and compatible servers speak them."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from demur.engine import codec
-from demur.engine.calls import Outcome, Reply, Request
+from demur.engine.calls import Outcome, Reply, Request, Usage
 from demur.engine.conversation import Message, Tool
 from demur.engine.seams import Failure
 from demur.providers.dialects import folds, history, thinking, tiers
 from demur.providers.dialects.dialect import Dialect, Peer, Response, finish_body
 from demur.providers.dialects.loose import Object
-from demur.providers.dialects.openai_replies import read_completion, read_cost_usd, read_usage
+from demur.providers.dialects.openai_replies import read_completion
 from demur.providers.dialects.replies import conclude
+
+_Count = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
 # These types admit only the plain answer. A field typed None is one that could mean something
@@ -35,9 +37,26 @@ class _Choice(Struct, gc=False):
     error: None = None
 
 
+class _Shares(Struct, gc=False):
+    cached_tokens: _Count | None = None
+    cache_write_tokens: _Count | None = None
+    reasoning_tokens: _Count | None = None
+
+
+class _Usage(Struct, gc=False):
+    prompt_tokens: _Count
+    completion_tokens: _Count
+    total_tokens: _Count = 0
+    prompt_cache_hit_tokens: _Count = 0
+    prompt_tokens_details: _Shares | None = None
+    completion_tokens_details: _Shares | None = None
+    cost: Annotated[float, Meta(ge=0, lt=2**53)] | None = None
+    is_byok: Literal[False] | None = None
+
+
 class _PlainAnswer(Struct, gc=False):
     choices: tuple[_Choice]
-    usage: dict[str, Any] | None = None
+    usage: _Usage | None = None
     model: str | None = None
     provider: str | None = None
     service_tier: str | None = None
@@ -46,6 +65,7 @@ class _PlainAnswer(Struct, gc=False):
     promptFeedback: None = None
 
 
+_NO_SHARES = _Shares()
 _decode_plain = codec.Decoder[_PlainAnswer](_PlainAnswer).decode
 
 
@@ -113,14 +133,26 @@ def _plain_answer(body: bytes) -> Reply | None:
     text = message.content
     if not text or text.isspace() or not thinking.is_plain(text):
         return None
-    usage = answer.usage
+    usage, tokens = answer.usage, None
+    if usage:
+        prompt, completion = usage.prompt_tokens, usage.completion_tokens
+        if usage.total_tokens > prompt + completion:
+            return None
+        cache = usage.prompt_tokens_details or _NO_SHARES
+        tokens = Usage(
+            prompt,
+            completion,
+            cache.cached_tokens or usage.prompt_cache_hit_tokens,
+            cache.cache_write_tokens or 0,
+            (usage.completion_tokens_details or _NO_SHARES).reasoning_tokens or 0,
+        )
     return Reply(
         Outcome.ANSWERED,
         text,
         message.reasoning or message.reasoning_content or "",
         finish="stop",
-        usage=read_usage(usage) if usage else None,
-        cost_usd=read_cost_usd(usage) if usage else None,
+        usage=tokens,
+        cost_usd=usage.cost if usage else None,
         served_model=answer.model or None,
         upstream=answer.provider or None,
         tier=tiers.named(answer.service_tier) if answer.service_tier else None,

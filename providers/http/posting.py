@@ -4,6 +4,7 @@ A session builds and checks the URL, the headers and the payload anew for every 
 a task to write them. That costs as much as all of demur's own work on a call.
 """
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,27 +21,24 @@ from demur.providers.http.network import CONNECT_TIMEOUT_S
 TIMEOUT = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT_S)
 # aiohttp's own 8 kB would throw away a paid reply over a gateway's long cookie.
 LONGEST_HEADER = 1 << 16
+# How long a connection is kept at hand, which spares a busy lane the way through the pool.
+_AT_HAND_S = 0.05
 
 
 class Answer(Struct, gc=False):
-    """A response whose body may be still to come. It must be closed."""
+    """A response whose body may be still to come. Its `Post` must be told when it is `done`."""
 
     status: int
     headers: CIMultiDictProxy[str]
     content: aiohttp.StreamReader
     connection: Connection
 
-    def close(self) -> None:
-        """The connection is used again only if both request and response went through whole."""
-        wire = self.connection.transport
-        if self.content.is_eof() and wire and not wire.get_write_buffer_size():
-            self.connection.release()
-        else:
-            self.connection.close()
-
 
 class Post:
-    """Follows no redirect, keeps no cookie and never sends twice. `route` is an endpoint's."""
+    """Follows no redirect, keeps no cookie and never sends twice. `route` is an endpoint's.
+
+    One that is `lasting` must be released before its connector closes.
+    """
 
     def __init__(
         self,
@@ -48,8 +46,13 @@ class Post:
         url: URL,
         headers: Mapping[str, str],
         route: Mapping[str, Any],
+        *,
+        lasting: bool = False,
     ) -> None:
         self._connector = connector
+        self._lasting = lasting
+        self._at_hand: list[Connection] = []
+        self._timer: asyncio.TimerHandle | None = None
         self._request = request = aiohttp.ClientRequest("POST", url, headers=headers, **route)
         if request.proxy_headers is not None:
             # The connector would add it later, and then take the first connection for another's.
@@ -67,13 +70,19 @@ class Post:
 
     async def send(self, body: bytes) -> Answer:
         """Raises one of `network.NETWORK_ERRORS`, as a session would."""
+        while self._at_hand:
+            reader = (connection := self._at_hand.pop()).protocol
+            if reader is not None and reader.is_connected() and not reader.should_close:
+                break
+            connection.close()
+        else:
+            try:
+                connection = await self._connector.connect(self._request, [], TIMEOUT)
+            except TimeoutError as error:
+                raise aiohttp.ConnectionTimeoutError from error
+            reader = connection.protocol
         try:
-            connection = await self._connector.connect(self._request, [], TIMEOUT)
-        except TimeoutError as error:
-            raise aiohttp.ConnectionTimeoutError from error
-        try:
-            reader, wire = connection.protocol, connection.transport
-            if reader is None or wire is None or wire.is_closing():
+            if reader is None or (wire := reader.transport) is None or wire.is_closing():
                 raise aiohttp.ClientConnectionResetError
             reader.set_response_params(
                 read_until_eof=True, max_line_size=LONGEST_HEADER, max_field_size=LONGEST_HEADER
@@ -88,3 +97,24 @@ class Post:
                 raise aiohttp.ClientResponseError(self._request.request_info, ()) from error
             raise
         return Answer(head.code, head.headers, content, connection)
+
+    def done(self, answer: Answer) -> None:
+        """The connection is used again only if both request and response went through whole."""
+        connection = answer.connection
+        wire = connection.transport
+        if not answer.content.is_eof() or wire is None or wire.get_write_buffer_size():
+            connection.close()
+        elif not self._lasting:
+            connection.release()
+        else:
+            self._at_hand.append(connection)
+            if self._timer is None:
+                self._timer = asyncio.get_running_loop().call_later(_AT_HAND_S, self.release)
+
+    def release(self) -> None:
+        """Gives the connections at hand back to the pool."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        while self._at_hand:
+            self._at_hand.pop().release()

@@ -93,6 +93,9 @@ def _is_exempt(target: URL, no_proxy: str) -> bool:
 def trust(environ: Mapping[str, str]) -> ssl.SSLContext:
     """The system's authorities and the user's own. Raises InputError for a bad path."""
     context = ssl.create_default_context()
+    # aiofastnet's own use of OpenSSL needs a temporary file for each handshake, so a full disk
+    # would cut the network off. With this, the `ssl` module checks certificates and decrypts.
+    context._aiofastnet_force_fallback_ssl = True  # type: ignore[attr-defined]
     if file := environ.get("SSL_CERT_FILE", "").strip():
         try:
             context.load_verify_locations(cafile=Path(file).expanduser())

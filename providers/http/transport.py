@@ -86,6 +86,9 @@ class HttpTransport:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        for model in self._models.values():
+            for post in model.posts.values():
+                post.release()
         await self._pooled.close()
         await self._session.close()
 
@@ -194,11 +197,11 @@ class HttpTransport:
         sent_at = monotonic()
         try:
             if signed or fresh:
-                post = self._prepare(endpoint, way.url, signed or {}, fresh=fresh)
-            elif way.url in model.posts:
-                post = model.posts[way.url]
+                connector = self._single_use if fresh else self._pooled
+                headers = {**endpoint.headers, **(signed or {})}
+                post = Post(connector, way.url, headers, endpoint.route)
             else:
-                post = model.posts[way.url] = self._prepare(endpoint, way.url, {}, fresh=False)
+                post = model.posts.get(way.url) or self._prepare(model, way.url)
             answer = await post.send(data)
             may_stream = answer.status < 300 and not own_api
             if may_stream and (way.streamed or "stream" in answer.headers.get("Content-Type", "")):
@@ -221,7 +224,7 @@ class HttpTransport:
             return failure
         finally:
             if answer:
-                answer.close()
+                post.done(answer)
         if len(body) > MAX_REPLY_BYTES and answer.status < 300:
             return TOO_LONG
         if may_stream and body and not body.startswith(b"{"):
@@ -250,11 +253,10 @@ class HttpTransport:
             model.ways.has_streamed = True
         return attempt
 
-    def _prepare(
-        self, endpoint: Endpoint, url: URL, signed: Mapping[str, str], *, fresh: bool
-    ) -> Post:
-        connector = self._single_use if fresh else self._pooled
-        return Post(connector, url, {**endpoint.headers, **signed}, endpoint.route)
+    def _prepare(self, model: _Model, url: URL) -> Post:
+        endpoint = model.endpoint
+        model.posts[url] = Post(self._pooled, url, endpoint.headers, endpoint.route, lasting=True)
+        return model.posts[url]
 
     def _read(
         self,

@@ -92,6 +92,23 @@ async def test_a_certificate_for_another_host_gets_no_request(either_sockets):
     assert "mismatch" in failure.cause
 
 
+async def test_a_connection_needs_no_room_for_temporary_files(monkeypatch):
+    async with served(WHOLE) as (transport, _):
+        monkeypatch.setattr("tempfile.tempdir", "nowhere")
+        assert (await transport.send(ASK)).text == "Yes"
+
+
+@pytest.mark.parametrize("header", [b"Connection: close\r\n", b""])
+async def test_a_connection_that_has_ended_is_not_used_again(either_sockets, header):
+    async with served(WHOLE.replace(OK, OK + header)) as (transport, got):
+        await transport.send(ASK)
+        (post,) = transport._models[ASK.model].posts.values()
+        while not header and any(not kept.closed for kept in post._at_hand):
+            await asyncio.sleep(0)
+        assert (await transport.send(ASK)).text == "Yes"
+    assert len(got) == 2
+
+
 async def test_a_hang_up_during_the_handshake_is_free_and_prints_nothing(either_sockets, caplog):
     async def serve(reader, writer):
         await reader.read(1 << 16)

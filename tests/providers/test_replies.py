@@ -212,3 +212,28 @@ def test_usage_is_read_in_each_vendors_terms(decode, usage, expected, finish):
 )
 def test_a_reported_cost_is_whole_or_unknown(decode, usage, cost_usd):
     assert decode(completion("Yes", usage=usage)).cost_usd == cost_usd
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {},
+        {"total_tokens": 30},
+        {"completion_tokens": None, "total_tokens": 30},
+        {"prompt_tokens": "7"},
+        {"prompt_tokens": -1},
+        {"prompt_cache_hit_tokens": 3, "prompt_tokens_details": {"cached_tokens": 0}},
+        {"prompt_tokens_details": {"cached_tokens": 2, "cache_write_tokens": 1}},
+        {"prompt_tokens_details": None, "completion_tokens_details": {"reasoning_tokens": 4}},
+        {"cost": 0},
+        {"cost": -1},
+        {"cost": 0.5, "is_byok": False},
+        {"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}},
+    ],
+)
+def test_the_quick_path_reads_a_bill_as_the_lenient_one_does(decode, more):
+    choice = {"message": {"content": "Yes"}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 7, "completion_tokens": 9, "total_tokens": 16} | more
+    body = {"choices": [choice], "usage": usage}
+    # A second choice is never read, and keeps the body off the quick path.
+    assert decode(body) == decode(body | {"choices": [choice, choice]})

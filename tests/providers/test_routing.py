@@ -32,7 +32,7 @@ def secure():
 
 
 @asynccontextmanager
-async def proxy_to(server, refusal=None):
+async def proxy_to(server, refusal=None, context=None):
     """A proxy that leads only to the server. Gives its address, and the heads that it got."""
     heads = []
 
@@ -55,7 +55,7 @@ async def proxy_to(server, refusal=None):
             far_writer.write(head)
         await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as proxy:
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=context) as proxy:
         yield f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}", heads
 
 
@@ -90,6 +90,12 @@ async def test_a_call_is_tunnelled_and_only_the_proxy_sees_its_login(secure, var
         assert (await ask(secure, load_environment())).text == "Yes"
     assert heads[0].startswith(b"CONNECT 127.0.0.1:%d " % secure.port)
     assert LOGIN in heads[0]
+
+
+async def test_a_call_is_tunnelled_through_a_proxy_that_speaks_tls_itself(secure):
+    async with proxy_to(secure, context=secure._ssl) as (address, heads):
+        reply = await ask(secure, TRUSTED | {"HTTPS_PROXY": f"https://{address}"})
+    assert (reply.text, len(heads)) == ("Yes", 1)
 
 
 async def test_no_proxy_goes_straight_to_the_server(secure):
