@@ -20,7 +20,7 @@ async def _work(scheduler: str | None = None) -> None:
     node = await (
         distributed.Worker(scheduler, nthreads=1, local_directory=".", **_LOOPBACK)
         if scheduler
-        else distributed.Scheduler(port=0, dashboard=False, **_LOOPBACK)  # type: ignore[no-untyped-call]
+        else distributed.Scheduler(port=0, dashboard=False, **_LOOPBACK)
     )
     print(node.address, flush=True)
     # Standard input also closes if the benchmark is killed, so no cluster is left behind.
