@@ -145,7 +145,7 @@ def draw(seed, cluster=False):
     slow = chance.sample([STALL, SECOND_WRITER, SIGSTOP, *[None] * len(endings)], len(endings))
     lives = [_life(chance, sweep, *pair) for pair in zip(endings, slow, strict=True)]
     if cluster:
-        sweep = replace(sweep, cluster=True, rpm=chance.choice([None, 3000, None, 6000]))
+        sweep = replace(sweep, cluster=True, rpm=chance.choice([None, 3000, None, 1200]))
         lives = [_with_a_worker_killed(chance, life) for life in lives]
     if sweep.budget_share and not sweep.batch and chance.random() < 0.3:
         lives.insert(0, Life(overbills=chance.choice([*sweep.models, *sweep.judges])))
