@@ -208,6 +208,9 @@ class HttpTransport:
                 body = b""
                 stream = Stream(way.dialect, endpoint.peer, answer.headers)
                 streamed = await _follow(stream, answer.content, endpoint, sent_at)
+                if answer.headers.get("Server") == "llama.cpp":
+                    # It hangs up after a stream without saying so, and would drop the next call.
+                    answer.connection.close()
             else:
                 body = answer.content.read_nowait()
                 if not answer.content.at_eof():

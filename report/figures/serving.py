@@ -10,7 +10,7 @@ from demur.report.figures.drawing import Canvas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_WIDTH_IN, _HEIGHT_IN, _GAP_IN = 2.7, 1.9, 0.7
+_WIDTH_IN, _HEIGHT_IN, _GAP_IN = 2.7, 1.9, 0.8
 # Labels that would come closer than this share of the axes are left out.
 _APART = 0.07
 # Times that span this factor get a log scale.
@@ -74,8 +74,8 @@ def _scale(axes: "Axes", times: Sequence[float]) -> None:
     """A queue multiplies the wait, which on a plain axis would flatten all the steps before it."""
     if max(times) < _WIDE * min(times):
         axes.set_ylim(0, 1.1 * max(times))
-        return
-    axes.set(yscale="log", ylim=(min(times) / 2, 1.5 * max(times)))
-    axes.set_ylabel(f"{axes.get_ylabel()}, log scale")
+    else:
+        axes.set(yscale="log", ylim=(min(times) / 2, 1.5 * max(times)))
+        axes.set_ylabel(f"{axes.get_ylabel()}, log scale")
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.yaxis.set_minor_formatter("")

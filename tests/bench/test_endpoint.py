@@ -158,7 +158,7 @@ def test_a_real_server_is_timed_and_counted():
 
     [step], calls = found["steps"], lines("run/calls.jsonl")
     written = sum(call["usage"]["output"] for call in calls)
-    assert (step["cells"], step["failed"], found["cost_usd"]) == (12, 0, 0)
+    assert (step["cells"], step["retries"], found["cost_usd"]) == (12, 0, 0)
     assert not found["simulated"]
     assert 0 < step["ttft_p50_ms"] < step["latency_p50_ms"]
     assert 0 < step["inter_token_p50_ms"] <= step["inter_token_p99_ms"]

@@ -304,12 +304,13 @@ async def test_the_first_token_is_timed_and_not_the_first_byte_or_the_last(monke
     assert (reply.text, reply.usage, reply.first_token_s) == ("Hi", Usage(1, 2), 3)
 
 
-async def test_streams_share_a_connection():
+@pytest.mark.parametrize(("name", "shared"), [("uvicorn", True), ("llama.cpp", False)])
+async def test_streams_share_a_connection_unless_the_server_hangs_up(name, shared):
     ports = set()
 
     async def script(body, request):
         ports.add(request.transport.get_extra_info("peername"))
-        response = web.StreamResponse(headers=SSE)
+        response = web.StreamResponse(headers={**SSE, "Server": name})
         await response.prepare(request)
         await response.write(WHOLE)
         return response
@@ -318,7 +319,7 @@ async def test_streams_share_a_connection():
         async with to(server, stream=True) as transport:
             for _ in range(20):
                 await transport.send(HELLO)
-    assert len(ports) < 5
+    assert len(ports) < 5 if shared else len(ports) > 15
 
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_KEEPIDLE"), reason="macOS names the option otherwise")
