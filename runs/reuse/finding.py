@@ -97,8 +97,7 @@ class Finder:
         wanted = request.buy and (asking or request.role is Role.JUDGE)
 
         def held(key: str) -> Reply | None:
-            reply = self._journal.get(key) or self._scratch.get(key)
-            return reply or (self._seek(key, request) if wanted else None)
+            return self._own(key) or (self._seek(key, request) if wanted else None)
 
         if (reply := held(request.key())) is None:
             raise Postponed
@@ -113,10 +112,11 @@ class Finder:
             return None
         objection = None
         for source in self._sources:
-            if (reply := source.get(key)) is None:
-                why = Unfit.IN_A_BATCH if key in source.awaited else None
+            theirs = self._key_in(source, key, request)
+            if (reply := source.get(theirs)) is None:
+                why = Unfit.IN_A_BATCH if theirs in source.awaited else None
             elif (why := self._fault(source, request, reply)) is None:
-                return self._take(source, request, reply)
+                return self._take(source, request, replace(reply, key=key))
             if why and (objection is None or why in (Unfit.IN_A_BATCH, Unfit.MOVED)):
                 objection = source, request.model, why
         self._sought.put(key, 0, 0)
@@ -124,6 +124,16 @@ class Finder:
         if objection:
             self.unfit[objection] += 1
         return None
+
+    def _key_in(self, source: Source, key: str, request: Request) -> str:
+        # A follow-up for room to think has a key of its own.
+        if not request.redo or key != request.key():
+            return key
+        earlier = (replace(request, redo=number).key() for number in range(1, request.redo))
+        return source.key_of_round(request, sum(self._own(one) is not None for one in earlier))
+
+    def _own(self, key: str) -> Reply | None:
+        return self._journal.get(key) or self._scratch.get(key)
 
     def has_moved(self, source: Source, model: str) -> bool:
         provider = provider_of(model)
@@ -155,7 +165,7 @@ class Finder:
             # So a local server that has another model loaded by now is stopped at its first reply.
             self.here.served[name] = served
         self.taken[source][request.model] += 1
-        source.note_rounds(request, reply, len(self._plan.redos))
+        source.note_rounds(request, self._plan.redos)
         detail = reply.detail and without_secrets(reply.detail)
         # With no attempt, it counts neither as a call nor as a cost.
         reply = replace(

@@ -10,7 +10,7 @@ from tempfile import gettempdir
 
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
-from demur.providers.endpoints import load_environment
+from demur.providers.endpoints import Endpoint, load_environment
 from demur.providers.http.transport import HttpTransport
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
@@ -112,7 +112,7 @@ class Reuse:
     ) -> dict[str, bool | None]:
         """A real server may have taken a simulator's address since."""
         plan, sending = self._manifest.plan, self._sending
-        endpoints = {}
+        endpoints: dict[str, Endpoint] = {}
         for model in () if sending.dry_run or sending.cluster else plan.called():
             name = provider_of(model)
             were = (s.manifest.base_urls.get(name) for s in sources if s.models.get(model))

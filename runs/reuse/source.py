@@ -2,20 +2,21 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Outcome, Reply, Request, Role
+from demur.engine.calls import Outcome, Reply, Request, Role, Settings
 from demur.engine.codec import Decoder
 from demur.engine.errors import InputError
 from demur.engine.room import CUT_OFF, IN_DOUBT, Rooms, mode_of, room_shown
 from demur.providers.profiles import is_priced_by_call
 from demur.runs.batches.journal import outstanding
-from demur.runs.plan.plan import JUDGE_DEFAULTS, RedoKind
+from demur.runs.plan.plan import JUDGE_DEFAULTS, Redo, RedoKind
 from demur.runs.store.folder import CALLS, Folder, Manifest
 from demur.runs.store.key_index import KeyIndex
 from demur.runs.store.lines import Notify, scan
@@ -28,7 +29,7 @@ def manifest_of(path: Path) -> Manifest:
     try:
         return Folder(path, lambda _: None).manifest()
     except InputError as error:
-        raise InputError(f"--reuse: {error}") from None
+        raise InputError(f"--reuse: {error} Or leave it out.") from None
 
 
 def name_of(path: Path) -> str:
@@ -63,8 +64,8 @@ class Source:
         self.awaited = {key for batch in outstanding(path, notify) for key in batch.keys}
         # Each model that has replies, and whether they are simulated.
         self.models: dict[str, bool] = {}
-        # For each round of its `--redo`, how many of the replies that were taken it asked again.
-        self.redone: Counter[int] = Counter()
+        # For each kind of its `--redo`, how many of the replies that were taken it asked again.
+        self.redone: Counter[tuple[RedoKind, Settings]] = Counter()
         self._file = file
         self._places = KeyIndex()
         # The models, at each effort, that were given room to think, and that were in doubt.
@@ -113,11 +114,23 @@ class Source:
             return True
         return not Rooms({}).replied(reply.key, request, reply)
 
-    def note_rounds(self, request: Request, reply: Reply, after: int) -> None:
-        """Counts the reply if a round of `--redo`, beyond the first `after`, asked for another."""
-        for number, redo in enumerate(self.manifest.plan.redos[after:], after + 1):
-            if redo.what is RedoKind.UNJUDGED or redo.what.value == reply.outcome.value:
-                settings = redo.settings.over(request.settings)
-                again = replace(request, settings=settings, redo=number)
-                if again.key() in self._places:
-                    self.redone[number] += 1
+    def key_of_round(self, request: Request, before: int) -> str:
+        """Its key for a call of `--redo` that has been asked in `before` earlier rounds.
+
+        Each folder numbers its own rounds. It is empty if the folder has not asked so often.
+        """
+        rounds = range(1, len(self.manifest.plan.redos) + 1)
+        keys = (replace(request, redo=number).key() for number in rounds)
+        held = (key for key in keys if key in self._places or key in self.awaited)
+        return next(islice(held, before, None), "")
+
+    def note_rounds(self, request: Request, ours: Sequence[Redo]) -> None:
+        """Counts a first asking that it repeated, in a kind of round that `ours` lack."""
+        if request.redo or not self.manifest.plan.redos:
+            return
+        kinds = dict.fromkeys((redo.what, redo.settings) for redo in ours)
+        for number, redo in enumerate(self.manifest.plan.redos, 1):
+            again = replace(request, settings=redo.settings.over(request.settings), redo=number)
+            if (kind := (redo.what, redo.settings)) not in kinds and again.key() in self._places:
+                kinds[kind] = None
+                self.redone[kind] += 1

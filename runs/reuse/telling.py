@@ -79,13 +79,12 @@ def notes(found: Finder, folder: Path, *, dry_run: bool) -> Iterator[str]:
             stem = next((m for m in models if name == m or name.startswith(f"{m}@")), None)
             if stem and found.here.served.get(name) == served != stem.partition("/")[2]:
                 yield f"The replies of {stem} in {source.path} were served by {served!r}."
-        for number, count in sorted(source.redone.items()):
-            redo = source.manifest.plan.redos[number - 1]
+        for (what, settings), count in source.redone.items():
             command = f"demur resume {_quoted(folder)} --reuse {_quoted(source.path)}"
-            command += f" --redo {redo.what}"
-            if cap := redo.settings.max_tokens:
-                command += f" --{'judge-' * (redo.what is RedoKind.UNJUDGED)}max-tokens {cap}"
-            how = f"give that --redo {redo.what} here too" if redo.settings.effort else command
+            command += f" --redo {what}"
+            if cap := settings.max_tokens:
+                command += f" --{'judge-' * (what is RedoKind.UNJUDGED)}max-tokens {cap}"
+            how = f"give that --redo {what} here too" if settings.effort else command
             yield f"{source.path} asked again for {replies(count)}. To take the later ones: {how}"
 
 

@@ -156,11 +156,21 @@ def test_the_command_that_is_offered_takes_a_round_of_redo(server, capfd):
     capfd.readouterr()
     assert run(server, "new", max_tokens=20, reuse="old")["left_out"]["truncated"] == 2
     offered = re.search(r"again for 2 replies.*: demur (.*)", capfd.readouterr().err)[1]
-    assert "Reused, at no cost here: 8 replies from old." in (
-        cli.demur(*shlex.split(offered), url=server.url).text
-    )
+    ran = cli.demur(*shlex.split(offered), url=server.url)
+    assert "Reused, at no cost here: 8 replies from old." in ran.text
     assert not server.bodies
     assert refusals("new") == (2, 6)
+
+
+def test_rounds_of_redo_match_whatever_their_numbers_and_none_is_taken_twice(server):
+    server.script = lambda body: completion("", "length")
+    run(server, "old", 1, max_tokens=20)
+    resume(server, "old", redo="truncated", max_tokens=30)
+    resume(server, "old", redo="truncated", max_tokens=40)
+    run(server, "new", 1, max_tokens=20, reuse="old")
+    for bought in (0, 1):
+        resume(server, "new", redo="truncated", max_tokens=40, reuse="old")
+        assert len(server.bodies) == bought
 
 
 def test_a_dry_run_counts_what_would_be_taken_and_writes_nothing(server):
@@ -219,6 +229,14 @@ def test_shards_take_their_own_part_and_merge(server):
     merged = demur.merge(["s1", "s2"], out="all")
     assert (merged["reused"], merged["calls"], merged["duplicates"]) == ({"old": 18}, 0, 0)
     assert refusals("all") == (3, 9)
+
+
+@pytest.mark.slow
+def test_workers_buy_only_what_was_not_taken(server):
+    pytest.importorskip("distributed")
+    run(server, "old", 6)
+    assert run(server, "new", 9, judge="openai/j", reuse="old", workers=1).complete
+    assert sent(server) == {"m": 3, "j": 9}
 
 
 def test_a_folder_that_is_being_written_is_read_as_far_as_it_goes(server):
