@@ -313,7 +313,7 @@ async def _follow(
                     on_read(stream.fold.size)
                 if first_token_s is None and stream.fold.size:
                     first_token_s = round(monotonic() - sent_at, 4)
-                if stream.fold.finished and tail.when() is None:
+                if stream.fold.finished and not stream.over and tail.when() is None:
                     tail.reschedule(asyncio.get_running_loop().time() + USAGE_WAIT_S)
         if stream.fold.ended and not content.is_eof():
             # Only a response that has ended leaves its connection fit for the next call.
