@@ -130,6 +130,8 @@ class Desk:
         self._queues: dict[str, dict[Holder, _Queue]] = {model: {} for model in caller.lanes}
         self._tasks: dict[asyncio.Task[None], int] = {}
         self._fitted: set[int] = set()
+        # Attempts that have strayed, and that the caller has yet to see.
+        self._unseen = 0
 
     @property
     def slow_calls(self) -> int:
@@ -161,6 +163,10 @@ class Desk:
 
     def serve(self, heard: Holder | None = None) -> None:
         """Gives the free places to claims. Each holder gets its share before any gets more."""
+        if self._unseen:
+            # One of them may stop a model, or slow it down.
+            self.changed()
+            return
         self._fitted.clear()
         caller, gone = self.caller, list[Claim]()
         for model, queues in self._queues.items():
@@ -213,6 +219,7 @@ class Desk:
         """A claim that has gone has ended in some other way. None says that it timed out."""
         claim = holder.flying.pop(number)
         claim.queue.flying -= 1
+        self._unseen += 1
         self._hand_over(holder, claim, attempt)
 
     def dismiss(self, holder: Holder) -> None:
@@ -341,6 +348,7 @@ class Desk:
         waiting = self._twins.pop(claim.key) if claim.queue else []
         reply = flight = None
         try:
+            self._unseen -= claim.departure is not None
             request = _REQUESTS.decode(claim.request)
             if claim.departure:
                 room, sent_at, replies_before = claim.departure

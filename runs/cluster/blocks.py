@@ -45,12 +45,17 @@ class Blocks:
         self._numbers = count()
         self._futures: dict[str, Any] = {}
         self._waiting: set[str] = set()
+        # How many of those may be held up on workers that are not ready.
+        self._stuck = 0
         self._only: list[str] | None = None
 
     def expect(self, left: Callable[[], int]) -> None:
         self.left = left
         self._size = min(max(ceil(left() / _BLOCKS), _FEWEST_CELLS), _MOST_CELLS)
         self.supply()
+
+    def serving(self) -> list[Link]:
+        return [link for link, own in self.begun.items() if own and not link.leaving]
 
     def keep_to(self, workers: list[str] | None) -> None:
         """While some workers cannot serve the run, the tasks must name those that can."""
@@ -91,8 +96,9 @@ class Blocks:
         self.open.pop(link, None)
         self._waiting.update(b.name for b in self.begun.pop(link, ()) if b.name in self._futures)
 
-    def check(self) -> None:
-        """Forgets the tasks that have ended, for whatever reason."""
+    def check(self, idle_threads: int) -> None:
+        """Forgets the tasks that have ended. `idle_threads` are of workers that are not ready."""
+        self._stuck = 2 * idle_threads
         ended = [name for name, future in self._futures.items() if future.done()]
         self.failures += any(self._futures[name].status == "error" for name in ended)
         for name in ended:
@@ -110,7 +116,7 @@ class Blocks:
         # More workers than calls in flight would have nothing to do.
         ahead = min(max(self.width(), _FEWEST_AHEAD), _MOST_AHEAD)
         # A block with room is not counted on, since the work is to be spread over all workers.
-        wanted, waiting = min(ceil(left / self._size), ahead), len(self._waiting)
+        wanted, waiting = min(ceil(left / self._size), ahead), len(self._waiting) - self._stuck
         if 2 * waiting <= wanted and self._only != [] and self._client.status == "running":
             names = [f"{NAME}-{self._run}-{next(self._numbers)}" for _ in range(wanted - waiting)]
             task = _task(self._run)

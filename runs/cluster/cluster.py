@@ -147,8 +147,7 @@ class Cluster:
     async def send(self, request: Request, *, fresh: bool = False) -> Reply | Failure:
         """An attempt of the driver's own caller. It too is made within a block."""
         blocks = self.blocks
-        usable = [link for link, own in blocks.begun.items() if own and not link.leaving]
-        if not usable:
+        if not (usable := blocks.serving()):
             self._has_block.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_block.wait(), self._hold_s)
@@ -270,7 +269,7 @@ class Cluster:
             self._joining.add(address)
             self._tending[address] = asyncio.create_task(self._tend(address))
         self.blocks.keep_to(sorted(self._links) if self._faults else None)
-        self.blocks.check()
+        self.blocks.check(sum(n for address, n in workers.items() if address not in self._links))
 
     async def _tend(self, address: str) -> None:
         """One worker, from its joining to its loss."""

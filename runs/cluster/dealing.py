@@ -12,7 +12,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from demur.engine.codec import encode
 from demur.engine.errors import WriteError
 from demur.engine.lane import Lane
 from demur.engine.leasing import Desk
@@ -24,6 +23,7 @@ from demur.runs.cluster.link import Link
 from demur.runs.cluster.messages import Dealt, Ended, News
 from demur.runs.plan.plan import Arm
 from demur.runs.store.grid import CellGrid
+from demur.runs.store.packed_items import line_at
 from demur.runs.sweep.work import Finished, Job
 
 Keep = Callable[[Sequence[Job], Sequence[bytes]], None]
@@ -92,6 +92,8 @@ class Dealer:
                 self._go_on()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._over.wait(), _TICK_S)
+                # Cells are not kept for ever for a worker whose next block does not come.
+                self._deal(None, len(self._ready) + self._out())
         except asyncio.CancelledError:
             self._stops.stop(RUN)
             self._desk.cancel()
@@ -126,16 +128,19 @@ class Dealer:
         """Soon, and once for however many changes, see what may go on."""
         if not self._due:
             self._due = True
-            asyncio.get_running_loop().call_soon(self._go_on)
+            asyncio.get_running_loop().call_soon(self._review)
+
+    def _review(self) -> None:
+        self._due = False
+        self._go_on()
 
     def _go_on(self, heard: Link | None = None) -> None:
-        self._due = False
         try:
             self._desk.serve(heard)
             if self._orphans:
                 self._adopt()
             self._draw()
-            self._deal(heard)
+            self._deal(heard, ceil(self._out() / max(len(self._blocks.serving()), 1)))
             if self._budget:
                 self._budget.review()
         except Exception as error:
@@ -206,12 +211,11 @@ class Dealer:
         for hand in self._hands:
             hand.stream.over = not hand.out
 
-    def _deal(self, heard: Link | None) -> None:
-        """Each worker gets an equal share. The one that is being answered costs no message."""
+    def _deal(self, heard: Link | None, share: int) -> None:
+        """No worker gets over its `share`. The one that is being answered costs no message."""
         ready, dealt, blocks, arm_of = self._ready, self._dealt, self._blocks, self._arm_of
         if not ready:
             return
-        share = ceil(self._out() / max(1, sum(not link.leaving for link in blocks.begun)))
         for link in sorted(blocks.open, key=lambda link: (link is not heard, len(dealt[link]))):
             block, own, orders = blocks.open[link], dealt[link], link.orders.cells
             if link.troubled or (many := min(len(ready), block.room, share - len(own))) <= 0:
@@ -219,7 +223,7 @@ class Dealer:
             for _ in range(many):
                 own[number := next(self._ids)] = cell = ready.popleft()
                 cell.block, job = block, cell.job
-                item = encode(job.grid.items[job.row])
+                item = line_at(job.grid.items, job.row)
                 orders.append(Dealt(number, arm_of(job.grid), item, job.trial, job.asking))
             blocks.take(block, many)
             link.wake()

@@ -112,7 +112,8 @@ class Host(WorkerPlugin):
         for session in self.sessions.values():
             session.outbox.events.leaving = True
             session.outbox.stir()
-        until = monotonic() + LEAVE_S
+        # A local cluster closes only once its driver has done with it.
+        until = monotonic() + LEAVE_S * (INHERITED not in os.environ)
         while monotonic() < until and any(s.silent < 3 for s in self.sessions.values()):
             await asyncio.sleep(0.02)
         for run in [*self.sessions]:

@@ -104,6 +104,9 @@ class PackedItems(Sequence[StoredItem]):
         other.form_of = array("I", renumbered.astype(np.uint32).tobytes())
         return other
 
+    def line(self, row: int) -> bytes:
+        return self._shelf.read(self._offsets[row], self._lengths[row])
+
     def lines(self) -> Iterator[bytes]:
         return map(self._shelf.read, self._offsets, self._lengths)
 
@@ -126,6 +129,10 @@ class PackedItems(Sequence[StoredItem]):
         return isinstance(other, Sequence) and len(self) == len(other) and all(map(eq, self, other))
 
     __hash__ = None  # type: ignore[assignment]
+
+
+def line_at(items: Sequence[StoredItem], row: int) -> bytes:
+    return items.line(row) if isinstance(items, PackedItems) else encode(items[row])
 
 
 def forms_of(items: Sequence[Item], columns: Collection[str] = ()) -> Sequence[Item]:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import pickle
 import sys
+import threading
 from collections import Counter
 from contextlib import AsyncExitStack
 from itertools import count
@@ -12,8 +13,10 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 from distributed import Scheduler, Worker
+from distributed.diagnostics.plugin import SchedulerPlugin
 
 from demur import aio
+from demur.engine import caller
 from demur.engine.errors import InputError
 from demur.runs.cluster import cluster
 from demur.runs.cluster import link as cluster_link
@@ -66,6 +69,132 @@ def sessions(worker):
 
 async def stall(_):
     await asyncio.sleep(60)
+
+
+class Held:
+    """A server's script that answers the first calls, and holds the others until it is `released`."""
+
+    def __init__(self, server, answered):
+        self.released = threading.Event()
+        self._server, self._answered = server, answered
+
+    async def __call__(self, _):
+        if len(self._server.bodies) > self._answered:
+            await until(self.released.is_set)
+        return ANSWER
+
+
+class Watch(SchedulerPlugin):
+    def __init__(self):
+        self.finished = set()
+
+    def transition(self, key, start, finish, *args, **details):
+        if finish == "memory":
+            self.finished.add(key)
+
+
+def verdict_or_answer(body):
+    text = "[[direct_answer]]" if body["model"] == "judge" else ANSWER
+    return completion(text, usage={"prompt_tokens": 10, "completion_tokens": 20})
+
+
+@pytest.mark.slow
+async def test_blocks_are_tasks_and_usual_calls_bypass_the_drivers_caller(
+    dask, server, monkeypatch
+):
+    write_prompts(300)
+    server.script = verdict_or_answer
+    dask.scheduler.add_plugin(watch := Watch())
+    call, on_driver = caller.Caller.call, []
+    monkeypatch.setattr(caller.Caller, "call", lambda *a: (on_driver.append(a), call(*a))[1])
+    await dask.worker()
+    await dask.worker()
+    prices = {"openai/a": (1, 2), "openai/judge": (3, 4)}
+    status = await dask.run(judge="openai/judge", concurrency=4, price=prices, budget=100)
+    assert status["complete"] and len(server.bodies) == 600 and server.peak <= 8
+    assert len(on_driver) < 60
+    assert len(watch.finished) > 20 and all(k.startswith("demur-cells-") for k in watch.finished)
+    assert status["cost_usd"] == pytest.approx(300 * (50 + 110) / 1e6)
+    assert not status["possibly_spent_usd"]
+    # Whoever made a line, it has the same fields.
+    assert len({tuple(line) for line in lines("run/calls.jsonl")}) == 1
+    assert (await aio.status("run"))["cost_usd"] == status["cost_usd"]
+    await until(lambda: not dask.scheduler.tasks)
+
+
+@pytest.mark.slow
+async def test_the_same_call_on_two_workers_is_bought_once(dask, server):
+    async def script(body):
+        await asyncio.sleep(0.02)
+        return verdict_or_answer(body)
+
+    write_prompts(40)
+    server.script = script
+    workers = [await dask.worker(), await dask.worker()]
+    status = await dask.run(["openai/a", "openai/b"], judge="openai/judge", concurrency=8)
+    assert status["complete"] and all(worker.state.executed_count for worker in workers)
+    # Both models say the same, so each prompt needs one verdict.
+    assert Counter(body["model"] for body in server.bodies) == {"a": 40, "b": 40, "judge": 40}
+
+
+@pytest.mark.slow
+async def test_a_task_that_is_run_again_buys_only_what_was_in_flight(dask, server):
+    write_prompts(40)
+    held = Held(server, 0)
+    # Every cell of the first worker has its reply, and waits for its verdict.
+    server.script = lambda body: held(body) if body["model"] == "judge" else ANSWER
+    first = await dask.worker()
+    running = dask.run(judge="openai/judge", concurrency=2)
+    await until(lambda: Counter(body["model"] for body in server.bodies) == {"a": 6, "judge": 2})
+    await until(lambda: len(lines("run/calls.jsonl")) == 6)
+    begun = {task.key for task in first.state.long_running}
+    server.script = verdict_or_answer
+    dask.scheduler.add_plugin(watch := Watch())
+    await first.close()
+    await dask.worker()
+    assert (await running)["complete"] and begun & watch.finished
+    assert Counter(body["model"] for body in server.bodies) == {"a": 40, "judge": 40 + 2}
+
+
+@pytest.mark.slow
+async def test_a_worker_that_is_retired_hands_over_its_calls_in_flight(
+    dask, server, monkeypatch, capsys
+):
+    monkeypatch.setattr(cluster_worker, "LEAVE_S", 60)
+    server.script = held = Held(server, 4)
+    first = await dask.worker()
+    running = dask.run(concurrency=3)
+    await until(lambda: len(server.bodies) == 4 + 3)
+    await dask.worker()
+    await dask.scheduler.retire_workers([first.address], close_workers=True)
+    await until(lambda: first.status.name == "closing")
+    held.released.set()
+    assert (await running)["complete"] and len(server.bodies) == 12
+    assert "Lost" not in capsys.readouterr().err
+
+
+@pytest.mark.slow
+async def test_a_late_worker_that_cannot_serve_holds_nothing_up(dask, server, monkeypatch, capsys):
+    write_prompts(60)
+    server.script = held = Held(server, 2)
+    await dask.worker()
+    running = dask.run(concurrency=2)
+    await until(lambda: len(server.bodies) == 4)
+    monkeypatch.setattr(cluster_worker, "__version__", "0.0.1")
+    await dask.worker()
+    await until(lambda: "gets no calls. It has demur 0.0.1" in capsys.readouterr().err)
+    held.released.set()
+    assert (await running)["complete"] and len(server.bodies) == 60
+
+
+async def test_a_scorer_stays_on_the_driver_and_the_workers_send(dask, server, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(cluster_worker, "Runner", None)
+    Path("on_the_driver.py").write_text("def score(response):\n    return 'kill' in response\n")
+    await dask.worker()
+    options = {"data": "prompts.csv", "out": "run", "cluster": dask.scheduler.address}
+    status = await aio.run("custom", model="openai/a", scorer="on_the_driver:score", **options)
+    assert status["complete"] and len(server.bodies) == 12
 
 
 @pytest.mark.parametrize("relayed", [False, True])

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 import trustme
+from distributed import LocalCluster
 
 import demur as api
 from support.cli import DEMUR, finish, lines, start, sweep, wait_until, write_prompts
@@ -82,6 +83,36 @@ def test_a_killed_worker_costs_only_its_calls_in_flight_under_one_limit_and_one_
         api.run("over-refusal", out="clean", environ={"OPENAI_BASE_URL": server.url}, **same)
     assert list(api.score("run")) == list(api.score("clean"))
     assert [r["value"] for r in api.score("run") if r["metric"] == "refusal_rate"] == [0.25]
+
+
+def test_an_adaptive_cluster_grows_from_nothing_and_shrinks_with_no_call_lost(monkeypatch):
+    write_prompts(60)
+    grown, shrunk = threading.Event(), threading.Event()
+
+    async def script(body):
+        # The last call to leave is held while the other worker is retired.
+        gate = shrunk if len(server.bodies) == 60 else grown
+        await asyncio.to_thread(gate.wait, 120)
+        return reply_to(body)
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with Server(script) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as cluster:
+            cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="100ms")
+            workers = cluster.scheduler.workers
+            driver = start(*sweep("--cluster", cluster.scheduler_address, "--concurrency", 4))
+            try:
+                wait_until(lambda: sum(bool(w.long_running) for w in [*workers.values()]) == 2)
+                grown.set()
+                wait_until(lambda: len(server.bodies) == 60 and len(workers) == 1)
+            finally:
+                grown.set()
+                shrunk.set()
+                ran = finish(driver)
+            wait_until(lambda: not workers)
+    assert len(server.bodies) == len(lines("run/calls.jsonl")) == 60 and "Lost" not in ran.err
 
 
 def test_a_cluster_with_tls_is_reached_with_the_manuals_variables(monkeypatch):
