@@ -72,7 +72,7 @@ async def stall(_):
 
 
 class Held:
-    """A server's script that answers the first calls, and holds the others until it is `released`."""
+    """A script that answers the first calls, and holds the others until it is `released`."""
 
     def __init__(self, server, answered):
         self.released = threading.Event()
