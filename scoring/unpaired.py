@@ -6,11 +6,12 @@ Unknown cells, the judge's doubt and checks count as they do for paired sides.
 from math import ceil, floor, hypot
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from numpy.typing import NDArray
+from scipy.special import gammaln, stdtr, stdtrit
 
 from demur.scoring.estimates import NOISE
 from demur.scoring.intervals import TAIL, Estimate, effective_size, kish, mover_difference
-from demur.scoring.metrics import HITS, Method, N, is_share
+from demur.scoring.metrics import HITS, Floats, Method, N, is_share
 from demur.scoring.misjudged import Leeway
 from demur.scoring.paired import Difference, Pair, Trials, despite, extremes_of
 from demur.scoring.ppi import SURE
@@ -65,11 +66,18 @@ def _p_value(a: Trials, b: Trials, change: float, margin: float) -> float:
 
 def _fisher(lower: Trials, higher: Trials) -> float:
     """Fisher's exact test on the effective sample sizes, with its one tail doubled."""
-    from scipy.stats import hypergeom
-
     tables = [side.table[:, 0] for side in (lower, higher)]
     rates = [float(own[:, HITS].sum() / own[:, N].sum()) for own in tables]
     few, many = (max(round(effective_size(own[:, HITS], own[:, N])), 1) for own in tables)
     # Parts of a hit are rounded toward no change.
     hits = ceil(rates[0] * few - 1e-6), floor(rates[1] * many + 1e-6)
-    return min(2 * float(hypergeom.cdf(hits[0], few + many, sum(hits), few)), 1.0)
+    # The hypergeometric tail. Importing scipy.stats for it would take 45 MB.
+    both = sum(hits)
+    own = np.arange(max(both - many, 0), hits[0] + 1)
+    ways = _log_choose(few, own) + _log_choose(many, both - own) - _log_choose(few + many, both)
+    return min(2 * float(np.exp(ways).sum()), 1.0)
+
+
+def _log_choose(n: int, k: NDArray[np.int64] | int) -> Floats:
+    logs: Floats = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return logs
