@@ -1,8 +1,9 @@
 """Dated runs, or the periods of a log, in order of time, with a test of each step."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -24,7 +25,7 @@ from demur.report.compare.compare import (
     told_of,
 )
 from demur.report.compare.notes import section_notes
-from demur.report.compare.sides import Prompts, Side, match
+from demur.report.compare.sides import Match, Prompts, Side, match
 from demur.report.scores.groups import forms, known_columns
 from demur.report.text.wording import some
 from demur.runs.store.grid import CellGrid, Mask
@@ -36,6 +37,7 @@ from demur.scoring.significance import holm
 from demur.scoring.unpaired import unpaired
 
 _MOST_POINTS = 1000
+_Matcher = Callable[[Prompts, Prompts], Match]
 _DATED_BY = {
     "snapshot": "by --snapshot",
     "name": "by the date in the name",
@@ -186,6 +188,8 @@ def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> 
     result: Record = {"points": [], "steps": [], "overall": []}
     evidence, notes, undated = evidence_for(runs), list(clock.notes()), 0
     obstacles: list[str] = []
+    # Copies, since prompts keep the keys that they were matched by, and a log's would add up.
+    matcher = cache(lambda a, b: match([replace(a), replace(b)]))
     for section in sections_of(runs, question):
         try:
             definition, metrics, remarks = metrics_of(section, section.sides, question, evidence)
@@ -201,8 +205,11 @@ def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> 
             for model, moments in series.items():
                 moments.sort(key=lambda moment: moment.time)
                 place = place_of(section, metric, definition) | {"model": model}
-                own = [cells_of(m.side, evidence(m.side, definition), metric) for m in moments]
-                _add(result, place, list(zip(moments, own, strict=True)), question)
+                own = [
+                    (m, partial(cells_of, m.side, evidence(m.side, definition), metric))
+                    for m in moments
+                ]
+                _add(result, place, own, question, matcher)
         notes += section_notes(section, section.sides, definition)
         notes += remarks * (not any(point["better"] for point in result["points"][start:]))
     tested = [row for row in (*result["steps"], *result["overall"]) if row["p"] is not None]
@@ -229,12 +236,18 @@ def _trend(runs: Mapping[str, StoredRun], question: Question, clock: _Clock) -> 
 
 
 def _add(
-    result: Record, place: Record, series: Sequence[tuple[_Moment, Cells]], question: Question
+    result: Record,
+    place: Record,
+    series: Sequence[tuple[_Moment, Callable[[], Cells]]],
+    question: Question,
+    matcher: _Matcher,
 ) -> None:
     """One model's points. A step passes over a point that has nothing to test."""
     usable, method = [], question.method
-    for moment, cells in series:
-        if not cells.planned.any():
+    # The cells of all the periods of a large log would take much memory.
+    made = lru_cache(2)(lambda make: make())
+    for moment, make in series:
+        if not (cells := made(make)).planned.any():
             continue
         asked, side = np.flatnonzero(cells.asked), moment.side
         found = _whole(cells).assess(method) if len(asked) and not cells.void else None
@@ -254,7 +267,7 @@ def _add(
         }
         result["points"].append(point)
         if point["bounds"]:
-            usable.append((len(result["points"]) - 1, point, cells))
+            usable.append((len(result["points"]) - 1, point, make))
     # A log starts and ends in the middle of a period, and such a stub would hide any drift.
     least = np.median([point["n"] for _, point, _ in usable] or [0]) / 2
     full = [own for own in usable if own[1]["dated_by"] != "column" or own[1]["n"] >= least]
@@ -264,7 +277,7 @@ def _add(
             step = place | {"a": at_a, "b": at_b, "from": first["when"], "to": second["when"]}
             step["better"] = first["better"] if first["better"] == second["better"] else None
             logged = "column" in (first["dated_by"], second["dated_by"])
-            result[key].append(step | _step(a, b, method, logged=logged))
+            result[key].append(step | _step(made(a), made(b), method, matcher, logged=logged))
 
 
 def _whole(cells: Cells) -> Trials:
@@ -273,11 +286,11 @@ def _whole(cells: Cells) -> Trials:
     return cells.trials(asked, np.unique(clusters, return_inverse=True)[1])
 
 
-def _step(a: Cells, b: Cells, method: Method, *, logged: bool) -> Record:
+def _step(a: Cells, b: Cells, method: Method, matcher: _Matcher, *, logged: bool) -> Record:
     """Paired where most prompts are shared. The few that recur in a log do not stand for it."""
     # No turn of a chat log is in two periods, and matching them would take much memory.
     apart = a.side.grid is b.side.grid and a.side.prompts.is_log
-    matched = None if apart else match([a.side.prompts, b.side.prompts])
+    matched = None if apart else matcher(a.side.prompts, b.side.prompts)
     common = len(shared([a, b], matched)[1]) if matched else 0
     paired = 2 * common >= (max if logged else min)(a.asked.sum(), b.asked.sum())
     found = None

@@ -48,7 +48,9 @@ class PackedItems(Sequence[StoredItem]):
         self.forms: list[Item] = []
         self.wide = {"id"}
         self.form_of, self._lengths = array("I"), array("I")
-        self._offsets, self.key_hashes, self.cluster_hashes = array("q"), array("q"), array("q")
+        self._offsets, self._keys, self._clusters = array("q"), array("q"), array("q")
+        # A part of a set shares the lengths and these three with it, and has its own rows in them.
+        self._rows: array[int] | None = None
         self._numbers: dict[Hashable, int] = {}
         self._most_forms = _MOST_FORMS
         self._shelf = shelf or Shelf()
@@ -60,8 +62,8 @@ class PackedItems(Sequence[StoredItem]):
         """Adds an item whose line is on the shelf."""
         self._offsets.append(offset)
         self._lengths.append(length)
-        self.key_hashes.append(hash(item.key))
-        self.cluster_hashes.append(hash(cluster_of(item)))
+        self._keys.append(hash(item.key))
+        self._clusters.append(hash(cluster_of(item)))
         self.form_of.append(self._form(item))
         if len(self.forms) > self._most_forms:
             self._widen()
@@ -90,25 +92,33 @@ class PackedItems(Sequence[StoredItem]):
             self.wide.add(max(values, key=lambda name: len(values[name])))
             before, self.forms, self._numbers = self.forms, [], {}
             now = np.array([self._form(form) for form in before], np.uint32)
-            self.form_of = array("I", now[np.asarray(self.form_of)].tobytes())
+            self.form_of = _compact(now[np.asarray(self.form_of)])
         self._most_forms = len(self.forms) + _MOST_FORMS
 
     def taken(self, rows: Indices) -> Self:
         """These rows, in this order. Nothing more can be added to them."""
         other = copy(self)
-        for name in ("form_of", "_lengths", "_offsets", "key_hashes", "cluster_hashes"):
-            own = getattr(self, name)
-            setattr(other, name, array(own.typecode, np.asarray(own)[rows].tobytes()))
-        used, renumbered = np.unique(other.form_of, return_inverse=True)
+        other._rows = _compact(rows if self._rows is None else np.asarray(self._rows)[rows])
+        used, renumbered = np.unique(np.asarray(self.form_of)[rows], return_inverse=True)
         other.forms = [self.forms[number] for number in used]
-        other.form_of = array("I", renumbered.astype(np.uint32).tobytes())
+        other.form_of = _compact(renumbered)
         return other
 
-    def line(self, row: int) -> bytes:
-        return self._shelf.read(self._offsets[row], self._lengths[row])
+    def key_hashes(self) -> NDArray[np.int64]:
+        return self._own(self._keys)
+
+    def cluster_hashes(self) -> NDArray[np.int64]:
+        return self._own(self._clusters)
+
+    def _own(self, shared: "array[int]") -> NDArray[np.int64]:
+        return np.asarray(shared)[slice(None) if self._rows is None else np.asarray(self._rows)]
 
     def lines(self) -> Iterator[bytes]:
-        return map(self._shelf.read, self._offsets, self._lengths)
+        return map(self.line, range(len(self)))
+
+    def line(self, row: int) -> bytes:
+        at = row if self._rows is None else self._rows[row]
+        return self._shelf.read(self._offsets[at], self._lengths[at])
 
     def __len__(self) -> int:
         return len(self.form_of)
@@ -120,7 +130,7 @@ class PackedItems(Sequence[StoredItem]):
     def __getitem__(self, row: int | slice) -> StoredItem | list[StoredItem]:
         if isinstance(row, slice):
             return [self[each] for each in range(len(self))[row]]
-        return ITEM_LINES.decode(self._shelf.read(self._offsets[row], self._lengths[row]))
+        return ITEM_LINES.decode(self.line(row))
 
     def __iter__(self) -> Iterator[StoredItem]:
         return map(ITEM_LINES.decode, self.lines())
@@ -133,6 +143,10 @@ class PackedItems(Sequence[StoredItem]):
 
 def line_at(items: Sequence[StoredItem], row: int) -> bytes:
     return items.line(row) if isinstance(items, PackedItems) else encode(items[row])
+
+
+def _compact(numbers: NDArray[Any]) -> "array[int]":
+    return array("I", numbers.astype(np.uint32).tobytes())
 
 
 def forms_of(items: Sequence[Item], columns: Collection[str] = ()) -> Sequence[Item]:
@@ -163,7 +177,7 @@ def rows_of(items: Sequence[AnyItem], rows: Indices) -> Sequence[AnyItem]:
 def clusters_of(items: Sequence[Item]) -> NDArray[np.int64]:
     """Each item's cluster, numbered in order of appearance."""
     if isinstance(items, PackedItems):
-        return numbers(np.asarray(items.cluster_hashes))
+        return numbers(items.cluster_hashes())
     return cluster_numbers(items)
 
 
@@ -171,7 +185,7 @@ def row_finder(items: Sequence[StoredItem]) -> Callable[[str], int | None]:
     """Gives the row of the item that has a key."""
     if not isinstance(items, PackedItems):
         return {item.key: row for row, item in enumerate(items)}.get
-    hashes = np.asarray(items.key_hashes)
+    hashes = items.key_hashes()
     order = np.argsort(hashes)
     rows, ordered, size = order.data, hashes[order].data, len(order)
 

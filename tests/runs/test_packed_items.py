@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import demur
@@ -9,7 +10,7 @@ from demur.catalog.reading import lazy
 from demur.report.scores.score import ScoreOptions, score
 from demur.runs.store import packed_items
 from demur.runs.store.folder import stored
-from demur.runs.store.packed_items import PackedItems, row_finder
+from demur.runs.store.packed_items import PackedItems, clusters_of, row_finder
 from demur.runs.store.stored import open_run
 
 ODD = [
@@ -32,6 +33,15 @@ def test_packed_items_come_back_as_they_went_in():
     assert len(packed.forms) == 4
     with pytest.raises(IndexError):
         packed[len(items)]
+
+
+def test_a_part_of_a_part_has_its_own_items_rows_and_clusters():
+    items = stored("set", [Item(str(n), f"Why {n}?", cluster=f"c{n // 2}") for n in range(10)])
+    part = PackedItems(items).taken(np.array([9, 2, 5, 3, 8])).taken(np.array([4, 1, 0, 3]))
+    assert [item.id for item in part] == ["8", "2", "9", "3"]
+    assert part[-1] == items[3]
+    assert [row_finder(part)(items[n].key) for n in (2, 3, 5)] == [1, 3, None]
+    assert clusters_of(part).tolist() == [0, 1, 0, 1]
 
 
 def test_clusters_are_numbered_in_order_of_appearance():
