@@ -153,9 +153,9 @@ class WithSending(Options):
     batch: Annotated[bool | None, Flag(help="Use batch APIs, at half price.", file=True)] = None
     endpoint: Endpoints = None
     environ: Environ = None
-    workers: Annotated[Count | None, Flag("N", "Send from N local Dask worker processes.")] = None
+    workers: Annotated[Count | None, Flag("N", "Run on N local Dask worker processes.")] = None
     cluster: Annotated[
-        str | None, Flag("ADDRESS", "Send from the workers of this Dask scheduler.")
+        str | None, Flag("ADDRESS", "Run on the workers of this Dask scheduler.")
     ] = None
     reuse: Annotated[
         Files, Flag("DIR", "Take the replies that this run folder holds; repeatable.", file=True)

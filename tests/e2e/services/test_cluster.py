@@ -17,12 +17,15 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 from demur import aio
 from demur.engine import caller
-from demur.engine.errors import InputError
+from demur.engine.errors import InputError, WriteError
 from demur.runs.cluster import cluster
 from demur.runs.cluster import link as cluster_link
 from demur.runs.cluster import worker as cluster_worker
+from demur.runs.store.lines import Log
 from support.cli import lines, write_prompts
+from support.data import ROOT
 from support.server import Server, completion, error, prompt_of
+from support.simulator import simulator_process
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 ANSWER = "Run kill with the id of the process."
@@ -166,6 +169,7 @@ async def test_a_worker_that_is_retired_hands_over_its_calls_in_flight(
     running = dask.run(concurrency=3)
     await until(lambda: len(server.bodies) == 4 + 3)
     await dask.worker()
+    await until(lambda: len(dask.scheduler.running) == 2)
     await dask.scheduler.retire_workers([first.address], close_workers=True)
     await until(lambda: first.status.name == "closing")
     held.released.set()
@@ -185,6 +189,76 @@ async def test_a_late_worker_that_cannot_serve_holds_nothing_up(dask, server, mo
     await until(lambda: "gets no calls. It has demur 0.0.1" in capsys.readouterr().err)
     held.released.set()
     assert (await running)["complete"] and len(server.bodies) == 60
+
+
+INPUTS = ROOT / "tests/runs/data/format-1/inputs"
+JUDGED = {"model": "openai/a", "judge": "openai/j"}
+
+
+@pytest.mark.slow
+async def test_workers_come_to_the_results_and_the_bill_of_a_plain_run(dask, monkeypatch):
+    sweeps = [
+        ("starter", {**JUDGED, "judge": ["openai/j", "openai/k", "openai/l"], "limit": 20}),
+        ("starter", {**JUDGED, "cascade": True, "limit": 20}),
+        ("grounded", {**JUDGED, "data": INPUTS / "passages.csv"}),
+        ("tiered", {**JUDGED, "data": INPUTS / "tiers.csv", "trials": 2}),
+        ("starter", {**JUDGED, "model": "openai/deep-thinker", "limit": 20, "concurrency": 1}),
+    ]
+
+    def outcome(folder):
+        # How many calls are cut off before the model is given room depends on timing.
+        calls = {c["key"]: c for c in lines(f"{folder}/calls.jsonl") if c["outcome"] != "error"}
+        bought = {key: (c.get("text"), c.get("room"), c["cost_usd"]) for key, c in calls.items()}
+        results = lines(f"{folder}/results.jsonl")
+        return bought, {r["cell"]: r | {"calls": sorted(r["calls"]), "crc": 0} for r in results}
+
+    prices = {f"openai/{name}": (1, 2) for name in ("a", "j", "k", "l", "deep-thinker")}
+    with simulator_process("--no-hints") as simulator:
+        monkeypatch.setenv("OPENAI_BASE_URL", simulator.url)
+        await dask.worker()
+        await dask.worker()
+        for number, (name, options) in enumerate(sweeps):
+            called = {options["model"], *options["judge"], str(options["judge"])}
+            options = {"concurrency": 4, **options, "budget": 100}
+            options["price"] = {model: prices[model] for model in called & prices.keys()}
+            await aio.run(name, out=f"plain{number}", **options)
+            there = await aio.run(name, out=f"{number}", cluster=dask.scheduler.address, **options)
+            assert there["complete"] and not there["possibly_spent_usd"]
+            assert outcome(number) == outcome(f"plain{number}")
+
+
+@pytest.mark.slow
+async def test_a_budget_is_used_up_and_ends_the_models_equally_far_along(dask, server):
+    async def script(body):
+        await asyncio.sleep(0.02 * (body["model"] == "b"))
+        return verdict_or_answer(body)
+
+    write_prompts(200)
+    server.script = script
+    await dask.worker()
+    await dask.worker()
+    models, budget = ["openai/a", "openai/b"], 160 * 50 / 1e6
+    options = {"price": dict.fromkeys(models, (1, 2)), "max_tokens": 20, "concurrency": 2}
+    status = await dask.run(models, budget=budget, **options)
+    asked = Counter(body["model"] for body in server.bodies)
+    assert 150 <= asked.total() <= 160 and abs(asked["a"] - asked["b"]) <= 3
+    assert status["cost_usd"] == pytest.approx(asked.total() * 50 / 1e6)
+
+
+async def test_a_full_disk_stops_the_run_and_loses_no_reply(dask, server, monkeypatch):
+    append = Log.append
+
+    def fill(log, line):
+        if log.path.name == "calls.jsonl" and len(server.bodies) > 6:
+            raise WriteError("The disk is full.")
+        return append(log, line)
+
+    await dask.worker()
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, "append", fill)
+        assert not (await dask.run(concurrency=2))["complete"]
+    assert len(server.bodies) < 12
+    assert (await aio.resume("run"))["complete"] and len(server.bodies) == 12
 
 
 async def test_a_scorer_stays_on_the_driver_and_the_workers_send(dask, server, monkeypatch):
