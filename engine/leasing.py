@@ -366,7 +366,7 @@ class Desk:
         finally:
             del self._tasks[asyncio.current_task()]  # type: ignore[arg-type]
             _tell(waiting, reply)
-            holder.orders.answers.append((claim.id, reply and encode(reply)))
+            holder.orders.answers.append((claim.id, encode(reply) if reply else None))
             holder.wake()
             self.changed()
 

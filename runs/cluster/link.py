@@ -107,7 +107,8 @@ class Link:
     async def send(self, request: Request, fresh: bool) -> Reply | Failure:
         number = next(self._ids)
         self.orders.leases[number] = encode(Lease(number, request, fresh))
-        ended = self.leases[number] = asyncio.get_running_loop().create_future()
+        ended: asyncio.Future[Reply | Failure] = asyncio.get_running_loop().create_future()
+        self.leases[number] = ended
         self.wake()
         try:
             return await ended

@@ -82,7 +82,8 @@ def run_block(run: str, name: str) -> int:
         return task is not None and task.state != "cancelled" and not closing
 
     while is_wanted():
-        session = worker.plugins[OP].sessions.get(run) if OP in worker.plugins else None
+        host = worker.plugins.get(OP)
+        session = host.sessions.get(run) if isinstance(host, Host) else None
         if session is None:
             sleep(0.05)
         elif session.turn.acquire(timeout=0.2):
