@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from demur.catalog.reading import limits
-from demur.catalog.reading.text import ISO_2022, NOT_TEXT, unreadable
+from demur.catalog.reading.text import ISO_2022, NOT_TEXT, count_lines, unreadable
 
 _BLOCK = 1 << 20
 
@@ -13,12 +13,16 @@ def is_plain(path: Path) -> bool:
     """Whether the file is large, and UTF-8 to its end. Any other is for `decode` to deal with."""
     if not limits.is_large(path):
         return False
+    rows = 0
     try:
         for number, block in enumerate(blocks(path)):
             if number == 0 and block.encode().startswith((b"```", *(m for m, _, _ in NOT_TEXT))):
                 return False
             if "\0" in block or len(block) >= limits.MAX_LINE_CHARS or ISO_2022.search(block):
                 return False
+            # Too many are refused before any is parsed. With quotes, a line may not be a row.
+            rows += 0 if '"' in block else count_lines(block)
+            limits.check_shape(rows, 0, path)
     except UnicodeDecodeError:
         return False
     return True

@@ -60,9 +60,9 @@ def deal(items: Sequence[StoredItem], count: int) -> Iterator[tuple[int, list[St
 def take(plan: Plan, whole: Items, number: int, count: int) -> Items:
     """Makes the plan that of one shard, and returns its prompts."""
     own = {}
-    for bench, items in whole.items():
+    for name, items in whole.items():
         mine = (to == number for to, cluster in deal(items, count) for _ in cluster)
-        own[bench] = rows_of(items, np.flatnonzero(np.fromiter(mine, bool)))
+        own[name] = rows_of(items, np.flatnonzero(np.fromiter(mine, bool)))
     plan.shard = Shard(number, {bench.name: bench.asked for bench in plan.benches}, hash_of(whole))
     plan.limits = replace(plan.limits, shards=count)
     for bench in plan.benches:
