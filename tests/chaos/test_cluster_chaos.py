@@ -11,8 +11,6 @@ from chaos.driver import play
 from chaos.nursery import Nursery
 from chaos.oracle import WITH_A_WORKER, Broken, check_rate
 
-# Each has a budget that runs out, and only the second has --rpm.
-SEEDS = (19, 42)
 SMALL = s.Sweep(0, 16, ("openai/a",), ("openai/j",), trials=1, concurrency=2, cluster=True)
 
 
@@ -27,9 +25,11 @@ def with_a(kill, after=16):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_killed_worker_costs_only_its_calls_in_flight(nursery, tmp_path, seed):
-    tally = play(nursery, tmp_path, *s.draw(seed, cluster=True), tell=print)
+@pytest.mark.parametrize(("seed", "rpm"), [(42, 3000), (43, None)])
+def test_a_killed_worker_costs_only_its_calls_in_flight(nursery, tmp_path, seed, rpm):
+    """These seeds have a budget that runs out, and no deadline that a busy machine could miss."""
+    sweep, lives = s.draw(seed, cluster=True)
+    tally = play(nursery, tmp_path, replace(sweep, rpm=rpm), lives, tell=print)
     assert tally.twice[WITH_A_WORKER] and tally.faults[s.OUT_OF_MONEY]
 
 
