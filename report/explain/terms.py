@@ -79,7 +79,7 @@ class Terms:
         block, common = _block(np.asarray(value_of), np.asarray(row_of), (len(values), size))
         self._spellings = np.concatenate(spellings)
         self._values = [value for value, kept in zip(values, common, strict=True) if kept]
-        self.matrix = sparse.vstack([*blocks, block], format="csr")
+        self.matrix = sparse.vstack([*blocks, block], format="csr").astype(np.float64, copy=False)
         self.is_column = np.arange(self.matrix.shape[0]) >= len(self._spellings)
         self.is_word = np.arange(self.matrix.shape[0]) < len(spellings[0])
 
@@ -97,12 +97,13 @@ class Terms:
         yield at, term, spelling
         for place in range(1, _CHARACTERS):
             following = stream[at + place]
-            goes_on = usable[following] & (np.bincount(term) >= FEWEST)[term]
+            goes_on = usable[following]
             if place >= _WORDS:
                 goes_on &= unspaced[following] & unspaced[stream[at]]
             at, keys = at[goes_on], term[goes_on].astype(np.int64) * len(usable)
-            keys, inverse = np.unique(keys + following[goes_on], return_inverse=True)
-            term, spelling = inverse.astype(np.int32), spelling[keys // len(usable)]
+            keys += following[goes_on]
+            keys, term, often = _frequent(keys)
+            at, spelling = at[often], spelling[keys // len(usable)]
             spelling[:, place] = keys % len(usable)
             yield at, term, spelling
 
@@ -143,10 +144,24 @@ def _is_word(token: str) -> bool:
     return token[0].isalnum() and len(token) <= _LONGEST_WORD
 
 
+def _frequent(keys: NDArray[np.int64]) -> tuple[NDArray[np.int64], Numbers, NDArray[np.bool_]]:
+    """The keys that occur often enough, in order; the number of each use; and which uses those are.
+
+    Most phrases occur once, and to number them all would take several times the memory.
+    """
+    found = np.sort(keys)
+    later = found[FEWEST - 1 :]
+    found = np.unique(later[later == found[: len(later)]])
+    del later
+    numbers = np.searchsorted(found, keys).astype(np.int32)
+    often = np.append(found, -1)[numbers] == keys
+    return found, numbers[often], often
+
+
 def _block(
     terms: Numbers, rows: Numbers, shape: tuple[int, int]
 ) -> tuple[sparse.csr_array, NDArray[np.bool_]]:
     """The matrix of the terms that are common enough, and which those are."""
     block = sparse.csr_array((np.ones(len(terms), bool), (terms, rows)), shape=shape)
     common = np.diff(block.indptr) >= FEWEST
-    return block[np.flatnonzero(common)].astype(np.float64), common
+    return block[np.flatnonzero(common)], common
