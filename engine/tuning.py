@@ -4,6 +4,7 @@ import asyncio
 import gc
 import selectors
 import sys
+import time
 from collections import deque
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -78,5 +79,7 @@ def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 def _new_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.SelectorEventLoop(_FewAtATime())
+    # The same clock, without the wrapper: it is read several times for each call.
+    loop.time = time.monotonic  # type: ignore[method-assign]
     speed_up_sockets(loop)
     return loop

@@ -5,6 +5,7 @@ a task to write them. That costs as much as all of demur's own work on a call.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ import aiohttp
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from msgspec import Struct
-from multidict import CIMultiDictProxy
+from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from demur.providers.http.network import CONNECT_TIMEOUT_S
@@ -32,6 +33,24 @@ class Answer(Struct, gc=False):
     headers: CIMultiDictProxy[str]
     content: aiohttp.StreamReader
     connection: Connection
+
+
+async def read_some(content: aiohttp.StreamReader) -> bytes:
+    """As `readany`, which goes through its flow control once for each chunk of HTTP that has come.
+
+    In a stream that is once for each token, so they are joined first.
+    """
+    waiting = getattr(content, "_buffer", None)
+    if not isinstance(waiting, deque):
+        return await content.readany()
+    while not waiting:
+        first, more = await content.readchunk()
+        if first or not more:
+            return first
+    joined = b"".join(waiting)
+    waiting.clear()
+    waiting.append(joined)
+    return content.read_nowait()
 
 
 class Post:
@@ -56,7 +75,7 @@ class Post:
         self._request = request = aiohttp.ClientRequest("POST", url, headers=headers, **route)
         if request.proxy_headers is not None:
             # The connector would add it later, and then take the first connection for another's.
-            request.proxy_headers["Host"] = request.headers["Host"]
+            request.proxy_headers = CIMultiDict(request.proxy_headers, Host=request.headers["Host"])
         fields = request.headers.copy()
         for framing in ("Content-Length", "Transfer-Encoding"):
             fields.popall(framing, None)

@@ -26,7 +26,7 @@ from demur.providers.dialects.replies import TOO_LONG
 from demur.providers.dialects.streaming import Stream
 from demur.providers.endpoints import Endpoint
 from demur.providers.http import network
-from demur.providers.http.posting import LONGEST_HEADER, TIMEOUT, Post
+from demur.providers.http.posting import LONGEST_HEADER, TIMEOUT, Post, read_some
 from demur.providers.http.ways import Way, Ways
 
 SIMULATED_HEADER = "x-demur-simulated"
@@ -307,7 +307,7 @@ async def _follow(
     try:
         # The engine's deadline would throw away a whole reply whose stream is only left open.
         async with asyncio.timeout(None) as tail:
-            while not stream.over and (chunk := await content.readany()):
+            while not stream.over and (chunk := await read_some(content)):
                 stream.feed(chunk)
                 if on_read:
                     on_read(stream.fold.size)

@@ -11,11 +11,12 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 import trustme
+from yarl import URL
 
 from demur.engine.calls import Request
 from demur.engine.seams import Action
 from demur.providers.endpoints import resolve
-from demur.providers.http.posting import Post
+from demur.providers.http.posting import Post, read_some
 from demur.providers.http.transport import HttpTransport
 from support.server import completion
 
@@ -121,8 +122,31 @@ async def test_a_hang_up_during_the_handshake_is_free_and_prints_nothing(either_
     assert (failure.action, failure.billed, caplog.records) == (Action.UNREACHABLE, False, [])
 
 
+@pytest.mark.parametrize("size", [1, 70, 70_000])
+async def test_a_body_of_many_chunks_is_read_whole_and_in_order(size):
+    # More chunks, or more bytes, than aiohttp holds before it stops reading.
+    parts = [(b"%d," % number * size)[:size] for number in range(min(40_000, 2_000_000 // size))]
+    chunks = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in (*parts, b""))
+
+    async def serve(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK + b"Transfer-Encoding: chunked\r\n\r\n" + chunks)
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = URL(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        async with aiohttp.TCPConnector() as connector:
+            post, body = Post(connector, url, {}, {}), bytearray()
+            answer = await post.send(b"")
+            while some := await read_some(answer.content):
+                body += some
+            post.done(answer)
+    assert body == b"".join(parts)
+
+
 async def test_a_header_cannot_hold_another():
-    url = resolve("openai", {"OPENAI_BASE_URL": "http://127.0.0.1:1"}).call_url("m")
+    url = URL("http://127.0.0.1:1")
     async with aiohttp.TCPConnector() as connector:
         with pytest.raises(ValueError, match="control character"):
             Post(connector, url, {"A": "b\r\nC: d"}, {})
