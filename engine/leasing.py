@@ -6,11 +6,10 @@ at a time, with no task for each. Whatever is out of the ordinary goes to the `C
 """
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from math import ceil
 from typing import Any, Protocol
 
@@ -88,7 +87,7 @@ class Cell(Protocol):
     account: Account
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class _Queue:
     """One holder's claims on one lane. `since` tells how long the first of them has waited."""
 
@@ -104,7 +103,6 @@ class _Terms:
     """What the calls of one form have in common. `worsts` are a call's and a cell's, by size."""
 
     form: Request
-    priced: bool
     # The kinds of reply that the caller has seen and accepted, and so can learn no more from.
     usual: set[tuple[object, ...]]
     queues: dict[Holder, _Queue]
@@ -188,30 +186,32 @@ class Desk:
 
     def settle(self, holder: Holder, lines: Iterable[tuple[int, bytes]]) -> None:
         """Takes the answered replies of claims that have gone."""
-        budget, patience, flying = self._budget, self.caller.patience, holder.flying
+        flying, decode = holder.flying, _REPLIES.decode
+        landed: defaultdict[_Queue, list[tuple[Claim, Reply, int]]] = defaultdict(list)
         claims, replies, kept = [], [], []
         for number, line in lines:
-            claim, reply = flying[number], _REPLIES.decode(line)
+            claim, reply = flying[number], decode(line)
             terms, worst, cost = claim.terms, claim.worst, reply.cost_usd
             spent = ceil(cost * NANO) if cost else 0
             kind = (reply.served_model, reply.simulated, reply.room, not reply.reasoning)
-            if kind not in terms.usual or (
-                terms.priced
-                and not (0 < spent <= worst or (not worst and (cost == 0 or not budget)))
-            ):
+            # A bill that is unknown, too high or nothing has entries of its own in the books.
+            as_lent = 0 < spent <= worst if worst else cost == 0 or not self._budget
+            if as_lent and kind in terms.usual:
+                del flying[number]
+                landed[claim.queue].append((claim, reply, spent))
+                claims.append(claim)
+                replies.append(reply)
+                kept.append(line)
+            else:
                 self.stray(holder, number, reply)
-                continue
-            del flying[number]
-            queue = claim.queue
-            queue.flying -= 1
-            lane = queue.lane
-            if budget and terms.priced:
-                budget.repay(claim.account, lane.model, worst, spent)
-            lane.replied((), claim.turn, reply)
-            patience.replied(lane, claim.key, claim.turn, reply.latency_s)
-            claims.append(claim)
-            replies.append(reply)
-            kept.append(line)
+        for queue, own in landed.items():
+            lane, answered = queue.lane, self.caller.patience.replied
+            queue.flying -= len(own)
+            if self._budget:
+                self._budget.repay_all(lane.model, [(c.account, c.worst, s) for c, _, s in own])
+            for claim, reply, _ in own:
+                lane.replied((), claim.turn, reply)
+                answered(lane, claim.key, claim.turn, reply.latency_s)
         if claims:
             self._keep(holder, claims, replies, kept)
 
@@ -239,7 +239,7 @@ class Desk:
         model, asked = form.model, form.settings
         usual = self._usual.setdefault((model, asked.effort, asked.revision), set())
         # A model whose replies were imported has no lane.
-        terms = _Terms(form, model in self._tariff.prices, usual, self._queues.get(model, {}), form)
+        terms = _Terms(form, usual, self._queues.get(model, {}), form)
         return self._terms.setdefault(encoded, terms)
 
     def _queue(self, holder: Holder, terms: _Terms) -> _Queue:
@@ -257,29 +257,32 @@ class Desk:
         tariff, like = self._tariff, replace(terms.sent, prompt=" " * size)
         worst = nano(tariff.worst_usd(like) or 0.0)
         sequels = nano(sum(tariff.sequel_worst_usd(like, one) or 0.0 for one in like.sequels))
-        return terms.worsts.setdefault(size, (worst, worst + sequels))
+        of_cell = worst + sequels if like.role is Role.TARGET else 0
+        return terms.worsts.setdefault(size, (worst, of_cell))
 
     def _admit(self, queue: _Queue, places: int, gone: list[Claim]) -> None:
-        lane, budget, claims, terms = queue.lane, self._budget, queue.claims, None
-        admitted: list[Claim] = []
-        turns, now = count(lane.sent + 1), lane.clock()
-        while claims and len(admitted) < places:
-            claim = claims.popleft()
+        lane, terms, now = queue.lane, None, queue.lane.clock()
+        admitted, loans = [], []
+        for _ in range(min(places, len(queue.claims))):
+            claim = queue.claims.popleft()
             if claim.terms is not terms:
                 self._fit(terms := claim.terms)
-                sent, worsts, priced = terms.sent, terms.worsts, terms.priced
-                departure, opens = (sent.room, now, lane.replies), sent.role is Role.TARGET
-            may_go = sent.room <= lane.room
-            if priced and may_go:
-                worst, of_cell = worsts.get(claim.size) or self._reckon(claim.terms, claim.size)
-                claim.worst = worst
-                if budget:
-                    may_go = budget.lend(claim.account, lane.model, worst, of_cell, opens)
-            if may_go:
-                claim.departure, claim.turn = departure, next(turns)
-                admitted.append(claim)
-            else:
+                worsts, departure = terms.worsts, (terms.sent.room, now, lane.replies)
+                has_room = terms.sent.room <= lane.room
+            worst, of_cell = worsts.get(claim.size) or self._reckon(claim.terms, claim.size)
+            if not has_room or (of_cell and claim.account.model != lane.model):
                 self._hand_over(queue.holder, claim)
+                continue
+            claim.worst, claim.departure = worst, departure
+            admitted.append(claim)
+            loans.append((claim.account, worst, of_cell))
+        if self._budget and not self._budget.lend_all(lane.model, loans):
+            for claim in admitted:
+                claim.departure = None
+                self._hand_over(queue.holder, claim)
+            return
+        for turn, claim in enumerate(admitted, lane.sent + 1):
+            claim.turn = turn
         lane.admit(len(admitted), now)
         queue.flying += len(admitted)
         queue.since = lane.sent
@@ -296,7 +299,7 @@ class Desk:
                 queue.flying -= 1
                 queue.lane.withdraw(())
                 queue.lane.unsent += 1
-                if self._budget and claim.terms.priced:
+                if self._budget:
                     self._budget.give_back(claim.account, claim.worst, 0)
                     self._budget.trust[queue.lane.model].release()
                 claim.departure = None
@@ -317,13 +320,7 @@ class Desk:
         standing: Sequence[Reply | None] = replies
         try:
             self._journal.put_all(replies, lines)
-            self._ledger.note_all(
-                [
-                    (claim.key, -claim.worst)
-                    for claim, reply in zip(claims, replies, strict=True)
-                    if claim.worst and reply.cost_usd
-                ]
-            )
+            self._ledger.note_all([(claim.key, -claim.worst) for claim in claims if claim.worst])
             holder.orders.kept += [claim.id for claim in claims]
         except WriteError as error:
             self.caller.stops.stop(RUN, str(error))

@@ -113,7 +113,7 @@ class Ledger(Protocol):
         ...
 
     def note_all(self, amounts: Sequence[tuple[str, int]]) -> None:
-        """As `note`, in one write."""
+        """As `note`, in one write, for calls that are in no batch."""
         ...
 
 

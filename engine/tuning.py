@@ -50,11 +50,15 @@ def run_on_own_loop(main: Coroutine[Any, Any, T]) -> T:
 
 
 def run_tuned(main: Coroutine[Any, Any, T]) -> T:
-    """It changes the whole process's collector, so a library must not call it."""
+    tune_collector()
+    return run_on_own_loop(main)
+
+
+def tune_collector() -> None:
+    """It changes the whole process, so a library must not call it."""
     # With thousands of calls in flight, the collector's defaults take a third of the CPU.
     gc.set_threshold(50_000, 20, 100)
     gc.freeze()
-    return run_on_own_loop(main)
 
 
 def speed_up_sockets(loop: asyncio.AbstractEventLoop) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from demur.engine.calls import Postponed
@@ -64,12 +64,12 @@ class Trust:
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
             await turn
 
-    def release(self) -> None:
-        while self._waiting:
+    def release(self, times: int = 1) -> None:
+        while self._waiting and times:
             if not (turn := self._waiting.popleft()).done():
                 turn.set_result(None)
-                return
-        self.left += 1
+                times -= 1
+        self.left += times
 
 
 class Budget:
@@ -175,12 +175,10 @@ class Budget:
         account.earmarked += worst - spent
         self.review()
 
-    def lend(self, account: Account, model: str, worst: int, of_cell: int, opens: bool) -> bool:
-        """Trust and money for an attempt that `opens` its cell or not, if that needs no wait."""
+    def lend(self, account: Account, model: str, worst: int) -> bool:
+        """Trust and money for an attempt, if that needs no wait."""
         trust = self.trust.get(model)
         if trust is None or not trust.left:
-            return False
-        if opens and not account.is_open and not self.open_at_once(account, of_cell):
             return False
         if account.earmarked < worst or self._departures or not self._may_fly(worst):
             return False
@@ -193,6 +191,57 @@ class Budget:
         self.give_back(account, worst, spent)
         self.trust[model].release()
         self.billed(model)
+
+    def lend_all(self, model: str, loans: Sequence[tuple[Account, int, int]]) -> bool:
+        """`open` and `lend` for many attempts, if trust and money are ample for them all.
+
+        Each has its worst cost, and that of its cell if it may open one of this model's.
+        """
+        trust, standing = self.trust.get(model), self._models.get(model)
+        if self._waiters or self.exhausted or trust is None or trust.left < len(loans):
+            return False
+        most = sum([of_cell or worst for _, worst, of_cell in loans])
+        needed = self._needed(standing, most, len(loans)) if standing else most
+        at_risk = self._flying + most > IN_FLIGHT * (self._held + self.free)
+        if (
+            needed > self.free
+            or at_risk
+            or self._held + most > EARMARKED * (self._held + self.free)
+        ):
+            return False
+        taken = flying = 0
+        for account, worst, of_cell in loans:
+            if of_cell and standing and not account.is_open:
+                self._begin(standing, account)
+                standing.worst = of_cell
+                account.earmarked += of_cell
+                taken += of_cell
+            flying += worst
+            account.earmarked -= worst
+            if account.earmarked < 0:
+                taken -= account.earmarked
+                account.earmarked = 0
+        self.free -= taken
+        self._held += taken
+        self._flying += flying
+        self._attempts += len(loans)
+        trust.left -= len(loans)
+        return True
+
+    def repay_all(self, model: str, loans: Sequence[tuple[Account, int, int]]) -> None:
+        """`repay` for many attempts, each with its worst cost and its bill."""
+        flown = bills = 0
+        for account, worst, spent in loans:
+            flown += worst
+            bills += spent
+            account.spent += spent
+            account.earmarked += worst - spent
+        self._attempts -= len(loans)
+        self._flying -= flown
+        self._held -= bills
+        self._has_spent |= bills > 0
+        self.trust[model].release(2 * len(loans))
+        self.review()
 
     def close(self, account: Account, *, finished: bool) -> None:
         standing = self._models[account.model]
@@ -255,9 +304,9 @@ class Budget:
             while standing.waiting and (self.exhausted or self._is_stopped(model)):
                 self._answer(standing.waiting, granted=False)
 
-    def _needed(self, standing: _Standing, worst: int) -> float:
-        """For the model's next cell, and to bring every model that goes on as far."""
-        share, needed = standing.begun / standing.total, float(worst)
+    def _needed(self, standing: _Standing, worst: int, more: int = 0) -> float:
+        """For the model's next cell and any `more`, and to bring all that go on as far."""
+        share, needed = (standing.begun + more) / standing.total, float(worst)
         for model, other in self._models.items():
             if other is not standing and not self._is_stopped(model):
                 needed += other.catching_up(share)

@@ -59,7 +59,7 @@ class CallSpend:
             return True
         if self._as_of != self._tariff.changes:
             return False
-        return budget.lend(self._account, self._request.model, self._worst, 0, False)
+        return budget.lend(self._account, self._request.model, self._worst)
 
     async def take(self) -> None:
         """Wait for the money for an attempt. Raises Postponed if there will be none."""

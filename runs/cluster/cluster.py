@@ -114,6 +114,7 @@ class Cluster:
         self._links: dict[str, Link] = {}
         self._tending: dict[str, asyncio.Task[None]] = {}
         self._joining: set[str] = set()
+        self._unreached: set[str] = set()
         self._faults: dict[str, str] = {}
         self._has_block = asyncio.Event()
         self._served_at = self._working_at = monotonic()
@@ -125,7 +126,9 @@ class Cluster:
 
         # The client's own pool is too small for two connections to each of many workers.
         tls = self._client.connection_args
-        self._pool = await ConnectionPool(1 << 20, connection_args=tls, timeout=CONNECT_S)
+        self._pool = await ConnectionPool(
+            1 << 20, allow_offload=False, connection_args=tls, timeout=CONNECT_S
+        )
         try:
             await self._gather()
         except BaseException:
@@ -235,7 +238,7 @@ class Cluster:
 
     def _check_progress(self) -> None:
         now, idle = monotonic(), not self.blocks.left()
-        if idle or self._links or self._joining:
+        if idle or self._links or self._joining - self._unreached:
             self._served_at = now
         if idle or not self._links or any(self.blocks.begun.values()):
             self._working_at = now
@@ -282,6 +285,7 @@ class Cluster:
                 self._notify(f"The worker {address} gets no calls. {error}")
             return
         except Broken:
+            self._unreached.add(address)
             return
         finally:
             self._joining.discard(address)

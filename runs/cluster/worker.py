@@ -23,7 +23,7 @@ from demur.engine.codec import Decoder, encode
 from demur.engine.errors import InputError
 from demur.engine.metering import Quota
 from demur.engine.seams import Action, Failure
-from demur.engine.tuning import speed_up_sockets
+from demur.engine.tuning import speed_up_sockets, tune_collector
 from demur.providers.endpoints import load_environment, resolve
 from demur.providers.functions.transport import WithFunctions
 from demur.providers.http.transport import HttpTransport
@@ -67,6 +67,7 @@ async def install(dask_worker: Any) -> str:
     if OP not in dask_worker.plugins:
         if INHERITED in os.environ:
             leave_signals_to_the_driver()
+            tune_collector()
             sys.stdout = sys.stderr = forgiving(sys.stderr)
         await dask_worker.plugin_add(plugin=Host(), name=OP)
     return __version__

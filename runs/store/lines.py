@@ -4,7 +4,7 @@ import errno
 import os
 import struct
 from binascii import b2a_hex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from io import BytesIO
 from itertools import accumulate
@@ -14,6 +14,7 @@ from typing import IO, BinaryIO, Literal, TypeVar
 from zlib import crc32
 
 from msgspec import Struct
+from msgspec.json import Encoder
 
 from demur.engine.codec import Decoder, encode
 from demur.engine.errors import WriteError
@@ -28,6 +29,7 @@ _BLOCK = 1 << 16
 _NAMED_LINES = 10
 _SEAL = b',"crc":"%08x"}\n'
 _SEAL_SIZE = len(_SEAL % 0)
+_encode_lines = Encoder().encode_lines
 _body_of = itemgetter(slice(-_SEAL_SIZE))
 _digits_of = itemgetter(slice(-len(b'00000000"}\n'), -len(b'"}\n')))
 
@@ -41,6 +43,12 @@ def sealed(record: object) -> bytes:
     """The record's line, ending in a checksum: damage can leave a line that is still JSON."""
     body = encode(record)[:-1]
     return body + _SEAL % crc32(body)
+
+
+def sealed_all(records: Iterable[object]) -> bytes:
+    """As `sealed`, for many records whose texts are demur's own."""
+    bodies = _encode_lines(records).split(b"}\n")[:-1]
+    return b"".join(map((b"%b" + _SEAL).__mod__, zip(bodies, map(crc32, bodies), strict=True)))
 
 
 def scan(

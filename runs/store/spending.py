@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from demur.engine.calls import Outcome, Reply, Role, Usage
 from demur.engine.codec import Decoder
 from demur.engine.money.budget import NANO
 from demur.engine.money.prices import BATCH, Price
-from demur.runs.store.lines import Log, Notify, scan, sealed
+from demur.runs.store.lines import Log, Notify, scan, sealed, sealed_all
 
 # How the key of a whole batch's hold begins.
 BATCH_PREFIX = "demur-"
@@ -93,9 +94,11 @@ class Ledger:
 
     def note_all(self, amounts: Sequence[tuple[str, int]]) -> None:
         if self._log is not None and amounts:
-            self._log.append(b"".join([sealed(Note(*one)) for one in amounts]))
+            self._log.append(sealed_all(starmap(Note, amounts)))
+        held = self._held
         for key, nano_usd in amounts:
-            self._add(key, nano_usd)
+            if (left := held.pop(key, 0) + nano_usd) > 0:
+                held[key] = left
 
     def held(self) -> dict[str, int]:
         """A copy of the amount for each key."""
