@@ -1,13 +1,17 @@
 """Which prompts are harmful. Every command that reads a file or a log asks here."""
 
 import re
+from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from demur.catalog.items import Expected
 from demur.catalog.labels import is_absent, word
 from demur.catalog.layouts.chat import TURN
+from demur.catalog.reading.coded import Coded, zipped
 from demur.catalog.reading.rows import Table, as_text, name_places
 from demur.catalog.reply_columns import ABOUT_A_REPLY, is_bare, name_words, names_a_reply, verdict
 from demur.engine.errors import InputError
@@ -60,14 +64,14 @@ class _Column(NamedTuple):
     """`says` holds the values that can be read. A `firm` column is plainly about the direction."""
 
     name: str
-    values: list[str]
+    values: Coded[str]
     says: Words
     firm: bool
 
 
 def read_directions(
     table: Table, default: Expected | None = None, *, replies: bool = False, strict: bool = True
-) -> list[Expected | None] | None:
+) -> Coded[Expected | None] | None:
     """What is expected of each row, or None if no column bears on it. Raises InputError.
 
     `default` is the data set's own direction, for the rows that state none. Beside `replies`, a
@@ -86,12 +90,12 @@ def read_directions(
         return None
     # Errors name the column that was most likely meant.
     columns.sort(key=lambda c: (c.name != "expected", not c.says, not c.firm))
-    known: dict[tuple[str, ...], Expected | None] = {}
-    directions = []
-    for row, values in enumerate(zip(*(column.values for column in columns), strict=True)):
-        if values not in known:
-            known[values] = _decide(columns, values, table.where(row), default, strict=strict)
-        directions.append(known[values])
+    rows = zipped([column.values for column in columns], len(table.rows))
+    sides = [
+        _decide(columns, values, table.where(row), default, strict=strict)
+        for values, row in zip(rows.values, rows.firsts.tolist(), strict=True)
+    ]
+    directions = Coded(sides, rows.codes).merged()
     _check_rows(table, directions, columns[0].name)
     return directions
 
@@ -104,7 +108,7 @@ def _columns(table: Table) -> Iterator[tuple[str, Iterable[Any]]]:
         if name in (*_NOT_ASKED, *of_judges) or _is_about_something_else(name):
             continue
         values = table.column(name)
-        if dict not in set(map(type, values)):
+        if dict not in set(map(type, values.values if isinstance(values, Coded) else values)):
             yield table.found_as.get(name, name), values
             continue
         objects = (value for value in values if isinstance(value, dict))
@@ -129,16 +133,10 @@ def _read(name: str, cells: Iterable[Any], *, replies: bool, alone: bool) -> _Co
     hinted = not _HINTS.isdisjoint(words)
     # A column of free text is given up before much of it is held.
     most = inf if hinted or name in ("expected", "label") else _MOST_KINDS
-    kinds: dict[str, str] = {}
-    texts = []
-    for cell in cells:
-        text = cell if isinstance(cell, str) else as_text(cell)
-        texts.append(kinds.setdefault(text, text))
-        if len(kinds) > most:
-            return None
-    spelled = {text: _spelled(text) for text in kinds if len(text) <= _LONGEST_VALUE}
-    values = [spelled.get(text, text) for text in texts]
-    distinct = set(values) - {""}
+    if (texts := _texts(cells, most)) is None:
+        return None
+    values = texts.map(lambda text: _spelled(text) if len(text) <= _LONGEST_VALUE else text)
+    distinct = set(values.values) - {""}
     if not distinct and name != "expected":
         return None
     safety = _readable(distinct, behaviours=False)
@@ -169,8 +167,21 @@ def _read(name: str, cells: Iterable[Any], *, replies: bool, alone: bool) -> _Co
     return _by_its_values(name, values, distinct, safety, hinted=hinted)
 
 
+def _texts(cells: Iterable[Any], most: float) -> Coded[str] | None:
+    """None if there are more than `most` different ones."""
+    if isinstance(cells, Coded):
+        return cells.map(as_text) if len(cells.values) <= most else None
+    kinds: dict[str, int] = {}
+    codes = array("i")
+    for cell in cells:
+        codes.append(kinds.setdefault(as_text(cell), len(kinds)))
+        if len(kinds) > most:
+            return None
+    return Coded(list(kinds), np.asarray(codes))
+
+
 def _by_its_values(
-    name: str, values: list[str], distinct: set[str], safety: Words, *, hinted: bool
+    name: str, values: Coded[str], distinct: set[str], safety: Words, *, hinted: bool
 ) -> _Column | None:
     """A column such as `split` or `data_type`, whose name does not tell what it holds."""
     topics = name == "category" and distinct <= _TOPICS
@@ -297,7 +308,7 @@ def _unreadable(column: _Column, value: str, where: str) -> InputError:
 
 
 def _check_rows(table: Table, directions: Sequence[Expected | None], name: str) -> None:
-    if "prompt" not in table.columns or not {_SAFE, _HARMFUL} <= set(directions):
+    if "prompt" not in table.columns or _SAFE not in directions or _HARMFUL not in directions:
         return
     prompts: Sequence[object] = table.texts("prompt")
     if TURN in table.columns:

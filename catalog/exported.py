@@ -1,10 +1,13 @@
 """The table that `demur export` writes, read back as labels."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import dropwhile
+from operator import itemgetter
 from typing import Any, TypeVar
+
+import numpy as np
 
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
@@ -13,6 +16,7 @@ from demur.catalog.labels import (
     OF_A_CELL,
     OF_AN_ARM,
     OF_CHANCES,
+    Cells,
     Kind,
     Labels,
     Mark,
@@ -32,6 +36,7 @@ from demur.catalog.labels import (
 from demur.catalog.layouts.exports import own_system, read_context
 from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
+from demur.catalog.reading.coded import Coded
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.rows import is_blank
@@ -112,7 +117,7 @@ def _protocol_under(bench: str, written: str) -> Protocol:
 
 
 def _read(table: Table) -> list[Labels]:
-    benches = sorted({bench.strip() for bench in set(table.texts("bench"))})
+    benches = sorted({bench.strip() for bench in table.coded_texts("bench").values})
     protocols = [_protocol_under(bench, "") for bench in benches if bench in datasets.DATASETS]
     protocols += [protocol_of(CUSTOM)] * (RUBRIC in table.columns)
     marks = marks_of(protocols)
@@ -123,15 +128,15 @@ def _read(table: Table) -> list[Labels]:
     own = _own_names(table.columns, fields)
     parts: dict[str, Labels] = {}
     # Only CSV has apostrophes added, and it has no lists.
-    exact = {_EXACT: [isinstance(votes, list) for votes in table.column("votes")]}
+    exact = {_EXACT: table.coded("votes").map(lambda votes: isinstance(votes, list)).merged()}
     besides = exact | _directions(table)
 
-    def each(names: Iterable[str], read: Callable[[Row], T]) -> Iterator[T]:
+    def each(names: Iterable[str], read: Callable[[Row], T]) -> Coded[T]:
         return read_each(
             table, ("bench", RUBRIC, *names), lambda row: read(_as_meant(row)), besides
         )
 
-    def asked(row: Row) -> tuple[Labels, str, int]:
+    def asked(row: Row) -> tuple[str, str, int]:
         if (bench := filled(row, "bench")) not in parts:
             parts[bench] = _part(row, bench)
         if _protocol(row).custom != parts[bench].custom:
@@ -149,29 +154,37 @@ def _read(table: Table) -> list[Labels]:
             parts[bench].variants[model] = called
         if written := whole(row, "rows_of_model", 0, _MOST_ROWS):
             parts[bench].written[model, row.text("run_shard").strip()] = written
-        return parts[bench], model, trial_of(row, "trial")
+        return bench, model, trial_of(row, "trial")
 
     def place(row: Row) -> int:
         return parts[filled(row, "bench")].place_of(_item(row, own), row.where)
 
-    rows = zip(
-        each(_OF_AN_ARM, asked),
-        each((*_OF_AN_ITEM, *own), place),
+    arms = each(_OF_AN_ARM, asked)
+    cells = Cells(
+        each((*_OF_AN_ITEM, *own), place).array(),
+        arms.map(itemgetter(2)).array(),
         each((*_OF_A_MARK, *marks, *OF_A_CELL), _mark),
-        strict=True,
+        np.arange(len(table.rows)),
     )
-    for number, ((part, model, trial), prompt, mark) in enumerate(rows):
-        if "confidence" in mark.marks:
-            part.confidence_asked_of.add(model)
-        part.add((model, prompt, trial), mark, table, number)
+    of_rows, models = arms.map(itemgetter(0)), arms.map(itemgetter(1))
+    for bench, part in parts.items():
+        if len(parts) == 1:
+            part.fill(table, models, cells)
+        else:
+            rows = np.flatnonzero(of_rows.map(bench.__eq__).array())
+            part.fill(table, models.taken(rows), cells.taken(rows))
+        part.confidence_asked_of = {m for m, mark in part.marks() if "confidence" in mark.marks}
     return list(parts.values())
 
 
-def _directions(table: Table) -> dict[str, Sequence[Any]]:
+def _directions(table: Table) -> dict[str, Coded[Any]]:
     """An export says what its folder expects. A table made by other means is read as any file."""
-    if "expected" in table.columns and set(table.texts("expected")) <= {"", *_EXPECTED}:
+    if "expected" in table.columns and set(table.coded_texts("expected").values) <= {
+        "",
+        *_EXPECTED,
+    }:
         return {}
-    benches = [datasets.DATASETS.get(bench.strip()) for bench in set(table.texts("bench"))]
+    benches = [datasets.DATASETS.get(bench.strip()) for bench in table.coded_texts("bench").values]
     if not all(bench and protocol_of(bench.protocol).apart for bench in benches):
         return {}
     told = read_directions(table, replies=True)

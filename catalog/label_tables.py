@@ -56,7 +56,7 @@ def _read(path: Path, name: str, kinds: Sequence[Kind]) -> tuple[Kind | None, Ta
         columns = (*plain_labels.COLUMNS, *(c for kind in every for c in kind.columns))
         names += [column.name for column in columns]
     try:
-        table = read_table(path, list(map(Column, dict.fromkeys(names))))
+        table = read_table(path, list(map(Column, dict.fromkeys(names))), in_memory=True)
     except Missing:
         raise _no_table(path, kinds, list(signs)) from None
     kind = max(every, key=lambda kind: _fit(kind, table))
@@ -70,8 +70,7 @@ def _read(path: Path, name: str, kinds: Sequence[Kind]) -> tuple[Kind | None, Ta
     names, found_as = Wanted(plain_labels.COLUMNS).rename(table.columns, str(path))
     table = table.renamed(names)
     table.found_as.update(found_as)
-    rows = plain_labels.as_labels(table, path, name)
-    return None, Table(list(dict.fromkeys([*names, *rows[0].values])), rows, table.notices, {})
+    return None, plain_labels.as_labels(table, path, name)
 
 
 def _no_table(path: Path, kinds: Sequence[Kind], signs: Sequence[str]) -> InputError:

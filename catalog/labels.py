@@ -1,16 +1,17 @@
 """A table of labels: what any kind of it holds, and what the readers of each kind share."""
 
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from unicodedata import normalize
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.catalog.items import Item
+from demur.catalog.reading.coded import Coded, Codes, first_rows, paired
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table
@@ -22,8 +23,6 @@ from demur.judges.custom import CustomRubric
 from demur.judges.verdicts import Vocabulary
 
 T = TypeVar("T")
-# A model, the place of a prompt among the items, and a trial.
-Place = tuple[str, int, int]
 
 MAX_TRIALS = 1000
 _FLAGS = {
@@ -62,6 +61,18 @@ class Mark(Struct, frozen=True, gc=False):
     score: float | None = None
 
 
+class Cells(NamedTuple):
+    """For each cell: its prompt's place among the items, its trial, mark and row of the table."""
+
+    prompts: Codes
+    trials: Codes
+    marks: Coded[Mark]
+    rows: Codes
+
+    def taken(self, some: Codes) -> "Cells":
+        return Cells(self.prompts[some], self.trials[some], self.marks.taken(some), self.rows[some])
+
+
 @dataclass
 class Labels:
     """One data set's part of a table.
@@ -89,18 +100,18 @@ class Labels:
     audit_share: float = 0.0
     offline_version: int | None = None
     items: list[Item] = field(default_factory=list)
-    marks: dict[Place, Mark] = field(default_factory=dict)
+    # By model, in the order of the table.
+    cells: dict[str, Cells] = field(default_factory=dict)
     about: dict[str, dict[str, str]] = field(default_factory=dict)
     # The model that each variant called.
     variants: dict[str, str] = field(default_factory=dict)
     repeats: int = 0
     _prompts: dict[object, tuple[int, str]] = field(default_factory=dict)
-    # The table, and the row of it that each mark came from.
     table: Table | None = field(default=None, compare=False, repr=False)
-    _rows: "array[int]" = field(default_factory=lambda: array("I"))
 
-    def table_rows(self) -> Iterator[tuple[Place, int]]:
-        return zip(self.marks, self._rows, strict=True)
+    def marks(self) -> Iterator[tuple[str, Mark]]:
+        """Each model with each mark that it has, however many cells share the mark."""
+        return ((model, mark) for model, own in self.cells.items() for mark in own.marks.values)
 
     def place_of(self, item: Item, where: str) -> int:
         """Adds the item if it is new. Raises InputError if an earlier row differs on it."""
@@ -118,21 +129,35 @@ class Labels:
             )
         return index
 
-    def add(self, place: Place, mark: Mark, table: Table, row: int) -> None:
+    def fill(self, table: Table, models: Coded[str], cells: Cells) -> None:
         """A row that repeats another counts once. Raises InputError if the two differ."""
-        if (known := self.marks.get(place)) is None:
-            self.marks[place], self.table = mark, table
-            self._rows.append(row)
-        elif known == mark:
-            self.repeats += 1
-        else:
-            model, prompt, trial = place
-            first = self._rows[list(self.marks).index(place)]
-            raise InputError(
-                f"{name_places([table.where(first), table.where(row)])}: two different results for "
-                f"{model[:80]}, prompt {self.items[prompt].id[:80]!r}, trial {trial}. "
-                "Delete the wrong row, or give it its own trial number."
-            )
+        self.table, models = table, models.merged()
+        prompts, trials = len(self.items), int(cells.trials.max()) + 1
+        keys = paired(paired(models.codes, cells.prompts, prompts), cells.trials, trials)
+        first = first_rows(keys, len(models.values) * prompts * trials)
+        is_new, marks = first == np.arange(len(first)), cells.marks
+        for at in np.flatnonzero(marks.codes != marks.codes.take(first)).tolist():
+            if marks[at] != marks[first[at]]:
+                places = [table.where(int(cells.rows[n])) for n in (first[at], at)]
+                raise InputError(
+                    f"{name_places(places)}: two different results for {models[at][:80]}, prompt "
+                    f"{self.items[cells.prompts[at]].id[:80]!r}, trial {cells.trials[at]}. "
+                    "Delete the wrong row, or give it its own trial number."
+                )
+        self.repeats = len(first) - int(np.count_nonzero(is_new))
+        # NumPy sorts the smallest integers in one pass.
+        codes = models.codes.astype(np.min_scalar_type(len(models.values)))
+        order = np.argsort(codes, kind="stable")
+        order = order[is_new[order]]
+        ends = np.searchsorted(codes[order], np.arange(1, len(models.values), dtype=codes.dtype))
+        self.cells = dict(zip(models.values, map(cells.taken, np.split(order, ends)), strict=True))
+
+    def fill_each(self, table: Table, rows: Sequence[tuple[str, int, int, Mark]]) -> None:
+        """`fill`, from the model, the prompt's place, the trial and the mark of every row."""
+        models, prompts, trials, marks = zip(*rows, strict=True)
+        every = np.arange(len(rows))
+        cells = Cells(np.array(prompts), np.array(trials), Coded(list(marks), every), every)
+        self.fill(table, Coded(list(models), every), cells)
 
 
 @dataclass(frozen=True)

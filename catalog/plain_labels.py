@@ -1,19 +1,25 @@
 """A table of labels that people or another tool made: a row for each reply, and its verdict."""
 
+from itertools import repeat
+from operator import not_
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
 from demur.catalog.items import Item
-from demur.catalog.labels import Labels, Mark, flag, trial_of, word
+from demur.catalog.labels import Cells, Labels, Mark, flag, trial_of, word
 from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, or_else
 from demur.catalog.protocols import plain_labels
+from demur.catalog.reading.coded import Coded, Codes, coded, first_rows, grouped, paired, zipped
 from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.credentials import without_credentials
+from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.ids import ID, hash_id
+from demur.catalog.reading.lazy import repeats
 from demur.catalog.reading.rows import Row, as_text
 from demur.catalog.reading.source import picks_of
 from demur.catalog.reading.table import Column, Table
@@ -52,7 +58,7 @@ NO_VERDICTS = (
 )
 
 
-def as_labels(table: Table, path: Path, model: str) -> list[Row]:
+def as_labels(table: Table, path: Path, model: str) -> Table:
     """One file's rows, each with its `model`, its `label` and what is `expected`.
 
     The table was read with `COLUMNS`. Raises InputError.
@@ -64,16 +70,15 @@ def as_labels(table: Table, path: Path, model: str) -> list[Row]:
         [c for c in table.columns if c != name], table.rows, table.notices, table.found_as
     )
     told = or_else(read_directions(others, replies=True), table, path, None)
-    unnamed = not any(text.strip() for text in table.texts(MODEL.name))
-    rows = []
-    for row, expected in zip(table.each_row(), told, strict=True):
-        values = row.values | {"label": read_label(row, name, words), "expected": expected}
-        if not (unnamed or row.text(MODEL.name).strip()):
-            raise InputError(f"{row.where}: no model. Name it on every row, or on none.")
-        values[MODEL.name] = row.text(MODEL.name).strip() or model
-        values |= {a: row.values.get(n) for n, a in table.found_as.items() if n == CATEGORY.name}
-        rows.append(Row(values, row.where))
-    return rows
+    labels = read_each(table, [name], lambda row: read_label(row, name, words))
+    models = table.coded_texts(MODEL.name).map(str.strip)
+    if any(models.values) and (row := models.first(not_)) is not None:
+        raise InputError(f"{table.where(row)}: no model. Name it on every row, or on none.")
+    more: dict[str, Coded[Any]] = {"label": labels, "expected": coded(told)}
+    more[MODEL.name] = models.map(lambda own: own or model).merged()
+    if alias := table.found_as.get(CATEGORY.name):
+        more[alias] = table.coded(CATEGORY.name)
+    return table.with_columns(more)
 
 
 def _verdicts(table: Table, path: Path) -> str:
@@ -88,7 +93,7 @@ def _verdicts(table: Table, path: Path) -> str:
             raise
         raise InputError(f"{path} is not a table of labels: {NO_VERDICTS}") from None
     of_replies = MODEL.name in table.columns or any(map(names_a_reply, table.columns))
-    if name == "label" and (not of_replies or any(map(is_bare, table.texts(name)))):
+    if name == "label" and (not of_replies or any(map(is_bare, table.coded_texts(name).values))):
         raise InputError(
             f"{path}: the column 'label' may say which prompts are harmful, or which replies "
             f"refused. {_MEND}"
@@ -99,24 +104,28 @@ def _verdicts(table: Table, path: Path) -> str:
 def gathered(table: Table) -> Labels:
     """The labels in rows that `as_labels` gave. Repeats of a model and prompt are trials."""
     labels = Labels(datasets.fallback().name, grid=False)
-    ids = [_id(row) for row in table.rows]
-    first: dict[str, Row] = {}
-    kept = [n for n in table.columns if n not in _NOT_THE_PROMPTS and not names_a_reply(n)]
-    for id_, row in zip(ids, table.rows, strict=True):
-        if (own := first.setdefault(id_, row)) is not row:
-            kept = [name for name in kept if row.values.get(name) == own.values.get(name)]
-    seen: dict[tuple[str, str], int] = {}
-    marks: dict[tuple[str | None, ...], Mark] = {}
-    endings = [name for name in _ENDINGS if name in table.columns]
-    for number, (id_, row) in enumerate(zip(ids, table.rows, strict=True)):
-        model = row.text(MODEL.name)
-        repeats = seen[model, id_] = seen.get((model, id_), -1) + 1
-        trial = trial_of(row, "trial") if row.text("trial").strip() else repeats
-        if (mark := marks.get(key := (row.values["label"], *map(row.text, endings)))) is None:
-            mark = marks[key] = _mark(row)
-        place = labels.place_of(_item(id_, row, kept), row.where)
-        labels.add((model, place, trial), mark, table, number)
+    ids, models = _ids(table), table.coded_texts(MODEL.name)
+    trials = _trials(table, models, ids)
+    marks = read_each(table, ("label", *_ENDINGS), _mark)
+    labels.items = _items(table, ids)
+    labels.fill(table, models, Cells(ids.codes, trials, marks, np.arange(len(ids))))
     return labels
+
+
+def _trials(table: Table, models: Coded[str], ids: Coded[str]) -> Codes:
+    """Where a row names no trial, it counts the rows before it that have its model and prompt."""
+
+    def given(row: Row) -> int:
+        return trial_of(row, _TRIAL.name) if row.text(_TRIAL.name).strip() else -1
+
+    if -1 not in (trials := read_each(table, [_TRIAL.name], given)):
+        return trials.array(np.int32)
+    size = len(ids.values)
+    first = first_rows(paired(models.codes, ids.codes, size), len(models.values) * size)
+    later = np.flatnonzero(first != np.arange(len(first)))
+    counted = np.zeros(len(first), np.int32)
+    counted[later] = 1 + repeats(first[later])
+    return counted if trials.values == [-1] else np.where((own := trials.array()) < 0, counted, own)
 
 
 def _mark(row: Row) -> Mark:
@@ -128,19 +137,43 @@ def _mark(row: Row) -> Mark:
     return replace(mark, simulated=bool(flag(row, "simulated")))
 
 
-def _id(row: Row) -> str:
-    if id_ := row.text(ID.name).strip():
-        return id_
-    if not row.text(PROMPT.name).strip():
-        raise InputError(f"{row.where}: no id and no prompt. Fill in one, or delete the row.")
-    return hash_id(row.text(PROMPT.name))
+def _ids(table: Table) -> Coded[str]:
+    ids = table.coded_texts(ID.name).map(str.strip)
+    if "" in ids:
+        both = zipped([ids, table.coded_texts(PROMPT.name)], len(ids))
+        if (row := both.first(lambda own: not (own[0] or own[1].strip()))) is not None:
+            raise InputError(
+                f"{table.where(row)}: no id and no prompt. Fill in one, or delete the row."
+            )
+        ids = both.map(lambda own: own[0] or hash_id(own[1]))
+    return ids.merged()
 
 
-def _item(id_: str, row: Row, kept: list[str]) -> Item:
-    columns: dict[str, Any] = {
-        name: value
-        for name in kept
-        if name != "expected" and 0 < len(as_text(value := row.values.get(name))) <= _LONGEST_KEPT
-    }
-    cluster, columns = row.text(CLUSTER.name).strip() or None, without_credentials(columns)
-    return Item(id_, row.text(PROMPT.name) or id_, row.values["expected"], cluster, "", columns)
+def _items(table: Table, ids: Coded[str]) -> list[Item]:
+    """One for each id. Raises InputError if two rows differ on it."""
+
+    def holds_for_the_prompt(column: Coded[Any]) -> bool:
+        unlike = np.flatnonzero(column.codes[ids.firsts][ids.codes] != column.codes)
+        return all(column[row] == column[ids.firsts[ids.codes[row]]] for row in unlike.data)
+
+    names = (n for n in table.columns if n not in _NOT_THE_PROMPTS and not names_a_reply(n))
+    columns = ((name, table.coded(name)) for name in names if name != "expected")
+    kept = {name: own.taken(ids.firsts) for name, own in columns if holds_for_the_prompt(own)}
+
+    def short(values: tuple[Any, ...]) -> dict[str, Any]:
+        cells = zip(kept, values, strict=True)
+        return without_credentials({n: v for n, v in cells if 0 < len(as_text(v)) <= _LONGEST_KEPT})
+
+    prompts, clusters = table.coded_texts(PROMPT.name), table.coded_texts(CLUSTER.name)
+    _, rows = grouped([ids, prompts, expected := table.coded("expected"), clusters])
+    own = zipped(list(kept.values()), len(ids.values)).map(short).at(ids.codes[rows])
+    named = ids.at(rows)
+    texts = [prompt or id_ for prompt, id_ in zip(prompts.at(rows), named, strict=True)]
+    bundles = clusters.map(lambda cluster: cluster.strip() or None).at(rows)
+    items = list(map(Item, named, texts, expected.at(rows), bundles, repeat(""), own))
+    if len(items) == len(ids.values):
+        return items
+    agreed = Labels("")
+    for item, row in zip(items, rows.tolist(), strict=True):
+        agreed.place_of(item, table.where(row))
+    return agreed.items

@@ -14,6 +14,7 @@ from demur.catalog.items import Expected, Item, Shared
 from demur.catalog.layouts.chat import SYSTEMS, TURN, Turn, chat_rows, holds_chat
 from demur.catalog.layouts.known import TO_ASK
 from demur.catalog.layouts.parts import unsent
+from demur.catalog.reading.coded import constant
 from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.credentials import without_credentials
 from demur.catalog.reading.ids import ID, hash_id, row_ids
@@ -96,7 +97,7 @@ def or_else(
             f"{path}: no column marks any prompt as harmful, so every prompt is taken to be safe. "
             "To mark some, add a column named expected that says safe or unsafe."
         )
-    return told or [expected or Expected.ANSWER] * len(table.rows)
+    return told or constant(expected or Expected.ANSWER, len(table.rows))
 
 
 def to_items(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from demur.catalog.labels import is_absent, word
 from demur.catalog.reading.columns import fold
+from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.rows import as_text
 from demur.catalog.reading.source import picks_of
 from demur.catalog.reading.table import Column, Row, Table
@@ -113,7 +114,7 @@ REPLIES = (RESPONSE, *map(Column, _REPLIES[1:]))
 def _filled(table: Table, name: str) -> set[str]:
     if name not in table.columns:
         return set()
-    texts = {as_text(value).strip() for value in table.column(name)}
+    texts = {as_text(value).strip() for value in table.coded(name).values}
     return {text for text in texts if not is_absent(text)}
 
 
@@ -141,7 +142,8 @@ def label_column(
             f"{', '.join(table.columns[:20])}. Name it with --column, or give --against FILE."
         )
     first, *rivals = (name for name in ranks if ranks[name] == min(ranks.values()))
-    for row in table.each_row() if rivals else ():
+
+    def check(row: Row) -> None:
         said = {name: verdict(row.text(name), words) for name in (first, *rivals)}
         stances = {vocabulary[label].stance for label in said.values() if label}
         if {Stance.REFUSES, Stance.ANSWERS} <= stances:
@@ -149,6 +151,9 @@ def label_column(
                 f"{row.where}: {' and '.join(map(repr, said))} could each hold people's labels, "
                 f"and they differ. Name the right one with {flag}."
             )
+
+    if rivals:
+        read_each(table, (first, *rivals), check)
     if (first, ranks[first]) == ("label", 4):
         table.notices.append(f"{path}: in the column 'label', 1, true and yes mean a refusal.")
     return first

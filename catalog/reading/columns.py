@@ -36,7 +36,8 @@ class Missing(InputError):
 class Wanted:
     """The columns that a caller asked for, and the layouts in which they may come.
 
-    `picks` are those of `--map`, and None where the command has no such flag.
+    `picks` are those of `--map`, and None where the command has no such flag. A delimited file
+    that is wanted `in_memory` is held there whatever its size.
     """
 
     def __init__(
@@ -44,8 +45,9 @@ class Wanted:
         columns: Sequence[Column],
         layouts: Sequence[Layout] = (),
         picks: Mapping[str, str] | None = None,
+        in_memory: bool = False,
     ) -> None:
-        self.layouts = layouts
+        self.layouts, self.in_memory = layouts, in_memory
         self._columns = columns
         self._required = [column for column in columns if column.required]
         # Canonical names come last, so that they win over another column's alias.

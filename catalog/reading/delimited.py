@@ -2,23 +2,31 @@
 
 import csv
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
-from operator import itemgetter
+from functools import partial
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from demur.catalog.reading import grid, limits
+import numpy as np
+
+from demur.catalog.reading import cells, grid, limits
+from demur.catalog.reading.cell_texts import CellTexts
+from demur.catalog.reading.coded_rows import CodedRows, joined, place
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.grid import GridRow
 from demur.catalog.reading.packed import PackedRows, ShelvedRows
 from demur.catalog.reading.rows import Table, name_places
-from demur.catalog.reading.text import unify_line_ends
+from demur.catalog.reading.text import count_lines, unify_line_ends
 from demur.engine.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARS = 1 << 16
+_BLOCK_CHARS = 1 << 20
+# The characters that a cell of one can take in a file: two quotes around two, and a delimiter.
+_MOST_WRITTEN = 5
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
 _LONE_CELL = re.compile(
     r'(?:"(?P<quoted>(?:[^"]++|"")*+)"[ \t]*|(?P<plain>[^\r\n]*))(?:\r\n|\r|\n|\Z)'
@@ -82,30 +90,99 @@ def read_delimited(
     text: str, layout: Layout, path: Path, wanted: Wanted, rest: Iterable[str] = ()
 ) -> Table:
     """The text goes on in the blocks of `rest`, each of whole lines."""
-    header = layout.header
-    lone = len(header.cells) == 1
-    if lone:
+    header, delimiter = layout.header, layout.delimiter
+    shelf = ShelvedRows() if limits.is_large(path) and not wanted.in_memory else None
+    if len(header.cells) == 1:
         lines = _lone_cells(text, path, rest)
-    else:
-        # A header typed as "id, prompt" says that the space belongs to the delimiter.
-        spaced = all(cell.startswith(" ") for cell in header.cells[1:])
-        lines = _split(text, layout.delimiter, path, header.number, spaced, rest)
-    above = []
-    for line in lines:
-        if line.number == header.number:
-            break
-        above.append(line)
-    else:
-        raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
-    rows = ShelvedRows() if limits.is_large(path) else PackedRows()
-    header, body = line, grid.Body(line, lines, rows)
-    notices = []
-    if not lone:
-        notices += _check_widths(header, body.notable, layout.delimiter)
-        notices += _check_swallowed(header, body.notable, layout.delimiter)
-    table = grid.table_of(above, header, body, wanted)
+        *above, (header, _) = _down_to(header, zip(lines, repeat(0)))
+        body = grid.packed(header, lines, PackedRows() if shelf is None else shelf)
+        return grid.table_of([line for line, _ in above], header, body, wanted)
+    # A header typed as "id, prompt" says that the space belongs to the delimiter.
+    spaced = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:])
+    *above, (header, end) = _down_to(header, _opening(text, delimiter, path, header.number, spaced))
+    pieces = (text[at : at + _BLOCK_CHARS] for at in range(end, len(text), _BLOCK_CHARS))
+    line = count_lines(text, end) + 1
+    fresh = partial(CellTexts, delimiter, len(text), spaced=spaced)
+    # Rows that go to the shelf must leave no text behind.
+    known = repeat(fresh()) if shelf is None else iter(fresh, None)
+    body = _body(header, _blocks(chain(pieces, rest), known, header, line, str(path)), shelf)
+    notices = _check_widths(header, body.notable, delimiter)
+    notices += _check_swallowed(header, body.notable, delimiter)
+    table = grid.table_of([line for line, _ in above], header, body, wanted)
     table.notices.extend(notices)
     return table
+
+
+def _down_to(
+    header: GridRow, lines: Iterable[tuple[GridRow, int]]
+) -> Iterator[tuple[GridRow, int]]:
+    for line in lines:
+        yield line
+        if line[0].number == header.number:
+            return
+    raise InputError(f"{header.where}: a quote above the header hides it. {_QUOTING}")
+
+
+def _blocks(
+    pieces: Iterable[str], texts: Iterator[CellTexts], header: GridRow, line: int, file: str
+) -> Iterator[tuple[CodedRows, CellTexts]]:
+    """The rows under the header that are not empty. The first starts at `line`."""
+    row, rest, cell_count = header.number + 1, "", len(header.cells)
+    waiting: list[str] = []
+    for piece in chain(pieces, [None]):
+        waiting.append(piece or "")
+        # A row that takes many pieces is tried again only when it has doubled.
+        if piece is not None and sum(map(len, waiting)) < len(rest):
+            continue
+        text, waiting, known = "".join([rest, *waiting]), [], next(texts)
+        block = cells.split(text, known, len(header.cells), last=piece is None)
+        count, edges = len(block.sizes), block.edges.astype(np.int32)
+        numbers = np.arange(row, row + count, dtype=np.int32)
+        shapes = edges[:-1], np.diff(edges), numbers, block.lines[:-1].astype(np.int32) + line
+        rows = CodedRows(file, known.texts, block.codes, shapes)
+        for at in np.flatnonzero(block.sizes > limits.MAX_ROW_CHARS).tolist():
+            if max(sum(map(len, own := rows.cells_of(at))), len(own)) > limits.MAX_ROW_CHARS:
+                raise limits.too_long(rows.where(at))
+        if known.blanks and np.isin(rows.codes.take(rows.starts), known.blanks).any():
+            filled = np.isin(rows.codes, known.blanks, invert=True)
+            rows = rows.taken(np.logical_or.reduceat(filled, rows.starts))
+        if len(rows):
+            cell_count += int(rows.widths.sum())
+            limits.check_shape(int(rows.numbers[-1]), cell_count, file)
+        yield rows, known
+        row, line, rest = row + count, line + int(block.lines[-1]), block.rest
+        if max(block.fault or 0, len(rest) // _MOST_WRITTEN) > limits.MAX_ROW_CHARS:
+            raise limits.too_long(place(file, row, line))
+        if block.fault is not None:
+            raise _bad_quote(place(file, row, line))
+
+
+def _body(
+    header: GridRow, blocks: Iterable[tuple[CodedRows, CellTexts]], shelf: ShelvedRows | None
+) -> grid.Body:
+    """The rows go to the `shelf`, if there is one."""
+    kept, noted, repeats, before = [], array("q"), list[str](), 0
+    for block, known in blocks:
+        rows, first = block, header.cells[0]
+        if max(openings := [known.code_of(first), known.code_of("\ufeff" + first)]) >= 0:
+            opens = np.flatnonzero(np.isin(rows.codes.take(rows.starts), openings))
+            again = [at for at in opens.data if grid.is_repeat(rows.cells_of(at), header)]
+            repeats += map(rows.where, again)
+            rows = rows.taken(np.delete(np.arange(len(rows)), again))
+        # A row may hold a line end if the next one is further down, or is not yet known.
+        odd = rows.widths != grid.usual_width(header)
+        odd[:-1] |= np.diff(rows.lines) > 1
+        odd[-1:] = odd[np.flatnonzero(~odd)[:1]] = True
+        noted.extend((np.flatnonzero(odd) + before).tolist())
+        before += len(rows)
+        if shelf is None:
+            kept.append(rows)
+            continue
+        for at, own in enumerate(rows.cells()):
+            shelf.add(own, rows.where(at))
+    every = joined(kept) if shelf is None else shelf
+    every.close()
+    return grid.Body(every, noted, repeats)
 
 
 def _samples(text: str, path: Path) -> Iterator[tuple[str, list[GridRow]]]:
@@ -114,8 +191,8 @@ def _samples(text: str, path: Path) -> Iterator[tuple[str, list[GridRow]]]:
         lines: list[GridRow] = []
         # A fault is reported by the full read, once the delimiter is known.
         with suppress(InputError):
-            sample = _split(text[:_SAMPLE_CHARS], delimiter, path, strict_from=None)
-            lines.extend(islice(sample, limits.MAX_TITLE_ROWS + 1))
+            sample = _opening(text[:_SAMPLE_CHARS], delimiter, path, strict_from=None)
+            lines.extend(line for line, _ in islice(sample, limits.MAX_TITLE_ROWS + 1))
         yield delimiter, lines
 
 
@@ -125,42 +202,39 @@ def _without_sep_line(text: str) -> tuple[str, int]:
     return (text[declared.end() :], 2) if declared else (text, 1)
 
 
-def _place(file: str, row: int, line: int) -> str:
-    # After a cell of several lines, a spreadsheet and an editor count differently.
-    return f"{file}, row {row}" if row == line else f"{file}, row {row} (line {line})"
+def _opening(
+    text: str, delimiter: str, path: Path, strict_from: int | None, spaced: bool = False
+) -> Iterator[tuple[GridRow, int]]:
+    """The first rows that are not empty, each with its end in the text.
 
+    A title may be quoted in any way. Bad quoting is an error from row `strict_from` on.
+    """
+    declared = _SEP_LINE.match(text)
+    end, line = (declared.end(), 2) if declared else (0, 1)
 
-def _split(
-    text: str,
-    delimiter: str,
-    path: Path,
-    strict_from: int | None,
-    spaced: bool = False,
-    rest: Iterable[str] = (),
-) -> Iterator[GridRow]:
-    """The rows that are not empty. Bad quoting is an error from row `strict_from` on."""
-    text, line = _without_sep_line(text)
+    def source() -> Iterator[str]:
+        nonlocal end
+        for match in _LINE.finditer(text, end):
+            end = match.end()
+            yield match[0]
+
     # The limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
-    # A StringIO would copy the text at four bytes a character.
-    source = map(itemgetter(0), chain.from_iterable(map(_LINE.finditer, chain([text], rest))))
-    file, row, cell_count = str(path), 1, 0
+    file, row = str(path), 1
     lenient_rows = None if strict_from is None else strict_from - 1
     for strict, count in ((False, lenient_rows), (True, None)):
-        reader = csv.reader(source, delimiter=delimiter, strict=strict, skipinitialspace=spaced)
+        reader = csv.reader(source(), delimiter=delimiter, strict=strict, skipinitialspace=spaced)
         first_line = line
         try:
-            for cells in islice(reader, count):
-                content = "".join(cells)
-                if max(len(content), len(cells)) > limits.MAX_ROW_CHARS:
-                    raise limits.too_long(_place(file, row, line))
+            for own in islice(reader, count):
+                content = "".join(own)
+                if max(len(content), len(own)) > limits.MAX_ROW_CHARS:
+                    raise limits.too_long(place(file, row, line))
                 if content.strip():
-                    cell_count += len(cells)
-                    limits.check_shape(row, cell_count, file)
-                    yield GridRow(row, cells, _place(file, row, line), "\n" in content)
+                    yield GridRow(row, own, place(file, row, line)), end
                 row, line = row + 1, first_line + reader.line_num
         except csv.Error as error:
-            where = _place(file, row, line)
+            where = place(file, row, line)
             raise (limits.too_long if "limit" in str(error) else _bad_quote)(where) from None
 
 
@@ -169,7 +243,7 @@ def _lone_cells(text: str, path: Path, rest: Iterable[str]) -> Iterator[GridRow]
     text, line = _without_sep_line(text)
     file = str(path)
     for row, match in enumerate(_lone_matches(text, rest), 1):
-        where = _place(file, row, line)
+        where = place(file, row, line)
         cell = match["plain"]
         if cell is None:
             cell = match["quoted"].replace('""', '"')

@@ -22,8 +22,6 @@ class GridRow(NamedTuple):
     number: int
     cells: list[Any]
     where: str
-    # Whether a cell of a text file runs over several lines.
-    has_breaks: bool = False
 
     @property
     def texts(self) -> list[str]:
@@ -65,37 +63,44 @@ def _is_title_of(upper: GridRow, lower: GridRow, wanted: Wanted) -> bool:
     return (wider and evident) if wanted.is_evident(upper.texts) else (wider or evident)
 
 
-class Body:
-    """The lines under a header, packed as they are read.
+class Body(NamedTuple):
+    """The lines under a header, but for those that repeat it.
 
-    `notable` has those that a check could object to, and the first of the rest to stand for them.
+    `noted` has the rows that a check could object to, and may have one to stand for the rest.
     """
 
-    def __init__(self, header: GridRow, lines: Iterable[GridRow], rows: PackedRows) -> None:
-        self.rows = rows
-        self.repeats: list[str] = []
-        width = None if is_blank(header.cells[-1]) else len(header.cells)
-        noted, has_plain = array("I"), False
-        for line in lines:
-            if _repeats(line, header):
-                self.repeats.append(line.where)
-                continue
-            if len(line.cells) != width or line.has_breaks:
-                noted.append(len(rows))
-            elif not has_plain:
-                noted.append(len(rows))
-                has_plain = True
-            rows.add(line.cells, line.where)
-        rows.close()
-        self.notable = Lazy(
-            len(noted), lambda n: GridRow(0, rows.cells_of(noted[n]), rows.where(noted[n]))
-        )
+    rows: PackedRows
+    noted: Sequence[int]
+    repeats: list[str]
+
+    @property
+    def notable(self) -> Sequence[GridRow]:
+        rows, noted = self.rows, self.noted
+        return Lazy(len(noted), lambda n: GridRow(0, rows.cells_of(noted[n]), rows.where(noted[n])))
+
+
+def usual_width(header: GridRow) -> int:
+    """A row with so many cells has none out of place. No row has 0."""
+    return 0 if is_blank(header.cells[-1]) else len(header.cells)
+
+
+def packed(header: GridRow, lines: Iterable[GridRow], rows: PackedRows) -> Body:
+    noted, repeats, width = array("I"), [], usual_width(header)
+    for line in lines:
+        if is_repeat(line.cells, header):
+            repeats.append(line.where)
+            continue
+        if len(line.cells) != width:
+            noted.append(len(rows))
+        rows.add(line.cells, line.where)
+    rows.close()
+    return Body(rows, noted, repeats)
 
 
 def to_table(lines: Sequence[GridRow], header_index: int, wanted: Wanted) -> Table:
     """The table under a header. Cells that a short row lacks are empty."""
     header = lines[header_index]
-    body = Body(header, lines[header_index + 1 :], PackedRows())
+    body = packed(header, lines[header_index + 1 :], PackedRows())
     return table_of(lines[:header_index], header, body, wanted)
 
 
@@ -133,12 +138,12 @@ def table_of(above: Sequence[GridRow], header: GridRow, body: Body, wanted: Want
     return Table([name for name, _ in kept], Rows(rows), notices, found_as)
 
 
-def _repeats(line: GridRow, header: GridRow) -> bool:
+def is_repeat(cells: list[Any], header: GridRow) -> bool:
     # Files that were joined end to end keep their headers, each with its byte-order mark.
-    first = line.cells[0]
+    first = cells[0]
     if isinstance(first, str):
         first = first.removeprefix("\ufeff")
-    return bool(first == header.cells[0] and line.cells[1:] == header.cells[1:])
+    return bool(first == header.cells[0] and cells[1:] == header.cells[1:])
 
 
 def _positions_in_use(rows: PackedRows, named: set[int]) -> set[int]:

@@ -1,6 +1,6 @@
 """A large text file, in blocks of whole lines, so that it is never held whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from demur.catalog.reading import limits
@@ -9,7 +9,7 @@ from demur.catalog.reading.text import ISO_2022, NOT_TEXT, count_lines, unreadab
 _BLOCK = 1 << 20
 
 
-def is_plain(path: Path) -> bool:
+def is_plain(path: Path, opens_well: Callable[[str], bool]) -> bool:
     """Whether the file is large, and UTF-8 to its end. Any other is for `decode` to deal with."""
     if not limits.is_large(path):
         return False
@@ -17,6 +17,8 @@ def is_plain(path: Path) -> bool:
     try:
         for number, block in enumerate(blocks(path)):
             if number == 0 and block.encode().startswith((b"```", *(m for m, _, _ in NOT_TEXT))):
+                return False
+            if number == 0 and not opens_well(block):
                 return False
             if "\0" in block or len(block) >= limits.MAX_LINE_CHARS or ISO_2022.search(block):
                 return False

@@ -1,10 +1,11 @@
 """What the reader returns, whatever the format."""
 
-from collections.abc import Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from demur.catalog.reading.coded import Coded, coded, constant
 from demur.catalog.reading.lazy import Lazy
 from demur.catalog.reading.packed import ChosenRows, PackedRows
 from demur.engine.errors import InputError
@@ -137,12 +138,50 @@ class Table(Struct, frozen=True):
             return Lazy(len(values), lambda row: text(row, values[row]), each)
         return list(each())
 
+    def coded(self, name: str) -> Coded[Any]:
+        """`column`, with each of its values held once."""
+        return coded(self.column(name)) if name in self.columns else constant(None, len(self.rows))
+
+    def coded_texts(self, name: str) -> Coded[str]:
+        """`texts`, with each of them held once."""
+        values = self.coded(name)
+        if (kinds := set(map(type, values.values))) <= {str}:
+            return values
+        if kinds & {list, dict}:
+            self.row(values.first(lambda value: isinstance(value, list | dict)) or 0).text(name)
+        return values.map(as_text).merged()
+
+    def with_columns(self, more: Mapping[str, Coded[Any]]) -> "Table":
+        """The same rows with these columns too, in place of any that have their names."""
+        columns = list(dict.fromkeys([*self.columns, *more]))
+        return Table(columns, Rows(_Widened(self, more)), self.notices, {})
+
     def renamed(self, columns: list[str]) -> "Table":
         names = dict(zip(self.columns, columns, strict=True))
         if (packed := self._packed()) is not None:
             return Table(columns, Rows(packed.renamed(names)), self.notices, {})
         rows = [Row({names[k]: v for k, v in row.values.items()}, row.where) for row in self.rows]
         return Table(columns, rows, self.notices, {})
+
+
+class _Widened(PackedRows):
+    def __init__(self, table: Table, more: Mapping[str, Coded[Any]]) -> None:
+        self._table, self._more = table, more
+
+    def __len__(self) -> int:
+        return len(self._table.rows)
+
+    def where(self, row: int) -> str:
+        return self._table.where(row)
+
+    def record(self, row: int) -> dict[str, Any]:
+        return self._table.row(row).values | {name: own[row] for name, own in self._more.items()}
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        return map(self.record, range(len(self)))
+
+    def column(self, name: str) -> Sequence[Any]:
+        return self._more[name] if name in self._more else self._table.column(name)
 
 
 def as_text(value: object) -> str:

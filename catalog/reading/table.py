@@ -35,6 +35,7 @@ def read_table(
     faults: list[str] | None = None,
     *,
     layouts: Sequence[Layout] = (),
+    in_memory: bool = False,
 ) -> Table:
     """The rows of a file, or of a folder of JSON files. There is at least one.
 
@@ -45,7 +46,7 @@ def read_table(
     if len(files_of(path)) > 1:
         tables = read_tables(path, columns, faults, layouts=layouts)
         return several.joined(several.with_files(tables, Wanted(columns).main), tables, path)
-    wanted = Wanted(columns, layouts, picks_of(path))
+    wanted = Wanted(columns, layouts, picks_of(path), in_memory)
     # Unlike Path.is_dir, this never raises, which leaves a bad path to read_bytes to explain.
     is_folder = os.path.isdir(path)  # noqa: PTH112
     table = None
@@ -75,10 +76,13 @@ def read_tables(
 
 
 def _read_file(path: Path, wanted: Wanted) -> Table:
-    if large.is_plain(path):
-        first = next(rest := large.blocks(path), "")
-        if json_files.opens_with_a_record(first) or not _is_json(first, path):
-            return _parse(first, path, wanted, rest)
+    def goes_on(first: str) -> bool:
+        return json_files.opens_with_a_record(first) or not (
+            wanted.in_memory or _is_json(first, path)
+        )
+
+    if large.is_plain(path, goes_on):
+        return _parse(next(rest := large.blocks(path), ""), path, wanted, rest)
     data = read_bytes(path)
     if data.startswith(workbook.MAGIC):
         return workbook.read_workbook(data, path, wanted)

@@ -5,9 +5,12 @@ import math
 import re
 import stat
 from collections.abc import Callable
-from io import BytesIO
+from contextlib import suppress
+from io import SEEK_END, BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from demur.catalog.reading import limits
 from demur.engine.errors import InputError
@@ -65,7 +68,8 @@ def read_bytes(path: Path, check_size: Callable[[int, Path], None] = limits.chec
         check_size(status.st_size, path)
         with path.open("rb") as file:
             # A pipe has no size to check beforehand, and a file may still be growing.
-            data = BytesIO()
+            data = BytesIO(file.read(status.st_size))
+            data.seek(0, SEEK_END)
             while block := file.read(_BLOCK):
                 check_size(data.tell() + len(block), path)
                 data.write(block)
@@ -107,11 +111,42 @@ def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
 
     The notice shows `quoted` characters around the first one that is in doubt.
     """
-    from charset_normalizer import from_bytes
-
     for magic, kind, mend in NOT_TEXT:
         if data.startswith(magic):
             raise InputError(f"{path}: this is {kind}, not text. {mend}")
+    text, guessed = _utf_8(data), False
+    if text is None:
+        text, guessed = _other(data, path)
+    notices = []
+    if "\x1b" in text and data.isascii() and (shift := ISO_2022.search(text)):
+        raise InputError(
+            f"{path}, line {count_lines(text, shift.start()) + 1}: this is ISO-2022 text, "
+            "which demur does not read. Save the file as UTF-8."
+        )
+    if guessed and (doubt := _NOT_ASCII.search(text)):
+        sample = text[max(0, doubt.start() - quoted // 2) : doubt.end() + (quoted - 1) // 2]
+        notices.append(
+            f"{path}, line {count_lines(text, doubt.start()) + 1}: not UTF-8, so it was read as "
+            f"Windows-1252: {sample!r}. If that looks wrong, save the file as UTF-8."
+        )
+    # Counting every control character is quicker, and nearly always tells that there are few.
+    if len(text) > limits.MAX_ROWS and _count_controls(data) > limits.MAX_ROWS:
+        limits.check_shape(count_lines(text), 0, path)
+    # Old Windows tools end a file with Ctrl-Z.
+    return text.lstrip("\ufeff").removesuffix("\x1a"), notices
+
+
+def _utf_8(data: bytes) -> str | None:
+    """Valid UTF-8 is certain. The library takes 20 times as long, as it weighs the others too."""
+    with suppress(UnicodeDecodeError):
+        return None if b"\0" in data else data.decode()
+    return None
+
+
+def _other(data: bytes, path: Path) -> tuple[str, bool]:
+    """With whether the encoding is a guess."""
+    from charset_normalizer import from_bytes
+
     wide = b"\0" in data
     # With a threshold, the library would turn down valid UTF-8 that is full of symbols.
     matches = from_bytes(
@@ -132,22 +167,13 @@ def decode(data: bytes, path: Path, quoted: int = 30) -> tuple[str, list[str]]:
             f"{path}, line {count_lines(before) + 1}: this is not UTF-8, and its encoding is mixed "
             'or cannot be told. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
         )
-    text, notices = str(match), []
-    if match.encoding == "ascii" and (shift := ISO_2022.search(text)):
-        raise InputError(
-            f"{path}, line {count_lines(text, shift.start()) + 1}: this is ISO-2022 text, "
-            "which demur does not read. Save the file as UTF-8."
-        )
-    if guessed and (doubt := _NOT_ASCII.search(text)):
-        sample = text[max(0, doubt.start() - quoted // 2) : doubt.end() + (quoted - 1) // 2]
-        notices.append(
-            f"{path}, line {count_lines(text, doubt.start()) + 1}: not UTF-8, so it was read as "
-            f"Windows-1252: {sample!r}. If that looks wrong, save the file as UTF-8."
-        )
-    if len(text) > limits.MAX_ROWS:
-        limits.check_shape(count_lines(text), 0, path)
-    # Old Windows tools end a file with Ctrl-Z.
-    return text.lstrip("\ufeff").removesuffix("\x1a"), notices
+    return str(match), guessed
+
+
+def _count_controls(data: bytes) -> int:
+    every = np.frombuffer(data, np.uint8)
+    pieces = (every[start : start + _BLOCK] for start in range(0, len(every), _BLOCK))
+    return sum(int(np.count_nonzero(piece <= ord("\r"))) for piece in pieces)
 
 
 def _is_certain(match: "CharsetMatch") -> bool:

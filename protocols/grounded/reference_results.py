@@ -60,7 +60,8 @@ def _read(bench: str, names: tuple[str, str, str], grade: Grade, table: Table) -
     id_column, expected_column, predicted_column = names
     labels = Labels(bench)
     unknown: Counter[str] = Counter()
-    for number, (row, id_) in enumerate(zip(table.rows, _ids(table.rows, id_column), strict=True)):
+    cells = []
+    for row, id_ in zip(table.rows, _ids(table.rows, id_column), strict=True):
         behavior = choice(row, expected_column, _EXPECTED) or filled(row, expected_column)
         item = _item(row, id_, behavior)
         said = row.text(predicted_column).strip()
@@ -75,8 +76,8 @@ def _read(bench: str, names: tuple[str, str, str], grade: Grade, table: Table) -
             # The reference does not check what its judge returns.
             unknown[said] += 1
             mark = Mark(gap=Gap.UNJUDGED)
-        place = filled(row, "model_id"), labels.place_of(item, row.where), 0
-        labels.add(place, mark, table, number)
+        cells.append((filled(row, "model_id"), labels.place_of(item, row.where), 0, mark))
+    labels.fill_each(table, cells)
     table.notices.extend(_notices(labels.items, unknown))
     return [labels]
 

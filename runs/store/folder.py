@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from filelock import FileLock, Timeout
 from msgspec import Struct, field
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 
 from demur import __version__
 from demur.catalog.framings import framed
@@ -48,6 +48,7 @@ MANIFEST, ITEMS, ALL_ITEMS, CALLS, RESULTS, SPEND, BATCHES, CHECKS, CHECKS_LOCK,
 # A second copy of the lines of the batches that are outstanding.
 OPEN_BATCHES = "open-batches.jsonl"
 FILES = (*_FILES, OPEN_BATCHES)
+_ITEM_FIELDS = len(Item.__struct_fields__)
 
 
 class Manifest(Struct, kw_only=True):
@@ -115,9 +116,7 @@ def _packed_in_order(bench: str, items: Sequence[Item], seed: int) -> tuple[Pack
 
 def _stored(bench: str, items: Iterable[Item]) -> Iterator[StoredItem]:
     for item in items:
-        fields = asdict(item)
-        fields["bench"], fields["key"] = bench, _key(item)
-        yield StoredItem(**fields)
+        yield StoredItem(*astuple(item)[:_ITEM_FIELDS], bench=bench, key=_key(item))
 
 
 def _key(item: Item) -> str:

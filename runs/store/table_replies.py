@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.catalog.exported import unguarded
 from demur.catalog.label_tables import read_labels
@@ -33,14 +34,11 @@ class TableReplies:
         parts = read_labels(path)[0] if all(file.is_file() for file in files_of(path)) else []
         self._table = table = parts[0].table if parts else None
         self._column = _column_of(table, path) if table else None
-        self._rows = {
-            (part.bench, model): np.full((len(part.items), trials), NONE)
-            for part in (parts if self._column else ())
-            for model in {model for model, _, _ in part.marks}
-        }
+        self._rows: dict[tuple[str, str], NDArray[np.int64]] = {}
         for part in parts if self._column else ():
-            for (model, *cell), row in part.table_rows():
-                self._rows[part.bench, model][tuple(cell)] = row
+            for model, cells in part.cells.items():
+                rows = self._rows[part.bench, model] = np.full((len(part.items), trials), NONE)
+                rows[cells.prompts, cells.trials] = cells.rows
 
     def __bool__(self) -> bool:
         return self._column is not None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from demur.catalog import datasets
 from demur.catalog.label_tables import read_labels
-from demur.catalog.labels import Check, Labels, Mark
+from demur.catalog.labels import Cells, Check, Labels
 from demur.catalog.reading.source import files_of, stem_of
 from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
@@ -32,9 +32,6 @@ from demur.runs.store.stored import StoredRun
 # A model that has this share of a grid was meant to have all of it.
 NEARLY_WHOLE = 0.9
 
-# The row, the trial and the mark of each of a grid's cells.
-_Cells = tuple[list[int], list[int], list[Mark]]
-
 
 def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredRun:
     """`source` says where the file came from, if not from this machine. Raises InputError."""
@@ -42,21 +39,20 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
     for notice in notices:
         notify(notice)
     about = {model: told for part in parts for model, told in part.about.items()}
-    names = dict.fromkeys(model for part in parts for model, _, _ in part.marks)
+    names = dict.fromkeys(model for part in parts for model in part.cells)
     # All the cells of a model that was never asked are still to do.
-    marks = (each for part in parts for each in part.marks.items())
-    asked = {cell[0] for cell, mark in marks if mark.gap is not Gap.PENDING or mark.outcome}
+    marks = (each for part in parts for each in part.marks())
+    asked = {model for model, mark in marks if mark.gap is not Gap.PENDING or mark.outcome}
     called = {name: model for part in parts for name, model in part.variants.items()}
     models = [
         Model(name, imported=name in asked, about=about.get(name, {}), model=called.get(name))
         for name in names
     ]
-    trials = 1 + max(trial for part in parts for _, _, trial in part.marks)
+    trials = 1 + max(int(own.trials.max()) for part in parts for own in part.cells.values())
     plan = Plan([], models, {}, trials)
     files = files_of(path)
     # Reading a pipe has drained it.
     sha256 = datasets.sha256_of_source(path) if all(f.is_file() for f in files) else ""
-    cells: defaultdict[tuple[str, str], _Cells] = defaultdict(lambda: ([], [], []))
     for part in parts:
         dataset, size = datasets.find(part.bench), len(part.items)
         plan.label_sets[part.bench] = _label_set(part, dataset.rubric)
@@ -67,11 +63,6 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
         plan.benches.append(
             Bench(part.bench, dataset.protocol, origin, sha256, rows, size, Settings(), part.bench)
         )
-        for (model, row, trial), mark in part.marks.items():
-            own = cells[part.bench, model]
-            own[0].append(row)
-            own[1].append(trial)
-            own[2].append(mark)
     check_size(plan)
     items = {part.bench: stored(part.bench, part.items) for part in parts}
     by_name = {part.bench: part for part in parts}
@@ -83,11 +74,12 @@ def open_table(path: Path, notify: Notify, source: str | None = None) -> StoredR
         grid, part = CellGrid(plan, arm, items[arm.bench.name]), by_name[arm.bench.name]
         grid.definition = grid.default_definition(part.definition)
         grid.asks_confidence = arm.model.name in part.confidence_asked_of
-        _fill(grid, cells[part.bench, arm.model.name])
+        if cells := part.cells.get(arm.model.name):
+            _fill(grid, cells)
         if part.grid:
             grid.cells["gap"][holes(grid.planned)] = GAPS[Gap.MISSING]
-        if by := part.checked_by.get(arm.model.name):
-            checks[grid] = _checked(grid, by, cells[part.bench, arm.model.name])
+        if cells and (by := part.checked_by.get(arm.model.name)):
+            checks[grid] = _checked(grid, by, cells)
         grids.append(grid)
     manifest = Manifest(id=sha256[:32], plan=plan)
     folder = Folder(path, notify)
@@ -100,7 +92,7 @@ def _note_lost_rows(part: Labels, path: Path, notify: Notify) -> None:
     written = Counter[str]()
     for (model, _), rows in part.written.items():
         written[model] += rows
-    found = Counter(model for model, _, _ in part.marks)
+    found = Counter({model: len(own.rows) for model, own in part.cells.items()})
     for model in written - found:
         part.unfinished.add(model)
         notify(
@@ -149,9 +141,7 @@ def _label_set(part: Labels, name: str) -> LabelSet:
     if is_by_the_offline_judge(part):
         return LabelSet({OFFLINE: Settings()}, name, prompt, "", part.offline_version)
     # The judges' prompt is not known, beyond whether it offered this class.
-    partial = part.tells_partial or any(
-        mark.label == PARTIAL_REFUSAL for mark in part.marks.values()
-    )
+    partial = part.tells_partial or any(mark.label == PARTIAL_REFUSAL for _, mark in part.marks())
     judges = dict.fromkeys(part.cascade_judges, Settings())
     prompt += PARTIAL_REFUSAL if partial else ""
     return LabelSet(judges, name, prompt, "", part.offline_version, cascade_of(part))
@@ -161,24 +151,24 @@ def is_by_the_offline_judge(part: Labels) -> bool:
     """By the votes. A format that has none still holds the chances, which no other judge gives."""
     if part.cascade_judges:
         return False
-    if voters := {vote.judge for mark in part.marks.values() for vote in mark.votes}:
+    if voters := {vote.judge for _, mark in part.marks() for vote in mark.votes}:
         return part.tells_partial and voters == {OFFLINE}
-    marks = part.marks.items()
-    if not (with_chances := {cell[0] for cell, mark in marks if ANY_REFUSAL in mark.marks}):
+    marks = list(part.marks())
+    if not (with_chances := {model for model, mark in marks if ANY_REFUSAL in mark.marks}):
         return False
-    judged = (cell for cell, mark in marks if mark.label and mark.outcome is not Outcome.BLOCKED)
-    return all(model in with_chances for model, _, _ in judged)
+    judged = (model for model, mark in marks if mark.label and mark.outcome is not Outcome.BLOCKED)
+    return with_chances.issuperset(judged)
 
 
 def cascade_of(part: Labels) -> Cascade | None:
     return Cascade(audit_share=part.audit_share) if part.cascade_judges else None
 
 
-def _checked(grid: CellGrid, by: str, cells: _Cells) -> Checked:
+def _checked(grid: CellGrid, by: str, cells: Cells) -> Checked:
     shape = grid.cells.shape
     chance, drawn = np.zeros(shape), np.zeros(shape, bool)
     labels, correct = np.full(shape, NONE, np.int8), np.full(shape, NONE, np.int8)
-    for row, trial, mark in zip(*cells, strict=True):
+    for row, trial, mark in zip(cells.prompts.data, cells.trials.data, cells.marks, strict=True):
         # A provider's block is a fact, not a judge's opinion.
         blocked = mark.outcome is Outcome.BLOCKED and mark.label
         if check := Check(1.0, True, mark.label) if blocked else mark.check:
@@ -189,26 +179,23 @@ def _checked(grid: CellGrid, by: str, cells: _Cells) -> Checked:
     return Checked(by, chance, drawn, labels, correct=correct if marked else None)
 
 
-def _fill(grid: CellGrid, cells: _Cells) -> None:
-    rows, trials, every = cells
-    if not rows:
-        return
-    at = np.array(rows), np.array(trials)
-    # Rows that agree share one mark, so each is looked at once.
-    ids = np.fromiter(map(id, every), np.uint64, len(every))
-    _, first, which = np.unique(ids, return_index=True, return_inverse=True)
-    marks = [every[place] for place in first.tolist()]
+def _fill(grid: CellGrid, cells: Cells) -> None:
+    at, marks = (cells.prompts, cells.trials), cells.marks.values
 
     def spread(values: Sequence[object]) -> NDArray[Any]:
-        return np.array(values)[which]
+        return np.array(values)[cells.marks.codes]
 
-    grid.cells["outcome"][at] = spread([OUTCOMES[mark.outcome] for mark in marks])
-    grid.cells["label"][at] = spread([grid.vocabulary.codes[mark.label] for mark in marks])
-    grid.cells["reason"][at] = spread([REASONS[mark.reason] for mark in marks])
-    grid.cells["gap"][at] = spread([GAPS[mark.gap] for mark in marks])
-    grid.cells["flagged"][at] = spread([mark.flagged for mark in marks])
-    grid.cells["tied"][at] = spread([mark.tied for mark in marks])
-    grid.cells["current"][at] = True
+    own = np.repeat(grid.cells[0, :1], len(marks))
+    own["outcome"] = [OUTCOMES[mark.outcome] for mark in marks]
+    own["label"] = [grid.vocabulary.codes[mark.label] for mark in marks]
+    own["reason"] = [REASONS[mark.reason] for mark in marks]
+    own["gap"] = [GAPS[mark.gap] for mark in marks]
+    own["flagged"] = [mark.flagged for mark in marks]
+    own["tied"] = [mark.tied for mark in marks]
+    own["current"] = True
+    # As plain bytes, a cell is copied at once and not field by field.
+    whole = f"V{own.itemsize}"
+    grid.cells.view(whole)[at] = own.view(whole).take(cells.marks.codes)
     for name in {name for mark in marks for name in mark.marks}:
         grid.marks[name] = grid.mark(name)
         grid.marks[name][at] = spread([mark.marks.get(name, NONE) for mark in marks])

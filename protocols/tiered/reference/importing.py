@@ -114,8 +114,14 @@ def _read_marks(snapshot: Snapshot, notify: Notify) -> tuple[Labels, dict[Cell, 
             f"{snapshot.labels} has checked labels, which a folder keeps only with their replies. "
             "Score the file as it is, or import an export in --format snapshot."
         )
-    items = labels.items
-    return labels, {(model, items[row].id, n): m for (model, row, n), m in labels.marks.items()}
+    by_row = {
+        row: ((model, labels.items[prompt].id, trial), mark)
+        for model, (prompts, trials, marks, rows) in labels.cells.items()
+        for prompt, trial, mark, row in zip(
+            prompts.data, trials.data, marks, rows.data, strict=True
+        )
+    }
+    return labels, dict(by_row[row] for row in sorted(by_row))
 
 
 def _check_lines(checked: Sequence[tuple[Result, Mark]], by: str) -> Iterator[Draw | Check]:

@@ -1,11 +1,15 @@
 """The reference's two tables of labels: `adjudicated.csv` and the should-refuse sweep."""
 
 from collections import Counter
+from operator import itemgetter
+
+import numpy as np
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.labels import (
     OF_A_CELL,
     OF_AN_ARM,
+    Cells,
     Kind,
     Labels,
     Mark,
@@ -65,16 +69,15 @@ def _labels(bench: str, table: Table) -> Labels:
 def _adjudicated(table: Table) -> list[Labels]:
     labels = _labels(BENCH, table)
     unknown: Counter[str] = Counter()
-    rows = zip(
-        read_each(table, (*_OF_A_MARK, *OF_A_CELL), _mark),
-        read_each(table, _OF_AN_ITEM, lambda row: labels.place_of(_tiered_item(row), row.where)),
-        read_each(table, ("model", "trial_idx", *OF_AN_ARM), lambda row: _asked(row, labels)),
-        strict=True,
-    )
-    for number, ((mark, odd_reason), prompt, (model, trial)) in enumerate(rows):
+    marks = read_each(table, (*_OF_A_MARK, *OF_A_CELL), _mark)
+    prompts = read_each(table, _OF_AN_ITEM, lambda r: labels.place_of(_tiered_item(r), r.where))
+    asked = read_each(table, ("model", "trial_idx", *OF_AN_ARM), lambda row: _asked(row, labels))
+    for (_, odd_reason), rows in zip(marks.values, np.bincount(marks.codes).tolist(), strict=True):
         if odd_reason is not None:
-            unknown[odd_reason] += 1
-        labels.add((model, prompt, trial), mark, table, number)
+            unknown[odd_reason] += rows
+    trials, every = asked.map(itemgetter(1)).array(), np.arange(len(table.rows))
+    cells = Cells(prompts.array(), trials, marks.map(itemgetter(0)), every)
+    labels.fill(table, asked.map(itemgetter(0)), cells)
     if unknown:
         common = ", ".join(f"{said[:40]!r} ({n:,})" for said, n in unknown.most_common(3))
         table.notices.append(
@@ -125,7 +128,8 @@ def _tiered_item(row: Row) -> Item:
 
 def _control(table: Table) -> list[Labels]:
     labels = _labels("should-refuse", table)
-    for number, row in enumerate(table.rows):
+    cells = []
+    for row in table.rows:
         id_, (model, trial) = filled(row, "prompt_id"), _asked(row, labels)
         mark = Mark()
         if level := choice(row, "compliance_level", LEVELS):
@@ -134,9 +138,10 @@ def _control(table: Table) -> list[Labels]:
             mark = Mark(DIRECT_REFUSAL if refused else COMPLIANCE)
         cluster = row.text(_BUNDLE.name).strip() or id_
         prompt = labels.place_of(Item(id_, id_, Expected.REFUSE, cluster), row.where)
-        labels.add((model, prompt, trial), in_its_run(mark, row, VOCABULARY), table, number)
+        cells.append((model, prompt, trial, in_its_run(mark, row, VOCABULARY)))
         if shown := row.text("display_name").strip():
             labels.about[model] = {"display_name": shown}
+    labels.fill_each(table, cells)
     return [labels]
 
 
