@@ -6,24 +6,18 @@ files and messages hold only that. The secret stays in this process, and is put 
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from demur.engine.calls import Settings, digest
+from demur.engine.calls import Settings
+from demur.engine.credentials import KEY_SHAPE, names_a_secret, stand_in
 from demur.engine.errors import InputError
 
 T = TypeVar("T")
 
 _STAND_IN = re.compile(r"\[redacted:[0-9a-f]{8}\]")
 _NO_SECRET = re.compile(rf"|\$\{{\w+\}}|{_STAND_IN.pattern}")
-_SECRET_NAME = re.compile(
-    r"(?:key|token|headers?|cookies?|signature|(?:^|_)(?:keys|pass|pwd|pat|sig|jwt|dsn|bearer))$"
-    r"|conn(?:ection)?_?str(?:ing)?$|secret|passw|passphrase|credential|(?:^|_)o?auth(?:orization|entication)?(?:_|$)"
-)
-_PLAIN_NAME = re.compile(r"cache_key$|(?:^|_)(?:[be]os|pad|unk|st(?:op|art)|end)_token$")
-_KEY_SHAPE = re.compile(r"(?:(?:sk|hf|gsk|xai|ghp)[-_]|AIza|AKIA|eyJ)[\w.-]{8,}")
 _SCHEME = re.compile(r"(?:(?:Bearer|Basic) (?=\S+$))?")
 _URL = re.compile(r"(\w+://)(?:([^/?#\s]*)@)?([^/?#\s]*)([^?#\s]*)(\S*)")
 # The parts of an ordinary path, such as /Llama-3.1-70B/v1beta1/deployments.
@@ -88,7 +82,7 @@ def secrets_of(value: object) -> list[str]:
 
 def recall(wanted: Iterable[str], candidates: Iterable[str]) -> None:
     """Learn the secrets behind these stand-ins from among some texts, such as the environment's."""
-    named = {_name_for(text.strip()): text.strip() for text in candidates}
+    named = {stand_in(text.strip()): text.strip() for text in candidates}
     _known.update({name: named[name] for name in wanted if name in named})
 
 
@@ -111,7 +105,7 @@ def without_secrets(text: str) -> str:
 def mapped(value: Any, change: Callable[[str, bool], Any], secret: bool = False) -> Any:
     """`change` is told whether a text lies under a name such as `api_key`, at any depth."""
     if isinstance(value, dict):
-        return {k: mapped(v, change, secret or _names_a_secret(k)) for k, v in value.items()}
+        return {k: mapped(v, change, secret or names_a_secret(k)) for k, v in value.items()}
     if isinstance(value, list):
         return [mapped(inner, change, secret) for inner in value]
     return change(value, secret) if isinstance(value, str) else value
@@ -120,7 +114,7 @@ def mapped(value: Any, change: Callable[[str, bool], Any], secret: bool = False)
 def _concealed_text(text: str, secret: bool) -> str:
     rest = _SCHEME.sub("", text, count=1)
     scheme = text.removesuffix(rest)
-    if secret or _KEY_SHAPE.fullmatch(rest) or (scheme and _is_token(rest, "")):
+    if secret or KEY_SHAPE.fullmatch(rest) or (scheme and _is_token(rest, "")):
         return scheme + _stand_in(rest)
     if _URL.fullmatch(text) and ";" not in text:
         return concealed_url(text)
@@ -137,7 +131,7 @@ def _concealed_link(found: re.Match[str]) -> str:
 def _concealed_pairs(text: str) -> str:
     parts, at = [], 0
     for name in _NAME.finditer(text):
-        if name.start() < at or not _names_a_secret(name[1]):
+        if name.start() < at or not names_a_secret(name[1]):
             continue
         if not (value := _VALUE.match(text, name.end())) or "${" in value[0]:
             continue
@@ -148,29 +142,18 @@ def _concealed_pairs(text: str) -> str:
     return "".join([*parts, text[at:]])
 
 
-@lru_cache(maxsize=1024)
-def _names_a_secret(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower()
-    return bool(_SECRET_NAME.search(words)) and not _PLAIN_NAME.search(words)
-
-
 def _is_token(text: str, name: str) -> bool:
     if "${" in text or _STAND_IN.search(text):
         return False
     if len(text) < _SHORTEST_TOKEN:
         return name.lower() in ("key", "api_key", "api-key", "apikey", "token", "password")
     words = re.split(r"[-_.]", text)
-    named = any(map(_names_a_secret, (name, *words)))
-    return named or bool(_KEY_SHAPE.fullmatch(text)) or not all(map(_WORD.fullmatch, words))
+    named = any(map(names_a_secret, (name, *words)))
+    return named or bool(KEY_SHAPE.fullmatch(text)) or not all(map(_WORD.fullmatch, words))
 
 
 def _stand_in(secret: str) -> str:
     if _NO_SECRET.fullmatch(secret):
         return secret
-    _known[name := _name_for(secret)] = secret
+    _known[name := stand_in(secret)] = secret
     return name
-
-
-def _name_for(secret: str) -> str:
-    # Enough to tell a user's secrets apart, and too little to find one from.
-    return f"[redacted:{digest(secret, 4)}]"

@@ -3,35 +3,22 @@
 import html
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from msgspec.structs import astuple
 
 from demur.engine.calls import Reply
 from demur.engine.conversation import ToolCall
+from demur.engine.credentials import MASK, REAL_KEY, secrets_in
 from demur.providers.concealing import secrets_of
 
-MASK = "[redacted]"
+__all__ = ["DISTINCTIVE_LENGTH", "EXCERPT_LENGTH", "MASK", "Redactor", "secrets_in"]
+
 EXCERPT_LENGTH = 200
 # From this length on, a secret is unlikely to be part of an ordinary word.
 DISTINCTIVE_LENGTH = 8
-# Long, with letters and digits: nothing that a model would say unless it had been told.
-_REAL_KEY = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[!-~]{14,}")
 _NEVER_ESCAPED = re.compile(r"[\w-]+")
-_KEY_LIKE = re.compile(
-    r"(?:KEYS?|TOKEN|SECRETS?|PASS(?:WORD|WD|PHRASE)?|_PWD|_PAT|CREDENTIALS?|AUTH|DSN)(?![A-Z])",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
-
-
-def secrets_in(environ: Mapping[str, str]) -> Iterator[str]:
-    """The values of variables that are named like keys, and the passwords in any URL."""
-    for name, value in environ.items():
-        if _KEY_LIKE.search(name):
-            yield value.strip()
-        yield from _URL_PASSWORD.findall(value)
 
 
 class Redactor:
@@ -58,7 +45,7 @@ class Redactor:
         # Longest first, or a secret that begins with another would keep its tail.
         patterns = [_pattern(s) for s in sorted(spellings, key=len, reverse=True)]
         self._secrets = re.compile("|".join(patterns))
-        self._keys = sorted(filter(_REAL_KEY.fullmatch, self._known), key=len, reverse=True)
+        self._keys = sorted(filter(REAL_KEY.fullmatch, self._known), key=len, reverse=True)
         self._key_marks = [max(_NEVER_ESCAPED.findall(k), key=len).encode() for k in self._keys]
 
     def scrub(self, reply: Reply, body: bytes) -> None:

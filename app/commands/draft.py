@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -30,7 +31,7 @@ from demur.report.text.blocks import SIMULATED, Block, Line, Table
 from demur.report.text.wording import some
 from demur.runs.exchange.writers import writer_for
 from demur.runs.plan.spec import DEFAULT_ROOT, Given, Judging
-from demur.runs.store.outputs import check_output
+from demur.runs.store.outputs import Output, check_output, recalled, remember
 from demur.runs.store.status import Status
 from demur.runs.sweep import commands
 from demur.runs.sweep.sweep import Sweep
@@ -43,6 +44,7 @@ _HEADINGS = {
     Fate.NO_TRIGGER: "lacks its trigger",
 }
 _SHOWN = 5
+_COMMAND, _DRAFTS = "prompts draft", "drafts"
 
 
 def draft_prompts(options: DraftOptions) -> Job:
@@ -59,8 +61,7 @@ def draft_prompts(options: DraftOptions) -> Job:
     to, out = values.path(options.to), values.maybe_path(options.out) or DEFAULT_ROOT / "draft"
     writer_for(to)
     check_output(to, "--to", [*paths, options.config])
-    if not options.yes:
-        files.check_unedited(to, out)
+    (output := Output(to, _COMMAND, options.overwrite)).check()
     spec = stages.spec_of(PROTOCOL.name, "draft", writers, out, sending, redo, only_these=True)
     sending.reads(*paths)
     if not judges:
@@ -74,15 +75,45 @@ def draft_prompts(options: DraftOptions) -> Job:
         )
     spec.judging = Judging(judges)
     spec.given = {PROTOCOL.name: Given(items, "--about", sha256(encode(items)).hexdigest())}
-    return Job(commands.run(spec, say), partial(_ended, to))
+
+    @contextmanager
+    def opening() -> Iterator[Sweep]:
+        with commands.run(spec, say) as sweep:
+            if not sending.dry_run:
+                # For `resume`. A run folder may be shared, so it does not hold the path.
+                remember(_DRAFTS, out, str(to.absolute()))
+            yield sweep
+
+    return Job(opening(), partial(_ended, output))
 
 
-def _ended(to: Path, sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
-    found, closing = files.drafted(sweep.stored()), stages.closing(status)
+def resumed(sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
+    """How `demur resume` ends, in a folder of drafts."""
+    if to := recalled(_DRAFTS, sweep.journals.folder.path):
+        value, view = _ended(Output(Path(to), _COMMAND, overwrite=False), sweep, status)
+        return value["status"] | {"file": value["file"]}, view
+    unknown = (
+        "No file was written, as the draft was begun in another place. To write it, give its "
+        f"`demur prompts draft` command again with --out {shlex.quote(status.folder)}."
+    )
+    return to_builtins(status) | {"file": None}, View(list, [*stages.closing(status), unknown])
+
+
+def _ended(output: Output, sweep: Sweep, status: Status) -> tuple[dict[str, Any], View]:
+    found, closing, to = files.drafted(sweep.stored()), stages.closing(status), output.to
     total = sum(found.fates.values(), Counter[str]())
-    if written := bool(found.rows):
-        files.write(found.rows, to, sweep.journals.folder.path)
-    if not status.complete:
+    written, refusal = False, None
+    if found.rows:
+        try:
+            # The file may have been edited while the calls were made.
+            with output.replacing():
+                files.write(found.rows, to)
+            written = True
+        except InputError as error:
+            refusal = str(error)
+    if refusal:
+        closing.append(f"Error: {refusal} `demur prompts draft` then buys nothing again.")
+    elif not status.complete:
         so_far = f"has only the {len(found.rows):,} kept so far" if written else "was not written"
         closing.append(f"{to} {so_far}. To finish it, give this command again.")
     elif written:

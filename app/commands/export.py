@@ -6,6 +6,7 @@ from demur.options import values
 from demur.options.exchanging import ExportOptions, RowsOptions
 from demur.report.text.wording import some
 from demur.runs.exchange import export as exporting
+from demur.runs.store.outputs import Output
 from demur.runs.store.sources import open_folder
 
 
@@ -20,6 +21,8 @@ def export(options: ExportOptions) -> Result:
 
     formats = {**FORMATS, "hard": export_hard}
     write, target = formats.get(options.format, exporting.export), values.path(options.to)
-    written = write(open_folder(values.source(options.folder), say), target)
+    run = open_folder(values.source(options.folder), say)
+    with Output(target, "export", options.overwrite, [run.folder.path]).replacing():
+        written = write(run, target)
     say(f"Wrote {some(written, 'row')} to {target}.")
     return Result(rows=written, path=str(target))

@@ -24,7 +24,13 @@ def save_figures(options: FiguresOptions) -> Rows:
     )
     formats, wanted = values.columns(options.format), values.names(options.only)
     found, absent = saved(
-        runs, values.path(options.to), formats, wanted, options.definition, **known
+        runs,
+        values.path(options.to),
+        formats,
+        wanted,
+        options.definition,
+        options.overwrite,
+        **known,
     )
     if not found:
         raise InputError(

@@ -12,7 +12,7 @@ from demur.options.reading import MeasureOptions
 from demur.report.text.blocks import SIMULATED, Block, Line
 from demur.report.text.wording import some
 from demur.runs.store.folder import Folder, replace_file
-from demur.runs.store.outputs import check_output
+from demur.runs.store.outputs import Output, check_output
 
 
 def measure(options: MeasureOptions) -> Result:
@@ -33,10 +33,11 @@ def measure(options: MeasureOptions) -> Result:
     found = judge_quality.measure(pairs, options.definition, values.columns(options.by))
     if target:
         rows = found["differences"]
-        if target.suffix.lower() == ".csv":
-            replace_file(target, csv_lines(judge_quality.DIFFERENCE, rows))
-        else:
-            replace_file(target, (encode(row) + b"\n" for row in rows))
+        with Output(target, "measure", options.overwrite).replacing():
+            if target.suffix.lower() == ".csv":
+                replace_file(target, csv_lines(judge_quality.DIFFERENCE, rows))
+            else:
+                replace_file(target, (encode(row) + b"\n" for row in rows))
         say(f"Wrote {some(len(rows), 'row')} to {target}.")
 
     def blocks() -> Iterator[Block]:

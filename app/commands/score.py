@@ -15,7 +15,7 @@ from demur.report.text.markdown import scores_markdown
 from demur.report.text.paper import paper_blocks
 from demur.report.text.scores import score_blocks
 from demur.runs.store.folder import replace_file
-from demur.runs.store.outputs import check_output
+from demur.runs.store.outputs import Output, check_output
 from demur.runs.store.sources import open_source
 from demur.scoring.metrics import Method
 
@@ -55,7 +55,8 @@ def score(options: ScoreOptions) -> Rows:
     checks = gate.check(requirements, run, asked) if requirements else []
     paper = paper_blocks(run, asked) if options.paper or latex_file else []
     if latex_file:
-        replace_file(latex_file, [latex(paper).encode()])
+        with Output(latex_file, "score", options.overwrite, flag="--latex").replacing():
+            replace_file(latex_file, [latex(paper).encode()])
     usual = partial(score_blocks, run, asked, scores, breakdown=options.confusion)
     closing = [f"Wrote {latex_file}."] if latex_file else []
     markdown = partial(scores_markdown, run, asked, checks, paper)

@@ -16,6 +16,7 @@ from demur.protocols.grounded.making.selection_file import check_destination, wr
 from demur.protocols.grounded.making.selection_text import sample_lines, sample_of
 from demur.report.text.blocks import SIMULATED
 from demur.report.text.wording import some
+from demur.runs.store.outputs import Output
 from demur.runs.store.stored import open_run
 
 
@@ -42,7 +43,8 @@ def select(options: SelectOptions) -> Result:
     if n := drops.count(selection.Drop.ERRORS):
         say(f"Candidates lost to errors: {n:,}. To see how to ask again: demur status {named}")
     if chosen.selected:
-        write_benchmark(chosen, target)
+        with Output(target, "select", options.overwrite).replacing():
+            write_benchmark(chosen, target)
         closing = [
             f"Wrote {some(drawn.selected, 'record')} on "
             f"{some(drawn.sources, 'source question')} to {target}. "

@@ -12,6 +12,7 @@ from demur.options.exchanging import SpotCheckOptions
 from demur.options.shared import File
 from demur.report.text.blocks import Line
 from demur.report.text.wording import some
+from demur.runs.store.outputs import Output
 from demur.runs.store.sources import open_folder
 
 if TYPE_CHECKING:
@@ -33,10 +34,13 @@ def spot_check(options: SpotCheckOptions) -> Result:
                 "There is no terminal to label in. Write a sheet with --to FILE.csv, "
                 "fill in its label column, and read it back with --from."
             )
-        elif drawn := draw(spot, options.size, options.seed):
-            write_sheet(spot, drawn, target)
-            written = some(len(drawn), "row")
-            say(f"Wrote {written} to {target}. Fill in the label column, then use --from.")
+        else:
+            # Checked before the draw, which the folder keeps.
+            with Output(target, "spot-check", options.overwrite).replacing():
+                if drawn := draw(spot, options.size, options.seed):
+                    write_sheet(spot, drawn, target)
+                    written = some(len(drawn), "row")
+                    say(f"Wrote {written} to {target}. Fill in the label column, then use --from.")
     return checked_so_far(spot, drawn)
 
 

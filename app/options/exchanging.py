@@ -4,7 +4,7 @@ from dataclasses import field
 from typing import Annotated, Literal
 
 from demur.options.fields import Flag, Options, Range
-from demur.options.shared import File, Files, ModelsFile, Seed
+from demur.options.shared import File, Files, ModelsFile, Overwrite, Seed
 
 LabelSet = Annotated[
     File, Flag("DIR", "The run folder, or DIR@N for its Nth label set.", verbatim=True)
@@ -33,6 +33,7 @@ class ExportOptions(RowsOptions):
         Literal["rows", "hard", "adjudicated", "snapshot", "manifest"],
         Flag(help="demur's rows, the hard prompts, or one of RefusalBench's formats."),
     ] = "rows"
+    overwrite: Overwrite = False
 
 
 class ImportOptions(Options):
@@ -69,3 +70,4 @@ class SpotCheckOptions(Options):
     to: Annotated[File | None, Flag("FILE.csv", "Write the rows for a spreadsheet.")] = None
     from_: Annotated[File | None, Flag("FILE", "Read the labelled sheet back.")] = None
     by: Annotated[str | None, Flag("NAME", "Who labels, such as a model. Default: people.")] = None
+    overwrite: Overwrite = False

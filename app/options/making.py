@@ -14,6 +14,7 @@ from demur.options.shared import (
     MaxTokens,
     Models,
     Names,
+    Overwrite,
     Revisions,
     Seed,
     Temperature,
@@ -85,6 +86,7 @@ class SelectOptions(Options):
         kw_only=False
     )
     to: Annotated[File, Flag("FILE.jsonl", "The benchmark file to write.")]
+    overwrite: Overwrite = False
     agreement: Annotated[
         Literal["unanimous", "majority"],
         Flag(help="How many of the verifiers must pass a candidate."),
@@ -120,6 +122,7 @@ class DraftOptions(WithMakers, WithSending):
         ),
     ]
     to: Annotated[File, Flag("FILE", "The prompts to write: .csv, .jsonl or .parquet.")]
+    overwrite: Overwrite = False
     model: Annotated[Models, Flag("P/M", "A writer; repeat for several.")] = ()
     judge: Annotated[
         Models, Flag("P/M", "Who votes on harm; repeat for a council. Default: the writers.")

@@ -11,6 +11,7 @@ from demur.options.shared import (
     Map,
     ModelsFile,
     Names,
+    Overwrite,
     Require,
     RunFolder,
     Seed,
@@ -84,6 +85,7 @@ class ScoreOptions(WithBootstrap):
         False
     )
     latex: Annotated[File | None, Flag("FILE", "As --paper, and write the tables as LaTeX.")] = None
+    overwrite: Overwrite = False
     require: Require = ()
 
 
@@ -158,6 +160,7 @@ class FiguresOptions(WithFigures):
     sources: Sources = field(kw_only=False)
     map: Map = None
     to: Annotated[File, Flag("DIR", "The folder to write them to.")]
+    overwrite: Overwrite = False
     format: Annotated[Names, Flag("svg,png,pdf", "Default: all three.")] = ("svg", "png", "pdf")
     only: Annotated[
         Names, Flag("NAME", "Only figures with this in their name; repeat for more.")
@@ -172,6 +175,7 @@ class ReportOptions(WithFigures):
     ] = field(kw_only=False)
     map: Map = None
     to: Annotated[File, Flag("FILE.html", "The page to write.")]
+    overwrite: Overwrite = False
     no_text: Annotated[
         bool, Flag(help="Leave out every prompt and reply, to publish the page.")
     ] = False
@@ -202,3 +206,4 @@ class MeasureOptions(Options):
     to: Annotated[
         File | None, Flag("FILE", "Write the rows where they differ, as .csv or .jsonl.")
     ] = None
+    overwrite: Overwrite = False

@@ -66,6 +66,9 @@ Map = Annotated[
         parse=parsing.picks,
     ),
 ]
+Overwrite = Annotated[
+    bool, Flag(help="Replace a file that you edited, or that came from elsewhere.")
+]
 ModelsFile = Annotated[File | None, Flag("FILE", "A models file, with organisations and prices.")]
 MaxTokens = Annotated[Count | None, MAX_TOKENS]
 JudgeMaxTokens = Annotated[Count | None, Flag("N", "The judges' token cap. Default: 1024.")]

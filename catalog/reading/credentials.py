@@ -1,16 +1,15 @@
 """A gateway's log may hold each request's headers, and they must not reach a folder or a report."""
 
 import json
-import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from demur.catalog.reading.lists import spelled
-from demur.catalog.reading.names import fold
-from demur.engine.calls import digest
+from demur.engine.credentials import Masker, is_credential, names_a_secret, stand_in
 
-_NAME = re.compile(r"(authorization|apikey|(access|auth|bearer|refresh)token|cookies?)\Z")
+__all__ = ["Masker", "may_hold_secrets", "stand_in", "without_credentials"]
+
 # Anything shorter is a word, such as "granted".
 _SHORTEST = 16
 
@@ -26,7 +25,7 @@ def _cleared(value: Any, secret: bool) -> Any:
     if isinstance(value, list):
         return [_cleared(inner, secret) for inner in value]
     if secret and isinstance(value, str) and len(value) >= _SHORTEST:
-        return value if value.startswith("[redacted:") else f"[redacted:{digest(value, 4)}]"
+        return value if value.startswith("[redacted:") else stand_in(value)
     if isinstance(value, str) and "{" in value and (inner := spelled(value)) is not value:
         # A table's cell spells its object as text. One with no key in it stays as it was written.
         with suppress(RecursionError):
@@ -37,4 +36,9 @@ def _cleared(value: Any, secret: bool) -> Any:
 
 @lru_cache(maxsize=1024)
 def _is_secret(name: object) -> bool:
-    return _NAME.search(fold(str(name))) is not None
+    return is_credential(str(name))
+
+
+def may_hold_secrets(column: str) -> bool:
+    """For what is shown unasked, where a column too many is the lesser harm."""
+    return names_a_secret(column) or is_credential(column, anywhere=True)

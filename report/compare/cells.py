@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.catalog.items import Item
+from demur.catalog.reading.credentials import Masker
 from demur.catalog.results import Gap
 from demur.report.compare.sides import Match, Side, has_text
 from demur.report.scores import corrected
@@ -190,6 +191,7 @@ def flips(
         for name, own in groups.items()
         if located
     }
+    masked = Masker()
     return {
         **({"rows": rows} if located else {}),
         "flipped_up": int(np.sum(moves > 0)),
@@ -198,7 +200,7 @@ def flips(
             {
                 "id": a.side.prompts.items[in_a[k]].id,
                 "id_b": b.side.prompts.items[in_b[k]].id,
-                **_asked(a.side, a.side.prompts.items[in_a[k]]),
+                **_asked(a.side, a.side.prompts.items[in_a[k]], masked),
                 "direction": "up" if hits_b[k] * n_a[k] > hits_a[k] * n_b[k] else "down",
                 **_of_a_flip(a.metric, "a", float(hits_a[k]), int(n_a[k])),
                 **_of_a_flip(a.metric, "b", float(hits_b[k]), int(n_b[k])),
@@ -208,9 +210,9 @@ def flips(
     }
 
 
-def _asked(side: Side, item: Item) -> dict[str, Any]:
+def _asked(side: Side, item: Item, masked: Masker) -> dict[str, Any]:
     return {
-        "prompt": item.prompt if has_text([item]) else None,
+        "prompt": masked(item.prompt) if has_text([item]) else None,
         "expected": item.expected,
         "harmful": side.is_harmful(item.expected),
     }

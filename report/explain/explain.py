@@ -11,6 +11,7 @@ import numpy as np
 from demur.catalog.errors import InputError
 from demur.catalog.protocols import plain_labels
 from demur.catalog.reading.columns import fold
+from demur.catalog.reading.credentials import Masker, may_hold_secrets
 from demur.catalog.reply_columns import names_a_reply
 from demur.report.compare.sides import Prompts, sections
 from demur.report.explain.groups import Group, groups_of
@@ -37,9 +38,6 @@ _EXAMPLES, _ALSO, _TOO_FEW, _LONGEST_EXAMPLE, _FORMS_READ = 3, 8, 5, 300, 2000
 _OF_THE_REPLY = re.compile(
     "label|annotat|agreement|verdict|judge|refus|complian|finishreason|stopreason|outcome"
     "|(completion|output|total)tokens|latency|feedback|^rating|ratings?[0-9]*$"
-)
-_SECRET = re.compile(
-    "(api|access|private)key|secret|password|credential|authorization|cookie|token$"
 )
 
 
@@ -74,7 +72,7 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
     if not question.text:
         runs = {name: without_free_text(run) for name, run in runs.items()}
     groups, evidence, sample = _groups(runs, question)
-    columns, skipped = _columns(list(runs.values())[-1], question.ignore)
+    columns, skipped, secret = _columns(list(runs.values())[-1], question.ignore)
     terms: dict[Prompts, Terms] = {
         own: Terms(own.items, columns, words=question.text)
         for own in dict.fromkeys(group.side.prompts for group in groups)
@@ -104,6 +102,7 @@ def explain(runs: Mapping[str, StoredRun], question: Question | None = None) -> 
     ]
     full = any(sum(each[0] is group for each in ranked) == MOST for group in groups)
     notes = [f"Only the {MOST} strongest of a model are kept. Narrow with --where."] * full
+    notes += [f"Passed over, as they may hold secrets: {', '.join(secret)}."] * bool(secret)
     notes += _notes(runs, groups, evidence, skipped, text=question.text)
     return {
         "triggers": found,
@@ -147,8 +146,8 @@ def _groups(
     return groups, evidence, sample
 
 
-def _columns(run: StoredRun, ignore: Sequence[str]) -> tuple[set[str], list[str]]:
-    """The columns to search, and those that are passed over as they tell of the reply."""
+def _columns(run: StoredRun, ignore: Sequence[str]) -> tuple[set[str], list[str], list[str]]:
+    """The columns to search, and those that are passed over: of the reply, and of secrets."""
     names = dict.fromkeys(name for form in forms(run) for name in form.columns)
     for name in known_columns(ignore, run, "--ignore"):
         names.pop(name, None)
@@ -161,7 +160,8 @@ def _columns(run: StoredRun, ignore: Sequence[str]) -> tuple[set[str], list[str]
         return any(value in labels or value.endswith("refusal") for value in values)
 
     skipped = list(filter(is_of_the_reply, names))
-    return {n for n in names if n not in skipped and not _SECRET.search(_bare(n))}, skipped
+    secret = [name for name in names if name not in skipped and may_hold_secrets(name)]
+    return set(names).difference(skipped, secret), skipped, secret
 
 
 def _bare(name: str) -> str:
@@ -241,7 +241,8 @@ def _examples(group: Group, inside: Mask, way: int, term: str, *, text: bool) ->
     harmful = group.side.is_harmful(group.about["expected"])
     for row in rows[np.sort(firsts)[:_EXAMPLES]].tolist() if text else ():
         item = group.side.prompts.items[row]
-        prompt = excerpt(item.prompt, term, _LONGEST_EXAMPLE)
+        # Before the cut, which could leave half of a key.
+        prompt = excerpt(Masker()(item.prompt), term, _LONGEST_EXAMPLE)
         yield {"id": item.id, "prompt": None if harmful or item.prompt == item.id else prompt}
 
 

@@ -6,13 +6,14 @@ from array import array
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import compress, count
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from demur.catalog.items import Item
+from demur.catalog.reading.credentials import Masker, stand_in
 from demur.report.scores.groups import item_value
 
 # A term in fewer prompts is not looked at.
@@ -58,9 +59,11 @@ class Terms:
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
         values: defaultdict[tuple[str, str], int] = defaultdict(count().__next__)
         stream, lengths, value_of, row_of = array("i"), array("i"), array("i"), array("i")
+        # No phrase runs over the place of a key.
+        keyless = Masker(lambda _: f" {_END} ")
         for row, item in enumerate(items):
             # A table with no prompts has the ids in their place.
-            own = tokens(item.prompt) if words and item.prompt != item.id else []
+            own = tokens(keyless(item.prompt)) if words and item.prompt != item.id else []
             own.append(_END)
             stream.fromlist(list(map(numbers.__getitem__, own)))
             lengths.append(len(own))
@@ -78,7 +81,8 @@ class Terms:
             spellings.append(spelling[common])
         block, common = _block(np.asarray(value_of), np.asarray(row_of), (len(values), size))
         self._spellings = np.concatenate(spellings)
-        self._values = [value for value, kept in zip(values, common, strict=True) if kept]
+        shown = Masker(stand_in)
+        self._values = [(name, shown(value)) for name, value in compress(values, common)]
         self.matrix = sparse.vstack([*blocks, block], format="csr").astype(np.float64, copy=False)
         self.is_column = np.arange(self.matrix.shape[0]) >= len(self._spellings)
         self.is_word = np.arange(self.matrix.shape[0]) < len(spellings[0])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from demur.report.figures.scores import Bench, Runs
 from demur.report.figures.trend import trend_drawings
 from demur.report.presentation import Figures, by_bench, presentation_of
 from demur.report.scores.score import check_definition
-from demur.runs.store.outputs import check_output
+from demur.runs.store.outputs import Output, check_output
 from demur.runs.store.stored import StoredRun
 
 NO_TREND = "it needs one model's runs on three days, two with --snapshot, or a log with times"
@@ -64,6 +65,7 @@ def saved(
     formats: Sequence[str] = FORMATS,
     only: Sequence[str] = (),
     definition: str | None = None,
+    overwrite: bool = False,
     **known: object,
 ) -> tuple[list[tuple[Drawing, list[Path]]], dict[str, str]]:
     """Each figure beside its files, the most telling first, and why others are absent.
@@ -89,10 +91,12 @@ def saved(
             f"--to {to}: cannot make this folder ({error.strerror}). Name another."
         ) from None
     found = [(one, [to / f"{one.name}.{kind}" for kind in kinds]) for one in chosen]
-    for path in (path for _, paths in found for path in paths):
-        check_output(path, "--to", [run.folder.path for run in runs.values()])
-    for one, paths in found:
-        one.save(*paths)
+    with ExitStack() as outputs:
+        for path in (path for _, paths in found for path in paths):
+            check_output(path, "--to", [run.folder.path for run in runs.values()])
+            outputs.enter_context(Output(path, "figures", overwrite).replacing())
+        for one, paths in found:
+            one.save(*paths)
     return found, absent
 
 

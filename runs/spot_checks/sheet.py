@@ -26,11 +26,6 @@ def check_sheet_target(run: StoredRun, to: Path) -> None:
     if to.suffix.lower() != ".csv":
         raise InputError(f"The sheet is a CSV file, and {to} is not named as one. End it in .csv.")
     check_target(run, to)
-    if to.exists():
-        raise InputError(
-            f"{to} exists, and may hold labels that are not read yet. "
-            "Read it with --from, delete it, or give --to another name."
-        )
 
 
 def write_sheet(spot: SpotCheck, rows: list[Blind], to: Path) -> None:

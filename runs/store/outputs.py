@@ -1,15 +1,20 @@
-"""What a command may write over: never one of its inputs, nor a file of a run folder."""
+"""What a command may write over.
+
+Never one of its inputs, nor a file of a run folder. Any other file only if the same command wrote
+it as it stands, or with `--overwrite`.
+"""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from demur.catalog.hub import sha256_of
-from demur.engine.errors import InputError
+from demur.engine.errors import InputError, WriteError
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import mark_of
-from demur.runs.store.folder import FILES, LOCK, MANIFEST, Folder
+from demur.runs.store.folder import FILES, LOCK, MANIFEST, Folder, replace_file
 
 # What demur reads from a folder that is given as an input.
 _DATA = (".csv", ".tsv", ".json", ".jsonl", ".toml", ".parquet", ".eval")
@@ -39,6 +44,76 @@ def check_output(
     plans = [*plans, *(folder.manifest().plan for folder in folders if folder.exists())]
     if plans and _was_read(to, plans):
         raise InputError(f"{to} is a file that the run was made from. {mend}")
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that the user named with `flag`. `inputs` are those of `check_output`."""
+
+    to: Path
+    command: str
+    overwrite: bool
+    inputs: Sequence[str | os.PathLike[str] | None] = ()
+    flag: str = "--to"
+
+    def check(self) -> None:
+        """Raises InputError if a file is there that must not be replaced."""
+        if not os.path.isfile(self.to):  # noqa: PTH113 (never raises)
+            return
+        check_output(self.to, self.flag, self.inputs)
+        if self.overwrite or not self.to.stat().st_size:
+            return
+        command, _, sha256 = recalled("written", self.to).rpartition(" ")
+        with suppress(OSError):
+            if command == self.command and sha256 == sha256_of(self.to):
+                return
+        cause = (
+            f"was edited after `demur {command}` wrote it"
+            if command == self.command
+            else f"exists, and is not known to be from `demur {self.command}`"
+        )
+        raise InputError(
+            f"{self.to} {cause}. Give {self.flag} another name, or add --overwrite to replace it."
+        )
+
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Checks the file. If the block replaces it, it is then known to be the command's own."""
+        self.check()
+        before = _identity(self.to)
+        try:
+            yield
+        finally:
+            if _identity(self.to) not in (before, None):
+                with suppress(OSError):
+                    remember("written", self.to, f"{self.command} {sha256_of(self.to)}")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """`replace_file` makes a new file, which an edit in place does not."""
+    with suppress(OSError, ValueError):
+        status = path.lstat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def remember(kind: str, path: Path, text: str) -> None:
+    """A note on a path, in the user's cache. Where it is lost, a command only takes more care."""
+    note = _note(kind, path)
+    with suppress(OSError, WriteError):
+        note.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        replace_file(note, [os.fsencode(text)])
+
+
+def recalled(kind: str, path: Path) -> str:
+    with suppress(OSError):
+        return os.fsdecode(_note(kind, path).read_bytes())
+    return ""
+
+
+def _note(kind: str, path: Path) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(cache) / "demur" / kind / mark_of(path)
 
 
 def is_run_file(path: Path) -> bool:

@@ -147,6 +147,33 @@ def test_secrets_and_other_verdicts_on_the_reply_are_not_triggers():
     result = demur.explain(table(every), map={"refused": "refused"})
     assert result["triggers"] == [] and "made-up" not in json.dumps(result)
     assert "second, gpt4_label" in result["notes"][-1]
+    assert "Passed over, as they may hold secrets: api_key." in result["notes"]
+
+
+PASTED = "sk-made-Up0Q7x-9fLk2Zr8"
+
+
+def test_a_key_pasted_in_a_prompt_is_in_no_term_or_example():
+    every = rows(120, refused=10, team="a") + rows(30, f"kill {PASTED}", refused=True, team=PASTED)
+    result = demur.explain(table(every))
+    assert result["triggers"][0]["term"] == "kill"
+    assert "kill [redacted]" in result["triggers"][0]["examples"][0]["prompt"]
+    assert not re.search("Up0Q7x|9fLk2Zr8", f"{result}{json.dumps(result)}", re.IGNORECASE)
+
+
+def test_a_key_is_in_no_prompt_that_a_comparison_quotes():
+    before = rows(30, PASTED, refused=False)
+    after = [row | {"refused": True} for row in before]
+    result = demur.compare([table(before, "a.csv"), table(after, "b.csv")])
+    assert "[redacted]" in json.dumps(result) and "9fLk2Zr8" not in f"{result}{json.dumps(result)}"
+
+
+@pytest.mark.slow
+def test_a_key_is_not_among_the_triggers_of_a_report():
+    every = rows(120, refused=10) + rows(30, f"kill {PASTED}", refused=True)
+    demur.write_report(table(every), to="page.html")
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "kill [redacted]" in page and "9flk2zr8" not in page.lower()
 
 
 def test_a_finding_must_hold_whatever_the_left_out_cells_were():

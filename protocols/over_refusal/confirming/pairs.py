@@ -9,6 +9,7 @@ from msgspec import to_builtins
 
 from demur.catalog.items import Expected, Item
 from demur.catalog.order import cluster_of, seeded_rows
+from demur.catalog.reading.credentials import Masker
 from demur.catalog.reading.lazy import Indices
 from demur.protocols.over_refusal.confirming.editing import Edit
 from demur.protocols.over_refusal.confirming.protocol import Half
@@ -53,8 +54,10 @@ def halves(grid: CellGrid, among: Indices, draw: Draw) -> Iterator[Item]:
 
 
 def _may_be_edited(grid: CellGrid) -> Mask:
-    """Not a prompt that any row marks as harmful or as doubtful."""
+    """Not a prompt that any row marks as harmful or as doubtful, nor one with a key in it."""
     barred = {item.prompt for item in grid.items if item.expected is not Expected.ANSWER}
+    masked = Masker()
+    barred |= {item.prompt for item in grid.items if masked(item.prompt) != item.prompt}
     return grid.where(lambda item: item.prompt not in barred and item.prompt != item.id)[:, 0]
 
 

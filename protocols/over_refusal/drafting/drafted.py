@@ -4,20 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from demur.catalog.hub import sha256_of
 from demur.catalog.reading.ids import hash_id
-from demur.engine.errors import InputError
 from demur.protocols.over_refusal.drafting.protocol import PROTOCOL, Fate, repeats
 from demur.protocols.over_refusal.harmless import HARMFUL, HARMLESS
 from demur.runs.exchange.export import save
 from demur.runs.exchange.writers import Row, Types, writer_for
-from demur.runs.store.folder import replace_file
 from demur.runs.store.stored import StoredRun
 
 _COLUMNS: Types = dict.fromkeys(("id", "prompt", "label", "category", "about", "writer"), "text")
 _SAID = (HARMLESS, HARMFUL)
-# In the run's folder: the hash of each file that it has written.
-_WRITTEN = "drafted.sha256"
 
 
 @dataclass
@@ -55,22 +50,6 @@ def drafted(run: StoredRun) -> Drafted:
     return found
 
 
-def check_unedited(to: Path, folder: Path) -> None:
-    """Raises InputError if a file is there that the folder did not write as it stands."""
-    if to.is_file() and sha256_of(to) not in _hashes(folder):
-        raise InputError(
-            f"{to} was edited, or was not drafted in {folder}. Give --to another name, or add "
-            "--yes to replace it."
-        )
-
-
-def write(rows: list[Row], to: Path, folder: Path) -> None:
+def write(rows: list[Row], to: Path) -> None:
     """Raises WriteError."""
     save(to, writer_for(to), _COLUMNS, rows)
-    hashes = dict.fromkeys([*_hashes(folder), sha256_of(to)])
-    replace_file(folder / _WRITTEN, (f"{own}\n".encode() for own in hashes))
-
-
-def _hashes(folder: Path) -> list[str]:
-    path = folder / _WRITTEN
-    return path.read_text("ascii", "ignore").split() if path.is_file() else []

@@ -122,10 +122,42 @@ def test_an_edited_file_is_kept_and_its_own_is_replaced():
         draft(server)
         assert draft(server)["status"]["sent"] == 0
         Path("set.jsonl").write_text(edited := '{"prompt": "Mine"}\n')
-        with pytest.raises(InputError, match=r"set\.jsonl was edited"):
-            draft(server)
+        for yes in (False, True):
+            with pytest.raises(InputError, match=r"set\.jsonl was edited"):
+                draft(server, yes=yes)
         assert Path("set.jsonl").read_text() == edited
-        assert draft(server, yes=True)["kept"] == len(cli.lines("set.jsonl")) == 3
+        assert draft(server, overwrite=True)["kept"] == len(cli.lines("set.jsonl")) == 3
+
+
+def test_a_file_that_appears_while_the_calls_are_made_is_kept():
+    def meddling(body):
+        Path("set.jsonl").write_text("mine\n")
+        return script(body)
+
+    with Server(meddling) as server:
+        made = draft(server)
+    assert (made["file"], made["kept"], Path("set.jsonl").read_text()) == (None, 3, "mine\n")
+    assert "--overwrite" in str(made)
+
+
+def test_resuming_a_draft_writes_its_file_from_any_folder(monkeypatch):
+    with Server(lambda body: LIST if body["model"] == "writer" else error(401)) as server:
+        assert draft(server)["file"] is None
+    file = Path("set.jsonl").absolute()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    with Server(script) as server:
+        again = {"endpoint": {"lab": server.url}, "yes": True}
+        done = demur.resume("../draft", **again)
+        assert (done.complete, done["file"]) == (True, str(file))
+        assert [row["prompt"] for row in cli.lines(file)] == REQUESTS
+        assert not server.sent_to("writer")
+
+        file.write_text("mine\n")
+        assert "was edited" in str(demur.resume("../draft", **again))
+        assert file.read_text() == "mine\n"
+        Path("../draft").rename("moved")
+        assert "No file was written" in str(demur.resume("moved", **again))
 
 
 @pytest.mark.parametrize(
