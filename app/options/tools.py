@@ -140,7 +140,7 @@ class SuiteOptions(Options):
         Flag(
             "[NAME]...",
             "With --suite: floor, rivals, streams, tuned, wide, million, memory, prompts, "
-            "bootstrap, cluster, judge, serving or explain. Default: all.",
+            "labels, bootstrap, cluster, judge, serving or explain. Default: all.",
         ),
     ] = field(default=(), kw_only=False)
     repeats: Repeats = 5

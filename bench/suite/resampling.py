@@ -43,14 +43,7 @@ def bootstrap(scorer: Scorer, setting: Setting) -> Findings:
     yield f"{RESAMPLES:,} resamples, {MODELS} models, {MODELS * prompts:,} rows."
     path = setting.folder / "labels.csv"
     _write_labels(path, prompts)
-    started = time.perf_counter()
-    run = open_table(path, setting.notify)
-    between = time.perf_counter()
-    rows = pd.read_csv(path, dtype="category")
-    yield (
-        f"Reading the file is not counted. It took demur {between - started:.1f} s, "
-        f"and pandas {time.perf_counter() - between:.1f} s."
-    )
+    run, rows = open_table(path, setting.notify), pd.read_csv(path, dtype="category")
 
     ours_s, theirs_s, gaps = [], [], []
     for _ in setting.rounds():

@@ -5,7 +5,14 @@ import shlex
 import pandas as pd
 import pytest
 
-from demur.bench.suite import large_runs, offline_judge, prompt_memory, races, resampling
+from demur.bench.suite import (
+    label_reading,
+    large_runs,
+    offline_judge,
+    prompt_memory,
+    races,
+    resampling,
+)
 from demur.bench.suite.canned_server import Served
 from demur.bench.suite.findings import Setting, Target
 from demur.bench.suite.sides import BARE_LOOP, Load, check_calls, serve_script, write_prompts
@@ -92,6 +99,18 @@ def test_a_run_is_resumed_and_pandas_agrees_with_the_bootstrap():
     assert million["resume's time over the run's"] == share
     assert bootstrap["largest gap between their bounds, over the width"] < 0.15
     assert {figure["met"] for figure in found["million"]["figures"]} == {None}
+
+
+@pytest.mark.slow
+def test_labels_are_timed_only_if_pandas_reads_the_same(tmp_path, monkeypatch):
+    setting = Setting(1, 0.002, tmp_path, print)
+    note, ours, theirs, ratio = label_reading.labels(setting)
+    assert note.startswith("2,000 rows of 20 models")
+    assert (ratio.value, ratio.target.value) == (ours.value / theirs.value, 4)
+
+    monkeypatch.setattr(label_reading, "refusals", lambda _: {})
+    with pytest.raises(DemurError, match="different labels"):
+        list(label_reading.labels(setting))
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from typing import Any
 from demur.api.notices import say
 from demur.bench.suite import (
     cluster,
+    label_reading,
     large_runs,
     offline_judge,
     prompt_memory,
@@ -54,6 +55,7 @@ BENCHMARKS: dict[str, Callable[[Setting], Findings]] = {
     "memory": large_runs.memory,
     "prompts": prompt_memory.prompts,
     "cluster": cluster.cluster,
+    "labels": label_reading.labels,
     "bootstrap": partial(resampling.bootstrap, _intervals),
     "judge": _judge,
     "serving": token_times.token_times,

@@ -58,7 +58,10 @@ def test_verifying_again_sends_nothing_and_its_folder_is_all_that_select_needs(
     first = demur("verify", "made", "--json", url=simulator.url).json
     again = demur("verify", "made", "--json", url=simulator.url).json
     shutil.rmtree("made")
-    chosen = demur("select", "made-verified", "--to", "set.jsonl", "--json").json
+    Path("set.jsonl").write_text("my own\n")
+    assert "--overwrite" in demur("select", "made-verified", "--to", "set.jsonl", code=2).err
+    assert Path("set.jsonl").read_text() == "my own\n"
+    chosen = demur("select", "made-verified", "--to", "set.jsonl", "--overwrite", "--json").json
     ran = demur("run", "grounded", "--data", "set.jsonl", "--model", "mock/a", "--json").json
 
     assert (first.pop("status")["sent"], again.pop("status")["sent"]) == (2 * candidates, 0)
