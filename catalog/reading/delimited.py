@@ -100,12 +100,14 @@ def read_delimited(
     # A header typed as "id, prompt" says that the space belongs to the delimiter.
     spaced = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:])
     *above, (header, end) = _down_to(header, _opening(text, delimiter, path, header.number, spaced))
-    pieces = (text[at : at + _BLOCK_CHARS] for at in range(end, len(text), _BLOCK_CHARS))
+    parts = chain([(text, end)], zip(rest, repeat(0)))
+    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 4)
+    pieces = (own[at : at + size] for own, start in parts for at in range(start, len(own), size))
     line = count_lines(text, end) + 1
     fresh = partial(CellTexts, delimiter, len(text), spaced=spaced)
     # Rows that go to the shelf must leave no text behind.
     known = repeat(fresh()) if shelf is None else iter(fresh, None)
-    body = _body(header, _blocks(chain(pieces, rest), known, header, line, str(path)), shelf)
+    body = _body(header, _blocks(pieces, known, header, line, str(path)), shelf)
     notices = _check_widths(header, body.notable, delimiter)
     notices += _check_swallowed(header, body.notable, delimiter)
     table = grid.table_of([line for line, _ in above], header, body, wanted)
@@ -135,6 +137,13 @@ def _blocks(
         if piece is not None and sum(map(len, waiting)) < len(rest):
             continue
         text, waiting, known = "".join([rest, *waiting]), [], next(texts)
+        # Splitting such a row would take a hundred times its size.
+        opening = _LINE.match(text, len(rest)) if len(text) > limits.MAX_ROW_CHARS else None
+        if (
+            opening
+            and text.count(known.delimiter.decode(), 0, opening.end()) > limits.MAX_ROW_CHARS
+        ):
+            raise limits.too_long(place(file, row, line))
         block = cells.split(text, known, len(header.cells), last=piece is None)
         count, edges = len(block.sizes), block.edges.astype(np.int32)
         numbers = np.arange(row, row + count, dtype=np.int32)

@@ -73,6 +73,7 @@ def test_text_that_is_too_large_long_wide_or_deep():
             write("line.csv", "prompt\n" + "a" * 60 * MIB): f"line 2: the row is {long_row}",
             write("line.txt", "a" * 11_000_000): long_row,
             write("commas.csv", "id,prompt\n" + "," * 60 * MIB): long_row,
+            write("fewer.csv", "id,prompt\n" + "," * 15 * MIB): f"row 2: the row is {long_row}",
             write("quote.csv", 'id,prompt\n1,"' + ("a" * 999 + "\n") * 30_000): long_row,
             write("line.jsonl", json.dumps({"prompt": "a" * 11_000_000})): long_row,
             write("key.jsonl", json.dumps({"prompt": {"a" * 11_000_000: 1}})): long_row,
