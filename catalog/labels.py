@@ -132,25 +132,28 @@ class Labels:
     def fill(self, table: Table, models: Coded[str], cells: Cells) -> None:
         """A row that repeats another counts once. Raises InputError if the two differ."""
         self.table, models = table, models.merged()
-        prompts, trials = len(self.items), int(cells.trials.max()) + 1
-        keys = paired(paired(models.codes, cells.prompts, prompts), cells.trials, trials)
-        first = first_rows(keys, len(models.values) * prompts * trials)
-        is_new, marks = first == np.arange(len(first)), cells.marks
-        for at in np.flatnonzero(marks.codes != marks.codes.take(first)).tolist():
-            if marks[at] != marks[first[at]]:
-                places = [table.where(int(cells.rows[n])) for n in (first[at], at)]
-                raise InputError(
-                    f"{name_places(places)}: two different results for {models[at][:80]}, prompt "
-                    f"{self.items[cells.prompts[at]].id[:80]!r}, trial {cells.trials[at]}. "
-                    "Delete the wrong row, or give it its own trial number."
-                )
-        self.repeats = len(first) - int(np.count_nonzero(is_new))
         # NumPy sorts the smallest integers in one pass.
         codes = models.codes.astype(np.min_scalar_type(len(models.values)))
         order = np.argsort(codes, kind="stable")
-        order = order[is_new[order]]
         ends = np.searchsorted(codes[order], np.arange(1, len(models.values), dtype=codes.dtype))
-        self.cells = dict(zip(models.values, map(cells.taken, np.split(order, ends)), strict=True))
+        for model, rows in zip(models.values, np.split(order, ends), strict=True):
+            self.cells[model] = self._once(model, cells.taken(rows), table)
+
+    def _once(self, model: str, cells: Cells, table: Table) -> Cells:
+        trials, marks = int(cells.trials.max()) + 1, cells.marks
+        first = first_rows(paired(cells.prompts, cells.trials, trials), len(self.items) * trials)
+        if not len(again := np.flatnonzero(first != np.arange(len(first)))):
+            return cells
+        for at in again.tolist():
+            if marks[at] != marks[first[at]]:
+                places = [table.where(int(cells.rows[n])) for n in (first[at], at)]
+                raise InputError(
+                    f"{name_places(places)}: two different results for {model[:80]}, prompt "
+                    f"{self.items[cells.prompts[at]].id[:80]!r}, trial {cells.trials[at]}. "
+                    "Delete the wrong row, or give it its own trial number."
+                )
+        self.repeats += len(again)
+        return cells.taken(np.delete(np.arange(len(first)), again))
 
     def fill_each(self, table: Table, rows: Sequence[tuple[str, int, int, Mark]]) -> None:
         """`fill`, from the model, the prompt's place, the trial and the mark of every row."""

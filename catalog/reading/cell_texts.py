@@ -67,7 +67,9 @@ class CellTexts:
         words &= _MASKS[:, :size].take(lengths, axis=0, mode="clip")
         hashes = words @ _MIX[:size]
         hashes ^= hashes >> np.uint64(32)
-        slots = (hashes * _MIX[0] >> self._shift).view(np.int64)
+        hashes *= _MIX[0]
+        hashes >>= self._shift
+        slots = hashes.view(np.int64)
         codes = self._cached(slots, lengths, words)
         if len(missed := np.flatnonzero(codes < 0)):
             # One cell is read for each slot, and most others are then found to be the same.
@@ -82,10 +84,11 @@ class CellTexts:
 
     def _cached(self, slots: Codes, lengths: Codes, words: Words) -> Codes:
         """-1 for a cell that is not in the cache."""
-        codes = self._slots.take(slots).astype(np.intp)
-        missed = self._lengths.take(codes) != lengths
+        # No index is out of range, and clipping is quicker than checking for one.
+        codes = self._slots.take(slots, mode="clip").astype(np.intp)
+        missed = self._lengths.take(codes, mode="clip") != lengths
         for known, own in zip(self._words, words.T, strict=False):
-            missed |= known.take(codes) != own
+            missed |= known.take(codes, mode="clip") != own
         codes[missed] = -1
         return codes
 

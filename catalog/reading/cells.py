@@ -59,7 +59,7 @@ def split(text: str, known: CellTexts, columns: int, *, last: bool) -> Block:
     breaks, fault = marks.compress((kinds != delimiter) & (kinds != _QUOTE)), None
     if _QUOTE in data:
         outside, fault = _outside_quotes(every, marks, kinds, delimiter, known.spaced, last)
-        marks, kinds = marks.compress(outside), kinds.compress(outside)
+        marks, kinds = marks[outside], kinds[outside]
     edges, starts = np.flatnonzero(kinds != delimiter), marks + 1
     row_ends = marks.take(edges)
     # Most often each row is one line.

@@ -117,7 +117,9 @@ def grouped(columns: Sequence[Coded[Any]]) -> tuple[Codes, Codes]:
 
 def paired(codes: Codes, others: Codes, size: int) -> Codes:
     """One number for each pair of codes, where the `others` are under `size`."""
-    return codes.astype(np.int64) * size + others
+    pairs: Codes = np.multiply(codes, size, dtype=np.int64)
+    pairs += others
+    return pairs
 
 
 def first_rows(keys: Codes, size: int) -> Codes:

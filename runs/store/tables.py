@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from demur.catalog import datasets
 from demur.catalog.label_tables import read_labels
 from demur.catalog.labels import Cells, Check, Labels
+from demur.catalog.reading.coded import paired
 from demur.catalog.reading.source import files_of, stem_of
 from demur.catalog.results import Gap, Outcome
 from demur.engine.calls import Settings
@@ -185,7 +186,9 @@ def _fill(grid: CellGrid, cells: Cells) -> None:
     def spread(values: Sequence[object]) -> NDArray[Any]:
         return np.array(values)[cells.marks.codes]
 
-    own = np.repeat(grid.cells[0, :1], len(marks))
+    # A cell for each mark, and an untouched one at the end.
+    every = np.repeat(grid.cells[0, :1], len(marks) + 1)
+    own = every[:-1]
     own["outcome"] = [OUTCOMES[mark.outcome] for mark in marks]
     own["label"] = [grid.vocabulary.codes[mark.label] for mark in marks]
     own["reason"] = [REASONS[mark.reason] for mark in marks]
@@ -193,9 +196,9 @@ def _fill(grid: CellGrid, cells: Cells) -> None:
     own["flagged"] = [mark.flagged for mark in marks]
     own["tied"] = [mark.tied for mark in marks]
     own["current"] = True
-    # As plain bytes, a cell is copied at once and not field by field.
-    whole = f"V{own.itemsize}"
-    grid.cells.view(whole)[at] = own.view(whole).take(cells.marks.codes)
+    which = np.full(grid.cells.shape, len(marks))
+    which.reshape(-1)[paired(*at, which.shape[1])] = cells.marks.codes
+    every.take(which, out=grid.cells, mode="clip")
     for name in {name for mark in marks for name in mark.marks}:
         grid.marks[name] = grid.mark(name)
         grid.marks[name][at] = spread([mark.marks.get(name, NONE) for mark in marks])
