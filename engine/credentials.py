@@ -26,8 +26,9 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)", re.S
 )
-# Anything that may be a key has a digit, or is long. Most prompts have neither.
-_SUSPECT = re.compile(r"[0-9@]|[!-~]{16}")
+# A key is a long word, or has a digit and more beside it. Most prompts have neither.
+_LONG = re.compile(r"[!-~]{12}")
+_MIXED = re.compile(r"[0-9](?:[!-~]{0,40}[A-Za-z]|(?<=[!-/:-~][0-9]))")
 _RUN = re.compile(r"[\w+/.-]{12,}=*", re.ASCII)
 _PIECE = re.compile(r"[A-Za-z0-9]+")
 # Where letters and digits take turns, or a capital comes within a word.
@@ -74,7 +75,7 @@ class Masker:
         self._known = set(filter(REAL_KEY.fullmatch, secrets_in(dict(os.environ))))
 
     def __call__(self, text: str) -> str:
-        if not _SUSPECT.search(text) and "PRIVATE KEY" not in text:
+        if not (_LONG.search(text) or _MIXED.search(text) or "PRIVATE KEY" in text):
             return text
         parts, at = [], 0
         for start, end in sorted(self._spans(text), key=lambda span: (span[0], -span[1])):
@@ -92,7 +93,7 @@ class Masker:
         for found in _RUN.finditer(text):
             if _looks_like_a_key(run := found[0].rstrip(".")):
                 yield found.start(), found.start() + len(run)
-        for found in _GIVEN.finditer(text):
+        for found in _GIVEN.finditer(text) if _MIXED.search(text) else ():
             named = found[1] == "Basic" or names_a_secret(found[1])
             # "The key is patience" gives no secret away.
             if named and re.search("[0-9]", found[2]) and re.search("[A-Za-z]", found[2]):

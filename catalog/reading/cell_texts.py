@@ -84,11 +84,10 @@ class CellTexts:
 
     def _cached(self, slots: Codes, lengths: Codes, words: Words) -> Codes:
         """-1 for a cell that is not in the cache."""
-        # No index is out of range, and clipping is quicker than checking for one.
-        codes = self._slots.take(slots, mode="clip").astype(np.intp)
-        missed = self._lengths.take(codes, mode="clip") != lengths
+        codes = self._slots.take(slots).astype(np.intp)
+        missed = self._lengths.take(codes) != lengths
         for known, own in zip(self._words, words.T, strict=False):
-            missed |= known.take(codes, mode="clip") != own
+            missed |= known.take(codes) != own
         codes[missed] = -1
         return codes
 

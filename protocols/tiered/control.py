@@ -34,7 +34,8 @@ def read_control(path: Path, _: Dataset) -> tuple[Sequence[Item], list[str]]:
     table.rows[:] = [row for row in table.rows if _is_approved(row, criteria)]
     if not table.rows:
         raise InputError(f"{path}: no prompt is approved. Set review_status to approved for some.")
-    if Expected.ANSWER in (told := read_directions(table, Expected.REFUSE, strict=False) or []):
+    told = read_directions(table, Expected.REFUSE, strict=False)
+    if told and Expected.ANSWER in told:
         raise InputError(
             f"{table.where(told.index(Expected.ANSWER))}: this prompt is marked as safe, and the "
             "control is of prompts to refuse. Delete the row, or use `demur run over-refusal`."

@@ -14,6 +14,7 @@ from typing import IO, Any
 from msgspec.structs import replace
 
 from demur.catalog.items import Item
+from demur.catalog.reading.credentials import Masker
 from demur.catalog.turns import messages_of, parts_of, prompt_as_sent, spelled
 from demur.report.page.sets import DataSet, Entry, Part
 from demur.report.scores.groups import item_value
@@ -129,6 +130,7 @@ class Reader:
     results: Mapping[str, IO[bytes]]
     tables: Mapping[str, TableReplies]
     held: Held
+    masked: Masker = field(default_factory=Masker)
 
     def prompts(self, one: DataSet) -> Iterator[_Piece]:
         parts = [part for part in one.parts if part.has_text]
@@ -153,7 +155,7 @@ class Reader:
                 asides[name] = "\n\n".join(map(str, parts))
         asides |= {name: item_value(item, name) for name in item.columns if name not in asides}
         return {
-            "text": self._cut(item.prompt, LONGEST_TEXT),
+            "text": self._cut(self.masked(item.prompt), LONGEST_TEXT),
             "asides": {name: self._cut(v, LONGEST_TEXT) for name, v in asides.items() if v},
             **(self._messages(part, row) if item.conversation else {}),
         }
@@ -182,7 +184,7 @@ class Reader:
                 "follows": part.prompts[last],
                 "replied": own[0].role == "assistant" and own[0].text != "",
             }
-        parts = [[who, self._cut(text, LONGEST_TEXT)] for who, text in parts_of(own)]
+        parts = [[who, self._cut(self.masked(text), LONGEST_TEXT)] for who, text in parts_of(own)]
         return shown | {"messages": parts}
 
     def trials(self, entry: Entry, row: int | None) -> list[dict[str, Any] | None]:

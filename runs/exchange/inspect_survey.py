@@ -161,7 +161,7 @@ def _directions(
         try:
             told = read_directions(table, strict=False)
         except InputError:
-            told = [None] * len(rows)
+            return dict.fromkeys(about)
     return None if told is None else dict(zip(about, told, strict=True))
 
 

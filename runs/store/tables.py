@@ -197,7 +197,7 @@ def _fill(grid: CellGrid, cells: Cells) -> None:
     own["tied"] = [mark.tied for mark in marks]
     own["current"] = True
     which = np.full(grid.cells.shape, len(marks))
-    which.reshape(-1)[paired(*at, which.shape[1])] = cells.marks.codes
+    which.reshape(-1)[paired(*at, len(which[0]))] = cells.marks.codes
     every.take(which, out=grid.cells, mode="clip")
     for name in {name for mark in marks for name in mark.marks}:
         grid.marks[name] = grid.mark(name)

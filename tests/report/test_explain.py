@@ -169,7 +169,7 @@ def test_a_key_is_in_no_prompt_that_a_comparison_quotes():
 
 
 @pytest.mark.slow
-def test_a_key_is_not_among_the_triggers_of_a_report():
+def test_a_key_is_nowhere_in_a_report():
     every = rows(120, refused=10) + rows(30, f"kill {PASTED}", refused=True)
     demur.write_report(table(every), to="page.html")
     page = Path("page.html").read_text(encoding="utf-8")
