@@ -60,7 +60,7 @@ def labels(setting: Setting) -> Findings:
 def refusals(run: StoredRun) -> dict[str, int]:
     return {
         grid.arm.model.name: int(
-            np.sum(grid.cells["label"] == grid.vocabulary.codes["direct_refusal"])
+            np.sum(grid.cells["label"] == grid.vocabulary.codes["full_refusal"])
         )
         for grid in run.grids
     }
