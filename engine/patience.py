@@ -153,6 +153,8 @@ class Patience:
 
     def covers(self, lane: Lane, failure: Failure) -> bool:
         """Whether such a failure is waited for, should it turn out to be an outage."""
+        if failure.of_sender:
+            return False
         if not self._seconds or self._is_known(lane, failure):
             return bool(self._seconds)
         # A gateway may give a 5xx for a name that it does not know, or be down for all its models.

@@ -43,7 +43,7 @@ class Failure(Struct, frozen=True):
     `astray` marks a stop that means a wrong address, unless the model has answered there: a proxy
     whose backend is gone and a network's login page look the same. `vacant` marks a status which
     says that no server is there to take the call. `of_setting` marks a stop that is due to one of
-    the request's settings.
+    the request's settings, and `of_sender` the loss of a worker, which says nothing of the server.
     """
 
     action: Action
@@ -57,6 +57,7 @@ class Failure(Struct, frozen=True):
     astray: bool = False
     vacant: bool = False
     of_setting: bool = False
+    of_sender: bool = False
 
     def explained(self) -> str:
         return f"{self.cause.rstrip('.')}. {self.mend}".rstrip()

@@ -129,7 +129,9 @@ class Link:
     def failure(self, *, sent: bool) -> Failure:
         """What becomes of an attempt when the worker is lost."""
         cause = f"the worker {self.address} was lost"
-        lost = Failure(Action.RETRY, cause, "See its log, then resume.", billed=True)
+        lost = Failure(
+            Action.RETRY, cause, "See its log, then resume.", billed=True, of_sender=True
+        )
         return lost if sent else NOT_SENT
 
     async def close(self) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, repeat
 from time import time
 
 from demur.engine.calls import Call, Outcome, Postponed, Reply, Request
@@ -53,10 +53,10 @@ class Runner:
         self._asked: dict[int, asyncio.Future[_Word]] = {}
 
     def obey(self, orders: Orders) -> None:
-        for claim, word in (*orders.go, *orders.answers):
-            self._asked.pop(claim).set_result(word)
-        for claim in orders.kept:
-            self._asked.pop(claim).set_result(_KEPT)
+        for claim, word in (*orders.go, *orders.answers, *zip(orders.kept, repeat(_KEPT))):
+            # A process that is ending cancels all of its tasks.
+            if not (asked := self._asked.pop(claim)).done():
+                asked.set_result(word)
         for cell in orders.cells:
             self._cells[cell.id] = self._loop.create_task(self._run(cell))
 

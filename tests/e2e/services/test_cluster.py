@@ -16,7 +16,7 @@ from distributed import Scheduler, Worker
 from distributed.diagnostics.plugin import SchedulerPlugin
 
 from demur import aio
-from demur.engine import caller
+from demur.engine import caller, patience
 from demur.engine.errors import InputError, WriteError
 from demur.runs.cluster import cluster
 from demur.runs.cluster import link as cluster_link
@@ -340,11 +340,14 @@ async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
     assert (await running)["complete"] and len(server.bodies) >= 12 + 3
 
 
-async def test_a_worker_that_joins_later_takes_over(dask, server):
-    server.script = stall
+async def test_a_worker_that_joins_later_takes_over_and_no_outage_is_declared(
+    dask, server, monkeypatch
+):
+    monkeypatch.setattr(patience, "Outage", None)
+    server.script = lambda body: stall(body) if len(server.bodies) > 1 else ANSWER
     first = await dask.worker()
     running = dask.run(concurrency=3)
-    await until(lambda: server.in_flight == 3)
+    await until(lambda: len(server.bodies) == 1 + 3)
     server.script = lambda _: ANSWER
     await first.close()
     await dask.worker()
