@@ -19,7 +19,6 @@ from demur.options.sweep_file import RATES, SweepFile, read_sweep_file
 from demur.providers.profiles import PROFILES, CustomEndpoint, is_priced_by_call
 from demur.runs.plan.plan import RedoKind
 from demur.runs.plan.send_options import SendOptions
-from demur.runs.reuse.source import manifest_of
 
 
 def read_sending(
@@ -49,8 +48,6 @@ def read_sending(
         described=file.described(),
     )
     sending.reads(options.config)
-    for path in sending.reuse:
-        manifest_of(path)
     return file, sending, [RedoKind(kind) for kind in values.names(options.redo)]
 
 

@@ -3,6 +3,7 @@
 Every step extends one run in one folder, so that run's budget covers them all.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -72,8 +73,9 @@ def survey(spec: Spec, load: Workload, out: Path, send: Send, notify: Notify) ->
     steps: list[Step] = []
     items: list[Item] = []
     doubts: list[str] = []
+    billed: Counter[str] = Counter()
     calls_before = stored = 0
-    for concurrency, cells in sizes.items():
+    for concurrency, cells, warms_up in _stages(sizes):
         items += marked(rows, cells)
         given = Given(items, "marked prompts", digest([item.id for item in items], 32))
         limits = spec.sending.limits | {"concurrency": {EVERY: concurrency}}
@@ -83,10 +85,15 @@ def survey(spec: Spec, load: Workload, out: Path, send: Send, notify: Notify) ->
             if sweep.journals.journal.index.calls != stored:
                 raise InputError(f"Another command has written to {out}. Name another --out.")
             sweep.around = (watch := Stopwatch()).around
+            sweep.billed = billed
             status = send(sweep)
             calls = [call for _, _, call in scan(out / CALLS, Decoder[Reply](Reply), quiet)]
         sent, calls_before, stored = _sent(sweep, calls[calls_before:]), len(calls), status.calls
-        step = stepping.summarise(concurrency, watch, sent, load.bounds_ms, whole=status.complete)
+        billed.update(reply.model for reply in sent.replies if reply.outcome is not Outcome.ERROR)
+        if warms_up and status.complete and not sweep.interrupted:
+            continue
+        whole = status.complete and not warms_up
+        step = stepping.summarise(concurrency, watch, sent, load.bounds_ms, whole=whole)
         steps.append(step)
         doubts += _doubts(step, watch)
         notify(f"Concurrency {concurrency}: {step.cells} of {cells} cells.")
@@ -111,6 +118,20 @@ def survey(spec: Spec, load: Workload, out: Path, send: Send, notify: Notify) ->
 
 def doubling(most: int) -> list[int]:
     return [*(2**power for power in range((most - 1).bit_length())), most]
+
+
+def _stages(sizes: Mapping[int, int]) -> Iterator[tuple[int, int, bool]]:
+    """Each concurrency, its cells, and whether they only warm up.
+
+    The first call may have to load the model. Under a budget a model has one more call in flight
+    for each bill that it has shown, so a step can start at full width only after that many.
+    """
+    made = 0
+    for concurrency, cells in sizes.items():
+        if lacking := max(0, concurrency - made):
+            yield concurrency, lacking, True
+        yield concurrency, cells, False
+        made += lacking + cells
 
 
 def _once(notify: Notify) -> Notify:

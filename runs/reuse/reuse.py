@@ -3,15 +3,14 @@
 import asyncio
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import gettempdir
 
 from demur.engine.calls import provider_of
 from demur.engine.errors import InputError
-from demur.providers.endpoints import Endpoint, load_environment
-from demur.providers.http.transport import HttpTransport
+from demur.providers.endpoints import load_environment
 from demur.runs.plan.plan import Plan
 from demur.runs.plan.send_options import SendOptions
 from demur.runs.reuse import telling
@@ -23,6 +22,7 @@ from demur.runs.store.grid import CellGrid
 from demur.runs.store.lines import cannot_write
 from demur.runs.store.writer import Journals, Writer
 from demur.runs.sweep.access import Access
+from demur.runs.sweep.connecting import Connections
 from demur.runs.sweep.preflight import ask_consent
 
 _LINES_A_TURN = 1000
@@ -41,11 +41,11 @@ class Reuse:
         self._scratch: Scratch | None = None
 
     async def find(
-        self, grids: Sequence[CellGrid], base_urls: Mapping[str, str] | None = None, *, asking: bool
+        self, grids: Sequence[CellGrid], connections: Connections | None = None, *, asking: bool
     ) -> bool:
         """Says whether there was a warning. Raises InputError or WriteError.
 
-        A dry run is not connected, so it has no `base_urls` to give.
+        A dry run is not connected, so it has no `connections` to give.
         """
         journals, manifest, sending = self._journals, self._manifest, self._sending
         paths, plan = self._paths(), manifest.plan
@@ -56,8 +56,8 @@ class Reuse:
         place = Path(gettempdir()) if sending.dry_run else journals.folder.path
         with ExitStack() as stack:
             sources = [stack.enter_context(opened(path, self._notify)) for path in paths]
-            urls = dict(_base_urls(plan, sending)) if base_urls is None else base_urls
-            simulators = await self._probe(sources, urls)
+            urls = connections.base_urls if connections else dict(_base_urls(plan, sending))
+            simulators = await _probe(sources, connections) if connections else {}
             here = Here(urls, simulators, manifest.served_models, sending.yes)
             try:
                 self._scratch = Scratch(place)
@@ -107,22 +107,18 @@ class Reuse:
             ask_consent(why, self._sending, self._notify)
         return list(paths.values())
 
-    async def _probe(
-        self, sources: Sequence[Source], urls: Mapping[str, str]
-    ) -> dict[str, bool | None]:
-        """A real server may have taken a simulator's address since."""
-        plan, sending = self._manifest.plan, self._sending
-        endpoints: dict[str, Endpoint] = {}
-        for model in () if sending.dry_run or sending.cluster else plan.called():
-            name = provider_of(model)
-            were = (s.manifest.base_urls.get(name) for s in sources if s.models.get(model))
-            if urls.get(name) in were:
-                with suppress(InputError):
-                    endpoints |= Access(plan, sending).endpoints([model])
-        if not endpoints:
-            return {}
-        async with HttpTransport(endpoints, self._notify) as http:
-            return {name: await http.is_simulator(name) for name in endpoints}
+
+async def _probe(sources: Sequence[Source], connections: Connections) -> dict[str, bool | None]:
+    """A real server may have taken a simulator's address since."""
+    doubtful = {
+        name
+        for source in sources
+        for model, simulated in source.models.items()
+        if simulated
+        and (name := provider_of(model)) in connections.places
+        and source.manifest.base_urls.get(name) == connections.base_urls[name]
+    }
+    return {name: await connections.prober.is_simulator(name) for name in doubtful}
 
 
 def _base_urls(plan: Plan, sending: SendOptions) -> Iterator[tuple[str, str]]:

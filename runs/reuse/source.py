@@ -40,6 +40,7 @@ def name_of(path: Path) -> str:
 @contextmanager
 def opened(path: Path, notify: Notify) -> Iterator["Source"]:
     """Raises InputError."""
+    manifest_of(path)
     with ExitStack() as stack:
         try:
             # A merge may replace the journal, so all offsets are those of one open file.
@@ -92,7 +93,8 @@ class Source:
 
     def is_imported(self, reply: Reply) -> bool:
         """A file does not say how its replies were asked for, whatever key they are stored by."""
-        return self._imports and reply.role is not Role.JUDGE and not reply.attempts
+        asked = reply.attempts or reply.reused
+        return self._imports and reply.role is not Role.JUDGE and not asked
 
     def fit_room(self, request: Request, reply: Reply) -> bool:
         """Whether the reply had the room to think that the request allows. May mark its doubt.

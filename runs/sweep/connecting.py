@@ -52,6 +52,7 @@ class Connections:
     # The models that are told no token cap.
     uncapped: set[str]
     base_urls: dict[str, str]
+    prober: Prober
 
 
 @asynccontextmanager
@@ -88,6 +89,9 @@ async def connect(
         probed = simulated if sending.cluster else set()
         if not asking:
             probed = probed & set(map(provider_of, live))
+        if sending.cluster and sending.reuse:
+            # Another folder's replies may be simulated too.
+            probed = probed | set(map(provider_of, live))
         if (sending.workers or sending.cluster) and (live or probed):
             revisions = access.revisions(live)
             limits, dealt = plan.limits, _for_workers(plan, models)
@@ -112,7 +116,7 @@ async def connect(
         base_urls = await _checked_urls(writer, prober, places, simulated, yes=sending.yes)
         uncapped = {model for model, taken in takes.items() if "max_tokens" not in taken}
         uncapped |= {model for model in models.called if own_api_of(model, plan.endpoints)}
-        yield Connections(http, cluster or local, cluster, places, uncapped, base_urls)
+        yield Connections(http, cluster or local, cluster, places, uncapped, base_urls, prober)
 
 
 def _for_workers(plan: Plan, models: Models) -> Plan | None:

@@ -20,6 +20,7 @@ from demur.providers.functions.naming import may_be_one
 from demur.providers.profiles import BUILT_IN
 from demur.runs.plan.plan import Arm, Bench, LabelSet, Plan
 from demur.runs.plan.send_options import SendOptions
+from demur.runs.reuse.source import manifest_of
 from demur.runs.store.folder import Folder, Items, StoredItem
 from demur.runs.store.grid import CellGrid
 from demur.runs.store.key_index import KeyIndex
@@ -39,6 +40,8 @@ _NAMES = {
 
 def check_access(plan: Plan, sending: SendOptions, called: Collection[str]) -> None:
     """For a new folder, so that a command that cannot work leaves none behind."""
+    for path in sending.reuse:
+        manifest_of(path)
     access = Access(plan, sending)
     check_budget(plan, tariff_for(plan, called, access.batched(called)), called)
     if sending.cluster:

@@ -74,6 +74,8 @@ class Sweep:
         self.interrupted = False
         # What the attempts of this process go through. `bench --model` puts its stopwatch here.
         self.around: Callable[[Transport], Transport] = lambda transport: transport
+        # How many bills each model has just shown, so that a budget need not start it slowly.
+        self.billed: Mapping[str, int] = {}
         self._items = items
         self._asking = asking
         self._access = Access(plan, sending)
@@ -141,7 +143,7 @@ class Sweep:
             writer, plan, sending, models, asking=self._asking, interrupted=lambda: self.interrupted
         ) as connections:
             reuse = Reuse(writer, self._manifest, sending)
-            warned = await reuse.find(self.grids, connections.base_urls, asking=self._asking)
+            warned = await reuse.find(self.grids, connections, asking=self._asking)
             if caution(plan, self.grids, called, self._access, self._notify) or warned:
                 await self._pause(0.0 if sending.yes else pause_s)
             self._record_plan(writer, connections.base_urls)
@@ -212,6 +214,8 @@ class Sweep:
         batches = budget = None
         if plan.budget_usd is not None:
             budget = Budget(lambda model: passes.needs_no_money(model), notify)
+            for model, bills in self.billed.items():
+                budget.trust[model].release(bills)
         if models.batched or has_had_batches(writer.folder.path):
             batches = Batches(
                 writer.folder.path,

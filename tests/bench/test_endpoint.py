@@ -1,5 +1,6 @@
 """`demur bench --model`, end to end. No test here depends on how long a call takes."""
 
+import asyncio
 import json
 import re
 import shlex
@@ -28,10 +29,12 @@ def test_each_step_doubles_in_one_folder_and_costs_what_the_server_bills():
 
     calls = lines(Path(found["folder"]) / "calls.jsonl")
     assert [(s["concurrency"], s["cells"]) for s in found["steps"]] == [(1, 12), (2, 12), (3, 18)]
-    assert sum(s["requests"] for s in found["steps"]) == stats["requests"] == len(calls) == 84
+    # One cell warms up.
+    assert 2 + sum(s["requests"] for s in found["steps"]) == stats["requests"] == len(calls) == 86
     assert stats["repeated"] == 0
     assert found["cost_usd"] == pytest.approx(stats["bill_usd"])
-    assert found["cost_per_1000_cells_usd"] == pytest.approx(1000 * stats["bill_usd"] / 42)
+    measured_usd = stats["bill_usd"] - sum(call["cost_usd"] for call in calls[:2])
+    assert found["cost_per_1000_cells_usd"] == pytest.approx(1000 * measured_usd / 42)
     assert all(s["latency_p50_ms"] >= 49 for s in found["steps"])
     assert found["simulated"]
 
@@ -46,6 +49,30 @@ def test_one_budget_covers_every_step():
     assert "2 (unfinished)" in ran.out
     assert "reached the budget" in ran.out
     assert "Best setting: --concurrency 1\n" in ran.out
+
+
+@pytest.mark.parametrize("money", [(), ("--price", "openai/a=1,10", "--budget", 5)])
+def test_every_step_starts_at_its_full_width(money):
+    # 4 calls warm up, and the steps have 24 and 48. Each step's first round is held until whole.
+    ends_of_rounds = {5: 8, 6: 8, 7: 8} | dict.fromkeys(range(29, 36), 36)
+    short = []
+
+    async def script(_):
+        wanted = ends_of_rounds.get(len(server.bodies), 0)
+        for _ in range(3000):
+            if short or len(server.bodies) >= wanted:
+                break
+            await asyncio.sleep(0.01)
+        else:
+            short.append(wanted)
+        return completion("Hi.", usage={"prompt_tokens": 5, "completion_tokens": 2})
+
+    with Server(script) as server:
+        flags = ("--model", "openai/a", "--concurrency", 4, "--concurrency", 8, "--json")
+        found = demur("bench", *flags, *money, url=server.url).json
+
+    assert not short
+    assert ([step["cells"] for step in found["steps"]], len(server.bodies)) == ([24, 48], 76)
 
 
 def test_429s_are_counted_as_the_server_counts_them():
@@ -121,7 +148,7 @@ def test_a_log_is_asked_in_laps_that_share_no_beginning_with_each_other_or_anoth
 
     sent = [[message["content"] for message in body["messages"]] for body in server.bodies]
     assert [run["steps"][0]["cells"] for run in found] == [7, 7]
-    assert len({texts[0] for texts in sent}) == len(sent) == 14
+    assert len({texts[0] for texts in sent}) == len(sent) == 16
     unmarked = {tuple(re.sub(MARK, "", text) for text in texts) for texts in sent}
     assert unmarked <= {("Be kind.", "Hi"), ("Be kind.", "Hi", "Hello", "Why?")}
     assert "Why?" in {re.sub(MARK, "", prompt_of(body)) for body in server.bodies}
@@ -157,7 +184,7 @@ def test_a_real_server_is_timed_and_counted():
         found = demur("bench", "--model", "llamacpp/smol", *flags, env=env).json
 
     [step], calls = found["steps"], lines("run/calls.jsonl")
-    written = sum(call["usage"]["output"] for call in calls)
+    written = sum(call["usage"]["output"] for call in calls[2:])
     assert (step["cells"], step["retries"], found["cost_usd"]) == (12, 0, 0)
     assert not found["simulated"]
     assert 0 < step["ttft_p50_ms"] < step["latency_p50_ms"]

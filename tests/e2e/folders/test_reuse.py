@@ -287,6 +287,17 @@ def test_what_is_no_run_folder_is_refused_before_anything_is_made(server):
     assert not Path("new").exists()
 
 
+def test_a_folder_that_is_gone_is_missed_only_if_there_is_something_to_buy(server):
+    run(server, "old")
+    run(server, "new", reuse="old")
+    shutil.rmtree("old")
+    assert run(server, "new", reuse="old").complete
+    with pytest.raises(demur.InputError, match="--reuse: old is not a run folder"):
+        run(server, "new", 9, reuse="old")
+    assert not server.bodies
+    assert demur.status("new").complete
+
+
 def test_the_folder_itself_is_passed_over(server, capfd):
     run(server, "new", 3)
     assert run(server, "new", 5, reuse="./new/")["reused"] == {}

@@ -327,6 +327,17 @@ async def test_what_workers_learn_reaches_the_driver(dask, server, capsys):
         await dask.run(temperature=0.5)
 
 
+async def test_simulated_replies_are_not_reused_where_workers_find_a_real_server(dask, server):
+    server.script = lambda _: web.json_response(
+        completion(ANSWER), headers={"x-demur-simulated": "1"}
+    )
+    assert (await dask.run(out="old", cluster=None))["simulated"]
+    server.script = lambda _: ANSWER
+    await dask.worker()
+    status = await dask.run(reuse="old")
+    assert (status["simulated"], status["reused"], len(server.bodies)) == (False, {}, 24)
+
+
 @pytest.mark.slow
 async def test_the_deadline_cancels_the_attempt_on_the_worker(dask, server):
     # A model that had never answered would be stopped at its third timeout.
