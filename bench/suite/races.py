@@ -22,7 +22,7 @@ from demur.bench.suite.sides import (
 CALLS = 30_000
 IN_FLIGHT = 256
 STREAMED_CALLS = 6_000
-WIDE_CALLS = 40_000
+WIDE_CALLS = 50_000
 WIDE_IN_FLIGHT = 5_000
 # Enough that warming up counts for little, and few enough to end within seconds.
 FEWER_CALLS = {SDK_LOOP: 6_000, INSPECT: 3_000}
@@ -42,7 +42,8 @@ def streams(setting: Setting) -> Findings:
 
 
 def tuned(setting: Setting) -> Findings:
-    load = _load(setting, WIDE_CALLS, setting.scaled(WIDE_IN_FLIGHT))
+    """Without TLS, since thousands of handshakes would outweigh the calls on both sides."""
+    load = replace(_load(setting, WIDE_CALLS, setting.scaled(WIDE_IN_FLIGHT)), https=False)
     return _race(setting, load, {TUNED_LOOP: load}, {TUNED_LOOP: 0.8})
 
 
