@@ -1,7 +1,7 @@
 """What a command may write over.
 
-Never one of its inputs, nor a file of a run folder. Any other file only if the same command wrote
-it as it stands, or with `--overwrite`.
+Never one of its inputs, nor a file of a run folder. Nor, without `--overwrite`, a file that may hold
+someone's work.
 """
 
 import os
@@ -18,6 +18,9 @@ from demur.runs.store.folder import FILES, LOCK, MANIFEST, Folder, replace_file
 
 # What demur reads from a folder that is given as an input.
 _DATA = (".csv", ".tsv", ".json", ".jsonl", ".toml", ".parquet", ".eval")
+# People go on to edit or fill in what these commands write, also on another machine. The others'
+# files are made anew by scheduled jobs, which must not fail for want of a note in the cache.
+_WORKED_ON = ("select", "prompts draft", "spot-check")
 
 
 def check_output(
@@ -64,6 +67,8 @@ class Output:
         if self.overwrite or not self.to.stat().st_size:
             return
         command, _, sha256 = recalled("written", self.to).rpartition(" ")
+        if not command and self.command not in _WORKED_ON:
+            return
         with suppress(OSError):
             if command == self.command and sha256 == sha256_of(self.to):
                 return
@@ -98,7 +103,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def remember(kind: str, path: Path, text: str) -> None:
-    """A note on a path, in the user's cache. Where it is lost, a command only takes more care."""
+    """A note on a path, in the user's cache."""
     note = _note(kind, path)
     with suppress(OSError, WriteError):
         note.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -27,19 +27,26 @@ WRITERS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
-def test_only_the_commands_own_unchanged_file_is_replaced(run, name):
+def test_a_file_that_was_edited_is_kept(run, name):
     write, file = WRITERS[name], Path(name)
-    file.write_text(MINE)
-    with pytest.raises(demur.InputError, match=f"{name} exists, .* add --overwrite"):
-        write()
-    assert file.read_text() == MINE
-
-    write(overwrite=True)
+    write()
     write()
     file.write_bytes(edited := file.read_bytes() + MINE.encode())
     with pytest.raises(demur.InputError, match=f"{name} was edited after"):
         write()
     assert file.read_bytes() == edited
+    write(overwrite=True)
+    assert MINE.encode() not in file.read_bytes()
+
+
+def test_a_file_from_elsewhere_is_kept_only_where_people_work_on_such_files(run):
+    for name in ("rows.csv", "sheet.csv"):
+        Path(name).write_text(MINE)
+    WRITERS["rows.csv"]()
+    assert "Why?" in Path("rows.csv").read_text()
+    with pytest.raises(demur.InputError, match=r"sheet.csv exists, .* add --overwrite"):
+        WRITERS["sheet.csv"]()
+    assert Path("sheet.csv").read_text() == MINE
 
 
 @pytest.mark.slow
