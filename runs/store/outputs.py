@@ -1,7 +1,7 @@
 """What a command may write over.
 
-Never one of its inputs, nor a file of a run folder. Nor, without `--overwrite`, a file that may hold
-someone's work.
+Never one of its inputs, nor a file of a run folder. Nor, without `--overwrite`, a file that may
+hold someone's work.
 """
 
 import os
