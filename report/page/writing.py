@@ -150,6 +150,8 @@ def _page(
     searched = runs if len(runs) == 1 else latest(runs, trend)
     if found:
         searched = change.sources_of(runs, found)
+    # Ahead of the explorer's rows, since the two together would be the peak of memory.
+    triggers = explained(searched, sets, definition, text=text, sources=len(runs))
     data = {
         "text": text,
         "perBlock": texts.PER_BLOCK,
@@ -171,7 +173,7 @@ def _page(
         "sections": sections,
         "change": story,
         "flips": flips,
-        "triggers": explained(searched, sets, definition, text=text, sources=len(runs)),
+        "triggers": triggers,
         "history": history,
         "pictures": drawn.placed,
         "agreement": agreement,
