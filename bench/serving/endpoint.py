@@ -90,7 +90,7 @@ def survey(spec: Spec, load: Workload, out: Path, send: Send, notify: Notify) ->
             calls = [call for _, _, call in scan(out / CALLS, Decoder[Reply](Reply), quiet)]
         sent, calls_before, stored = _sent(sweep, calls[calls_before:]), len(calls), status.calls
         billed.update(reply.model for reply in sent.replies if reply.outcome is not Outcome.ERROR)
-        if warms_up and status.complete and not sweep.interrupted:
+        if warms_up and not _reason_to_end(sweep, status, ()):
             continue
         whole = status.complete and not warms_up
         step = stepping.summarise(concurrency, watch, sent, load.bounds_ms, whole=whole)
@@ -158,8 +158,9 @@ def _sent(sweep: Sweep, replies: Sequence[Reply]) -> Sent:
 def _reason_to_end(sweep: Sweep, status: Status, steps: Sequence[Step]) -> str | None:
     if sweep.interrupted:
         return "interrupted"
-    if not status.complete:
-        spent = status.stops.get(RUN, "").startswith("The budget")
+    # A step's last reply can stop the model too, as by costing more than was set aside.
+    if (stops := sweep.stored().manifest.stops) or not status.complete:
+        spent = stops.get(RUN, "").startswith("The budget")
         return "budget" if spent and not status.errors else "errors"
     return "levelled" if stepping.has_levelled(steps) else None
 

@@ -119,7 +119,15 @@ def test_a_local_server_that_names_a_cost_is_stopped():
     with Server(lambda _: billed) as server:
         ran = demur("bench", "--model", "openai/alias", "--json", url=server.url, code=3)
 
-    assert (len(server.bodies), ran.json["cost_usd"]) == (1, 0.01)
+    assert (len(server.bodies), ran.json["cost_usd"], ran.json["ended"]) == (1, 0.01, "errors")
+
+
+def test_a_warm_up_that_overruns_its_cap_is_the_last_call():
+    dear = completion("Hi.", usage={"prompt_tokens": 5, "completion_tokens": 50_000})
+    with Server(lambda _: dear) as server:
+        ran = demur("bench", *PRICED, "--budget", 5, "--json", url=server.url, code=3)
+
+    assert (len(server.bodies), ran.json["ended"]) == (1, "errors")
 
 
 def test_the_guides_example_needs_no_price_and_ends_in_tables_and_a_figure():
