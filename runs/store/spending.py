@@ -1,6 +1,5 @@
 """What a folder has cost: known from its journal, and possibly spent by `spend.jsonl`."""
 
-import mmap
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,6 +21,7 @@ from demur.runs.store.lines import Log, Notify, scan, sealed, sealed_all
 # How the key of a whole batch's hold begins.
 BATCH_PREFIX = "demur-"
 _LOST = "lost"
+_BLOCK = 1 << 20
 
 
 class Note(Struct, gc=False, omit_defaults=True):
@@ -132,12 +132,10 @@ class Ledger:
 
 def held_batches(path: Path) -> set[str]:
     """The batches that a ledger has not released. One that names none is not parsed."""
-    with (
-        suppress(OSError, ValueError),
-        path.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        if content.find(BATCH_PREFIX.encode()) < 0:
+    # In blocks, since a mapped file would count towards the memory of the process.
+    with suppress(OSError), path.open("rb") as file:
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        if not any(BATCH_PREFIX.encode() in block for block in blocks):
             return set()
     return Ledger(path, lambda _: None).batches
 
