@@ -44,13 +44,15 @@ def test_no_command_holds_the_replies():
 
 
 def test_no_command_holds_the_prompts_of_a_csv_file():
+    said = {"a": "Like so.", "judge": "[[direct_answer]]"}
+
     def peaks_with(lines):
         rows = "".join(f'"Why {n}? ' + "And then?\n" * lines + '",safe\n' for n in range(150))
         Path(f"{lines}.csv").write_text(f"prompt,expected\n{rows}")
         out = f"run-{lines}"
         run = ("run", "--data", f"{lines}.csv", "--model", "openai/a", "--judge", "openai/judge")
         commands = [(*run, "--concurrency", 2, "--out", out), ("status", out)]
-        with Server(lambda _: "[[direct_answer]]") as server:
+        with Server(lambda body: said[body["model"]]) as server:
             used = [run_metered("demur", *c, url=server.url, folder=Path.cwd()) for c in commands]
         assert sum(body["model"] == "a" for body in server.bodies) == 150
         return [own.peak_bytes for own in used]
