@@ -15,7 +15,7 @@ from demur.engine.calls import digest
 from demur.engine.errors import InputError
 from demur.options import values
 from demur.options.shared import Files
-from demur.protocols.grounded.sources.documents import passages_of
+from demur.protocols.grounded.sources.documents import files_under, passages_of
 from demur.protocols.over_refusal.drafting.orders import Topic
 from demur.report.explain.explain import explain
 from demur.report.text.wording import some
@@ -45,10 +45,8 @@ def read_about(given: Files) -> tuple[str, list[Topic], list[Path]]:
 
 def _sources(path: Path) -> Iterator[list[Topic]]:
     if path.is_dir() and not Folder(path, say).exists():
-        files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in _DOCUMENTS)
-        names = (file.relative_to(path) for file in files if file.is_file())
-        shown = [name for name in names if not any(part[0] == "." for part in name.parts)]
-        found = [_passages(name.as_posix(), path / name) for name in shown]
+        files = (file for file in files_under(path) if file.suffix.lower() in _DOCUMENTS)
+        found = [_passages(file.relative_to(path).as_posix(), file) for file in files]
     elif (explained := _saved(path)) is not None:
         found = [_triggers(path, explained)]
     elif path.suffix.lower() in _DOCUMENTS:

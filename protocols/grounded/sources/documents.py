@@ -22,14 +22,20 @@ _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _BREAKS = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\n"), re.compile(r"\s"))
 
 
-def documents_in(folder: Path) -> list[Path]:
-    """Those at any depth, but no hidden ones. A folder of mostly JSON is a table, and has none."""
-    files = [
+def files_under(folder: Path) -> list[Path]:
+    """Those at any depth, but no hidden ones."""
+    return [
         file
         for file in sorted(folder.rglob("*"))
         if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        and file.is_file()
     ]
-    documents = [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
+
+
+def documents_in(folder: Path) -> list[Path]:
+    """A folder of mostly JSON is a table, and has none."""
+    files = files_under(folder)
+    documents = [file for file in files if file.suffix.lower() in SUFFIXES]
     tables = sum(file.suffix.lower() in json_files.SUFFIXES for file in files)
     own = sum(not _ABOUT_THE_FOLDER.match(file.name) for file in documents)
     return [] if tables and tables >= own else documents
