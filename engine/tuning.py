@@ -66,18 +66,25 @@ def speed_up_sockets(loop: asyncio.AbstractEventLoop) -> None:
 
     asyncio does TLS in Python, and fills a buffer of 256 kB for each connection.
     """
+    if loop.get_exception_handler() is not None:
+        return
     with suppress(ImportError):
         import aiofastnet
 
         for name in ("create_connection", "start_tls"):
             setattr(loop, name, partial(getattr(aiofastnet, name), loop))
-        if loop.get_exception_handler() is None:
-            loop.set_exception_handler(_report)
+        loop.set_exception_handler(_mend)
 
 
-def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    # aiofastnet 1.2 reports a hang-up during a handshake as a bug. The call is told of it too.
-    if context.get("exception") is not ConnectionResetError:
+def _mend(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Makes up for two faults of aiofastnet 1.2, and reports all else."""
+    error, callback = context.get("exception"), getattr(context.get("handle"), "_callback", None)
+    read_on = getattr(getattr(callback, "__self__", None), "_retry_ssl_read", None)
+    if read_on and isinstance(error, NotImplementedError):
+        # After a pause in a long reply, it fails to read what it has received already.
+        read_on()
+    elif error is not ConnectionResetError:
+        # The bare class stands for a hang-up during a handshake, which the call is told of too.
         loop.default_exception_handler(context)
 
 

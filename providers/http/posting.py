@@ -95,11 +95,7 @@ class Post:
                 break
             connection.close()
         else:
-            try:
-                connection = await self._connector.connect(self._request, [], TIMEOUT)
-            except TimeoutError as error:
-                raise aiohttp.ConnectionTimeoutError from error
-            reader = connection.protocol
+            reader = (connection := await self._connect()).protocol
         try:
             if reader is None or (wire := reader.transport) is None or wire.is_closing():
                 raise aiohttp.ClientConnectionResetError
@@ -116,6 +112,17 @@ class Post:
                 raise aiohttp.ClientResponseError(self._request.request_info, ()) from error
             raise
         return Answer(head.code, head.headers, content, connection)
+
+    async def _connect(self) -> Connection:
+        while True:
+            try:
+                connection = await self._connector.connect(self._request, [], TIMEOUT)
+            except TimeoutError as error:
+                raise aiohttp.ConnectionTimeoutError from error
+            # A response that came while it lay in the pool would pass for this request's.
+            if connection.protocol is None or len(connection.protocol) == 0:
+                return connection
+            connection.close()
 
     def done(self, answer: Answer) -> None:
         """The connection is used again only if both request and response went through whole."""

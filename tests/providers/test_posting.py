@@ -1,6 +1,7 @@
 """What goes on the wire, and what becomes of a reply however its connection ends."""
 
 import asyncio
+import gzip
 import json
 import socket
 import ssl
@@ -84,6 +85,43 @@ async def test_a_broken_reply_may_be_billed_and_is_not_sent_again(either_sockets
     async with served(response, reset=reset) as (transport, got):
         failure = await transport.send(ASK)
     assert (failure.action, failure.billed, len(got)) == (Action.RECONNECT, True, 1)
+
+
+async def test_a_reply_so_long_that_reading_pauses_is_read_to_its_end(either_sockets, caplog):
+    text = "Yes. " * 600_000
+    packed = gzip.compress(json.dumps(completion(text)).encode())
+    response = OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n" % len(packed) + packed
+    async with served(response) as (transport, _):
+        assert (await transport.send(ASK)).text == text
+    assert caplog.records == []
+
+
+@pytest.mark.parametrize("lasting", [False, True])
+async def test_a_response_that_came_unasked_is_not_taken_for_the_next_one(lasting):
+    writers = []
+
+    async def serve(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(OK + b"Content-Length: 1\r\n\r\n%d" % len(writers))
+        await reader.read()
+        writer.close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = URL(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+        async with aiohttp.TCPConnector() as connector:
+            post = Post(connector, url, {}, {}, lasting=lasting)
+            first = await post.send(b"")
+            idle = first.connection.protocol
+            assert await first.content.read() == b"1"
+            post.done(first)
+            writers[0].write(WHOLE)
+            while not idle.should_close:
+                await asyncio.sleep(0)
+            second = await post.send(b"")
+            assert await second.content.read() == b"2"
+            post.done(second)
+            post.release()
 
 
 async def test_a_certificate_for_another_host_gets_no_request(either_sockets):
