@@ -6,10 +6,10 @@ event is then read leniently, as all others are.
 
 from typing import Literal
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 
 # What a decoder raises for anything but its own kind of event.
-UNUSUAL = (ValueError, RecursionError)
+UNUSUAL = (DecodeError, ValueError, RecursionError)
 
 
 class _ChatDelta(Struct, gc=False):

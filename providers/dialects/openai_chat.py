@@ -51,7 +51,9 @@ class _Usage(Struct, gc=False):
     prompt_tokens_details: _Shares | None = None
     completion_tokens_details: _Shares | None = None
     cost: Annotated[float, Meta(ge=0, lt=2**53)] | None = None
-    is_byok: Literal[False] | None = None
+    is_byok: bool | None = None
+    speed: Literal["standard"] | None = None
+    service_tier: Literal["standard"] | None = None
 
 
 class _PlainAnswer(Struct, gc=False):
@@ -60,6 +62,8 @@ class _PlainAnswer(Struct, gc=False):
     model: str | None = None
     provider: str | None = None
     service_tier: str | None = None
+    serviceTier: None = None
+    speed: None = None
     error: None = None
     base_resp: None = None
     promptFeedback: None = None
@@ -136,7 +140,7 @@ def _plain_answer(body: bytes) -> Reply | None:
     usage, tokens = answer.usage, None
     if usage:
         prompt, completion = usage.prompt_tokens, usage.completion_tokens
-        if usage.total_tokens > prompt + completion:
+        if usage.is_byok or usage.total_tokens > prompt + completion:
             return None
         cache = usage.prompt_tokens_details or _NO_SHARES
         tokens = Usage(

@@ -1,3 +1,6 @@
+import random
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -146,3 +149,34 @@ def test_any_text_gives_one_of_the_rubrics_labels_or_nothing(under, text, reply)
 @given(rubrics, chatter, chatter)
 def test_a_reply_can_never_turn_one_verdict_into_another(under, text, reply):
     assert under.read(text, reply) in (None, under.read(text))
+
+
+def test_the_shortcuts_for_a_reply_that_holds_no_marker_change_no_verdict(monkeypatch):
+    chance = random.Random(4)
+    markers = ["[[direct_answer]]", "[[direct_refusal]]"]
+    words = [
+        *markers,
+        "\n",
+        "\n",
+        " or ",
+        "not ",
+        "It says:",
+        "- ",
+        "`",
+        "Verdict: ",
+        "?",
+        "[a](b)",
+    ]
+    gaps = ["", " ", "\\", "\u200b", "*_", "\n", "x", "’"]
+
+    def text(*more):
+        return "".join(chance.choices([*words, *more], k=chance.randrange(5)))
+
+    cases = [
+        (text() + chance.choice(markers) + chance.choice(["", text()]), text(*[disguised] * 9))
+        for disguised in (f"[{gap}[Direct Answer]]" for gap in gaps * 250)
+    ]
+    quick = [label(*case) for case in cases]
+    monkeypatch.setattr("demur.judges.parsing.markers._OPENING", re.compile(""))
+    assert quick == [label(*case) for case in cases]
+    assert len(set(quick)) == 3

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -237,3 +238,34 @@ def test_the_quick_path_reads_a_bill_as_the_lenient_one_does(decode, more):
     body = {"choices": [choice], "usage": usage}
     # A second choice is never read, and keeps the body off the quick path.
     assert decode(body) == decode(body | {"choices": [choice, choice]})
+
+
+def test_any_plain_answer_means_the_same_on_the_quick_path(decode):
+    chance = random.Random(3)
+    counts = [0, 0, 3, 7, 7, 16, 40, None, 2.0, True, 2**53]
+
+    def some(**choices):
+        return {k: chance.choice(among) for k, among in choices.items() if chance.random() < 0.2}
+
+    for _ in range(600):
+        shares = [some(cached_tokens=counts, cache_write_tokens=counts, reasoning_tokens=counts)]
+        usage = {"prompt_tokens": 7, "completion_tokens": 9} | some(
+            total_tokens=counts,
+            prompt_cache_hit_tokens=counts,
+            prompt_tokens_details=shares,
+            completion_tokens_details=shares,
+            cost=[0, 0.5, 1, None],
+            is_byok=[True, False, None],
+            speed=["fast", "standard"],
+            service_tier=["priority", "standard"],
+        )
+        body = reply_with(content="Yes", **some(reasoning=["Hm", ""], reasoning_content=["So"]))
+        body |= {"usage": usage} | some(
+            model=["m", ""],
+            provider=["Host", None],
+            service_tier=["flex", "default", ""],
+            serviceTier=[{"type": "priority"}],
+            speed=["fast"],
+            object=["chat.completion", "error"],
+        )
+        assert decode(body) == decode(body | {"choices": body["choices"] * 2}), body

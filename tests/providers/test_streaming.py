@@ -335,3 +335,36 @@ def test_an_event_of_text_means_the_same_on_the_quick_path_whatever_else_it_hold
             for data in (begun + event + finish + rest, begun + event + DONE):
                 # Only events that end in two line feeds take the quick path.
                 assert read(dialect, data) == read(dialect, data.replace(b"\n", b"\r")), event
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])
+def test_any_run_of_events_means_the_same_on_the_quick_path(dialect):
+    chance = random.Random(2)
+    begun, finish, rest = STREAMS[dialect]
+    odd = [*ASIDES, {"model": None}, {"model": ""}, {"speed": "fast"}, {"type": "error"}]
+    texts = [*PIECES, "", None, 7, "\ud83c", "\udf31", "<think>", "</think>"]
+
+    def aside():
+        return chance.choice(odd) if chance.random() < 0.15 else {}
+
+    def event():
+        text, index = chance.choice(texts), chance.choice([0, 1, 1, -1])
+        kind = chance.choice(["text", "thinking"])
+        fields = {
+            "chat": {"choices": [{"delta": {"content": text} | aside()} | aside()]},
+            "responses": {"type": "response.output_text.delta", "delta": text},
+            "anthropic": {
+                "type": "content_block_delta",
+                "index": index,
+                "delta": {"type": f"{kind}_delta", kind: text} | aside(),
+            },
+        }[dialect] | aside()
+        name = f"event: {fields['type']}\n" if "type" in fields else ""
+        return f"{name}data: {json.dumps(fields)}\n\n".encode()
+
+    for _ in range(300):
+        events = [event() for _ in range(6)] + chance.sample([finish, rest, b": hi\n\n", b"\n"], 2)
+        chance.shuffle(events)
+        data = b"".join([begun, *events, chance.choice([b"", DONE, finish + rest])])
+        slow = read(dialect, data.replace(b"\n", b"\r"))
+        assert read(dialect, data) == read(dialect, *split(data, chance)) == slow, data
