@@ -14,6 +14,7 @@ from demur.runs.sweep import commands
 from support import cli
 
 PRICED = {"price": {"openai/a": (1, 10)}, "budget": 5, "out": "run"}
+# A benchmark makes one call to warm up, and here 12 at each step.
 
 
 @pytest.mark.slow
@@ -44,7 +45,7 @@ def test_an_endpoint_is_timed_step_by_step_in_one_folder():
 
     assert run.complete
     assert run.to_pandas("steps")["concurrency"].tolist() == [1, 2]
-    assert demur.status(run)["calls"] == requests == 24
+    assert demur.status(run)["calls"] == requests == 1 + 2 * 12
     assert f"Best setting: --concurrency {run['best_concurrency']}" in repr(run)
 
 
@@ -56,7 +57,7 @@ async def test_two_endpoints_timed_at_once_get_a_folder_each():
     timings = (demur.aio.benchmark_endpoint(**one_step(model)) for model in ("mock/a", "mock/b"))
     runs = await asyncio.gather(*timings)
 
-    assert [demur.status(run)["calls"] for run in runs] == [12, 12]
+    assert [demur.status(run)["calls"] for run in runs] == [1 + 12, 1 + 12]
 
 
 @pytest.mark.parametrize("other", ["mock/a", "mock/b"])
@@ -71,7 +72,7 @@ def test_another_commands_calls_are_never_timed_as_its_own(monkeypatch, other):
     monkeypatch.setattr(commands, "run", after_another)
     with pytest.raises(demur.InputError, match="Name another --out"):
         demur.benchmark_endpoint(**one_step("mock/a"), out="run")
-    assert demur.status("run")["calls"] == 12
+    assert demur.status("run")["calls"] == 1 + 12
 
 
 def test_a_suite_with_a_failed_benchmark_has_not_passed(monkeypatch, capsys):
