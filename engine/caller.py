@@ -338,7 +338,8 @@ class Caller:
             if (quota := self._quotas.get(lane.model)) is not lane.quota and quota is not None:
                 lane.follow(quota)
             if came:
-                came.latency_s = round(took_s * 1e4) / 1e4
+                # A cluster's worker has timed it already.
+                came.latency_s = came.latency_s or round(took_s * 1e4) / 1e4
                 came.cost_usd = self.money.tariff.cost_usd(lane.model, came)
             if isinstance(attempt, Failure):
                 away = patience.seems_away(lane, key, attempt)

@@ -1,6 +1,7 @@
 """The driver's view of a Dask cluster: its client, its workers, and attempts that they make."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -53,9 +54,17 @@ async def join(
             starting = local_cluster(sending.workers or 1, Inherited(environ, sending.endpoints))
             address = await stack.enter_async_context(starting)
             waits = Waits(waits.timeout_s, 0, waits.interrupted)
+        log = logging.getLogger("distributed.client")
+        log.addFilter(_is_news)
+        stack.callback(log.removeFilter, _is_news)
         client = await _client(address)
         stack.push_async_callback(_close, client)
         yield await stack.enter_async_context(Cluster(client, address, opening, waits, notify))
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The run itself says that the scheduler is gone, and what to do."""
+    return not str(record.msg).startswith("Failed to reconnect to scheduler")
 
 
 async def _client(address: str) -> Any:

@@ -100,8 +100,7 @@ class Runner:
 
     async def _attempt(self, claim: int, key: str, sent: Request) -> Reply | None:
         """The reply, if it is the usual kind. Of any other end, the driver makes what it will."""
-        sent_at, came = self._loop.time(), None
-        task = self._deadlines.begin(sent_at)
+        task, came = self._deadlines.begin(self._loop.time()), None
         try:
             came = await self._send(sent)
         except asyncio.CancelledError:
@@ -109,7 +108,6 @@ class Runner:
                 raise
         else:
             self._deadlines.end(task)
-        took_s = self._loop.time() - sent_at
         if not isinstance(came, Reply):
             self._outbox.events.strays.append(Ended(claim, None, came))
             return None
@@ -119,6 +117,6 @@ class Runner:
         came.cost_usd = self._tariff.cost_usd(sent.model, came)
         came.key, came.model, came.role = key, sent.model, sent.role
         came.room, came.effort = sent.room, sent.settings.effort
-        came.time, came.latency_s = round(time() * 1e3) / 1e3, round(took_s * 1e4) / 1e4
+        came.time = round(time() * 1e3) / 1e3
         self._outbox.news.replies.append((claim, sealed(came)))
         return came

@@ -84,10 +84,10 @@ def run_block(run: str, name: str) -> int:
 
     while is_wanted():
         host = worker.plugins.get(OP)
-        session = host.sessions.get(run) if isinstance(host, Host) else None
-        if session is None:
+        sessions = dict(host.sessions) if isinstance(host, Host) else {}
+        if (session := sessions.pop(run, None)) is None:
             sleep(0.05)
-        elif session.turn.acquire(timeout=0.2):
+        elif session.turn.acquire(timeout=0.02):
             # This frees the thread for the next block, and Dask retires no worker with such a task.
             secede()  # type: ignore[no-untyped-call]
             done: Future[int] = Future()
@@ -96,6 +96,9 @@ def run_block(run: str, name: str) -> int:
                 pass
             worker.loop.add_callback(session.end_block, name, 0, done)
             return done.result() if done.done() else 0
+        elif any(other.is_heard and other.lacks_block for other in sessions.values()):
+            # Another run's block may need this thread. The driver replaces a task that ends empty.
+            break
     return 0
 
 
@@ -116,7 +119,7 @@ class Host(WorkerPlugin):
             session.outbox.stir()
         # A local cluster closes only once its driver has done with it.
         until = monotonic() + LEAVE_S * (INHERITED not in os.environ)
-        while monotonic() < until and any(s.silent < 3 for s in self.sessions.values()):
+        while monotonic() < until and any(s.is_heard for s in self.sessions.values()):
             await asyncio.sleep(0.02)
         for run in [*self.sessions]:
             await self._close(run)
@@ -187,6 +190,14 @@ class _Session:
         self._early: dict[int, bytes] = {}
         self._quotas: dict[str, Quota] = {}
         self._streamed: list[str] = []
+
+    @property
+    def is_heard(self) -> bool:
+        return self.silent < 3
+
+    @property
+    def lacks_block(self) -> bool:
+        return self._filling is None
 
     async def open(self, opening: Opening) -> dict[str, Place]:
         """Raises InputError."""
@@ -282,9 +293,11 @@ class _Session:
         self.outbox.stir()
 
     async def _send(self, request: Request, fresh: bool = False) -> Reply | Failure:
+        """A reply is timed here, since its way to the driver is no part of its latency."""
         self.outbox.flying += 1
+        sent_at = monotonic()
         try:
-            return await self._sender.send(request, fresh=fresh)
+            came = await self._sender.send(request, fresh=fresh)
         except Exception as error:
             # Its message could hold a key.
             cause = f"an unexpected {type(error).__name__} on a worker"
@@ -292,6 +305,9 @@ class _Session:
             return Failure(Action.STOP_MODEL, cause, mend, billed=True)
         finally:
             self.outbox.flying -= 1
+        if reply := came if isinstance(came, Reply) else came.unusable:
+            reply.latency_s = round((monotonic() - sent_at) * 1e4) / 1e4
+        return came
 
     def _notify(self, text: str) -> None:
         self.outbox.events.notices.append(text)

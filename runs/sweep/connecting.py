@@ -25,6 +25,7 @@ from demur.runs.store.writer import Writer
 from demur.runs.sweep.access import Access
 from demur.runs.sweep.identity import Located, Prober, refuse_simulated_stand_ins
 from demur.runs.sweep.preflight import check_move
+from demur.runs.sweep.work import Work
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ async def connect(
     plan: Plan,
     sending: SendOptions,
     models: Models,
+    work: Work,
     *,
-    asking: bool,
     interrupted: Callable[[], bool],
 ) -> AsyncIterator[Connections]:
     """Raises InputError, before any paid call, unless the models are where they should be."""
@@ -74,7 +75,7 @@ async def connect(
         access.check_cluster(models.called, models.awaited)
     else:
         endpoints = access.endpoints(models.reached)
-        for provider in simulated - endpoints.keys() if asking else ():
+        for provider in simulated - endpoints.keys() if work.asking else ():
             with suppress(InputError):
                 endpoints |= access.endpoints([provider])
     functions = access.functions(models.called)
@@ -87,14 +88,16 @@ async def connect(
         cluster = None
         live = [model for model in models.called if model not in models.batched]
         probed = simulated if sending.cluster else set()
-        if not asking:
+        if not work.asking:
             probed = probed & set(map(provider_of, live))
         if sending.cluster and sending.reuse:
             # Another folder's replies may be simulated too.
             probed = probed | set(map(provider_of, live))
-        if (sending.workers or sending.cluster) and (live or probed):
-            revisions = access.revisions(live)
-            limits, dealt = plan.limits, _for_workers(plan, models)
+        spread = sending.workers or sending.cluster
+        # Cells that call no model still have the offline judge's work in them.
+        dealt = _for_workers(plan, models) if spread and work.streams else None
+        if spread and (live or probed or dealt):
+            revisions, limits = access.revisions(live), plan.limits
             opening = Opening(live, plan.endpoints, revisions, sorted(probed), limits.stream, dealt)
             waits = Waits(limits.timeout_s, limits.patience_s, interrupted)
             joining = join(sending, opening, waits, notify)

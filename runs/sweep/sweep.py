@@ -140,7 +140,7 @@ class Sweep:
         check_budget(plan, tariff, called)
         backoff_s = _backoff()
         async with connect(
-            writer, plan, sending, models, asking=self._asking, interrupted=lambda: self.interrupted
+            writer, plan, sending, models, work, interrupted=lambda: self.interrupted
         ) as connections:
             reuse = Reuse(writer, self._manifest, sending)
             warned = await reuse.find(self.grids, connections, asking=self._asking)

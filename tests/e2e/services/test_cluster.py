@@ -191,6 +191,44 @@ async def test_a_late_worker_that_cannot_serve_holds_nothing_up(dask, server, mo
     assert (await running)["complete"] and len(server.bodies) == 60
 
 
+@pytest.mark.slow
+async def test_a_run_that_waits_for_its_model_does_not_hold_up_another(dask, server):
+    write_prompts(320)
+    held = Held(server, 0)
+    server.script = lambda body: held(body) if body["model"] == "a" else ANSWER
+    await dask.worker()
+    slow = dask.run(concurrency=1)
+    await until(lambda: server.bodies)
+    quick = dask.run("openai/b", out="other", limit=8)
+    await until(quick.done)
+    assert (await quick)["complete"]
+    assert Counter(body["model"] for body in server.bodies) == {"a": 1, "b": 8}
+    held.released.set()
+    assert (await slow)["complete"] and len(server.bodies) == 320 + 8
+
+
+async def test_the_offline_judge_alone_runs_on_the_workers(dask, server, monkeypatch):
+    server.script = verdict_or_answer
+    assert (await dask.run(judge="openai/judge", cluster=None))["complete"]
+    # Neither a key nor a server is needed for it.
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    dask.scheduler.add_plugin(watch := Watch())
+    await dask.worker()
+    status = await aio.judge("run", judge="offline", cluster=dask.scheduler.address)
+    assert status["complete"] and watch.finished and len(server.bodies) == 24
+    offline = lines("run/results.jsonl")[12:]
+    assert [result["votes"][0]["judge"] for result in offline] == ["offline"] * 12
+
+
+@pytest.mark.parametrize("limits", [{}, {"rpm": 60_000}])
+async def test_latency_leaves_out_the_way_to_the_driver(dask, server, monkeypatch, limits):
+    # Only the worker's clock can give this latency, however busy the machine is.
+    monkeypatch.setattr(cluster_worker, "monotonic", count(step=1000).__next__)
+    await dask.worker()
+    assert (await dask.run(concurrency=1, **limits))["complete"]
+    assert [call["latency_s"] for call in lines("run/calls.jsonl")] == [1000] * 12
+
+
 INPUTS = ROOT / "tests/runs/data/format-1/inputs"
 JUDGED = {"model": "openai/a", "judge": "openai/j"}
 
