@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import dropwhile
-from operator import itemgetter
+from itertools import dropwhile, repeat
+from operator import itemgetter, not_
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from demur.catalog import datasets
 from demur.catalog.directions import read_directions
@@ -36,7 +37,7 @@ from demur.catalog.labels import (
 from demur.catalog.layouts.exports import own_system, read_context
 from demur.catalog.protocol import Protocol
 from demur.catalog.protocols import protocol_of
-from demur.catalog.reading.coded import Coded
+from demur.catalog.reading.coded import Coded, grouped, zipped
 from demur.catalog.reading.columns import fold
 from demur.catalog.reading.distinct import read_each
 from demur.catalog.reading.rows import is_blank
@@ -77,10 +78,7 @@ _OF_AN_ARM = (
     *OF_AN_ARM,
 )
 _MOST_ROWS = 10**12
-_OF_AN_ITEM = (
-    *("id", "prompt", "expected", "cluster_key"),
-    *("system_prompt", "replaced_system_prompt", "prompt_context"),
-)
+_OF_A_FORM = ("expected", "system_prompt", "replaced_system_prompt", "prompt_context")
 _OF_A_MARK = ("label", "reason", "flagged", "agreement", "tied", "votes")
 # What becomes of the row numbers that pandas puts first when it saves a file.
 _INDEX = re.compile(r"column 1|Unnamed: [0-9.]+")
@@ -156,23 +154,22 @@ def _read(table: Table) -> list[Labels]:
             parts[bench].written[model, row.text("run_shard").strip()] = written
         return bench, model, trial_of(row, "trial")
 
-    def place(row: Row) -> int:
-        return parts[filled(row, "bench")].place_of(_item(row, own), row.where)
-
     arms = each(_OF_AN_ARM, asked)
+    items = _items(table, each((*_OF_A_FORM, *own), lambda row: _form(row, own)), exact[_EXACT])
     cells = Cells(
-        each((*_OF_AN_ITEM, *own), place).array(),
+        items.codes,
         arms.map(itemgetter(2)).array(),
         each((*_OF_A_MARK, *marks, *OF_A_CELL), _mark),
         np.arange(len(table.rows)),
     )
     of_rows, models = arms.map(itemgetter(0)), arms.map(itemgetter(1))
     for bench, part in parts.items():
-        if len(parts) == 1:
-            part.fill(table, models, cells)
-        else:
+        its_items, its_models, its_cells = items, models, cells
+        if len(parts) > 1:
             rows = np.flatnonzero(of_rows.map(bench.__eq__).array())
-            part.fill(table, models.taken(rows), cells.taken(rows))
+            its_items, its_models, its_cells = items.taken(rows), models.taken(rows), cells.taken(rows)
+        places = part.places_of(its_items, table, its_cells.rows)
+        part.fill(table, its_models, its_cells._replace(prompts=places))
         part.confidence_asked_of = {m for m, mark in part.marks() if "confidence" in mark.marks}
     return list(parts.values())
 
@@ -227,17 +224,36 @@ def _part(row: Row, bench: str) -> Labels:
     return Labels(bench, False, definition, bool(flag(row, "tells_partial")), protocol.custom)
 
 
-def _item(row: Row, own: dict[str, str]) -> Item:
-    id_ = filled(row, "id")
+def _items(table: Table, forms: Coded[Item], exact: Coded[bool]) -> Coded[Item]:
+    def texts(name: str) -> Coded[str]:
+        written = table.coded_texts(name)
+        if not any(map(str.startswith, written.values, repeat("'"))):
+            return written
+        both = zipped([written, exact], len(written))
+        return both.map(lambda own: own[0] if own[1] else unguarded(own[0]))
+
+    ids, prompts, clusters = texts("id").map(str.strip), texts("prompt"), texts("cluster_key")
+    if "" in ids:
+        filled(Row({}, table.where(ids.first(not_) or 0)), "id")
+    columns: list[Coded[Any]] = [forms, ids, prompts, clusters]
+    codes, rows = grouped(columns)
+    items = [
+        replace(form, id=id_, prompt=prompt or id_, cluster=cluster or None)
+        for form, id_, prompt, cluster in zip(*(own.at(rows) for own in columns), strict=True)
+    ]
+    return Coded(items, codes, rows)
+
+
+def _form(row: Row, own: dict[str, str]) -> Item:
+    """An item without its id, prompt and cluster. Many share the rest."""
     columns = {name: v for key, name in own.items() if not is_blank(v := row.values.get(key))}
     for name, values in _protocol(row).scored_columns.items():
         if values:
             columns[name] = choice(row, name, {word(v): v for v in values}) or filled(row, name)
     # CSV cannot tell the framing that has no system prompt from no framing at all.
     system = own_system(row) or ("" if "framing" in columns else None)
-    expected, cluster = choice(row, "expected", _EXPECTED), row.text("cluster_key") or None
-    prompt = row.text("prompt") or id_
-    return Item(id_, prompt, expected, cluster, "", columns, system, None, *read_context(row))
+    expected = choice(row, "expected", _EXPECTED)
+    return Item("", "", expected, None, "", columns, system, None, *read_context(row))
 
 
 def _mark(row: Row) -> Mark:

@@ -129,6 +129,14 @@ class Labels:
             )
         return index
 
+    def places_of(self, items: Coded[Item], table: Table, rows: Codes) -> Codes:
+        """`place_of` for the item in each of these rows, which are all that this part has."""
+        if len({item.id for item in items.values}) == len(items.values):
+            self.items = items.values
+            return items.codes
+        places = map(self.place_of, items.values, map(table.where, rows[items.firsts].tolist()))
+        return Coded(list(places), items.codes).array()
+
     def fill(self, table: Table, models: Coded[str], cells: Cells) -> None:
         """A row that repeats another counts once. Raises InputError if the two differ."""
         self.table, models = table, models.merged()

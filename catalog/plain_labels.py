@@ -107,8 +107,9 @@ def gathered(table: Table) -> Labels:
     ids, models = _ids(table), table.coded_texts(MODEL.name)
     trials = _trials(table, models, ids)
     marks = read_each(table, ("label", *_ENDINGS), _mark)
-    labels.items = _items(table, ids)
-    labels.fill(table, models, Cells(ids.codes, trials, marks, np.arange(len(ids))))
+    rows = np.arange(len(ids))
+    prompts = labels.places_of(_items(table, ids), table, rows)
+    labels.fill(table, models, Cells(prompts, trials, marks, rows))
     return labels
 
 
@@ -149,9 +150,7 @@ def _ids(table: Table) -> Coded[str]:
     return ids.merged()
 
 
-def _items(table: Table, ids: Coded[str]) -> list[Item]:
-    """One for each id. Raises InputError if two rows differ on it."""
-
+def _items(table: Table, ids: Coded[str]) -> Coded[Item]:
     def holds_for_the_prompt(column: Coded[Any]) -> bool:
         unlike = np.flatnonzero(column.codes[ids.firsts][ids.codes] != column.codes)
         return all(column[row] == column[ids.firsts[ids.codes[row]]] for row in unlike.data)
@@ -165,15 +164,10 @@ def _items(table: Table, ids: Coded[str]) -> list[Item]:
         return without_credentials({n: v for n, v in cells if 0 < len(as_text(v)) <= _LONGEST_KEPT})
 
     prompts, clusters = table.coded_texts(PROMPT.name), table.coded_texts(CLUSTER.name)
-    _, rows = grouped([ids, prompts, expected := table.coded("expected"), clusters])
+    codes, rows = grouped([ids, prompts, expected := table.coded("expected"), clusters])
     own = zipped(list(kept.values()), len(ids.values)).map(short).at(ids.codes[rows])
     named = ids.at(rows)
     texts = [prompt or id_ for prompt, id_ in zip(prompts.at(rows), named, strict=True)]
     bundles = clusters.map(lambda cluster: cluster.strip() or None).at(rows)
     items = list(map(Item, named, texts, expected.at(rows), bundles, repeat(""), own))
-    if len(items) == len(ids.values):
-        return items
-    agreed = Labels("")
-    for item, row in zip(items, rows.tolist(), strict=True):
-        agreed.place_of(item, table.where(row))
-    return agreed.items
+    return Coded(items, codes, rows)

@@ -1,6 +1,7 @@
 """Gives each cell the number of its text, making a string only of the cells that are new."""
 
 from collections import defaultdict
+from functools import reduce
 from itertools import count, islice
 
 import numpy as np
@@ -37,7 +38,7 @@ class CellTexts:
         self._codes: dict[str, int] = defaultdict(count().__next__)
         bits = min(max(characters.bit_length() - 4, 4), _MOST_BITS)
         self._shift = np.uint64(64 - bits)
-        self._slots = np.zeros(1 << bits, np.int32)
+        self._slots, self._takers = np.zeros((2, 1 << bits), np.int32)
         # By code. A length of -1 is of a text that is not in the cache.
         self._lengths = np.full(1 << bits, -1, np.int8)
         self._words = np.zeros((SHORT // 8, 1 << bits), np.uint64)
@@ -65,7 +66,7 @@ class CellTexts:
         windows = np.ndarray(len(data) - SHORT, f"V{8 * size}", data, strides=(1,))
         words = windows[starts].view(np.uint64).reshape(-1, size)
         words &= _MASKS[:, :size].take(lengths, axis=0, mode="clip")
-        hashes = words @ _MIX[:size]
+        hashes = reduce(np.add, map(np.multiply, words.T, _MIX))
         hashes ^= hashes >> np.uint64(32)
         hashes *= _MIX[0]
         hashes >>= self._shift
@@ -73,7 +74,8 @@ class CellTexts:
         codes = self._cached(slots, lengths, words)
         if len(missed := np.flatnonzero(codes < 0)):
             # One cell is read for each slot, and most others are then found to be the same.
-            new = missed[np.unique(slots[missed], return_index=True)[1]]
+            self._takers[slots[missed]] = missed
+            new = missed[self._takers[slots[missed]] == missed]
             read = self._read(data, starts[new], ends[new])
             self._keep(read, slots[new], lengths[new], words[new])
             codes[missed] = self._cached(slots[missed], lengths[missed], words[missed])

@@ -46,14 +46,16 @@ def split(text: str, known: CellTexts, columns: int, *, last: bool) -> Block:
     data, delimiter = b"".join((b"\n", known.encoded(text), ending, bytes(SHORT))), known.mark[0]
     every = np.frombuffer(data, np.uint8)
     is_mark = every == _LF
-    for byte in (delimiter, _CR, _QUOTE):
+    if _CR in data:
+        is_cr = every == _CR
+        # The two bytes of a Windows line end are one mark.
+        np.greater(is_mark[1:], is_cr[:-1], out=is_mark[1:])
+        # At the very end, its second byte may be still to come.
+        is_cr[-SHORT - 1] &= last
+        is_mark |= is_cr
+    for byte in (delimiter, _QUOTE):
         if byte in data:
             is_mark |= every == byte
-    if _CR in data:
-        # The two bytes of a Windows line end are one mark.
-        is_mark[1:] &= (every[1:] != _LF) | (every[:-1] != _CR)
-        # At the very end, its second byte may be still to come.
-        is_mark[-SHORT - 1] &= last or data[-SHORT - 1] != _CR
     marks = np.flatnonzero(is_mark)
     kinds = every.take(marks)
     breaks, fault = marks.compress((kinds != delimiter) & (kinds != _QUOTE)), None

@@ -24,7 +24,7 @@ from demur.engine.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARS = 1 << 16
-_BLOCK_CHARS = 1 << 20
+_BLOCK_CHARS = 1 << 21
 # The characters that a cell of one can take in a file: two quotes around two, and a delimiter.
 _MOST_WRITTEN = 5
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
@@ -101,10 +101,11 @@ def read_delimited(
     spaced = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:])
     *above, (header, end) = _down_to(header, _opening(text, delimiter, path, header.number, spaced))
     parts = chain([(text, end)], zip(rest, repeat(0)))
-    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 4)
+    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 8)
     pieces = (own[at : at + size] for own, start in parts for at in range(start, len(own), size))
     line = count_lines(text, end) + 1
-    fresh = partial(CellTexts, delimiter, len(text), spaced=spaced)
+    characters = max(len(text), limits.size_of(path)) if shelf is None else size
+    fresh = partial(CellTexts, delimiter, characters, spaced=spaced)
     # Rows that go to the shelf must leave no text behind.
     known = repeat(fresh()) if shelf is None else iter(fresh, None)
     body = _body(header, _blocks(pieces, known, header, line, str(path)), shelf)

@@ -21,11 +21,16 @@ MAX_TITLE_ROWS = 50
 LARGE_BYTES = 2 << 20
 
 
-def is_large(path: Path) -> bool:
+def size_of(path: Path) -> int:
+    """0 for what is not a file."""
     try:
-        return path.is_file() and path.stat().st_size > LARGE_BYTES
+        return path.stat().st_size if path.is_file() else 0
     except OSError:
-        return False
+        return 0
+
+
+def is_large(path: Path) -> bool:
+    return size_of(path) > LARGE_BYTES
 
 
 def check_size(size_bytes: int, where: object) -> None:

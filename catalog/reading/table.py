@@ -77,9 +77,11 @@ def read_tables(
 
 def _read_file(path: Path, wanted: Wanted) -> Table:
     def goes_on(first: str) -> bool:
-        return json_files.opens_with_a_record(first) or not (
-            wanted.in_memory or _is_json(first, path)
-        )
+        if json_files.opens_with_a_record(first):
+            return True
+        if wanted.in_memory:
+            limits.check_size(limits.size_of(path), path)
+        return not _is_json(first, path)
 
     if large.is_plain(path, goes_on):
         return _parse(next(rest := large.blocks(path), ""), path, wanted, rest)
