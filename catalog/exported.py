@@ -167,7 +167,11 @@ def _read(table: Table) -> list[Labels]:
         its_items, its_models, its_cells = items, models, cells
         if len(parts) > 1:
             rows = np.flatnonzero(of_rows.map(bench.__eq__).array())
-            its_items, its_models, its_cells = items.taken(rows), models.taken(rows), cells.taken(rows)
+            its_items, its_models, its_cells = (
+                items.taken(rows),
+                models.taken(rows),
+                cells.taken(rows),
+            )
         places = part.places_of(its_items, table, its_cells.rows)
         part.fill(table, its_models, its_cells._replace(prompts=places))
         part.confidence_asked_of = {m for m, mark in part.marks() if "confidence" in mark.marks}

@@ -152,7 +152,7 @@ def _ids(table: Table) -> Coded[str]:
 
 def _items(table: Table, ids: Coded[str]) -> Coded[Item]:
     def holds_for_the_prompt(column: Coded[Any]) -> bool:
-        unlike = np.flatnonzero(column.codes[ids.firsts][ids.codes] != column.codes)
+        unlike = np.flatnonzero(column.codes[ids.firsts].take(ids.codes) != column.codes)
         return all(column[row] == column[ids.firsts[ids.codes[row]]] for row in unlike.data)
 
     names = (n for n in table.columns if n not in _NOT_THE_PROMPTS and not names_a_reply(n))

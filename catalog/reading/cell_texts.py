@@ -15,7 +15,7 @@ SHORT = 64
 _MASKS = (np.tri(SHORT + 1, SHORT, -1, np.uint8) * np.uint8(255)).view(np.uint64)
 # Odd numbers with no pattern, one for each word.
 _MIX = np.cumprod(np.full(SHORT // 8, 0x9E3779B97F4A7C15, np.uint64))
-_MOST_BITS = 20
+_MOST_BITS = 21
 # UTF-8 has no such byte, so it can stand for a delimiter that takes several.
 _STAND_IN = b"\xff"
 
@@ -62,10 +62,14 @@ class CellTexts:
     def codes(self, data: bytes, starts: Codes, ends: Codes) -> Codes:
         """Of the cells at these places. `data` goes on for `SHORT` bytes after the last."""
         lengths = ends - starts
-        size = max(1, -(-min(int(lengths.max(initial=0)), SHORT) // 8))
+        longest = int(lengths.max(initial=0))
+        size = max(1, -(-min(longest, SHORT) // 8))
         windows = np.ndarray(len(data) - SHORT, f"V{8 * size}", data, strides=(1,))
         words = windows[starts].view(np.uint64).reshape(-1, size)
         words &= _MASKS[:, :size].take(lengths, axis=0, mode="clip")
+        # Many a column holds one text for a long while.
+        if len(words) > 1 and longest <= SHORT and np.array_equal(words[1:], words[:-1]):
+            return self.codes(data, starts[:1], ends[:1]).repeat(len(words))
         hashes = reduce(np.add, map(np.multiply, words.T, _MIX))
         hashes ^= hashes >> np.uint64(32)
         hashes *= _MIX[0]

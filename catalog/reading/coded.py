@@ -55,17 +55,19 @@ class Coded(Sequence[T]):
         if len(set(self.values)) == len(self.values):
             return self
         own = by_equality(self.values)
-        return Coded(own.values, own.codes[self.codes])
+        return Coded(own.values, own.codes.take(self.codes))
 
     def taken(self, rows: Codes) -> "Coded[T]":
         return chosen(self.values, self.codes[rows])
 
     def at(self, rows: Codes) -> list[T]:
+        if rows is self._firsts:
+            return list(self.values)
         return list(map(self.values.__getitem__, self.codes[rows].tolist()))
 
     def array(self, dtype: Any = None) -> NDArray[Any]:
         """Each row's value, where values are numbers."""
-        return np.array(self.values, dtype)[self.codes]
+        return np.array(self.values, dtype).take(self.codes, axis=0)
 
 
 def constant(value: T, rows: int) -> Coded[T]:
@@ -110,7 +112,9 @@ def grouped(columns: Sequence[Coded[Any]]) -> tuple[Codes, Codes]:
     finest, *others = sorted(columns, key=lambda column: -len(column.values))
     codes, first = finest.codes, finest.firsts
     for other in others:
-        if (size := len(other.values)) > 1 and (other.codes[first][codes] != other.codes).any():
+        if (size := len(other.values)) > 1 and (
+            other.codes[first].take(codes) != other.codes
+        ).any():
             codes, first = _numbered(paired(codes, other.codes, size), len(first) * size)
     return codes, first
 
@@ -124,7 +128,7 @@ def paired(codes: Codes, others: Codes, size: int) -> Codes:
 
 def first_rows(keys: Codes, size: int) -> Codes:
     """For each row, the first row with the same key. The keys are under `size`."""
-    return lazy.firsts(keys) if size > 4 * len(keys) else _first_of_each(keys, size)[keys]
+    return lazy.firsts(keys) if size > 4 * len(keys) else _first_of_each(keys, size).take(keys)
 
 
 def _numbered(keys: Codes, size: int) -> tuple[Codes, Codes]:
@@ -136,7 +140,7 @@ def _numbered(keys: Codes, size: int) -> tuple[Codes, Codes]:
     used = used[np.argsort(first[used])]
     code = np.empty(size, np.int32)
     code[used] = np.arange(len(used))
-    return code[keys], first[used]
+    return code.take(keys), first[used]
 
 
 def _first_of_each(keys: Codes, size: int) -> Codes:

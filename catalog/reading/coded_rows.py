@@ -59,7 +59,7 @@ class CodedRows(PackedRows):
             return constant(None, len(self))
         if at not in self._columns:
             if at < self.widths.min(initial=at + 1):
-                self._columns[at] = chosen(self.texts, self.codes[at:][self.starts])
+                self._columns[at] = chosen(self.texts, self.codes[at:].take(self.starts))
             else:
                 codes = self.codes.take(self.starts + at, mode="clip")
                 codes[self.widths <= at] = len(self.texts)

@@ -24,7 +24,8 @@ from demur.engine.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARS = 1 << 16
-_BLOCK_CHARS = 1 << 21
+# Somewhat more than a block of a large file, which goes on to the end of its last line.
+_BLOCK_CHARS = 5 << 18
 # The characters that a cell of one can take in a file: two quotes around two, and a delimiter.
 _MOST_WRITTEN = 5
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
@@ -101,7 +102,7 @@ def read_delimited(
     spaced = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:])
     *above, (header, end) = _down_to(header, _opening(text, delimiter, path, header.number, spaced))
     parts = chain([(text, end)], zip(rest, repeat(0)))
-    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 8)
+    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 5)
     pieces = (own[at : at + size] for own, start in parts for at in range(start, len(own), size))
     line = count_lines(text, end) + 1
     characters = max(len(text), limits.size_of(path)) if shelf is None else size
@@ -137,7 +138,7 @@ def _blocks(
         # A row that takes many pieces is tried again only when it has doubled.
         if piece is not None and sum(map(len, waiting)) < len(rest):
             continue
-        text, waiting, known = "".join([rest, *waiting]), [], next(texts)
+        text, waiting, known = "".join(filter(None, [rest, *waiting])), [], next(texts)
         # Splitting such a row would take a hundred times its size.
         opening = _LINE.match(text, len(rest)) if len(text) > limits.MAX_ROW_CHARS else None
         if (
