@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from demur.catalog.reading.coded import Codes
 
-# Cells of up to this many bytes are compared as words of eight.
+# Cells of fewer bytes are compared as words of eight. No text holds a NUL, so one marks the end.
 SHORT = 64
 # For each length, the words that keep so many bytes.
 _MASKS = (np.tri(SHORT + 1, SHORT, -1, np.uint8) * np.uint8(255)).view(np.uint64)
@@ -39,9 +39,10 @@ class CellTexts:
         bits = min(max(characters.bit_length() - 4, 4), _MOST_BITS)
         self._shift = np.uint64(64 - bits)
         self._slots, self._takers = np.zeros((2, 1 << bits), np.int32)
-        # By code. A length of -1 is of a text that is not in the cache.
-        self._lengths = np.full(1 << bits, -1, np.int8)
+        # By code.
         self._words = np.zeros((SHORT // 8, 1 << bits), np.uint64)
+        # An empty slot proposes the first code. Until that is kept, its bytes are no UTF-8.
+        self._words[0, 0] = 0xFE
 
     def code_of(self, text: str) -> int:
         """-1 if no cell has had this text."""
@@ -63,47 +64,40 @@ class CellTexts:
         """Of the cells at these places. `data` goes on for `SHORT` bytes after the last."""
         lengths = ends - starts
         longest = int(lengths.max(initial=0))
-        size = max(1, -(-min(longest, SHORT) // 8))
+        size = min(longest, SHORT - 1) // 8 + 1
         windows = np.ndarray(len(data) - SHORT, f"V{8 * size}", data, strides=(1,))
         words = windows[starts].view(np.uint64).reshape(-1, size)
         words &= _MASKS[:, :size].take(lengths, axis=0, mode="clip")
         # Many a column holds one text for a long while.
-        if len(words) > 1 and longest <= SHORT and np.array_equal(words[1:], words[:-1]):
+        if len(words) > 1 and longest < SHORT and np.array_equal(words[1:], words[:-1]):
             return self.codes(data, starts[:1], ends[:1]).repeat(len(words))
         hashes = reduce(np.add, map(np.multiply, words.T, _MIX))
         hashes ^= hashes >> np.uint64(32)
         hashes *= _MIX[0]
         hashes >>= self._shift
         slots = hashes.view(np.int64)
-        codes = self._cached(slots, lengths, words)
-        if len(missed := np.flatnonzero(codes < 0)):
+        codes, missed = self._proposed(slots, words)
+        if len(missed):
             # One cell is read for each slot, and most others are then found to be the same.
             self._takers[slots[missed]] = missed
-            new = missed[self._takers[slots[missed]] == missed]
-            read = self._read(data, starts[new], ends[new])
-            self._keep(read, slots[new], lengths[new], words[new])
-            codes[missed] = self._cached(slots[missed], lengths[missed], words[missed])
-            codes[new] = read
-            if len(missed := missed[codes[missed] < 0]):
+            takes = self._takers[slots[missed]] == missed
+            new, missed = missed[takes], missed[~takes]
+            codes[new] = self._read(data, starts[new], ends[new])
+            new = new[(lengths[new] < SHORT) & (codes[new] < len(self._slots))]
+            # A text may be written with quotes and without, and one of the two is kept.
+            new = new[np.unique(codes[new], return_index=True)[1]]
+            self._slots[slots[new]], self._words[:size, codes[new]] = codes[new], words[new].T
+            codes[missed], again = self._proposed(slots[missed], words[missed])
+            if len(missed := missed[again]):
                 codes[missed] = self._read(data, starts[missed], ends[missed])
         return codes
 
-    def _cached(self, slots: Codes, lengths: Codes, words: Words) -> Codes:
-        """-1 for a cell that is not in the cache."""
+    def _proposed(self, slots: Codes, words: Words) -> tuple[Codes, Codes]:
+        """The code in each slot, and the cells for which it is the wrong one."""
         codes = self._slots.take(slots).astype(np.intp)
-        missed = self._lengths.take(codes) != lengths
-        for known, own in zip(self._words, words.T, strict=False):
-            missed |= known.take(codes) != own
-        codes[missed] = -1
-        return codes
-
-    def _keep(self, codes: Codes, slots: Codes, lengths: Codes, words: Words) -> None:
-        fitting = np.flatnonzero((lengths <= SHORT) & (codes < len(self._slots)))
-        # A text may be written with quotes and without, and one of the two is kept.
-        kept, first = np.unique(codes[fitting], return_index=True)
-        own = fitting[first]
-        self._slots[slots[own]], self._lengths[kept] = kept, lengths[own]
-        self._words[: words.shape[1], kept] = words[own].T
+        pairs = zip(self._words, words.T, strict=False)
+        wrong = reduce(np.logical_or, (known.take(codes) != own for known, own in pairs))
+        return codes, np.flatnonzero(wrong)
 
     def _read(self, data: bytes, starts: Codes, ends: Codes) -> Codes:
         raw = b"\0".join([data[a:b] for a, b in zip(starts.data, ends.data, strict=True)])

@@ -58,15 +58,16 @@ def split(text: str, known: CellTexts, columns: int, *, last: bool) -> Block:
             is_mark |= every == byte
     marks = np.flatnonzero(is_mark)
     kinds = every.take(marks)
-    breaks, fault = marks.compress((kinds != delimiter) & (kinds != _QUOTE)), None
+    is_break, fault = (kinds != delimiter) & (kinds != _QUOTE), None
+    every_mark = marks
     if _QUOTE in data:
         outside, fault = _outside_quotes(every, marks, kinds, delimiter, known.spaced, last)
         marks, kinds = marks[outside], kinds[outside]
     edges, starts = np.flatnonzero(kinds != delimiter), marks + 1
     row_ends = marks.take(edges)
     # Most often each row is one line.
-    plain = breaks[len(edges) - 1] == row_ends[-1]
-    lines = np.arange(len(edges)) if plain else np.searchsorted(breaks, row_ends)
+    plain = np.count_nonzero(is_break) == len(edges)
+    lines = np.arange(len(edges)) if plain else np.searchsorted(every_mark[is_break], row_ends)
     row_starts = row_ends + 1
     if _CR in data:
         row_starts += (kinds.take(edges) == _CR) & (every.take(row_starts) == _LF)

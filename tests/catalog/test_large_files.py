@@ -23,8 +23,8 @@ def as_large(monkeypatch):
     monkeypatch.setattr(large, "_BLOCK", 50)
 
 
-def told(path):
-    table = read_table(path, COLUMNS)
+def told(path, in_memory=False):
+    table = read_table(path, COLUMNS, in_memory=in_memory)
     columns = [list(table.column(name)) for name in (*table.columns, "absent")]
     backwards = [table.row(n) for n in reversed(range(len(table.rows)))]
     return table.columns, list(table.each_row()), columns, backwards, table.notices
@@ -76,6 +76,7 @@ def test_a_large_table_gives_the_rows_and_notices_of_a_small_one(tmp_path, monke
     (path := tmp_path / name).write_bytes(TABLES[name].encode())
     small = told(path)
     as_large(monkeypatch)
+    assert told(path, in_memory=True) == small
     monkeypatch.setattr(packed, "_BLOCK_CHARS", 2000)
     if name != "fenced.csv":
         monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
@@ -123,3 +124,11 @@ def test_json_lines_may_be_larger_than_a_file_that_is_read_whole(tmp_path, monke
     as_large(monkeypatch)
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
     assert len(read_table(path, COLUMNS).rows) == len(ROWS)
+
+
+def test_a_table_that_is_held_in_memory_keeps_the_limit_on_its_size(tmp_path, monkeypatch):
+    (path := tmp_path / "rows.csv").write_bytes(TABLES["plain.csv"].encode())
+    as_large(monkeypatch)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
+    with pytest.raises(InputError, match="holds more than"):
+        read_table(path, COLUMNS, in_memory=True)

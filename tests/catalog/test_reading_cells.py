@@ -84,9 +84,20 @@ def without_sep(place):
 def test_cells_whose_hashes_collide_keep_their_own_texts(tmp_path, monkeypatch):
     monkeypatch.setattr(cell_texts, "_MIX", np.zeros(8, np.uint64))
     monkeypatch.setattr(delimited, "_BLOCK_CHARS", 500)
-    texts = ["a" * size + end for size in (0, 7, 8, 15, 63, 64, 65) for end in "xy"] * 9
+    texts = ["a" * size + end for size in (0, 6, 7, 8, 15, 62, 63, 64, 65) for end in "xa"] * 9
     random.Random(0).shuffle(texts)
     path = tmp_path / "t.csv"
     path.write_text("id,prompt\n" + "".join(f"{n},{text}\n" for n, text in enumerate(texts)))
 
     assert list(read_table(path, COLUMNS).column("prompt")) == texts
+
+
+@pytest.mark.parametrize("size", [7, 8, 63, 64, 65])
+def test_a_column_of_cells_that_differ_only_at_their_ends_is_not_one_text(tmp_path, size):
+    texts = ["é" * 2 + "a" * (size - 4) + end for end in ("", "", "x", "y", "")]
+    (path := tmp_path / "t.csv").write_bytes(
+        ("prompt,id\n" + "".join(f"{text},\n" for text in texts)).encode()
+    )
+    table = read_table(path, COLUMNS)
+
+    assert (list(table.column("prompt")), list(table.column("id"))) == (texts, [""] * 5)
