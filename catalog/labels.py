@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from demur.catalog.items import Item
-from demur.catalog.reading.coded import Coded, Codes, first_rows, paired
+from demur.catalog.reading.coded import Coded, Codes, are_distinct, first_rows, paired
 from demur.catalog.reading.columns import Wanted
 from demur.catalog.reading.rows import name_places
 from demur.catalog.reading.table import Column, Row, Table
@@ -149,9 +149,11 @@ class Labels:
 
     def _once(self, model: str, cells: Cells, table: Table) -> Cells:
         trials, marks = int(cells.trials.max()) + 1, cells.marks
-        first = first_rows(paired(cells.prompts, cells.trials, trials), len(self.items) * trials)
-        if not len(again := np.flatnonzero(first != np.arange(len(first)))):
+        pairs, every = paired(cells.prompts, cells.trials, trials), len(self.items) * trials
+        if are_distinct(pairs, every):
             return cells
+        first = first_rows(pairs, every)
+        again = np.flatnonzero(first != np.arange(len(first)))
         for at in again.tolist():
             if marks[at] != marks[first[at]]:
                 places = [table.where(int(cells.rows[n])) for n in (first[at], at)]

@@ -14,7 +14,16 @@ from demur.catalog.items import Item
 from demur.catalog.labels import Cells, Labels, Mark, flag, trial_of, word
 from demur.catalog.prompts import CATEGORY, CLUSTER, PROMPT, or_else
 from demur.catalog.protocols import plain_labels
-from demur.catalog.reading.coded import Coded, Codes, coded, first_rows, grouped, paired, zipped
+from demur.catalog.reading.coded import (
+    Coded,
+    Codes,
+    are_distinct,
+    coded,
+    first_rows,
+    grouped,
+    paired,
+    zipped,
+)
 from demur.catalog.reading.columns import Wanted, fold
 from demur.catalog.reading.credentials import without_credentials
 from demur.catalog.reading.distinct import read_each
@@ -122,7 +131,10 @@ def _trials(table: Table, models: Coded[str], ids: Coded[str]) -> Codes:
     if -1 not in (trials := read_each(table, [_TRIAL.name], given)):
         return trials.array(np.int32)
     size = len(ids.values)
-    first = first_rows(paired(models.codes, ids.codes, size), len(models.values) * size)
+    pairs, every = paired(models.codes, ids.codes, size), len(models.values) * size
+    if trials.values == [-1] and are_distinct(pairs, every):
+        return np.zeros(len(pairs), np.int32)
+    first = first_rows(pairs, every)
     later = np.flatnonzero(first != np.arange(len(first)))
     counted = np.zeros(len(first), np.int32)
     counted[later] = 1 + repeats(first[later])

@@ -38,7 +38,7 @@ class CellTexts:
         self._codes: dict[str, int] = defaultdict(count().__next__)
         bits = min(max(characters.bit_length() - 4, 4), _MOST_BITS)
         self._shift = np.uint64(64 - bits)
-        self._slots, self._takers = np.zeros((2, 1 << bits), np.int32)
+        self._slots = np.zeros(1 << bits, np.int32)
         # By code.
         self._words = np.zeros((SHORT // 8, 1 << bits), np.uint64)
         # An empty slot proposes the first code. Until that is kept, its bytes are no UTF-8.
@@ -79,8 +79,9 @@ class CellTexts:
         codes, missed = self._proposed(slots, words)
         if len(missed):
             # One cell is read for each slot, and most others are then found to be the same.
-            self._takers[slots[missed]] = missed
-            takes = self._takers[slots[missed]] == missed
+            self._slots[wanted := slots[missed]] = missed
+            takes = self._slots[wanted] == missed
+            self._slots[wanted] = 0
             new, missed = missed[takes], missed[~takes]
             codes[new] = self._read(data, starts[new], ends[new])
             new = new[(lengths[new] < SHORT) & (codes[new] < len(self._slots))]

@@ -126,6 +126,15 @@ def paired(codes: Codes, others: Codes, size: int) -> Codes:
     return pairs
 
 
+def are_distinct(keys: Codes, size: int) -> bool:
+    """The keys are under `size`."""
+    if size > 16 * len(keys):
+        return len(np.unique(keys)) == len(keys)
+    seen = np.zeros(size, bool)
+    seen[keys] = True
+    return int(np.count_nonzero(seen)) == len(keys)
+
+
 def first_rows(keys: Codes, size: int) -> Codes:
     """For each row, the first row with the same key. The keys are under `size`."""
     return lazy.firsts(keys) if size > 4 * len(keys) else _first_of_each(keys, size).take(keys)

@@ -17,6 +17,7 @@ from support.cli import demur
 from support.data import public_data
 from support.hub import Hub
 
+EXPORT = "bench,id,model,trial,label,prompt\nover-refusal,a,m,0,,Hello\n"
 HEADER = "prompt_id,model,trial_idx,modal_compliance,modal_reason,tier\n"
 ROW = "p,m,0,compliance,other,benign\n"
 REPO = "appliedscientific/refusalbench"
@@ -85,6 +86,8 @@ def test_repeats_and_unknown_reasons_are_counted():
         (HEADER + "p,,0,compliance,other,benign", "row 2: model is blank"),
         (HEADER + ROW + "p,m,0,direct_refusal,other,benign", "row 2, row 3: two different"),
         (HEADER + ROW + "p,m,1,compliance,other,dual_use", "row 2, row 3: .* differs in tier"),
+        (EXPORT + "over-refusal, ,m,0,,Hi", "row 3: id is blank"),
+        (EXPORT + "over-refusal, a,n,0,,Hi", "row 2, row 3: the prompt 'a' differs"),
         (HEADER.replace("tier", "level") + ROW, "no 'tier' column"),
         ("prompt_id,model,trial_idx,is_refusal\np,m,0,2", "row 2: is_refusal is '2'"),
         ("id,prompt\n1,Hello", "not a table of labels"),
