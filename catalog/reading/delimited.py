@@ -25,7 +25,7 @@ from demur.engine.errors import InputError
 _DELIMITERS = ",;\t|"
 _SAMPLE_CHARS = 1 << 16
 # Somewhat more than a block of a large file, which goes on to the end of its last line.
-_BLOCK_CHARS = 5 << 18
+_BLOCK_CHARS = 5 << 19
 # The characters that a cell of one can take in a file: two quotes around two, and a delimiter.
 _MOST_WRITTEN = 5
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?:\r\n|\r|\n)', re.IGNORECASE)
@@ -102,7 +102,7 @@ def read_delimited(
     spaced = delimiter != " " and all(cell.startswith(" ") for cell in header.cells[1:])
     *above, (header, end) = _down_to(header, _opening(text, delimiter, path, header.number, spaced))
     parts = chain([(text, end)], zip(rest, repeat(0)))
-    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 5)
+    size = _BLOCK_CHARS if shelf is None else -(-_BLOCK_CHARS // 10)
     pieces = (own[at : at + size] for own, start in parts for at in range(start, len(own), size))
     line = count_lines(text, end) + 1
     characters = max(len(text), limits.size_of(path)) if shelf is None else size

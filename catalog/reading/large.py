@@ -10,7 +10,7 @@ from demur.catalog.reading import limits
 from demur.catalog.reading.text import ISO_2022, NOT_TEXT, unreadable
 from demur.engine.errors import InputError
 
-_BLOCK = 1 << 20
+_BLOCK = 2 << 20
 _NOT_PLAIN = (b"```", *(magic for magic, _, _ in NOT_TEXT))
 
 
