@@ -31,8 +31,9 @@ _READERS = {
 def wide(setting: Setting) -> Findings:
     in_flight = setting.scaled(WIDE_IN_FLIGHT)
     latency_s = max(SHORTEST_LATENCY_S, WIDE_LATENCY_S * setting.scale)
-    load = Load(CALLS_PER_SLOT * in_flight, in_flight, latency_s)
-    yield f"{load}."
+    # Under a budget the calls in flight only double with each round of bills, which takes a minute.
+    load = Load(CALLS_PER_SLOT * in_flight, in_flight, latency_s, budget=False)
+    yield f"{load}. demur has prices and no budget."
     prompts = setting.prompts_for(load)
     rounds = []
     for _ in setting.rounds():

@@ -42,6 +42,7 @@ class Load:
     reply_bytes: int = REPLY_BYTES
     https: bool = True
     stream: bool = False
+    budget: bool = True
     # Then every call asks, and the models have all the slots.
     offline_judge: bool = False
 
@@ -146,7 +147,7 @@ def run_demur(load: Load, prompts: Path, url: str, folder: Path, *flags: object)
         "demur",
         *("run", "over-refusal", "--config", sweep, "--data", prompts, "--out", RUN, "--json"),
         *(f"--price=openai/{model}={PRICE[0]},{PRICE[1]}" for model in models),
-        f"--budget={BUDGET_PER_CALL_USD * load.calls:.2f}",
+        *([f"--budget={BUDGET_PER_CALL_USD * load.calls:.2f}"] if load.budget else []),
         *(["--stream"] if load.stream else []),
         *flags,
         url=url,
