@@ -110,6 +110,8 @@ class Served:
     peak_in_flight: int = 0
     peak_connections: int = 0
     first_contact_at: float = 0.0
+    # When the last new connection brought its first call.
+    opened_at: float = 0.0
     last_reply_at: float = 0.0
     cpu_s: float = 0.0
 
@@ -140,6 +142,7 @@ class _Server:
         self._verdicts = [_whole(_VERDICT, JUDGE_TOKENS), _streamed(reasoned, JUDGE_TOKENS)]
         self._selector = selectors.DefaultSelector()
         self._unread: dict[socket.socket, bytes] = {}
+        self._new: set[socket.socket] = set()
         self._held: deque[tuple[float, socket.socket, bytes]] = deque()
         self._served = Served()
         self._cpu_before_s = 0.0
@@ -178,6 +181,7 @@ class _Server:
                     client = self._tls.wrap_socket(client, True, do_handshake_on_connect=False)
                 self._selector.register(client, selectors.EVENT_READ, client)
                 self._unread[client] = b""
+                self._new.add(client)
         served.peak_connections = max(served.peak_connections, len(self._unread))
 
     def _read(self, client: socket.socket) -> None:
@@ -209,6 +213,9 @@ class _Server:
             return
         served, now, stream = self._served, time.monotonic(), bool(_STREAM.search(body))
         served.streams += stream
+        if client in self._new:
+            self._new.remove(client)
+            served.opened_at = now
         if _JUDGE_MARK in body:
             served.judged_at.append(now)
             served.judged_checksum += checksum(body)

@@ -14,7 +14,7 @@ from demur.engine.errors import DemurError
 WIDE_IN_FLIGHT = 10_000
 WIDE_LATENCY_S = 5.0
 SHORTEST_LATENCY_S = 0.2
-CALLS_PER_SLOT = 6
+CALLS_PER_SLOT = 12
 MODELS = 10
 MILLION = 1_000_000
 MEMORY_CALLS = (10_000, 200_000)
@@ -42,6 +42,9 @@ def wide(setting: Setting) -> Findings:
     seen = [served for _, served in rounds]
     windows = [steady_window(served, load) for served in seen]
     yield setting.found("peak in flight", (served.peak_in_flight for served in seen))
+    yield setting.found(
+        "opening the connections", (s.opened_at - s.first_contact_at for s in seen), "s"
+    )
     yield setting.found("length of the window", (end - start for start, end in windows), "s")
     shares = (share_of_ideal(served, load) for served in seen)
     yield setting.found("share of the ideal rate", shares, "share", Target("at least", 0.95))
@@ -50,11 +53,8 @@ def wide(setting: Setting) -> Findings:
 
 
 def steady_window(served: Served, load: Load) -> tuple[float, float]:
-    """From when the judge has had a call for each of its slots, until the last prompt is asked.
-
-    Before that the judge has too little to judge, and after it there is nothing left to ask.
-    """
-    return served.judged_at[load.in_flight // 2 - 1], served.asked_at[-1]
+    """From when every slot has had a call and a connection, until the last prompt is asked."""
+    return max(served.judged_at[load.in_flight // 2 - 1], served.opened_at), served.asked_at[-1]
 
 
 def share_of_ideal(served: Served, load: Load) -> float:
@@ -65,7 +65,7 @@ def share_of_ideal(served: Served, load: Load) -> float:
     """
     start, end = steady_window(served, load)
     if end <= start:
-        raise DemurError("Every prompt was asked before the judge's slots had filled.")
+        raise DemurError("Every prompt was asked before the slots had filled.")
     held_s = sum(
         max(0.0, min(at + load.latency_s, end) - max(at, start))
         for at in (*served.asked_at, *served.judged_at)

@@ -26,6 +26,7 @@ from demur.providers.dialects.replies import TOO_LONG
 from demur.providers.dialects.streaming import Stream
 from demur.providers.endpoints import Endpoint
 from demur.providers.http import network
+from demur.providers.http.connecting import Connector
 from demur.providers.http.posting import LONGEST_HEADER, TIMEOUT, Post, read_some
 from demur.providers.http.ways import Way, Ways
 
@@ -75,7 +76,7 @@ class HttpTransport:
     async def __aenter__(self) -> Self:
         for signer in self._signers.values():
             await signer.ready()
-        self._pooled, self._single_use = _connector(reuse=True), _connector(reuse=False)
+        self._pooled, self._single_use = Connector(reuse=True), Connector(reuse=False)
         self._session = aiohttp.ClientSession(
             connector=self._single_use,
             timeout=TIMEOUT,
@@ -339,8 +340,3 @@ async def read_capped(content: aiohttp.StreamReader, start: bytes = b"") -> byte
     while len(body) <= MAX_REPLY_BYTES and (chunk := await content.readany()):
         body += chunk
     return bytes(body)
-
-
-def _connector(*, reuse: bool) -> aiohttp.TCPConnector:
-    # The engine bounds the calls in flight.
-    return aiohttp.TCPConnector(limit=0, force_close=not reuse, socket_factory=network.kept_alive)
