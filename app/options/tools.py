@@ -133,7 +133,7 @@ class RaceOptions(Options):
 
 
 class SuiteOptions(Options):
-    """Run the benchmarks that have a target: those named, or all, in about 30 minutes."""
+    """Run the benchmarks that have a target: those named, or all, in about an hour."""
 
     names: Annotated[
         Names,
@@ -198,7 +198,7 @@ class EndpointOptions(Options):
 class BenchOptions(RaceOptions, SuiteOptions, LimitsOptions, EndpointOptions):
     """Measure demur's speed and memory beside a bare aiohttp loop, against a local HTTPS server.
 
-    With --suite, run every benchmark that has a target, in about 30 minutes.
+    With --suite, run every benchmark that has a target, in about an hour.
     With --model, measure your own endpoint: its throughput, token times, latency and cost.
     """
 
