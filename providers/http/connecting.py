@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from aiohttp.connector import Connection
 
-from demur.providers.http.network import kept_alive
+from demur.providers.http import network
 
 # A handshake takes milliseconds of CPU. Thousands at once would share the core, all end together,
 # and all be late for their timeout. This many keep a core busy at a round trip of 0.1 s.
@@ -17,7 +17,7 @@ MOST_OPENING = 256
 class Connector(aiohttp.TCPConnector):
     def __init__(self, *, reuse: bool) -> None:
         # The engine bounds the calls in flight.
-        super().__init__(limit=0, force_close=not reuse, socket_factory=kept_alive)
+        super().__init__(limit=0, force_close=not reuse, socket_factory=network.kept_alive)
         self._turns = defaultdict[object, asyncio.Semaphore](
             lambda: asyncio.Semaphore(MOST_OPENING)
         )
