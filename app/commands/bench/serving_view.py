@@ -8,8 +8,6 @@ from demur.api.notices import say
 from demur.bench.serving.endpoint import Survey
 from demur.bench.serving.steps import FOR_P99, PERCENTS, Step
 from demur.engine.errors import WriteError
-from demur.report.figures.drawing import Drawing
-from demur.report.figures.serving import Curves, throughput_against_latency
 from demur.report.text.blocks import Block, Line, Table
 
 ENDINGS = {
@@ -67,6 +65,9 @@ def survey_blocks(
 
 def save_figure(found: Survey, folder: Path) -> list[str]:
     """The files that were written. There are none without a finished step."""
+    from demur.report.figures.drawing import Drawing
+    from demur.report.figures.serving import Curves, throughput_against_latency
+
     steps = [step for step in found.steps if step.whole and step.latency_p50_ms is not None]
     if not steps:
         return []
