@@ -101,6 +101,7 @@ def test_a_sheet_is_blind_and_inert_and_its_labels_join_the_run(run):
     assert [one.chance.sum() for one in both] == pytest.approx([15, 15])
     assert all(0 < one.chance.max() <= 4.001 * one.chance.min() for one in both)
     assert sum((one.labels != NONE).sum() for one in both) == 2
+    Path("sheet.csv").write_bytes(data.replace(b",,", b",r,", 1))
     assert "was edited" in demur("spot-check", "run", "--to", "sheet.csv", code=2).err
 
 
